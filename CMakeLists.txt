@@ -1,0 +1,51 @@
+cmake_minimum_required(VERSION 3.22)
+file(STRINGS include/lakedex/lakedex.h version_line REGEX "define LDX_VERSION ")
+string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
+project(lakedex VERSION ${version} LANGUAGES C)
+
+option(LAKEDEX_TESTS "Build the C tests" OFF)
+option(LAKEDEX_WERROR "Treat warnings as errors" OFF)
+set(LAKEDEX_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_C_FLAGS_RELEASE "-O2")
+
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
+                    -Wformat=2 -Wno-format-nonliteral -Wno-missing-field-initializers
+                    $<$<C_COMPILER_ID:GNU>:-Wno-format-truncation> -fno-math-errno)
+if(LAKEDEX_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(LAKEDEX_SANITIZE)
+  add_compile_options(-fsanitize=${LAKEDEX_SANITIZE} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer -g1 -O1)
+  add_link_options(-fsanitize=${LAKEDEX_SANITIZE})
+endif()
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(DEPENDENCIES REQUIRED IMPORTED_TARGET
+                  jansson libzstd liblz4 snappy zlib libbrotlidec)
+
+file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
+add_library(lakedex_objects OBJECT ${library_sources})
+target_include_directories(lakedex_objects PUBLIC include src)
+target_link_libraries(lakedex_objects PUBLIC PkgConfig::DEPENDENCIES Threads::Threads m
+                                             ${CMAKE_DL_LIBS})
+
+add_library(lakedex SHARED)
+target_link_libraries(lakedex PRIVATE lakedex_objects)
+target_include_directories(lakedex PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+
+if(LAKEDEX_TESTS)
+  enable_testing()
+  add_subdirectory(tests/c)
+endif()

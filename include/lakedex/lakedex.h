@@ -1,0 +1,243 @@
+/* lakedex: vector and scalar indexes on lake tables.
+ *
+ * Calls     A call that can fail returns a status and, if `error` is not NULL, fills it. Outputs
+ *           come last and are set to NULL on failure. `options` may always be NULL.
+ * Ownership Arguments are borrowed for the call. A handle received through an output is yours, to
+ *           be closed or freed once; NULL is accepted there. A returned pointer is borrowed from
+ *           the handle it came from. Handles may be closed in any order.
+ * Threads   Sessions and tables may be used from many threads at once. Plans and segments are
+ *           immutable. Options and results belong to one thread at a time. A forked child opens
+ *           its own session.
+ * Options   Keys are the command's flags with underscores ("shard_rows"); values are their text,
+ *           "true" for a switch. `-o name=value` is the key "option.name". A key that a call does
+ *           not know is an error. */
+#ifndef LAKEDEX_LAKEDEX_H
+#define LAKEDEX_LAKEDEX_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define LDX_VERSION "0.1.0"
+#define LDX_API __attribute__((visibility("default")))
+
+/* The Arrow C data and stream interfaces, under the guards that their specification sets. */
+#ifndef ARROW_C_DATA_INTERFACE
+#define ARROW_C_DATA_INTERFACE
+#define ARROW_FLAG_DICTIONARY_ORDERED 1
+#define ARROW_FLAG_NULLABLE 2
+#define ARROW_FLAG_MAP_KEYS_SORTED 4
+
+struct ArrowSchema {
+    const char *format;
+    const char *name;
+    const char *metadata;
+    int64_t flags;
+    int64_t n_children;
+    struct ArrowSchema **children;
+    struct ArrowSchema *dictionary;
+    void (*release)(struct ArrowSchema *);
+    void *private_data;
+};
+
+struct ArrowArray {
+    int64_t length;
+    int64_t null_count;
+    int64_t offset;
+    int64_t n_buffers;
+    int64_t n_children;
+    const void **buffers;
+    struct ArrowArray **children;
+    struct ArrowArray *dictionary;
+    void (*release)(struct ArrowArray *);
+    void *private_data;
+};
+#endif
+
+#ifndef ARROW_C_STREAM_INTERFACE
+#define ARROW_C_STREAM_INTERFACE
+struct ArrowArrayStream {
+    int (*get_schema)(struct ArrowArrayStream *, struct ArrowSchema *out);
+    int (*get_next)(struct ArrowArrayStream *, struct ArrowArray *out);
+    const char *(*get_last_error)(struct ArrowArrayStream *);
+    void (*release)(struct ArrowArrayStream *);
+    void *private_data;
+};
+#endif
+
+/* ---- Errors ---- */
+
+typedef enum ldx_status {
+    LDX_OK = 0,
+    LDX_INVALID = 1,     /* a wrong call: an option, a column, a query */
+    LDX_NOT_FOUND = 2,   /* no such table, version or file */
+    LDX_UNSUPPORTED = 3, /* a valid table or file that lakedex cannot handle */
+    LDX_BAD_DATA = 4,    /* a damaged file, or a value that cannot be indexed */
+    LDX_CONFLICT = 5,    /* another writer changed the table */
+    LDX_IO = 6,
+    LDX_NO_MEMORY = 7,
+    LDX_CANCELLED = 8,
+    LDX_INTERNAL = 9
+} ldx_status;
+
+typedef struct ldx_error {
+    int32_t status;
+    char message[1020]; /* UTF-8: the cause and, where there is one, the remedy */
+} ldx_error;
+
+/* The version of the library that is loaded, in the form of LDX_VERSION. */
+LDX_API const char *ldx_version(void);
+
+/* ---- Options ---- */
+
+typedef struct ldx_options ldx_options;
+
+/* Called on the thread that made the call, about twenty times a second while it works. `total` is 0
+ * when unknown. A result other than 0 cancels the call. */
+typedef int (*ldx_progress_fn)(void *payload, const char *stage, uint64_t done, uint64_t total);
+/* Called on the thread that made the call, once for each distinct warning. */
+typedef void (*ldx_warning_fn)(void *payload, const char *message);
+
+/* NULL when out of memory. */
+LDX_API ldx_options *ldx_options_new(void);
+LDX_API void ldx_options_free(ldx_options *options);
+/* Copies both strings. Keys that take a list ("select", "partition", "plugin") are added once for
+ * each item; for the others the last value wins. */
+LDX_API ldx_status ldx_options_add(ldx_options *options, const char *key, const char *value);
+/* The same for a value that is not text. */
+LDX_API ldx_status ldx_options_add_bytes(ldx_options *options, const char *key, const void *value,
+                                         size_t size);
+/* Callbacks in a call's options take the place of those that its session was opened with. */
+LDX_API void ldx_options_on_progress(ldx_options *options, ldx_progress_fn callback, void *payload);
+LDX_API void ldx_options_on_warning(ldx_options *options, ldx_warning_fn callback, void *payload);
+
+/* ---- Sessions: threads, the memory budget, caches and plugins ---- */
+
+typedef struct ldx_session ldx_session;
+
+/* Keys: threads, memory, temp_dir, plugin. */
+LDX_API ldx_status ldx_session_open(const ldx_options *options, ldx_session **session,
+                                    ldx_error *error);
+LDX_API void ldx_session_close(ldx_session *session);
+/* Makes the calls now running end with LDX_CANCELLED. Safe in a signal handler. */
+LDX_API void ldx_session_cancel(ldx_session *session);
+
+/* ---- Results ---- */
+
+typedef struct ldx_result ldx_result;
+
+/* What the call did, as a JSON object. For `query` it is complete once the rows have been read. */
+LDX_API const char *ldx_result_report(ldx_result *result);
+/* Of a search: k places for each query, nearest first, valid up to that query's count. */
+LDX_API size_t ldx_result_queries(const ldx_result *result);
+LDX_API size_t ldx_result_k(const ldx_result *result);
+LDX_API const uint64_t *ldx_result_row_ids(const ldx_result *result);
+LDX_API const float *ldx_result_distances(const ldx_result *result);
+LDX_API const uint32_t *ldx_result_counts(const ldx_result *result);
+/* The rows of a search or query from the first on. The stream is yours and outlives the result. */
+LDX_API ldx_status ldx_result_stream(ldx_result *result, struct ArrowArrayStream *stream,
+                                     ldx_error *error);
+/* The same rows as the bytes of an Arrow IPC stream. A result other than 0 from `write` ends the
+ * call with LDX_IO. */
+typedef int (*ldx_write_fn)(void *payload, const void *bytes, size_t size);
+LDX_API ldx_status ldx_result_write_ipc(ldx_result *result, ldx_write_fn write, void *payload,
+                                        ldx_error *error);
+LDX_API void ldx_result_free(ldx_result *result);
+
+/* ---- Tables ---- */
+
+typedef struct ldx_table ldx_table;
+
+/* Detects the format. The table stays at its version until its own commit or a refresh.
+ * Keys: at, index_location. */
+LDX_API ldx_status ldx_table_open(ldx_session *session, const char *uri, const ldx_options *options,
+                                  ldx_table **table, ldx_error *error);
+LDX_API void ldx_table_close(ldx_table *table);
+/* Moves to the newest version. */
+LDX_API ldx_status ldx_table_refresh(ldx_table *table, ldx_error *error);
+LDX_API int64_t ldx_table_version(ldx_table *table);
+
+/* Columns, indexes, segments, and their covered, uncovered and stale rows. */
+LDX_API ldx_status ldx_info(ldx_table *table, const ldx_options *options, ldx_result **result,
+                            ldx_error *error);
+
+/* ---- Reading ---- */
+
+/* `queries` holds `count` vectors of `dimension` floats; it is NULL with the key like_row.
+ * Keys: k, where, select, recall, exact, refine, metric, like_row, explain, option.*. */
+LDX_API ldx_status ldx_search(ldx_table *table, const char *column, const float *queries,
+                              size_t count, size_t dimension, const ldx_options *options,
+                              ldx_result **result, ldx_error *error);
+/* Keys: where, select, count, limit, explain. */
+LDX_API ldx_status ldx_query(ldx_table *table, const ldx_options *options, ldx_result **result,
+                             ldx_error *error);
+/* Recall against queries per second. With NULL `queries`, rows of the table serve as queries.
+ * Keys: k, where, refine, samples, option.*. */
+LDX_API ldx_status ldx_eval(ldx_table *table, const char *column, const float *queries,
+                            size_t count, size_t dimension, const ldx_options *options,
+                            ldx_result **result, ldx_error *error);
+
+/* ---- Building and upkeep ---- */
+
+/* Plans, builds each segment and commits.
+ * Keys: type, metric, name, shard_rows, tasks, partition, replace, if_latest, sidecar, explain,
+ * option.*. */
+LDX_API ldx_status ldx_build_index(ldx_table *table, const char *column, const ldx_options *options,
+                                   ldx_result **result, ldx_error *error);
+/* Keys: type, partition. */
+LDX_API ldx_status ldx_drop_index(ldx_table *table, const char *column, const ldx_options *options,
+                                  ldx_result **result, ldx_error *error);
+/* Covers new rows, rebuilds stale segments, merges small ones and drops dead ones.
+ * Keys: target_bytes, explain. */
+LDX_API ldx_status ldx_optimize(ldx_table *table, const ldx_options *options, ldx_result **result,
+                                ldx_error *error);
+/* Checks every segment against its checksums and the table's data. Faults that it finds do not fail
+ * the call: the report has "ok": false and lists them under "problems". */
+LDX_API ldx_status ldx_verify(ldx_table *table, const ldx_options *options, ldx_result **result,
+                              ldx_error *error);
+/* Deletes lakedex's own files that no version, tag, branch or running job names.
+ * Keys: older_than, dry_run. */
+LDX_API ldx_status ldx_gc(ldx_table *table, const ldx_options *options, ldx_result **result,
+                          ldx_error *error);
+
+/* ---- Distributed builds: plan, build each segment anywhere, commit once ---- */
+
+typedef struct ldx_plan ldx_plan;
+typedef struct ldx_segment ldx_segment;
+
+/* Keys: those of ldx_build_index. A plan has no tasks when every row is covered already. */
+LDX_API ldx_status ldx_plan_index(ldx_table *table, const char *column, const ldx_options *options,
+                                  ldx_plan **plan, ldx_error *error);
+/* A plan whose tasks merge joinable segments. Keys: target_bytes. */
+LDX_API ldx_status ldx_plan_segments(ldx_table *table, const ldx_segment *const *segments,
+                                     size_t count, const ldx_options *options, ldx_plan **plan,
+                                     ldx_error *error);
+LDX_API ldx_status ldx_plan_parse(const char *json, size_t size, ldx_plan **plan, ldx_error *error);
+LDX_API const char *ldx_plan_json(const ldx_plan *plan);
+LDX_API size_t ldx_plan_task_count(const ldx_plan *plan);
+/* A plan that holds this one task, as its task 0: all that a worker needs. */
+LDX_API ldx_status ldx_plan_task(const ldx_plan *plan, size_t task, ldx_plan **single,
+                                 ldx_error *error);
+LDX_API void ldx_plan_free(ldx_plan *plan);
+
+/* Runs one task of either kind of plan. A task that has finished before returns its segment. */
+LDX_API ldx_status ldx_segment_build(ldx_session *session, const ldx_plan *plan, size_t task,
+                                     const ldx_options *options, ldx_segment **segment,
+                                     ldx_error *error);
+LDX_API ldx_status ldx_segment_parse(const char *json, size_t size, ldx_segment **segment,
+                                     ldx_error *error);
+LDX_API const char *ldx_segment_json(const ldx_segment *segment);
+LDX_API void ldx_segment_free(ldx_segment *segment);
+
+/* Adds the segments in one new version, or fails with the table unchanged. Keys: if_latest. */
+LDX_API ldx_status ldx_commit(ldx_table *table, const ldx_segment *const *segments, size_t count,
+                              const ldx_options *options, ldx_result **result, ldx_error *error);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,44 @@
+/* A one-to-one map between ids and row positions, kept as runs.
+ *
+ * A position numbers the physical rows of one table version from 0 without gaps, and is never
+ * stored. An id is what outlives the version: a table's row id, or the id by which an index file
+ * knows a row. A segment's map is thus both its coverage and the key to its ids. */
+#ifndef LDX_BASE_ID_MAP_H
+#define LDX_BASE_ID_MAP_H
+
+#include "base/buffer.h"
+#include "base/rowset.h"
+
+/* No position, or no id. */
+#define LDX_NO_ROW UINT64_MAX
+
+typedef struct ldx_id_run {
+    uint64_t id;
+    uint64_t position;
+    uint64_t count;
+} ldx_id_run;
+
+/* Starts zeroed. Add runs in any order, finish, then read from any thread. */
+typedef struct ldx_id_map {
+    ldx_buffer by_position; /* of ldx_id_run */
+    ldx_buffer by_id;
+    uint64_t rows;
+} ldx_id_map;
+
+LDX_MUST_USE ldx_status ldx_id_map_add(ldx_context *ctx, ldx_id_map *map, ldx_id_run run);
+/* LDX_BAD_DATA if an id or a position appears twice. */
+LDX_MUST_USE ldx_status ldx_id_map_finish(ldx_context *ctx, ldx_id_map *map);
+void ldx_id_map_release(ldx_id_map *map);
+
+/* The runs in order of position. */
+static inline const ldx_id_run *ldx_id_map_runs(const ldx_id_map *map, size_t *count) {
+    *count = LDX_BUFFER_COUNT(&map->by_position, ldx_id_run);
+    return LDX_BUFFER_ITEMS(&map->by_position, const ldx_id_run);
+}
+
+uint64_t ldx_id_map_position(const ldx_id_map *map, uint64_t id);
+uint64_t ldx_id_map_id(const ldx_id_map *map, uint64_t position);
+/* Adds the map's positions to `rows`. */
+LDX_MUST_USE ldx_status ldx_id_map_mark(ldx_context *ctx, const ldx_id_map *map, ldx_rowset *rows);
+
+#endif

@@ -1,0 +1,34 @@
+/* Jansson, with errors in the project's form. Jansson's setters accept NULL and fail, so build a
+ * value with json_pack and check once. */
+#ifndef LDX_BASE_JSON_H
+#define LDX_BASE_JSON_H
+
+#include "base/options.h"
+
+#include <jansson.h>
+
+/* `what` names the file or value in an error. A byte-order mark is skipped. */
+LDX_MUST_USE ldx_status ldx_json_parse(ldx_context *ctx, ldx_bytes text, const char *what,
+                                       json_t **value);
+/* json_unpack, failing with LDX_BAD_DATA. */
+LDX_MUST_USE ldx_status ldx_json_unpack(ldx_context *ctx, const json_t *value, const char *what,
+                                        const char *format, ...);
+/* Appends compact text with keys in their order, and leaves a NUL after it. A NULL `value` is
+ * taken as a failed json_pack. */
+LDX_MUST_USE ldx_status ldx_json_write(ldx_context *ctx, const json_t *value, ldx_buffer *text);
+/* These take over `value`, also on failure. */
+LDX_MUST_USE ldx_status ldx_json_set(ldx_context *ctx, json_t *object, const char *key,
+                                     json_t *value);
+LDX_MUST_USE ldx_status ldx_json_append(ldx_context *ctx, json_t *array, json_t *value);
+
+/* An object of strings, or NULL when out of memory. */
+json_t *ldx_json_from_options(const ldx_options *options);
+/* Sets an option for each member that is a string, a number or a boolean. */
+LDX_MUST_USE ldx_status ldx_json_to_options(ldx_context *ctx, const json_t *object,
+                                            ldx_options *options);
+
+/* JSON integers are signed, so hashes travel as 16 hex digits. */
+json_t *ldx_json_from_hash(uint64_t hash);
+bool ldx_json_to_hash(const json_t *value, uint64_t *hash);
+
+#endif

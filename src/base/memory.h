@@ -1,0 +1,31 @@
+/* All allocation. Blocks are aligned to 64 bytes, may be read (not written) up to 64 bytes past
+ * their end by vector loads, and may outlive their session. A failure returns NULL with the error
+ * recorded, so the caller returns LDX_NO_MEMORY. */
+#ifndef LDX_BASE_MEMORY_H
+#define LDX_BASE_MEMORY_H
+
+#include "base/context.h"
+
+#include <stdatomic.h>
+
+/* A session's count of its blocks. */
+typedef struct ldx_ledger {
+    atomic_size_t references; /* one for the session and one for each live block */
+    atomic_size_t used;
+    atomic_size_t peak;
+} ldx_ledger;
+
+ldx_ledger *ldx_ledger_new(void);
+void ldx_ledger_release(ldx_ledger *ledger);
+
+void *ldx_alloc(ldx_context *ctx, size_t count, size_t size);
+void *ldx_alloc_zeroed(ldx_context *ctx, size_t count, size_t size);
+/* Keeps the content. On failure the old block is untouched. */
+void *ldx_realloc(ldx_context *ctx, void *block, size_t count, size_t size);
+void ldx_free(void *block);
+char *ldx_strdup(ldx_context *ctx, const char *text);
+LDX_PRINTF(2) char *ldx_format(ldx_context *ctx, const char *format, ...);
+
+#define LDX_NEW(ctx, type) ((type *)ldx_alloc_zeroed(ctx, 1, sizeof(type)))
+
+#endif

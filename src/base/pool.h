@@ -1,0 +1,22 @@
+/* The session's threads. Many calls may share them at once, and loops may nest. */
+#ifndef LDX_BASE_POOL_H
+#define LDX_BASE_POOL_H
+
+#include "base/context.h"
+
+typedef struct ldx_pool ldx_pool;
+
+/* `worker` is below ldx_thread_count, and no two running items of one loop share it: use it to
+ * index scratch space. */
+typedef ldx_status (*ldx_item_fn)(ldx_context *ctx, void *payload, size_t item, size_t worker);
+
+/* Runs items 0 to count - 1, started in order, with the caller taking part. After a failure no
+ * further item starts, and the error is that of the lowest item that failed. */
+LDX_MUST_USE ldx_status ldx_parallel_for(ldx_context *ctx, size_t count, ldx_item_fn run,
+                                         void *payload);
+
+/* Threads start with the first loop that can use them. NULL when out of memory. */
+ldx_pool *ldx_pool_new(ldx_context *ctx, size_t threads);
+void ldx_pool_free(ldx_pool *pool);
+
+#endif

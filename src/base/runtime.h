@@ -1,0 +1,37 @@
+/* What a session owns that the lower layers need: threads, the memory budget, a temporary folder.
+ */
+#ifndef LDX_BASE_RUNTIME_H
+#define LDX_BASE_RUNTIME_H
+
+#include "base/options.h"
+
+#include <stdatomic.h>
+
+struct ldx_runtime {
+    size_t threads;
+    size_t memory_budget; /* the whole process's, in bytes */
+    char *temp_dir;
+    ldx_callbacks callbacks;
+    struct ldx_ledger *ledger;
+    struct ldx_pool *pool;
+    atomic_uint cancel_epoch;
+    atomic_size_t cached_bytes; /* held by search caches, which share ldx_cache_budget */
+};
+
+/* Reads the keys threads, memory and temp_dir, and the callbacks. */
+LDX_MUST_USE ldx_status ldx_runtime_open(ldx_context *ctx, const ldx_options *options,
+                                         ldx_runtime **runtime);
+void ldx_runtime_close(ldx_runtime *runtime);
+
+size_t ldx_thread_count(const ldx_context *ctx);
+/* Bytes that one build may allocate in all: the budget less what the process needs to run. */
+size_t ldx_working_budget(const ldx_context *ctx);
+/* The `memory` setting under which ldx_working_budget gives `working` bytes. */
+size_t ldx_budget_for_working(size_t working);
+/* Bytes that all search caches of the session may hold together. */
+size_t ldx_cache_budget(const ldx_context *ctx);
+/* Takes `size` bytes of the cache budget; false if they do not fit. */
+bool ldx_cache_reserve(ldx_runtime *runtime, size_t size);
+void ldx_cache_return(ldx_runtime *runtime, size_t size);
+
+#endif

@@ -1,0 +1,22 @@
+/* Small helpers for names and messages. */
+#ifndef LDX_BASE_TEXT_H
+#define LDX_BASE_TEXT_H
+
+#include "base/context.h"
+
+bool ldx_starts_with(const char *text, const char *prefix);
+bool ldx_ends_with(const char *text, const char *suffix);
+/* Reads a decimal number whatever the locale. Returns the first character after it. */
+const char *ldx_parse_double(const char *text, double *value);
+
+/* Finds the name that a misspelt one most likely meant: set `wanted`, offer each name, read `hint`.
+ */
+typedef struct ldx_suggestion {
+    const char *wanted;
+    size_t distance;
+    char hint[160]; /* "; did you mean 'name'?", or empty while nothing is near */
+} ldx_suggestion;
+
+void ldx_suggestion_offer(ldx_suggestion *suggestion, const char *name);
+
+#endif

@@ -1,0 +1,32 @@
+/* A segment's notes: advice that rides with its record. Everything works, more slowly, without
+ * them.
+ *
+ *     {"version": 1, "values": hash of the indexed values, "kind": the index type's own}
+ *
+ * A catalog that has no other place for them adds the file checksums, options and metric. */
+#ifndef LDX_ENGINE_NOTES_H
+#define LDX_ENGINE_NOTES_H
+
+#include "base/json.h"
+
+/* Sums over rows, so they come out the same in any order and those of disjoint segments add up. */
+typedef struct ldx_value_hash {
+    uint64_t rows;
+    uint64_t sum;      /* of each value's hash */
+    uint64_t weighted; /* of each value's hash times its id */
+} ldx_value_hash;
+
+/* Adds `other`, whose ids have all moved by `shift` (modulo 2^64). */
+static inline void ldx_value_hash_add(ldx_value_hash *hash, ldx_value_hash other, uint64_t shift) {
+    hash->rows += other.rows;
+    hash->sum += other.sum;
+    hash->weighted += other.weighted + other.sum * shift;
+}
+
+/* `hash` and `kind_notes` may be NULL. NULL when out of memory. */
+json_t *ldx_notes_new(const ldx_value_hash *hash, json_t *kind_notes);
+/* These accept NULL, and treat notes of a newer version as absent. */
+bool ldx_notes_value_hash(const json_t *notes, ldx_value_hash *hash);
+const json_t *ldx_notes_of_kind(const json_t *notes);
+
+#endif

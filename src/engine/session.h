@@ -1,0 +1,17 @@
+/* The inside of the public session handle. */
+#ifndef LDX_ENGINE_SESSION_H
+#define LDX_ENGINE_SESSION_H
+
+#include "base/call.h"
+#include "base/runtime.h"
+#include "index/registry.h"
+
+struct ldx_session {
+    atomic_size_t references; /* the user's, and one for each table and view */
+    ldx_runtime *runtime;
+    ldx_registry kinds;
+};
+
+ldx_session *ldx_session_retain(ldx_session *session);
+
+#endif

@@ -1,0 +1,23 @@
+/* The inside of the public table handle: its current view. */
+#ifndef LDX_ENGINE_TABLE_H
+#define LDX_ENGINE_TABLE_H
+
+#include "engine/view.h"
+
+/* The table's view, retained, so a call keeps its version while another thread moves the table on.
+ */
+ldx_view *ldx_table_view(ldx_table *table);
+/* Moves the table to `view`, which it retains. */
+void ldx_table_move_to(ldx_table *table, ldx_view *view);
+
+/* The work of a public call on a table. It adds its findings to `report`, an object. */
+typedef ldx_status (*ldx_table_work_fn)(ldx_context *ctx, ldx_table *table, ldx_view *view,
+                                        const ldx_options *options, void *payload, json_t *report);
+
+/* Runs a public call whose result is a report: refuses null handles and keys outside `known`,
+ * begins and ends the call, and adds "seconds" and "warnings". `result` may be NULL. */
+ldx_status ldx_table_call(ldx_table *table, const ldx_options *options, const char *const *known,
+                          ldx_table_work_fn work, void *payload, ldx_result **result,
+                          ldx_error *error);
+
+#endif

@@ -1,0 +1,68 @@
+/* One version of a table with its indexes: the snapshot, its catalogs, and what each segment is
+ * worth today. Every operation of the engine works on a view. Views are counted and safe for many
+ * threads; what is costly is worked out on first use and kept. */
+#ifndef LDX_ENGINE_VIEW_H
+#define LDX_ENGINE_VIEW_H
+
+#include "engine/session.h"
+#include "table/catalog.h"
+
+/* A segment placed in the view's version. */
+typedef struct ldx_placed_segment {
+    ldx_catalog *catalog;
+    const ldx_segment_record *record;
+    const ldx_kind *kind; /* NULL if the session has no such type */
+    bool has_column;
+    size_t column;
+    ldx_id_map existing;       /* its rows that still exist, stale ones included */
+    ldx_id_map ids;            /* those of them whose values it holds: its true coverage */
+    bool confirmed_by_content; /* metadata alone could not tell that `ids` are still valid */
+    ldx_index *index;          /* see ldx_view_open_index */
+} ldx_placed_segment;
+
+typedef struct ldx_view {
+    ldx_session *session;
+    const char *index_location; /* as the user gave it, made absolute; or NULL */
+    ldx_store *own_store;
+    const char *own_folder; /* _lakedex/ or the index location: the sidecar and jobs are there */
+    ldx_snapshot *snapshot;
+    size_t catalog_count;
+    ldx_catalog *catalogs[2]; /* the format's own first, if it has one; the sidecar last */
+} ldx_view;
+
+/* `at` and `index_location` may be NULL. */
+LDX_MUST_USE ldx_status ldx_view_open(ldx_context *ctx, ldx_session *session, const char *uri,
+                                      const char *at, const char *index_location, ldx_view **view);
+/* A new view of the same table at its newest version. */
+LDX_MUST_USE ldx_status ldx_view_open_latest(ldx_context *ctx, const ldx_view *view,
+                                             ldx_view **latest);
+ldx_view *ldx_view_retain(ldx_view *view);
+void ldx_view_release(ldx_view *view);
+
+/* The positions that are not deleted. */
+LDX_MUST_USE ldx_status ldx_view_live_rows(ldx_context *ctx, ldx_view *view,
+                                           const ldx_rowset **live);
+/* The length of the column's vectors: by its type, an index, or its first value; 0 if all are null.
+ */
+LDX_MUST_USE ldx_status ldx_view_dimension(ldx_context *ctx, ldx_view *view, size_t column,
+                                           size_t *dimension);
+
+/* Passed as a column: the segments whose column is gone or has another type. */
+#define LDX_NO_COLUMN SIZE_MAX
+
+/* The committed segments on a column, of every type and catalog. */
+LDX_MUST_USE ldx_status ldx_view_segments(ldx_context *ctx, ldx_view *view, size_t column,
+                                          ldx_placed_segment **segments, size_t *count);
+/* Places any record, committed or not. Suspect rows are settled by the value hash in its notes, and
+ * count as stale without one. `placed` starts zeroed, and is released before the view and record.
+ */
+LDX_MUST_USE ldx_status ldx_view_place(ldx_context *ctx, ldx_view *view, ldx_catalog *catalog,
+                                       const ldx_segment_record *record,
+                                       ldx_placed_segment *placed);
+void ldx_placed_segment_release(ldx_placed_segment *placed);
+/* Opens the segment's files once; the segment keeps the index. LDX_UNSUPPORTED if lakedex cannot
+ * read its type or form. */
+LDX_MUST_USE ldx_status ldx_view_open_index(ldx_context *ctx, ldx_view *view,
+                                            ldx_placed_segment *placed, ldx_index **index);
+
+#endif

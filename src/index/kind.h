@@ -1,0 +1,144 @@
+/* An index type: its lifecycle, and either a vector or a scalar search. It does not know which
+ * table it serves. Its files hold ids; an id map turns them into the positions that searches speak
+ * of, and an id that the map lacks is a row that no longer counts. */
+#ifndef LDX_INDEX_KIND_H
+#define LDX_INDEX_KIND_H
+
+#include "base/id_map.h"
+#include "base/json.h"
+#include "base/metric.h"
+#include "base/top_k.h"
+#include "index/source.h"
+#include "store/file_set.h"
+
+typedef struct ldx_kind ldx_kind;
+struct ldx_predicate;
+struct ldx_answer;
+
+/* What is to be built. */
+typedef struct ldx_index_spec {
+    const ldx_kind *kind;
+    const char *dialect; /* whose bytes to write: "paimon" or "lance" */
+    const ldx_field *column;
+    size_t dimension; /* this and `metric` are for vectors alone */
+    ldx_metric metric;
+    const ldx_options *options; /* after `configure`: complete, and comparable as text */
+    uint64_t seed;
+} ldx_index_spec;
+
+typedef struct ldx_estimate {
+    uint64_t file_bytes;
+    size_t least_memory;  /* of ldx_working_budget, to train and build on one thread */
+    uint64_t sample_rows; /* that `train` wants; 0 if the kind has no model */
+    uint64_t shard_rows;  /* the kind's own default shard size; 0 for as large as fits */
+} ldx_estimate;
+
+/* A segment as it is stored. */
+typedef struct ldx_stored_index {
+    const char *dialect;
+    const ldx_field *column;
+    const ldx_file_set *files;
+    ldx_bytes details;
+    uint32_t details_version;
+    const json_t *notes; /* the kind's own, or NULL */
+    const ldx_id_map *ids;
+} ldx_stored_index;
+
+/* A segment being written. The engine owns and releases all of it. */
+typedef struct ldx_new_index {
+    const ldx_id_map *ids;
+    ldx_file_set
+        *files; /* stays empty if there was no vector to index and the format allows that */
+    ldx_buffer details;
+    uint32_t details_version;
+    json_t *notes; /* advice for later searches, such as a recall calibration; may stay NULL */
+} ldx_new_index;
+
+/* An open segment, safe for many threads. An implementation starts with this struct. */
+typedef struct ldx_index {
+    const ldx_kind *kind;
+    size_t dimension;
+    ldx_metric metric;
+    uint64_t model_hash; /* equal for segments that `merge` can join; 0 if it cannot */
+    uint64_t entries;    /* rows in its files */
+    uint64_t max_effort; /* at which a vector search visits everything */
+    bool exact_distances;
+    ldx_options options; /* as `configure` would give them, as far as the files tell */
+} ldx_index;
+
+/* The rows that a vector search may return. */
+typedef struct ldx_row_filter {
+    const ldx_rowset *rows;
+    uint64_t count;  /* of `rows` within the segments searched */
+    uint64_t serial; /* equal only for equal sets, so what is derived from one may be kept */
+} ldx_row_filter;
+
+typedef struct ldx_vector_request {
+    const float *queries; /* finite, not normalised */
+    size_t count;
+    const ldx_row_filter *filter; /* NULL for every row that the id maps place */
+    /* How hard to look: the value of the kind's effort option, which may pass max_effort. If it is
+     * 0, the effort that the notes give for `recall`; without notes, the kind's default. */
+    uint64_t effort;
+    double recall;
+    const ldx_options *options; /* the rest of `-o`, checked against `search_options` */
+} ldx_vector_request;
+
+/* What a vector search did. Starts zeroed. */
+typedef struct ldx_vector_report {
+    const char *strategy; /* for --explain; a literal */
+    uint64_t effort;
+    bool calibrated;     /* the effort came from notes */
+    double recall_limit; /* if calibrated: about the best recall that any effort gives */
+    uint64_t rows_scanned;
+    uint64_t rows_rescored;
+} ldx_vector_report;
+
+struct ldx_kind {
+    const char *name;
+    const char *effort_option;         /* "nprobe"; NULL if there is none */
+    const char *const *search_options; /* others that a search takes, ending in NULL; or NULL */
+
+    /* Checks the column's type and `spec->options`, refuses unknown names, and sets in `complete`
+     * every option that decides the bytes. One that depends on the row count may stay "auto". */
+    ldx_status (*configure)(ldx_context *ctx, const ldx_index_spec *spec, ldx_options *complete);
+    /* For one segment of `rows` rows. Cheap, and never falls as rows rise. */
+    ldx_status (*estimate)(ldx_context *ctx, const ldx_index_spec *spec, uint64_t rows,
+                           ldx_estimate *estimate);
+    /* Makes the model for `rows` rows in all, which segments then share. The sample's ids are table
+     * positions. The model stays empty if the sample has no row. Optional. */
+    ldx_status (*train)(ldx_context *ctx, const ldx_index_spec *spec, uint64_t rows,
+                        ldx_source *sample, ldx_buffer *model);
+    /* The bytes depend on neither the thread count nor the memory budget. With an empty `model`, a
+     * kind that needs one trains it from `source`. */
+    ldx_status (*build)(ldx_context *ctx, const ldx_index_spec *spec, ldx_bytes model,
+                        ldx_source *source, ldx_new_index *output);
+    /* Joins segments of one model_hash without reading the table: each id goes through its own map
+     * to a position, and through `output->ids` to its new id. Optional. */
+    ldx_status (*merge)(ldx_context *ctx, const ldx_index_spec *spec, ldx_index *const *inputs,
+                        size_t count, ldx_new_index *output);
+
+    /* What `stored` points at, and the session, outlive the index; the struct itself need not.
+     * LDX_UNSUPPORTED for a form that lakedex cannot read. */
+    ldx_status (*open)(ldx_context *ctx, const ldx_kind *kind, const ldx_stored_index *stored,
+                       ldx_index **index);
+    void (*close)(ldx_index *index);
+    /* Reads all of the segment and checks its structure. Adds to `held` the position of each row
+     * that it has an entry for; a row held twice is an error. */
+    ldx_status (*verify)(ldx_context *ctx, ldx_index *index, ldx_rowset *held);
+
+    /* Searches disjoint segments of one metric together, offering rows to each query's `best`,
+     * which may hold rows already. Offers at least as many as fill it, if that many pass the
+     * filter. */
+    ldx_status (*search_vectors)(ldx_context *ctx, ldx_index *const *indexes, size_t count,
+                                 const ldx_vector_request *request, ldx_top_k *best,
+                                 ldx_vector_report *report);
+    /* Adds what the segment knows of one predicate to `answer`, or leaves `*answered` false. */
+    ldx_status (*search_scalar)(ldx_context *ctx, ldx_index *index,
+                                const struct ldx_predicate *predicate, struct ldx_answer *answer,
+                                bool *answered);
+};
+
+static inline bool ldx_kind_is_vector(const ldx_kind *kind) { return kind->search_vectors != NULL; }
+
+#endif

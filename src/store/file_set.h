@@ -1,0 +1,54 @@
+/* The files of one segment. An index type knows them by flat names; the table decides their paths.
+ */
+#ifndef LDX_STORE_FILE_SET_H
+#define LDX_STORE_FILE_SET_H
+
+#include "base/arena.h"
+#include "store/store.h"
+
+typedef struct ldx_file {
+    const char *name;
+    const char *path;
+    uint64_t size;
+    uint64_t checksum;
+    bool has_checksum;
+    uint64_t rows;     /* set by types that spread a segment's rows over several files; else 0 */
+    ldx_bytes details; /* what the format keeps beside the file's name, such as its key bounds */
+} ldx_file;
+
+/* Starts zeroed but for `store`, and `prefix` if files are to be written. */
+typedef struct ldx_file_set {
+    ldx_store *store;
+    const char *prefix; /* a new file's path is this followed by its name */
+    ldx_buffer files;   /* of ldx_file */
+    ldx_arena arena;
+} ldx_file_set;
+
+static inline size_t ldx_file_set_count(const ldx_file_set *set) {
+    return LDX_BUFFER_COUNT(&set->files, ldx_file);
+}
+
+static inline const ldx_file *ldx_file_set_at(const ldx_file_set *set, size_t at) {
+    return LDX_BUFFER_ITEMS(&set->files, const ldx_file) + at;
+}
+
+/* NULL if there is none. */
+const ldx_file *ldx_file_set_find(const ldx_file_set *set, const char *name);
+uint64_t ldx_file_set_bytes(const ldx_file_set *set);
+/* Records a file that exists, copying all that `file` points at. */
+LDX_MUST_USE ldx_status ldx_file_set_add(ldx_context *ctx, ldx_file_set *set, const ldx_file *file);
+/* Fails if the file is missing or not of its recorded size. */
+LDX_MUST_USE ldx_status ldx_file_set_open(ldx_context *ctx, const ldx_file_set *set,
+                                          const ldx_file *file, ldx_reader **reader);
+
+/* Refuses a name that is not flat. The caller closes the writer, finished or not. */
+LDX_MUST_USE ldx_status ldx_file_set_create(ldx_context *ctx, const ldx_file_set *set,
+                                            const char *name, ldx_writer **writer);
+/* Finishes the writer and records its file, with the `name`, `rows` and `details` of `file`. */
+LDX_MUST_USE ldx_status ldx_file_set_finish(ldx_context *ctx, ldx_file_set *set, ldx_writer *writer,
+                                            ldx_file file);
+/* Deletes the recorded files, as far as it can. */
+void ldx_file_set_discard(const ldx_context *ctx, ldx_file_set *set);
+void ldx_file_set_release(ldx_file_set *set);
+
+#endif

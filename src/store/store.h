@@ -1,0 +1,79 @@
+/* Bytes by path. A store serves one URI scheme, and paths are whole ("/data/t/file"). Everything
+ * here is safe for many threads, except that a writer belongs to one. Errors name the path. */
+#ifndef LDX_STORE_STORE_H
+#define LDX_STORE_STORE_H
+
+#include "base/buffer.h"
+
+typedef struct ldx_store ldx_store;
+typedef struct ldx_reader ldx_reader;
+typedef struct ldx_writer ldx_writer;
+
+typedef struct ldx_entry {
+    const char *name; /* in a listing: relative to the folder */
+    uint64_t size;
+    int64_t modified_nanos; /* since 1970 */
+    bool is_folder;
+} ldx_entry;
+
+typedef ldx_status (*ldx_entry_fn)(ldx_context *ctx, void *payload, const ldx_entry *entry);
+
+/* The store for `uri`. `path` is the URI in its absolute form, with no slash at the end. */
+LDX_MUST_USE ldx_status ldx_store_open(ldx_context *ctx, const char *uri, ldx_store **store,
+                                       char **path);
+void ldx_store_close(ldx_store *store);
+
+/* LDX_NOT_FOUND if there is nothing at `path`. */
+LDX_MUST_USE ldx_status ldx_store_stat(ldx_context *ctx, ldx_store *store, const char *path,
+                                       ldx_entry *entry);
+LDX_MUST_USE ldx_status ldx_store_exists(ldx_context *ctx, ldx_store *store, const char *path,
+                                         bool *exists);
+/* The folder's own entries, in no order. A missing folder is empty. */
+LDX_MUST_USE ldx_status ldx_store_list(ldx_context *ctx, ldx_store *store, const char *folder,
+                                       ldx_entry_fn visit, void *payload);
+/* Replaces the content of `bytes` by the whole file. */
+LDX_MUST_USE ldx_status ldx_store_get(ldx_context *ctx, ldx_store *store, const char *path,
+                                      ldx_buffer *bytes);
+/* Both are atomic and durable, and make the folders they need. The second gives LDX_CONFLICT if the
+ * file exists; after another failure the file may or may not be there. */
+LDX_MUST_USE ldx_status ldx_store_put(ldx_context *ctx, ldx_store *store, const char *path,
+                                      ldx_bytes bytes);
+LDX_MUST_USE ldx_status ldx_store_put_if_absent(ldx_context *ctx, ldx_store *store,
+                                                const char *path, ldx_bytes bytes);
+/* Removes a file, or a folder if it is empty. A missing one is no error. */
+ldx_status ldx_store_remove(ldx_context *ctx, ldx_store *store, const char *path);
+/* Whether `name` is that of a temporary file which a killed put may have left beside its target. */
+bool ldx_store_is_leftover(const char *name);
+
+/* A reader holds no descriptor between reads unless it is one of a few, so many may be open. */
+LDX_MUST_USE ldx_status ldx_reader_open(ldx_context *ctx, ldx_store *store, const char *path,
+                                        ldx_reader **reader);
+void ldx_reader_close(ldx_reader *reader);
+uint64_t ldx_reader_size(const ldx_reader *reader);
+const char *ldx_reader_path(const ldx_reader *reader);
+/* LDX_BAD_DATA if the range passes the end of the file. */
+LDX_MUST_USE ldx_status ldx_reader_read(ldx_context *ctx, ldx_reader *reader, uint64_t offset,
+                                        size_t size, void *into);
+/* Replaces the content of `bytes`. Checks the range first, so a damaged size allocates nothing. */
+LDX_MUST_USE ldx_status ldx_reader_load(ldx_context *ctx, ldx_reader *reader, uint64_t offset,
+                                        uint64_t size, ldx_buffer *bytes);
+/* The checksum that ldx_writer_finish gave for these bytes. */
+LDX_MUST_USE ldx_status ldx_reader_checksum(ldx_context *ctx, ldx_reader *reader,
+                                            uint64_t *checksum);
+
+/* A new file, written in place through a buffer. LDX_CONFLICT if it exists. */
+LDX_MUST_USE ldx_status ldx_writer_open(ldx_context *ctx, ldx_store *store, const char *path,
+                                        ldx_writer **writer);
+LDX_MUST_USE ldx_status ldx_writer_append(ldx_context *ctx, ldx_writer *writer, const void *bytes,
+                                          size_t size);
+/* For formats that open with a table of offsets: before any append, sets aside the first `size`
+ * bytes, zeroed, which the caller may fill through `head` until the file is finished. */
+LDX_MUST_USE ldx_status ldx_writer_reserve_head(ldx_context *ctx, ldx_writer *writer, size_t size,
+                                                uint8_t **head);
+uint64_t ldx_writer_size(const ldx_writer *writer);
+/* Makes the file durable. */
+LDX_MUST_USE ldx_status ldx_writer_finish(ldx_context *ctx, ldx_writer *writer, uint64_t *checksum);
+/* Removes the file unless it was finished. */
+void ldx_writer_close(ldx_writer *writer);
+
+#endif

@@ -1,0 +1,118 @@
+/* Where a snapshot's indexes are recorded: the table's own manifest, or the sidecar. A catalog says
+ * which segments exist and what they cover today, and makes one attempt at a commit. The engine
+ * does the checks and the retries. An implementation starts with this struct. */
+#ifndef LDX_TABLE_CATALOG_H
+#define LDX_TABLE_CATALOG_H
+
+#include "base/json.h"
+#include "base/random.h"
+#include "store/file_set.h"
+#include "table/snapshot.h"
+
+/* lakedex's own folder inside a table: the sidecar and the jobs. */
+#define LDX_OWN_FOLDER "_lakedex"
+
+/* One segment, committed or about to be. Starts zeroed; its strings live in `files.arena`. */
+typedef struct ldx_segment_record {
+    const char *id;   /* unique in the catalog; the UUID's text for segments that lakedex wrote */
+    const char *name; /* of the index, in formats that name them; else NULL */
+    const char *type; /* lakedex's name for it ("ivf-rq") where there is one, else the format's */
+    const char *column_name;
+    int32_t column_id;   /* the field id, or -1 where columns are known by name */
+    const char *metric;  /* NULL for a scalar index, or if only the files tell */
+    ldx_options options; /* those it was built with, as far as they are recorded */
+    int64_t built_from;  /* the version whose values it holds; -1 if unknown */
+    uint64_t rows;       /* that it was built over, nulls included */
+    json_t *coverage;    /* the catalog's own account of those rows, which holds across versions */
+    ldx_file_set files;
+    ldx_bytes details; /* the index type's, opaque here */
+    uint32_t details_version;
+    json_t *notes; /* advice that the catalog stores if it can, as it is; may be NULL */
+} ldx_segment_record;
+
+void ldx_segment_record_release(ldx_segment_record *record);
+/* The form in which descriptors and the sidecar hold a record. Paths under `root` are kept relative
+ * to it, and one that would leave it is refused on reading. */
+LDX_MUST_USE ldx_status ldx_segment_record_to_json(ldx_context *ctx,
+                                                   const ldx_segment_record *record,
+                                                   const char *root, json_t **json);
+LDX_MUST_USE ldx_status ldx_segment_record_from_json(ldx_context *ctx, const json_t *json,
+                                                     ldx_store *store, const char *root,
+                                                     ldx_segment_record *record);
+
+/* What a record amounts to in the catalog's snapshot. Starts zeroed. Its lists are of ldx_range. */
+typedef struct ldx_placement {
+    bool has_column; /* false if the column is gone or has another type: nothing is placed then */
+    size_t column;
+    ldx_id_map ids;     /* the ids in its files, for those of its rows that still exist */
+    ldx_buffer stale;   /* positions in `ids` whose values have been rewritten */
+    ldx_buffer suspect; /* positions in `ids` for which only the values themselves can tell */
+} ldx_placement;
+
+void ldx_placement_release(ldx_placement *placement);
+
+typedef struct ldx_change {
+    const ldx_segment_record *const *added;
+    size_t added_count;
+    const ldx_segment_record *const *removed; /* of this catalog's `segments`; removed first */
+    size_t removed_count;
+} ldx_change;
+
+/* `uuid` is that of the segment, or of the metadata file, as its name gives it. */
+typedef ldx_status (*ldx_unused_file_fn)(ldx_context *ctx, void *payload, const char *path,
+                                         const ldx_entry *entry, const ldx_uuid *uuid);
+
+typedef struct ldx_catalog_ops {
+    /* Whether an index of this type may be recorded here. */
+    bool (*accepts)(const ldx_catalog *catalog, const char *type);
+    /* Fails, naming the remedy, if the table's settings or state forbid a build. Optional. */
+    ldx_status (*check_build)(ldx_context *ctx, ldx_catalog *catalog, size_t column,
+                              const char *type);
+    /* Sets in `options` what the table's own options say of this index, then `given` on top, both
+     * under lakedex's names ("ivf-rq.rq.bits" becomes "bits"; also "metric", "dimension" and
+     * "shard_rows"). A name in `given` that is not the format's passes unchanged. `type` may be
+     * NULL when only the column's options are wanted. Optional. */
+    ldx_status (*read_options)(ldx_context *ctx, ldx_catalog *catalog, size_t column,
+                               const char *type, const ldx_options *given, ldx_options *options);
+    /* Warns of what the format's stock readers will do with this new segment. Optional. */
+    void (*advise)(ldx_context *ctx, ldx_catalog *catalog, const ldx_segment_record *record);
+
+    /* Appends to `pieces` (of ldx_range) the longest pieces of `rows` that may each be a segment.
+     * With `shard_rows` above 0, cuts exactly as the format's own builder would. */
+    ldx_status (*cut)(ldx_context *ctx, ldx_catalog *catalog, ldx_range rows, uint64_t shard_rows,
+                      ldx_buffer *pieces);
+    /* The coverage of a segment over these ascending ranges; `place` then gives its ids. Fails with
+     * LDX_INVALID, saying why, if they cannot be one segment. */
+    ldx_status (*cover)(ldx_context *ctx, ldx_catalog *catalog, size_t column, const char *type,
+                        const ldx_range *rows, size_t count, json_t **coverage);
+    /* Needs only the record's type, column, built_from and coverage. Thread-safe. */
+    ldx_status (*place)(ldx_context *ctx, ldx_catalog *catalog, const ldx_segment_record *record,
+                        ldx_placement *placement);
+    /* Sets `files.store` and `files.prefix` of a new record from its id and type. */
+    ldx_status (*locate_files)(ldx_context *ctx, ldx_catalog *catalog, ldx_segment_record *record);
+
+    /* One attempt to publish the version after this one. LDX_CONFLICT means that another writer
+     * took it and nothing was left behind. Metadata files that it writes carry `uuid` in their
+     * names. */
+    ldx_status (*publish)(ldx_context *ctx, ldx_catalog *catalog, const ldx_change *change,
+                          const ldx_uuid *uuid);
+    /* Visits the index and metadata files, whoever wrote them, that no version, tag or branch
+     * names. Never leaves `root`, and fails rather than guess. */
+    ldx_status (*visit_unused)(ldx_context *ctx, ldx_catalog *catalog, ldx_unused_file_fn visit,
+                               void *payload);
+} ldx_catalog_ops;
+
+struct ldx_catalog {
+    const ldx_catalog_ops *ops;
+    const char *name;    /* "paimon", "lance", "sidecar" */
+    const char *dialect; /* whose bytes its index files are in: "paimon" or "lance" */
+    ldx_snapshot *snapshot;
+    ldx_store *store;
+    const char *root;
+    int64_t version;   /* of the catalog: the snapshot's, or the sidecar's own count */
+    bool splits_parts; /* a segment may start or end inside a part */
+    size_t segment_count;
+    const ldx_segment_record *segments;
+};
+
+#endif

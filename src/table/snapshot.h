@@ -1,0 +1,86 @@
+/* One pinned version of a table's data, whatever its format. It knows nothing of how indexes work.
+ *
+ * Its physical rows, deleted ones included, have positions from 0 without gaps (see id_map.h), and
+ * are divided into parts. A snapshot is immutable and safe for many threads. An implementation
+ * starts with this struct, and opens no data file until it is read. */
+#ifndef LDX_TABLE_SNAPSHOT_H
+#define LDX_TABLE_SNAPSHOT_H
+
+#include "base/id_map.h"
+#include "base/options.h"
+#include "format/array.h"
+#include "store/store.h"
+
+typedef struct ldx_snapshot ldx_snapshot;
+typedef struct ldx_catalog ldx_catalog;
+
+/* Rows that are stored together: a Paimon file group, a Lance fragment, a Parquet file. */
+typedef struct ldx_part {
+    ldx_range rows; /* never empty */
+    uint64_t bytes;
+    const char *const *partition; /* a value for each partition key, as a user writes it; or NULL */
+} ldx_part;
+
+/* Where a table lies, and which version of it is wanted. */
+typedef struct ldx_table_address {
+    ldx_store *store; /* outlives the snapshot */
+    const char *path;
+    const char *at; /* a version or a tag; NULL for the newest */
+} ldx_table_address;
+
+typedef struct ldx_table_format {
+    const char *name;
+    /* Whether the path holds a table of this format. Formats are asked in turn. */
+    ldx_status (*detect)(ldx_context *ctx, const ldx_table_address *address, bool *found);
+    ldx_status (*open)(ldx_context *ctx, const ldx_table_address *address, ldx_snapshot **snapshot);
+    void (*close)(ldx_snapshot *snapshot);
+
+    /* Reads a column of a part in the column's present type. Rows count from the part's first. */
+    ldx_status (*open_column)(ldx_context *ctx, ldx_snapshot *snapshot, size_t part, size_t column,
+                              ldx_column_reader **reader);
+    /* Fails if that column of the part could not be read, as far as metadata tells. Optional. */
+    ldx_status (*check_column)(ldx_context *ctx, ldx_snapshot *snapshot, size_t part,
+                               size_t column);
+    /* Gives the column's statistics in a part, from the coarsest. Rows count from the part's first,
+     * and a row in no zone may hold anything. Optional. */
+    ldx_status (*visit_zones)(ldx_context *ctx, ldx_snapshot *snapshot, size_t part, size_t column,
+                              ldx_zone_fn visit, void *payload);
+    /* Adds the positions of deleted rows. Optional. */
+    ldx_status (*mark_deleted)(ldx_context *ctx, ldx_snapshot *snapshot, ldx_rowset *deleted);
+    /* Appends text that names where the part's values of a column are stored. It is equal in two
+     * versions only if the values are, and does not change when the table is moved. */
+    ldx_status (*name_source)(ldx_context *ctx, ldx_snapshot *snapshot, size_t part, size_t column,
+                              ldx_buffer *name);
+} ldx_table_format;
+
+struct ldx_snapshot {
+    const ldx_table_format *format;
+    ldx_store *store;
+    const char *path;
+    int64_t version;
+    bool has_versions; /* if not, `version` is 0 and `at` is refused */
+
+    size_t column_count;
+    const ldx_field *columns;
+    size_t partition_key_count;
+    const char *const *partition_keys;
+
+    uint64_t rows;
+    size_t part_count;
+    const ldx_part *parts; /* in order of position */
+    ldx_id_map row_ids;    /* what users see as _row_id; a deleted row may have none */
+
+    ldx_catalog *catalog; /* the format's own record of indexes, owned here; NULL if it has none */
+};
+
+/* Detects the format. */
+LDX_MUST_USE ldx_status ldx_snapshot_open(ldx_context *ctx, const ldx_table_address *address,
+                                          ldx_snapshot **snapshot);
+void ldx_snapshot_close(ldx_snapshot *snapshot);
+/* An unknown name is an error that suggests the nearest. */
+LDX_MUST_USE ldx_status ldx_snapshot_find_column(ldx_context *ctx, const ldx_snapshot *snapshot,
+                                                 const char *name, size_t *column);
+/* The part that holds a position below `rows`. */
+size_t ldx_snapshot_part_at(const ldx_snapshot *snapshot, uint64_t position);
+
+#endif

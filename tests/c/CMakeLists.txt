@@ -1,0 +1,18 @@
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+
+# Tests reach the library's internals, so they link it statically.
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
+add_library(lakedex_testing STATIC ${support_sources})
+target_include_directories(lakedex_testing PUBLIC .)
+target_link_libraries(lakedex_testing PUBLIC lakedex_objects PkgConfig::CMOCKA)
+
+# Each test_*.c is a cmocka program. Each tools/*.c is a program that Python tests drive.
+file(GLOB programs CONFIGURE_DEPENDS test_*.c tools/*.c)
+foreach(source ${programs})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE lakedex_testing)
+  if(name MATCHES "^test_")
+    add_test(NAME ${name} COMMAND ${name})
+  endif()
+endforeach()
