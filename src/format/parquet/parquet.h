@@ -1,0 +1,40 @@
+/* Reads Parquet files page by page. An open file is immutable and safe for many threads, each with
+ * column readers of its own. Errors name the file. */
+#ifndef LDX_FORMAT_PARQUET_PARQUET_H
+#define LDX_FORMAT_PARQUET_PARQUET_H
+
+#include "format/array.h"
+#include "store/store.h"
+
+typedef struct ldx_parquet ldx_parquet;
+
+/* Reads the footer. The file takes over `reader`, also on failure. */
+LDX_MUST_USE ldx_status ldx_parquet_open(ldx_context *ctx, ldx_reader *reader, ldx_parquet **file);
+/* After its column readers. Accepts NULL. */
+void ldx_parquet_close(ldx_parquet *file);
+
+/* A struct whose children are the top-level columns. It lives as long as the file. */
+const ldx_type *ldx_parquet_schema(const ldx_parquet *file);
+uint64_t ldx_parquet_rows(const ldx_parquet *file);
+uint64_t ldx_parquet_footer_hash(const ldx_parquet *file);
+
+/* The functions below read a top-level column as `type`, which must outlive the reader. It may
+ * differ from the file's type by:
+ *   - a widening that loses nothing (integers, floats, integer to float, decimal precision);
+ *   - the unit or zone of a time, and string for binary or the reverse;
+ *   - half, float or double for one another as the elements of a list;
+ *   - a list's or binary's stated length, which is not checked here;
+ *   - a struct's fields, matched by id where both sides have ids and else by name; one that the
+ *     file lacks is null.
+ * Any other change is LDX_UNSUPPORTED, naming both types. */
+LDX_MUST_USE ldx_status ldx_parquet_check_column(ldx_context *ctx, const ldx_parquet *file,
+                                                 size_t column, const ldx_type *type);
+LDX_MUST_USE ldx_status ldx_parquet_open_column(ldx_context *ctx, const ldx_parquet *file,
+                                                size_t column, const ldx_type *type,
+                                                ldx_column_reader **reader);
+/* A zone for each row group, and for each of its pages on request. A nested column has none. */
+LDX_MUST_USE ldx_status ldx_parquet_visit_zones(ldx_context *ctx, const ldx_parquet *file,
+                                                size_t column, const ldx_type *type,
+                                                ldx_zone_fn visit, void *payload);
+
+#endif
