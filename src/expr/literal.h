@@ -1,0 +1,43 @@
+/* A constant in a filter, before it meets a column's type. */
+#ifndef LDX_EXPR_LITERAL_H
+#define LDX_EXPR_LITERAL_H
+
+#include "expr/value.h"
+
+typedef enum ldx_literal_kind {
+    LDX_LITERAL_NULL,
+    LDX_LITERAL_BOOL,    /* `number` is 0 or 1 */
+    LDX_LITERAL_DECIMAL, /* `number` / 10^`scale`; integers have scale 0 */
+    LDX_LITERAL_DOUBLE,  /* `real` */
+    LDX_LITERAL_STRING,  /* `bytes`; a column of another type reads it as its own text */
+    LDX_LITERAL_BINARY,  /* `bytes` */
+    /* These are `number` / 10^`scale` seconds. */
+    LDX_LITERAL_TIME,
+    LDX_LITERAL_TIMESTAMP, /* since 1970 in UTC; also dates */
+    LDX_LITERAL_DURATION
+} ldx_literal_kind;
+
+typedef struct ldx_literal {
+    ldx_literal_kind kind;
+    ldx_int128 number;
+    int scale;
+    double real;
+    ldx_bytes bytes; /* borrowed */
+} ldx_literal;
+
+/* Reads `text` as a literal of this kind; DECIMAL gives a DOUBLE for an exponent, NaN or infinity.
+ */
+LDX_MUST_USE ldx_status ldx_literal_parse(ldx_context *ctx, ldx_literal_kind kind, ldx_bytes text,
+                                          ldx_literal *literal);
+
+/* Where a literal that is not NULL falls among the values of a type of fixed width: `rank` is that
+ * of the last value at or below it, and may lie outside the type's ranks. Fails if the two cannot
+ * be compared. */
+LDX_MUST_USE ldx_status ldx_literal_rank(ldx_context *ctx, const ldx_literal *literal,
+                                         const ldx_type *type, ldx_int128 *rank, bool *exact);
+
+/* Appends a value as text without quotes, which ldx_literal_parse reads back; binaries as hex.
+ * Check ldx_buffer_status afterwards. */
+void ldx_value_put_text(ldx_context *ctx, ldx_buffer *text, const ldx_type *type, ldx_bytes value);
+
+#endif

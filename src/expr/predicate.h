@@ -1,0 +1,48 @@
+/* One test of one column: the leaf of a filter, and what a scalar index is asked.
+ *
+ * Its values are of the column's own type, as ldx_array_value gives them, so a literal that the
+ * type cannot hold has been folded away: on integers `x < 1.5` is `x <= 1`, and `x = 1.5` is an IN
+ * with no values. Values are ordered as in expr/value.h. A test other than IS NULL is NULL for a
+ * null row, and only then. */
+#ifndef LDX_EXPR_PREDICATE_H
+#define LDX_EXPR_PREDICATE_H
+
+#include "format/array.h"
+
+typedef enum ldx_test { LDX_TEST_IS_NULL, LDX_TEST_IN, LDX_TEST_RANGE, LDX_TEST_LIKE } ldx_test;
+
+typedef struct ldx_bound {
+    bool present;
+    bool inclusive;
+    ldx_bytes value;
+} ldx_bound;
+
+typedef struct ldx_predicate {
+    size_t column;
+    const ldx_field *field;
+    ldx_test test;
+
+    /* IN, and so equality: ascending and distinct. There may be none. */
+    const ldx_bytes *values;
+    size_t value_count;
+    /* RANGE: at least one is present. IN and LIKE set them too, to enclose their matches; the upper
+     * bound of a LIKE need not be UTF-8. */
+    ldx_bound lower, upper;
+    /* LIKE: has a wildcard, and a backslash before each literal %, _ and backslash. */
+    ldx_bytes pattern;
+} ldx_predicate;
+
+/* Sets a byte for each row of `values`: 1 where the test is TRUE, or if `negated` where it is
+ * FALSE, else 0. */
+void ldx_predicate_select(const ldx_predicate *predicate, bool negated, const ldx_array *values,
+                          uint8_t *selected);
+/* Whether the test is TRUE of one value that is not null. */
+bool ldx_predicate_accepts(const ldx_predicate *predicate, ldx_bytes value);
+
+typedef enum ldx_verdict { LDX_NO_ROWS, LDX_SOME_ROWS, LDX_ALL_ROWS } ldx_verdict;
+
+/* Which rows of a zone ldx_predicate_select would select; LDX_SOME_ROWS if statistics cannot tell.
+ */
+ldx_verdict ldx_predicate_judge(const ldx_predicate *predicate, bool negated, const ldx_zone *zone);
+
+#endif
