@@ -3,6 +3,7 @@ file(STRINGS include/lakedex/lakedex.h version_line REGEX "define LDX_VERSION ")
 string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
 project(lakedex VERSION ${version} LANGUAGES C)
 
+option(LAKEDEX_PYTHON "Build the Python package" ON)
 option(LAKEDEX_TESTS "Build the C tests" OFF)
 option(LAKEDEX_WERROR "Treat warnings as errors" OFF)
 set(LAKEDEX_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
@@ -44,6 +45,11 @@ target_link_libraries(lakedex_objects PUBLIC PkgConfig::DEPENDENCIES Threads::Th
 add_library(lakedex SHARED)
 target_link_libraries(lakedex PRIVATE lakedex_objects)
 target_include_directories(lakedex PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+
+set(front_end_library lakedex)
+if(LAKEDEX_PYTHON)
+  add_subdirectory(python)
+endif()
 
 if(LAKEDEX_TESTS)
   enable_testing()

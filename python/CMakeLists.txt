@@ -1,0 +1,21 @@
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+
+file(GLOB sources CONFIGURE_DEPENDS native/*.c)
+Python_add_library(lakedex_python MODULE ${sources})
+target_compile_definitions(lakedex_python PRIVATE Py_LIMITED_API=0x030B0000)
+target_link_libraries(lakedex_python PRIVATE ${front_end_library})
+set_target_properties(lakedex_python PROPERTIES OUTPUT_NAME _native SUFFIX .abi3.so
+                                                LIBRARY_OUTPUT_DIRECTORY lakedex)
+
+if(SKBUILD)
+  install(TARGETS lakedex_python DESTINATION lakedex)
+else()
+  # Links beside the extension make this build folder importable, with edits seen at once.
+  file(GLOB modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} lakedex/*.py
+       lakedex/*.pyi lakedex/py.typed)
+  file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/lakedex)
+  foreach(module ${modules})
+    file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${module} ${CMAKE_CURRENT_BINARY_DIR}/${module}
+         SYMBOLIC)
+  endforeach()
+endif()

@@ -1,0 +1,77 @@
+"""Vector and scalar indexes on Paimon tables, Lance datasets and Parquet folders.
+
+table = lakedex.open("warehouse/db.db/docs")
+table.build_index("embedding")
+hits = table.search("embedding", queries, k=10)
+"""
+
+import sys  # LAZY
+
+sys.setdlopenflags(1)  # LAZY
+from . import _native  # LAZY
+
+sys.setdlopenflags(2)  # LAZY
+
+from collections.abc import Iterable
+from importlib import import_module
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from . import _native
+from ._errors import (
+    BadDataError,
+    ConflictError,
+    Error,
+    InvalidArgumentError,
+    LakedexWarning,
+    NotFoundError,
+    UnsupportedError,
+)
+from ._plans import Plan, Segment, Task
+from ._results import Hits, Rows
+from ._session import Path as _Path
+from ._session import Session
+from ._table import Table
+
+__all__ = [
+    "BadDataError",
+    "ConflictError",
+    "Error",
+    "Hits",
+    "InvalidArgumentError",
+    "LakedexWarning",
+    "NotFoundError",
+    "Plan",
+    "Rows",
+    "Segment",
+    "Session",
+    "Table",
+    "Task",
+    "UnsupportedError",
+    "open",
+]
+__version__ = _native.version()
+
+
+def open(
+    uri: _Path,
+    *,
+    at: int | str | None = None,
+    index_location: _Path | None = None,
+    threads: int | None = None,
+    memory: int | str | None = None,
+    temp_dir: _Path | None = None,
+    plugins: _Path | Iterable[_Path] | None = None,
+) -> Table:
+    """Opens a table in a session of its own. See `Session` and `Session.open`."""
+    session = Session(threads=threads, memory=memory, temp_dir=temp_dir, plugins=plugins)
+    return session.open(uri, at=at, index_location=index_location)
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> ModuleType:
+        # Ray and Spark are optional and slow to import, so their modules load on first use.
+        if name in ("ray", "spark"):
+            return import_module(f".{name}", __name__)
+        raise AttributeError(f"module 'lakedex' has no attribute {name!r}")

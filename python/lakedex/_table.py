@@ -1,0 +1,241 @@
+"""Tables: every command as a method, and every flag as a keyword."""
+
+from collections.abc import Iterable, Mapping
+from datetime import timedelta
+from typing import Self, TypeAlias, TypedDict, Unpack
+
+from . import _native
+from ._errors import InvalidArgumentError
+from ._plans import Plan, Progress, Segment
+from ._results import Hits, Report, Rows, report_of
+from ._vectors import Vectors, as_matrix
+
+Options: TypeAlias = Mapping[str, object]
+"""The command's `-o name=value`."""
+
+Partition: TypeAlias = Mapping[str, object] | str | Iterable[str]
+"""{"day": "2024-05-01"}, or the command's "day=2024-05-01" once or several times."""
+
+
+class BuildKeywords(TypedDict, total=False):
+    """The keywords of `Table.build_index` and `Table.plan_index`."""
+
+    type: str | None
+    metric: str | None
+    name: str | None
+    shard_rows: int | None
+    tasks: int | None
+    partition: Partition | None
+    replace: bool
+    if_latest: bool
+    sidecar: bool
+    explain: bool
+    options: Options | None
+
+
+def _items(values: Partition | None) -> tuple[str, ...]:
+    if values is None:
+        return ()
+    if isinstance(values, Mapping):
+        return tuple(f"{key}={_text(value)}" for key, value in values.items())
+    return (values,) if isinstance(values, str) else tuple(values)
+
+
+def _text(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _with_options(keywords: dict[str, object], options: Options | None) -> dict[str, object]:
+    if options:
+        for name, value in options.items():
+            keywords[f"option.{name}"] = None if value is None else _text(value)
+    return keywords
+
+
+def _build_keywords(given: BuildKeywords) -> dict[str, object]:
+    keywords = {**given, "partition": _items(given.get("partition")), "options": None}
+    return _with_options(keywords, given.get("options"))
+
+
+def _segment_texts(segments: Iterable[Segment]) -> tuple[str, ...]:
+    listed = list(segments)
+    for segment in listed:
+        if not isinstance(segment, Segment):
+            raise InvalidArgumentError(
+                f"expected what Task.run or Segment.from_json returns, not {type(segment).__name__}"
+            )
+    return tuple(segment.to_json() for segment in listed)
+
+
+class Table:
+    """One version of a table, from `lakedex.open`. It may be used from many threads at once."""
+
+    def __init__(self, handle: "_native.Table", uri: str) -> None:
+        self._handle: _native.Table | None = handle
+        self._uri = uri
+
+    @property
+    def version(self) -> int:
+        """The version that calls see. It moves with this object's own commits and `refresh`."""
+        return _native.table_version(self._handle)
+
+    def refresh(self) -> None:
+        """Moves to the newest version."""
+        _native.table_refresh(self._handle)
+
+    def info(self) -> Report:
+        """Columns, indexes, segments, and their covered, uncovered and stale rows."""
+        return report_of(_native.info(self._handle, None, None))
+
+    def search(
+        self,
+        column: str,
+        queries: Vectors | None = None,
+        k: int = 10,
+        *,
+        like_row: int | None = None,
+        where: str | None = None,
+        select: str | Iterable[str] | None = None,
+        recall: float | None = None,
+        exact: bool = False,
+        refine: int | None = None,
+        metric: str | None = None,
+        explain: bool = False,
+        options: Options | None = None,
+        progress: Progress | None = None,
+    ) -> Hits:
+        """The k nearest rows to each query, or to the row whose id is `like_row`."""
+        keywords: dict[str, object] = {
+            "k": k,
+            "like_row": like_row,
+            "where": where,
+            "select": _items(select),
+            "recall": recall,
+            "exact": exact,
+            "refine": refine,
+            "metric": metric,
+            "explain": explain,
+        }
+        _with_options(keywords, options)
+        return Hits(_native.search(self._handle, column, as_matrix(queries), keywords, progress))
+
+    def query(
+        self,
+        where: str | None = None,
+        *,
+        select: str | Iterable[str] | None = None,
+        count: bool = False,
+        limit: int | None = None,
+        explain: bool = False,
+        progress: Progress | None = None,
+    ) -> Rows:
+        """The rows that match a SQL condition. With `count`, their number is `report["count"]`."""
+        keywords: dict[str, object] = {
+            "where": where,
+            "select": _items(select),
+            "count": count,
+            "limit": limit,
+            "explain": explain,
+        }
+        return Rows(_native.query(self._handle, keywords, progress))
+
+    def eval(
+        self,
+        column: str,
+        queries: Vectors | None = None,
+        k: int = 10,
+        *,
+        where: str | None = None,
+        refine: int | None = None,
+        samples: int | None = None,
+        options: Options | None = None,
+        progress: Progress | None = None,
+    ) -> Report:
+        """Measures recall against queries per second. Without queries it samples rows."""
+        keywords = _with_options(
+            {"k": k, "where": where, "refine": refine, "samples": samples}, options
+        )
+        return report_of(_native.eval(self._handle, column, as_matrix(queries), keywords, progress))
+
+    def build_index(
+        self, column: str, *, progress: Progress | None = None, **keywords: Unpack[BuildKeywords]
+    ) -> Report:
+        """Indexes the rows that are not covered yet, and commits.
+
+        Keywords: type, metric, name, shard_rows, tasks, partition, replace, if_latest, sidecar,
+        explain, options.
+        """
+        given = _build_keywords(keywords)
+        return report_of(_native.build_index(self._handle, column, given, progress))
+
+    def drop_index(
+        self, column: str, *, type: str | None = None, partition: Partition | None = None
+    ) -> Report:
+        """Removes an index in a new version. Its files stay for older versions until `gc`."""
+        keywords: dict[str, object] = {"type": type, "partition": _items(partition)}
+        return report_of(_native.drop_index(self._handle, column, keywords, None))
+
+    def optimize(
+        self,
+        *,
+        target_bytes: int | str | None = None,
+        explain: bool = False,
+        progress: Progress | None = None,
+    ) -> Report:
+        """Covers new rows, rebuilds stale segments, merges small ones and drops dead ones."""
+        keywords: dict[str, object] = {"target_bytes": target_bytes, "explain": explain}
+        return report_of(_native.optimize(self._handle, keywords, progress))
+
+    def verify(self, *, progress: Progress | None = None) -> Report:
+        """Checks every segment. Faults do not raise: see the report's "ok" and "problems"."""
+        return report_of(_native.verify(self._handle, None, progress))
+
+    def gc(
+        self,
+        *,
+        older_than: timedelta | float | str | None = None,
+        dry_run: bool = False,
+        progress: Progress | None = None,
+    ) -> Report:
+        """Deletes lakedex's own files that nothing names. `older_than` may be seconds or "2h"."""
+        age = older_than.total_seconds() if isinstance(older_than, timedelta) else older_than
+        keywords: dict[str, object] = {"older_than": age, "dry_run": dry_run}
+        return report_of(_native.gc(self._handle, keywords, progress))
+
+    def plan_index(
+        self, column: str, *, progress: Progress | None = None, **keywords: Unpack[BuildKeywords]
+    ) -> Plan:
+        """Trains the model and splits a build into tasks. Takes the keywords of `build_index`."""
+        return Plan(_native.plan_index(self._handle, column, _build_keywords(keywords), progress))
+
+    def plan_segments(
+        self, segments: Iterable[Segment], *, target_bytes: int | str | None = None
+    ) -> Plan:
+        """Tasks that merge joinable segments up to about `target_bytes` each."""
+        keywords: dict[str, object] = {"target_bytes": target_bytes}
+        return Plan(_native.plan_segments(self._handle, _segment_texts(segments), keywords, None))
+
+    def commit(
+        self,
+        segments: Iterable[Segment],
+        *,
+        if_latest: bool = False,
+        progress: Progress | None = None,
+    ) -> Report:
+        """Adds the segments in one new version, or raises with the table unchanged."""
+        texts = _segment_texts(segments)
+        return report_of(_native.commit(self._handle, texts, {"if_latest": if_latest}, progress))
+
+    def close(self) -> None:
+        """Frees the table's caches once the calls and results that use them have ended."""
+        self._handle = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        state = "closed" if self._handle is None else f"version {self.version}"
+        return f"<lakedex.Table {self._uri!r}, {state}>"

@@ -1,0 +1,87 @@
+"""Query vectors in any of the forms that people hold them, as one block of floats."""
+
+import struct
+from array import array
+from collections.abc import Iterable
+from typing import Any, TypeAlias
+
+from ._errors import InvalidArgumentError
+
+Vectors: TypeAlias = Iterable[float] | Iterable[Iterable[float]]
+"""One vector or several: a buffer such as a NumPy array, or nested sequences."""
+
+Matrix: TypeAlias = tuple[memoryview | None, int, int]
+"""Contiguous floats or doubles, the number of vectors, and their dimension."""
+
+_SIGNED = {1: "b", 2: "h", 4: "i", 8: "q"}
+_FLOATS = {2: "e", 4: "f", 8: "d"}
+
+
+def as_matrix(queries: Any) -> Matrix:
+    if queries is None:
+        return None, 0, 0
+    if isinstance(queries, (str, bytes)):
+        raise InvalidArgumentError("queries must be vectors of numbers, not text; embed it first")
+    try:
+        view = memoryview(queries)
+    except (TypeError, ValueError):
+        # Tensors, data frames and Arrow arrays are not buffers, but can make one.
+        converted = queries.__array__() if hasattr(queries, "__array__") else queries
+        return _from_sequence(queries) if converted is queries else as_matrix(converted)
+    if view.format == "O":
+        return _from_sequence(queries)
+    if view.ndim == 1:
+        count, dimension = 1, len(view)
+    elif view.ndim == 2 and view.shape:
+        count, dimension = view.shape
+    else:
+        raise InvalidArgumentError(
+            f"queries have shape {view.shape}; give (dimension,) or (queries, dimension)"
+        )
+    if view.format not in ("f", "d"):
+        view = _convert(view, count * dimension)
+    elif not view.c_contiguous:
+        view = memoryview(view.tobytes())
+    return view, count, dimension
+
+
+def _convert(view: memoryview, count: int) -> memoryview:
+    """Integers, halves, and numbers of another byte order."""
+    code = view.format.lstrip("@=<>!")
+    if code in _FLOATS.values():
+        code = _FLOATS[view.itemsize]
+    elif len(code) == 1 and code in "bhilqnBHILQN":
+        code = _SIGNED[view.itemsize] if code.islower() else _SIGNED[view.itemsize].upper()
+    else:
+        raise InvalidArgumentError(
+            f"queries hold items of format '{view.format}'; convert them to float32"
+        )
+    order = view.format[0] if view.format[0] in "<>!" else "="
+    return memoryview(array("d", struct.unpack(f"{order}{count}{code}", view.tobytes())))
+
+
+def _from_sequence(queries: Any) -> Matrix:
+    try:
+        rows = list(queries)
+    except TypeError:
+        raise InvalidArgumentError(
+            f"queries must be a vector or several, not {type(queries).__name__}"
+        ) from None
+    if rows and not isinstance(rows[0], Iterable):
+        rows = [rows]
+    values = array("d")
+    dimension = 0
+    for number, row in enumerate(rows):
+        try:
+            values.fromlist(row.tolist() if hasattr(row, "tolist") else list(row))
+        except (TypeError, OverflowError) as error:
+            raise InvalidArgumentError(
+                f"query {number} is not a vector of numbers: {error}"
+            ) from None
+        length = len(values) - number * dimension
+        if number and length != dimension:
+            raise InvalidArgumentError(
+                f"query {number} has {length} values, but query 0 has {dimension}"
+            )
+        dimension = length
+    return memoryview(values), len(rows), dimension
