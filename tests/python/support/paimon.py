@@ -1,0 +1,181 @@
+"""Paimon tables as pypaimon, pypaimon-rust and the Java jars see them."""
+
+import json
+
+import fastavro
+import pyarrow as pa
+from pypaimon import CatalogFactory, Schema
+
+from .tables import StockTable
+
+STOCK_METRICS = {"l2": "l2", "cosine": "cosine", "dot": "inner_product"}
+SCALAR_TYPES = ("btree", "bitmap")
+
+
+class PaimonTable(StockTable):
+    """A table with row tracking and data evolution, which can hold global indexes."""
+
+    compacts_in_java = True
+    default_options = (
+        ("row-tracking.enabled", "true"),
+        ("data-evolution.enabled", "true"),
+        ("deletion-vectors.enabled", "true"),
+    )
+
+    @classmethod
+    def create(cls, folder, data, *, partition_keys=(), options=None, primary_keys=()):
+        table = cls(folder / "db.db" / "rows")
+        schema = Schema.from_pyarrow_schema(
+            data.schema,
+            partition_keys=list(partition_keys),
+            primary_keys=list(primary_keys),
+            options={**dict(cls.default_options), **(options or {})},
+        )
+        table.catalog.create_database("db", True)
+        table.catalog.create_table(table.identifier, schema, False)
+        if data.num_rows > 0:
+            table.append(data)
+        return table
+
+    @property
+    def warehouse(self):
+        return str(self.path.parent.parent)
+
+    @property
+    def identifier(self):
+        return f"{self.path.parent.stem}.{self.path.name}"
+
+    @property
+    def catalog(self):
+        return CatalogFactory.create({"warehouse": self.warehouse})
+
+    def stock(self, options=None):
+        """pypaimon's table, with `options` over the table's own."""
+        table = self.catalog.get_table(self.identifier)
+        return table.copy(options) if options else table
+
+    @property
+    def version(self):
+        names = (path.name for path in self.path.glob("snapshot/snapshot-*"))
+        return max((int(name.removeprefix("snapshot-")) for name in names), default=0)
+
+    def snapshot(self, version=None):
+        return json.loads((self.path / f"snapshot/snapshot-{version or self.version}").read_text())
+
+    def manifest(self, name):
+        with (self.path / "manifest" / name).open("rb") as file:
+            return list(fastavro.reader(file))
+
+    def data_entries(self):
+        """The entries of every manifest, in order."""
+        snapshot = self.snapshot()
+        lists = (snapshot["baseManifestList"], snapshot["deltaManifestList"])
+        manifests = [listed["_FILE_NAME"] for name in lists for listed in self.manifest(name)]
+        return [entry for name in manifests for entry in self.manifest(name)]
+
+    def index_entries(self, version=None):
+        name = self.snapshot(version).get("indexManifest")
+        return self.manifest(name) if name else []
+
+    def index_ranges(self, type):
+        """The first and last row id of each index file of a type."""
+        metas = [e["_GLOBAL_INDEX"] for e in self.index_entries() if e["_INDEX_TYPE"] == type]
+        return sorted((meta["_ROW_RANGE_START"], meta["_ROW_RANGE_END"]) for meta in metas)
+
+    @staticmethod
+    def _write(builder, data):
+        writer = builder.new_write()
+        writer.write_arrow(data)
+        builder.new_commit().commit(writer.prepare_commit())
+        writer.close()
+
+    def append(self, data):
+        self._write(self.stock().new_batch_write_builder(), data)
+
+    def overwrite(self, data):
+        table = self.stock({"dynamic-partition-overwrite": "false"})
+        self._write(table.new_batch_write_builder().overwrite(), data)
+
+    def delete(self, ids):
+        builder = self.stock().new_batch_write_builder()
+        builder.new_commit().commit(builder.new_update().delete_by_row_id(self.row_ids(ids)))
+
+    def update(self, data):
+        """Leaves indexes on the columns in place, stale."""
+        row_ids = pa.array(self.row_ids(data["id"].to_pylist()), pa.int64())
+        values = data.drop_columns("id")
+        table = self.stock({"global-index.column-update-action": "IGNORE"})
+        builder = table.new_batch_write_builder()
+        update = builder.new_update().with_update_type(values.column_names)
+        messages = update.update_by_arrow_with_row_id(values.append_column("_ROW_ID", row_ids))
+        builder.new_commit().commit(messages)
+
+    def alter(self, *changes):
+        """Applies `pypaimon.schema.schema_change.SchemaChange`s."""
+        self.catalog.alter_table(self.identifier, list(changes), False)
+
+    def read(self):
+        table = self.stock()
+        builder = table.new_read_builder().with_projection([*table.field_names, "_ROW_ID"])
+        rows = builder.new_read().to_arrow(builder.new_scan().plan().splits())
+        row_ids = rows["_ROW_ID"].cast(pa.uint64())
+        return rows.drop_columns("_ROW_ID").append_column("_row_id", row_ids).sort_by("id")
+
+    def build_index(self, column, type, *, metric="l2", options=None):
+        defaults = {}
+        if type not in SCALAR_TYPES:
+            defaults[f"{type}.distance.metric"] = STOCK_METRICS[metric]
+            defaults[f"{type}.dimension"] = str(len(self.read()[column].drop_null()[0]))
+        self.stock().create_global_index(column, type, options={**defaults, **(options or {})})
+
+    def search(self, column, queries, k, *, options=None):
+        """pypaimon's default mode scans nothing, so every hit comes from an index."""
+        table, found = self.stock(), []
+        for query in queries:
+            builder = table.new_vector_search_builder().with_vector_column(column).with_limit(k)
+            builder = builder.with_query_vector(query.tolist()).with_options(options or {})
+            hits = builder.execute_local()
+            row_ids = list(hits.results())
+            found.append(sorted(row_ids, key=hits.score_getter(), reverse=True) if row_ids else [])
+        return found
+
+    def rust_sql(self, query):
+        """pypaimon-rust's rows for a query, in which `{table}` names this table."""
+        from pypaimon_rust.datafusion import SQLContext
+
+        context = SQLContext()
+        context.register_catalog("p", {"warehouse": self.warehouse})
+        batches = context.sql(query.format(table=f"p.{self.identifier}"))
+        return [row for batch in batches for row in batch.to_pylist()]
+
+    def search_rust(self, column, queries, k):
+        """Row ids in no order. Rust cannot open a VECTOR that pypaimon declared: use an ARRAY."""
+        sql = "SELECT \"_ROW_ID\" FROM vector_search('{table}', "
+        answers = (self.rust_sql(f"{sql}'{column}', '{query.tolist()}', {k})") for query in queries)
+        return [[row["_ROW_ID"] for row in answer] for answer in answers]
+
+
+class PlainPaimonTable(PaimonTable):
+    """An append table without row tracking: row ids are positions, indexes go in the sidecar."""
+
+    has_stock_index = False
+    has_stable_row_ids = False
+    can_delete = False
+    can_update = False
+    can_compact = False
+    default_options = ()
+
+    def read(self):
+        """lakedex numbers the files in the order in which the manifests add them."""
+        builder = self.stock().new_read_builder()
+        splits = builder.new_scan().plan().splits()
+        order = {entry["_FILE"]["_FILE_NAME"]: at for at, entry in enumerate(self.data_entries())}
+        pieces = []
+        for split in splits:
+            rows, first = builder.new_read().to_arrow([split]), 0
+            for file in split.files:
+                pieces.append((order[file.file_name], rows.slice(first, file.row_count)))
+                first += file.row_count
+        rows = pa.concat_tables(rows for _, rows in sorted(pieces, key=lambda piece: piece[0]))
+        row_ids = pa.array(range(rows.num_rows), pa.uint64())
+        return rows.append_column("_row_id", row_ids).sort_by("id")
