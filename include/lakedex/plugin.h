@@ -1,13 +1,12 @@
 /* The lakedex plugin ABI: index types as shared libraries. A plugin needs this header and links
  * nothing of lakedex. Plugins are trusted code; the host checks for mistakes, not for malice.
  *
- * Growth    Every struct starts with its size and LDX_ABI_VERSION, and only ever gains fields at its
- *           end. A field past the other side's `size` reads as zero, and is not written. The three
- *           value types (view, bytes, range) have no prefix and never change.
- * Objects   An object is a table of methods with capabilities, `self` and `release`; its methods
- *           start at byte 32. Those past the minimum size are optional: one that is absent or NULL
- *           is unsupported. Whoever receives an object as a result releases it once. The host's own
- *           objects are only lent, and have no `release`.
+ * Growth    Every struct starts with its size and LDX_ABI_VERSION, and only ever gains fields at
+ * its end. A field past the other side's `size` reads as zero, and is not written. The three value
+ * types (view, bytes, range) have no prefix and never change. Objects   An object is a table of
+ * methods with capabilities, `self` and `release`; its methods start at byte 32. Those past the
+ * minimum size are optional: one that is absent or NULL is unsupported. Whoever receives an object
+ * as a result releases it once. The host's own objects are only lent, and have no `release`.
  * Ownership Arguments are borrowed for the call, except that the host lives until the plugin's
  *           `release`, and the store of load_index until that index's. The caller allocates
  *           results, zeroed but for the prefix. It frees the bytes in them, also after a failure.
@@ -366,7 +365,8 @@ typedef struct ldx_abi_scalar_index {
     ldx_abi_status (*search)(void *self, const ldx_abi_scalar_query *query,
                              ldx_abi_matches *matches, ldx_abi_error *error);
 
-    /* Reads what searches would read lazily. `verify` calls it, so it should check what it reads. */
+    /* Reads what searches would read lazily. `verify` calls it, so it should check what it reads.
+     */
     ldx_abi_status (*prewarm)(void *self, ldx_abi_error *error);
     /* A JSON object, for `lakedex info`. */
     ldx_abi_status (*statistics)(void *self, ldx_abi_bytes *json, ldx_abi_error *error);
@@ -462,7 +462,7 @@ typedef struct ldx_abi_vector_plugin {
 /* One index type. */
 typedef struct ldx_abi_export {
     LDX_ABI_PREFIX;
-    ldx_abi_view contract; /* LDX_ABI_SCALAR_PLUGIN_ID or LDX_ABI_VECTOR_PLUGIN_ID */
+    ldx_abi_view contract;     /* LDX_ABI_SCALAR_PLUGIN_ID or LDX_ABI_VECTOR_PLUGIN_ID */
     uint64_t contract_version; /* 1 */
     /* Fills `plugin`, the contract's object, once for each session. */
     ldx_abi_status (*make)(const ldx_abi_host *host, void *plugin, ldx_abi_error *error);

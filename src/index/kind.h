@@ -63,7 +63,9 @@ typedef struct ldx_index {
     uint64_t entries;    /* rows in its files */
     uint64_t max_effort; /* at which a vector search visits everything */
     bool exact_distances;
-    ldx_options options; /* as `configure` would give them, as far as the files tell */
+    bool needs_rescoring; /* its distances only rank its own rows, so the engine replaces them */
+    bool hides_rows;      /* `verify` cannot tell which rows it holds, and marks none */
+    ldx_options options;  /* as `configure` would give them, as far as the files tell */
 } ldx_index;
 
 /* The rows that a vector search may return. */
@@ -117,6 +119,10 @@ struct ldx_kind {
      * to a position, and through `output->ids` to its new id. Optional. */
     ldx_status (*merge)(ldx_context *ctx, const ldx_index_spec *spec, ldx_index *const *inputs,
                         size_t count, ldx_new_index *output);
+    /* As `build`, starting from `base`: an older segment with the same options, whose id map places
+     * some of the rows of `source`. Scans all of `source` at least once. Optional. */
+    ldx_status (*rebuild)(ldx_context *ctx, const ldx_index_spec *spec, ldx_index *base,
+                          ldx_source *source, ldx_new_index *output);
 
     /* What `stored` points at, and the session, outlive the index; the struct itself need not.
      * LDX_UNSUPPORTED for a form that lakedex cannot read. */
@@ -126,6 +132,8 @@ struct ldx_kind {
     /* Reads all of the segment and checks its structure. Adds to `held` the position of each row
      * that it has an entry for; a row held twice is an error. */
     ldx_status (*verify)(ldx_context *ctx, ldx_index *index, ldx_rowset *held);
+    /* Sets members of `segment`, its object in the report of `info`. Optional. */
+    ldx_status (*describe)(ldx_context *ctx, ldx_index *index, json_t *segment);
 
     /* Searches disjoint segments of one metric together, offering rows to each query's `best`,
      * which may hold rows already. Offers at least as many as fill it, if that many pass the
