@@ -5,6 +5,8 @@
 
 #include "base/context.h"
 
+#include <stdarg.h>
+
 /* Borrowed bytes. */
 typedef struct ldx_bytes {
     const uint8_t *data;
@@ -39,6 +41,8 @@ void ldx_buffer_put_varint(ldx_context *ctx, ldx_buffer *buffer, uint64_t value)
 /* Leaves a NUL after the text, outside `size`. */
 LDX_PRINTF(3)
 void ldx_buffer_put_text(ldx_context *ctx, ldx_buffer *buffer, const char *format, ...);
+void ldx_buffer_put_text_list(ldx_context *ctx, ldx_buffer *buffer, const char *format,
+                              va_list arguments);
 LDX_MUST_USE ldx_status ldx_buffer_status(ldx_context *ctx, const ldx_buffer *buffer);
 
 void ldx_buffer_release(ldx_buffer *buffer);

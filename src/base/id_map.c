@@ -1,0 +1,93 @@
+#include "base/id_map.h"
+
+#include <stdlib.h>
+
+static bool continues(const ldx_id_run *run, const ldx_id_run *next) {
+    return run->id + run->count == next->id && run->position + run->count == next->position;
+}
+
+ldx_status ldx_id_map_add(ldx_context *ctx, ldx_id_map *map, ldx_id_run run) {
+    if (run.count == 0)
+        return LDX_OK;
+    if (run.count > LDX_NO_ROW - LDX_MAX(run.id, run.position))
+        return ldx_fail(ctx, LDX_BAD_DATA, "row id %" PRIu64 " is out of range", run.id);
+    ldx_id_run *runs = LDX_BUFFER_ITEMS(&map->by_position, ldx_id_run);
+    size_t count = LDX_BUFFER_COUNT(&map->by_position, ldx_id_run);
+    if (count > 0 && continues(&runs[count - 1], &run))
+        runs[count - 1].count += run.count;
+    else
+        LDX_TRY(ldx_buffer_append(ctx, &map->by_position, &run, sizeof run));
+    map->rows += run.count;
+    return LDX_OK;
+}
+
+static int compare_positions(const void *a, const void *b) {
+    const ldx_id_run *left = a, *right = b;
+    return (left->position > right->position) - (left->position < right->position);
+}
+
+static int compare_ids(const void *a, const void *b) {
+    const ldx_id_run *left = a, *right = b;
+    return (left->id > right->id) - (left->id < right->id);
+}
+
+ldx_status ldx_id_map_finish(ldx_context *ctx, ldx_id_map *map) {
+    ldx_id_run *runs = LDX_BUFFER_ITEMS(&map->by_position, ldx_id_run);
+    size_t count = LDX_BUFFER_COUNT(&map->by_position, ldx_id_run), kept = 1;
+    if (count == 0)
+        return LDX_OK;
+    qsort(runs, count, sizeof *runs, compare_positions);
+    for (size_t i = 1; i < count; i++) {
+        ldx_id_run *last = &runs[kept - 1];
+        if (runs[i].position < last->position + last->count)
+            return ldx_fail(ctx, LDX_BAD_DATA, "the row with id %" PRIu64 " has a second id",
+                            runs[i].id);
+        if (continues(last, &runs[i]))
+            last->count += runs[i].count;
+        else
+            runs[kept++] = runs[i];
+    }
+    map->by_position.size = kept * sizeof *runs;
+
+    map->by_id.size = 0;
+    LDX_TRY(ldx_buffer_append(ctx, &map->by_id, runs, map->by_position.size));
+    runs = LDX_BUFFER_ITEMS(&map->by_id, ldx_id_run);
+    qsort(runs, kept, sizeof *runs, compare_ids);
+    for (size_t i = 1; i < kept; i++)
+        if (runs[i].id < runs[i - 1].id + runs[i - 1].count)
+            return ldx_fail(ctx, LDX_BAD_DATA, "two rows have the id %" PRIu64, runs[i].id);
+    return LDX_OK;
+}
+
+void ldx_id_map_release(ldx_id_map *map) {
+    ldx_buffer_release(&map->by_position);
+    ldx_buffer_release(&map->by_id);
+    map->rows = 0;
+}
+
+static inline uint64_t translate(const ldx_buffer *sorted, bool from_id, uint64_t from) {
+    const ldx_id_run *run = LDX_BUFFER_ITEMS(sorted, const ldx_id_run);
+    size_t count = LDX_BUFFER_COUNT(sorted, ldx_id_run);
+    if (count == 0)
+        return LDX_NO_ROW;
+    for (size_t half; (half = count / 2) > 0; count -= half)
+        run += (from_id ? run[half].id : run[half].position) <= from ? half : 0;
+    uint64_t offset = from - (from_id ? run->id : run->position);
+    return offset < run->count ? (from_id ? run->position : run->id) + offset : LDX_NO_ROW;
+}
+
+uint64_t ldx_id_map_position(const ldx_id_map *map, uint64_t id) {
+    return translate(&map->by_id, true, id);
+}
+
+uint64_t ldx_id_map_id(const ldx_id_map *map, uint64_t position) {
+    return translate(&map->by_position, false, position);
+}
+
+ldx_status ldx_id_map_mark(ldx_context *ctx, const ldx_id_map *map, ldx_rowset *rows) {
+    size_t count;
+    const ldx_id_run *runs = ldx_id_map_runs(map, &count);
+    for (size_t i = 0; i < count; i++)
+        LDX_TRY(ldx_rowset_add_range(ctx, rows, (ldx_range){runs[i].position, runs[i].count}));
+    return LDX_OK;
+}

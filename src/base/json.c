@@ -1,0 +1,97 @@
+#include "base/json.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+ldx_status ldx_json_parse(ldx_context *ctx, ldx_bytes text, const char *what, json_t **value) {
+    if (text.size >= 3 && memcmp(text.data, "\xEF\xBB\xBF", 3) == 0)
+        text = (ldx_bytes){text.data + 3, text.size - 3};
+    json_error_t error;
+    *value = json_loadb(text.size ? (const char *)text.data : "", text.size, 0, &error);
+    if (*value)
+        return LDX_OK;
+    if (json_error_code(&error) == json_error_out_of_memory)
+        return ldx_fail_no_memory(ctx);
+    return ldx_fail(ctx, LDX_BAD_DATA, "%s is not valid JSON: line %d: %s", what, error.line,
+                    error.text);
+}
+
+ldx_status ldx_json_unpack(ldx_context *ctx, const json_t *value, const char *what,
+                           const char *format, ...) {
+    json_error_t error;
+    va_list arguments;
+    va_start(arguments, format);
+    int failed = json_vunpack_ex((json_t *)value, &error, 0, format, arguments);
+    va_end(arguments);
+    return failed ? ldx_fail(ctx, LDX_BAD_DATA, "%s is malformed: %s", what, error.text) : LDX_OK;
+}
+
+typedef struct sink {
+    ldx_context *ctx;
+    ldx_buffer *text;
+} sink;
+
+static int append_text(const char *bytes, size_t size, void *payload) {
+    sink *to = payload;
+    return ldx_buffer_append(to->ctx, to->text, bytes, size) == LDX_OK ? 0 : -1;
+}
+
+ldx_status ldx_json_write(ldx_context *ctx, const json_t *value, ldx_buffer *text) {
+    sink to = {ctx, text};
+    size_t flags = JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15);
+    /* Jansson ignores a failure to write a key, which the buffer remembers. */
+    if (!value || json_dump_callback(value, append_text, &to, flags) != 0 || text->failed)
+        return ldx_fail_no_memory(ctx);
+    LDX_TRY(ldx_buffer_append(ctx, text, "", 1));
+    text->size--;
+    return LDX_OK;
+}
+
+ldx_status ldx_json_set(ldx_context *ctx, json_t *object, const char *key, json_t *value) {
+    return json_object_set_new(object, key, value) == 0 ? LDX_OK : ldx_fail_no_memory(ctx);
+}
+
+ldx_status ldx_json_append(ldx_context *ctx, json_t *array, json_t *value) {
+    return json_array_append_new(array, value) == 0 ? LDX_OK : ldx_fail_no_memory(ctx);
+}
+
+json_t *ldx_json_from_options(const ldx_options *options) {
+    json_t *object = json_object();
+    for (size_t at = 0; object && at < ldx_options_count(options); at++) {
+        const ldx_option *entry = ldx_options_at(options, at);
+        if (json_object_set_new(object, entry->key, json_string(entry->value)) != 0) {
+            json_decref(object);
+            return NULL;
+        }
+    }
+    return object;
+}
+
+ldx_status ldx_json_to_options(ldx_context *ctx, const json_t *object, ldx_options *options) {
+    const char *key;
+    json_t *value;
+    json_object_foreach((json_t *)object, key, value) {
+        char text[40] = "";
+        if (json_is_number(value) || json_is_boolean(value))
+            json_dumpb(value, text, sizeof text - 1, JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
+        else if (!json_is_string(value))
+            continue;
+        LDX_TRY(ldx_options_set(ctx, options, key, "%s", *text ? text : json_string_value(value)));
+    }
+    return LDX_OK;
+}
+
+json_t *ldx_json_from_hash(uint64_t hash) {
+    char text[17];
+    snprintf(text, sizeof text, "%016" PRIx64, hash);
+    return json_string(text);
+}
+
+bool ldx_json_to_hash(const json_t *value, uint64_t *hash) {
+    const char *text = json_string_value(value);
+    if (!text || strlen(text) != 16 || strspn(text, "0123456789abcdef") != 16)
+        return false;
+    *hash = strtoull(text, NULL, 16);
+    return true;
+}

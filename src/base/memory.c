@@ -1,0 +1,145 @@
+#include "base/memory.h"
+
+#include "base/runtime.h"
+
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+enum { ALIGNMENT = 64, READABLE_TAIL = 64 };
+
+/* Blocks from this size up are mapped: they get huge pages, which fault in several times faster,
+ * and go back to the system when freed. Sanitizers only see the heap. */
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define MAPPED_FROM SIZE_MAX
+#else
+#define MAPPED_FROM ((size_t)4 << 20)
+#endif
+
+/* Lies just before its block. */
+typedef struct header {
+    void *start;
+    size_t size;
+    ldx_ledger *ledger;
+} header;
+
+static header *header_of(void *block) { return (header *)block - 1; }
+static size_t with_margins(size_t size) {
+    return size + ALIGNMENT + sizeof(header) + READABLE_TAIL;
+}
+
+ldx_ledger *ldx_ledger_new(void) {
+    ldx_ledger *ledger = calloc(1, sizeof *ledger);
+    if (ledger)
+        atomic_init(&ledger->references, 1);
+    return ledger;
+}
+
+void ldx_ledger_release(ldx_ledger *ledger) {
+    if (ledger && atomic_fetch_sub(&ledger->references, 1) == 1)
+        free(ledger);
+}
+
+/* `change` wraps round to subtract. */
+static void account(ldx_ledger *ledger, size_t change) {
+    if (!ledger)
+        return;
+    size_t used = atomic_fetch_add_explicit(&ledger->used, change, memory_order_relaxed) + change;
+    size_t peak = atomic_load_explicit(&ledger->peak, memory_order_relaxed);
+    while (used > peak && !atomic_compare_exchange_weak(&ledger->peak, &peak, used)) {
+    }
+}
+
+static void *place(void *start, size_t size, ldx_ledger *ledger) {
+    char *block = (char *)start + sizeof(header);
+    block += (ALIGNMENT - (uintptr_t)block % ALIGNMENT) % ALIGNMENT;
+    *header_of(block) = (header){start, size, ledger};
+    return block;
+}
+
+static bool total_size(size_t count, size_t size, size_t *total) {
+    return !__builtin_mul_overflow(count, size, total) && *total < SIZE_MAX / 2;
+}
+
+static void *refuse(ldx_context *ctx) {
+    ldx_fail_no_memory(ctx);
+    return NULL;
+}
+
+static void *map(size_t size) {
+    void *start = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (start == MAP_FAILED)
+        return NULL;
+    madvise(start, size, MADV_HUGEPAGE);
+    return start;
+}
+
+void *ldx_alloc(ldx_context *ctx, size_t count, size_t size) {
+    size_t total;
+    if (!total_size(count, size, &total))
+        return refuse(ctx);
+    void *start = total >= MAPPED_FROM ? map(with_margins(total)) : malloc(with_margins(total));
+    if (!start)
+        return refuse(ctx);
+    ldx_ledger *ledger = ctx->runtime ? ctx->runtime->ledger : NULL;
+    if (ledger)
+        atomic_fetch_add_explicit(&ledger->references, 1, memory_order_relaxed);
+    account(ledger, total);
+    return place(start, total, ledger);
+}
+
+void *ldx_alloc_zeroed(ldx_context *ctx, size_t count, size_t size) {
+    void *block = ldx_alloc(ctx, count, size);
+    if (block && count * size < MAPPED_FROM)
+        memset(block, 0, count * size);
+    return block;
+}
+
+void *ldx_realloc(ldx_context *ctx, void *block, size_t count, size_t size) {
+    size_t total;
+    if (!total_size(count, size, &total))
+        return refuse(ctx);
+    header old = block ? *header_of(block) : (header){0};
+    if (old.size >= MAPPED_FROM && total >= MAPPED_FROM) {
+        void *start =
+            mremap(old.start, with_margins(old.size), with_margins(total), MREMAP_MAYMOVE);
+        if (start == MAP_FAILED)
+            return refuse(ctx);
+        account(old.ledger, total - old.size);
+        return place(start, total, old.ledger);
+    }
+    void *moved = ldx_alloc(ctx, count, size);
+    if (moved && block) {
+        memcpy(moved, block, LDX_MIN(old.size, total));
+        ldx_free(block);
+    }
+    return moved;
+}
+
+void ldx_free(void *block) {
+    if (!block)
+        return;
+    header old = *header_of(block);
+    account(old.ledger, 0 - old.size);
+    ldx_ledger_release(old.ledger);
+    if (old.size >= MAPPED_FROM)
+        munmap(old.start, with_margins(old.size));
+    else
+        free(old.start);
+}
+
+char *ldx_strdup(ldx_context *ctx, const char *text) {
+    size_t size = strlen(text) + 1;
+    char *copy = ldx_alloc(ctx, size, 1);
+    return copy ? memcpy(copy, text, size) : NULL;
+}
+
+char *ldx_format(ldx_context *ctx, const char *format, ...) {
+    ldx_buffer text = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    ldx_buffer_put_text_list(ctx, &text, format, arguments);
+    va_end(arguments);
+    return (char *)text.data;
+}

@@ -1,0 +1,202 @@
+/* Bits at and above the size may be set in the last chunk; every reader stops at the size. */
+#include "base/rowset.h"
+
+#include "base/memory.h"
+
+#include <string.h>
+
+enum { CHUNK_ROWS = LDX_ROWSET_CHUNK_ROWS, CHUNK_WORDS = CHUNK_ROWS / 64 };
+
+static const uint64_t empty[CHUNK_WORDS];
+static const uint64_t full[CHUNK_WORDS] = {[0 ... CHUNK_WORDS - 1] = UINT64_MAX};
+
+static size_t chunk_count(const ldx_rowset *set) { return ldx_divide_up(set->size, CHUNK_ROWS); }
+static bool is_shared(const uint64_t *chunk) { return chunk == empty || chunk == full; }
+
+static void share(ldx_rowset *set, size_t chunk, const uint64_t *shared) {
+    if (!is_shared(set->chunks[chunk]))
+        ldx_free((void *)set->chunks[chunk]);
+    set->chunks[chunk] = shared;
+}
+
+static uint64_t *writable(ldx_context *ctx, ldx_rowset *set, size_t chunk) {
+    if (is_shared(set->chunks[chunk])) {
+        uint64_t *words = ldx_alloc(ctx, CHUNK_WORDS, sizeof *words);
+        if (!words)
+            return NULL;
+        set->chunks[chunk] = memset(words, set->chunks[chunk] == full ? 0xFF : 0, sizeof empty);
+    }
+    return (uint64_t *)set->chunks[chunk];
+}
+
+ldx_status ldx_rowset_init(ldx_context *ctx, ldx_rowset *set, uint64_t size) {
+    *set = (ldx_rowset){0};
+    set->chunks = ldx_alloc(ctx, size / CHUNK_ROWS + 1, sizeof *set->chunks);
+    if (!set->chunks)
+        return LDX_NO_MEMORY;
+    set->size = size;
+    for (size_t chunk = 0; chunk < chunk_count(set); chunk++)
+        set->chunks[chunk] = empty;
+    return LDX_OK;
+}
+
+ldx_status ldx_rowset_copy(ldx_context *ctx, ldx_rowset *copy, const ldx_rowset *set) {
+    LDX_TRY(ldx_rowset_init(ctx, copy, set->size));
+    return ldx_rowset_unite(ctx, copy, set);
+}
+
+void ldx_rowset_release(ldx_rowset *set) {
+    for (size_t chunk = 0; chunk < chunk_count(set); chunk++)
+        share(set, chunk, empty);
+    ldx_free((void *)set->chunks);
+    *set = (ldx_rowset){0};
+}
+
+ldx_status ldx_rowset_add(ldx_context *ctx, ldx_rowset *set, uint64_t row) {
+    if (row >= set->size || set->chunks[row / CHUNK_ROWS] == full)
+        return LDX_OK;
+    uint64_t *words = writable(ctx, set, row / CHUNK_ROWS);
+    if (!words)
+        return LDX_NO_MEMORY;
+    words[row % CHUNK_ROWS / 64] |= (uint64_t)1 << (row % 64);
+    return LDX_OK;
+}
+
+static uint64_t clipped_end(const ldx_rowset *set, ldx_range range) {
+    return range.first >= set->size ? 0
+                                    : range.first + LDX_MIN(range.count, set->size - range.first);
+}
+
+static uint64_t chunk_end(const ldx_rowset *set, uint64_t row) {
+    return LDX_MIN((row | (CHUNK_ROWS - 1)) + 1, set->size);
+}
+
+/* The bits of `row`'s word from it up to `end`. */
+static uint64_t word_mask(uint64_t row, uint64_t end) {
+    uint64_t mask = UINT64_MAX << (row % 64);
+    return end > (row | 63) ? mask : mask & ~(UINT64_MAX << (end % 64));
+}
+
+static ldx_status paint(ldx_context *ctx, ldx_rowset *set, ldx_range range,
+                        const uint64_t *colour) {
+    uint64_t end = clipped_end(set, range);
+    for (uint64_t row = range.first; row < end; row = chunk_end(set, row)) {
+        size_t chunk = row / CHUNK_ROWS;
+        uint64_t stop = LDX_MIN(end, chunk_end(set, row));
+        if (set->chunks[chunk] == colour ||
+            (row % CHUNK_ROWS == 0 && stop == chunk_end(set, row))) {
+            share(set, chunk, colour);
+            continue;
+        }
+        uint64_t *words = writable(ctx, set, chunk);
+        if (!words)
+            return LDX_NO_MEMORY;
+        for (uint64_t at = row; at < stop; at = (at | 63) + 1) {
+            uint64_t *word = &words[at % CHUNK_ROWS / 64], mask = word_mask(at, stop);
+            *word = (*word & ~mask) | (colour[0] & mask);
+        }
+    }
+    return LDX_OK;
+}
+
+ldx_status ldx_rowset_add_range(ldx_context *ctx, ldx_rowset *set, ldx_range range) {
+    return paint(ctx, set, range, full);
+}
+
+ldx_status ldx_rowset_remove_range(ldx_context *ctx, ldx_rowset *set, ldx_range range) {
+    return paint(ctx, set, range, empty);
+}
+
+/* Gives the colour to each row whose bit in `other` equals those of `where`. */
+static ldx_status paint_where(ldx_context *ctx, ldx_rowset *set, const ldx_rowset *other,
+                              const uint64_t *where, const uint64_t *colour) {
+    for (size_t chunk = 0; chunk < chunk_count(set); chunk++) {
+        const uint64_t *theirs = chunk < chunk_count(other) ? other->chunks[chunk] : empty;
+        if (theirs == where)
+            share(set, chunk, colour);
+        if (is_shared(theirs) || set->chunks[chunk] == colour)
+            continue;
+        uint64_t *words = writable(ctx, set, chunk), flip = ~where[0], bits = colour[0];
+        if (!words)
+            return LDX_NO_MEMORY;
+        for (size_t i = 0; i < CHUNK_WORDS; i++) {
+            uint64_t mask = theirs[i] ^ flip;
+            words[i] = (words[i] & ~mask) | (bits & mask);
+        }
+    }
+    return LDX_OK;
+}
+
+ldx_status ldx_rowset_unite(ldx_context *ctx, ldx_rowset *set, const ldx_rowset *other) {
+    return paint_where(ctx, set, other, full, full);
+}
+
+ldx_status ldx_rowset_intersect(ldx_context *ctx, ldx_rowset *set, const ldx_rowset *other) {
+    return paint_where(ctx, set, other, empty, empty);
+}
+
+ldx_status ldx_rowset_subtract(ldx_context *ctx, ldx_rowset *set, const ldx_rowset *other) {
+    return paint_where(ctx, set, other, full, empty);
+}
+
+void ldx_rowset_invert(ldx_rowset *set) {
+    for (size_t chunk = 0; chunk < chunk_count(set); chunk++) {
+        uint64_t *words = (uint64_t *)set->chunks[chunk];
+        if (is_shared(words))
+            set->chunks[chunk] = words == empty ? full : empty;
+        else
+            for (size_t i = 0; i < CHUNK_WORDS; i++)
+                words[i] = ~words[i];
+    }
+}
+
+uint64_t ldx_rowset_count_in(const ldx_rowset *set, ldx_range range) {
+    uint64_t count = 0, end = clipped_end(set, range);
+    for (uint64_t row = range.first; row < end; row = chunk_end(set, row)) {
+        const uint64_t *words = set->chunks[row / CHUNK_ROWS];
+        uint64_t stop = LDX_MIN(end, chunk_end(set, row));
+        if (is_shared(words)) {
+            count += words == full ? stop - row : 0;
+            continue;
+        }
+        for (uint64_t at = row; at < stop; at = (at | 63) + 1) {
+            uint64_t word = words[at % CHUNK_ROWS / 64];
+            if (word)
+                count += (uint64_t)__builtin_popcountll(word & word_mask(at, stop));
+        }
+    }
+    return count;
+}
+
+uint64_t ldx_rowset_count(const ldx_rowset *set) {
+    return ldx_rowset_count_in(set, (ldx_range){0, set->size});
+}
+
+/* The first row from `row` on whose bit differs from those of `passed`, or `end`. */
+static uint64_t skip(const ldx_rowset *set, uint64_t row, uint64_t end, const uint64_t *passed) {
+    for (; row < end; row = chunk_end(set, row)) {
+        const uint64_t *words = set->chunks[row / CHUNK_ROWS];
+        if (words == passed)
+            continue;
+        size_t at = row % CHUNK_ROWS / 64;
+        uint64_t word = (words[at] ^ passed[0]) & (UINT64_MAX << (row % 64));
+        while (!word && ++at < CHUNK_WORDS)
+            word = words[at] ^ passed[0];
+        if (word) {
+            row = row / CHUNK_ROWS * CHUNK_ROWS + at * 64 + (uint64_t)__builtin_ctzll(word);
+            return LDX_MIN(row, end);
+        }
+    }
+    return end;
+}
+
+uint64_t ldx_rowset_next(const ldx_rowset *set, uint64_t from) {
+    return skip(set, from, set->size, empty);
+}
+
+bool ldx_rowset_next_run(const ldx_rowset *set, uint64_t end, ldx_range *run) {
+    end = LDX_MIN(end, set->size);
+    run->first = skip(set, ldx_range_end(*run), end, empty);
+    run->count = skip(set, run->first, end, full) - run->first;
+    return run->count > 0;
+}

@@ -1,0 +1,103 @@
+#include "base/runtime.h"
+
+#include "base/memory.h"
+#include "base/pool.h"
+
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum {
+    MAX_THREADS = 1024,
+    /* Code, stacks, table metadata and the allocator's slack. */
+    PROCESS_BYTES = 24 << 20
+};
+
+static size_t usable_cores(void) {
+    cpu_set_t cores;
+    return sched_getaffinity(0, sizeof cores, &cores) == 0 ? (size_t)CPU_COUNT(&cores) : 1;
+}
+
+/* The machine's memory, or the container's if that is less. */
+static uint64_t usable_memory(void) {
+    uint64_t bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    FILE *file = fopen("/sys/fs/cgroup/memory.max", "re");
+    if (file) {
+        char text[32];
+        uint64_t limit = fgets(text, sizeof text, file) ? strtoull(text, NULL, 10) : 0;
+        bytes = limit > 0 ? LDX_MIN(bytes, limit) : bytes;
+        fclose(file);
+    }
+    return bytes;
+}
+
+static ldx_status choose_temp_dir(ldx_context *ctx, const ldx_options *options, char **temp_dir) {
+    const char *folder = ldx_options_get(options, "temp_dir");
+    struct stat info;
+    if (folder && (stat(folder, &info) != 0 || !S_ISDIR(info.st_mode)))
+        return ldx_fail(ctx, LDX_INVALID, "temp_dir '%s' is not a folder", folder);
+    if (!folder)
+        folder = getenv("TMPDIR");
+    *temp_dir = ldx_strdup(ctx, folder && *folder ? folder : "/tmp");
+    return *temp_dir ? LDX_OK : LDX_NO_MEMORY;
+}
+
+static ldx_status start(ldx_context *ctx, const ldx_options *options, ldx_runtime *runtime) {
+    uint64_t threads = usable_cores(), memory = usable_memory() / 2;
+    LDX_TRY(ldx_options_integer(ctx, options, "threads", 1, MAX_THREADS, &threads));
+    LDX_TRY(ldx_options_size(ctx, options, "memory", &memory));
+    if (memory == 0)
+        return ldx_fail(ctx, LDX_INVALID, "memory is 0; give a size such as 512M or 2G");
+    LDX_TRY(choose_temp_dir(ctx, options, &runtime->temp_dir));
+    runtime->threads = threads;
+    runtime->memory_budget = memory;
+    if (options)
+        runtime->callbacks = options->callbacks;
+    runtime->ledger = ldx_ledger_new();
+    runtime->pool = ldx_pool_new(ctx, threads);
+    return runtime->ledger && runtime->pool ? LDX_OK : ldx_fail_no_memory(ctx);
+}
+
+ldx_status ldx_runtime_open(ldx_context *ctx, const ldx_options *options, ldx_runtime **runtime) {
+    *runtime = LDX_NEW(ctx, ldx_runtime);
+    ldx_status status = *runtime ? start(ctx, options, *runtime) : LDX_NO_MEMORY;
+    if (status != LDX_OK) {
+        ldx_runtime_close(*runtime);
+        *runtime = NULL;
+    }
+    return status;
+}
+
+void ldx_runtime_close(ldx_runtime *runtime) {
+    if (!runtime)
+        return;
+    ldx_pool_free(runtime->pool);
+    ldx_ledger_release(runtime->ledger);
+    ldx_free(runtime->temp_dir);
+    ldx_free(runtime);
+}
+
+size_t ldx_thread_count(const ldx_context *ctx) { return ctx->runtime ? ctx->runtime->threads : 1; }
+
+size_t ldx_working_budget(const ldx_context *ctx) {
+    size_t budget = ctx->runtime ? ctx->runtime->memory_budget : SIZE_MAX / 2;
+    return budget > PROCESS_BYTES ? budget - PROCESS_BYTES : 0;
+}
+
+size_t ldx_budget_for_working(size_t working) { return working + PROCESS_BYTES; }
+
+size_t ldx_cache_budget(const ldx_context *ctx) { return ldx_working_budget(ctx) / 4 * 3; }
+
+bool ldx_cache_reserve(ldx_runtime *runtime, size_t size) {
+    size_t budget = ldx_cache_budget(&(ldx_context){.runtime = runtime});
+    if (atomic_fetch_add(&runtime->cached_bytes, size) + size <= budget)
+        return true;
+    ldx_cache_return(runtime, size);
+    return false;
+}
+
+void ldx_cache_return(ldx_runtime *runtime, size_t size) {
+    atomic_fetch_sub(&runtime->cached_bytes, size);
+}

@@ -1,0 +1,142 @@
+#include "format/array.h"
+
+#include "base/memory.h"
+
+#include <string.h>
+
+ldx_status ldx_array_init(ldx_context *ctx, ldx_array *array, const ldx_type *type) {
+    *array = (ldx_array){.type = type};
+    if (ldx_type_has_offsets(type))
+        LDX_TRY(ldx_buffer_append(ctx, &array->offsets, &(int64_t){0}, sizeof(int64_t)));
+    if (type->child_count == 0)
+        return ldx_buffer_reserve(ctx, &array->values, 0);
+    array->children = ldx_alloc_zeroed(ctx, type->child_count, sizeof *array->children);
+    if (!array->children)
+        return LDX_NO_MEMORY;
+    for (size_t i = 0; i < type->child_count; i++)
+        LDX_TRY(ldx_array_init(ctx, &array->children[i], &type->children[i].type));
+    return LDX_OK;
+}
+
+void ldx_array_clear(ldx_array *array) {
+    array->length = array->nulls.size = array->values.size = 0;
+    array->offsets.size = LDX_MIN(array->offsets.size, sizeof(int64_t));
+    for (size_t i = 0; array->children && i < array->type->child_count; i++)
+        ldx_array_clear(&array->children[i]);
+}
+
+void ldx_array_release(ldx_array *array) {
+    for (size_t i = 0; array->children && i < array->type->child_count; i++)
+        ldx_array_release(&array->children[i]);
+    ldx_free(array->children);
+    ldx_buffer_release(&array->nulls);
+    ldx_buffer_release(&array->offsets);
+    ldx_buffer_release(&array->values);
+    *array = (ldx_array){0};
+}
+
+static ldx_status cover_nulls(ldx_context *ctx, ldx_array *array, size_t rows) {
+    if (rows > array->nulls.size)
+        ldx_buffer_put_zeros(ctx, &array->nulls, rows - array->nulls.size);
+    return ldx_buffer_status(ctx, &array->nulls);
+}
+
+ldx_status ldx_array_mark_nulls(ldx_context *ctx, ldx_array *array, size_t first, size_t count) {
+    if (count == 0)
+        return LDX_OK;
+    LDX_TRY(cover_nulls(ctx, array, first + count));
+    memset(array->nulls.data + first, 1, count);
+    return LDX_OK;
+}
+
+ldx_status ldx_array_append_nulls(ldx_context *ctx, ldx_array *array, size_t count) {
+    LDX_TRY(ldx_array_mark_nulls(ctx, array, array->length, count));
+    if (ldx_type_has_offsets(array->type)) {
+        int64_t *ends = ldx_buffer_extend(ctx, &array->offsets, count * sizeof *ends);
+        if (!ends)
+            return LDX_NO_MEMORY;
+        for (size_t i = 0; i < count; i++)
+            ends[i] = ends[-1];
+    } else if (array->children) {
+        for (size_t i = 0; i < array->type->child_count; i++)
+            LDX_TRY(ldx_array_append_nulls(ctx, &array->children[i], count));
+    } else {
+        ldx_buffer_put_zeros(ctx, &array->values, count * ldx_type_width(array->type));
+        LDX_TRY(ldx_buffer_status(ctx, &array->values));
+    }
+    array->length += count;
+    return LDX_OK;
+}
+
+ldx_status ldx_array_append_value(ldx_context *ctx, ldx_array *array, ldx_bytes value) {
+    LDX_TRY(ldx_buffer_append(ctx, &array->values, value.data, value.size));
+    if (ldx_type_has_offsets(array->type)) {
+        int64_t end = (int64_t)array->values.size;
+        LDX_TRY(ldx_buffer_append(ctx, &array->offsets, &end, sizeof end));
+    }
+    array->length++;
+    return LDX_OK;
+}
+
+static ldx_status append_spans(ldx_context *ctx, ldx_array *array, const ldx_array *from,
+                               size_t first, size_t count) {
+    const int64_t *theirs = ldx_array_offsets(from) + first;
+    int64_t *ends = ldx_buffer_extend(ctx, &array->offsets, count * sizeof *ends);
+    if (!ends)
+        return LDX_NO_MEMORY;
+    int64_t shift = ends[-1] - theirs[0];
+    for (size_t i = 0; i < count; i++)
+        ends[i] = theirs[i + 1] + shift;
+    size_t start = (size_t)theirs[0], size = (size_t)theirs[count] - start;
+    if (array->children)
+        return ldx_array_append_rows(ctx, array->children, from->children, start, size);
+    return size ? ldx_buffer_append(ctx, &array->values, from->values.data + start, size) : LDX_OK;
+}
+
+ldx_status ldx_array_append_rows(ldx_context *ctx, ldx_array *array, const ldx_array *from,
+                                 size_t first, size_t count) {
+    if (count == 0)
+        return LDX_OK;
+    size_t marked = from->nulls.size > first ? LDX_MIN(from->nulls.size - first, count) : 0;
+    if (marked > 0 && memchr(from->nulls.data + first, 1, marked)) {
+        LDX_TRY(cover_nulls(ctx, array, array->length + marked));
+        memcpy(array->nulls.data + array->length, from->nulls.data + first, marked);
+    }
+    size_t width = ldx_type_width(array->type);
+    if (ldx_type_has_offsets(array->type))
+        LDX_TRY(append_spans(ctx, array, from, first, count));
+    else if (width > 0)
+        LDX_TRY(ldx_buffer_append(ctx, &array->values, from->values.data + first * width,
+                                  count * width));
+    else
+        for (size_t i = 0; i < array->type->child_count; i++)
+            LDX_TRY(
+                ldx_array_append_rows(ctx, &array->children[i], &from->children[i], first, count));
+    array->length += count;
+    return LDX_OK;
+}
+
+ldx_bytes ldx_array_value(const ldx_array *array, size_t row) {
+    size_t width = ldx_type_width(array->type);
+    if (!ldx_type_has_offsets(array->type))
+        return (ldx_bytes){array->values.data + row * width, width};
+    const int64_t *offsets = ldx_array_offsets(array) + row;
+    return (ldx_bytes){array->values.data + offsets[0], (size_t)(offsets[1] - offsets[0])};
+}
+
+static ldx_status read_nulls(ldx_context *ctx, ldx_column_reader *reader, uint64_t first,
+                             size_t count, ldx_array *into) {
+    (void)reader;
+    (void)first;
+    return ldx_array_append_nulls(ctx, into, count);
+}
+
+static void close_nulls(ldx_column_reader *reader) { ldx_free(reader); }
+
+ldx_status ldx_null_reader_open(ldx_context *ctx, ldx_column_reader **reader) {
+    *reader = LDX_NEW(ctx, ldx_column_reader);
+    if (!*reader)
+        return LDX_NO_MEMORY;
+    **reader = (ldx_column_reader){read_nulls, close_nulls};
+    return LDX_OK;
+}

@@ -1,0 +1,55 @@
+/* What a URI scheme implements. store.c, reader.c and writer.c add what all schemes share: range
+ * checks, buffering and checksums. An implementation starts each handle with the struct here. */
+#ifndef LDX_STORE_BACKEND_H
+#define LDX_STORE_BACKEND_H
+
+#include "store/store.h"
+
+/* A new file, as its backend sees it. */
+typedef struct ldx_upload ldx_upload;
+
+typedef struct ldx_store_backend {
+    void (*close)(ldx_store *store);
+    ldx_status (*stat)(ldx_context *ctx, ldx_store *store, const char *path, ldx_entry *entry);
+    ldx_status (*list)(ldx_context *ctx, ldx_store *store, const char *folder, ldx_entry_fn visit,
+                       void *payload);
+    ldx_status (*put)(ldx_context *ctx, ldx_store *store, const char *path, ldx_bytes bytes,
+                      bool overwrite);
+    ldx_status (*remove)(ldx_context *ctx, ldx_store *store, const char *path);
+
+    /* Sets the reader's size. */
+    ldx_status (*open_reader)(ldx_context *ctx, ldx_store *store, const char *path,
+                              ldx_reader **reader);
+    ldx_status (*read)(ldx_context *ctx, ldx_reader *reader, uint64_t offset, size_t size,
+                       void *into);
+    void (*close_reader)(ldx_reader *reader);
+
+    /* Pieces come in order, except that the one at offset 0 may come last. */
+    ldx_status (*open_upload)(ldx_context *ctx, ldx_store *store, const char *path,
+                              ldx_upload **upload);
+    ldx_status (*write)(ldx_context *ctx, ldx_upload *upload, uint64_t offset, ldx_bytes piece);
+    ldx_status (*finish_upload)(ldx_context *ctx, ldx_upload *upload);
+    /* Leaves nothing behind unless the upload was finished. */
+    void (*close_upload)(ldx_upload *upload);
+} ldx_store_backend;
+
+struct ldx_store {
+    const ldx_store_backend *backend;
+    size_t piece_bytes; /* every piece of an upload but the file's last is a multiple of this */
+};
+
+struct ldx_reader {
+    ldx_store *store;
+    char *path;
+    uint64_t size;
+};
+
+/* A file's checksum is the sum of its blocks' hashes, each seeded by its offset, so pieces may be
+ * hashed in any order. `offset` and `piece_bytes` are multiples of the block size. */
+enum { LDX_CHECKSUM_BLOCK_BYTES = 1 << 16 };
+uint64_t ldx_checksum_piece(uint64_t offset, ldx_bytes piece);
+
+LDX_MUST_USE ldx_status ldx_local_store_open(ldx_context *ctx, const char *uri, ldx_store **store,
+                                             char **path);
+
+#endif

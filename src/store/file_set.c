@@ -1,0 +1,83 @@
+#include "store/file_set.h"
+
+#include "base/memory.h"
+#include "base/text.h"
+
+#include <string.h>
+
+const ldx_file *ldx_file_set_find(const ldx_file_set *set, const char *name) {
+    for (size_t at = 0; at < ldx_file_set_count(set); at++)
+        if (strcmp(ldx_file_set_at(set, at)->name, name) == 0)
+            return ldx_file_set_at(set, at);
+    return NULL;
+}
+
+uint64_t ldx_file_set_bytes(const ldx_file_set *set) {
+    uint64_t bytes = 0;
+    for (size_t at = 0; at < ldx_file_set_count(set); at++)
+        bytes += ldx_file_set_at(set, at)->size;
+    return bytes;
+}
+
+ldx_status ldx_file_set_add(ldx_context *ctx, ldx_file_set *set, const ldx_file *file) {
+    ldx_file copy = *file;
+    copy.name = ldx_arena_strdup(ctx, &set->arena, file->name);
+    copy.path = ldx_arena_strdup(ctx, &set->arena, file->path);
+    if (file->details.data)
+        copy.details.data =
+            ldx_arena_copy(ctx, &set->arena, file->details.data, file->details.size);
+    if (!copy.name || !copy.path || (file->details.data && !copy.details.data))
+        return LDX_NO_MEMORY;
+    return ldx_buffer_append(ctx, &set->files, &copy, sizeof copy);
+}
+
+ldx_status ldx_file_set_open(ldx_context *ctx, const ldx_file_set *set, const ldx_file *file,
+                             ldx_reader **reader) {
+    LDX_TRY(ldx_reader_open(ctx, set->store, file->path, reader));
+    uint64_t size = ldx_reader_size(*reader);
+    if (size == file->size)
+        return LDX_OK;
+    ldx_reader_close(*reader);
+    *reader = NULL;
+    return ldx_fail(ctx, LDX_BAD_DATA, "%s has %" PRIu64 " bytes, but was written with %" PRIu64,
+                    file->path, size, file->size);
+}
+
+ldx_status ldx_file_set_create(ldx_context *ctx, const ldx_file_set *set, const char *name,
+                               ldx_writer **writer) {
+    *writer = NULL;
+    if (!*name || *name == '.' || strpbrk(name, "/\\"))
+        return ldx_fail(ctx, LDX_INVALID,
+                        "the file name '%s' could leave its segment; use a flat name", name);
+    char *path = ldx_format(ctx, "%s%s", set->prefix, name);
+    ldx_status status = path ? ldx_writer_open(ctx, set->store, path, writer) : LDX_NO_MEMORY;
+    ldx_free(path);
+    return status;
+}
+
+ldx_status ldx_file_set_finish(ldx_context *ctx, ldx_file_set *set, ldx_writer *writer,
+                               ldx_file file) {
+    file.path = ldx_arena_format(ctx, &set->arena, "%s%s", set->prefix, file.name);
+    if (!file.path)
+        return LDX_NO_MEMORY;
+    file.size = ldx_writer_size(writer);
+    file.has_checksum = true;
+    /* Recorded first, so that no finished file is ever unknown to ldx_file_set_discard. */
+    LDX_TRY(ldx_file_set_add(ctx, set, &file));
+    ldx_file *added = LDX_BUFFER_ITEMS(&set->files, ldx_file) + ldx_file_set_count(set) - 1;
+    return ldx_writer_finish(ctx, writer, &added->checksum);
+}
+
+void ldx_file_set_discard(const ldx_context *ctx, ldx_file_set *set) {
+    ldx_context cleanup = ldx_context_for_cleanup(ctx);
+    for (size_t at = 0; at < ldx_file_set_count(set); at++)
+        ldx_store_remove(&cleanup, set->store, ldx_file_set_at(set, at)->path);
+    set->files.size = 0;
+    if (set->prefix && ldx_ends_with(set->prefix, "/"))
+        ldx_store_remove(&cleanup, set->store, set->prefix);
+}
+
+void ldx_file_set_release(ldx_file_set *set) {
+    ldx_buffer_release(&set->files);
+    ldx_arena_release(&set->arena);
+}

@@ -1,0 +1,59 @@
+#include "store/backend.h"
+
+#include "base/text.h"
+
+#include <string.h>
+
+ldx_status ldx_store_open(ldx_context *ctx, const char *uri, ldx_store **store, char **path) {
+    *store = NULL;
+    *path = NULL;
+    if (!*uri)
+        return ldx_fail(ctx, LDX_INVALID, "the path is empty");
+    size_t scheme = strspn(uri, "abcdefghijklmnopqrstuvwxyz0123456789+");
+    if (ldx_starts_with(uri + scheme, "://") && !ldx_starts_with(uri, "file:"))
+        return ldx_fail(ctx, LDX_UNSUPPORTED, "%.*s:// is not supported; give a local path",
+                        (int)scheme, uri);
+    return ldx_local_store_open(ctx, uri, store, path);
+}
+
+void ldx_store_close(ldx_store *store) {
+    if (store)
+        store->backend->close(store);
+}
+
+ldx_status ldx_store_stat(ldx_context *ctx, ldx_store *store, const char *path, ldx_entry *entry) {
+    return store->backend->stat(ctx, store, path, entry);
+}
+
+ldx_status ldx_store_exists(ldx_context *ctx, ldx_store *store, const char *path, bool *exists) {
+    ldx_entry entry;
+    ldx_status status = ldx_store_stat(ctx, store, path, &entry);
+    *exists = status == LDX_OK;
+    return status == LDX_NOT_FOUND ? LDX_OK : status;
+}
+
+ldx_status ldx_store_list(ldx_context *ctx, ldx_store *store, const char *folder,
+                          ldx_entry_fn visit, void *payload) {
+    return store->backend->list(ctx, store, folder, visit, payload);
+}
+
+ldx_status ldx_store_get(ldx_context *ctx, ldx_store *store, const char *path, ldx_buffer *bytes) {
+    ldx_reader *reader;
+    LDX_TRY(ldx_reader_open(ctx, store, path, &reader));
+    ldx_status status = ldx_reader_load(ctx, reader, 0, reader->size, bytes);
+    ldx_reader_close(reader);
+    return status;
+}
+
+ldx_status ldx_store_put(ldx_context *ctx, ldx_store *store, const char *path, ldx_bytes bytes) {
+    return store->backend->put(ctx, store, path, bytes, true);
+}
+
+ldx_status ldx_store_put_if_absent(ldx_context *ctx, ldx_store *store, const char *path,
+                                   ldx_bytes bytes) {
+    return store->backend->put(ctx, store, path, bytes, false);
+}
+
+ldx_status ldx_store_remove(ldx_context *ctx, ldx_store *store, const char *path) {
+    return store->backend->remove(ctx, store, path);
+}

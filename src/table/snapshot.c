@@ -1,0 +1,49 @@
+#include "table/snapshot.h"
+
+#include "base/text.h"
+
+#include <string.h>
+
+/* A folder of Parquet files comes last, since other formats hold Parquet files too. */
+static const ldx_table_format *const formats[] = {
+    NULL,
+};
+
+ldx_status ldx_snapshot_open(ldx_context *ctx, const ldx_table_address *address,
+                             ldx_snapshot **snapshot) {
+    *snapshot = NULL;
+    bool found;
+    for (const ldx_table_format *const *format = formats; *format; format++) {
+        LDX_TRY((*format)->detect(ctx, address, &found));
+        if (found)
+            return (*format)->open(ctx, address, snapshot);
+    }
+    LDX_TRY(ldx_store_exists(ctx, address->store, address->path, &found));
+    return ldx_fail(ctx, LDX_NOT_FOUND, "there is no table at %s: %s", address->path,
+                    found ? "it is not a Paimon table, a Lance dataset or a Parquet file or folder"
+                          : "the path does not exist");
+}
+
+void ldx_snapshot_close(ldx_snapshot *snapshot) {
+    if (snapshot)
+        snapshot->format->close(snapshot);
+}
+
+ldx_status ldx_snapshot_find_column(ldx_context *ctx, const ldx_snapshot *snapshot,
+                                    const char *name, size_t *column) {
+    for (*column = 0; *column < snapshot->column_count; ++*column)
+        if (strcmp(snapshot->columns[*column].name, name) == 0)
+            return LDX_OK;
+    ldx_suggestion suggestion = {.wanted = name};
+    for (size_t i = 0; i < snapshot->column_count; i++)
+        ldx_suggestion_offer(&suggestion, snapshot->columns[i].name);
+    return ldx_fail(ctx, LDX_INVALID, "the table has no column '%s'%s", name,
+                    suggestion.hint[0] ? suggestion.hint : "; `lakedex info` lists its columns");
+}
+
+size_t ldx_snapshot_part_at(const ldx_snapshot *snapshot, uint64_t position) {
+    size_t part = 0;
+    for (size_t count = snapshot->part_count, half; (half = count / 2) > 0; count -= half)
+        part += snapshot->parts[part + half].rows.first <= position ? half : 0;
+    return part;
+}
