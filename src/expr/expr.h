@@ -23,6 +23,7 @@ typedef struct ldx_expr ldx_expr;
 struct ldx_expr {
     ldx_expr_kind kind;
     ldx_expr *children; /* the first; the others follow through `next` */
+    ldx_expr *last_child;
     ldx_expr *next;
     ldx_predicate predicate; /* of a leaf, which passes the rows where it is TRUE, */
     bool negated;            /* or those where it is FALSE */

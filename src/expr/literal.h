@@ -30,6 +30,14 @@ typedef struct ldx_literal {
 LDX_MUST_USE ldx_status ldx_literal_parse(ldx_context *ctx, ldx_literal_kind kind, ldx_bytes text,
                                           ldx_literal *literal);
 
+/* Of a DECIMAL or a DOUBLE. */
+double ldx_literal_to_double(const ldx_literal *literal);
+/* The kind that values of an ordered type are written as. */
+ldx_literal_kind ldx_literal_kind_of(const ldx_type *type);
+/* Fails if a literal of this kind cannot be compared with the type. */
+LDX_MUST_USE ldx_status ldx_literal_check(ldx_context *ctx, const ldx_literal *literal,
+                                          const ldx_type *type);
+
 /* Where a literal that is not NULL falls among the values of a type of fixed width: `rank` is that
  * of the last value at or below it, and may lie outside the type's ranks. Fails if the two cannot
  * be compared. */

@@ -25,12 +25,19 @@ typedef struct ldx_predicate {
     /* IN, and so equality: ascending and distinct. There may be none. */
     const ldx_bytes *values;
     size_t value_count;
+    const uint32_t *slots; /* a hash table of indexes into `values`, counted from 1 */
+    size_t slot_mask;
     /* RANGE: at least one is present. IN and LIKE set them too, to enclose their matches; the upper
      * bound of a LIKE need not be UTF-8. */
     ldx_bound lower, upper;
     /* LIKE: has a wildcard, and a backslash before each literal %, _ and backslash. */
     ldx_bytes pattern;
 } ldx_predicate;
+
+/* Makes it an IN of these values, which it sorts and goes on pointing at. */
+LDX_MUST_USE ldx_status ldx_predicate_set_values(ldx_context *ctx, ldx_arena *arena,
+                                                 ldx_predicate *predicate, ldx_bytes *values,
+                                                 size_t count);
 
 /* Sets a byte for each row of `values`: 1 where the test is TRUE, or if `negated` where it is
  * FALSE, else 0. */
