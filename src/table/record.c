@@ -1,0 +1,173 @@
+/* A segment's record as JSON, with bytes in hexadecimal. docs/sidecar.md lists the members. */
+#include "table/catalog.h"
+
+#include "base/memory.h"
+#include "base/text.h"
+
+#include <string.h>
+
+static const char WHAT[] = "a segment's record";
+static const char HEX_DIGITS[] = "0123456789abcdef";
+
+void ldx_segment_record_release(ldx_segment_record *record) {
+    ldx_options_release(&record->options);
+    json_decref(record->coverage);
+    json_decref(record->notes);
+    ldx_file_set_release(&record->files);
+    *record = (ldx_segment_record){0};
+}
+
+void ldx_placement_release(ldx_placement *placement) {
+    ldx_id_map_release(&placement->ids);
+    ldx_buffer_release(&placement->stale);
+    ldx_buffer_release(&placement->suspect);
+    *placement = (ldx_placement){0};
+}
+
+static json_t *bytes_to_json(ldx_context *ctx, ldx_bytes bytes) {
+    char *text = ldx_alloc(ctx, bytes.size + 1, 2);
+    if (!text)
+        return NULL;
+    for (size_t i = 0; i < bytes.size; i++) {
+        text[2 * i] = HEX_DIGITS[bytes.data[i] >> 4];
+        text[2 * i + 1] = HEX_DIGITS[bytes.data[i] & 15];
+    }
+    json_t *json = json_stringn_nocheck(text, 2 * bytes.size);
+    ldx_free(text);
+    return json;
+}
+
+static ldx_status bytes_from_hex(ldx_context *ctx, ldx_arena *arena, const char *text,
+                                 ldx_bytes *bytes) {
+    size_t digits = strlen(text);
+    if (digits % 2 != 0 || strspn(text, HEX_DIGITS) != digits)
+        return ldx_fail(ctx, LDX_BAD_DATA, "%s is malformed: details are not hexadecimal", WHAT);
+    if (digits == 0)
+        return LDX_OK;
+    uint8_t *data = ldx_arena_alloc(ctx, arena, digits / 2 + 1, 1);
+    if (!data)
+        return LDX_NO_MEMORY;
+    for (size_t i = 0; i < digits; i++)
+        data[i / 2] = (uint8_t)(data[i / 2] << 4 | (strchr(HEX_DIGITS, text[i]) - HEX_DIGITS));
+    *bytes = (ldx_bytes){data, digits / 2};
+    return LDX_OK;
+}
+
+static ldx_status append_file(ldx_context *ctx, const ldx_file *file, const char *root,
+                              json_t *files) {
+    const char *path = file->path;
+    if (ldx_starts_with(path, root) && path[strlen(root)] == '/')
+        path += strlen(root) + 1;
+    json_t *json = json_pack("{s:s, s:s, s:I, s:I, s:o}", "name", file->name, "path", path, "size",
+                             (json_int_t)file->size, "rows", (json_int_t)file->rows, "details",
+                             bytes_to_json(ctx, file->details));
+    LDX_TRY(ldx_json_append(ctx, files, json));
+    return file->has_checksum
+               ? ldx_json_set(ctx, json, "checksum", ldx_json_from_hash(file->checksum))
+               : LDX_OK;
+}
+
+ldx_status ldx_segment_record_to_json(ldx_context *ctx, const ldx_segment_record *record,
+                                      const char *root, json_t **json) {
+    *json =
+        json_pack("{s:s, s:s*, s:s, s:s, s:i, s:s*, s:o, s:I, s:I, s:O?, s:[], s:o, s:I, s:O*}",
+                  "id", record->id, "name", record->name, "type", record->type, "column",
+                  record->column_name, "column_id", (int)record->column_id, "metric",
+                  record->metric, "options", ldx_json_from_options(&record->options), "built_from",
+                  (json_int_t)record->built_from, "rows", (json_int_t)record->rows, "coverage",
+                  record->coverage, "files", "details", bytes_to_json(ctx, record->details),
+                  "details_version", (json_int_t)record->details_version, "notes", record->notes);
+    ldx_status status = *json ? LDX_OK : ldx_fail_no_memory(ctx);
+    for (size_t i = 0; status == LDX_OK && i < ldx_file_set_count(&record->files); i++)
+        status = append_file(ctx, ldx_file_set_at(&record->files, i), root,
+                             json_object_get(*json, "files"));
+    if (status != LDX_OK) {
+        json_decref(*json);
+        *json = NULL;
+    }
+    return status;
+}
+
+/* Every step of the path must go down: none is empty, "." or "..". */
+static bool stays_inside(const char *path) {
+    for (size_t size;; path += size + 1) {
+        size = strcspn(path, "/");
+        if (size <= 2 && strspn(path, ".") == size)
+            return false;
+        if (path[size] == '\0')
+            return true;
+    }
+}
+
+static ldx_status read_file(ldx_context *ctx, const json_t *json, const char *root,
+                            ldx_file_set *files) {
+    ldx_file file = {0};
+    const char *path, *details = "";
+    json_int_t size, rows = 0;
+    json_t *checksum = NULL;
+    LDX_TRY(ldx_json_unpack(ctx, json, WHAT, "{s:s, s:s, s:I, s?I, s?s, s?o}", "name", &file.name,
+                            "path", &path, "size", &size, "rows", &rows, "details", &details,
+                            "checksum", &checksum));
+    if (!stays_inside(path))
+        return ldx_fail(ctx, LDX_BAD_DATA, "%s names the file '%s', which is outside %s", WHAT,
+                        path, root);
+    file.has_checksum = ldx_json_to_hash(checksum, &file.checksum);
+    if (size < 0 || rows < 0 || (checksum && !file.has_checksum))
+        return ldx_fail(ctx, LDX_BAD_DATA, "%s is malformed: a number of '%s' is out of range",
+                        WHAT, path);
+    file.size = (uint64_t)size;
+    file.rows = (uint64_t)rows;
+    LDX_TRY(bytes_from_hex(ctx, &files->arena, details, &file.details));
+    file.path = ldx_arena_format(ctx, &files->arena, "%s/%s", root, path);
+    return file.path ? ldx_file_set_add(ctx, files, &file) : LDX_NO_MEMORY;
+}
+
+static ldx_status copy_strings(ldx_context *ctx, ldx_segment_record *record) {
+    const char **strings[] = {&record->id, &record->name, &record->type, &record->column_name,
+                              &record->metric};
+    for (size_t i = 0; i < LDX_COUNT_OF(strings); i++) {
+        if (!*strings[i])
+            continue;
+        *strings[i] = ldx_arena_strdup(ctx, &record->files.arena, *strings[i]);
+        if (!*strings[i])
+            return LDX_NO_MEMORY;
+    }
+    return LDX_OK;
+}
+
+static ldx_status read_record(ldx_context *ctx, const json_t *json, const char *root,
+                              ldx_segment_record *record) {
+    const char *details = "";
+    json_int_t column_id, built_from, rows, details_version = 0;
+    json_t *options, *coverage, *files, *notes = NULL;
+    LDX_TRY(ldx_json_unpack(
+        ctx, json, WHAT, "{s:s, s?s, s:s, s:s, s:I, s?s, s:o, s:I, s:I, s:o, s:o, s?s, s?I, s?o}",
+        "id", &record->id, "name", &record->name, "type", &record->type, "column",
+        &record->column_name, "column_id", &column_id, "metric", &record->metric, "options",
+        &options, "built_from", &built_from, "rows", &rows, "coverage", &coverage, "files", &files,
+        "details", &details, "details_version", &details_version, "notes", &notes));
+    if (column_id < -1 || column_id > INT32_MAX || rows < 0 || details_version < 0 ||
+        details_version > UINT32_MAX || !json_is_object(options) || !json_is_array(files))
+        return ldx_fail(ctx, LDX_BAD_DATA,
+                        "%s is malformed: a member is out of range or of the wrong type", WHAT);
+    record->column_id = (int32_t)column_id;
+    record->built_from = built_from;
+    record->rows = (uint64_t)rows;
+    record->details_version = (uint32_t)details_version;
+    record->coverage = json_is_null(coverage) ? NULL : json_incref(coverage);
+    record->notes = json_incref(notes);
+    LDX_TRY(copy_strings(ctx, record));
+    LDX_TRY(ldx_json_to_options(ctx, options, &record->options));
+    for (size_t i = 0; i < json_array_size(files); i++)
+        LDX_TRY(read_file(ctx, json_array_get(files, i), root, &record->files));
+    return bytes_from_hex(ctx, &record->files.arena, details, &record->details);
+}
+
+ldx_status ldx_segment_record_from_json(ldx_context *ctx, const json_t *json, ldx_store *store,
+                                        const char *root, ldx_segment_record *record) {
+    *record = (ldx_segment_record){.files.store = store};
+    ldx_status status = read_record(ctx, json, root, record);
+    if (status != LDX_OK)
+        ldx_segment_record_release(record);
+    return status;
+}
