@@ -22,7 +22,7 @@ uint64_t ldx_parquet_footer_hash(const ldx_parquet *file);
  * differ from the file's type by:
  *   - a widening that loses nothing (integers, floats, integer to float, decimal precision);
  *   - the unit or zone of a time, and string for binary or the reverse;
- *   - half, float or double for one another as the elements of a list;
+ *   - float for double as the elements of a list;
  *   - a list's or binary's stated length, which is not checked here;
  *   - a struct's fields, matched by id where both sides have ids and else by name; one that the
  *     file lacks is null.

@@ -1,0 +1,179 @@
+/* Every conversion keeps the order of values, so it serves for statistics too. */
+#include "format/parquet/convert.h"
+
+#include "base/call.h"
+#include "base/half.h"
+
+__extension__ typedef __int128 int128;
+__extension__ typedef unsigned __int128 uint128;
+
+enum { JULIAN_DAY_OF_1970 = 2440588, SECONDS_PER_DAY = 86400, DECIMAL_WIDTH = 16 };
+
+static bool is_signed(const ldx_type *type) {
+    return type->id >= LDX_TYPE_INT8 && type->id <= LDX_TYPE_INT64;
+}
+static bool is_unsigned(const ldx_type *type) {
+    return type->id >= LDX_TYPE_UINT8 && type->id <= LDX_TYPE_UINT64;
+}
+static bool is_float(const ldx_type *type) {
+    return type->id >= LDX_TYPE_HALF && type->id <= LDX_TYPE_DOUBLE;
+}
+static bool is_bytes(const ldx_type *type) {
+    return type->id == LDX_TYPE_STRING || type->id == LDX_TYPE_BINARY;
+}
+static bool has_unit(const ldx_type *type) {
+    return type->id >= LDX_TYPE_TIME && type->id <= LDX_TYPE_DURATION;
+}
+
+static int whole_digits(const ldx_type *type) {
+    static const int digits[] = {[1] = 3, [2] = 5, [4] = 10, [8] = 19};
+    if (type->id == LDX_TYPE_DECIMAL)
+        return type->precision - type->scale;
+    return digits[ldx_type_width(type)] + (type->id == LDX_TYPE_UINT64);
+}
+
+bool ldx_parquet_can_convert(const ldx_type *from, const ldx_type *to, bool is_list_element) {
+    bool from_integer = is_signed(from) || is_unsigned(from);
+    bool is_wider = ldx_type_width(to) > ldx_type_width(from);
+    if (to->id == LDX_TYPE_DECIMAL)
+        return (from_integer || from->id == to->id) && to->scale >= from->scale &&
+               whole_digits(to) >= whole_digits(from);
+    if (from->id == to->id)
+        return from->id != LDX_TYPE_UNSUPPORTED;
+    if (is_float(from))
+        return is_float(to) && (is_wider || (is_list_element && to->id == LDX_TYPE_FLOAT));
+    if (from_integer && to->id == LDX_TYPE_DURATION)
+        return from->id == LDX_TYPE_INT64;
+    if (from_integer)
+        return is_wider &&
+               (is_signed(to) || is_float(to) || (is_unsigned(to) && is_unsigned(from)));
+    return is_bytes(from) && is_bytes(to);
+}
+
+bool ldx_parquet_is_stored_as(const ldx_parquet_leaf *leaf, const ldx_type *to) {
+    const ldx_type *from = leaf->type;
+    if (is_bytes(to))
+        return leaf->width == 0;
+    return from->id == to->id && to->id != LDX_TYPE_DECIMAL && leaf->width == ldx_type_width(to) &&
+           (!has_unit(to) || from->unit == to->unit);
+}
+
+static int128 power_of_ten(int exponent) {
+    int128 power = 1;
+    while (exponent-- > 0)
+        power *= 10;
+    return power;
+}
+
+static inline int128 load_integer(const ldx_parquet_leaf *leaf, const ldx_array *stored,
+                                  size_t row) {
+    if (leaf->width == 4) {
+        int32_t value = LDX_BUFFER_ITEMS(&stored->values, const int32_t)[row];
+        return is_unsigned(leaf->type) ? (int128)(uint32_t)value : value;
+    }
+    int64_t value = LDX_BUFFER_ITEMS(&stored->values, const int64_t)[row];
+    return is_unsigned(leaf->type) ? (int128)(uint64_t)value : value;
+}
+
+static ldx_bytes load_bytes(const ldx_parquet_leaf *leaf, const ldx_array *stored, size_t row) {
+    if (leaf->width == 0)
+        return ldx_array_value(stored, row);
+    return (ldx_bytes){stored->values.data + row * leaf->width, leaf->width};
+}
+
+static void convert_integers(const ldx_parquet_leaf *leaf, const ldx_array *stored, size_t width,
+                             uint8_t *into) {
+    for (size_t row = 0; row < stored->length; row++) {
+        int64_t value = (int64_t)load_integer(leaf, stored, row);
+        memcpy(into + row * width, &value, width);
+    }
+}
+
+static void convert_floats(const ldx_parquet_leaf *leaf, const ldx_array *stored, ldx_type_id to,
+                           void *into) {
+    ldx_type_id from = leaf->type->id;
+    const void *values = stored->values.data;
+    for (size_t row = 0; row < stored->length; row++) {
+        double value = from == LDX_TYPE_DOUBLE  ? ((const double *)values)[row]
+                       : from == LDX_TYPE_FLOAT ? ((const float *)values)[row]
+                       : from == LDX_TYPE_HALF  ? ldx_half_to_float(((const uint16_t *)values)[row])
+                                                : (double)(int64_t)load_integer(leaf, stored, row);
+        if (to == LDX_TYPE_DOUBLE)
+            ((double *)into)[row] = value;
+        else
+            ((float *)into)[row] = (float)value;
+    }
+}
+
+static void convert_decimals(const ldx_parquet_leaf *leaf, const ldx_array *stored, int scale,
+                             uint8_t *into) {
+    uint128 factor = (uint128)power_of_ten(scale - leaf->type->scale);
+    for (size_t row = 0; row < stored->length; row++) {
+        uint128 value;
+        if (leaf->physical < LDX_PARQUET_BYTE_ARRAY) {
+            value = (uint128)load_integer(leaf, stored, row);
+        } else {
+            ldx_bytes big_endian = load_bytes(leaf, stored, row);
+            value = big_endian.size > 0 && big_endian.data[0] >= 0x80 ? ~(uint128)0 : 0;
+            for (size_t i = 0; i < big_endian.size; i++)
+                value = value << 8 | big_endian.data[i];
+        }
+        value *= factor;
+        memcpy(into + row * DECIMAL_WIDTH, &value, DECIMAL_WIDTH);
+    }
+}
+
+static int128 int96_nanos(ldx_bytes stored) {
+    ldx_cursor cursor = ldx_cursor_over(stored.data, stored.size);
+    int64_t nanos = (int64_t)ldx_cursor_le(&cursor, 8);
+    int128 days = (int128)ldx_cursor_le(&cursor, 4) - JULIAN_DAY_OF_1970;
+    return days * SECONDS_PER_DAY * 1000000000 + nanos;
+}
+
+static ldx_status convert_times(ldx_context *ctx, const ldx_parquet_leaf *leaf,
+                                const ldx_array *stored, ldx_time_unit unit, int64_t *into) {
+    int exponent = has_unit(leaf->type) ? 3 * ((int)unit - (int)leaf->type->unit) : 0;
+    int128 factor = power_of_ten(exponent), divisor = power_of_ten(-exponent);
+    bool is_int96 = leaf->physical == LDX_PARQUET_INT96, overflows = false;
+    for (size_t row = 0; row < stored->length; row++) {
+        int128 value = is_int96 ? int96_nanos(load_bytes(leaf, stored, row))
+                                : load_integer(leaf, stored, row) * factor;
+        if (divisor > 1)
+            value = (value < 0 ? value - (divisor - 1) : value) / divisor;
+        into[row] = (int64_t)value;
+        overflows |= into[row] != value;
+    }
+    if (overflows && !is_int96)
+        return ldx_fail(ctx, LDX_BAD_DATA, "a time does not fit in 64 bits of the column's unit");
+    /* Arrow's readers wrap these too, and refusing would make the whole column unreadable. */
+    if (overflows)
+        ldx_warn(ctx, "INT96 timestamps outside the years 1677 to 2262 wrap around; "
+                      "write them as TIMESTAMP_MICROS to keep them");
+    return LDX_OK;
+}
+
+ldx_status ldx_parquet_convert(ldx_context *ctx, const ldx_parquet_leaf *leaf,
+                               const ldx_array *stored, ldx_array *into) {
+    const ldx_type *to = into->type;
+    if (is_bytes(to)) {
+        for (size_t row = 0; row < stored->length; row++)
+            LDX_TRY(ldx_array_append_value(ctx, into, load_bytes(leaf, stored, row)));
+        return LDX_OK;
+    }
+    size_t width = ldx_type_width(to);
+    void *added = ldx_buffer_extend(ctx, &into->values, stored->length * width);
+    if (!added)
+        return LDX_NO_MEMORY;
+    into->length += stored->length;
+    if (ldx_parquet_is_stored_as(leaf, to))
+        memcpy(added, stored->values.data, stored->length * width);
+    else if (has_unit(to))
+        return convert_times(ctx, leaf, stored, to->unit, added);
+    else if (to->id == LDX_TYPE_DECIMAL)
+        convert_decimals(leaf, stored, to->scale, added);
+    else if (is_float(to))
+        convert_floats(leaf, stored, to->id, added);
+    else
+        convert_integers(leaf, stored, width, added);
+    return LDX_OK;
+}

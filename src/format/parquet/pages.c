@@ -1,0 +1,153 @@
+/* A page's read also brings the header of the next, so a scan costs one read a page; small pages
+ * share reads. */
+#include "format/parquet/pages.h"
+
+#include <zlib.h>
+
+enum {
+    USUAL_HEADER_SIZE = 1 << 10,
+    MAX_HEADER_SIZE = 16 << 20,
+    FIRST_READ_SIZE = 16 << 10,
+    LONGEST_READ_AHEAD = 256 << 10,
+    CODEC_LZO = 3,
+};
+
+static const ldx_compression codecs[] = {
+    LDX_COMPRESSION_NONE,       LDX_COMPRESSION_SNAPPY,
+    LDX_COMPRESSION_GZIP,       [CODEC_LZO + 1] = LDX_COMPRESSION_BROTLI,
+    LDX_COMPRESSION_LZ4_HADOOP, LDX_COMPRESSION_ZSTD,
+    LDX_COMPRESSION_LZ4,
+};
+
+ldx_status ldx_parquet_check_chunk(ldx_context *ctx, const ldx_parquet_chunk *chunk) {
+    if (chunk->obstacle)
+        return ldx_fail(ctx, LDX_UNSUPPORTED, "%s", chunk->obstacle);
+    if (chunk->codec == CODEC_LZO || chunk->codec >= LDX_COUNT_OF(codecs))
+        return ldx_fail(ctx, LDX_UNSUPPORTED,
+                        "Parquet codec %" PRIu32
+                        "%s is not supported; rewrite the file with zstd or snappy",
+                        chunk->codec, chunk->codec == CODEC_LZO ? " (LZO)" : "");
+    return LDX_OK;
+}
+
+static ldx_cursor held_from(const ldx_parquet_pages *pages, uint64_t offset) {
+    uint64_t start = offset - pages->window_offset;
+    if (offset < pages->window_offset || start >= pages->window.size)
+        return (ldx_cursor){0};
+    return ldx_cursor_over(pages->window.data + start, pages->window.size - start);
+}
+
+/* Makes the window hold `size` bytes from `offset`, or all that the file has. */
+static ldx_status fetch(ldx_context *ctx, ldx_parquet_pages *pages, uint64_t offset, size_t size) {
+    ldx_cursor held = held_from(pages, offset);
+    size = LDX_MIN(size, ldx_reader_size(pages->reader) - offset);
+    if (held.left >= size)
+        return LDX_OK;
+    pages->read_size =
+        held.left > 0 ? LDX_MIN(2 * pages->read_size, LONGEST_READ_AHEAD) : FIRST_READ_SIZE;
+    uint64_t chunk_end = pages->chunk->pages.offset + pages->chunk->pages.size;
+    uint64_t ahead =
+        LDX_MIN(offset + LDX_MAX(size + USUAL_HEADER_SIZE, pages->read_size), chunk_end);
+    size = LDX_MAX(offset + size, ahead) - offset;
+    if (held.left > 0)
+        memmove(pages->window.data, held.at, held.left);
+    pages->window_offset = offset;
+    pages->window.size = held.left;
+    LDX_TRY(ldx_buffer_reserve(ctx, &pages->window, size - held.left));
+    LDX_TRY(ldx_reader_read(ctx, pages->reader, offset + held.left, size - held.left,
+                            pages->window.data + held.left));
+    pages->window.size = size;
+    return LDX_OK;
+}
+
+/* The header of each kind of page is a run of integers numbered from 1, then other things. */
+static void read_details(ldx_cursor *cursor, ldx_thrift_field field, uint32_t *const *integers,
+                         size_t count, bool *is_compressed) {
+    enum { IS_COMPRESSED = 7 };
+    for (field = ldx_thrift_enter(cursor, field); ldx_thrift_next(cursor, &field);) {
+        if (field.id >= 1 && field.id <= count && integers[field.id - 1])
+            *integers[field.id - 1] = (uint32_t)ldx_thrift_count(cursor, field, INT32_MAX);
+        else if (field.id == IS_COMPRESSED && is_compressed)
+            *is_compressed = ldx_thrift_bool(cursor, field);
+        else
+            ldx_thrift_skip(cursor, field);
+    }
+}
+
+static void parse_header(ldx_cursor *cursor, ldx_parquet_page *page) {
+    enum { KIND = 1, FULL_SIZE, SIZE, CHECKSUM, DATA, DICTIONARY = 7, DATA_V2 };
+    uint32_t *const first[] = {&page->entries, &page->encoding, &page->definition_encoding,
+                               &page->repetition_encoding};
+    uint32_t *const second[] = {
+        &page->entries,        NULL, NULL, &page->encoding, &page->definition_size,
+        &page->repetition_size};
+    *page = (ldx_parquet_page){.is_compressed = true};
+    for (ldx_thrift_field field = {0}; ldx_thrift_next(cursor, &field);) {
+        if (field.id == KIND) {
+            page->kind = (uint32_t)ldx_thrift_count(cursor, field, INT32_MAX);
+        } else if (field.id == FULL_SIZE) {
+            page->full_size = ldx_thrift_count(cursor, field, INT32_MAX);
+        } else if (field.id == SIZE) {
+            page->body.size = ldx_thrift_count(cursor, field, INT32_MAX);
+        } else if (field.id == CHECKSUM) {
+            page->checksum = (uint32_t)ldx_thrift_integer(cursor, field);
+            page->has_checksum = true;
+        } else if (field.id == DATA || field.id == DICTIONARY) {
+            read_details(cursor, field, first, field.id == DATA ? LDX_COUNT_OF(first) : 2, NULL);
+        } else if (field.id == DATA_V2) {
+            read_details(cursor, field, second, LDX_COUNT_OF(second), &page->is_compressed);
+        } else {
+            ldx_thrift_skip(cursor, field);
+        }
+    }
+}
+
+ldx_status ldx_parquet_page_header(ldx_context *ctx, ldx_parquet_pages *pages, uint64_t offset,
+                                   ldx_parquet_page *page) {
+    uint64_t file_size = ldx_reader_size(pages->reader);
+    /* A header does not state its own size, and its statistics may be long. */
+    for (size_t size = USUAL_HEADER_SIZE / 4; size <= MAX_HEADER_SIZE; size *= 16) {
+        LDX_TRY(fetch(ctx, pages, offset, size));
+        ldx_cursor cursor = held_from(pages, offset);
+        size_t held = cursor.left;
+        parse_header(&cursor, page);
+        if (cursor.failed)
+            continue;
+        page->body.offset = offset + held - cursor.left;
+        if (page->body.size <= file_size - page->body.offset &&
+            page->entries <= pages->chunk->entries)
+            return LDX_OK;
+        break;
+    }
+    return ldx_parquet_damaged(ctx, "page header");
+}
+
+ldx_status ldx_parquet_page_content(ldx_context *ctx, ldx_parquet_pages *pages,
+                                    const ldx_parquet_page *page, ldx_cursor *levels,
+                                    ldx_cursor *content) {
+    LDX_TRY(fetch(ctx, pages, page->body.offset, page->body.size));
+    ldx_cursor held = held_from(pages, page->body.offset);
+    *content = ldx_cursor_slice(&held, page->body.size);
+    if (page->has_checksum && crc32_z(0, content->at, content->left) != page->checksum)
+        return ldx_parquet_damaged(ctx, "page: its checksum does not match");
+    *levels = ldx_cursor_slice(content, (uint64_t)page->repetition_size + page->definition_size);
+    if (content->failed || levels->left > page->full_size)
+        return ldx_parquet_damaged(ctx, "page: its levels pass its end");
+    ldx_compression method = codecs[pages->chunk->codec];
+    if (method == LDX_COMPRESSION_NONE || !page->is_compressed)
+        return LDX_OK;
+    size_t size = page->full_size - levels->left;
+    if (!ldx_compression_can_hold(method, content->left, size))
+        return ldx_parquet_damaged(ctx, "page: its stated size is impossible");
+    pages->content.size = 0;
+    LDX_TRY(ldx_buffer_resize(ctx, &pages->content, size));
+    LDX_TRY(ldx_decompress(ctx, pages->compressor, method, (ldx_bytes){content->at, content->left},
+                           pages->content.data, size));
+    *content = ldx_cursor_over(pages->content.data, size);
+    return LDX_OK;
+}
+
+void ldx_parquet_pages_release(ldx_parquet_pages *pages) {
+    ldx_buffer_release(&pages->window);
+    ldx_buffer_release(&pages->content);
+}

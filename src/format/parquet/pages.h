@@ -1,0 +1,51 @@
+/* Fetches the pages of a column chunk by their offsets: a header alone, or the checked and
+ * decompressed content too. */
+#ifndef LDX_FORMAT_PARQUET_PAGES_H
+#define LDX_FORMAT_PARQUET_PAGES_H
+
+#include "format/compression.h"
+#include "format/parquet/file.h"
+
+typedef enum ldx_parquet_page_kind {
+    LDX_PARQUET_DATA_PAGE = 0,
+    LDX_PARQUET_DICTIONARY_PAGE = 2,
+    LDX_PARQUET_DATA_PAGE_V2 = 3
+} ldx_parquet_page_kind;
+
+typedef struct ldx_parquet_page {
+    uint32_t kind;
+    ldx_parquet_span body; /* the next page follows it */
+    size_t full_size;      /* of the body once decompressed */
+    bool has_checksum, is_compressed;
+    uint32_t checksum;
+    uint32_t entries;
+    uint32_t encoding;
+    uint32_t definition_encoding, repetition_encoding; /* version 1 */
+    uint32_t definition_size, repetition_size;         /* version 2 */
+} ldx_parquet_page;
+
+/* Starts zeroed but for the first three members. `chunk` may change between calls. */
+typedef struct ldx_parquet_pages {
+    ldx_reader *reader;
+    ldx_compressor *compressor;
+    const ldx_parquet_chunk *chunk;
+
+    ldx_buffer window; /* bytes of the file from `window_offset` */
+    uint64_t window_offset;
+    size_t read_size; /* the least that one read brings; grows while reads are consecutive */
+    ldx_buffer content;
+} ldx_parquet_pages;
+
+/* LDX_UNSUPPORTED if the footer shows that the chunk cannot be read. */
+LDX_MUST_USE ldx_status ldx_parquet_check_chunk(ldx_context *ctx, const ldx_parquet_chunk *chunk);
+
+LDX_MUST_USE ldx_status ldx_parquet_page_header(ldx_context *ctx, ldx_parquet_pages *pages,
+                                                uint64_t offset, ldx_parquet_page *page);
+/* `levels` are those that version 2 keeps outside the compression. Both hold until the next call of
+ * either function. */
+LDX_MUST_USE ldx_status ldx_parquet_page_content(ldx_context *ctx, ldx_parquet_pages *pages,
+                                                 const ldx_parquet_page *page, ldx_cursor *levels,
+                                                 ldx_cursor *content);
+void ldx_parquet_pages_release(ldx_parquet_pages *pages);
+
+#endif

@@ -1,0 +1,131 @@
+/* A chunk's dictionary is loaded by the first page that uses it: in a vector column that is often
+ * the first page alone. */
+#include "format/parquet/stream.h"
+
+#include "base/call.h"
+#include "format/parquet/landmarks.h"
+
+ldx_status ldx_parquet_stream_init(ldx_context *ctx, ldx_parquet_stream *stream,
+                                   const ldx_parquet *file, size_t leaf,
+                                   ldx_compressor *compressor) {
+    *stream = (ldx_parquet_stream){file, &file->leaves[leaf], .pages = {file->reader, compressor}};
+    return ldx_parquet_stored_init(ctx, &stream->dictionary);
+}
+
+void ldx_parquet_stream_release(ldx_parquet_stream *stream) {
+    ldx_parquet_pages_release(&stream->pages);
+    ldx_parquet_values_release(&stream->values);
+    ldx_array_release(&stream->dictionary);
+}
+
+static void jump(ldx_parquet_stream *stream, ldx_parquet_landmark landmark) {
+    stream->next_offset = landmark.offset;
+    stream->row = landmark.row;
+    stream->entries_left = 0;
+    stream->ends_with_row = true;
+}
+
+ldx_status ldx_parquet_stream_seek(ldx_context *ctx, ldx_parquet_stream *stream,
+                                   const ldx_parquet_row_group *group, uint64_t row) {
+    if (stream->group != group || row < stream->row) {
+        stream->has_dictionary &= stream->group == group;
+        stream->group = group;
+        stream->pages.chunk = stream->chunk = &group->chunks[stream->leaf - stream->file->leaves];
+        jump(stream, (ldx_parquet_landmark){stream->chunk->pages.offset, 0});
+    }
+    if (row == stream->row)
+        return LDX_OK;
+    ldx_parquet_landmark landmark;
+    LDX_TRY(
+        ldx_parquet_find_landmark(ctx, stream->file, stream->chunk, group->rows, row, &landmark));
+    if (landmark.row > stream->row)
+        jump(stream, landmark);
+    return LDX_OK;
+}
+
+static ldx_status load_dictionary(ldx_context *ctx, ldx_parquet_stream *stream) {
+    ldx_parquet_page page;
+    ldx_cursor levels, content;
+    LDX_TRY(ldx_parquet_page_header(ctx, &stream->pages, stream->chunk->pages.offset, &page));
+    if (page.kind != LDX_PARQUET_DICTIONARY_PAGE)
+        return ldx_parquet_damaged(ctx, "column chunk: its dictionary is missing");
+    LDX_TRY(ldx_parquet_page_content(ctx, &stream->pages, &page, &levels, &content));
+    if (page.entries / 8 > content.left)
+        return ldx_parquet_damaged(ctx, "dictionary");
+    ldx_array_clear(&stream->dictionary);
+    LDX_TRY(ldx_parquet_values_start(ctx, &stream->values, stream->leaf, LDX_PARQUET_PLAIN, content,
+                                     NULL));
+    if (page.entries > 0)
+        LDX_TRY(stream->values.read(ctx, &stream->values, page.entries, &stream->dictionary));
+    stream->has_dictionary = true;
+    return LDX_OK;
+}
+
+static ldx_rle levels_over(ldx_cursor input, uint8_t highest) {
+    return highest == 0 ? ldx_rle_of_zeros()
+                        : ldx_rle_over(input, 32 - (unsigned)__builtin_clz(highest));
+}
+
+static ldx_status take_levels(ldx_context *ctx, ldx_cursor *content, uint32_t encoding,
+                              uint8_t highest, ldx_rle *levels) {
+    if (highest > 0 && encoding != LDX_PARQUET_RLE)
+        return ldx_fail(ctx, LDX_UNSUPPORTED,
+                        "levels in Parquet's deprecated BIT_PACKED encoding are not supported; "
+                        "rewrite the file");
+    *levels = levels_over(ldx_cursor_slice(content, highest > 0 ? ldx_cursor_le(content, 4) : 0),
+                          highest);
+    return LDX_OK;
+}
+
+static ldx_status load_page(ldx_context *ctx, ldx_parquet_stream *stream,
+                            const ldx_parquet_page *page) {
+    const ldx_parquet_leaf *leaf = stream->leaf;
+    if (ldx_parquet_uses_dictionary(page->encoding) && !stream->has_dictionary)
+        LDX_TRY(load_dictionary(ctx, stream));
+    ldx_cursor levels, content;
+    LDX_TRY(ldx_parquet_page_content(ctx, &stream->pages, page, &levels, &content));
+    if (page->kind == LDX_PARQUET_DATA_PAGE_V2) {
+        stream->repetitions =
+            levels_over(ldx_cursor_slice(&levels, page->repetition_size), leaf->max_repetition);
+        stream->definitions = levels_over(levels, leaf->max_definition);
+    } else {
+        LDX_TRY(take_levels(ctx, &content, page->repetition_encoding, leaf->max_repetition,
+                            &stream->repetitions));
+        LDX_TRY(take_levels(ctx, &content, page->definition_encoding, leaf->max_definition,
+                            &stream->definitions));
+    }
+    if (content.failed || !ldx_rle_next_run(&stream->repetitions))
+        return ldx_parquet_damaged(ctx, "page: its levels do not decode");
+    LDX_TRY(ldx_parquet_values_start(ctx, &stream->values, leaf, page->encoding, content,
+                                     &stream->dictionary));
+    stream->entries_left = page->entries;
+    /* Writers have split rows across pages of version 2, though they must not, so only the offset
+     * index is taken as proof. */
+    stream->ends_with_row = leaf->max_repetition == 0 || stream->chunk->offset_index.size > 0;
+    return LDX_OK;
+}
+
+ldx_status ldx_parquet_stream_next_page(ldx_context *ctx, ldx_parquet_stream *stream,
+                                        uint64_t wanted_row) {
+    ldx_parquet_chunk *chunk = stream->chunk;
+    while (stream->next_offset - chunk->pages.offset < chunk->pages.size) {
+        ldx_parquet_landmark start = {stream->next_offset, stream->row};
+        ldx_parquet_page page;
+        LDX_TRY(ldx_poll(ctx));
+        LDX_TRY(ldx_parquet_page_header(ctx, &stream->pages, start.offset, &page));
+        stream->next_offset = page.body.offset + page.body.size;
+        if ((page.kind != LDX_PARQUET_DATA_PAGE && page.kind != LDX_PARQUET_DATA_PAGE_V2) ||
+            page.entries == 0)
+            continue;
+        bool is_wanted =
+            stream->leaf->max_repetition > 0 || stream->row + page.entries > wanted_row;
+        if (is_wanted)
+            LDX_TRY(load_page(ctx, stream, &page));
+        if (!is_wanted || stream->repetitions.value == 0)
+            LDX_TRY(ldx_parquet_note_landmark(ctx, stream->file, chunk, start));
+        if (is_wanted)
+            break;
+        stream->row += page.entries;
+    }
+    return LDX_OK;
+}
