@@ -68,6 +68,13 @@ ldx_status ldx_proto_parse(ldx_context *ctx, ldx_bytes bytes, ldx_proto_message 
     return fields.failed ? fail_malformed(ctx) : LDX_OK;
 }
 
+ldx_status ldx_proto_parse_case(ldx_context *ctx, ldx_bytes bytes, uint32_t *number,
+                                ldx_proto_message *body) {
+    LDX_TRY(ldx_proto_parse(ctx, bytes, body));
+    *number = body->last_number;
+    return ldx_proto_parse(ctx, body->last_bytes, body);
+}
+
 ldx_status ldx_proto_integers(ldx_context *ctx, const ldx_proto_message *message, uint32_t number,
                               ldx_buffer *values) {
     values->size = 0;

@@ -36,6 +36,10 @@ typedef struct ldx_proto_message {
 LDX_MUST_USE ldx_status ldx_proto_parse(ldx_context *ctx, ldx_bytes bytes,
                                         ldx_proto_message *message);
 
+/* For a message that is one oneof of messages: gives the case's number, or 0, and parses it. */
+LDX_MUST_USE ldx_status ldx_proto_parse_case(ldx_context *ctx, ldx_bytes bytes, uint32_t *number,
+                                             ldx_proto_message *body);
+
 static inline bool ldx_proto_has(const ldx_proto_message *message, uint32_t number) {
     return (message->present >> number) & 1;
 }

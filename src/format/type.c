@@ -113,6 +113,7 @@ ldx_status ldx_type_copy(ldx_context *ctx, ldx_arena *arena, const ldx_type *typ
     *copy = *type;
     LDX_TRY(copy_text(ctx, arena, &copy->zone));
     LDX_TRY(copy_text(ctx, arena, &copy->unsupported));
+    LDX_TRY(copy_text(ctx, arena, &copy->native_name));
     if (type->child_count == 0)
         return LDX_OK;
     ldx_field *children = ldx_arena_alloc(ctx, arena, type->child_count, sizeof *children);

@@ -45,6 +45,7 @@ typedef struct ldx_type {
     const char *unsupported; /* the format's name for an unsupported type */
     size_t child_count;
     const ldx_field *children;
+    const char *native_name; /* the format's, where it has several for one type; may be NULL */
 } ldx_type;
 
 struct ldx_field {

@@ -15,6 +15,9 @@ typedef struct ldx_lance_file {
     const ldx_field *fields; /* a dictionary has the type of its values */
     ldx_options metadata;    /* the schema's */
     size_t buffer_count;     /* of global buffers; number 0 is the schema */
+    size_t column_count;
+    const struct ldx_lance_column *columns;
+    size_t memory; /* about what it holds while it is open */
 } ldx_lance_file;
 
 /* Takes over `reader`, also on failure. */
