@@ -19,6 +19,7 @@ typedef struct ldx_part {
     ldx_range rows; /* never empty */
     uint64_t bytes;
     const char *const *partition; /* a value for each partition key, as a user writes it; or NULL */
+    int64_t modified_nanos; /* where a file can be rewritten under its name, its time; else 0 */
 } ldx_part;
 
 /* Where a table lies, and which version of it is wanted. */
@@ -47,10 +48,14 @@ typedef struct ldx_table_format {
                               ldx_zone_fn visit, void *payload);
     /* Adds the positions of deleted rows. Optional. */
     ldx_status (*mark_deleted)(ldx_context *ctx, ldx_snapshot *snapshot, ldx_rowset *deleted);
-    /* Appends text that names where the part's values of a column are stored. It is equal in two
-     * versions only if the values are, and does not change when the table is moved. */
+    /* Appends text that names where the part's values of a column are stored. It does not change
+     * when the table is moved. If it and the part's time are equal in two versions, so are the
+     * values. */
     ldx_status (*name_source)(ldx_context *ctx, ldx_snapshot *snapshot, size_t part, size_t column,
                               ldx_buffer *name);
+    /* Appends (as int64_t, in no order) each version that `at` can reach by number or by tag. For
+     * formats that have versions. */
+    ldx_status (*list_versions)(ldx_context *ctx, ldx_snapshot *snapshot, ldx_buffer *versions);
 } ldx_table_format;
 
 struct ldx_snapshot {
