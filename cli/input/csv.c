@@ -1,0 +1,215 @@
+/* Query vectors in delimited text, one to a row: a number in each field, or a list in one field.
+ *
+ * Rows above the data that hold no numbers are titles, and the last of them is the header. What
+ * could be read in two ways is refused or warned of, never guessed in silence. */
+#include "input/vectors.h"
+
+#include <string.h>
+
+typedef struct record {
+    char **fields;
+    size_t count, capacity;
+    char delimiter;
+} record;
+
+typedef struct csv_reader {
+    vectors *queries;
+    char *rest;
+    size_t next_line;
+    record header, row;
+    bool saw_point, saw_decimal_comma;
+    size_t doubtful_line; /* the first with a number such as 1,234, or 0 */
+} csv_reader;
+
+/* ---- Records ---- */
+
+/* Finds where the record ends and which delimiter it has. Commas rank last but for spaces, since
+ * they may be decimal marks. */
+static char *scan_record(csv_reader *reader, char *delimiter) {
+    static const char DELIMITERS[] = ";\t|, ";
+    const char *best = strchr(DELIMITERS, ' ');
+    bool quoted = false;
+    char *at = reader->rest;
+    for (; *at && (quoted || !strchr("\r\n", *at)); at++) {
+        const char *found = quoted ? NULL : strchr(DELIMITERS, *at);
+        bool is_padding = *at == '\t' && strchr(",\r\n", at[strspn(at, " \t")]);
+        if (found && found < best && !is_padding)
+            best = found;
+        quoted ^= *at == '"';
+        reader->next_line += *at == '\n';
+    }
+    if (quoted)
+        vectors_fail(reader->queries, "a quote is never closed");
+    *delimiter = *best;
+    return at;
+}
+
+static char *trimmed(char *start, char *end) {
+    static const char PADDING[] = " \t\"'\xC2\xA0"; /* the last two are a no-break space */
+    while (start < end && strchr(PADDING, end[-1]))
+        end--;
+    *end = '\0';
+    return start + strspn(start, PADDING);
+}
+
+static void read_record(csv_reader *reader, record *row) {
+    reader->queries->line = reader->next_line;
+    char *start = reader->rest, *end = scan_record(reader, &row->delimiter);
+    reader->rest = end + (*end != '\0') + !strncmp(end, "\r\n", 2);
+    reader->next_line++;
+    row->count = 0;
+    bool quoted = false;
+    for (char *at = start; at <= end; at++) {
+        quoted ^= *at == '"';
+        if (at < end && (quoted || *at != row->delimiter))
+            continue;
+        char *field = trimmed(start, at);
+        row->fields = grown(row->fields, &row->capacity, row->count + 1, sizeof *row->fields);
+        if (*field || row->delimiter != ' ')
+            row->fields[row->count++] = field;
+        start = at + 1;
+    }
+    while (row->count && !*row->fields[row->count - 1])
+        row->count--;
+}
+
+/* ---- Numbers ---- */
+
+static bool read_number(const char *field, double *value) {
+    char text[128];
+    if (!strchr(field, ',') || strlen(field) >= sizeof text)
+        return parse_number(field, value);
+    memcpy(text, field, strlen(field) + 1);
+    *strchr(text, ',') = '.';
+    return parse_number(text, value);
+}
+
+static void note_decimal_mark(csv_reader *reader, const char *field) {
+    const char *digits = field + strspn(field, "+-"), *comma = strchr(digits, ',');
+    bool may_group = comma && *digits != '0' && comma - digits <= 3 && strlen(comma + 1) == 3;
+    if (may_group && !reader->doubtful_line)
+        reader->doubtful_line = reader->queries->line;
+    reader->saw_decimal_comma |= comma && !may_group;
+    reader->saw_point |= strchr(field, '.') != NULL;
+    if (reader->saw_decimal_comma && reader->saw_point)
+        vectors_fail(reader->queries,
+                     "'%s': the file has both decimal commas and points; write 1234.5", field);
+}
+
+/* ---- Rows ---- */
+
+static bool is_list(const char *field) {
+    return *field && strchr("[({", *field) && strpbrk(field, "0123456789") &&
+           strchr("])}", field[strlen(field) - 1]);
+}
+
+/* Whether the row's numbers, if it has any, are 0, 1, 2...: the names that pandas gives columns. */
+static bool only_counts_up(const record *row, size_t *numbers) {
+    *numbers = 0;
+    for (size_t i = 0; i < row->count; i++) {
+        double value;
+        if (is_list(row->fields[i]))
+            return false;
+        if (!read_number(row->fields[i], &value))
+            continue;
+        if (value != (double)(*numbers)++ || strpbrk(row->fields[i], ".,eE"))
+            return false;
+    }
+    return true;
+}
+
+static bool is_heading(const csv_reader *reader) {
+    enum { TOO_LONG_FOR_CHANCE = 8 };
+    size_t numbers;
+    if (reader->queries->count)
+        return false;
+    if (!only_counts_up(&reader->row, &numbers))
+        return false;
+    if (numbers < reader->row.count)
+        return numbers != 1;
+    bool rows_follow = strpbrk(reader->rest, "0123456789") != NULL;
+    if (reader->header.count || !rows_follow ||
+        (numbers < TOO_LONG_FOR_CHANCE && !strchr(reader->rest, '.')))
+        return false;
+    warn("%s, line %zu: taking 0, 1, 2... as column names; write 0.0 if it is a query",
+         reader->queries->source, reader->queries->line);
+    return true;
+}
+
+static const char *column_name(const csv_reader *reader, size_t column) {
+    return column < reader->header.count ? reader->header.fields[column] : NULL;
+}
+
+/* A column that numbers the rows. pandas leaves the name of its own empty. */
+static bool is_row_label(const char *name) {
+    static const char *const LABELS[] = {"", "id", "index", "query", "query_id", "Unnamed: 0"};
+    for (size_t i = 0; name && i < COUNT_OF(LABELS); i++)
+        if (!strcasecmp(name, LABELS[i]))
+            return true;
+    return false;
+}
+
+/* The field under the searched column's name, else the only list, else NULL. */
+static char *list_field(const csv_reader *reader) {
+    char *found = NULL;
+    size_t lists = 0;
+    for (size_t i = 0; i < reader->row.count; i++) {
+        const char *name = column_name(reader, i);
+        char *field = reader->row.fields[i];
+        if (name && !strcmp(name, reader->queries->column) && strpbrk(field, "[,; "))
+            return field;
+        if (is_list(field)) {
+            found = field;
+            lists++;
+        }
+    }
+    if (lists > 1)
+        vectors_fail(reader->queries, "several fields hold lists; name the one to use '%s'",
+                     reader->queries->column);
+    return found;
+}
+
+static void add_row(csv_reader *reader) {
+    char *list = list_field(reader);
+    if (list) {
+        vectors_add_list(reader->queries, list);
+        return;
+    }
+    for (size_t i = 0; i < reader->row.count; i++) {
+        const char *field = reader->row.fields[i];
+        double value;
+        if (is_row_label(column_name(reader, i)))
+            continue;
+        if (!read_number(field, &value))
+            vectors_fail(reader->queries,
+                         "field %zu is '%.40s', not a number; a row holds one vector and nothing "
+                         "else",
+                         i + 1, field);
+        note_decimal_mark(reader, field);
+        vectors_add(reader->queries, value);
+    }
+    vectors_end(reader->queries);
+}
+
+void read_csv(vectors *queries, const input_file *file) {
+    csv_reader reader = {.queries = queries, .rest = file_text(file), .next_line = 1};
+    while (*reader.rest) {
+        read_record(&reader, &reader.row);
+        if (!reader.row.count || *reader.row.fields[0] == '#')
+            continue;
+        if (is_heading(&reader)) {
+            record spare = reader.header;
+            reader.header = reader.row;
+            reader.row = spare;
+        } else {
+            add_row(&reader);
+        }
+    }
+    if (reader.doubtful_line && !reader.saw_decimal_comma) {
+        queries->line = reader.doubtful_line;
+        vectors_fail(queries, "in a number such as 1,234 the comma may be a decimal mark or group "
+                              "thousands; write 1.234 or 1234");
+    }
+    free(reader.header.fields);
+    free(reader.row.fields);
+}

@@ -1,0 +1,131 @@
+/* Table, JSON Lines, CSV and Arrow IPC. All of them stream. */
+#include "output/rows.h"
+
+#include "console.h"
+#include "output/grid.h"
+#include "output/text.h"
+#include "output/value.h"
+
+#include <string.h>
+
+static void print_table(ldx_result *result) {
+    row_reader reader;
+    scratch pad = {0};
+    row_reader_init(&reader, result);
+    grid *table = grid_open();
+    for (int64_t i = 0; i < reader.schema.n_children; i++) {
+        const struct ArrowSchema *column = reader.schema.children[i];
+        grid_column(table, column->name, is_number_format(column->format));
+    }
+    for (cell row; row_reader_next(&reader, &row);) {
+        for (int64_t i = 0; i < reader.schema.n_children; i++) {
+            cell value = cell_field(row, i);
+            if (cell_is_null(value))
+                fputs("NULL", scratch_begin(&pad));
+            else
+                put_plain(scratch_begin(&pad), value);
+            scratch_end(&pad);
+            grid_cell(table, pad.text, pad.size);
+        }
+    }
+    grid_close(table);
+    scratch_release(&pad);
+    row_reader_release(&reader);
+}
+
+static void print_json_lines(ldx_result *result) {
+    row_reader reader;
+    row_reader_init(&reader, result);
+    for (cell row; row_reader_next(&reader, &row);) {
+        put_json(results, row);
+        fputc('\n', results);
+    }
+    row_reader_release(&reader);
+}
+
+void print_rows_with_report(ldx_result *result) {
+    row_reader reader;
+    row_reader_init(&reader, result);
+    fputs("{\"rows\":[", results);
+    const char *separator = "";
+    for (cell row; row_reader_next(&reader, &row); separator = ",") {
+        fputs(separator, results);
+        put_json(results, row);
+    }
+    row_reader_release(&reader);
+    fprintf(results, "],%s\n", ldx_result_report(result) + strlen("{"));
+}
+
+static bool is_one_of(char character, const char *set) {
+    return character && strchr(set, character);
+}
+
+/* RFC 4180. An apostrophe goes before text that a spreadsheet would run as a formula. Empty text is
+ * quoted, which tells it from a null. */
+static void put_csv_field(const char *text, size_t size, bool is_text) {
+    bool is_formula = is_text && size && is_one_of(*text, "=+-@\t\r");
+    bool is_quoted = size == 0;
+    for (size_t i = 0; i < size && !is_quoted; i++)
+        is_quoted = is_one_of(text[i], ",;\"\t\r\n");
+    fputs(is_quoted ? "\"" : "", results);
+    fputs(is_formula ? "'" : "", results);
+    for (size_t i = 0; i < size; i++) {
+        if (text[i] == '"')
+            fputc('"', results);
+        fputc(text[i], results);
+    }
+    fputs(is_quoted ? "\"" : "", results);
+}
+
+static void print_csv(ldx_result *result) {
+    row_reader reader;
+    scratch pad = {0};
+    row_reader_init(&reader, result);
+    int64_t columns = reader.schema.n_children;
+    for (int64_t i = 0; i < columns; i++) {
+        const char *name = reader.schema.children[i]->name;
+        put_csv_field(name, strlen(name), true);
+        fputc(i + 1 < columns ? ',' : '\n', results);
+    }
+    for (cell row; row_reader_next(&reader, &row);) {
+        for (int64_t i = 0; i < columns; i++) {
+            cell value = cell_field(row, i);
+            if (!cell_is_null(value)) {
+                put_plain(scratch_begin(&pad), value);
+                scratch_end(&pad);
+                put_csv_field(pad.text, pad.size, value.schema->format[0] == 'u');
+            }
+            fputc(i + 1 < columns ? ',' : '\n', results);
+        }
+    }
+    scratch_release(&pad);
+    row_reader_release(&reader);
+}
+
+static int write_bytes(void *payload, const void *bytes, size_t size) {
+    fwrite(bytes, 1, size, payload);
+    console_poll();
+    return 0;
+}
+
+static void print_arrow(ldx_result *result) {
+    ldx_error error;
+    check(ldx_result_write_ipc(result, write_bytes, results, &error), &error);
+}
+
+row_printer *row_printer_named(const char *format) {
+    bool on_terminal = terminal_width(results) > 0;
+    if (!format)
+        return on_terminal ? print_table : print_json_lines;
+    if (!strcmp(format, "table"))
+        return print_table;
+    if (!strcmp(format, "jsonl"))
+        return print_json_lines;
+    if (!strcmp(format, "csv"))
+        return print_csv;
+    if (strcmp(format, "arrow") != 0)
+        fail(EXIT_WRONG_CALL, "unknown --format '%s'; use table, jsonl, csv or arrow", format);
+    if (on_terminal)
+        fail(EXIT_WRONG_CALL, "--format arrow is binary; send it to a file or a pipe");
+    return print_arrow;
+}

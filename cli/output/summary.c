@@ -1,0 +1,212 @@
+/* Reports in words. Their fields are listed in docs/cli.md. */
+#include "output/summary.h"
+
+#include "console.h"
+#include "output/grid.h"
+#include "output/plot.h"
+#include "output/text.h"
+
+#include <stdarg.h>
+#include <string.h>
+
+static uint64_t integer(const json_t *object, const char *key) {
+    return json_integer_value(json_object_get(object, key));
+}
+
+static double number(const json_t *object, const char *key) {
+    return json_number_value(json_object_get(object, key));
+}
+
+static bool is_set(const json_t *object, const char *key) {
+    return json_is_true(json_object_get(object, key));
+}
+
+static const char *text(const json_t *object, const char *key) {
+    const char *value = json_string_value(json_object_get(object, key));
+    return value ? value : "";
+}
+
+static short_text counted(const json_t *object, const char *key, const char *noun) {
+    return plural_text(integer(object, key), noun);
+}
+
+static long long version(const json_t *report) {
+    return json_integer_value(json_object_get(report, "version"));
+}
+
+PRINTF_LIKE(2) static void print_line(FILE *stream, const char *format, ...) {
+    char line[8192];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+    put_printable(stream, line, strlen(line), SIZE_MAX);
+    fputc('\n', stream);
+}
+
+static void print_lines(FILE *stream, const json_t *lines) {
+    for (size_t i = 0; i < json_array_size(lines); i++)
+        print_line(stream, "%s", json_string_value(json_array_get(lines, i)));
+}
+
+void print_explanation(const json_t *report) {
+    fflush(results);
+    print_lines(stderr, json_object_get(report, "explain"));
+}
+
+/* Such as "ivf-rq (cosine)". */
+static short_text index_text(const json_t *index) {
+    short_text words;
+    const char *metric = text(index, "metric");
+    snprintf(words.text, sizeof words.text, *metric ? "%s (%s)" : "%s", text(index, "type"),
+             metric);
+    return words;
+}
+
+void summarize_commit(const json_t *report) {
+    if (!is_set(report, "committed")) {
+        print_line(results, "Nothing to add: the %s index on %s is up to date at version %lld.",
+                   index_text(report).text, text(report, "column"), version(report));
+        return;
+    }
+    print_line(results, "Indexed %s of %s with %s in %.2f s.", counted(report, "rows", "row").text,
+               text(report, "column"), index_text(report).text, number(report, "seconds"));
+    fprintf(results, "Version %lld (%s): %s added, %s", version(report), text(report, "location"),
+            counted(report, "segments_added", "segment").text,
+            size_text(integer(report, "bytes")).text);
+    if (integer(report, "segments_reused"))
+        fprintf(results, "; %s reused", count_text(integer(report, "segments_reused")).text);
+    if (integer(report, "segments_removed"))
+        fprintf(results, "; %s replaced", count_text(integer(report, "segments_removed")).text);
+    fputs(".\n", results);
+}
+
+void summarize_drop(const json_t *report) {
+    print_line(results, "Version %lld: %s dropped.", version(report),
+               counted(report, "segments_removed", "segment").text);
+}
+
+void summarize_optimize(const json_t *report) {
+    if (!is_set(report, "committed"))
+        print_line(results, "Nothing to do at version %lld.", version(report));
+    else
+        print_line(results, "Version %lld: %s indexed, %s added and %s removed in %.2f s.",
+                   version(report), counted(report, "rows_indexed", "row").text,
+                   counted(report, "segments_added", "segment").text,
+                   count_text(integer(report, "segments_removed")).text, number(report, "seconds"));
+}
+
+void summarize_verify(const json_t *report) {
+    const json_t *problems = json_object_get(report, "problems");
+    for (size_t i = 0; i < json_array_size(problems); i++) {
+        const json_t *problem = json_array_get(problems, i);
+        const char *file = text(problem, "file");
+        print_line(results, "%s: %s", *file ? file : text(problem, "segment"),
+                   text(problem, "message"));
+    }
+    print_line(results, "Checked %s: %s.", counted(report, "segments", "segment").text,
+               is_set(report, "ok") ? "no problems"
+                                    : plural_text(json_array_size(problems), "problem").text);
+}
+
+void summarize_gc(const json_t *report) {
+    const json_t *files = json_object_get(report, "files");
+    print_lines(results, files);
+    print_line(results, "%s %s, %s.", is_set(report, "dry_run") ? "Would delete" : "Deleted",
+               plural_text(json_array_size(files), "file").text,
+               size_text(integer(report, "bytes")).text);
+}
+
+static void print_columns(const json_t *report) {
+    const json_t *columns = json_object_get(report, "columns");
+    const json_t *keys = json_object_get(report, "partition_keys");
+    grid *table = grid_open();
+    grid_column(table, "column", false);
+    grid_column(table, "type", false);
+    for (size_t i = 0; i < json_array_size(columns); i++) {
+        const json_t *column = json_array_get(columns, i);
+        bool is_key = false;
+        for (size_t key = 0; key < json_array_size(keys); key++)
+            is_key |= json_equal(json_array_get(keys, key), json_object_get(column, "name"));
+        char type[256];
+        snprintf(type, sizeof type, "%s%s", text(column, "type"), is_key ? ", partition key" : "");
+        grid_text(table, text(column, "name"));
+        grid_text(table, type);
+    }
+    grid_close(table);
+}
+
+static void print_segments(const json_t *segments) {
+    static const char *const TITLES[] = {"rows", "covered", "stale"};
+    static const char *const KEYS[] = {"rows", "covered_rows", "stale_rows"};
+    grid *table = grid_open();
+    grid_column(table, "segment", false);
+    for (size_t i = 0; i < COUNT_OF(TITLES); i++)
+        grid_column(table, TITLES[i], true);
+    grid_column(table, "size", true);
+    for (size_t row = 0; row < json_array_size(segments); row++) {
+        const json_t *segment = json_array_get(segments, row);
+        grid_text(table, text(segment, "id"));
+        for (size_t i = 0; i < COUNT_OF(KEYS); i++)
+            grid_text(table, count_text(integer(segment, KEYS[i])).text);
+        grid_text(table, size_text(integer(segment, "bytes")).text);
+    }
+    grid_close(table);
+}
+
+static void print_index(const json_t *index) {
+    fputc('\n', results);
+    print_line(results, "Index on %s: %s, %s, %s%s", text(index, "column"), index_text(index).text,
+               text(index, "location"), size_text(integer(index, "bytes")).text,
+               is_set(index, "readable") ? "" : ", not readable by lakedex");
+    const char *name;
+    json_t *value, *options = json_object_get(index, "options");
+    json_object_foreach(options, name, value) {
+        print_line(results, "  %s=%s", name, text(options, name));
+    }
+    print_line(results, "%s covered, %s uncovered, %s stale",
+               counted(index, "covered_rows", "row").text,
+               count_text(integer(index, "uncovered_rows")).text,
+               count_text(integer(index, "stale_rows")).text);
+    print_segments(json_object_get(index, "segments"));
+}
+
+void summarize_info(const json_t *report) {
+    print_line(results, "%s: %s, version %lld, %s, %s deleted", text(report, "uri"),
+               text(report, "format"), version(report), counted(report, "rows", "row").text,
+               count_text(integer(report, "deleted_rows")).text);
+    fputc('\n', results);
+    print_columns(report);
+    const json_t *indexes = json_object_get(report, "indexes");
+    for (size_t i = 0; i < json_array_size(indexes); i++)
+        print_index(json_array_get(indexes, i));
+    if (!json_array_size(indexes))
+        fputs("\nNo indexes. Make one with: lakedex build TABLE COLUMN\n", results);
+}
+
+void summarize_eval(const json_t *report) {
+    const json_t *measured = json_object_get(report, "points");
+    size_t count = json_array_size(measured);
+    print_line(results, "%s on %s: recall@%s over %s queries; exact search answers %s a second.",
+               index_text(report).text, text(report, "column"),
+               count_text(integer(report, "k")).text, count_text(integer(report, "queries")).text,
+               count_text((uint64_t)number(report, "exact_qps")).text);
+    fputc('\n', results);
+    plot_point *points = allocated(calloc(count + 1, sizeof *points));
+    grid *table = grid_open();
+    grid_column(table, text(report, "effort_option"), true);
+    grid_column(table, "recall", true);
+    grid_column(table, "queries/s", true);
+    for (size_t i = 0; i < count; i++) {
+        const json_t *point = json_array_get(measured, i);
+        points[i] = (plot_point){number(point, "recall"), number(point, "qps")};
+        char recall[16];
+        snprintf(recall, sizeof recall, "%.4f", points[i].recall);
+        grid_text(table, count_text(integer(point, "effort")).text);
+        grid_text(table, recall);
+        grid_text(table, count_text((uint64_t)points[i].speed).text);
+    }
+    grid_close(table);
+    print_plot(points, count);
+    free(points);
+}

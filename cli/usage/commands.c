@@ -1,0 +1,148 @@
+/* What each command and flag is called, and what it is for. */
+#include "usage/commands.h"
+
+#include "console.h"
+#include "run.h"
+#include "usage/help.h"
+
+const char ABOUT[] =
+    "vector and scalar indexes on Paimon tables, Lance datasets and Parquet folders";
+
+const char CONVENTIONS[] =
+    "TABLE is a path or an s3:// URL; its format is detected. Results go to standard output, "
+    "progress and warnings to standard error. Exit status: 0 done, 1 failed, 2 wrong call, 3 "
+    "conflict with another writer.";
+
+const flag FLAGS[FLAG_ID_COUNT] = {
+    [FLAG_VECTOR] = {"vector", "1,2,3", "one query vector", TO_COMMAND},
+    [FLAG_QUERIES] =
+        {"queries", "FILE",
+         "query vectors in .npy, .fvecs, Parquet, JSON, JSON Lines or CSV; - is standard input",
+         TO_COMMAND},
+    [FLAG_LIKE_ROW] = {"like-row", "ID", "search with the vector of the row that has this _row_id"},
+    [FLAG_K] = {"k", "N", "rows for each query (default 10)", .letter = 'k'},
+    [FLAG_WHERE] = {"where", "EXPR", "a SQL condition that rows must meet"},
+    [FLAG_SELECT] = {"select", "A,B", "columns to return; * is all of them", .repeats = true},
+    [FLAG_RECALL] = {"recall", "0.95", "the share of the true nearest rows to aim for"},
+    [FLAG_EXACT] = {"exact", NULL, "score every row, without the index"},
+    [FLAG_REFINE] = {"refine", "N",
+                     "rescore N times k candidates with their vectors from the table"},
+    [FLAG_SAMPLES] = {"samples", "N", "rows to take as queries when there is no --queries"},
+    [FLAG_COUNT] = {"count", NULL, "return only the number of rows"},
+    [FLAG_LIMIT] = {"limit", "N", "return at most this many rows"},
+    [FLAG_TYPE] = {"type", "TYPE", "the index type, built in or from a plugin",
+                   .choices = "ivf-flat ivf-sq ivf-pq ivf-rq diskann hnsw lumina btree bitmap"},
+    [FLAG_METRIC] =
+        {"metric", "METRIC",
+         "the distance; by default that of the index, then of the table options, then l2",
+         .choices = "l2 cosine dot"},
+    [FLAG_NAME] = {"name", "NAME", "the name of the index, where the table format has names"},
+    [FLAG_SHARD_ROWS] = {"shard-rows", "N", "cut segments every N row ids"},
+    [FLAG_TASKS] = {"tasks", "N", "split the work into about this many segments"},
+    [FLAG_PARTITION] = {"partition", "KEY=VALUE", "only this partition; may be repeated",
+                        .repeats = true},
+    [FLAG_REPLACE] = {"replace", NULL, "swap out the existing index in the same commit"},
+    [FLAG_IF_LATEST] = {"if-latest", NULL,
+                        "fail if the table has a newer version than the one read"},
+    [FLAG_SIDECAR] = {"sidecar", NULL,
+                      "record the index beside the table, unseen by other readers"},
+    [FLAG_TARGET_BYTES] = {"target-bytes", "SIZE",
+                           "merge segments up to about this size, such as 1G"},
+    [FLAG_OLDER_THAN] = {"older-than", "TIME", "spare younger files (default 1d)"},
+    [FLAG_DRY_RUN] = {"dry-run", NULL, "list the files and delete nothing"},
+    [FLAG_OPTION] = {"option", "KEY=VALUE",
+                     "an option of the index type, such as nlist or nprobe; may be repeated",
+                     .letter = 'o', .repeats = true},
+    [FLAG_FORMAT] = {"format", "FORMAT", "by default a table on a terminal, else JSON Lines",
+                     TO_COMMAND, .choices = "table jsonl csv arrow"},
+    [FLAG_EXPLAIN] = {"explain", NULL, "say on standard error what was chosen and why"},
+    [FLAG_AT] = {"at", "VERSION", "read this version or tag of the table", TO_TABLE},
+    [FLAG_INDEX_LOCATION] = {"index-location", "DIR", "where the sidecar is, if not in the table",
+                             TO_TABLE},
+    [FLAG_THREADS] = {"threads", "N", "threads to use (default: one for each core)", TO_SESSION},
+    [FLAG_MEMORY] = {"memory", "SIZE", "the most memory to use, such as 2G", TO_SESSION},
+    [FLAG_TEMP_DIR] = {"temp-dir", "DIR", "where to spill what does not fit in memory", TO_SESSION},
+    [FLAG_PLUGIN] = {"plugin", "LIBRARY", "load index types from a shared library; may be repeated",
+                     TO_SESSION, .repeats = true},
+    [FLAG_JSON] = {"json", NULL, "print a report that a program can read", TO_COMMAND},
+    [FLAG_QUIET] = {"quiet", NULL, "print only results and errors", TO_COMMAND, 'q'},
+    [FLAG_HELP] = {"help", NULL, "print this help", TO_COMMAND, 'h'},
+};
+
+#define ON(name) (UINT64_C(1) << FLAG_##name)
+#define SESSION_FLAGS (ON(THREADS) | ON(MEMORY) | ON(TEMP_DIR) | ON(PLUGIN) | ON(JSON) | ON(QUIET))
+#define TABLE_FLAGS (SESSION_FLAGS | ON(INDEX_LOCATION))
+#define VERSION_FLAGS (TABLE_FLAGS | ON(AT))
+#define ROW_FLAGS (VERSION_FLAGS | ON(WHERE) | ON(SELECT) | ON(FORMAT) | ON(EXPLAIN))
+#define VECTOR_FLAGS (ON(QUERIES) | ON(K) | ON(WHERE) | ON(REFINE) | ON(OPTION))
+#define BUILD_FLAGS                                                                                \
+    (VERSION_FLAGS | ON(TYPE) | ON(METRIC) | ON(NAME) | ON(SHARD_ROWS) | ON(TASKS) |               \
+     ON(PARTITION) | ON(REPLACE) | ON(IF_LATEST) | ON(SIDECAR) | ON(OPTION) | ON(EXPLAIN))
+
+const command COMMANDS[] = {
+    {"build", "TABLE COLUMN", "index a column and commit",
+     "Without --type, the type is picked from the column. A second build covers new rows only; "
+     "another type, metric or option needs --replace.",
+     "lakedex build warehouse/db.db/docs embedding --metric cosine", BUILD_FLAGS, run_build},
+    {"search", "TABLE COLUMN", "find the rows nearest to vectors",
+     "Give one of --vector, --queries and --like-row. A row has _query, _row_id, _distance and the "
+     "selected columns. Rows that no index covers are scanned.",
+     "lakedex search warehouse/db.db/docs embedding --vector 1,0,0,1 -k 5 --select title",
+     ROW_FLAGS | VECTOR_FLAGS | ON(VECTOR) | ON(LIKE_ROW) | ON(RECALL) | ON(EXACT) | ON(METRIC),
+     run_search},
+    {"query", "TABLE", "list or count the rows that meet a condition",
+     "A condition has comparisons, AND, OR, NOT, IN, BETWEEN, LIKE and IS NULL. The answer is the "
+     "same whichever indexes exist.",
+     "lakedex query warehouse/db.db/docs --where \"price < 5 AND lang = 'en'\" --limit 3",
+     ROW_FLAGS | ON(COUNT) | ON(LIMIT), run_query},
+    {"info", "TABLE", "show columns, indexes and segments",
+     "Covered rows are answered from an index. Uncovered and stale rows are scanned until the next "
+     "build or optimize.",
+     "lakedex info warehouse/db.db/docs", VERSION_FLAGS, run_info},
+    {"verify", "TABLE", "check every segment against its checksum and the data",
+     "The exit status is 1 if there is a problem.", "lakedex verify warehouse/db.db/docs",
+     VERSION_FLAGS, run_verify},
+    {"eval", "TABLE COLUMN", "measure recall against queries per second",
+     "The index is searched with rising effort and compared with exact search. Without --queries, "
+     "rows of the table serve as queries.",
+     "lakedex eval warehouse/db.db/docs embedding -k 10",
+     VERSION_FLAGS | VECTOR_FLAGS | ON(SAMPLES), run_eval},
+    {"optimize", "TABLE", "bring every index up to date",
+     "Covers new rows, rebuilds stale segments, merges small ones and drops dead ones.",
+     "lakedex optimize warehouse/db.db/docs", TABLE_FLAGS | ON(TARGET_BYTES) | ON(EXPLAIN),
+     run_optimize},
+    {"drop", "TABLE COLUMN", "remove an index",
+     "Its files stay for as long as an older version names them.",
+     "lakedex drop warehouse/db.db/docs embedding", TABLE_FLAGS | ON(TYPE) | ON(PARTITION),
+     run_drop},
+    {"gc", "TABLE", "delete index files that nothing names",
+     "Only files that lakedex wrote are deleted, and none that a version, tag, branch or running "
+     "build names.",
+     "lakedex gc warehouse/db.db/docs --older-than 2h --dry-run",
+     TABLE_FLAGS | ON(OLDER_THAN) | ON(DRY_RUN), run_gc},
+    {"plan", "TABLE COLUMN", "split a build into tasks for many machines",
+     "Prints the plan. Run each item of its \"tasks\" array with segment build, then commit the "
+     "segments.",
+     "lakedex plan warehouse/db.db/docs embedding --tasks 2 > plan.json", BUILD_FLAGS, run_plan},
+    {"segment build", "PLAN_FILE TASK_NUMBER", "run one task of a plan",
+     "Writes the index files at their final place and prints the description of the segment. Tasks "
+     "count from 0, and one that has finished is not done again.",
+     "lakedex segment build plan.json 0 > segment0.json", SESSION_FLAGS, run_segment_build},
+    {"segment plan", "TABLE SEGMENT_FILE...", "plan the merging of segments",
+     "Prints a plan whose tasks are run with segment build. Without --target-bytes each segment "
+     "stays alone.",
+     "lakedex segment plan warehouse/db.db/docs segment*.json --target-bytes 1G > merge.json",
+     VERSION_FLAGS | ON(TARGET_BYTES), run_segment_plan},
+    {"commit", "TABLE SEGMENT_FILE...", "add built segments to the table in one version",
+     "Either all of them are added or the table is unchanged. Committing the same segments again "
+     "changes nothing.",
+     "lakedex commit warehouse/db.db/docs segment*.json", VERSION_FLAGS | ON(IF_LATEST),
+     run_commit},
+    {"completion", "SHELL", "print the completion script for bash, zsh or fish",
+     "Load it from the start-up file of the shell.", "lakedex completion bash > lakedex.bash", 0,
+     print_completion, "bash zsh fish"},
+    {"manual", "", "print the manual page", "Read it with man -l lakedex.1.",
+     "lakedex manual > lakedex.1", 0, print_manual},
+};
+
+const size_t COMMAND_COUNT = COUNT_OF(COMMANDS);
