@@ -31,10 +31,7 @@ if(LAKEDEX_SANITIZE)
   add_link_options(-fsanitize=${LAKEDEX_SANITIZE})
 endif()
 
-find_package(Threads REQUIRED)
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(DEPENDENCIES REQUIRED IMPORTED_TARGET
-                  jansson libzstd liblz4 snappy zlib libbrotlidec)
+include(cmake/dependencies.cmake)
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
 add_library(lakedex_objects OBJECT ${library_sources})
@@ -46,9 +43,24 @@ add_library(lakedex SHARED)
 target_link_libraries(lakedex PRIVATE lakedex_objects)
 target_include_directories(lakedex PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 
-set(front_end_library lakedex)
+set_target_properties(lakedex PROPERTIES VERSION ${PROJECT_VERSION}
+                                         SOVERSION ${PROJECT_VERSION_MAJOR})
+target_link_options(lakedex PRIVATE -Wl,--version-script=${PROJECT_SOURCE_DIR}/cmake/lakedex.map)
+add_library(lakedex::lakedex ALIAS lakedex)
+
+# In a wheel the command and the extension each hold the library, so neither has to find it.
+if(SKBUILD)
+  set(front_end_library lakedex_objects)
+else()
+  set(front_end_library lakedex)
+endif()
+add_subdirectory(cli)
 if(LAKEDEX_PYTHON)
   add_subdirectory(python)
+endif()
+
+if(NOT SKBUILD)
+  include(cmake/install.cmake)
 endif()
 
 if(LAKEDEX_TESTS)

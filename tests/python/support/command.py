@@ -15,7 +15,7 @@ def tool(name):
 
 
 class Command:
-    path = BUILD / "lakedex"
+    path = Path(os.environ.get("LAKEDEX_COMMAND", BUILD / "lakedex")).resolve()
 
     def __call__(self, *arguments, status=0, text=True, **options):
         """Runs the command and checks its exit status, unless that is None."""

@@ -1,0 +1,96 @@
+# Each target installs what it needs. CONTRIBUTING.md describes them.
+
+PYTHON ?= python3
+VENV ?= build/venv
+JOBS ?= $(shell nproc)
+PREFIX ?= /usr/local
+
+BIN := $(abspath $(VENV))/bin
+export PATH := $(CURDIR)/build/release:$(BIN):$(PATH)
+export PYTHONPATH := $(CURDIR)/build/release/python
+
+WERROR := $(if $(filter true,$(CI)),ON,OFF)
+CMAKE := cmake -S . -G Ninja --log-level=WARNING -DLAKEDEX_WERROR=$(WERROR)
+C_FILES = $(shell find $(wildcard include src cli python plugins tests fuzz bench) -name '*.[ch]')
+CTEST := ctest --output-on-failure --no-tests=error -j $(JOBS) --test-dir
+PYTEST := $(BIN)/pytest -n $(JOBS) --dist loadfile
+
+.PHONY: all install demo test quick lint format bench clean
+.PHONY: release release-with-tests sanitized
+.PHONY: debian-build debian-demo debian-test
+
+all: release
+
+install: debian-build
+	$(CMAKE) -B build/install -DLAKEDEX_PYTHON=OFF -DCMAKE_INSTALL_PREFIX=$(PREFIX)
+	cmake --build build/install --target install
+
+demo: debian-demo release $(VENV)/demo.installed
+	$(BIN)/python scripts/demo.py build/demo
+
+# Downloads run beside the compiler.
+test: debian-test
+	$(MAKE) -j3 $(VENV)/test.installed build/jars/installed sanitized
+	$(MAKE) lint
+	$(CTEST) build/release
+	$(CTEST) build/asan
+	$(PYTEST) --durations=15
+	LAKEDEX_COMMAND=build/asan/lakedex $(PYTEST) tests/python/test_cli*.py
+
+quick: release-with-tests $(VENV)/test.installed
+	$(CTEST) build/release
+	$(PYTEST) -m 'not slow'
+
+lint: release-with-tests $(VENV)/test.installed
+	clang-format --dry-run --Werror $(C_FILES)
+	$(BIN)/ruff format --check
+	$(BIN)/ruff check
+	$(BIN)/mypy
+	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml lakedex._native
+	$(BIN)/python scripts/check_layers.py
+	run-clang-tidy -quiet -j $(JOBS) -p build/release > build/tidy.log 2>&1 || \
+	    { grep -v -e '^clang-tidy' -e 'warnings* generated' build/tidy.log; false; }
+
+format: debian-test $(VENV)/test.installed
+	clang-format -i $(C_FILES)
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+
+bench: release $(VENV)/bench.installed
+	scripts/install-debian-packages requirements/debian-bench.txt
+	$(BIN)/python bench/run.py $(BENCH)
+
+clean:
+	rm -rf build
+
+# ---- Builds ----
+
+release: debian-build $(VENV)/pyvenv.cfg
+	$(CMAKE) -B build/release -DPython_EXECUTABLE=$(BIN)/python
+	cmake --build build/release
+
+release-with-tests: debian-test $(VENV)/pyvenv.cfg
+	$(CMAKE) -B build/release -DPython_EXECUTABLE=$(BIN)/python -DLAKEDEX_TESTS=ON
+	cmake --build build/release
+
+sanitized: debian-test
+	$(CMAKE) -B build/asan -DLAKEDEX_PYTHON=OFF -DLAKEDEX_TESTS=ON \
+	    -DLAKEDEX_SANITIZE=address,undefined
+	cmake --build build/asan
+
+# ---- Set-up ----
+
+debian-demo debian-test: debian-build
+debian-build debian-demo debian-test:
+	@scripts/install-debian-packages requirements/$@.txt
+
+$(VENV)/pyvenv.cfg: | debian-build
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/%.installed: requirements/%.txt requirements/demo.txt requirements/pins.txt | $(VENV)/pyvenv.cfg
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check -r $<
+	touch $@
+
+build/jars/installed: tests/java/pom.xml | debian-test
+	mvn --batch-mode --quiet -f $< dependency:copy-dependencies -DoutputDirectory=$(CURDIR)/$(@D)
+	touch $@

@@ -1,0 +1,22 @@
+# The system libraries, as the target PkgConfig::DEPENDENCIES. A failure names all that are missing.
+set(dependency_modules jansson libzstd liblz4 snappy zlib libbrotlidec)
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig)
+set(missing "")
+foreach(module ${dependency_modules})
+  pkg_check_modules(has_${module} QUIET ${module})
+  if(NOT has_${module}_FOUND)
+    list(APPEND missing ${module})
+  endif()
+endforeach()
+
+if(missing)
+  file(STRINGS requirements/debian-build.txt packages REGEX "^[a-z]")
+  list(JOIN packages " " packages)
+  list(JOIN missing ", " missing)
+  message(FATAL_ERROR "lakedex needs pkg-config and the development files of: ${missing}\n"
+                      "On Debian or Ubuntu:\n  sudo apt-get install ${packages}\n"
+                      "For other systems see docs/install.md.")
+endif()
+pkg_check_modules(DEPENDENCIES REQUIRED QUIET IMPORTED_TARGET ${dependency_modules})
