@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -31,3 +32,8 @@ class Command:
     def rows(self, *arguments, **options):
         """The rows of a search or query, as dicts."""
         return [json.loads(line) for line in self(*arguments, **options).stdout.split("\n")[:-1]]
+
+    def commands(self):
+        """The names that --help lists."""
+        listing = self("--help").stdout.split("Commands:\n")[1].split("\n\n")[0]
+        return re.findall(r"^  (\S+(?: \S+)?)  ", listing, re.MULTILINE)

@@ -1,0 +1,203 @@
+"""The command as a whole: calls right and wrong, summaries, the terminal, completion."""
+
+import json
+import re
+import signal
+import subprocess
+
+import pyarrow.parquet as pq
+import pytest
+
+from support.paimon import PaimonTable
+from support.peers import require_program
+from support.tables import make_rows
+from support.terminal import on_terminal
+
+QUERY = ",".join(["1"] * 16)
+
+
+@pytest.fixture
+def table(tmp_path):
+    return PaimonTable.create(tmp_path, make_rows(2000))
+
+
+@pytest.fixture(scope="module")
+def large_folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("large")
+    pq.write_table(make_rows(100_000, dimension=64), folder / "rows.parquet")
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("", "Usage: lakedex COMMAND"),
+        ("serach t v", "did you mean 'search'?"),
+        ("frobnicate", "see 'lakedex --help'"),
+        ("segment", "use 'segment build' or 'segment plan'"),
+        ("--threads 2 info t", "the command comes before --threads"),
+        ("build t", "build needs TABLE COLUMN"),
+        ("info t extra", "unexpected 'extra'"),
+        ("build t v --metirc l2", "did you mean --metric?"),
+        ("build t v --shard_rows 5", "did you mean --shard-rows?"),
+        ("build t v -type btree", "did you mean --type?"),
+        ("build t v --exact", "build does not take --exact"),
+        ("build t v --type", "--type needs a value"),
+        ("build t v --replace=no", "--replace takes no value"),
+        ("build t v -o nlist", "-o takes KEY=VALUE"),
+        ("query t --where a=1 --where b=2", "--where is given twice"),
+        ("query t --select a,,b", "is not a list of names"),
+        ("query t --format xml", "use table, jsonl, csv or arrow"),
+        ("query t --format csv --json", "give it or --format"),
+        ("search t v", "exactly one of --vector, --queries and --like-row"),
+        ("search t v --vector 1 --like-row 0", "exactly one of"),
+        ("search t v --vector [1, 2]", "put quotes around"),
+        ("segment build plan.json -1", "not a task number"),
+        ("info t --threads many", "many"),
+        ("completion csh", "use bash, zsh or fish"),
+    ],
+)
+def test_wrong_calls(cli, line, message):
+    done = cli(*line.split(), status=2)
+    assert message in done.stderr
+    assert done.stdout == ""
+
+
+def test_help_in_every_spelling(cli):
+    assert cli("help").stdout == cli("-h").stdout == cli("segment", "--help").stdout
+    assert cli("help", "segment", "plan").stdout == cli("segment", "plan", "t", "-h").stdout
+    assert re.fullmatch(r"lakedex \d+\.\d+\.\d+\n", cli("--version").stdout)
+
+
+def test_flags_in_every_spelling(cli, table):
+    expected = cli.rows("search", table.uri, "embedding", "--vector", QUERY, "-k", 3)
+    assert len(expected) == 3
+    for words in (["-k3"], ["-k=3"], ["--k", "3"], ["--k=3", "--"]):
+        assert cli.rows("search", f"--vector={QUERY}", *words, table.uri, "embedding") == expected
+
+
+def test_exit_statuses(cli, table, tmp_path):
+    assert "absent" in cli("info", tmp_path / "absent", status=1).stderr
+    assert "did you mean 'embedding'" in cli("build", table.uri, "embeding", status=2).stderr
+    plan = cli("plan", table.uri, "embedding", "--tasks", 1).stdout
+    segment = cli("segment", "build", "-", 0, input=plan).stdout
+    table.update(make_rows(10, seed=5).select(["id", "embedding"]))
+    cli("commit", table.uri, "-", input=segment, status=3)
+
+
+def test_summaries_through_an_index_life(cli, table):
+    assert "No indexes" in cli("info", table.uri).stdout
+    built = cli("build", table.uri, "embedding", "--type", "ivf-flat", "--explain")
+    assert "Indexed 2,000 rows of embedding with ivf-flat (l2)" in built.stdout
+    assert "Version 2" in built.stdout
+    assert built.stderr
+    assert "Nothing to add" in cli("build", table.uri, "embedding").stdout
+
+    table.append(make_rows(500, first_id=2000))
+    assert "2,000 rows covered, 500 uncovered, 0 stale" in cli("info", table.uri).stdout
+    assert "indexed" in cli("optimize", table.uri).stdout
+    assert "Nothing to do" in cli("optimize", table.uri).stdout
+    assert "no problems" in cli("verify", table.uri).stdout
+    assert "Would delete" in cli("gc", table.uri, "--dry-run", "--quiet").stdout
+    assert "dropped" in cli("drop", table.uri, "embedding").stdout
+
+    quiet = cli("build", table.uri, "price", "--quiet")
+    assert (quiet.stdout, quiet.stderr) == ("", "")
+
+
+def test_verify_fails_on_damage(cli, table):
+    cli("build", table.uri, "embedding")
+    file = next((table.path / "index").glob("*.index"))
+    content = bytearray(file.read_bytes())
+    content[len(content) // 2] ^= 1
+    file.write_bytes(content)
+    assert re.search(r"\d problem", cli("verify", table.uri, status=1).stdout)
+    assert cli.json("verify", table.uri, status=1)["ok"] is False
+
+
+def test_eval_prints_a_table_and_a_plot(cli, table):
+    cli("build", table.uri, "embedding", "-o", "nlist=64")
+    heading, points, plot = cli("eval", table.uri, "embedding").stdout.split("\n\n")
+    assert "recall@10" in heading
+    assert points.split()[:3] == ["nprobe", "recall", "queries/s"]
+    assert float(points.split()[-2]) > 0.9
+    assert 1 < plot.count("*") <= len(points.splitlines()) - 2
+
+
+def test_json_holds_the_rows_and_the_report(cli, table):
+    search = ("search", table.uri, "embedding", "--like-row", 7, "--select", "id")
+    report = cli.json(*search)
+    assert report["rows"] == cli.rows(*search)
+    assert report["rows"][0] == {"_query": 0, "_row_id": 7, "_distance": 0, "id": 7}
+    assert report["rows_scanned_exactly"] == 2000
+
+
+def test_plans_and_segments_as_people_save_them(cli, table, tmp_path):
+    def save(name, *documents):
+        text = "\n".join(json.dumps(json.loads(d), indent=2, sort_keys=True) for d in documents)
+        (tmp_path / name).write_text(text, encoding="utf-8-sig", newline="\r\n")
+        return tmp_path / name
+
+    plan = save("plan.json", cli("plan", table.uri, "embedding", "--shard-rows", 1000).stdout)
+    segments = save("all.json", *(cli("segment", "build", plan, task).stdout for task in (0, 1)))
+    assert "plan.json" in cli("commit", table.uri, plan, status=None).stderr
+    assert "is empty" in cli("commit", table.uri, "-", input="", status=2).stderr
+    assert cli.json("commit", table.uri, segments)["segments_added"] == 2
+
+
+def test_a_terminal_shows_progress_and_ctrl_c_leaves_no_index(cli, large_folder):
+    build = (cli.path, "build", large_folder, "embedding", "--threads", 1, "-o", "nlist=2000")
+    status, screen = on_terminal(*build, interrupt_at="\033[K")
+    assert status == -signal.SIGINT
+    assert screen.endswith("\r\033[Klakedex: interrupted\n")
+    assert cli.json("info", large_folder)["indexes"] == []
+
+
+def test_a_reader_may_stop_early(cli, large_folder):
+    script = f"set -o pipefail; '{cli.path}' query '{large_folder}' | head -1"
+    done = subprocess.run(["bash", "-c", script], capture_output=True, text=True)
+    assert (done.returncode, done.stderr, json.loads(done.stdout)["id"]) == (0, "", 0)
+
+
+def test_a_full_disk_is_a_failure(cli, table):
+    with open("/dev/full", "w") as full:
+        done = subprocess.run([cli.path, "info", table.uri], stdout=full, stderr=subprocess.PIPE)
+    assert done.returncode == 1
+    assert b"No space left" in done.stderr
+
+
+COMPLETE = {
+    "bash": 'source <(lakedex completion bash); read -ra COMP_WORDS <<< "{line}"; '
+    "COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1)); _lakedex; echo ${{COMPREPLY[@]}}",
+    "zsh": "compdef() {{ :; }}; compadd() {{ shift; print -rl -- ${{(M)@:#$words[-1]*}}; }}; "
+    "source <(lakedex completion zsh); words=({line}); CURRENT=$#words; _lakedex",
+    "fish": "lakedex completion fish | source; complete -C '{line}'",
+}
+
+
+@pytest.mark.parametrize("shell", COMPLETE)
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("se", {"search", "segment"}),
+        ("segment p", {"plan"}),
+        ("build t v --re", {"--replace"}),
+        ("search t v --re", {"--recall", "--refine"}),
+        ("search t v --metric c", {"cosine"}),
+        ("segment plan t --ta", {"--target-bytes"}),
+    ],
+)
+def test_completion(shell, line, expected, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    script = COMPLETE[shell].format(line=f"lakedex {line}")
+    offered = subprocess.check_output([require_program(shell), "-c", script], text=True)
+    assert set(offered.split()) == expected
+
+
+def test_manual_page(cli):
+    groff = [require_program("groff"), "-man", "-ww", "-Tascii", "-P-cbou"]
+    page = subprocess.run(groff, input=cli("manual").stdout, capture_output=True, text=True)
+    assert page.stderr == ""
+    for name in cli.commands():
+        assert f"lakedex {name}" in page.stdout
+    assert "--where \"price < 5 AND lang = 'en'\"" in " ".join(page.stdout.split())
