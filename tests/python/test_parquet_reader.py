@@ -243,10 +243,26 @@ def test_widening(tmp_path, stored, wanted):
     assert read(path, types=types)["c"].to_pylist() == array.cast(wanted).to_pylist()
 
 
-@pytest.mark.parametrize("pair", ["i8:i4", "i4:u8", "i8:f8", "f8:f4", "i4:string", "date32:i4"])
+@pytest.mark.parametrize("pair", ["i8:i4", "i4:u8", "i8:f4", "f8:f4", "i4:string", "date32:i4"])
 def test_a_change_that_loses_values_is_refused(tmp_path, pair):
     stored, wanted = map(pa.type_for_alias, pair.split(":"))
     assert "cannot be read as" in refusal(*with_types(tmp_path, pa.array([1], stored), wanted))
+
+
+def test_int64_is_read_as_double_only_while_exact(tmp_path):
+    path, types = with_types(tmp_path, pa.array([1, 2**60]), pa.float64())
+    assert read(path, types=types)["c"].to_pylist() == [1, 2**60]
+    assert str(2**60 + 1) in refusal(*with_types(tmp_path, pa.array([2**60 + 1]), pa.float64()))
+
+
+def test_the_stored_arrow_schema_restores_what_parquet_cannot_say(tmp_path):
+    columns = {
+        "vector": pa.array([[1, 2]], pa.list_(pa.float32(), 2)),
+        "wait": pa.array([[5]], pa.list_(pa.duration("s"))),
+        "seen": pa.array([7], pa.timestamp("ms", "Asia/Tokyo")),
+    }
+    pq.write_table(pa.table(columns), tmp_path / "t.parquet")
+    assert read(tmp_path / "t.parquet").equals(pq.read_table(tmp_path / "t.parquet"))
 
 
 def test_times_round_down_and_never_wrap(tmp_path):

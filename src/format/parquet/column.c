@@ -13,7 +13,7 @@ typedef struct gap {
 
 typedef struct column_reader {
     ldx_column_reader base;
-    const ldx_parquet *file;
+    ldx_parquet *file;
     size_t column;
     ldx_arena arena;
     ldx_buffer assemblers;
@@ -177,6 +177,7 @@ static void close_column(ldx_column_reader *reader) {
     ldx_buffer_release(&self->gaps);
     ldx_compressor_release(&self->compressor);
     ldx_arena_release(&self->arena);
+    ldx_parquet_close(self->file);
     ldx_free(self);
 }
 
@@ -185,7 +186,7 @@ ldx_status ldx_parquet_open_column(ldx_context *ctx, const ldx_parquet *file, si
     column_reader *self = LDX_NEW(ctx, column_reader);
     if (!self)
         return LDX_NO_MEMORY;
-    *self = (column_reader){{read_column, close_column}, file, column};
+    *self = (column_reader){{read_column, close_column}, ldx_parquet_retain(file), column};
     ldx_status status = plan_column(ctx, self, type);
     if (status == LDX_OK)
         *reader = &self->base;

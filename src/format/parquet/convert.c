@@ -42,12 +42,16 @@ bool ldx_parquet_can_convert(const ldx_type *from, const ldx_type *to, bool is_l
         return from->id != LDX_TYPE_UNSUPPORTED;
     if (is_float(from))
         return is_float(to) && (is_wider || (is_list_element && to->id == LDX_TYPE_FLOAT));
-    if (from_integer && to->id == LDX_TYPE_DURATION)
-        return from->id == LDX_TYPE_INT64;
+    if (from->id == LDX_TYPE_INT64 && to->id == LDX_TYPE_DOUBLE)
+        return true;
     if (from_integer)
         return is_wider &&
                (is_signed(to) || is_float(to) || (is_unsigned(to) && is_unsigned(from)));
     return is_bytes(from) && is_bytes(to);
+}
+
+bool ldx_parquet_can_widen(const ldx_type *from, const ldx_type *to) {
+    return from->child_count == 0 && ldx_parquet_can_convert(from, to, false);
 }
 
 bool ldx_parquet_is_stored_as(const ldx_parquet_leaf *leaf, const ldx_type *to) {
@@ -105,6 +109,17 @@ static void convert_floats(const ldx_parquet_leaf *leaf, const ldx_array *stored
     }
 }
 
+static ldx_status check_exact_doubles(ldx_context *ctx, const ldx_array *stored) {
+    const int64_t *values = LDX_BUFFER_ITEMS(&stored->values, const int64_t);
+    for (size_t row = 0; row < stored->length; row++)
+        if ((int128)(double)values[row] != values[row])
+            return ldx_fail(ctx, LDX_BAD_DATA,
+                            "the column is of doubles, and no double equals %" PRId64
+                            "; give it one type in all files",
+                            values[row]);
+    return LDX_OK;
+}
+
 static void convert_decimals(const ldx_parquet_leaf *leaf, const ldx_array *stored, int scale,
                              uint8_t *into) {
     uint128 factor = (uint128)power_of_ten(scale - leaf->type->scale);
@@ -160,6 +175,8 @@ ldx_status ldx_parquet_convert(ldx_context *ctx, const ldx_parquet_leaf *leaf,
             LDX_TRY(ldx_array_append_value(ctx, into, load_bytes(leaf, stored, row)));
         return LDX_OK;
     }
+    if (leaf->type->id == LDX_TYPE_INT64 && to->id == LDX_TYPE_DOUBLE)
+        LDX_TRY(check_exact_doubles(ctx, stored));
     size_t width = ldx_type_width(to);
     void *added = ldx_buffer_extend(ctx, &into->values, stored->length * width);
     if (!added)

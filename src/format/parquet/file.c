@@ -19,7 +19,7 @@ typedef struct section {
     ldx_thrift_field field;
 } section;
 
-enum { SCHEMA = 2, ROW_GROUPS = 4, CREATED_BY = 6, COLUMN_ORDERS = 7, SECTION_COUNT };
+enum { SCHEMA = 2, ROW_GROUPS = 4, KEYS_AND_VALUES, CREATED_BY, COLUMN_ORDERS, SECTION_COUNT };
 
 static void read_statistics(ldx_cursor *cursor, ldx_thrift_field field,
                             ldx_parquet_statistics *statistics) {
@@ -163,6 +163,8 @@ static ldx_status parse_footer(ldx_context *ctx, ldx_parquet *file) {
     ldx_bytes writer = ldx_thrift_binary(&sections[CREATED_BY].cursor, sections[CREATED_BY].field);
     LDX_TRY(ldx_parquet_read_schema(ctx, file, &sections[SCHEMA].cursor, sections[SCHEMA].field,
                                     writer));
+    LDX_TRY(ldx_parquet_read_arrow_schema(ctx, file, &sections[KEYS_AND_VALUES].cursor,
+                                          sections[KEYS_AND_VALUES].field));
     read_column_orders(file, sections[COLUMN_ORDERS]);
     return read_row_groups(ctx, file, sections[ROW_GROUPS]);
 }
@@ -219,6 +221,7 @@ ldx_status ldx_parquet_open(ldx_context *ctx, ldx_reader *reader, ldx_parquet **
         ldx_reader_close(reader);
         return LDX_NO_MEMORY;
     }
+    atomic_init(&(*file)->references, 1);
     (*file)->reader = reader;
     ldx_status status = ldx_failed_in(ctx, read_file(ctx, *file), "%s", ldx_reader_path(reader));
     if (status != LDX_OK) {
@@ -228,8 +231,14 @@ ldx_status ldx_parquet_open(ldx_context *ctx, ldx_reader *reader, ldx_parquet **
     return status;
 }
 
+ldx_parquet *ldx_parquet_retain(const ldx_parquet *file) {
+    ldx_parquet *shared = (ldx_parquet *)file;
+    atomic_fetch_add(&shared->references, 1);
+    return shared;
+}
+
 void ldx_parquet_close(ldx_parquet *file) {
-    if (!file)
+    if (!file || atomic_fetch_sub(&file->references, 1) > 1)
         return;
     for (size_t group = 0; group < file->group_count; group++)
         for (size_t leaf = 0; leaf < file->leaf_count; leaf++)
@@ -244,6 +253,7 @@ void ldx_parquet_close(ldx_parquet *file) {
 const ldx_type *ldx_parquet_schema(const ldx_parquet *file) { return &file->schema; }
 uint64_t ldx_parquet_rows(const ldx_parquet *file) { return file->rows; }
 uint64_t ldx_parquet_footer_hash(const ldx_parquet *file) { return file->footer_hash; }
+size_t ldx_parquet_footer_size(const ldx_parquet *file) { return file->footer.size; }
 
 ldx_status ldx_parquet_failed_in(ldx_context *ctx, ldx_status status, const ldx_parquet *file,
                                  size_t column) {

@@ -6,6 +6,7 @@
 #include "format/parquet/thrift.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 typedef enum ldx_parquet_physical {
     LDX_PARQUET_BOOLEAN,
@@ -68,6 +69,7 @@ typedef struct ldx_parquet_row_group {
 } ldx_parquet_row_group;
 
 struct ldx_parquet {
+    atomic_size_t references;
     ldx_reader *reader;
     ldx_arena arena;
     ldx_bytes footer;
@@ -88,6 +90,10 @@ struct ldx_parquet {
 LDX_MUST_USE ldx_status ldx_parquet_read_schema(ldx_context *ctx, ldx_parquet *file,
                                                 ldx_cursor *cursor, ldx_thrift_field list,
                                                 ldx_bytes writer);
+
+/* Refines `schema` by the Arrow schema in the footer's list of keys and values, if it has one. */
+LDX_MUST_USE ldx_status ldx_parquet_read_arrow_schema(ldx_context *ctx, ldx_parquet *file,
+                                                      ldx_cursor *cursor, ldx_thrift_field list);
 
 static inline ldx_status ldx_parquet_damaged(ldx_context *ctx, const char *what) {
     return ldx_fail(ctx, LDX_BAD_DATA, "damaged Parquet %s; restore or rewrite the file", what);

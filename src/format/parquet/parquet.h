@@ -10,17 +10,22 @@ typedef struct ldx_parquet ldx_parquet;
 
 /* Reads the footer. The file takes over `reader`, also on failure. */
 LDX_MUST_USE ldx_status ldx_parquet_open(ldx_context *ctx, ldx_reader *reader, ldx_parquet **file);
-/* After its column readers. Accepts NULL. */
+/* Takes another reference, to be closed too. Each column reader holds one. */
+ldx_parquet *ldx_parquet_retain(const ldx_parquet *file);
+/* Accepts NULL. */
 void ldx_parquet_close(ldx_parquet *file);
 
 /* A struct whose children are the top-level columns. It lives as long as the file. */
 const ldx_type *ldx_parquet_schema(const ldx_parquet *file);
 uint64_t ldx_parquet_rows(const ldx_parquet *file);
 uint64_t ldx_parquet_footer_hash(const ldx_parquet *file);
+/* An open file takes a few times this much memory. */
+size_t ldx_parquet_footer_size(const ldx_parquet *file);
 
 /* The functions below read a top-level column as `type`, which must outlive the reader. It may
  * differ from the file's type by:
  *   - a widening that loses nothing (integers, floats, integer to float, decimal precision);
+ *   - double for int64, where reading a value that would change is an error;
  *   - the unit or zone of a time, and string for binary or the reverse;
  *   - float for double as the elements of a list;
  *   - a list's or binary's stated length, which is not checked here;
@@ -32,6 +37,8 @@ LDX_MUST_USE ldx_status ldx_parquet_check_column(ldx_context *ctx, const ldx_par
 LDX_MUST_USE ldx_status ldx_parquet_open_column(ldx_context *ctx, const ldx_parquet *file,
                                                 size_t column, const ldx_type *type,
                                                 ldx_column_reader **reader);
+/* Whether the first three rules allow it, for a type without children. */
+bool ldx_parquet_can_widen(const ldx_type *from, const ldx_type *to);
 /* A zone for each row group, and for each of its pages on request. A nested column has none. */
 LDX_MUST_USE ldx_status ldx_parquet_visit_zones(ldx_context *ctx, const ldx_parquet *file,
                                                 size_t column, const ldx_type *type,

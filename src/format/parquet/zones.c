@@ -145,8 +145,7 @@ static ldx_status visit_groups(ldx_context *ctx, visitor *self, const ldx_type *
 ldx_status ldx_parquet_visit_zones(ldx_context *ctx, const ldx_parquet *file, size_t column,
                                    const ldx_type *type, ldx_zone_fn visit, void *payload) {
     const ldx_type *stored = &file->schema.children[column].type;
-    if (stored->child_count > 0 || stored->id == LDX_TYPE_NULL ||
-        !ldx_parquet_can_convert(stored, type, false))
+    if (stored->id == LDX_TYPE_NULL || !ldx_parquet_can_widen(stored, type))
         return LDX_OK;
     visitor self = {file, &file->leaves[file->root.children[column].first_leaf], visit, payload};
     ldx_status status = visit_groups(ctx, &self, type);
