@@ -6,8 +6,15 @@
 
 #include "table/catalog.h"
 
-/* `folder` is the table's own folder or the index location, and need not exist: the catalog is then
- * empty, at the cost of one listing. `snapshot` and `store` outlive the catalog. */
+typedef struct ldx_sidecar_address {
+    ldx_store *store;
+    const char *folder;
+    bool is_index_location; /* the user named the folder, so it may be another table's */
+    bool is_pinned;         /* the snapshot's version was asked for: take the indexes it had */
+} ldx_sidecar_address;
+
+/* The folder need not exist: the catalog is then empty, at the cost of one listing. `snapshot` and
+ * the store outlive the catalog. */
 LDX_MUST_USE ldx_status ldx_sidecar_open(ldx_context *ctx, ldx_snapshot *snapshot, ldx_store *store,
                                          const char *folder, ldx_catalog **catalog);
 /* Accepts NULL. */
