@@ -131,12 +131,34 @@ static ldx_status read_nulls(ldx_context *ctx, ldx_column_reader *reader, uint64
     return ldx_array_append_nulls(ctx, into, count);
 }
 
-static void close_nulls(ldx_column_reader *reader) { ldx_free(reader); }
+static void close_stateless(ldx_column_reader *reader) { ldx_free(reader); }
 
 ldx_status ldx_null_reader_open(ldx_context *ctx, ldx_column_reader **reader) {
     *reader = LDX_NEW(ctx, ldx_column_reader);
     if (!*reader)
         return LDX_NO_MEMORY;
-    **reader = (ldx_column_reader){read_nulls, close_nulls};
+    **reader = (ldx_column_reader){read_nulls, close_stateless};
+    return LDX_OK;
+}
+
+typedef struct constant_reader {
+    ldx_column_reader base;
+    ldx_bytes value;
+} constant_reader;
+
+static ldx_status read_constant(ldx_context *ctx, ldx_column_reader *reader, uint64_t first,
+                                size_t count, ldx_array *into) {
+    (void)first;
+    for (size_t i = 0; i < count; i++)
+        LDX_TRY(ldx_array_append_value(ctx, into, ((constant_reader *)reader)->value));
+    return LDX_OK;
+}
+
+ldx_status ldx_constant_reader_open(ldx_context *ctx, ldx_bytes value, ldx_column_reader **reader) {
+    constant_reader *self = LDX_NEW(ctx, constant_reader);
+    if (!self)
+        return LDX_NO_MEMORY;
+    *self = (constant_reader){{read_constant, close_stateless}, value};
+    *reader = &self->base;
     return LDX_OK;
 }

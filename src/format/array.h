@@ -58,6 +58,9 @@ struct ldx_column_reader {
 
 /* A reader of nothing but nulls, for a column that a file lacks. */
 LDX_MUST_USE ldx_status ldx_null_reader_open(ldx_context *ctx, ldx_column_reader **reader);
+/* A reader of one value, which it borrows, in every row. */
+LDX_MUST_USE ldx_status ldx_constant_reader_open(ldx_context *ctx, ldx_bytes value,
+                                                 ldx_column_reader **reader);
 
 /* What statistics say of a run of rows. The bounds are bytes as ldx_array_value gives them, need
  * not be values that occur, and say nothing of NaN. */

@@ -1,11 +1,13 @@
 #include "table/snapshot.h"
 
 #include "base/text.h"
+#include "table/folder/folder.h"
 
 #include <string.h>
 
 /* A folder of Parquet files comes last, since other formats hold Parquet files too. */
 static const ldx_table_format *const formats[] = {
+    &ldx_folder_format,
     NULL,
 };
 
@@ -18,10 +20,8 @@ ldx_status ldx_snapshot_open(ldx_context *ctx, const ldx_table_address *address,
         if (found)
             return (*format)->open(ctx, address, snapshot);
     }
-    LDX_TRY(ldx_store_exists(ctx, address->store, address->path, &found));
-    return ldx_fail(ctx, LDX_NOT_FOUND, "there is no table at %s: %s", address->path,
-                    found ? "it is not a Paimon table, a Lance dataset or a Parquet file or folder"
-                          : "the path does not exist");
+    return ldx_fail(ctx, LDX_NOT_FOUND, "there is no table at %s: the path does not exist",
+                    address->path);
 }
 
 void ldx_snapshot_close(ldx_snapshot *snapshot) {

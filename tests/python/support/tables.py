@@ -17,6 +17,7 @@ import pytest
 FORMATS = {
     "paimon": "paimon.PaimonTable",
     "paimon-plain": "paimon.PlainPaimonTable",
+    "parquet": "folder.FolderTable",
 }
 
 

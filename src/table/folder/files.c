@@ -1,0 +1,210 @@
+/* A folder keeps no schema or row counts of its own, so opening it reads every footer. */
+#include "table/folder/files.h"
+
+#include "base/call.h"
+#include "base/pool.h"
+#include "table/folder/unify.h"
+
+#include <string.h>
+
+enum { FOOTERS_AT_ONCE = 32, KEPT_FOOTER_BYTES = 4 << 20 };
+
+typedef struct loader {
+    ldx_folder *folder;
+    ldx_buffer entries;
+    const ldx_folder_file *batch;
+    ldx_parquet *opened[FOOTERS_AT_ONCE];
+    size_t kept_bytes;
+    ldx_type row;       /* of the files that have rows */
+    ldx_type empty_row; /* of those that have none, whose writers often guess at types */
+    ldx_buffer keys;    /* of ldx_field: the names in paths, with the types their values suggest */
+    ldx_buffer is_stored; /* for each key: some file has it as a column and not in its path */
+} loader;
+
+static ldx_folder_file *files_of(const loader *self, size_t *count) {
+    *count = LDX_BUFFER_COUNT(&self->folder->files, ldx_folder_file);
+    return LDX_BUFFER_ITEMS(&self->folder->files, ldx_folder_file);
+}
+
+static ldx_type keys_of(const loader *self) {
+    return (ldx_type){LDX_TYPE_STRUCT, .child_count = LDX_BUFFER_COUNT(&self->keys, ldx_field),
+                      .children = LDX_BUFFER_ITEMS(&self->keys, ldx_field)};
+}
+
+ldx_status ldx_folder_open_file(ldx_context *ctx, ldx_store *store, const char *path,
+                                ldx_parquet **file) {
+    ldx_reader *reader;
+    LDX_TRY(ldx_reader_open(ctx, store, path, &reader));
+    return ldx_parquet_open(ctx, reader, file);
+}
+
+static ldx_status find_keys(ldx_context *ctx, loader *self, const ldx_hive_path *path) {
+    for (const ldx_hive_pair *pair = path->pairs; pair && pair < path->pairs + path->count;
+         pair++) {
+        ldx_type keys = keys_of(self);
+        size_t at = ldx_folder_find_field(&keys, pair->key, 0);
+        ldx_field key = {pair->key, -1, true, {LDX_TYPE_NULL}};
+        if (at == keys.child_count)
+            LDX_TRY(ldx_buffer_append(ctx, &self->keys, &key, sizeof key));
+        ldx_hive_infer(pair->value, &LDX_BUFFER_ITEMS(&self->keys, ldx_field)[at].type);
+    }
+    return LDX_OK;
+}
+
+static ldx_status open_footer(ldx_context *ctx, void *payload, size_t item, size_t worker) {
+    (void)worker;
+    loader *self = payload;
+    LDX_TRY(ldx_poll(ctx));
+    return ldx_folder_open_file(ctx, self->folder->base.store, self->batch[item].entry.path,
+                                &self->opened[item]);
+}
+
+static ldx_status take_footer(ldx_context *ctx, loader *self, ldx_folder_file *file,
+                              const ldx_parquet *footer) {
+    const ldx_type *schema = ldx_parquet_schema(footer);
+    file->rows = ldx_parquet_rows(footer);
+    file->footer_hash = ldx_parquet_footer_hash(footer);
+    LDX_TRY(ldx_folder_unify(ctx, &self->folder->arena,
+                             file->rows > 0 ? &self->row : &self->empty_row, schema,
+                             file->entry.name));
+    if (file->rows == 0)
+        return LDX_OK;
+    ldx_type keys = keys_of(self);
+    for (size_t i = 0; i < keys.child_count; i++)
+        self->is_stored.data[i] |=
+            !ldx_hive_find(&file->path, keys.children[i].name) &&
+            ldx_folder_find_field(schema, keys.children[i].name, 0) < schema->child_count;
+    self->kept_bytes += ldx_parquet_footer_size(footer);
+    file->kept =
+        self->kept_bytes <= KEPT_FOOTER_BYTES || self->kept_bytes == ldx_parquet_footer_size(footer)
+            ? ldx_parquet_retain(footer)
+            : NULL;
+    return LDX_OK;
+}
+
+static ldx_status read_footers(ldx_context *ctx, loader *self) {
+    size_t count;
+    ldx_folder_file *files = files_of(self, &count);
+    ldx_status status = LDX_OK;
+    for (size_t first = 0; first < count && status == LDX_OK; first += FOOTERS_AT_ONCE) {
+        size_t batch = LDX_MIN(count - first, FOOTERS_AT_ONCE);
+        self->batch = files + first;
+        status = ldx_parallel_for(ctx, batch, open_footer, self);
+        for (size_t i = 0; i < batch; i++) {
+            if (status == LDX_OK)
+                status = take_footer(ctx, self, &files[first + i], self->opened[i]);
+            ldx_parquet_close(self->opened[i]);
+            self->opened[i] = NULL;
+        }
+    }
+    return status;
+}
+
+static ldx_status find_files(ldx_context *ctx, loader *self, const ldx_table_address *address) {
+    ldx_folder *folder = self->folder;
+    LDX_TRY(ldx_folder_list(ctx, address, &folder->arena, &self->entries));
+    if (self->entries.size == 0)
+        return ldx_fail(ctx, LDX_NOT_FOUND,
+                        "there is no table at %s: it is not a Paimon table or a Lance dataset, and "
+                        "holds no Parquet file",
+                        address->path);
+    for (size_t i = 0; i < LDX_BUFFER_COUNT(&self->entries, ldx_folder_entry); i++) {
+        ldx_folder_file file = {LDX_BUFFER_ITEMS(&self->entries, ldx_folder_entry)[i]};
+        LDX_TRY(ldx_hive_parse(ctx, &folder->arena, file.entry.name, &file.path));
+        LDX_TRY(find_keys(ctx, self, &file.path));
+        LDX_TRY(ldx_buffer_append(ctx, &folder->files, &file, sizeof file));
+    }
+    ldx_buffer_put_zeros(ctx, &self->is_stored, keys_of(self).child_count);
+    return ldx_buffer_status(ctx, &self->is_stored);
+}
+
+/* A key that files also store keeps their type. It is a partition key only if the path alone gives
+ * its value in every file. */
+static ldx_status set_columns(ldx_context *ctx, loader *self) {
+    ldx_snapshot *snapshot = &self->folder->base;
+    if (self->row.child_count == 0)
+        self->row = self->empty_row;
+    ldx_field *keys = LDX_BUFFER_ITEMS(&self->keys, ldx_field);
+    ldx_type from_paths = keys_of(self);
+    const char **names =
+        ldx_arena_alloc(ctx, &self->folder->arena, from_paths.child_count, sizeof *names);
+    if (!names)
+        return LDX_NO_MEMORY;
+    for (size_t i = 0; i < from_paths.child_count; i++) {
+        size_t at = ldx_folder_find_field(&self->row, keys[i].name, 0);
+        if (at < self->row.child_count && self->row.children[at].type.id != LDX_TYPE_NULL)
+            keys[i].type.id = LDX_TYPE_NULL;
+        else if (keys[i].type.id == LDX_TYPE_NULL)
+            keys[i].type.id = LDX_TYPE_STRING;
+        if (!self->is_stored.data[i])
+            names[snapshot->partition_key_count++] = keys[i].name;
+    }
+    LDX_TRY(ldx_folder_unify(ctx, &self->folder->arena, &self->row, &from_paths, "the paths"));
+    snapshot->partition_keys = names;
+    snapshot->columns = self->row.children;
+    snapshot->column_count = self->row.child_count;
+    return LDX_OK;
+}
+
+static ldx_status describe_part(ldx_context *ctx, loader *self, ldx_folder_file *file,
+                                ldx_part *part) {
+    const ldx_snapshot *snapshot = &self->folder->base;
+    ldx_arena *arena = &self->folder->arena;
+    const char **values =
+        ldx_arena_alloc(ctx, arena, snapshot->partition_key_count, sizeof *values);
+    file->path_values = ldx_arena_alloc(ctx, arena, file->path.count, sizeof *file->path_values);
+    if (!values || !file->path_values)
+        return LDX_NO_MEMORY;
+    for (size_t i = 0; i < snapshot->partition_key_count; i++) {
+        const ldx_hive_pair *pair = ldx_hive_find(&file->path, snapshot->partition_keys[i]);
+        values[i] = pair ? pair->value : NULL;
+    }
+    for (size_t i = 0; i < file->path.count; i++) {
+        const ldx_hive_pair *pair = &file->path.pairs[i];
+        const ldx_type *type =
+            &self->row.children[ldx_folder_find_field(&self->row, pair->key, 0)].type;
+        LDX_TRY(ldx_failed_in(
+            ctx, ldx_hive_convert(ctx, arena, pair->value, type, &file->path_values[i]), "%s",
+            file->entry.path));
+    }
+    *part = (ldx_part){
+        {snapshot->rows, file->rows}, file->entry.size, values, file->entry.modified_nanos};
+    return LDX_OK;
+}
+
+static ldx_status set_parts(ldx_context *ctx, loader *self) {
+    ldx_snapshot *snapshot = &self->folder->base;
+    size_t count;
+    ldx_folder_file *files = files_of(self, &count);
+    for (size_t i = 0; i < count; i++)
+        if (files[i].rows > 0)
+            files[snapshot->part_count++] = files[i];
+    self->folder->files.size = snapshot->part_count * sizeof *files;
+    ldx_part *parts =
+        ldx_arena_alloc(ctx, &self->folder->arena, snapshot->part_count, sizeof *parts);
+    if (!parts)
+        return LDX_NO_MEMORY;
+    snapshot->parts = parts;
+    for (size_t i = 0; i < snapshot->part_count; i++) {
+        LDX_TRY(describe_part(ctx, self, &files[i], &parts[i]));
+        snapshot->rows += files[i].rows;
+    }
+    LDX_TRY(ldx_id_map_add(ctx, &snapshot->row_ids, (ldx_id_run){0, 0, snapshot->rows}));
+    return ldx_id_map_finish(ctx, &snapshot->row_ids);
+}
+
+static ldx_status load(ldx_context *ctx, loader *self, const ldx_table_address *address) {
+    LDX_TRY(find_files(ctx, self, address));
+    LDX_TRY(read_footers(ctx, self));
+    LDX_TRY(set_columns(ctx, self));
+    return set_parts(ctx, self);
+}
+
+ldx_status ldx_folder_load(ldx_context *ctx, const ldx_table_address *address, ldx_folder *folder) {
+    loader self = {folder, .row = {LDX_TYPE_STRUCT}, .empty_row = {LDX_TYPE_STRUCT}};
+    ldx_status status = load(ctx, &self, address);
+    ldx_buffer_release(&self.entries);
+    ldx_buffer_release(&self.keys);
+    ldx_buffer_release(&self.is_stored);
+    return status;
+}

@@ -1,0 +1,31 @@
+/* The inside of a folder's snapshot. */
+#ifndef LDX_TABLE_FOLDER_FILES_H
+#define LDX_TABLE_FOLDER_FILES_H
+
+#include "format/parquet/parquet.h"
+#include "table/folder/hive.h"
+#include "table/folder/listing.h"
+
+/* A file that has rows: one part. */
+typedef struct ldx_folder_file {
+    ldx_folder_entry entry;
+    uint64_t rows;
+    uint64_t footer_hash;
+    ldx_parquet *kept; /* NULL once the footers held are many: it is then opened for each use */
+    ldx_hive_path path;
+    ldx_bytes *path_values; /* one for each pair of `path`, in its column's type */
+} ldx_folder_file;
+
+typedef struct ldx_folder {
+    ldx_snapshot base;
+    ldx_arena arena;
+    ldx_buffer files; /* of ldx_folder_file */
+} ldx_folder;
+
+/* Lists the files and reads their footers, and fills in the snapshot. */
+LDX_MUST_USE ldx_status ldx_folder_load(ldx_context *ctx, const ldx_table_address *address,
+                                        ldx_folder *folder);
+LDX_MUST_USE ldx_status ldx_folder_open_file(ldx_context *ctx, ldx_store *store, const char *path,
+                                             ldx_parquet **file);
+
+#endif

@@ -1,0 +1,110 @@
+/* Hive, Spark, Arrow, Polars and DuckDB all escape these names with percent signs. */
+#include "table/folder/hive.h"
+
+#include "expr/literal.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static const char NULL_VALUE[] = "__HIVE_DEFAULT_PARTITION__";
+
+static const char *unescape(char *text) {
+    char *out = text;
+    for (const char *in = text; *in; out++) {
+        bool is_escape = in[0] == '%' && isxdigit((uint8_t)in[1]) && isxdigit((uint8_t)in[2]);
+        long byte = is_escape ? strtol((const char[]){in[1], in[2], '\0'}, NULL, 16) : 0;
+        *out = byte ? (char)byte : *in;
+        in += byte ? 3 : 1;
+    }
+    *out = '\0';
+    return text;
+}
+
+ldx_status ldx_hive_parse(ldx_context *ctx, ldx_arena *arena, const char *name,
+                          ldx_hive_path *path) {
+    size_t most = 0;
+    for (const char *at = name; *at; at++)
+        most += *at == '=';
+    *path = (ldx_hive_path){0};
+    if (most == 0)
+        return LDX_OK;
+    char *step = ldx_arena_strdup(ctx, arena, name);
+    ldx_hive_pair *pairs = ldx_arena_alloc(ctx, arena, most, sizeof *pairs);
+    if (!step || !pairs)
+        return LDX_NO_MEMORY;
+    path->pairs = pairs;
+    for (char *slash; (slash = strchr(step, '/')); step = slash + 1) {
+        *slash = '\0';
+        char *value = strchr(step, '=');
+        if (!value || value == step)
+            continue;
+        *value++ = '\0';
+        pairs[path->count++] = (ldx_hive_pair){
+            unescape(step), strcmp(value, NULL_VALUE) == 0 ? NULL : unescape(value)};
+    }
+    return LDX_OK;
+}
+
+const ldx_hive_pair *ldx_hive_find(const ldx_hive_path *path, const char *key) {
+    for (size_t at = path->count; at-- > 0;)
+        if (strcmp(path->pairs[at].key, key) == 0)
+            return &path->pairs[at];
+    return NULL;
+}
+
+static ldx_bytes bytes_of(const char *text) {
+    return (ldx_bytes){(const uint8_t *)text, strlen(text)};
+}
+
+static ldx_type_id type_of(const char *value) {
+    char written[24];
+    snprintf(written, sizeof written, "%lld", strtoll(value, NULL, 10));
+    if (strcmp(written, value) == 0)
+        return LDX_TYPE_INT64;
+    ldx_context aside = {0};
+    ldx_literal date;
+    bool is_date =
+        strlen(value) == strlen("2024-02-29") && value[4] == '-' && value[7] == '-' &&
+        ldx_literal_parse(&aside, LDX_LITERAL_TIMESTAMP, bytes_of(value), &date) == LDX_OK;
+    return is_date ? LDX_TYPE_DATE : LDX_TYPE_STRING;
+}
+
+void ldx_hive_infer(const char *value, ldx_type *type) {
+    if (!value)
+        return;
+    ldx_type_id id = type_of(value);
+    type->id = type->id == LDX_TYPE_NULL || type->id == id ? id : LDX_TYPE_STRING;
+}
+
+static bool find_rank(const char *text, const ldx_type *type, ldx_int128 *rank) {
+    ldx_context aside = {0};
+    ldx_literal literal;
+    ldx_int128 least, most;
+    bool exact;
+    if (!ldx_type_is_ordered(type) ||
+        ldx_literal_parse(&aside, ldx_literal_kind_of(type), bytes_of(text), &literal) != LDX_OK ||
+        ldx_literal_rank(&aside, &literal, type, rank, &exact) != LDX_OK)
+        return false;
+    ldx_type_ranks(type, &least, &most);
+    return exact && *rank >= least && *rank <= most;
+}
+
+ldx_status ldx_hive_convert(ldx_context *ctx, ldx_arena *arena, const char *text,
+                            const ldx_type *type, ldx_bytes *value) {
+    *value = text ? bytes_of(text) : (ldx_bytes){0};
+    if (!text || type->id == LDX_TYPE_STRING || type->id == LDX_TYPE_BINARY)
+        return LDX_OK;
+    ldx_int128 rank;
+    char name[LDX_TYPE_TEXT_SIZE];
+    if (!find_rank(text, type, &rank))
+        return ldx_fail(ctx, LDX_BAD_DATA,
+                        "'%s' is not a value of the column's type, %s; rename the folder", text,
+                        ldx_type_text(type, name));
+    uint8_t *bytes = ldx_arena_alloc(ctx, arena, 1, LDX_WIDEST_VALUE);
+    if (!bytes)
+        return LDX_NO_MEMORY;
+    ldx_value_of_rank(type, rank, bytes);
+    *value = (ldx_bytes){bytes, ldx_type_width(type)};
+    return LDX_OK;
+}

@@ -1,0 +1,30 @@
+/* Columns whose values are in the path, as key=value folders. */
+#ifndef LDX_TABLE_FOLDER_HIVE_H
+#define LDX_TABLE_FOLDER_HIVE_H
+
+#include "format/array.h"
+
+typedef struct ldx_hive_pair {
+    const char *key;
+    const char *value; /* NULL for null */
+} ldx_hive_pair;
+
+typedef struct ldx_hive_path {
+    size_t count;
+    const ldx_hive_pair *pairs;
+} ldx_hive_path;
+
+/* `name` is a file's path below the table's folder. */
+LDX_MUST_USE ldx_status ldx_hive_parse(ldx_context *ctx, ldx_arena *arena, const char *name,
+                                       ldx_hive_path *path);
+/* The innermost folder with this key, or NULL. */
+const ldx_hive_pair *ldx_hive_find(const ldx_hive_path *path, const char *key);
+
+/* Widens `type`, which starts as null, to suit one more value: int64 or date while every value
+ * would be written back the same, and else string. */
+void ldx_hive_infer(const char *value, ldx_type *type);
+/* The value as ldx_array_value would give it, in `arena` or in `text`. Null has no data. */
+LDX_MUST_USE ldx_status ldx_hive_convert(ldx_context *ctx, ldx_arena *arena, const char *text,
+                                         const ldx_type *type, ldx_bytes *value);
+
+#endif

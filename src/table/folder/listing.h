@@ -1,0 +1,19 @@
+/* Which files of a folder are its data. */
+#ifndef LDX_TABLE_FOLDER_LISTING_H
+#define LDX_TABLE_FOLDER_LISTING_H
+
+#include "table/snapshot.h"
+
+typedef struct ldx_folder_entry {
+    const char *path;
+    const char *name; /* the end of `path`, below the table's folder */
+    uint64_t size;
+    int64_t modified_nanos;
+} ldx_folder_entry;
+
+/* Appends to `files` (of ldx_folder_entry), in the order of their names. Refuses a folder that is,
+ * holds or belongs to a table whose log decides which files count. */
+LDX_MUST_USE ldx_status ldx_folder_list(ldx_context *ctx, const ldx_table_address *address,
+                                        ldx_arena *arena, ldx_buffer *files);
+
+#endif
