@@ -62,15 +62,12 @@ void ldx_buffer_put_be(ldx_context *ctx, ldx_buffer *buffer, uint64_t value, siz
 }
 
 void ldx_buffer_put_varint(ldx_context *ctx, ldx_buffer *buffer, uint64_t value) {
-    if (buffer->capacity - buffer->size < 10 && ldx_buffer_reserve(ctx, buffer, 10) != LDX_OK) {
+    if (buffer->capacity - buffer->size < LDX_VARINT_BYTES &&
+        ldx_buffer_reserve(ctx, buffer, LDX_VARINT_BYTES) != LDX_OK) {
         buffer->failed = true;
         return;
     }
-    uint8_t *end = buffer->data + buffer->size;
-    for (; value >= 0x80; value >>= 7)
-        *end++ = (uint8_t)(value | 0x80);
-    *end++ = (uint8_t)value;
-    buffer->size = (size_t)(end - buffer->data);
+    buffer->size = (size_t)(ldx_write_varint(buffer->data + buffer->size, value) - buffer->data);
 }
 
 void ldx_buffer_put_text_list(ldx_context *ctx, ldx_buffer *buffer, const char *format,

@@ -47,6 +47,16 @@ LDX_MUST_USE ldx_status ldx_buffer_status(ldx_context *ctx, const ldx_buffer *bu
 
 void ldx_buffer_release(ldx_buffer *buffer);
 
+enum { LDX_VARINT_BYTES = 10 };
+
+/* For inner loops that have reserved the room. Returns the end. */
+static inline uint8_t *ldx_write_varint(uint8_t *at, uint64_t value) {
+    for (; value >= 0x80; value >>= 7)
+        *at++ = (uint8_t)(value | 0x80);
+    *at++ = (uint8_t)value;
+    return at;
+}
+
 static inline ldx_bytes ldx_buffer_bytes(const ldx_buffer *buffer) {
     return (ldx_bytes){buffer->data, buffer->size};
 }

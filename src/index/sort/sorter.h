@@ -10,7 +10,7 @@
 
 typedef struct ldx_sorter ldx_sorter;
 
-enum { LDX_SORTER_LEAST_MEMORY = 4 << 20 };
+enum { LDX_SORTER_LEAST_MEMORY = 8 << 20 };
 
 /* Rows in order, borrowed until the next are asked for. None at the end. */
 typedef struct ldx_sorted_rows {
@@ -29,5 +29,30 @@ LDX_MUST_USE ldx_status ldx_sorter_next(ldx_context *ctx, ldx_sorter *sorter,
                                         ldx_sorted_rows *rows);
 /* Starts again from the first row. */
 void ldx_sorter_rewind(ldx_sorter *sorter);
+
+/* Rows in order with each distinct value, or key, given once. */
+typedef struct ldx_key_groups {
+    const ldx_array *keys; /* at least one; for the null rows, one null */
+    const uint32_t *ends;  /* where each key's ids end */
+    const uint64_t *ids;
+    bool unfinished; /* the last key has more rows, and is the first key of the next visit */
+} ldx_key_groups;
+
+typedef ldx_status (*ldx_key_groups_fn)(ldx_context *ctx, void *payload,
+                                        const ldx_key_groups *groups);
+
+typedef enum ldx_sorted_part { LDX_SORTED_VALUES, LDX_SORTED_NULLS } ldx_sorted_part;
+
+/* The faster way to read. Visits come one at a time, but on any thread, as they overlap with the
+ * merging. Rewinds the sorter. */
+LDX_MUST_USE ldx_status ldx_sorter_visit(ldx_context *ctx, ldx_sorter *sorter, ldx_sorted_part part,
+                                         ldx_key_groups_fn visit, void *payload);
+/* Fills `values` with the value of each row from `first` on, stopping early if they are long. */
+LDX_MUST_USE ldx_status ldx_key_groups_expand(ldx_context *ctx, const ldx_key_groups *groups,
+                                              size_t first, ldx_array *values);
+
+static inline size_t ldx_key_groups_start(const ldx_key_groups *groups, size_t key) {
+    return key > 0 ? groups->ends[key - 1] : 0;
+}
 
 #endif
