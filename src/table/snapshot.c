@@ -2,11 +2,13 @@
 
 #include "base/text.h"
 #include "table/folder/folder.h"
+#include "table/paimon/paimon.h"
 
 #include <string.h>
 
 /* A folder of Parquet files comes last, since other formats hold Parquet files too. */
 static const ldx_table_format *const formats[] = {
+    &ldx_paimon_format,
     &ldx_folder_format,
     NULL,
 };

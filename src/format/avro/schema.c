@@ -23,8 +23,9 @@ static const struct {
     const char *name;
     ldx_avro_type type;
 } primitives[] = {
-    {"bytes", {LDX_AVRO_BYTES}},    {"string", {LDX_AVRO_BYTES}},    {"null", {LDX_AVRO_NULL}},
-    {"int", {LDX_AVRO_INTEGER}},    {"long", {LDX_AVRO_INTEGER}},    {"boolean", {LDX_AVRO_BOOLEAN}},
+    {"bytes", {LDX_AVRO_BYTES}},    {"string", {LDX_AVRO_BYTES}},
+    {"null", {LDX_AVRO_NULL}},      {"int", {LDX_AVRO_INTEGER}},
+    {"long", {LDX_AVRO_INTEGER}},   {"boolean", {LDX_AVRO_BOOLEAN}},
     {"float", {LDX_AVRO_FIXED, 4}}, {"double", {LDX_AVRO_FIXED, 8}},
 };
 

@@ -1,0 +1,200 @@
+/* Which rows a Paimon global index may cover: one unbroken range of row ids in one partition. */
+#include "table/paimon/catalog.h"
+
+#include "base/memory.h"
+
+#include <string.h>
+
+static const ldx_paimon_index_type index_types[] = {
+    {"ivf-flat", "vector-ivf-flat", "ivf-flat.", true},
+    {"ivf-sq", "vector-ivf-sq", "ivf-sq.", true},
+    {"ivf-pq", "vector-ivf-pq", "ivf-pq.", true},
+    {"ivf-rq", "vector-ivf-rq", "ivf-rq.", true},
+    {"diskann", "vector-diskann", "diskann.", true},
+    {"lumina", "lumina", "lumina.", true},
+    {"btree", "btree", "btree-index.", false},
+    {"bitmap", "bitmap", "bitmap-index.", false},
+};
+
+const ldx_paimon_index_type *ldx_paimon_index_type_named(const char *name) {
+    if (strcmp(name, "lumina-vector-ann") == 0)
+        name = "lumina";
+    for (size_t i = 0; i < LDX_COUNT_OF(index_types); i++) {
+        if (strcmp(name, index_types[i].name) == 0)
+            return &index_types[i];
+    }
+    return NULL;
+}
+
+static bool accepts(const ldx_catalog *catalog, const char *type) {
+    (void)catalog;
+    return ldx_paimon_index_type_named(type) != NULL;
+}
+
+/* Why a segment cannot go on from the part before `part` into it, or NULL if it can. */
+static const char *barrier_before(const ldx_paimon_table *table, size_t part) {
+    const ldx_paimon_group *before = &table->groups[part - 1], *after = &table->groups[part];
+    ldx_bytes a = before->files->partition, b = after->files->partition;
+    if (a.size != b.size || memcmp(a.data, b.data, a.size) != 0 ||
+        before->files->bucket != after->files->bucket)
+        return "they lie in different partitions";
+    return ldx_range_end(before->ids) == after->ids.first ? NULL : "their row ids have a gap";
+}
+
+/* The start of `rows` up to the first barrier. `*why` is that barrier, or NULL. */
+static ldx_range unbroken_start(const ldx_paimon_table *table, ldx_range rows, const char **why) {
+    const ldx_snapshot *snapshot = &table->base;
+    *why = NULL;
+    for (size_t part = ldx_snapshot_part_at(snapshot, rows.first) + 1;
+         part < snapshot->part_count && snapshot->parts[part].rows.first < ldx_range_end(rows);
+         part++) {
+        *why = barrier_before(table, part);
+        if (*why)
+            return (ldx_range){rows.first, snapshot->parts[part].rows.first - rows.first};
+    }
+    return rows;
+}
+
+/* Shards align to multiples of their size among all row ids, not to the start of a run. */
+static ldx_status cut(ldx_context *ctx, ldx_catalog *catalog, ldx_range rows, uint64_t shard_rows,
+                      ldx_buffer *pieces) {
+    while (rows.count > 0) {
+        ldx_range piece = rows;
+        if (shard_rows > 0) {
+            uint64_t id = ldx_id_map_id(&catalog->snapshot->row_ids, rows.first);
+            piece.count = LDX_MIN(rows.count, shard_rows - id % shard_rows);
+        }
+        const char *why;
+        piece = unbroken_start(ldx_paimon_catalog_of(catalog)->table, piece, &why);
+        LDX_TRY(ldx_buffer_append(ctx, pieces, &piece, sizeof piece));
+        rows = (ldx_range){ldx_range_end(piece), rows.count - piece.count};
+    }
+    return LDX_OK;
+}
+
+static ldx_status cover(ldx_context *ctx, ldx_catalog *catalog, size_t column, const char *type,
+                        const ldx_range *rows, size_t count, json_t **coverage) {
+    (void)type;
+    const ldx_snapshot *snapshot = catalog->snapshot;
+    ldx_range whole = {count > 0 ? rows[0].first : 0, 0};
+    const char *why = NULL;
+    for (size_t i = 0; i < count; i++) {
+        if (rows[i].first != ldx_range_end(whole))
+            why = "other rows lie between them";
+        whole.count += rows[i].count;
+    }
+    if (whole.count == 0 || whole.first >= snapshot->rows ||
+        whole.count > snapshot->rows - whole.first)
+        why = "they are not rows of the table";
+    if (!why)
+        unbroken_start(ldx_paimon_catalog_of(catalog)->table, whole, &why);
+    if (why)
+        return ldx_fail(ctx, LDX_INVALID, "these rows cannot be one Paimon segment: %s", why);
+    json_int_t first = (json_int_t)ldx_id_map_id(&snapshot->row_ids, whole.first);
+    char text[LDX_TYPE_TEXT_SIZE];
+    *coverage = json_pack("{s:I, s:I, s:o}", "first", first, "last",
+                          first + (json_int_t)whole.count - 1, "column_type",
+                          json_sprintf("%s", ldx_type_text(&snapshot->columns[column].type, text)));
+    return *coverage ? LDX_OK : ldx_fail_no_memory(ctx);
+}
+
+ldx_status ldx_paimon_covered_ids(ldx_context *ctx, const ldx_segment_record *record,
+                                  ldx_range *ids) {
+    int64_t first = ldx_paimon_integer(record->coverage, "first", -1);
+    int64_t last = ldx_paimon_integer(record->coverage, "last", -1);
+    *ids = (ldx_range){(uint64_t)first, (uint64_t)last - (uint64_t)first + 1};
+    if (first < 0 || last < first)
+        return ldx_fail(ctx, LDX_BAD_DATA, "a %s segment has no valid range of Paimon row ids",
+                        record->type);
+    return LDX_OK;
+}
+
+/* Stock writers leave entries behind whose rows were overwritten, so only live ids count. */
+static ldx_status map_live_ids(ldx_context *ctx, const ldx_snapshot *snapshot, ldx_range ids,
+                               ldx_id_map *map) {
+    size_t count;
+    const ldx_id_run *runs = ldx_id_map_runs(&snapshot->row_ids, &count);
+    for (size_t i = 0; i < count && runs[i].id < ldx_range_end(ids); i++) {
+        uint64_t first = LDX_MAX(ids.first, runs[i].id);
+        uint64_t end = LDX_MIN(ldx_range_end(ids), runs[i].id + runs[i].count);
+        ldx_id_run run = {first - ids.first, runs[i].position + first - runs[i].id, end - first};
+        if (first < end)
+            LDX_TRY(ldx_id_map_add(ctx, map, run));
+    }
+    return ldx_id_map_finish(ctx, map);
+}
+
+static ldx_status place(ldx_context *ctx, ldx_catalog *base, const ldx_segment_record *record,
+                        ldx_placement *placement) {
+    ldx_paimon_catalog *catalog = ldx_paimon_catalog_of(base);
+    ldx_range ids;
+    LDX_TRY(ldx_paimon_covered_ids(ctx, record, &ids));
+    const ldx_field *column =
+        ldx_paimon_field_by_id(&catalog->table->schema->row, record->column_id);
+    if (column)
+        LDX_TRY(ldx_paimon_has_same_type(ctx, catalog, record, column, &placement->has_column));
+    if (!placement->has_column)
+        return LDX_OK;
+    placement->column = (size_t)(column - base->snapshot->columns);
+    LDX_TRY(map_live_ids(ctx, base->snapshot, ids, &placement->ids));
+    return ldx_paimon_find_stale(ctx, catalog, record, ids, placement);
+}
+
+static ldx_status locate_files(ldx_context *ctx, ldx_catalog *catalog, ldx_segment_record *record) {
+    const ldx_paimon_index_type *type = ldx_paimon_index_type_named(record->type);
+    if (!type)
+        return ldx_fail(ctx, LDX_INVALID, "Paimon has no index type '%s'; use the sidecar",
+                        record->type);
+    record->files.store = catalog->store;
+    record->files.prefix =
+        ldx_arena_format(ctx, &record->files.arena, "%s/index/%s" LDX_PAIMON_NAME_MARK "%s.",
+                         catalog->root, type->file_prefix, record->id);
+    return record->files.prefix ? LDX_OK : LDX_NO_MEMORY;
+}
+
+static const ldx_catalog_ops ops = {
+    .accepts = accepts,
+    .check_build = ldx_paimon_check_build,
+    .read_options = ldx_paimon_read_options,
+    .advise = ldx_paimon_advise,
+    .cut = cut,
+    .cover = cover,
+    .place = place,
+    .locate_files = locate_files,
+    .publish = ldx_paimon_publish,
+    .visit_unused = ldx_paimon_visit_unused,
+};
+
+ldx_status ldx_paimon_catalog_open(ldx_context *ctx, ldx_paimon_table *table) {
+    ldx_paimon_catalog *catalog = LDX_NEW(ctx, ldx_paimon_catalog);
+    if (!catalog)
+        return LDX_NO_MEMORY;
+    catalog->base = (ldx_catalog){
+        .ops = &ops,
+        .name = "paimon",
+        .dialect = "paimon",
+        .snapshot = &table->base,
+        .store = table->base.store,
+        .root = table->base.path,
+        .version = table->base.version,
+        .splits_parts = true,
+    };
+    catalog->table = table;
+    pthread_mutex_init(&catalog->history.lock, NULL);
+    table->base.catalog = &catalog->base;
+    LDX_TRY(ldx_paimon_read_segments(ctx, catalog));
+    catalog->base.segments = LDX_BUFFER_ITEMS(&catalog->records, const ldx_segment_record);
+    catalog->base.segment_count = LDX_BUFFER_COUNT(&catalog->records, ldx_segment_record);
+    return LDX_OK;
+}
+
+void ldx_paimon_catalog_close(ldx_catalog *base) {
+    if (!base)
+        return;
+    ldx_paimon_catalog *catalog = ldx_paimon_catalog_of(base);
+    for (size_t i = 0; i < LDX_BUFFER_COUNT(&catalog->records, ldx_segment_record); i++)
+        ldx_segment_record_release(&LDX_BUFFER_ITEMS(&catalog->records, ldx_segment_record)[i]);
+    ldx_buffer_release(&catalog->records);
+    ldx_paimon_history_release(&catalog->history);
+    ldx_free(catalog);
+}

@@ -1,0 +1,103 @@
+/* Paimon's global indexes as a catalog, as the files of this folder share it.
+ *
+ * A record's coverage is {"first", "last"}, the row ids at both ends. It also has "column_type"
+ * where lakedex built it, and "file", the name of one of its files, once it is committed. The ids
+ * in index files count from "first". */
+#ifndef LDX_TABLE_PAIMON_CATALOG_H
+#define LDX_TABLE_PAIMON_CATALOG_H
+
+#include "table/catalog.h"
+#include "table/paimon/table.h"
+
+/* Stands between the prefix and the UUID in the name of an index file. */
+#define LDX_PAIMON_NAME_MARK "-global-index-"
+/* Ends the type of a record whose keys span several columns. */
+#define LDX_PAIMON_COMPOSITE_MARK "-multi-column"
+/* The notes of scalar indexes, whose entries have no room for them: <UUID>.json. */
+#define LDX_PAIMON_NOTES_FOLDER LDX_OWN_FOLDER "/notes"
+
+/* An index type that stock readers know. */
+typedef struct ldx_paimon_index_type {
+    const char *name;
+    const char *file_prefix;
+    const char *option_prefix;
+    bool is_vector;
+} ldx_paimon_index_type;
+
+/* What has been read of earlier snapshots. */
+typedef struct ldx_paimon_history {
+    pthread_mutex_t lock;
+    ldx_buffer steps; /* of pointers to what each commit wrote, newest first; NULL if not read */
+    json_t
+        *arrivals; /* for each index file, the oldest retained snapshot since which it is listed */
+} ldx_paimon_history;
+
+typedef struct ldx_paimon_catalog {
+    ldx_catalog base;
+    ldx_paimon_table *table;
+    ldx_buffer records; /* of ldx_segment_record */
+    ldx_paimon_history history;
+} ldx_paimon_catalog;
+
+static inline ldx_paimon_catalog *ldx_paimon_catalog_of(ldx_catalog *catalog) {
+    return (ldx_paimon_catalog *)catalog;
+}
+
+/* catalog.c */
+
+/* Sets the table's catalog, which is then to be closed even after a failure. */
+LDX_MUST_USE ldx_status ldx_paimon_catalog_open(ldx_context *ctx, ldx_paimon_table *table);
+void ldx_paimon_catalog_close(ldx_catalog *catalog);
+/* Takes old names too. NULL for a type that lakedex does not write to Paimon's manifest. */
+const ldx_paimon_index_type *ldx_paimon_index_type_named(const char *name);
+LDX_MUST_USE ldx_status ldx_paimon_covered_ids(ldx_context *ctx, const ldx_segment_record *record,
+                                               ldx_range *ids);
+
+/* entries.c: between records and the entries of an index manifest */
+
+LDX_MUST_USE ldx_status ldx_paimon_read_segments(ldx_context *ctx, ldx_paimon_catalog *catalog);
+/* Sets in `entry` what it says of this file of the record, but for its type and partition. */
+LDX_MUST_USE ldx_status ldx_paimon_fill_entry(ldx_context *ctx, const ldx_segment_record *record,
+                                              const ldx_file *file, json_t *entry);
+/* The name under which the manifest lists an index file. */
+const char *ldx_paimon_listed_name(const ldx_file *file);
+
+/* notes.c: what lakedex knows of a segment beyond the stock fields */
+
+/* The _INDEX_META of a vector index: its details with the notes inside. The caller owns `*meta`. */
+LDX_MUST_USE ldx_status ldx_paimon_embed_notes(ldx_context *ctx, const ldx_segment_record *record,
+                                               json_t **meta);
+/* Splits a vector record's `details`, as read from _INDEX_META, into its details and its notes. */
+LDX_MUST_USE ldx_status ldx_paimon_extract_notes(ldx_context *ctx, ldx_segment_record *record);
+/* These two are for a scalar index. */
+LDX_MUST_USE ldx_status ldx_paimon_store_notes(ldx_context *ctx, const ldx_catalog *catalog,
+                                               const ldx_segment_record *record);
+LDX_MUST_USE ldx_status ldx_paimon_load_notes(ldx_context *ctx, const ldx_catalog *catalog,
+                                              ldx_segment_record *record);
+
+/* history.c */
+
+/* Fills the lists `stale` and `suspect` for a record over these row ids. */
+LDX_MUST_USE ldx_status ldx_paimon_find_stale(ldx_context *ctx, ldx_paimon_catalog *catalog,
+                                              const ldx_segment_record *record, ldx_range ids,
+                                              ldx_placement *placement);
+/* Whether the record was built on values of the column's present type. */
+LDX_MUST_USE ldx_status ldx_paimon_has_same_type(ldx_context *ctx, ldx_paimon_catalog *catalog,
+                                                 const ldx_segment_record *record,
+                                                 const ldx_field *column, bool *is_same);
+void ldx_paimon_history_release(ldx_paimon_history *history);
+
+/* options.c, publish.c and unused.c: members of ldx_catalog_ops */
+
+ldx_status ldx_paimon_check_build(ldx_context *ctx, ldx_catalog *catalog, size_t column,
+                                  const char *type);
+ldx_status ldx_paimon_read_options(ldx_context *ctx, ldx_catalog *catalog, size_t column,
+                                   const char *type, const ldx_options *given,
+                                   ldx_options *options);
+void ldx_paimon_advise(ldx_context *ctx, ldx_catalog *catalog, const ldx_segment_record *record);
+ldx_status ldx_paimon_publish(ldx_context *ctx, ldx_catalog *catalog, const ldx_change *change,
+                              const ldx_uuid *uuid);
+ldx_status ldx_paimon_visit_unused(ldx_context *ctx, ldx_catalog *catalog, ldx_unused_file_fn visit,
+                                   void *payload);
+
+#endif

@@ -1,0 +1,294 @@
+/* A column of a part: its values and statistics, from whichever files hold it now. */
+#include "base/memory.h"
+#include "base/text.h"
+#include "expr/value.h"
+#include "format/parquet/parquet.h"
+#include "table/paimon/table.h"
+
+#include <math.h>
+#include <string.h>
+
+/* Look-ups by row would otherwise parse a footer each. The limit bounds what a big table keeps. */
+enum { MAX_KEPT_FOOTERS = 256 };
+
+/* A column in a data file. Starts zeroed. */
+typedef struct stored_column {
+    ldx_parquet *parquet;
+    bool owns_parquet;
+    size_t at;
+    ldx_type type; /* the present one, with the field names of the file's time */
+    ldx_arena arena;
+} stored_column;
+
+static ldx_status check_file(ldx_context *ctx, const ldx_paimon_file *file,
+                             const ldx_field *column) {
+    const char *suffix = strrchr(file->name, '.');
+    if (!ldx_ends_with(file->name, ".parquet"))
+        return ldx_fail(ctx, LDX_UNSUPPORTED,
+                        "column '%s' is stored in the %s file %s, and lakedex reads only Parquet; "
+                        "rewrite the table with %sfile.format=parquet",
+                        column->name, suffix ? suffix + 1 : "unknown", file->name,
+                        strstr(file->name, ".vector.") ? "vector." : "");
+    if (file->fields.has_partial_rows && column->type.id == LDX_TYPE_STRUCT)
+        return ldx_fail(ctx, LDX_UNSUPPORTED,
+                        "the fields of column '%s' are spread over several files, such as %s; "
+                        "compact the table",
+                        column->name, file->name);
+    return LDX_OK;
+}
+
+static ldx_status open_parquet(ldx_context *ctx, ldx_paimon_table *table,
+                               const ldx_paimon_file *file, stored_column *stored) {
+    size_t at = (size_t)(file - LDX_BUFFER_ITEMS(&table->files.items, const ldx_paimon_file));
+    stored->parquet = atomic_load(&table->footers[at]);
+    if (stored->parquet)
+        return LDX_OK;
+    ldx_reader *reader;
+    LDX_TRY(ldx_paimon_open_in_bucket(ctx, table, file, file->name, file->external_uri, &reader));
+    LDX_TRY(ldx_parquet_open(ctx, reader, &stored->parquet));
+    stored->owns_parquet = true;
+    if (ldx_parquet_rows(stored->parquet) != file->rows)
+        return ldx_fail(ctx, LDX_BAD_DATA,
+                        "the data file %s has %" PRIu64 " rows, but its manifest says %" PRIu64,
+                        file->name, ldx_parquet_rows(stored->parquet), file->rows);
+    ldx_parquet *none = NULL;
+    if (atomic_fetch_add(&table->footer_count, 1) < MAX_KEPT_FOOTERS)
+        stored->owns_parquet =
+            !atomic_compare_exchange_strong(&table->footers[at], &none, stored->parquet);
+    return LDX_OK;
+}
+
+/* Not every writer puts field ids in its files, so nested fields are asked for by their old names.
+ */
+static ldx_status use_old_names(ldx_context *ctx, ldx_arena *arena, const ldx_type *old,
+                                ldx_type *type) {
+    if (type->child_count == 0 || old->id != type->id)
+        return LDX_OK;
+    ldx_field *children =
+        ldx_arena_copy(ctx, arena, type->children, type->child_count * sizeof *children);
+    if (!children)
+        return LDX_NO_MEMORY;
+    type->children = children;
+    for (size_t i = 0; i < type->child_count; i++) {
+        const ldx_field *was =
+            children[i].id < 0 ? &old->children[i] : ldx_paimon_field_by_id(old, children[i].id);
+        children[i].id = -1;
+        children[i].name = was ? was->name : "";
+        if (was)
+            LDX_TRY(use_old_names(ctx, arena, &was->type, &children[i].type));
+    }
+    return LDX_OK;
+}
+
+static ldx_status stored_column_init(ldx_context *ctx, ldx_paimon_table *table,
+                                     const ldx_paimon_file *file, const ldx_field *column,
+                                     stored_column *stored) {
+    LDX_TRY(check_file(ctx, file, column));
+    LDX_TRY(open_parquet(ctx, table, file, stored));
+    const ldx_field *was = ldx_paimon_field_by_id(&file->schema->row, column->id);
+    const ldx_type *file_row = ldx_parquet_schema(stored->parquet);
+    const ldx_field *found = ldx_paimon_field_by_name(file_row, was->name);
+    if (!found)
+        return ldx_fail(ctx, LDX_BAD_DATA, "the data file %s lacks the column '%s'", file->name,
+                        was->name);
+    stored->at = (size_t)(found - file_row->children);
+    stored->type = column->type;
+    return use_old_names(ctx, &stored->arena, &was->type, &stored->type);
+}
+
+static void stored_column_release(stored_column *stored) {
+    if (stored->owns_parquet)
+        ldx_parquet_close(stored->parquet);
+    ldx_arena_release(&stored->arena);
+    *stored = (stored_column){0};
+}
+
+typedef struct group_reader {
+    ldx_column_reader base;
+    ldx_paimon_table *table;
+    const ldx_paimon_group *group;
+    const ldx_field *column;
+    bool is_partition_key; /* files that were migrated from Hive do not hold these */
+    ldx_paimon_value constant;
+    ldx_paimon_piece piece;
+    stored_column stored;
+    ldx_column_reader *values; /* of the piece, once it is read */
+} group_reader;
+
+static void leave_piece(group_reader *reader) {
+    if (reader->values)
+        reader->values->close(reader->values);
+    reader->values = NULL;
+    stored_column_release(&reader->stored);
+}
+
+static ldx_status read_piece(ldx_context *ctx, group_reader *reader, uint64_t first, size_t count,
+                             ldx_array *into) {
+    if (!reader->piece.file)
+        return ldx_array_append_nulls(ctx, into, count);
+    if (!reader->values) {
+        stored_column *stored = &reader->stored;
+        stored_column_release(stored);
+        LDX_TRY(stored_column_init(ctx, reader->table, reader->piece.file, reader->column, stored));
+        LDX_TRY(ldx_parquet_open_column(ctx, stored->parquet, stored->at, &stored->type,
+                                        &reader->values));
+    }
+    return reader->values->read(ctx, reader->values, first - reader->piece.file_start, count, into);
+}
+
+static ldx_status read_constant(ldx_context *ctx, const ldx_paimon_value *value, size_t count,
+                                ldx_array *into) {
+    if (value->is_null)
+        return ldx_array_append_nulls(ctx, into, count);
+    for (size_t i = 0; i < count; i++)
+        LDX_TRY(ldx_array_append_value(ctx, into, value->bytes));
+    return LDX_OK;
+}
+
+static ldx_status read_group(ldx_context *ctx, ldx_column_reader *base, uint64_t first,
+                             size_t count, ldx_array *into) {
+    group_reader *reader = (group_reader *)base;
+    if (reader->is_partition_key)
+        return read_constant(ctx, &reader->constant, count, into);
+    for (uint64_t end = first + count; first < end;) {
+        while (first >= ldx_range_end(reader->piece.rows)) {
+            leave_piece(reader);
+            if (!ldx_paimon_next_piece(reader->group, reader->column->id, &reader->piece))
+                return ldx_fail(ctx, LDX_INTERNAL, "a read passed the end of a file group");
+        }
+        size_t taken = LDX_MIN(end, ldx_range_end(reader->piece.rows)) - first;
+        LDX_TRY(read_piece(ctx, reader, first, taken, into));
+        first += taken;
+    }
+    return LDX_OK;
+}
+
+static void close_group(ldx_column_reader *base) {
+    leave_piece((group_reader *)base);
+    ldx_free(base);
+}
+
+ldx_status ldx_paimon_open_column(ldx_context *ctx, ldx_snapshot *snapshot, size_t part,
+                                  size_t column, ldx_column_reader **opened) {
+    LDX_TRY(ldx_paimon_check_column(ctx, snapshot, part, column));
+    group_reader *reader = LDX_NEW(ctx, group_reader);
+    if (!reader)
+        return LDX_NO_MEMORY;
+    reader->base = (ldx_column_reader){read_group, close_group};
+    reader->table = ldx_paimon_table_of(snapshot);
+    reader->group = &reader->table->groups[part];
+    reader->column = &snapshot->columns[column];
+    reader->is_partition_key =
+        ldx_paimon_partition_value(reader->table, reader->group->files, column, &reader->constant);
+    *opened = &reader->base;
+    return LDX_OK;
+}
+
+ldx_status ldx_paimon_check_column(ldx_context *ctx, ldx_snapshot *snapshot, size_t part,
+                                   size_t column) {
+    const ldx_field *field = &snapshot->columns[column];
+    if (field->type.id == LDX_TYPE_UNSUPPORTED)
+        return ldx_fail(ctx, LDX_UNSUPPORTED, "column '%s' is a %s, which lakedex cannot read",
+                        field->name, field->type.unsupported);
+    const ldx_paimon_group *group = &ldx_paimon_table_of(snapshot)->groups[part];
+    for (ldx_paimon_piece piece = {0}; ldx_paimon_next_piece(group, field->id, &piece);) {
+        if (piece.file)
+            LDX_TRY(check_file(ctx, piece.file, field));
+    }
+    return LDX_OK;
+}
+
+ldx_status ldx_paimon_name_source(ldx_context *ctx, ldx_snapshot *snapshot, size_t part,
+                                  size_t column, ldx_buffer *name) {
+    const ldx_paimon_group *group = &ldx_paimon_table_of(snapshot)->groups[part];
+    int32_t id = snapshot->columns[column].id;
+    for (ldx_paimon_piece piece = {0}; ldx_paimon_next_piece(group, id, &piece);) {
+        const ldx_paimon_file *file = piece.file ? piece.file : group->files;
+        ldx_buffer_put_text(ctx, name, "%s%s:%" PRIu64 "#%" PRId32, piece.rows.first > 0 ? "," : "",
+                            file->name, file->size, id);
+    }
+    return ldx_buffer_status(ctx, name);
+}
+
+static bool is_bound(const ldx_type *type, const ldx_paimon_value *value) {
+    return !value->is_null &&
+           !(ldx_type_is_floating(type) &&
+             isnan(ldx_rank_to_double(type, ldx_value_rank(type, value->bytes.data))));
+}
+
+/* Narrows `zone` by what the manifest says of the file. Its bounds then point at `bounds`. */
+static void describe_file(const ldx_paimon_file *file, const ldx_field *column,
+                          ldx_paimon_value bounds[2], ldx_zone *zone) {
+    const ldx_type *type = &column->type;
+    size_t at, count = file->described.count;
+    if (!ldx_paimon_fields_find(&file->described, column->id, &at) || !ldx_type_is_ordered(type) ||
+        !ldx_type_equal(&ldx_paimon_field_by_id(&file->schema->row, column->id)->type, type))
+        return;
+    zone->has_min = ldx_paimon_row_value(file->minima, count, at, type, &bounds[0]) &&
+                    is_bound(type, &bounds[0]);
+    zone->has_max = ldx_paimon_row_value(file->maxima, count, at, type, &bounds[1]) &&
+                    is_bound(type, &bounds[1]);
+    zone->min = bounds[0].bytes;
+    zone->max = bounds[1].bytes;
+    if (file->null_counts) {
+        zone->may_have_nulls = file->null_counts[at] != 0;
+        zone->all_null = (uint64_t)file->null_counts[at] == file->rows;
+    }
+}
+
+typedef struct zone_relay {
+    const ldx_paimon_piece *piece;
+    ldx_zone_fn visit;
+    void *payload;
+} zone_relay;
+
+/* Passes on a zone of a file as one of the part, as far as the file supplies those rows. */
+static ldx_status relay_zone(ldx_context *ctx, void *payload, const ldx_zone *zone, bool *finer) {
+    const zone_relay *relay = payload;
+    uint64_t first = relay->piece->file_start + zone->first;
+    uint64_t end = LDX_MIN(first + zone->count, ldx_range_end(relay->piece->rows));
+    ldx_zone moved = *zone;
+    moved.first = LDX_MAX(first, relay->piece->rows.first);
+    moved.count = end - moved.first;
+    return moved.first < end ? relay->visit(ctx, relay->payload, &moved, finer) : LDX_OK;
+}
+
+static ldx_status visit_piece_zones(ldx_context *ctx, ldx_paimon_table *table,
+                                    const ldx_field *column, zone_relay *relay) {
+    const ldx_paimon_piece *piece = relay->piece;
+    ldx_zone zone = {piece->rows.first, piece->rows.count, .may_have_nulls = true,
+                     .all_null = !piece->file};
+    ldx_paimon_value bounds[2] = {0};
+    if (piece->file)
+        describe_file(piece->file, column, bounds, &zone);
+    bool finer = false;
+    LDX_TRY(relay->visit(ctx, relay->payload, &zone, &finer));
+    if (!finer || zone.all_null)
+        return LDX_OK;
+    stored_column stored = {0};
+    ldx_status status = stored_column_init(ctx, table, piece->file, column, &stored);
+    if (status == LDX_OK)
+        status = ldx_parquet_visit_zones(ctx, stored.parquet, stored.at, &stored.type, relay_zone,
+                                         relay);
+    stored_column_release(&stored);
+    return status;
+}
+
+ldx_status ldx_paimon_visit_zones(ldx_context *ctx, ldx_snapshot *snapshot, size_t part,
+                                  size_t column, ldx_zone_fn visit, void *payload) {
+    ldx_paimon_table *table = ldx_paimon_table_of(snapshot);
+    const ldx_paimon_group *group = &table->groups[part];
+    const ldx_field *field = &snapshot->columns[column];
+    if (field->type.id == LDX_TYPE_UNSUPPORTED)
+        return LDX_OK;
+    ldx_paimon_value value = {0};
+    if (ldx_paimon_partition_value(table, group->files, column, &value)) {
+        ldx_zone zone = {.count = group->ids.count, .min = value.bytes, .max = value.bytes};
+        zone.has_min = zone.has_max = is_bound(&field->type, &value);
+        zone.may_have_nulls = zone.all_null = value.is_null;
+        return visit(ctx, payload, &zone, &(bool){false});
+    }
+    for (ldx_paimon_piece piece = {0}; ldx_paimon_next_piece(group, field->id, &piece);)
+        LDX_TRY(visit_piece_zones(ctx, table, field, &(zone_relay){&piece, visit, payload}));
+    return LDX_OK;
+}

@@ -1,0 +1,102 @@
+/* Deletion vectors. An index manifest entry names a file of them and, for each data file, where its
+ * vector lies: a big-endian size, a magic number and a Roaring bitmap, and their CRC-32. */
+#include "format/roaring.h"
+#include "table/paimon/table.h"
+
+#include <zlib.h>
+
+enum { MAGIC_32 = 1581511376, MAGIC_64 = 1681511377 };
+
+typedef struct deletion_reader {
+    ldx_paimon_table *table;
+    ldx_rowset *deleted;
+    json_t *live; /* each data file's name, with its part and its number there */
+    ldx_reader *file;
+    ldx_buffer bytes;
+    ldx_arena arena;
+} deletion_reader;
+
+static ldx_status name_live_files(ldx_context *ctx, deletion_reader *reader) {
+    reader->live = json_object();
+    for (size_t part = 0; part < reader->table->base.part_count; part++) {
+        const ldx_paimon_group *group = &reader->table->groups[part];
+        for (size_t i = 0; i < group->file_count; i++) {
+            json_t *place = json_pack("[II]", (json_int_t)part, (json_int_t)i);
+            if (json_object_set_new_nocheck(reader->live, group->files[i].name, place) != 0)
+                return ldx_fail_no_memory(ctx);
+        }
+    }
+    return LDX_OK;
+}
+
+static ldx_status open_vectors(ldx_context *ctx, deletion_reader *reader, const json_t *entry,
+                               const ldx_paimon_file *data_file) {
+    ldx_paimon_table *table = reader->table;
+    const char *name = ldx_paimon_text(entry, "_FILE_NAME");
+    const char *uri = ldx_paimon_text(entry, "_EXTERNAL_PATH");
+    if (uri || ldx_paimon_option_is(table->schema, "index-file-in-data-file-dir", "true"))
+        return ldx_paimon_open_in_bucket(ctx, table, data_file, name, uri, &reader->file);
+    const char *path = ldx_arena_format(ctx, &reader->arena, "%s/index/%s", table->base.path, name);
+    return path ? ldx_reader_open(ctx, table->base.store, path, &reader->file) : LDX_NO_MEMORY;
+}
+
+static ldx_status mark_vector(ldx_context *ctx, ldx_cursor stored, ldx_range rows,
+                              ldx_rowset *deleted) {
+    ldx_cursor vector = ldx_cursor_slice(&stored, ldx_cursor_be(&stored, 4));
+    uint64_t checksum = ldx_cursor_be(&stored, 4);
+    if (stored.failed || checksum != crc32_z(0, vector.at, vector.left))
+        return ldx_fail(ctx, LDX_BAD_DATA, "a deletion vector is cut short or fails its checksum");
+    uint32_t magic = (uint32_t)ldx_cursor_be(&vector, 4);
+    if (magic == MAGIC_32)
+        return ldx_roaring_mark(ctx, &vector, LDX_ROARING_32, rows, deleted);
+    if (__builtin_bswap32(magic) == MAGIC_64)
+        return ldx_roaring_mark(ctx, &vector, LDX_ROARING_64, rows, deleted);
+    return ldx_fail(ctx, LDX_UNSUPPORTED, "a deletion vector is of an unknown kind");
+}
+
+static ldx_status mark_range(ldx_context *ctx, deletion_reader *reader, const json_t *entry,
+                             const json_t *range) {
+    const char *name = ldx_paimon_text(range, "f0");
+    const json_t *place = name ? json_object_get(reader->live, name) : NULL;
+    if (!place)
+        return LDX_OK;
+    size_t part = (size_t)json_integer_value(json_array_get(place, 0));
+    const ldx_paimon_group *group = &reader->table->groups[part];
+    const ldx_paimon_file *file = &group->files[json_integer_value(json_array_get(place, 1))];
+    if (!reader->file) {
+        LDX_TRY(open_vectors(ctx, reader, entry, file));
+        LDX_TRY(
+            ldx_reader_load(ctx, reader->file, 0, ldx_reader_size(reader->file), &reader->bytes));
+    }
+    ldx_cursor stored = ldx_cursor_over(reader->bytes.data, reader->bytes.size);
+    ldx_cursor_take(&stored, (uint64_t)ldx_paimon_integer(range, "f1", -1));
+    uint64_t first =
+        reader->table->base.parts[part].rows.first + ldx_paimon_file_start(group, file);
+    ldx_status status = mark_vector(ctx, stored, (ldx_range){first, file->rows}, reader->deleted);
+    return ldx_failed_in(ctx, status, "%s", ldx_reader_path(reader->file));
+}
+
+static ldx_status mark_entries(ldx_context *ctx, deletion_reader *reader) {
+    const json_t *entries = reader->table->index_entries;
+    for (size_t i = 0; i < json_array_size(entries); i++) {
+        const json_t *entry = json_array_get(entries, i);
+        const json_t *ranges = json_object_get(entry, "_DELETIONS_VECTORS_RANGES");
+        if (ranges && !reader->live)
+            LDX_TRY(name_live_files(ctx, reader));
+        for (size_t at = 0; at < json_array_size(ranges); at++)
+            LDX_TRY(mark_range(ctx, reader, entry, json_array_get(ranges, at)));
+        ldx_reader_close(reader->file);
+        reader->file = NULL;
+    }
+    return LDX_OK;
+}
+
+ldx_status ldx_paimon_mark_deleted(ldx_context *ctx, ldx_snapshot *snapshot, ldx_rowset *deleted) {
+    deletion_reader reader = {ldx_paimon_table_of(snapshot), deleted};
+    ldx_status status = mark_entries(ctx, &reader);
+    json_decref(reader.live);
+    ldx_reader_close(reader.file);
+    ldx_buffer_release(&reader.bytes);
+    ldx_arena_release(&reader.arena);
+    return status;
+}

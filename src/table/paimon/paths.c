@@ -1,0 +1,171 @@
+/* Where data files lie. A manifest gives a file's partition and bucket but not its folder, whose
+ * name is the writer's text for those values. For strings, integers, booleans and dates that text
+ * is settled. For times and floats it varies with the writer, its JVM and its time zone, so a file
+ * that is not where expected is looked up in one listing of the data folders. */
+#include "base/memory.h"
+#include "base/text.h"
+#include "expr/literal.h"
+#include "table/paimon/table.h"
+
+#include <string.h>
+
+enum { MAX_FOLDER_DEPTH = 64 };
+
+const char *ldx_paimon_path_of_uri(ldx_context *ctx, ldx_arena *arena, const char *uri) {
+    if (ldx_starts_with(uri, "s3a://"))
+        return ldx_arena_format(ctx, arena, "s3://%s", uri + strlen("s3a://"));
+    if (ldx_starts_with(uri, "file:/")) {
+        for (uri += strlen("file:"); uri[1] == '/';)
+            uri++;
+    }
+    return ldx_arena_strdup(ctx, arena, uri);
+}
+
+static void put_escaped(ldx_context *ctx, ldx_buffer *path, const char *text, size_t size) {
+    for (size_t i = 0; i < size; i++) {
+        unsigned char byte = (unsigned char)text[i];
+        if (byte < ' ' || strchr("\"#%'*/:=?\\{}[]^\x7F", byte))
+            ldx_buffer_put_text(ctx, path, "%%%02X", byte);
+        else
+            ldx_buffer_put(ctx, path, &byte, 1);
+    }
+}
+
+static bool is_blank(ldx_bytes text) {
+    for (size_t i = 0; i < text.size; i++) {
+        if (text.data[i] > ' ')
+            return false;
+    }
+    return true;
+}
+
+static void put_partition_value(ldx_context *ctx, ldx_buffer *path, const ldx_paimon_schema *schema,
+                                const ldx_type *type, const ldx_paimon_value *value) {
+    bool is_text = type->id == LDX_TYPE_STRING;
+    if (value->is_null || (is_text && is_blank(value->bytes))) {
+        const char *name = ldx_paimon_option(schema, "partition.default-name");
+        name = name ? name : "__DEFAULT_PARTITION__";
+        put_escaped(ctx, path, name, strlen(name));
+    } else if (is_text) {
+        put_escaped(ctx, path, (const char *)value->bytes.data, value->bytes.size);
+    } else if (type->id == LDX_TYPE_DATE &&
+               !ldx_paimon_option_is(schema, "partition.legacy-name", "false")) {
+        ldx_value_put_text(ctx, path, &(ldx_type){.id = LDX_TYPE_INT32}, value->bytes);
+    } else {
+        ldx_value_put_text(ctx, path, type, value->bytes);
+    }
+}
+
+static const char *data_folder(ldx_context *ctx, ldx_arena *arena, const ldx_paimon_table *table) {
+    const char *folder = ldx_paimon_option(table->schema, "data-file.path-directory");
+    if (!folder)
+        return table->base.path;
+    if (folder[0] == '/' || strstr(folder, ":/"))
+        return ldx_paimon_path_of_uri(ctx, arena, folder);
+    return ldx_arena_format(ctx, arena, "%s/%s", table->base.path, folder);
+}
+
+static void put_bucket_folder(ldx_context *ctx, ldx_buffer *path, const ldx_paimon_table *table,
+                              const ldx_paimon_file *file) {
+    const ldx_paimon_schema *schema = table->schema;
+    for (size_t key = 0; key < schema->partition_key_count; key++) {
+        size_t column = schema->partition_columns[key];
+        ldx_paimon_value value;
+        if (!ldx_paimon_partition_value(table, file, column, &value))
+            continue;
+        ldx_buffer_put_text(ctx, path, "/");
+        put_escaped(ctx, path, schema->partition_keys[key], strlen(schema->partition_keys[key]));
+        ldx_buffer_put_text(ctx, path, "=");
+        put_partition_value(ctx, path, schema, &schema->row.children[column].type, &value);
+    }
+    ldx_buffer_put_text(ctx, path, "/bucket-%" PRId64, file->bucket);
+}
+
+typedef struct folder_walk {
+    ldx_store *store;
+    json_t *listing;
+    const char *folder;
+    unsigned depth;
+} folder_walk;
+
+static ldx_status list_entry(ldx_context *ctx, void *payload, const ldx_entry *entry) {
+    const folder_walk *walk = payload;
+    if (walk->depth == MAX_FOLDER_DEPTH || (walk->depth == 0 && !strchr(entry->name, '=')))
+        return LDX_OK;
+    char *path = ldx_format(ctx, "%s/%s", walk->folder, entry->name);
+    if (!path)
+        return LDX_NO_MEMORY;
+    ldx_status status = LDX_OK;
+    folder_walk inner = {walk->store, walk->listing, path, walk->depth + 1};
+    if (entry->is_folder)
+        status = ldx_store_list(ctx, walk->store, path, list_entry, &inner);
+    else if (json_object_set_new_nocheck(walk->listing, entry->name, json_string_nocheck(path)) !=
+             0)
+        status = ldx_fail_no_memory(ctx);
+    ldx_free(path);
+    return status;
+}
+
+/* Leaves `*path` alone if the partition folders have no such file. */
+static ldx_status look_up(ldx_context *ctx, ldx_paimon_table *table, const char *root,
+                          const char *name, const char **path) {
+    ldx_status status = LDX_OK;
+    pthread_mutex_lock(&table->listing_lock);
+    if (!table->listing) {
+        folder_walk walk = {table->base.store, json_object(), root, 0};
+        status = walk.listing ? ldx_store_list(ctx, walk.store, root, list_entry, &walk)
+                              : ldx_fail_no_memory(ctx);
+        if (status == LDX_OK)
+            table->listing = walk.listing;
+        else
+            json_decref(walk.listing);
+    }
+    if (json_object_get(table->listing, name))
+        *path = ldx_paimon_text(table->listing, name);
+    pthread_mutex_unlock(&table->listing_lock);
+    return status;
+}
+
+static ldx_status open_external(ldx_context *ctx, const ldx_paimon_table *table, ldx_arena *arena,
+                                const char *uri, ldx_reader **reader) {
+    const char *path = ldx_paimon_path_of_uri(ctx, arena, uri);
+    if (!path)
+        return LDX_NO_MEMORY;
+    /* Up to its first slash, a path has its scheme or nothing. */
+    if (strncmp(path, table->base.path, strcspn(path, "/") + 1) != 0)
+        return ldx_fail(
+            ctx, LDX_UNSUPPORTED,
+            "%s lies in another kind of store than its table, which lakedex cannot read", uri);
+    return ldx_reader_open(ctx, table->base.store, path, reader);
+}
+
+static ldx_status open_internal(ldx_context *ctx, ldx_paimon_table *table, ldx_arena *arena,
+                                const ldx_paimon_file *neighbour, const char *name,
+                                ldx_buffer *expected, ldx_reader **reader) {
+    const char *root = data_folder(ctx, arena, table);
+    if (!root)
+        return LDX_NO_MEMORY;
+    ldx_buffer_put_text(ctx, expected, "%s", root);
+    put_bucket_folder(ctx, expected, table, neighbour);
+    ldx_buffer_put_text(ctx, expected, "/%s", name);
+    LDX_TRY(ldx_buffer_status(ctx, expected));
+    const char *path = (const char *)expected->data;
+    ldx_status status = ldx_reader_open(ctx, table->base.store, path, reader);
+    if (status != LDX_NOT_FOUND || table->base.partition_key_count == 0)
+        return status;
+    LDX_TRY(look_up(ctx, table, root, name, &path));
+    return ldx_reader_open(ctx, table->base.store, path, reader);
+}
+
+ldx_status ldx_paimon_open_in_bucket(ldx_context *ctx, ldx_paimon_table *table,
+                                     const ldx_paimon_file *neighbour, const char *name,
+                                     const char *external_uri, ldx_reader **reader) {
+    ldx_arena arena = {0};
+    ldx_buffer path = {0};
+    ldx_status status = external_uri
+                            ? open_external(ctx, table, &arena, external_uri, reader)
+                            : open_internal(ctx, table, &arena, neighbour, name, &path, reader);
+    ldx_buffer_release(&path);
+    ldx_arena_release(&arena);
+    return status;
+}

@@ -1,0 +1,351 @@
+/* One attempt at an index-only commit: a new index manifest, the same data manifests in a new base
+ * list, an empty delta list, and the next snapshot, which is put only if it is absent. */
+#include "base/call.h"
+#include "base/clock.h"
+#include "table/paimon/catalog.h"
+
+#include <string.h>
+
+/* Java takes the first branch of a union for null. */
+#define FIELD(name, type) "{\"name\":\"" name "\",\"type\":" type "}"
+#define OPTIONAL(name, type) "{\"name\":\"" name "\",\"type\":[\"null\"," type "],\"default\":null}"
+#define RECORD(name, fields) "{\"type\":\"record\",\"name\":\"" name "\",\"fields\":[" fields "]}"
+#define ARRAY(items) "{\"type\":\"array\",\"items\":" items "}"
+#define INT "\"int\""
+#define LONG "\"long\""
+#define BYTES "\"bytes\""
+#define STRING "\"string\""
+
+/* clang-format off */
+static const char index_entry_schema[] = RECORD("record",
+    FIELD("_VERSION", INT) ","
+    FIELD("_KIND", INT) ","
+    FIELD("_PARTITION", BYTES) ","
+    FIELD("_BUCKET", INT) ","
+    FIELD("_INDEX_TYPE", STRING) ","
+    FIELD("_FILE_NAME", STRING) ","
+    FIELD("_FILE_SIZE", LONG) ","
+    FIELD("_ROW_COUNT", LONG) ","
+    OPTIONAL("_DELETIONS_VECTORS_RANGES", ARRAY(RECORD("record__DELETIONS_VECTORS_RANGES",
+        FIELD("f0", STRING) ","
+        FIELD("f1", INT) ","
+        FIELD("f2", INT) ","
+        OPTIONAL("_CARDINALITY", LONG)))) ","
+    OPTIONAL("_EXTERNAL_PATH", STRING) ","
+    OPTIONAL("_GLOBAL_INDEX", RECORD("record__GLOBAL_INDEX",
+        FIELD("_ROW_RANGE_START", LONG) ","
+        FIELD("_ROW_RANGE_END", LONG) ","
+        FIELD("_INDEX_FIELD_ID", INT) ","
+        OPTIONAL("_EXTRA_FIELD_IDS", ARRAY(INT)) ","
+        OPTIONAL("_INDEX_META", BYTES) ","
+        OPTIONAL("_SOURCE_META", BYTES))));
+/* clang-format on */
+
+/* These describe one commit. Every other key of a snapshot is state, and is carried on. */
+static const char *const keys_of_one_commit[] = {"changelogManifestList",
+                                                 "changelogManifestListSize",
+                                                 "changelogRecordCount",
+                                                 "logOffsets",
+                                                 "operation",
+                                                 "properties"};
+
+enum { INDEX_MANIFEST, BASE_LIST, DELTA_LIST, FILE_COUNT };
+
+typedef struct written_file {
+    const char *name;
+    const char *path;
+    size_t size;
+} written_file;
+
+typedef struct attempt {
+    ldx_paimon_catalog *catalog;
+    const ldx_paimon_table *table;
+    char uuid[LDX_UUID_TEXT_SIZE];
+    json_t *entries;  /* of the new index manifest */
+    json_t *removed;  /* each removed entry, by its file name */
+    json_t *snapshot; /* the new one */
+    written_file files[FILE_COUNT];
+    bool may_have_landed;
+    ldx_buffer bytes;
+    ldx_arena arena;
+} attempt;
+
+static ldx_status keep_others(ldx_context *ctx, attempt *commit, const ldx_change *change) {
+    for (size_t i = 0; i < change->removed_count; i++) {
+        const ldx_file_set *files = &change->removed[i]->files;
+        for (size_t at = 0; at < ldx_file_set_count(files); at++)
+            LDX_TRY(ldx_json_set(ctx, commit->removed,
+                                 ldx_paimon_listed_name(ldx_file_set_at(files, at)), json_null()));
+    }
+    for (size_t i = 0; i < json_array_size(commit->table->index_entries); i++) {
+        json_t *entry = json_array_get(commit->table->index_entries, i);
+        const char *name = ldx_paimon_text(entry, "_FILE_NAME");
+        if (json_object_get(commit->removed, name))
+            LDX_TRY(ldx_json_set(ctx, commit->removed, name, json_incref(entry)));
+        else
+            LDX_TRY(ldx_json_append(ctx, commit->entries, json_incref(entry)));
+    }
+    return LDX_OK;
+}
+
+/* Refuses what stock readers would throw on, and gives the name under which the column's other
+ * entries know the type. */
+static ldx_status check_neighbours(ldx_context *ctx, const attempt *commit,
+                                   const ldx_segment_record *record, const char **type_name) {
+    const ldx_paimon_index_type *type = ldx_paimon_index_type_named(record->type);
+    ldx_range ids;
+    LDX_TRY(ldx_paimon_covered_ids(ctx, record, &ids));
+    if (!type || (type->is_vector && ldx_file_set_count(&record->files) > 1))
+        return ldx_fail(ctx, LDX_INVALID, "Paimon's manifest cannot hold the %s segment %s",
+                        record->type, record->id);
+    *type_name = type->name;
+    for (size_t i = 0; i < json_array_size(commit->entries); i++) {
+        const json_t *entry = json_array_get(commit->entries, i);
+        const json_t *index = json_object_get(entry, "_GLOBAL_INDEX");
+        const char *other = ldx_paimon_text(entry, "_INDEX_TYPE");
+        if (!other || ldx_paimon_integer(index, "_INDEX_FIELD_ID", -1) != record->column_id)
+            continue;
+        bool is_same_type = ldx_paimon_index_type_named(other) == type;
+        if (!is_same_type && type->is_vector)
+            return ldx_fail(ctx, LDX_INVALID,
+                            "column '%s' has a %s index, and Paimon's readers allow one type on a "
+                            "vector column; use --replace to swap it for %s",
+                            record->column_name, other, record->type);
+        if (!is_same_type)
+            continue;
+        *type_name = other;
+        if ((uint64_t)ldx_paimon_integer(index, "_ROW_RANGE_START", 0) < ldx_range_end(ids) &&
+            (uint64_t)ldx_paimon_integer(index, "_ROW_RANGE_END", 0) >= ids.first)
+            return ldx_fail(ctx, LDX_INVALID,
+                            "the new rows %" PRIu64 " to %" PRIu64 " of column '%s' overlap the "
+                            "index file %s; run optimize, or build with --replace",
+                            ids.first, ldx_range_end(ids) - 1, record->column_name,
+                            ldx_paimon_text(entry, "_FILE_NAME"));
+    }
+    return LDX_OK;
+}
+
+/* An entry for a new file, with the partition and bucket of its rows. */
+static ldx_status start_entry(ldx_context *ctx, attempt *commit, const ldx_segment_record *record,
+                              const ldx_file *file, json_t **entry) {
+    const ldx_snapshot *snapshot = &commit->table->base;
+    ldx_range ids;
+    LDX_TRY(ldx_paimon_covered_ids(ctx, record, &ids));
+    uint64_t position = ldx_id_map_position(&snapshot->row_ids, ids.first);
+    const char *expected = ldx_arena_format(ctx, &commit->arena, "%s/index/%s", snapshot->path,
+                                            ldx_paimon_listed_name(file));
+    if (!expected)
+        return LDX_NO_MEMORY;
+    if (position == LDX_NO_ROW || strcmp(file->path, expected) != 0)
+        return ldx_fail(ctx, LDX_INVALID, "%s is not an index file for live rows of this table",
+                        file->path);
+    const ldx_paimon_file *data =
+        commit->table->groups[ldx_snapshot_part_at(snapshot, position)].files;
+    *entry = json_pack("{s:o, s:I}", "_PARTITION", ldx_avro_from_bytes(data->partition), "_BUCKET",
+                       (json_int_t)data->bucket);
+    return LDX_OK;
+}
+
+static ldx_status add_entries(ldx_context *ctx, attempt *commit, const ldx_segment_record *record) {
+    const char *type_name = NULL;
+    LDX_TRY(check_neighbours(ctx, commit, record, &type_name));
+    for (size_t i = 0; i < ldx_file_set_count(&record->files); i++) {
+        const ldx_file *file = ldx_file_set_at(&record->files, i);
+        /* A file that is added back keeps whatever else its entry said. */
+        json_t *entry =
+            json_deep_copy(json_object_get(commit->removed, ldx_paimon_listed_name(file)));
+        if (!entry)
+            LDX_TRY(start_entry(ctx, commit, record, file, &entry));
+        LDX_TRY(ldx_json_append(ctx, commit->entries, entry));
+        LDX_TRY(ldx_json_set(ctx, entry, "_INDEX_TYPE", json_string(type_name)));
+        LDX_TRY(ldx_paimon_fill_entry(ctx, record, file, entry));
+    }
+    return LDX_OK;
+}
+
+static ldx_status write_manifest(ldx_context *ctx, attempt *commit, const char *kind,
+                                 const json_t *schema, const json_t *records, written_file *file) {
+    /* The caller's UUID may recur, so the number at the end makes the name unique. */
+    ldx_uuid random;
+    LDX_TRY(ldx_uuid_random(ctx, &random));
+    uint32_t number = (uint32_t)ldx_hash(&random, sizeof random, 0) >> 1;
+    commit->bytes.size = 0;
+    LDX_TRY(ldx_failed_in(ctx, ldx_avro_write(ctx, schema, records, &commit->bytes),
+                          "cannot write the table's %s", kind));
+    file->size = commit->bytes.size;
+    file->name =
+        ldx_arena_format(ctx, &commit->arena, "%s-%s-%" PRIu32, kind, commit->uuid, number);
+    if (file->name)
+        file->path = ldx_arena_format(ctx, &commit->arena, "%s/manifest/%s",
+                                      commit->table->base.path, file->name);
+    if (!file->path)
+        return LDX_NO_MEMORY;
+    return ldx_store_put(ctx, commit->table->base.store, file->path,
+                         ldx_buffer_bytes(&commit->bytes));
+}
+
+static ldx_status write_index_manifest(ldx_context *ctx, attempt *commit) {
+    json_t *needed = json_loads(index_entry_schema, 0, NULL);
+    json_t *schema =
+        json_deep_copy(commit->table->index_schema ? commit->table->index_schema : needed);
+    ldx_status status =
+        needed && schema ? ldx_avro_widen(ctx, schema, needed) : ldx_fail_no_memory(ctx);
+    if (status == LDX_OK)
+        status = write_manifest(ctx, commit, "index-manifest", schema, commit->entries,
+                                &commit->files[INDEX_MANIFEST]);
+    json_decref(needed);
+    json_decref(schema);
+    return status;
+}
+
+/* The old delta moves into the base: streaming readers would otherwise see its rows again. */
+static ldx_status write_lists(ldx_context *ctx, attempt *commit) {
+    const ldx_paimon_table *table = commit->table;
+    json_t *manifests = json_array(), *base_schema = NULL, *schema = NULL;
+    ldx_status status = ldx_paimon_read_records(ctx, &table->base, table->commit.base_list,
+                                                manifests, &base_schema);
+    if (status == LDX_OK)
+        status = ldx_paimon_read_records(ctx, &table->base, table->commit.delta_list, manifests,
+                                         &schema);
+    if (status == LDX_OK)
+        status = ldx_avro_widen(ctx, schema, base_schema);
+    if (status == LDX_OK)
+        status = write_manifest(ctx, commit, "manifest-list", schema, manifests,
+                                &commit->files[BASE_LIST]);
+    if (status == LDX_OK)
+        status =
+            write_manifest(ctx, commit, "manifest-list", schema, NULL, &commit->files[DELTA_LIST]);
+    json_decref(manifests);
+    json_decref(base_schema);
+    json_decref(schema);
+    return status;
+}
+
+static ldx_status describe_snapshot(ldx_context *ctx, attempt *commit) {
+    const ldx_paimon_table *table = commit->table;
+    ldx_uuid random;
+    char uuid[LDX_UUID_TEXT_SIZE];
+    LDX_TRY(ldx_uuid_random(ctx, &random));
+    ldx_uuid_format(&random, uuid);
+    for (size_t i = 0; i < LDX_COUNT_OF(keys_of_one_commit); i++)
+        json_object_del(commit->snapshot, keys_of_one_commit[i]);
+    json_object_del(commit->snapshot, "statistics");
+    const written_file *files = commit->files;
+    /* clang-format off */
+    json_t *news = json_pack("{s:i, s:s, s:I, s:I, s:s, s:I, s:s, s:I, s:s, s:s+, s:s, s:I, s:s, s:I, s:i}",
+        "version", LDX_PAIMON_FORMAT_VERSION,
+        "uuid", uuid,
+        "id", (json_int_t)table->commit.id + 1,
+        "schemaId", (json_int_t)table->schema->id,
+        "baseManifestList", files[BASE_LIST].name,
+        "baseManifestListSize", (json_int_t)files[BASE_LIST].size,
+        "deltaManifestList", files[DELTA_LIST].name,
+        "deltaManifestListSize", (json_int_t)files[DELTA_LIST].size,
+        "indexManifest", files[INDEX_MANIFEST].name,
+        "commitUser", "lakedex-", commit->uuid,
+        "writerVersion", "lakedex-" LDX_VERSION,
+        "commitIdentifier", (json_int_t)INT64_MAX, /* as in every batch commit */
+        "commitKind", "APPEND",
+        "timeMillis", (json_int_t)ldx_clock_unix_millis(),
+        "deltaRecordCount", 0);
+    /* clang-format on */
+    if (json_object_update_new(commit->snapshot, news) != 0)
+        return ldx_fail_no_memory(ctx);
+    commit->bytes.size = 0;
+    return ldx_json_write(ctx, commit->snapshot, &commit->bytes);
+}
+
+/* A put can fail after it took effect, and a repeated one then meets its own file. */
+static ldx_status read_back(ldx_context *ctx, attempt *commit, ldx_status failure) {
+    ldx_context aside = ldx_context_for_cleanup(ctx);
+    ldx_paimon_commit found = {0};
+    int64_t id = commit->table->commit.id + 1;
+    bool is_there = ldx_paimon_commit_by_id(&aside, &commit->table->base, id, &found) == LDX_OK;
+    bool is_ours = is_there && json_equal(found.json, commit->snapshot);
+    ldx_paimon_commit_release(&found);
+    if (is_ours)
+        return LDX_OK;
+    if (!is_there)
+        return failure == LDX_CONFLICT ? ldx_fail(ctx, LDX_IO, "%s", aside.error.message) : failure;
+    commit->may_have_landed = false;
+    return ldx_fail(ctx, LDX_CONFLICT, "another writer committed snapshot %" PRId64 " first", id);
+}
+
+static ldx_status put_snapshot(ldx_context *ctx, attempt *commit) {
+    const ldx_snapshot *table = &commit->table->base;
+    int64_t id = table->version + 1;
+    const char *path =
+        ldx_arena_format(ctx, &commit->arena, "%s/snapshot/snapshot-%" PRId64, table->path, id);
+    const char *hint_path =
+        ldx_arena_format(ctx, &commit->arena, "%s/snapshot/LATEST", table->path);
+    const char *hint = ldx_arena_format(ctx, &commit->arena, "%" PRId64, id);
+    if (!path || !hint_path || !hint)
+        return LDX_NO_MEMORY;
+    commit->may_have_landed = true;
+    ldx_status status =
+        ldx_store_put_if_absent(ctx, table->store, path, ldx_buffer_bytes(&commit->bytes));
+    if (status != LDX_OK)
+        LDX_TRY(read_back(ctx, commit, status));
+    ldx_context aside = ldx_context_for_cleanup(ctx);
+    ldx_bytes hint_bytes = {(const uint8_t *)hint, strlen(hint)};
+    if (ldx_store_put(&aside, table->store, hint_path, hint_bytes) != LDX_OK)
+        ldx_warn(ctx, "the commit is done, but its hint was not written: %s", aside.error.message);
+    return LDX_OK;
+}
+
+/* The next id is free also after a rollback, or once it has expired; and a schema changes without a
+ * snapshot. */
+static ldx_status check_still_newest(ldx_context *ctx, attempt *commit) {
+    const ldx_snapshot *table = &commit->table->base;
+    int64_t newest;
+    LDX_TRY(ldx_paimon_newest_id(ctx, table, &newest));
+    if (newest != table->version)
+        return ldx_fail(ctx, LDX_CONFLICT,
+                        "another writer moved the table from snapshot %" PRId64 " to %" PRId64,
+                        table->version, newest);
+    const char *next_schema = ldx_arena_format(ctx, &commit->arena, "%s/schema/schema-%" PRId64,
+                                               table->path, commit->table->schema->id + 1);
+    bool has_changed;
+    LDX_TRY(next_schema ? ldx_store_exists(ctx, table->store, next_schema, &has_changed)
+                        : LDX_NO_MEMORY);
+    return has_changed ? ldx_fail(ctx, LDX_CONFLICT, "another writer changed the table's schema")
+                       : LDX_OK;
+}
+
+static ldx_status run(ldx_context *ctx, attempt *commit, const ldx_change *change) {
+    if (!commit->entries || !commit->removed || !commit->snapshot)
+        return ldx_fail_no_memory(ctx);
+    LDX_TRY(check_still_newest(ctx, commit));
+    LDX_TRY(keep_others(ctx, commit, change));
+    for (size_t i = 0; i < change->added_count; i++)
+        LDX_TRY(add_entries(ctx, commit, change->added[i]));
+    /* Notes belong to their segment, whether or not this attempt lands, and go with it in gc. */
+    for (size_t i = 0; i < change->added_count; i++) {
+        if (!ldx_paimon_index_type_named(change->added[i]->type)->is_vector)
+            LDX_TRY(ldx_paimon_store_notes(ctx, &commit->catalog->base, change->added[i]));
+    }
+    LDX_TRY(write_index_manifest(ctx, commit));
+    LDX_TRY(write_lists(ctx, commit));
+    LDX_TRY(describe_snapshot(ctx, commit));
+    return put_snapshot(ctx, commit);
+}
+
+ldx_status ldx_paimon_publish(ldx_context *ctx, ldx_catalog *catalog, const ldx_change *change,
+                              const ldx_uuid *uuid) {
+    attempt commit = {.catalog = ldx_paimon_catalog_of(catalog)};
+    commit.table = commit.catalog->table;
+    commit.entries = json_array();
+    commit.removed = json_object();
+    commit.snapshot = json_deep_copy(commit.table->commit.json);
+    ldx_uuid_format(uuid, commit.uuid);
+    ldx_status status = run(ctx, &commit, change);
+    ldx_context aside = ldx_context_for_cleanup(ctx);
+    for (size_t i = 0; !commit.may_have_landed && i < FILE_COUNT && commit.files[i].path; i++)
+        ldx_store_remove(&aside, catalog->store, commit.files[i].path);
+    json_decref(commit.entries);
+    json_decref(commit.removed);
+    json_decref(commit.snapshot);
+    ldx_buffer_release(&commit.bytes);
+    ldx_arena_release(&commit.arena);
+    return status;
+}

@@ -1,0 +1,119 @@
+/* Opens one version of a Paimon table. */
+#include "table/paimon/table.h"
+
+#include "base/memory.h"
+#include "format/parquet/parquet.h"
+#include "table/paimon/catalog.h"
+#include "table/paimon/paimon.h"
+
+static ldx_status detect(ldx_context *ctx, const ldx_table_address *address, bool *found) {
+    char *path = ldx_format(ctx, "%s/schema/schema-0", address->path);
+    ldx_status status = path ? ldx_store_exists(ctx, address->store, path, found) : LDX_NO_MEMORY;
+    ldx_free(path);
+    return status;
+}
+
+/* A change of schema makes no snapshot, so the newest version has the newest schema. */
+static ldx_status choose_schema(ldx_context *ctx, ldx_paimon_table *table, const char *at) {
+    LDX_TRY(ldx_paimon_schemas_read(ctx, &table->base, &table->schemas));
+    table->schema = &table->schemas.items[table->schemas.count - 1];
+    if (json_array_size(json_object_get(table->schema->json, "primaryKeys")) > 0)
+        return ldx_fail(ctx, LDX_UNSUPPORTED,
+                        "%s is a Paimon primary-key table, whose rows have no lasting ids; copy it "
+                        "to an append table with row-tracking.enabled and data-evolution.enabled",
+                        table->base.path);
+    int64_t newest = table->commit.id;
+    if (at && table->commit.schema_id != table->schema->id)
+        LDX_TRY(ldx_paimon_newest_id(ctx, &table->base, &newest));
+    if (table->commit.id != newest || table->commit.is_tag)
+        LDX_TRY(
+            ldx_paimon_schemas_find(ctx, &table->schemas, table->commit.schema_id, &table->schema));
+    table->base.column_count = table->schema->row.child_count;
+    table->base.columns = table->schema->row.children;
+    table->base.partition_key_count = table->schema->partition_key_count;
+    table->base.partition_keys = table->schema->partition_keys;
+    table->has_data_evolution =
+        ldx_paimon_option_is(table->schema, "row-tracking.enabled", "true") &&
+        ldx_paimon_option_is(table->schema, "data-evolution.enabled", "true");
+    return LDX_OK;
+}
+
+static ldx_status read_manifests(ldx_context *ctx, ldx_paimon_table *table) {
+    const ldx_paimon_commit *commit = &table->commit;
+    const ldx_snapshot *base = &table->base;
+    LDX_TRY(ldx_paimon_files_read(ctx, base, &table->schemas, commit->base_list, &table->files));
+    LDX_TRY(ldx_paimon_files_read(ctx, base, &table->schemas, commit->delta_list, &table->files));
+    ldx_paimon_files_keep_live(&table->files);
+    table->index_entries = json_array();
+    if (!table->index_entries)
+        return ldx_fail_no_memory(ctx);
+    if (!commit->index_manifest)
+        return LDX_OK;
+    return ldx_paimon_read_records(ctx, base, commit->index_manifest, table->index_entries,
+                                   &table->index_schema);
+}
+
+static ldx_status load(ldx_context *ctx, const ldx_table_address *address,
+                       ldx_paimon_table *table) {
+    table->base.path = ldx_arena_strdup(ctx, &table->arena, address->path);
+    if (!table->base.path)
+        return LDX_NO_MEMORY;
+    /* The snapshot comes first: every schema that its files need exists by then. */
+    LDX_TRY(ldx_paimon_commit_at(ctx, &table->base, address->at, &table->commit));
+    table->base.version = table->commit.id;
+    LDX_TRY(choose_schema(ctx, table, address->at));
+    LDX_TRY(read_manifests(ctx, table));
+    LDX_TRY(ldx_failed_in(ctx, ldx_paimon_arrange_files(ctx, table), "%s", table->base.path));
+    size_t file_count = LDX_BUFFER_COUNT(&table->files.items, ldx_paimon_file);
+    table->footers = ldx_arena_alloc(ctx, &table->arena, file_count, sizeof *table->footers);
+    if (!table->footers)
+        return LDX_NO_MEMORY;
+    return table->has_data_evolution ? ldx_paimon_catalog_open(ctx, table) : LDX_OK;
+}
+
+static void close_table(ldx_snapshot *snapshot) {
+    ldx_paimon_table *table = ldx_paimon_table_of(snapshot);
+    ldx_paimon_catalog_close(snapshot->catalog);
+    size_t file_count = LDX_BUFFER_COUNT(&table->files.items, ldx_paimon_file);
+    for (size_t i = 0; table->footers && i < file_count; i++)
+        ldx_parquet_close(atomic_load(&table->footers[i]));
+    json_decref(table->listing);
+    pthread_mutex_destroy(&table->listing_lock);
+    json_decref(table->index_entries);
+    json_decref(table->index_schema);
+    ldx_id_map_release(&snapshot->row_ids);
+    ldx_paimon_files_release(&table->files);
+    ldx_paimon_schemas_release(&table->schemas);
+    ldx_paimon_commit_release(&table->commit);
+    ldx_arena_release(&table->arena);
+    ldx_free(table);
+}
+
+static ldx_status open_table(ldx_context *ctx, const ldx_table_address *address,
+                             ldx_snapshot **snapshot) {
+    ldx_paimon_table *table = LDX_NEW(ctx, ldx_paimon_table);
+    if (!table)
+        return LDX_NO_MEMORY;
+    table->base =
+        (ldx_snapshot){.format = &ldx_paimon_format, .store = address->store, .has_versions = true};
+    pthread_mutex_init(&table->listing_lock, NULL);
+    ldx_status status = load(ctx, address, table);
+    if (status == LDX_OK)
+        *snapshot = &table->base;
+    else
+        close_table(&table->base);
+    return status;
+}
+
+const ldx_table_format ldx_paimon_format = {
+    .name = "paimon",
+    .detect = detect,
+    .open = open_table,
+    .close = close_table,
+    .list_versions = ldx_paimon_list_versions,
+    .open_column = ldx_paimon_open_column,
+    .check_column = ldx_paimon_check_column,
+    .visit_zones = ldx_paimon_visit_zones,
+    .mark_deleted = ldx_paimon_mark_deleted,
+    .name_source = ldx_paimon_name_source,
+};
