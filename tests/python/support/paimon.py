@@ -6,6 +6,7 @@ import fastavro
 import pyarrow as pa
 from pypaimon import CatalogFactory, Schema
 
+from . import java
 from .tables import StockTable
 
 STOCK_METRICS = {"l2": "l2", "cosine": "cosine", "dot": "inner_product"}
@@ -31,11 +32,14 @@ class PaimonTable(StockTable):
             primary_keys=list(primary_keys),
             options={**dict(cls.default_options), **(options or {})},
         )
-        table.catalog.create_database("db", True)
-        table.catalog.create_table(table.identifier, schema, False)
+        table._create(schema)
         if data.num_rows > 0:
             table.append(data)
         return table
+
+    def _create(self, schema):
+        self.catalog.create_database("db", True)
+        self.catalog.create_table(self.identifier, schema, False)
 
     @property
     def warehouse(self):
@@ -110,6 +114,19 @@ class PaimonTable(StockTable):
         messages = update.update_by_arrow_with_row_id(values.append_column("_ROW_ID", row_ids))
         builder.new_commit().commit(messages)
 
+    def java(self, command, **arguments):
+        """Runs a command of tests/java/PaimonDriver.java on this table; mark the test slow."""
+        return java.run(command, self.path, **arguments)
+
+    def compact(self):
+        before = self.version
+        self.java("compact", options={"compaction.min.file-num": "2"})
+        assert self.version > before, "there was nothing to compact"
+
+    def query_java(self, column=None, test=None, *values, options=None):
+        """{"ids", "used_index"} for a filter such as ("price", "between", 1, 5), or for none."""
+        return self.java("query", column=column, test=test, values=values, options=options or {})
+
     def alter(self, *changes):
         """Applies `pypaimon.schema.schema_change.SchemaChange`s."""
         self.catalog.alter_table(self.identifier, list(changes), False)
@@ -155,6 +172,36 @@ class PaimonTable(StockTable):
         return [[row["_ROW_ID"] for row in answer] for answer in answers]
 
 
+class JavaPaimonTable(PaimonTable):
+    """Written by the Java jars, but for updates. Mark its tests slow."""
+
+    def _create(self, schema):
+        self.java(
+            "create",
+            fields=[field.to_dict() for field in schema.fields],
+            partition_keys=schema.partition_keys,
+            primary_keys=schema.primary_keys,
+            options=schema.options,
+        )
+
+    def append(self, data):
+        self.java("write", rows=data.to_pylist())
+
+    def overwrite(self, data):
+        options = {"dynamic-partition-overwrite": "false"}
+        self.java("write", rows=data.to_pylist(), overwrite=True, options=options)
+
+    def delete(self, ids):
+        self.java("delete", row_ids=self.row_ids(ids))
+
+    def build_index(self, column, type, *, metric="l2", options=None):
+        """The jars have no vector indexes, so pypaimon builds those."""
+        if type in SCALAR_TYPES:
+            self.java("build_index", column=column, type=type, options=options or {})
+        else:
+            super().build_index(column, type, metric=metric, options=options)
+
+
 class PlainPaimonTable(PaimonTable):
     """An append table without row tracking: row ids are positions, indexes go in the sidecar."""
 
@@ -162,7 +209,6 @@ class PlainPaimonTable(PaimonTable):
     has_stable_row_ids = False
     can_delete = False
     can_update = False
-    can_compact = False
     default_options = ()
 
     def read(self):
