@@ -84,6 +84,22 @@ uint64_t ldx_id_map_id(const ldx_id_map *map, uint64_t position) {
     return translate(&map->by_position, false, position);
 }
 
+bool ldx_id_map_take(const ldx_id_map *map, ldx_range *ids, ldx_range *positions) {
+    const ldx_id_run *run = LDX_BUFFER_ITEMS(&map->by_id, const ldx_id_run);
+    size_t count = LDX_BUFFER_COUNT(&map->by_id, ldx_id_run);
+    if (ids->count == 0 || count == 0 || ids->first >= run[count - 1].id + run[count - 1].count)
+        return false;
+    for (size_t half; (half = count / 2) > 0; count -= half)
+        run += run[half - 1].id + run[half - 1].count <= ids->first ? half : 0;
+    uint64_t first = LDX_MAX(ids->first, run->id), skipped = first - ids->first;
+    if (skipped >= ids->count)
+        return false;
+    uint64_t taken = LDX_MIN(ids->count - skipped, run->id + run->count - first);
+    *positions = (ldx_range){run->position + (first - run->id), taken};
+    *ids = (ldx_range){first + taken, ids->count - skipped - taken};
+    return true;
+}
+
 ldx_status ldx_id_map_mark(ldx_context *ctx, const ldx_id_map *map, ldx_rowset *rows) {
     size_t count;
     const ldx_id_run *runs = ldx_id_map_runs(map, &count);

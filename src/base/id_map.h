@@ -38,6 +38,9 @@ static inline const ldx_id_run *ldx_id_map_runs(const ldx_id_map *map, size_t *c
 
 uint64_t ldx_id_map_position(const ldx_id_map *map, uint64_t id);
 uint64_t ldx_id_map_id(const ldx_id_map *map, uint64_t position);
+/* Takes from the front of `ids` the next run that the map has, and gives its positions:
+ *     for (ldx_range found; ldx_id_map_take(map, &ids, &found);) */
+bool ldx_id_map_take(const ldx_id_map *map, ldx_range *ids, ldx_range *positions);
 /* Adds the map's positions to `rows`. */
 LDX_MUST_USE ldx_status ldx_id_map_mark(ldx_context *ctx, const ldx_id_map *map, ldx_rowset *rows);
 

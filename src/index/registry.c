@@ -1,10 +1,13 @@
 #include "index/registry.h"
 
 #include "base/text.h"
+#include "index/scalar/scalar.h"
 
 #include <string.h>
 
 static const ldx_kind *const built_in[] = {
+    &ldx_btree_kind,
+    &ldx_bitmap_kind,
     NULL,
 };
 

@@ -1,0 +1,139 @@
+/* Answering a predicate exactly, from the keys between its bounds. */
+#include "index/scalar/segment.h"
+
+#include "base/call.h"
+#include "expr/value.h"
+
+typedef struct marker {
+    const ldx_id_map *ids;
+    ldx_rowset *rows;
+} marker;
+
+static ldx_status mark_ids(ldx_context *ctx, void *payload, const ldx_range *runs, size_t count) {
+    const marker *target = payload;
+    for (size_t at = 0; at < count; at++) {
+        ldx_range found;
+        for (ldx_range ids = runs[at]; ldx_id_map_take(target->ids, &ids, &found);)
+            LDX_TRY(found.count == 1 ? ldx_rowset_add(ctx, target->rows, found.first)
+                                     : ldx_rowset_add_range(ctx, target->rows, found));
+    }
+    return LDX_OK;
+}
+
+/* How many of the ascending keys are below `value`, or with `or_equal` not above it. */
+static size_t count_below(const ldx_array *keys, ldx_bytes value, bool or_equal) {
+    size_t low = 0;
+    for (size_t high = keys->length; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (ldx_value_compare(keys->type, ldx_array_value(keys, middle), value) < or_equal)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+/* The keys within the bounds. Of separators, those are also the pages, with one more at the end. */
+static ldx_range find_between(const ldx_array *keys, ldx_bound lower, ldx_bound upper) {
+    size_t first = lower.present ? count_below(keys, lower.value, !lower.inclusive) : 0;
+    size_t end = upper.present ? count_below(keys, upper.value, upper.inclusive) : keys->length;
+    return (ldx_range){first, LDX_MAX(first, end) - first};
+}
+
+static ldx_bound exactly(ldx_bytes value) { return (ldx_bound){true, true, value}; }
+
+typedef struct lookup {
+    const ldx_scalar_segment *segment;
+    ldx_key_file *file;
+    const ldx_predicate *predicate;
+    ldx_id_sink sink;
+    ldx_range values; /* of an IN: those that the page may hold */
+} lookup;
+
+static ldx_status read_between(ldx_context *ctx, const lookup *search, const ldx_key_page *page,
+                               ldx_bound lower, ldx_bound upper) {
+    const ldx_predicate *predicate = search->predicate;
+    ldx_range keys = find_between(&page->keys, lower, upper);
+    for (size_t key = keys.first; key < ldx_range_end(keys); key++)
+        if (predicate->test != LDX_TEST_LIKE ||
+            ldx_predicate_accepts(predicate, ldx_array_value(&page->keys, key)))
+            LDX_TRY(search->segment->codec->read_ids(ctx, search->file, page, key, search->sink));
+    return LDX_OK;
+}
+
+static ldx_status search_page(ldx_context *ctx, void *payload, const ldx_key_page *page) {
+    const lookup *search = payload;
+    const ldx_predicate *predicate = search->predicate;
+    if (predicate->test != LDX_TEST_IN)
+        return read_between(ctx, search, page, predicate->lower, predicate->upper);
+    for (size_t at = search->values.first; at < ldx_range_end(search->values); at++) {
+        ldx_bound bound = exactly(predicate->values[at]);
+        LDX_TRY(read_between(ctx, search, page, bound, bound));
+    }
+    return LDX_OK;
+}
+
+static ldx_status visit_page(ldx_context *ctx, lookup *search, size_t number) {
+    return ldx_scalar_segment_visit_page(ctx, search->segment, search->file, number, true,
+                                         search_page, search);
+}
+
+static ldx_status search_range(ldx_context *ctx, lookup *search) {
+    const ldx_key_file *file = search->file;
+    ldx_range pages =
+        find_between(&file->separators, search->predicate->lower, search->predicate->upper);
+    for (size_t page = pages.first; page <= ldx_range_end(pages); page++) {
+        LDX_TRY(visit_page(ctx, search, file->loose_pages + page));
+        LDX_TRY(ldx_poll(ctx));
+    }
+    return LDX_OK;
+}
+
+/* Visits each page once, however many of the values it holds. A value that equals a separator may
+ * be on both sides of it. */
+static ldx_status search_list(ldx_context *ctx, lookup *search) {
+    const ldx_predicate *predicate = search->predicate;
+    const ldx_array *separators = &search->file->separators;
+    for (size_t first = 0, page = 0; first < predicate->value_count; page++) {
+        size_t earliest = count_below(separators, predicate->values[first], false);
+        page = LDX_MAX(page, earliest);
+        size_t end = first;
+        int order = -1;
+        for (; order < 0 && end < predicate->value_count; end += order <= 0)
+            if (page < separators->length)
+                order = ldx_value_compare(separators->type, predicate->values[end],
+                                          ldx_array_value(separators, page));
+        search->values = (ldx_range){first, end - first};
+        LDX_TRY(visit_page(ctx, search, search->file->loose_pages + page));
+        first = end - (order == 0);
+    }
+    return LDX_OK;
+}
+
+static ldx_status search_file(ldx_context *ctx, lookup *search) {
+    const ldx_key_file *file = search->file;
+    search->values = (ldx_range){0, search->predicate->value_count};
+    for (size_t page = 0; page < file->loose_pages; page++)
+        LDX_TRY(visit_page(ctx, search, page));
+    if (ldx_key_file_page_count(file) == file->loose_pages)
+        return LDX_OK;
+    return search->predicate->test == LDX_TEST_IN ? search_list(ctx, search)
+                                                  : search_range(ctx, search);
+}
+
+ldx_status ldx_scalar_search(ldx_context *ctx, ldx_index *index, const ldx_predicate *predicate,
+                             ldx_answer *answer, bool *answered) {
+    const ldx_scalar_segment *segment = (const ldx_scalar_segment *)index;
+    bool is_null_test = predicate->test == LDX_TEST_IS_NULL;
+    marker matches = {segment->ids, &answer->sure};
+    marker nulls = {segment->ids, is_null_test ? &answer->sure : &answer->nulls};
+    for (size_t at = 0; at < segment->file_count; at++) {
+        lookup search = {segment, segment->files[at], predicate, {mark_ids, &matches}};
+        if (!is_null_test)
+            LDX_TRY(search_file(ctx, &search));
+        if (is_null_test || answer->wants_nulls)
+            LDX_TRY(segment->codec->read_nulls(ctx, search.file, (ldx_id_sink){mark_ids, &nulls}));
+    }
+    *answered = true;
+    return LDX_OK;
+}
