@@ -1,5 +1,6 @@
 /* Building an index in one process, which is plan, build each segment, commit; and dropping one. */
 #include "engine/commit.h"
+#include "engine/explain.h"
 #include "engine/planner.h"
 #include "engine/run.h"
 #include "engine/table.h"

@@ -221,6 +221,7 @@ static ldx_status single_out(ldx_context *ctx, const ldx_plan *plan, size_t numb
     ldx_status status = json_object_update(document, plan->json) == 0
                             ? ldx_json_set(ctx, document, "tasks", json_pack("[O]", task))
                             : ldx_fail_no_memory(ctx);
+    json_object_del(document, "explain"); /* it speaks of every task */
     if (status == LDX_OK)
         status = ldx_plan_wrap(ctx, document, single);
     json_decref(document);

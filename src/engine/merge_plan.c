@@ -273,7 +273,7 @@ static ldx_status plan_on_latest(ldx_context *ctx, const ldx_view *view, const l
     LDX_TRY(ldx_origin_read(ctx, first->descriptor, &origin));
     LDX_TRY(ldx_plan_assemble(ctx, &state->recipe, state->tasks, origin.if_latest, &state->job,
                               &state->plan));
-    return ldx_plan_wrap(ctx, state->plan, state->result);
+    return ldx_plan_issue(ctx, options, &state->job, state->plan, state->result);
 }
 
 static ldx_status plan_segments(ldx_context *ctx, ldx_table *table, ldx_view *view,

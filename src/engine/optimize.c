@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "engine/commit.h"
 #include "engine/document.h"
+#include "engine/explain.h"
 #include "engine/merge_plan.h"
 #include "engine/planner.h"
 #include "engine/run.h"
@@ -80,11 +81,7 @@ static ldx_status offer_all_old(ldx_context *ctx, const optimizer *state, upkeep
 }
 
 /* A segment that stays alone is committed if it is new, or wants a new stamp. */
-static ldx_status sort_out_task(ldx_context *ctx, const optimizer *state, upkeep *work,
-                                json_t *task) {
-    const char *apart = json_string_value(json_object_get(task, "apart"));
-    if (apart)
-        LDX_TRY(ldx_explain_step(ctx, state->report, "%s", apart));
+static ldx_status sort_out_task(ldx_context *ctx, upkeep *work, json_t *task) {
     if (json_object_get(task, "coverage"))
         return ldx_json_append(ctx, work->rewrites, json_incref(task));
     json_t *alone = json_array_get(json_object_get(task, "inputs"), 0);
@@ -96,13 +93,13 @@ static ldx_status merge_segments(ldx_context *ctx, const optimizer *state, upkee
     LDX_TRY(ldx_candidates_read(ctx, state->view, work->segments, &work->candidates));
     LDX_TRY(ldx_candidates_prove(ctx, &work->candidates));
     LDX_TRY(ldx_plan_merges(ctx, &work->recipe, &work->candidates, &state->policy, work->tasks));
+    LDX_TRY(ldx_explain_tasks(ctx, work->tasks, state->report));
     for (size_t at = 0; at < json_array_size(work->tasks); at++)
-        LDX_TRY(sort_out_task(ctx, state, work, json_array_get(work->tasks, at)));
+        LDX_TRY(sort_out_task(ctx, work, json_array_get(work->tasks, at)));
     if (json_array_size(work->rewrites) == 0)
         return LDX_OK;
     LDX_TRY(ldx_plan_assemble(ctx, &work->recipe, work->rewrites, false, &work->merge.job,
                               &work->merge.plan));
-    LDX_TRY(ldx_explain_plan(ctx, work->merge.plan, state->report));
     return ldx_run_tasks(ctx, &work->recipe, &work->merge, work->finished);
 }
 

@@ -2,6 +2,7 @@
 #include "engine/planner.h"
 
 #include "engine/document.h"
+#include "engine/explain.h"
 #include "engine/model.h"
 #include "engine/shards.h"
 #include "engine/table.h"
@@ -249,6 +250,15 @@ ldx_status ldx_plan_build(ldx_context *ctx, const ldx_recipe *recipe, const ldx_
     return status;
 }
 
+ldx_status ldx_plan_issue(ldx_context *ctx, const ldx_options *options, const ldx_job *job,
+                          json_t *document, ldx_plan **plan) {
+    LDX_TRY(ldx_explain_begin(ctx, options, document));
+    LDX_TRY(ldx_explain_plan(ctx, document, document));
+    if (json_array_size(json_object_get(document, "tasks")) > 0)
+        LDX_TRY(ldx_job_extend(ctx, job));
+    return ldx_plan_wrap(ctx, document, plan);
+}
+
 typedef struct plan_request {
     const char *column;
     ldx_plan **plan;
@@ -268,10 +278,8 @@ static ldx_status plan_index(ldx_context *ctx, ldx_table *table, ldx_view *view,
     ldx_status status = ldx_recipe_choose(ctx, view, column, options, &recipe);
     if (status == LDX_OK)
         status = ldx_plan_build(ctx, &recipe, options, &job, &plan);
-    if (status == LDX_OK && job.held_lease)
-        status = ldx_job_extend(ctx, &job);
     if (status == LDX_OK)
-        status = ldx_plan_wrap(ctx, plan, request->plan);
+        status = ldx_plan_issue(ctx, options, &job, plan, request->plan);
     json_decref(plan);
     ldx_job_release(ctx, &job);
     ldx_recipe_release(&recipe);

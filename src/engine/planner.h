@@ -20,5 +20,9 @@ LDX_MUST_USE ldx_status ldx_task_new(ldx_context *ctx, const ldx_recipe *recipe,
 /* Makes a plan of `tasks`, and initialises `job` to the one whose id the plan decides. */
 LDX_MUST_USE ldx_status ldx_plan_assemble(ldx_context *ctx, const ldx_recipe *recipe, json_t *tasks,
                                           bool if_latest, ldx_job *job, json_t **plan);
+/* Makes the handle of a plan that leaves this call, and starts its job's lease. Reads the key
+ * explain. */
+LDX_MUST_USE ldx_status ldx_plan_issue(ldx_context *ctx, const ldx_options *options,
+                                       const ldx_job *job, json_t *document, ldx_plan **plan);
 
 #endif

@@ -6,8 +6,6 @@
 #include "engine/document.h"
 #include "engine/model.h"
 
-#include <stdarg.h>
-
 /* Below this, a task's own loops are too short to keep every thread busy. */
 enum { SMALL_TASK_ROWS = 200000 };
 
@@ -129,48 +127,4 @@ void ldx_run_end(const ldx_context *ctx, ldx_run *run, ldx_status status,
     ldx_buffer_release(&run->model);
     json_decref(run->plan);
     *run = (ldx_run){0};
-}
-
-/* ---- --explain ---- */
-
-ldx_status ldx_explain_begin(ldx_context *ctx, const ldx_options *options, json_t *report) {
-    bool wanted = false;
-    LDX_TRY(ldx_options_flag(ctx, options, "explain", &wanted));
-    return wanted ? ldx_json_set(ctx, report, "explain", json_array()) : LDX_OK;
-}
-
-ldx_status ldx_explain_step(ldx_context *ctx, json_t *report, const char *format, ...) {
-    json_t *lines = json_object_get(report, "explain");
-    if (!lines)
-        return LDX_OK;
-    va_list arguments;
-    va_start(arguments, format);
-    json_t *line = json_vsprintf(format, arguments);
-    va_end(arguments);
-    return ldx_json_append(ctx, lines, line);
-}
-
-ldx_status ldx_explain_plan(ldx_context *ctx, const json_t *plan, json_t *report) {
-    if (!json_object_get(report, "explain"))
-        return LDX_OK;
-    ldx_buffer index = {0};
-    ldx_status status = ldx_json_write(ctx, json_object_get(plan, "index"), &index);
-    if (status == LDX_OK)
-        status = ldx_explain_step(ctx, report, "index %s", (const char *)index.data);
-    ldx_buffer_release(&index);
-    LDX_TRY(status);
-    const json_t *model = json_object_get(plan, "model"), *tasks = json_object_get(plan, "tasks");
-    if (model)
-        LDX_TRY(ldx_explain_step(ctx, report, "one model, sized for %lld rows",
-                                 json_integer_value(json_object_get(model, "rows"))));
-    for (size_t at = 0; at < json_array_size(tasks); at++) {
-        const json_t *task = json_array_get(tasks, at);
-        size_t inputs = json_array_size(json_object_get(task, "inputs"));
-        bool has_own_model = model && !json_object_get(task, "shares_model");
-        LDX_TRY(ldx_explain_step(ctx, report, "task %zu: %s %" PRIu64 " rows%s, replacing %zu", at,
-                                 inputs > 0 ? "merge" : "build", ldx_task_rows(task),
-                                 has_own_model ? " with a small model of its own" : "",
-                                 json_array_size(json_object_get(task, "replaces"))));
-    }
-    return LDX_OK;
 }

@@ -24,13 +24,4 @@ LDX_MUST_USE ldx_status ldx_run_tasks(ldx_context *ctx, const ldx_recipe *recipe
 void ldx_run_end(const ldx_context *ctx, ldx_run *run, ldx_status status,
                  const ldx_outcome *outcome);
 
-/* Adds a line to the report's "explain", if it has one. */
-LDX_MUST_USE LDX_PRINTF(3) ldx_status
-    ldx_explain_step(ldx_context *ctx, json_t *report, const char *format, ...);
-/* Gives the report an empty "explain" if the options ask for one. */
-LDX_MUST_USE ldx_status ldx_explain_begin(ldx_context *ctx, const ldx_options *options,
-                                          json_t *report);
-/* Explains a plan's index, model and tasks. */
-LDX_MUST_USE ldx_status ldx_explain_plan(ldx_context *ctx, const json_t *plan, json_t *report);
-
 #endif
