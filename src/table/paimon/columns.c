@@ -108,8 +108,7 @@ typedef struct group_reader {
     ldx_paimon_table *table;
     const ldx_paimon_group *group;
     const ldx_field *column;
-    bool is_partition_key; /* files that were migrated from Hive do not hold these */
-    ldx_paimon_value constant;
+    ldx_paimon_value constant; /* of a partition key */
     ldx_paimon_piece piece;
     stored_column stored;
     ldx_column_reader *values; /* of the piece, once it is read */
@@ -122,34 +121,25 @@ static void leave_piece(group_reader *reader) {
     stored_column_release(&reader->stored);
 }
 
-static ldx_status read_piece(ldx_context *ctx, group_reader *reader, uint64_t first, size_t count,
-                             ldx_array *into) {
-    if (!reader->piece.file)
-        return ldx_array_append_nulls(ctx, into, count);
-    if (!reader->values) {
-        stored_column *stored = &reader->stored;
-        stored_column_release(stored);
-        LDX_TRY(stored_column_init(ctx, reader->table, reader->piece.file, reader->column, stored));
-        LDX_TRY(ldx_parquet_open_column(ctx, stored->parquet, stored->at, &stored->type,
-                                        &reader->values));
-    }
-    return reader->values->read(ctx, reader->values, first - reader->piece.file_start, count, into);
-}
-
-static ldx_status read_constant(ldx_context *ctx, const ldx_paimon_value *value, size_t count,
-                                ldx_array *into) {
-    if (value->is_null)
-        return ldx_array_append_nulls(ctx, into, count);
-    for (size_t i = 0; i < count; i++)
-        LDX_TRY(ldx_array_append_value(ctx, into, value->bytes));
-    return LDX_OK;
+static ldx_status open_piece(ldx_context *ctx, group_reader *reader) {
+    const ldx_paimon_file *file = reader->piece.file;
+    size_t column = (size_t)(reader->column - reader->table->base.columns);
+    /* Files that were migrated from Hive do not hold their partition keys. */
+    bool is_key = ldx_paimon_partition_value(reader->table, reader->group->files, column,
+                                             &reader->constant);
+    if (is_key ? reader->constant.is_null : !file)
+        return ldx_null_reader_open(ctx, &reader->values);
+    if (is_key)
+        return ldx_constant_reader_open(ctx, reader->constant.bytes, &reader->values);
+    stored_column *stored = &reader->stored;
+    stored_column_release(stored);
+    LDX_TRY(stored_column_init(ctx, reader->table, file, reader->column, stored));
+    return ldx_parquet_open_column(ctx, stored->parquet, stored->at, &stored->type, &reader->values);
 }
 
 static ldx_status read_group(ldx_context *ctx, ldx_column_reader *base, uint64_t first,
                              size_t count, ldx_array *into) {
     group_reader *reader = (group_reader *)base;
-    if (reader->is_partition_key)
-        return read_constant(ctx, &reader->constant, count, into);
     for (uint64_t end = first + count; first < end;) {
         while (first >= ldx_range_end(reader->piece.rows)) {
             leave_piece(reader);
@@ -157,7 +147,9 @@ static ldx_status read_group(ldx_context *ctx, ldx_column_reader *base, uint64_t
                 return ldx_fail(ctx, LDX_INTERNAL, "a read passed the end of a file group");
         }
         size_t taken = LDX_MIN(end, ldx_range_end(reader->piece.rows)) - first;
-        LDX_TRY(read_piece(ctx, reader, first, taken, into));
+        if (!reader->values)
+            LDX_TRY(open_piece(ctx, reader));
+        LDX_TRY(reader->values->read(ctx, reader->values, first - reader->piece.file_start, taken, into));
         first += taken;
     }
     return LDX_OK;
@@ -178,8 +170,6 @@ ldx_status ldx_paimon_open_column(ldx_context *ctx, ldx_snapshot *snapshot, size
     reader->table = ldx_paimon_table_of(snapshot);
     reader->group = &reader->table->groups[part];
     reader->column = &snapshot->columns[column];
-    reader->is_partition_key =
-        ldx_paimon_partition_value(reader->table, reader->group->files, column, &reader->constant);
     *opened = &reader->base;
     return LDX_OK;
 }

@@ -1,9 +1,11 @@
 """Paimon tables as pypaimon, pypaimon-rust and the Java jars see them."""
 
 import json
+from contextlib import contextmanager
 
 import fastavro
 import pyarrow as pa
+import pytest
 from pypaimon import CatalogFactory, Schema
 
 from . import java
@@ -69,6 +71,17 @@ class PaimonTable(StockTable):
     def manifest(self, name):
         with (self.path / "manifest" / name).open("rb") as file:
             return list(fastavro.reader(file))
+
+    @contextmanager
+    def editing(self, name):
+        """Lends a manifest's Avro schema and entries, to stand in for a writer not at hand."""
+        path = self.path / "manifest" / name
+        with path.open("rb") as file:
+            reader = fastavro.reader(file)
+            schema, entries = json.loads(reader.metadata["avro.schema"]), list(reader)
+        yield schema, entries
+        with path.open("wb") as file:
+            fastavro.writer(file, schema, entries)
 
     def data_entries(self):
         """The entries of every manifest, in order."""
@@ -225,3 +238,12 @@ class PlainPaimonTable(PaimonTable):
         rows = pa.concat_tables(rows for _, rows in sorted(pieces, key=lambda piece: piece[0]))
         row_ids = pa.array(range(rows.num_rows), pa.uint64())
         return rows.append_column("_row_id", row_ids).sort_by("id")
+
+
+each_writer = pytest.mark.parametrize(
+    "writer",
+    [
+        pytest.param(PaimonTable, id="pypaimon"),
+        pytest.param(JavaPaimonTable, id="java", marks=pytest.mark.slow),
+    ],
+)
