@@ -174,6 +174,8 @@ static ldx_status check_unchanged(ldx_context *ctx, const ldx_recipe *present,
     if (present->spec.metric != wanted->spec.metric)
         return refuse_change(ctx, wanted, "metric", ldx_recipe_metric(present),
                              ldx_recipe_metric(wanted));
+    if (wanted->spec.kind->mixes_options)
+        return LDX_OK;
     for (size_t at = 0; at < ldx_options_count(&wanted->options); at++) {
         const ldx_option *option = ldx_options_at(&wanted->options, at);
         const char *value = ldx_options_get(&present->options, option->key);

@@ -87,8 +87,8 @@ static ldx_status open_segment(ldx_context *ctx, const ldx_kind *kind,
 
 #define SCALAR_KIND(kind_name)                                                                     \
     {                                                                                              \
-        .name = (kind_name), .configure = configure, .estimate = estimate, .build = build,         \
-        .merge = merge, .open = open_segment, .close = ldx_scalar_segment_close,                   \
+        .name = (kind_name), .mixes_options = true, .configure = configure, .estimate = estimate,  \
+        .build = build, .merge = merge, .open = open_segment, .close = ldx_scalar_segment_close,   \
         .verify = ldx_scalar_verify, .search_scalar = ldx_scalar_search                            \
     }
 

@@ -14,10 +14,17 @@ static const struct {
     const char *stock_name;
     const char *name;
 } shared_options[] = {
-    {"", "metric", "metric"},       {"", "distance.metric", "metric"},
-    {"", "dimension", "dimension"}, {"", "index.dimension", "dimension"},
-    {"ivf-", "nlist", "nlist"},     {"ivf-pq", "pq.m", "m"},
+    {"", "metric", "metric"},
+    {"", "distance.metric", "metric"},
+    {"", "dimension", "dimension"},
+    {"", "index.dimension", "dimension"},
+    {"ivf-", "nlist", "nlist"},
+    {"ivf-pq", "pq.m", "m"},
     {"ivf-rq", "rq.bits", "bits"},
+    {"btree", "block-size", "block_size"},
+    {"btree", "compression", "compression"},
+    {"bitmap", "dictionary-block-size", "block_size"},
+    {"bitmap", "compression", "compression"},
 };
 
 /* Groups of Lumina's options, which keep their names. */
@@ -46,10 +53,12 @@ static const char *unprefixed(const option_scope *scope, int level, const char *
 /* NULL for an option that lakedex does not have. */
 static const char *own_name(const option_scope *scope, const char *stock_name) {
     const char *type = scope->type ? scope->type->name : "";
-    if (!stock_name || (scope->type && !scope->type->is_vector))
+    if (!stock_name)
         return NULL;
+    bool is_scalar = scope->type && !scope->type->is_vector;
     for (size_t i = 0; i < LDX_COUNT_OF(shared_options); i++) {
         if (ldx_starts_with(type, shared_options[i].type) &&
+            (*shared_options[i].type || !is_scalar) &&
             strcmp(stock_name, shared_options[i].stock_name) == 0)
             return shared_options[i].name;
     }
@@ -114,6 +123,11 @@ ldx_status ldx_paimon_check_build(ldx_context *ctx, ldx_catalog *catalog, size_t
         return ldx_fail(ctx, LDX_INVALID,
                         "the table sets global-index.enabled=false; set it to true, or keep the "
                         "index out of the table's manifest with --sidecar");
+    if (catalog->snapshot->columns[column].type.id == LDX_TYPE_BINARY)
+        return ldx_fail(ctx, LDX_INVALID,
+                        "column '%s' is binary, and Paimon's readers fail on a %s index of that; "
+                        "use --sidecar",
+                        catalog->snapshot->columns[column].name, type);
     for (size_t i = 0; i < catalog->segment_count; i++) {
         const ldx_segment_record *other = &catalog->segments[i];
         if (other->column_id == catalog->snapshot->columns[column].id &&
