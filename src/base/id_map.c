@@ -100,6 +100,15 @@ bool ldx_id_map_take(const ldx_id_map *map, ldx_range *ids, ldx_range *positions
     return true;
 }
 
+uint64_t ldx_id_map_count_in(const ldx_id_map *map, const ldx_rowset *rows) {
+    size_t count;
+    const ldx_id_run *runs = ldx_id_map_runs(map, &count);
+    uint64_t inside = 0;
+    for (size_t i = 0; i < count; i++)
+        inside += ldx_rowset_count_in(rows, (ldx_range){runs[i].position, runs[i].count});
+    return inside;
+}
+
 ldx_status ldx_id_map_mark(ldx_context *ctx, const ldx_id_map *map, ldx_rowset *rows) {
     size_t count;
     const ldx_id_run *runs = ldx_id_map_runs(map, &count);

@@ -103,6 +103,34 @@ ldx_status ldx_rowset_add_range(ldx_context *ctx, ldx_rowset *set, ldx_range ran
     return paint(ctx, set, range, full);
 }
 
+/* The multiplication gathers the low bits of eight bytes in the top one. */
+static uint64_t pack_flags(const uint8_t *flags, size_t count) {
+    uint64_t bits = 0, eight;
+    size_t at = 0;
+    for (; at + 8 <= count; at += 8) {
+        memcpy(&eight, flags + at, sizeof eight);
+        bits |= (eight * 0x0102040810204080u) >> 56 << at;
+    }
+    for (; at < count; at++)
+        bits |= (uint64_t)flags[at] << at;
+    return bits;
+}
+
+ldx_status ldx_rowset_add_flags(ldx_context *ctx, ldx_rowset *set, ldx_range range,
+                                const uint8_t *flags) {
+    uint64_t end = clipped_end(set, range);
+    for (uint64_t row = range.first; row < end; row = (row | 63) + 1) {
+        uint64_t bits = pack_flags(flags + (row - range.first), LDX_MIN(64 - row % 64, end - row));
+        if (!bits)
+            continue;
+        uint64_t *words = writable(ctx, set, row / CHUNK_ROWS);
+        if (!words)
+            return LDX_NO_MEMORY;
+        words[row % CHUNK_ROWS / 64] |= bits << (row % 64);
+    }
+    return LDX_OK;
+}
+
 ldx_status ldx_rowset_remove_range(ldx_context *ctx, ldx_rowset *set, ldx_range range) {
     return paint(ctx, set, range, empty);
 }
