@@ -8,6 +8,7 @@
 #define LDX_ENGINE_NOTES_H
 
 #include "base/json.h"
+#include "format/array.h"
 
 /* Sums over rows, so they come out the same in any order and those of disjoint segments add up. */
 typedef struct ldx_value_hash {
@@ -23,7 +24,14 @@ static inline void ldx_value_hash_add(ldx_value_hash *hash, ldx_value_hash other
     hash->weighted += other.weighted + other.sum * shift;
 }
 
-/* `hash` and `kind_notes` may be NULL. NULL when out of memory. */
+static inline bool ldx_value_hash_equal(ldx_value_hash a, ldx_value_hash b) {
+    return a.rows == b.rows && a.sum == b.sum && a.weighted == b.weighted;
+}
+
+/* The hash of one value of any type. */
+uint64_t ldx_value_hash_of(const ldx_array *array, size_t row);
+
+/* `hash` and `kind_notes`, which stays the caller's, may be NULL. NULL when out of memory. */
 json_t *ldx_notes_new(const ldx_value_hash *hash, json_t *kind_notes);
 /* These accept NULL, and treat notes of a newer version as absent. */
 bool ldx_notes_value_hash(const json_t *notes, ldx_value_hash *hash);

@@ -25,6 +25,12 @@ typedef struct ldx_scan {
 
 void ldx_scan_init(ldx_scan *scan);
 
+/* How many threads may scan at once inside the memory budget. */
+size_t ldx_scan_workers(const ldx_context *ctx);
+
+/* About how many bytes a row of the column takes in memory. `dimension` may be 0. */
+size_t ldx_row_bytes(const ldx_snapshot *snapshot, size_t column, size_t dimension);
+
 /* Initialises `sample` to about `wanted` of `rows`, chosen by `seed` in runs that are spread over
  * all of them and long enough that few pages are decoded for nothing. */
 LDX_MUST_USE ldx_status ldx_sample_rows(ldx_context *ctx, const ldx_rowset *rows, uint64_t wanted,

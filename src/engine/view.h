@@ -4,6 +4,7 @@
 #ifndef LDX_ENGINE_VIEW_H
 #define LDX_ENGINE_VIEW_H
 
+#include "engine/cache.h"
 #include "engine/session.h"
 #include "table/catalog.h"
 
@@ -28,6 +29,7 @@ typedef struct ldx_view {
     ldx_snapshot *snapshot;
     size_t catalog_count;
     ldx_catalog *catalogs[2]; /* the format's own first, if it has one; the sidecar last */
+    ldx_cache cache;          /* what searches have worked out for this version */
 } ldx_view;
 
 /* `at` and `index_location` may be NULL. */
@@ -42,6 +44,9 @@ void ldx_view_release(ldx_view *view);
 /* The positions that are not deleted. */
 LDX_MUST_USE ldx_status ldx_view_live_rows(ldx_context *ctx, ldx_view *view,
                                            const ldx_rowset **live);
+/* Initialises `live` to those of `rows` that are not deleted. */
+LDX_MUST_USE ldx_status ldx_view_live_rows_of(ldx_context *ctx, ldx_view *view,
+                                              const ldx_id_map *rows, ldx_rowset *live);
 /* The length of the column's vectors: by its type, an index, or its first value; 0 if all are null.
  */
 LDX_MUST_USE ldx_status ldx_view_dimension(ldx_context *ctx, ldx_view *view, size_t column,

@@ -1,0 +1,173 @@
+/* What a segment is worth in a view: the catalog's placement, with its doubts settled by content.
+ *
+ * Settling them reads the segment's whole column. So that a compaction does not add that to every
+ * later command, the hash that was found is left in the user's cache folder, under a name made from
+ * all that it depends on. That file is a shortcut and nothing more: failures with it are ignored.
+ */
+#include "base/memory.h"
+#include "engine/scan.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* What is kept in the cache folder. */
+typedef struct remembered_hash {
+    ldx_value_hash hash;
+    uint64_t checksum;
+} remembered_hash;
+
+static uint64_t checksum_of(const ldx_value_hash *hash) { return ldx_hash(hash, sizeof *hash, 0); }
+
+/* Names the values under `placed`: the table, the segment, its ids and where each is stored. */
+static ldx_status describe_values(ldx_context *ctx, ldx_snapshot *snapshot,
+                                  const ldx_placed_segment *placed, ldx_buffer *text) {
+    ldx_buffer_put_text(ctx, text, "%s\n%s\n", snapshot->path, placed->record->id);
+    size_t count, named = SIZE_MAX;
+    const ldx_id_run *runs = ldx_id_map_runs(&placed->existing, &count);
+    for (const ldx_id_run *run = runs; run < runs + count; run++) {
+        size_t part = ldx_snapshot_part_at(snapshot, run->position);
+        size_t last = ldx_snapshot_part_at(snapshot, run->position + run->count - 1);
+        ldx_buffer_put_text(ctx, text, "\n%" PRIu64 " %" PRIu64 " %" PRIu64 " ", run->id,
+                            run->position - snapshot->parts[part].rows.first, run->count);
+        for (part += part == named; part <= last; named = part++)
+            LDX_TRY(snapshot->format->name_source(ctx, snapshot, part, placed->column, text));
+    }
+    return ldx_buffer_status(ctx, text);
+}
+
+/* Leaves `store` NULL if there is no cache folder. */
+static void locate_memory(ldx_context *ctx, ldx_snapshot *snapshot,
+                          const ldx_placed_segment *placed, ldx_store **store, char **path) {
+    const char *cache = getenv("XDG_CACHE_HOME");
+    bool is_set = cache && cache[0] == '/';
+    const char *folder = is_set ? cache : getenv("HOME");
+    ldx_buffer text = {0};
+    char *uri = NULL;
+    if (folder && folder[0] == '/' && describe_values(ctx, snapshot, placed, &text) == LDX_OK)
+        uri = ldx_format(ctx, "%s%s/lakedex/values-1/%016" PRIx64 "%016" PRIx64, folder,
+                         is_set ? "" : "/.cache", ldx_hash(text.data, text.size, 0),
+                         ldx_hash(text.data, text.size, 1));
+    if (uri && ldx_store_open(ctx, uri, store, path) != LDX_OK)
+        *store = NULL;
+    ldx_free(uri);
+    ldx_buffer_release(&text);
+}
+
+static bool recall_hash(ldx_context *ctx, ldx_store *store, const char *path,
+                        ldx_value_hash *hash) {
+    ldx_buffer bytes = {0};
+    remembered_hash found = {0};
+    if (ldx_store_get(ctx, store, path, &bytes) == LDX_OK && bytes.size == sizeof found)
+        memcpy(&found, bytes.data, sizeof found);
+    ldx_buffer_release(&bytes);
+    *hash = found.hash;
+    return found.checksum == checksum_of(&found.hash);
+}
+
+static bool remember_hash(ldx_context *ctx, ldx_store *store, const char *path,
+                          ldx_value_hash hash) {
+    remembered_hash kept = {hash, checksum_of(&hash)};
+    return ldx_store_put(ctx, store, path, (ldx_bytes){(uint8_t *)&kept, sizeof kept}) == LDX_OK;
+}
+
+static ldx_status ignore_batch(ldx_context *ctx, void *payload, const ldx_batch *batch,
+                               size_t worker) {
+    (void)ctx, (void)payload, (void)batch, (void)worker;
+    return LDX_OK;
+}
+
+static ldx_status read_hash(ldx_context *ctx, ldx_view *view, const ldx_placed_segment *placed,
+                            ldx_value_hash *hash) {
+    ldx_scan scan = {
+        .view = view, .column = placed->column, .ids = &placed->existing, .wants_hash = true};
+    ldx_scan_init(&scan);
+    ldx_progress_stage(ctx, "checking rewritten files", scan.source.rows);
+    LDX_TRY(scan.source.scan(ctx, &scan.source, ldx_scan_workers(ctx), ignore_batch, NULL));
+    *hash = scan.hash;
+    return LDX_OK;
+}
+
+static ldx_status confirm_by_content(ldx_context *ctx, ldx_view *view, ldx_placed_segment *placed) {
+    ldx_value_hash noted, found = {0};
+    if (!ldx_notes_value_hash(placed->record->notes, &noted) || noted.rows != placed->existing.rows)
+        return LDX_OK;
+    ldx_context aside = ldx_context_for_cleanup(ctx);
+    ldx_store *store = NULL;
+    char *path = NULL;
+    locate_memory(&aside, view->snapshot, placed, &store, &path);
+    ldx_status status = LDX_OK;
+    if (!store || !recall_hash(&aside, store, path, &found)) {
+        status = read_hash(ctx, view, placed, &found);
+        if (status == LDX_OK && store)
+            remember_hash(&aside, store, path, found);
+    }
+    placed->confirmed_by_content = status == LDX_OK && ldx_value_hash_equal(noted, found);
+    if (store)
+        ldx_store_close(store);
+    ldx_free(path);
+    return status;
+}
+
+static ldx_status remove_ranges(ldx_context *ctx, ldx_rowset *rows, const ldx_buffer *ranges) {
+    for (size_t at = 0; at < LDX_BUFFER_COUNT(ranges, ldx_range); at++)
+        LDX_TRY(ldx_rowset_remove_range(ctx, rows, LDX_BUFFER_ITEMS(ranges, ldx_range)[at]));
+    return LDX_OK;
+}
+
+/* `valid` is NULL to keep every row. */
+static ldx_status keep_valid_ids(ldx_context *ctx, ldx_placed_segment *placed,
+                                 const ldx_rowset *valid) {
+    size_t count;
+    const ldx_id_run *runs = ldx_id_map_runs(&placed->existing, &count);
+    for (size_t at = 0; at < count; at++) {
+        ldx_id_run run = runs[at];
+        if (!valid)
+            LDX_TRY(ldx_id_map_add(ctx, &placed->ids, run));
+        ldx_range kept = {run.position, 0};
+        while (valid && ldx_rowset_next_run(valid, run.position + run.count, &kept)) {
+            ldx_id_run piece = {run.id + (kept.first - run.position), kept.first, kept.count};
+            LDX_TRY(ldx_id_map_add(ctx, &placed->ids, piece));
+        }
+    }
+    return ldx_id_map_finish(ctx, &placed->ids);
+}
+
+static ldx_status settle(ldx_context *ctx, ldx_view *view, ldx_placement *placement,
+                         ldx_rowset *valid, ldx_placed_segment *placed) {
+    LDX_TRY(placed->catalog->ops->place(ctx, placed->catalog, placed->record, placement));
+    placed->has_column = placement->has_column;
+    placed->column = placement->has_column ? placement->column : LDX_NO_COLUMN;
+    placed->existing = placement->ids;
+    placement->ids = (ldx_id_map){0};
+    if (placement->suspect.size > 0 && placement->stale.size == 0)
+        LDX_TRY(confirm_by_content(ctx, view, placed));
+    if (placed->confirmed_by_content || placement->stale.size + placement->suspect.size == 0)
+        return keep_valid_ids(ctx, placed, NULL);
+    LDX_TRY(ldx_rowset_init(ctx, valid, view->snapshot->rows));
+    LDX_TRY(ldx_id_map_mark(ctx, &placed->existing, valid));
+    LDX_TRY(remove_ranges(ctx, valid, &placement->stale));
+    LDX_TRY(remove_ranges(ctx, valid, &placement->suspect));
+    return keep_valid_ids(ctx, placed, valid);
+}
+
+ldx_status ldx_view_place(ldx_context *ctx, ldx_view *view, ldx_catalog *catalog,
+                          const ldx_segment_record *record, ldx_placed_segment *placed) {
+    *placed = (ldx_placed_segment){catalog, record,
+                                   ldx_registry_find(&view->session->kinds, record->type)};
+    ldx_placement placement = {0};
+    ldx_rowset valid = {0};
+    ldx_status status = settle(ctx, view, &placement, &valid, placed);
+    ldx_rowset_release(&valid);
+    ldx_placement_release(&placement);
+    if (status != LDX_OK)
+        ldx_placed_segment_release(placed);
+    return status;
+}
+
+void ldx_placed_segment_release(ldx_placed_segment *placed) {
+    if (placed->index)
+        placed->kind->close(placed->index);
+    ldx_id_map_release(&placed->existing);
+    ldx_id_map_release(&placed->ids);
+    *placed = (ldx_placed_segment){0};
+}

@@ -1,0 +1,291 @@
+/* Each lane of a sweep fills an array, drops from it the rows that must not be seen, and hands the
+ * rest on in place: a column of floats is never copied. */
+#include "engine/scan.h"
+
+#include "base/memory.h"
+#include "engine/column_cursor.h"
+#include "engine/sweep.h"
+#include "simd/kernels.h"
+
+#include <math.h>
+#include <string.h>
+
+enum { MOST_BATCH_ROWS = 1 << 15, VARIABLE_WIDTH_STEP_ROWS = 1 << 10 };
+
+typedef struct lane {
+    _Alignas(64) ldx_column_cursor cursor;
+    ldx_array values;
+    ldx_buffer positions; /* of the rows in `values`; they become the batch's ids */
+    ldx_buffer floats;    /* for a column of halves or doubles */
+    ldx_array kept;       /* plain values without the deleted rows */
+    uint64_t rows_given;
+    ldx_value_hash hash;
+} lane;
+
+typedef struct pass {
+    ldx_scan *scan;
+    const ldx_field *field;
+    const ldx_rowset *live;
+    ldx_rowset rows; /* to read */
+    bool reads_deleted;
+    size_t batch_rows;
+    size_t lane_count;
+    lane *lanes;
+    ldx_batch_fn visit;
+    void *payload;
+} pass;
+
+size_t ldx_row_bytes(const ldx_snapshot *snapshot, size_t column, size_t dimension) {
+    const ldx_type *type = &snapshot->columns[column].type;
+    if (ldx_type_is_vector(type) && (dimension > 0 || type->length > 0)) {
+        size_t width = LDX_MAX(ldx_type_width(&type->children->type), sizeof(float));
+        return width * (dimension > 0 ? dimension : type->length);
+    }
+    if (ldx_type_width(type) > 0)
+        return ldx_type_width(type);
+    /* The column is at most all of a stored row, which is seldom compressed below a half. */
+    const ldx_part *part = snapshot->parts;
+    return 16 + (snapshot->part_count > 0 ? 2 * part->bytes / part->rows.count : 0);
+}
+
+size_t ldx_scan_workers(const ldx_context *ctx) {
+    size_t affordable = LDX_MAX(ldx_working_budget(ctx) / LDX_SCAN_THREAD_BYTES, 1);
+    return LDX_MIN(affordable, ldx_thread_count(ctx));
+}
+
+static uint64_t id_of(const pass *self, uint64_t position) {
+    return self->scan->ids ? ldx_id_map_id(self->scan->ids, position) : position;
+}
+
+static bool is_deleted(const pass *self, uint64_t position) {
+    return self->reads_deleted && !ldx_rowset_contains(self->live, position);
+}
+
+static ldx_status in_row(ldx_context *ctx, const pass *self, uint64_t position) {
+    return ldx_failed_in(ctx, LDX_BAD_DATA, "column '%s', row %" PRIu64, self->field->name,
+                         ldx_id_map_id(&self->scan->view->snapshot->row_ids, position));
+}
+
+#define REMEDY "; correct the vector, set it to null or delete the row"
+
+static ldx_status check_shape(ldx_context *ctx, const ldx_array *lists, size_t row,
+                              size_t dimension) {
+    const int64_t *offsets = ldx_array_offsets(lists);
+    size_t first = offsets[row], length = offsets[row + 1] - offsets[row];
+    if (length != dimension)
+        return ldx_fail(ctx, LDX_BAD_DATA,
+                        "the vector has length %zu, but the column's have length %zu" REMEDY,
+                        length, dimension);
+    const ldx_buffer *nulls = &lists->children->nulls;
+    if (first >= nulls->size)
+        return LDX_OK;
+    const uint8_t *null = memchr(nulls->data + first, 1, LDX_MIN(length, nulls->size - first));
+    if (!null)
+        return LDX_OK;
+    return ldx_fail(ctx, LDX_BAD_DATA, "element %zu is null" REMEDY,
+                    (size_t)(null - nulls->data) - first);
+}
+
+static ldx_status check_finite(ldx_context *ctx, const pass *self, const float *vectors,
+                               const uint64_t *positions, size_t count) {
+    size_t dimension = self->scan->dimension;
+    if (ldx_kernels()->all_finite(vectors, count * dimension))
+        return LDX_OK;
+    size_t at = 0;
+    while (isfinite(vectors[at]))
+        at++;
+    ldx_fail(ctx, LDX_BAD_DATA, "element %zu is %s" REMEDY, at % dimension,
+             isnan(vectors[at]) ? "NaN" : "infinite (or too large for a 32-bit float)");
+    return in_row(ctx, self, positions[at / dimension]);
+}
+
+/* `to` may lie at or before the source in the same memory if the elements are floats. */
+static void to_floats(const ldx_array *elements, size_t first, size_t count, float *to) {
+    if (elements->type->id == LDX_TYPE_HALF) {
+        ldx_kernels()->half_to_float(LDX_BUFFER_ITEMS(&elements->values, uint16_t) + first, count,
+                                     to);
+    } else if (elements->type->id == LDX_TYPE_DOUBLE) {
+        const double *from = LDX_BUFFER_ITEMS(&elements->values, double) + first;
+        for (size_t at = 0; at < count; at++)
+            to[at] = (float)from[at];
+    } else {
+        const float *from = LDX_BUFFER_ITEMS(&elements->values, float) + first;
+        if (from != to)
+            memmove(to, from, count * sizeof(float));
+    }
+}
+
+/* Both of these leave the positions of the batch's rows at the start of the lane's. */
+static ldx_status gather_vectors(ldx_context *ctx, const pass *self, lane *own, ldx_batch *batch) {
+    const ldx_array *lists = &own->values;
+    ldx_buffer *floats = &lists->children->values;
+    size_t dimension = self->scan->dimension;
+    if (lists->children->type->id != LDX_TYPE_FLOAT) {
+        floats = &own->floats;
+        LDX_TRY(ldx_buffer_resize(ctx, floats, lists->length * dimension * sizeof(float)));
+    }
+    batch->vectors = LDX_BUFFER_ITEMS(floats, float);
+    uint64_t *positions = LDX_BUFFER_ITEMS(&own->positions, uint64_t);
+    for (size_t row = 0; row < lists->length; row++) {
+        if (ldx_array_is_null(lists, row) || is_deleted(self, positions[row]))
+            continue;
+        if (check_shape(ctx, lists, row, dimension) != LDX_OK)
+            return in_row(ctx, self, positions[row]);
+        to_floats(lists->children, ldx_array_offsets(lists)[row], dimension,
+                  batch->vectors + batch->count * dimension);
+        positions[batch->count++] = positions[row];
+    }
+    return check_finite(ctx, self, batch->vectors, positions, batch->count);
+}
+
+static ldx_status gather_values(ldx_context *ctx, const pass *self, lane *own, ldx_batch *batch) {
+    size_t length = own->values.length;
+    if (!self->reads_deleted) {
+        *batch = (ldx_batch){.count = length, .values = &own->values};
+        return LDX_OK;
+    }
+    uint64_t *positions = LDX_BUFFER_ITEMS(&own->positions, uint64_t);
+    ldx_array_clear(&own->kept);
+    batch->values = &own->kept;
+    for (size_t row = 0; row < length; row++) {
+        size_t first = row;
+        while (row < length && !is_deleted(self, positions[row]))
+            positions[batch->count++] = positions[row++];
+        if (row > first)
+            LDX_TRY(ldx_array_append_rows(ctx, &own->kept, &own->values, first, row - first));
+    }
+    return LDX_OK;
+}
+
+static ldx_status flush(ldx_context *ctx, void *payload, size_t lane_number) {
+    const pass *self = payload;
+    lane *own = &self->lanes[lane_number];
+    size_t length = own->values.length;
+    uint64_t *positions = LDX_BUFFER_ITEMS(&own->positions, uint64_t);
+    for (size_t row = 0; self->scan->wants_hash && row < length; row++) {
+        ldx_value_hash one = {1, ldx_value_hash_of(&own->values, row), 0};
+        ldx_value_hash_add(&own->hash, one, id_of(self, positions[row]));
+    }
+    ldx_batch batch = {0};
+    LDX_TRY(self->scan->dimension > 0 ? gather_vectors(ctx, self, own, &batch)
+                                      : gather_values(ctx, self, own, &batch));
+    for (size_t row = 0; row < batch.count; row++)
+        positions[row] = id_of(self, positions[row]);
+    batch.ids = positions;
+    if (batch.count > 0)
+        LDX_TRY(self->visit(ctx, self->payload, &batch, lane_number));
+    own->rows_given += batch.count;
+    ldx_array_clear(&own->values);
+    own->positions.size = 0;
+    return ldx_progress_advance(ctx, length);
+}
+
+static size_t bytes_in(const ldx_array *array) {
+    size_t bytes = array->values.size + array->offsets.size;
+    for (size_t child = 0; child < array->type->child_count; child++)
+        bytes += bytes_in(&array->children[child]);
+    return bytes;
+}
+
+static ldx_status read_rows(ldx_context *ctx, lane *own, ldx_range rows) {
+    uint64_t *positions = ldx_buffer_extend(ctx, &own->positions, rows.count * sizeof(uint64_t));
+    if (!positions)
+        return LDX_NO_MEMORY;
+    for (size_t at = 0; at < rows.count; at++)
+        positions[at] = rows.first + at;
+    return ldx_column_cursor_read(ctx, &own->cursor, rows, &own->values);
+}
+
+static ldx_status read_span(ldx_context *ctx, void *payload, ldx_range span, size_t lane_number) {
+    pass *self = payload;
+    lane *own = &self->lanes[lane_number];
+    if (own->values.length + ldx_rowset_count_in(&self->rows, span) > self->batch_rows ||
+        bytes_in(&own->values) >= LDX_BATCH_BYTES)
+        LDX_TRY(flush(ctx, self, lane_number));
+    ldx_range run = {span.first, 0};
+    while (ldx_rowset_next_run(&self->rows, ldx_range_end(span), &run))
+        LDX_TRY(read_rows(ctx, own, run));
+    return LDX_OK;
+}
+
+static ldx_status finish_lane(ldx_context *ctx, void *payload, size_t lane_number) {
+    pass *self = payload;
+    ldx_column_cursor_release(&self->lanes[lane_number].cursor);
+    return flush(ctx, self, lane_number);
+}
+
+static ldx_status choose_rows(ldx_context *ctx, pass *self) {
+    const ldx_scan *scan = self->scan;
+    LDX_TRY(ldx_view_live_rows(ctx, scan->view, &self->live));
+    if (scan->ids) {
+        LDX_TRY(ldx_rowset_init(ctx, &self->rows, self->live->size));
+        LDX_TRY(ldx_id_map_mark(ctx, scan->ids, &self->rows));
+    } else {
+        LDX_TRY(ldx_rowset_copy(ctx, &self->rows, scan->rows));
+    }
+    if (scan->wants_hash) {
+        self->reads_deleted = ldx_rowset_count(self->live) < self->live->size;
+        return LDX_OK;
+    }
+    LDX_TRY(ldx_rowset_intersect(ctx, &self->rows, self->live));
+    return ldx_progress_advance(ctx, scan->source.rows - ldx_rowset_count(&self->rows));
+}
+
+static ldx_status open_lanes(ldx_context *ctx, pass *self, size_t count) {
+    self->lanes = ldx_alloc_zeroed(ctx, count, sizeof(lane));
+    if (!self->lanes)
+        return LDX_NO_MEMORY;
+    self->lane_count = count;
+    for (lane *own = self->lanes; own < self->lanes + count; own++) {
+        own->cursor = (ldx_column_cursor){self->scan->view->snapshot, self->scan->column};
+        LDX_TRY(ldx_array_init(ctx, &own->values, &self->field->type));
+        if (self->reads_deleted)
+            LDX_TRY(ldx_array_init(ctx, &own->kept, &self->field->type));
+    }
+    return LDX_OK;
+}
+
+static ldx_status run_pass(ldx_context *ctx, pass *self, size_t workers) {
+    const ldx_scan *scan = self->scan;
+    LDX_TRY(choose_rows(ctx, self));
+    LDX_TRY(open_lanes(ctx, self, workers));
+    ldx_sweep sweep = {scan->view->snapshot, &self->rows,           .lanes = workers,
+                       .step = read_span,    .finish = finish_lane, .payload = self};
+    sweep.row_bytes = ldx_row_bytes(sweep.snapshot, scan->column, scan->dimension);
+    sweep.step_rows = LDX_MIN(LDX_MAX(LDX_BATCH_BYTES / sweep.row_bytes, 1), MOST_BATCH_ROWS);
+    self->batch_rows = sweep.step_rows;
+    if (scan->dimension == 0 && ldx_type_width(&self->field->type) == 0) {
+        /* The size of a row is a guess, so batches are closed by what they have come to hold. */
+        sweep.step_rows = LDX_MIN(sweep.step_rows, VARIABLE_WIDTH_STEP_ROWS);
+        self->batch_rows = MOST_BATCH_ROWS;
+    }
+    return ldx_sweep_run(ctx, &sweep);
+}
+
+static ldx_status scan_source(ldx_context *ctx, ldx_source *source, size_t workers,
+                              ldx_batch_fn visit, void *payload) {
+    ldx_scan *scan = (ldx_scan *)source;
+    pass self = {scan, &scan->view->snapshot->columns[scan->column], .visit = visit,
+                 .payload = payload};
+    ldx_status status = run_pass(ctx, &self, workers);
+    scan->rows_given = 0;
+    scan->hash = (ldx_value_hash){0};
+    for (size_t at = 0; at < self.lane_count; at++) {
+        lane *own = &self.lanes[at];
+        scan->rows_given += own->rows_given;
+        ldx_value_hash_add(&scan->hash, own->hash, 0);
+        ldx_column_cursor_release(&own->cursor);
+        ldx_array_release(&own->values);
+        ldx_array_release(&own->kept);
+        ldx_buffer_release(&own->positions);
+        ldx_buffer_release(&own->floats);
+    }
+    ldx_free(self.lanes);
+    ldx_rowset_release(&self.rows);
+    return status;
+}
+
+void ldx_scan_init(ldx_scan *scan) {
+    scan->source.rows = scan->ids ? scan->ids->rows : ldx_rowset_count(scan->rows);
+    scan->source.scan = scan_source;
+}

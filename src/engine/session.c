@@ -1,0 +1,46 @@
+/* The session handle. Tables, views and results retain it, so handles close in any order. */
+#include "engine/session.h"
+
+#include "base/memory.h"
+
+static ldx_status open_session(ldx_context *ctx, const ldx_options *options, ldx_session *session) {
+    static const char *const keys[] = {"threads", "memory", "temp_dir", "plugin", NULL};
+    LDX_TRY(ldx_options_check(ctx, options, keys));
+    return ldx_runtime_open(ctx, options, &session->runtime);
+}
+
+ldx_status ldx_session_open(const ldx_options *options, ldx_session **session, ldx_error *error) {
+    ldx_call call;
+    ldx_context *ctx = ldx_call_begin(&call, NULL, options);
+    if (!session)
+        return ldx_call_end(&call, ldx_fail(ctx, LDX_INVALID, "session is NULL"), error);
+    *session = LDX_NEW(ctx, ldx_session);
+    if (!*session)
+        return ldx_call_end(&call, LDX_NO_MEMORY, error);
+    atomic_init(&(*session)->references, 1);
+    ldx_status status = ldx_call_end(&call, open_session(ctx, options, *session), error);
+    if (status != LDX_OK) {
+        ldx_session_close(*session);
+        *session = NULL;
+    }
+    return status;
+}
+
+ldx_session *ldx_session_retain(ldx_session *session) {
+    atomic_fetch_add(&session->references, 1);
+    return session;
+}
+
+void ldx_session_close(ldx_session *session) {
+    if (!session || atomic_fetch_sub(&session->references, 1) > 1)
+        return;
+    ldx_registry_release(&session->kinds);
+    if (session->runtime)
+        ldx_runtime_close(session->runtime);
+    ldx_free(session);
+}
+
+void ldx_session_cancel(ldx_session *session) {
+    if (session)
+        atomic_fetch_add(&session->runtime->cancel_epoch, 1);
+}

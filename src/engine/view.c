@@ -1,0 +1,347 @@
+/* A view's life, and the facts that it works out on first use. Each fact has a lock of its own.
+ * They are taken in this order: dimension, segments, record columns or live rows, opening. */
+#include "engine/view.h"
+
+#include "base/memory.h"
+#include "engine/column_cursor.h"
+#include "engine/notes.h"
+#include "table/sidecar/sidecar.h"
+
+#include <string.h>
+
+/* Guards a fact. After a failure it is worked out again. */
+typedef struct once {
+    pthread_mutex_t lock;
+    atomic_bool is_done;
+} once;
+
+typedef struct column_facts {
+    once dimension_once, segments_once;
+    size_t dimension;
+    ldx_buffer segments; /* of ldx_placed_segment */
+} column_facts;
+
+enum { OPENING_LOCKS = 16 };
+
+typedef struct view_state {
+    ldx_view view;
+    atomic_size_t references;
+    ldx_store *store;
+    char *path, *own_folder;
+    once live_once, record_columns_once;
+    ldx_rowset live;
+    ldx_buffer record_columns; /* of size_t: the column of each record of each catalog */
+    size_t fact_count;
+    column_facts *facts; /* one for each column, then that of LDX_NO_COLUMN */
+    pthread_mutex_t opening[OPENING_LOCKS];
+} view_state;
+
+typedef ldx_status (*work_out_fn)(ldx_context *ctx, view_state *state, size_t column);
+
+static ldx_status work_out(ldx_context *ctx, once *guard, work_out_fn work, ldx_view *view,
+                           size_t column) {
+    if (atomic_load(&guard->is_done))
+        return LDX_OK;
+    pthread_mutex_lock(&guard->lock);
+    ldx_status status =
+        atomic_load(&guard->is_done) ? LDX_OK : work(ctx, (view_state *)view, column);
+    atomic_store(&guard->is_done, status == LDX_OK);
+    pthread_mutex_unlock(&guard->lock);
+    return status;
+}
+
+static column_facts *facts_of(ldx_view *view, size_t column) {
+    return &((view_state *)view)->facts[LDX_MIN(column, view->snapshot->column_count)];
+}
+
+static ldx_status open_own_folder(ldx_context *ctx, view_state *state, const char *location) {
+    ldx_view *view = &state->view;
+    if (location) {
+        LDX_TRY(ldx_store_open(ctx, location, &view->own_store, &state->own_folder));
+        view->index_location = view->own_folder = state->own_folder;
+        return LDX_OK;
+    }
+    ldx_entry entry;
+    bool is_file =
+        ldx_store_stat(ctx, state->store, state->path, &entry) == LDX_OK && !entry.is_folder;
+    const char *name = strrchr(state->path, '/');
+    view->own_store = state->store;
+    /* A table that is one file gets a folder of its own beside it. */
+    state->own_folder = is_file && name ? ldx_format(ctx, "%.*s/" LDX_OWN_FOLDER "/files%s",
+                                                     (int)(name - state->path), state->path, name)
+                                        : ldx_format(ctx, "%s/" LDX_OWN_FOLDER, state->path);
+    view->own_folder = state->own_folder;
+    return view->own_folder ? LDX_OK : LDX_NO_MEMORY;
+}
+
+static ldx_status open_view(ldx_context *ctx, view_state *state, const char *uri, const char *at,
+                            const char *index_location) {
+    ldx_view *view = &state->view;
+    LDX_TRY(ldx_store_open(ctx, uri, &state->store, &state->path));
+    ldx_table_address address = {state->store, state->path, at};
+    ldx_snapshot *snapshot = NULL;
+    LDX_TRY(ldx_snapshot_open(ctx, &address, &snapshot));
+    view->snapshot = snapshot;
+    LDX_TRY(open_own_folder(ctx, state, index_location));
+    ldx_catalog *sidecar = NULL;
+    LDX_TRY(ldx_sidecar_open(ctx, snapshot, view->own_store, view->own_folder, &sidecar));
+    if (snapshot->catalog)
+        view->catalogs[view->catalog_count++] = snapshot->catalog;
+    view->catalogs[view->catalog_count++] = sidecar;
+
+    state->facts = ldx_alloc_zeroed(ctx, snapshot->column_count + 1, sizeof(column_facts));
+    if (!state->facts)
+        return LDX_NO_MEMORY;
+    for (; state->fact_count <= snapshot->column_count; state->fact_count++) {
+        pthread_mutex_init(&state->facts[state->fact_count].dimension_once.lock, NULL);
+        pthread_mutex_init(&state->facts[state->fact_count].segments_once.lock, NULL);
+    }
+    return LDX_OK;
+}
+
+ldx_status ldx_view_open(ldx_context *ctx, ldx_session *session, const char *uri, const char *at,
+                         const char *index_location, ldx_view **view) {
+    *view = NULL;
+    view_state *state = LDX_NEW(ctx, view_state);
+    if (!state)
+        return LDX_NO_MEMORY;
+    atomic_init(&state->references, 1);
+    state->view.session = ldx_session_retain(session);
+    ldx_cache_init(&state->view.cache, session->runtime);
+    pthread_mutex_init(&state->live_once.lock, NULL);
+    pthread_mutex_init(&state->record_columns_once.lock, NULL);
+    for (size_t lock = 0; lock < OPENING_LOCKS; lock++)
+        pthread_mutex_init(&state->opening[lock], NULL);
+    ldx_status status = open_view(ctx, state, uri, at, index_location);
+    if (status == LDX_OK)
+        *view = &state->view;
+    else
+        ldx_view_release(&state->view);
+    return status;
+}
+
+ldx_status ldx_view_open_latest(ldx_context *ctx, const ldx_view *view, ldx_view **latest) {
+    return ldx_view_open(ctx, view->session, view->snapshot->path, NULL, view->index_location,
+                         latest);
+}
+
+ldx_view *ldx_view_retain(ldx_view *view) {
+    atomic_fetch_add(&((view_state *)view)->references, 1);
+    return view;
+}
+
+static void release_segments(ldx_buffer *segments) {
+    for (size_t at = 0; at < LDX_BUFFER_COUNT(segments, ldx_placed_segment); at++)
+        ldx_placed_segment_release(LDX_BUFFER_ITEMS(segments, ldx_placed_segment) + at);
+    ldx_buffer_release(segments);
+}
+
+static void release_facts(view_state *state) {
+    for (size_t at = 0; at < state->fact_count; at++) {
+        release_segments(&state->facts[at].segments);
+        pthread_mutex_destroy(&state->facts[at].dimension_once.lock);
+        pthread_mutex_destroy(&state->facts[at].segments_once.lock);
+    }
+    ldx_free(state->facts);
+    ldx_rowset_release(&state->live);
+    ldx_buffer_release(&state->record_columns);
+    pthread_mutex_destroy(&state->live_once.lock);
+    pthread_mutex_destroy(&state->record_columns_once.lock);
+    for (size_t lock = 0; lock < OPENING_LOCKS; lock++)
+        pthread_mutex_destroy(&state->opening[lock]);
+}
+
+void ldx_view_release(ldx_view *view) {
+    view_state *state = (view_state *)view;
+    if (!view || atomic_fetch_sub(&state->references, 1) > 1)
+        return;
+    ldx_cache_release(&view->cache);
+    release_facts(state);
+    if (view->catalog_count > 0)
+        ldx_sidecar_close(view->catalogs[view->catalog_count - 1]);
+    ldx_snapshot_close(view->snapshot);
+    if (view->own_store != state->store)
+        ldx_store_close(view->own_store);
+    ldx_store_close(state->store);
+    ldx_free(state->own_folder);
+    ldx_free(state->path);
+    ldx_session *session = view->session;
+    ldx_free(state);
+    ldx_session_close(session);
+}
+
+static ldx_status find_live_rows(ldx_context *ctx, view_state *state, size_t column) {
+    (void)column;
+    ldx_snapshot *snapshot = state->view.snapshot;
+    ldx_rowset_release(&state->live);
+    LDX_TRY(ldx_rowset_init(ctx, &state->live, snapshot->rows));
+    if (snapshot->format->mark_deleted)
+        LDX_TRY(snapshot->format->mark_deleted(ctx, snapshot, &state->live));
+    ldx_rowset_invert(&state->live);
+    return LDX_OK;
+}
+
+ldx_status ldx_view_live_rows(ldx_context *ctx, ldx_view *view, const ldx_rowset **live) {
+    view_state *state = (view_state *)view;
+    *live = &state->live;
+    return work_out(ctx, &state->live_once, find_live_rows, view, 0);
+}
+
+ldx_status ldx_view_live_rows_of(ldx_context *ctx, ldx_view *view, const ldx_id_map *rows,
+                                 ldx_rowset *live) {
+    const ldx_rowset *all;
+    LDX_TRY(ldx_view_live_rows(ctx, view, &all));
+    LDX_TRY(ldx_rowset_init(ctx, live, all->size));
+    LDX_TRY(ldx_id_map_mark(ctx, rows, live));
+    return ldx_rowset_intersect(ctx, live, all);
+}
+
+/* By metadata alone, so that a search never reads one column to settle the index of another. */
+static ldx_status find_record_columns(ldx_context *ctx, view_state *state, size_t unused) {
+    (void)unused;
+    ldx_buffer_release(&state->record_columns);
+    for (size_t at = 0; at < state->view.catalog_count; at++) {
+        ldx_catalog *catalog = state->view.catalogs[at];
+        for (size_t record = 0; record < catalog->segment_count; record++) {
+            ldx_placement placement = {0};
+            ldx_status status =
+                catalog->ops->place(ctx, catalog, &catalog->segments[record], &placement);
+            size_t column = placement.has_column ? placement.column : LDX_NO_COLUMN;
+            ldx_placement_release(&placement);
+            LDX_TRY(status);
+            LDX_TRY(ldx_buffer_append(ctx, &state->record_columns, &column, sizeof column));
+        }
+    }
+    return LDX_OK;
+}
+
+static ldx_status place_segments(ldx_context *ctx, view_state *state, size_t column) {
+    ldx_view *view = &state->view;
+    ldx_buffer *segments = &facts_of(view, column)->segments;
+    release_segments(segments);
+    LDX_TRY(work_out(ctx, &state->record_columns_once, find_record_columns, view, 0));
+    const size_t *record_column = LDX_BUFFER_ITEMS(&state->record_columns, size_t);
+    for (size_t at = 0; at < view->catalog_count; at++) {
+        ldx_catalog *catalog = view->catalogs[at];
+        for (size_t record = 0; record < catalog->segment_count; record++) {
+            if (*record_column++ != column)
+                continue;
+            ldx_placed_segment *placed = ldx_buffer_extend(ctx, segments, sizeof *placed);
+            if (!placed)
+                return LDX_NO_MEMORY;
+            LDX_TRY(ldx_view_place(ctx, view, catalog, &catalog->segments[record], placed));
+        }
+    }
+    return LDX_OK;
+}
+
+ldx_status ldx_view_segments(ldx_context *ctx, ldx_view *view, size_t column,
+                             ldx_placed_segment **segments, size_t *count) {
+    column_facts *facts = facts_of(view, column);
+    LDX_TRY(work_out(ctx, &facts->segments_once, place_segments, view, column));
+    *segments = LDX_BUFFER_ITEMS(&facts->segments, ldx_placed_segment);
+    *count = LDX_BUFFER_COUNT(&facts->segments, ldx_placed_segment);
+    return LDX_OK;
+}
+
+static ldx_status open_files(ldx_context *ctx, ldx_view *view, ldx_placed_segment *placed) {
+    const ldx_segment_record *record = placed->record;
+    if (!placed->kind)
+        return ldx_fail(ctx, LDX_UNSUPPORTED,
+                        "its type '%s' is neither built in nor given by a plugin", record->type);
+    if (!placed->has_column)
+        return ldx_fail(ctx, LDX_UNSUPPORTED, "its column is gone or has another type");
+    ldx_stored_index stored = {placed->catalog->dialect,
+                               &view->snapshot->columns[placed->column],
+                               &record->files,
+                               record->details,
+                               record->details_version,
+                               ldx_notes_of_kind(record->notes),
+                               &placed->ids};
+    ldx_index *index = NULL;
+    LDX_TRY(placed->kind->open(ctx, placed->kind, &stored, &index));
+    placed->index = index;
+    return LDX_OK;
+}
+
+ldx_status ldx_view_open_index(ldx_context *ctx, ldx_view *view, ldx_placed_segment *placed,
+                               ldx_index **index) {
+    pthread_mutex_t *lock =
+        &((view_state *)view)->opening[(uintptr_t)placed / sizeof *placed % OPENING_LOCKS];
+    pthread_mutex_lock(lock);
+    ldx_status status = placed->index ? LDX_OK : open_files(ctx, view, placed);
+    *index = placed->index;
+    pthread_mutex_unlock(lock);
+    return status;
+}
+
+/* A vote among the first vectors, so that a bad first row is the one that gets the blame. */
+static ldx_status vote_on_length(ldx_context *ctx, const ldx_rowset *live,
+                                 ldx_column_cursor *cursor, ldx_array *lists, size_t *length) {
+    enum { VOTERS = 16, MOST_ROWS_AT_ONCE = 1024 };
+    size_t lead = 0;
+    ldx_range rows = {0, VOTERS};
+    for (*length = 0; *length == 0 && rows.first < live->size;) {
+        rows.count = LDX_MIN(rows.count, live->size - rows.first);
+        ldx_array_clear(lists);
+        LDX_TRY(ldx_column_cursor_read(ctx, cursor, rows, lists));
+        for (size_t row = 0; row < rows.count; row++) {
+            size_t own = ldx_array_offsets(lists)[row + 1] - ldx_array_offsets(lists)[row];
+            if (own == 0 || !ldx_rowset_contains(live, rows.first + row))
+                continue;
+            if (lead == 0)
+                *length = own;
+            lead = own == *length ? lead + 1 : lead - 1;
+        }
+        rows = (ldx_range){ldx_range_end(rows), LDX_MIN(2 * rows.count, MOST_ROWS_AT_ONCE)};
+        LDX_TRY(ldx_poll(ctx));
+    }
+    return LDX_OK;
+}
+
+static ldx_status dimension_by_values(ldx_context *ctx, ldx_view *view, size_t column,
+                                      size_t *dimension) {
+    const ldx_rowset *live;
+    LDX_TRY(ldx_view_live_rows(ctx, view, &live));
+    ldx_column_cursor cursor = {view->snapshot, column};
+    ldx_array lists = {0};
+    ldx_status status = ldx_array_init(ctx, &lists, &view->snapshot->columns[column].type);
+    if (status == LDX_OK)
+        status = vote_on_length(ctx, live, &cursor, &lists, dimension);
+    ldx_array_release(&lists);
+    ldx_column_cursor_release(&cursor);
+    return status;
+}
+
+static ldx_status find_dimension(ldx_context *ctx, view_state *state, size_t column) {
+    ldx_view *view = &state->view;
+    const ldx_field *field = &view->snapshot->columns[column];
+    size_t *dimension = &facts_of(view, column)->dimension;
+    char type[LDX_TYPE_TEXT_SIZE];
+    if (!ldx_type_is_vector(&field->type))
+        return ldx_fail(ctx, LDX_INVALID,
+                        "column '%s' has the type %s, not a vector (a list of half, float or "
+                        "double)",
+                        field->name, ldx_type_text(&field->type, type));
+    *dimension = field->type.length;
+    if (*dimension > 0)
+        return LDX_OK;
+    ldx_placed_segment *segments;
+    size_t count;
+    LDX_TRY(ldx_view_segments(ctx, view, column, &segments, &count));
+    /* One that cannot be opened is no obstacle here: it may be about to be replaced. */
+    for (size_t at = 0; at < count && *dimension == 0; at++) {
+        ldx_index *index;
+        if (segments[at].ids.rows > 0 &&
+            ldx_view_open_index(ctx, view, &segments[at], &index) == LDX_OK)
+            *dimension = index->dimension;
+    }
+    return *dimension > 0 ? LDX_OK : dimension_by_values(ctx, view, column, dimension);
+}
+
+ldx_status ldx_view_dimension(ldx_context *ctx, ldx_view *view, size_t column, size_t *dimension) {
+    column_facts *facts = facts_of(view, column);
+    LDX_TRY(work_out(ctx, &facts->dimension_once, find_dimension, view, column));
+    *dimension = facts->dimension;
+    return LDX_OK;
+}
