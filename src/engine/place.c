@@ -29,8 +29,10 @@ static ldx_status describe_values(ldx_context *ctx, ldx_snapshot *snapshot,
         size_t last = ldx_snapshot_part_at(snapshot, run->position + run->count - 1);
         ldx_buffer_put_text(ctx, text, "\n%" PRIu64 " %" PRIu64 " %" PRIu64 " ", run->id,
                             run->position - snapshot->parts[part].rows.first, run->count);
-        for (part += part == named; part <= last; named = part++)
+        for (part += part == named; part <= last; named = part++) {
+            ldx_buffer_put_le(ctx, text, snapshot->parts[part].modified_nanos, sizeof(int64_t));
             LDX_TRY(snapshot->format->name_source(ctx, snapshot, part, placed->column, text));
+        }
     }
     return ldx_buffer_status(ctx, text);
 }
