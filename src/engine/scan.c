@@ -48,11 +48,6 @@ size_t ldx_row_bytes(const ldx_snapshot *snapshot, size_t column, size_t dimensi
     return 16 + (snapshot->part_count > 0 ? 2 * part->bytes / part->rows.count : 0);
 }
 
-size_t ldx_scan_workers(const ldx_context *ctx) {
-    size_t affordable = LDX_MAX(ldx_working_budget(ctx) / LDX_SCAN_THREAD_BYTES, 1);
-    return LDX_MIN(affordable, ldx_thread_count(ctx));
-}
-
 static uint64_t id_of(const pass *self, uint64_t position) {
     return self->scan->ids ? ldx_id_map_id(self->scan->ids, position) : position;
 }

@@ -25,9 +25,6 @@ typedef struct ldx_scan {
 
 void ldx_scan_init(ldx_scan *scan);
 
-/* How many threads may scan at once inside the memory budget. */
-size_t ldx_scan_workers(const ldx_context *ctx);
-
 /* About how many bytes a row of the column takes in memory. `dimension` may be 0. */
 size_t ldx_row_bytes(const ldx_snapshot *snapshot, size_t column, size_t dimension);
 

@@ -151,7 +151,7 @@ static ldx_status refine_hits(ldx_context *ctx, ldx_searcher *searcher, refining
                      .rows = &self->rows};
     ldx_scan_init(&scan);
     ldx_progress_stage(ctx, "refining", scan.source.rows);
-    LDX_TRY(scan.source.scan(ctx, &scan.source, ldx_scan_workers(ctx), rescore, self));
+    LDX_TRY(scan.source.scan(ctx, &scan.source, ldx_scan_workers(ctx, 0, 0), rescore, self));
     for (size_t at = 0; at < LDX_BUFFER_COUNT(&self->candidates, candidate); at++) {
         const candidate *one = LDX_BUFFER_ITEMS(&self->candidates, candidate) + at;
         ldx_top_k_offer(&hits->best[one->query], one->position, one->distance);
