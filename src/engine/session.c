@@ -3,6 +3,8 @@
 
 #include "base/memory.h"
 
+const char *ldx_version(void) { return LDX_VERSION; }
+
 static ldx_status open_session(ldx_context *ctx, const ldx_options *options, ldx_session *session) {
     static const char *const keys[] = {"threads", "memory", "temp_dir", "plugin", NULL};
     LDX_TRY(ldx_options_check(ctx, options, keys));
