@@ -2,6 +2,7 @@
 #ifndef LDX_BASE_HALF_H
 #define LDX_BASE_HALF_H
 
+#include <math.h>
 #include <stdint.h>
 #include <string.h>
 
@@ -13,6 +14,14 @@ static inline float ldx_half_to_float(uint16_t half) {
     memcpy(&value, &bits, sizeof value);
     /* Moves the exponent to float's bias, which also normalises a subnormal. */
     return value * 0x1p112F;
+}
+
+/* Rounds a finite value to the nearest finite half. */
+static inline uint16_t ldx_half_from_float(float value) {
+    float magnitude = fminf(fabsf(value), 65504.0f);
+    int exponent = magnitude < 0x1p-14f ? -14 : ilogbf(magnitude);
+    long bits = ((long)(exponent + 14) << 10) + lrintf(ldexpf(magnitude, 10 - exponent));
+    return (uint16_t)(bits | (signbit(value) ? 0x8000 : 0));
 }
 
 #endif

@@ -3,6 +3,7 @@
 #ifndef LDX_INDEX_SOURCE_H
 #define LDX_INDEX_SOURCE_H
 
+#include "base/runtime.h"
 #include "format/array.h"
 
 /* Borrowed for one visit. Deleted rows are left out. */
@@ -19,6 +20,14 @@ typedef struct ldx_batch {
 enum { LDX_BATCH_BYTES = 2 << 20 };
 /* What each thread of a scan may hold: a batch, and its column reader's pages. */
 enum { LDX_SCAN_THREAD_BYTES = 12 << 20 };
+
+/* How many workers of a scan the memory budget allows, beside `fixed` bytes and `each` for a
+ * worker. */
+static inline size_t ldx_scan_workers(const ldx_context *ctx, size_t fixed, size_t each) {
+    size_t budget = ldx_working_budget(ctx);
+    size_t fitting = budget > fixed ? (budget - fixed) / (each + LDX_SCAN_THREAD_BYTES) : 0;
+    return LDX_MAX(LDX_MIN(fitting, ldx_thread_count(ctx)), 1);
+}
 
 typedef ldx_status (*ldx_batch_fn)(ldx_context *ctx, void *payload, const ldx_batch *batch,
                                    size_t worker);

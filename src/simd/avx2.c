@@ -1,0 +1,203 @@
+/* AVX2 with FMA and F16C: Haswell, Zen and later. */
+#include "simd/variants.h"
+
+#ifdef __x86_64__
+#include <immintrin.h>
+
+#define TARGET target("avx2,fma,f16c,popcnt")
+#define KERNEL static __attribute__((TARGET))
+#define INLINE static inline __attribute__((always_inline, TARGET))
+
+enum { LANES = 8 };
+typedef __m256 vector;
+
+INLINE __m256i first_lanes(size_t count) {
+    return _mm256_cmpgt_epi32(_mm256_set1_epi32((int)count),
+                              _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+}
+INLINE __m256i load_integers(const void *from) { return _mm256_loadu_si256(from); }
+INLINE __m128 low_half(vector values) { return _mm256_castps256_ps128(values); }
+INLINE __m128 high_half(vector values) { return _mm256_extractf128_ps(values, 1); }
+INLINE vector splat(float value) { return _mm256_set1_ps(value); }
+INLINE vector load(const float *from) { return _mm256_loadu_ps(from); }
+INLINE void store(float *to, vector values) { _mm256_storeu_ps(to, values); }
+INLINE vector load_some(const float *from, size_t count) {
+    return _mm256_maskload_ps(from, first_lanes(count));
+}
+INLINE void store_some(float *to, size_t count, vector values) {
+    _mm256_maskstore_ps(to, first_lanes(count), values);
+}
+INLINE vector load_bytes(const uint8_t *from) {
+    return _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadu_si64(from)));
+}
+INLINE vector load_halves(const uint16_t *from) {
+    return _mm256_cvtph_ps(_mm_loadu_si128((const void *)from));
+}
+INLINE vector multiply_add(vector a, vector b, vector c) { return _mm256_fmadd_ps(a, b, c); }
+INLINE vector lesser(vector a, vector b) { return _mm256_min_ps(a, b); }
+INLINE vector greater(vector a, vector b) { return _mm256_max_ps(a, b); }
+INLINE vector magnitude(vector values) { return _mm256_andnot_ps(splat(-0.0f), values); }
+INLINE vector with_sign_of(vector positive, vector sign) {
+    return _mm256_or_ps(positive, _mm256_and_ps(sign, splat(-0.0f)));
+}
+INLINE unsigned at_most(vector a, vector b) {
+    return (unsigned)_mm256_movemask_ps(_mm256_cmp_ps(a, b, _CMP_LE_OQ));
+}
+
+INLINE void store_bytes(uint8_t *to, vector values) {
+    __m128i words =
+        _mm_packus_epi32(_mm_cvttps_epi32(low_half(values)), _mm_cvttps_epi32(high_half(values)));
+    _mm_storeu_si64(to, _mm_packus_epi16(words, words));
+}
+
+INLINE float sum_of(vector values) {
+    __m128 four = low_half(values) + high_half(values), two = four + _mm_movehl_ps(four, four);
+    return two[0] + two[1];
+}
+
+INLINE float least_of(vector values) {
+    __m128 four = _mm_min_ps(low_half(values), high_half(values));
+    __m128 two = _mm_min_ps(four, _mm_movehl_ps(four, four));
+    return _mm_min_ss(two, _mm_movehdup_ps(two))[0];
+}
+
+INLINE void sums_of_four(const vector values[4], float sums[4]) {
+    vector all =
+        _mm256_hadd_ps(_mm256_hadd_ps(values[0], values[1]), _mm256_hadd_ps(values[2], values[3]));
+    _mm_storeu_ps(sums, low_half(all) + high_half(all));
+}
+
+INLINE vector hadamard_lanes(vector values) {
+    values =
+        multiply_add(values, (vector){1, -1, 1, -1, 1, -1, 1, -1}, _mm256_permute_ps(values, 0xB1));
+    values =
+        multiply_add(values, (vector){1, 1, -1, -1, 1, 1, -1, -1}, _mm256_permute_ps(values, 0x4E));
+    return multiply_add(values, (vector){1, 1, 1, 1, -1, -1, -1, -1},
+                        _mm256_permute2f128_ps(values, values, 1));
+}
+
+#include "simd/vector_kernels.h"
+
+/* `height` rows against 16 columns. */
+INLINE void byte_tile(const uint8_t *const *rows, const float *row_scales, size_t height,
+                      const ldx_byte_panel *panel, size_t column, float *scores) {
+    const size_t length = panel->length;
+    const int8_t *values = panel->values + column * length;
+    const __m256i ones = _mm256_set1_epi16(1);
+    __m256i sums[4][2];
+    UNROLLED
+    for (size_t row = 0; row < height; row++) {
+        UNROLLED
+        for (size_t j = 0; j < 2; j++)
+            sums[row][j] = load_integers(panel->starts + column + j * LANES);
+    }
+    for (size_t i = 0; i < length; i += 4, values += 64) {
+        __m256i strip[2] = {load_integers(values), load_integers(values + 32)};
+        UNROLLED
+        for (size_t row = 0; row < height; row++) {
+            __m256i bytes = _mm256_set1_epi32(four_bytes(rows[row] + i));
+            UNROLLED
+            for (size_t j = 0; j < 2; j++)
+                sums[row][j] = _mm256_add_epi32(
+                    sums[row][j], _mm256_madd_epi16(_mm256_maddubs_epi16(bytes, strip[j]), ones));
+        }
+    }
+    UNROLLED
+    for (size_t row = 0; row < height; row++) {
+        UNROLLED
+        for (size_t j = 0; j < 2; j++)
+            store_scores(panel, column + j * LANES, row_scales[row],
+                         _mm256_cvtepi32_ps(sums[row][j]), scores + row * panel->columns);
+    }
+}
+
+KERNEL void byte_panel_scores(const uint8_t *const *rows, const float *row_scales, size_t count,
+                              const ldx_byte_panel *panel, float *scores) {
+    for (size_t column = 0; column < panel->columns; column += LDX_BYTE_PANEL_WIDTH) {
+        size_t row = 0;
+        for (; row + 4 <= count; row += 4)
+            byte_tile(rows + row, row_scales + row, 4, panel, column,
+                      scores + row * panel->columns);
+        for (; row < count; row++)
+            byte_tile(rows + row, row_scales + row, 1, panel, column,
+                      scores + row * panel->columns);
+    }
+}
+
+/* A chunk keeps the 16 rows' bytes for one table together, rows 0 to 7 at the even places. */
+KERNEL void pack_signs(const uint8_t *levels, size_t length, unsigned bit, size_t row,
+                       uint8_t *block) {
+    block += row % 8 * 2 + row / 8;
+    for (size_t i = 0; i < length; i += LDX_CHUNK_SIGNS, block += LDX_CHUNK_BYTES) {
+        unsigned signs = (unsigned)_mm256_movemask_epi8(
+            _mm256_sll_epi16(load_integers(levels + i), _mm_cvtsi32_si128(7 - (int)bit)));
+        UNROLLED
+        for (size_t byte = 0; byte < 4; byte++)
+            block[16 * byte] = (uint8_t)(signs >> 8 * byte);
+    }
+}
+
+INLINE vector add_halves(__m256i words) {
+    return _mm256_cvtepi32_ps(
+        _mm256_add_epi32(_mm256_cvtepu16_epi32(_mm256_castsi256_si128(words)),
+                         _mm256_cvtepu16_epi32(_mm256_extracti128_si256(words, 1))));
+}
+
+/* One block against `width` queries. Bytes are summed in pairs as 16-bit words, and the odd bytes
+ * once more alone, which then tells the two apart. */
+INLINE void sign_tile(const ldx_sign_blocks *blocks, size_t block, const ldx_sign_query *queries,
+                      size_t width) {
+    enum { STEPS_IN_16_BITS = 256 };
+    const size_t steps = blocks->length / 16;
+    const uint8_t *signs = blocks->signs + block * steps * 32;
+    const __m256i nibble = _mm256_set1_epi8(15);
+    vector sums[LDX_SIGN_QUERIES][2] = {0};
+    for (size_t first = 0; first < steps; first += STEPS_IN_16_BITS) {
+        __m256i pairs[LDX_SIGN_QUERIES], odd[LDX_SIGN_QUERIES];
+        UNROLLED
+        for (size_t j = 0; j < width; j++)
+            pairs[j] = odd[j] = _mm256_setzero_si256();
+        for (size_t step = first; step < steps && step < first + STEPS_IN_16_BITS; step++) {
+            __m256i bytes = load_integers(signs + step * 32), low = bytes & nibble;
+            __m256i high = _mm256_srli_epi16(bytes, 4) & nibble;
+            UNROLLED
+            for (size_t j = 0; j < width; j++) {
+                const uint8_t *table = queries[j].table + ldx_sign_table_at(4 * step);
+                __m256i found =
+                    _mm256_add_epi8(_mm256_shuffle_epi8(load_integers(table), low),
+                                    _mm256_shuffle_epi8(load_integers(table + 64), high));
+                pairs[j] = _mm256_add_epi16(pairs[j], found);
+                odd[j] = _mm256_add_epi16(odd[j], _mm256_srli_epi16(found, 8));
+            }
+        }
+        UNROLLED
+        for (size_t j = 0; j < width; j++) {
+            vector even = add_halves(_mm256_sub_epi16(pairs[j], _mm256_slli_epi16(odd[j], 8)));
+            sums[j][0] += even;
+            sums[j][1] += add_halves(odd[j]);
+        }
+    }
+    UNROLLED
+    for (size_t j = 0; j < width; j++) {
+        size_t row = block * LDX_SIGN_BLOCK_ROWS;
+        unsigned mask = store_bounds(blocks, row, &queries[j], sums[j][0]);
+        queries[j].masks[block] =
+            (uint16_t)(mask | store_bounds(blocks, row + LANES, &queries[j], sums[j][1]) << LANES);
+    }
+}
+
+INLINE void sign_strip(ldx_sign_blocks blocks, const ldx_sign_query *queries, size_t width) {
+    for (size_t block = 0; block < blocks.count; block++)
+        sign_tile(&blocks, block, queries, width);
+}
+
+KERNEL void scan_signs(const ldx_sign_blocks *blocks, const ldx_sign_query *queries, size_t count) {
+    if (count == LDX_SIGN_QUERIES)
+        sign_strip(*blocks, queries, LDX_SIGN_QUERIES);
+    else
+        for (size_t j = 0; j < count; j++)
+            sign_strip(*blocks, queries + j, 1);
+}
+
+const ldx_kernel_table ldx_avx2_kernels = LDX_KERNEL_TABLE("avx2");
+#endif

@@ -1,0 +1,208 @@
+/* AVX-512 with VNNI and VBMI: Ice Lake, Zen 4 and later. */
+#include "simd/variants.h"
+
+#ifdef __x86_64__
+#include <immintrin.h>
+
+#define TARGET target("avx512f,avx512bw,avx512dq,avx512vl,avx512vnni,avx512vbmi,fma,popcnt,bmi")
+#define KERNEL static __attribute__((TARGET))
+#define INLINE static inline __attribute__((always_inline, TARGET))
+
+enum { LANES = 16 };
+typedef __m512 vector;
+
+INLINE __mmask16 first_lanes(size_t count) { return (__mmask16)((1u << count) - 1); }
+INLINE vector splat(float value) { return _mm512_set1_ps(value); }
+INLINE vector load(const float *from) { return _mm512_loadu_ps(from); }
+INLINE void store(float *to, vector values) { _mm512_storeu_ps(to, values); }
+INLINE vector load_some(const float *from, size_t count) {
+    return _mm512_maskz_loadu_ps(first_lanes(count), from);
+}
+INLINE void store_some(float *to, size_t count, vector values) {
+    _mm512_mask_storeu_ps(to, first_lanes(count), values);
+}
+INLINE vector load_bytes(const uint8_t *from) {
+    return _mm512_cvtepi32_ps(_mm512_cvtepu8_epi32(_mm_loadu_si128((const void *)from)));
+}
+INLINE void store_bytes(uint8_t *to, vector values) {
+    _mm_storeu_si128((void *)to, _mm512_cvtepi32_epi8(_mm512_cvttps_epi32(values)));
+}
+INLINE vector load_halves(const uint16_t *from) {
+    return _mm512_cvtph_ps(_mm256_loadu_si256((const void *)from));
+}
+INLINE vector multiply_add(vector a, vector b, vector c) { return _mm512_fmadd_ps(a, b, c); }
+INLINE vector lesser(vector a, vector b) { return _mm512_min_ps(a, b); }
+INLINE vector greater(vector a, vector b) { return _mm512_max_ps(a, b); }
+INLINE vector magnitude(vector values) { return _mm512_abs_ps(values); }
+INLINE vector with_sign_of(vector positive, vector sign) {
+    return _mm512_or_ps(positive, _mm512_and_ps(sign, splat(-0.0f)));
+}
+INLINE float sum_of(vector values) { return _mm512_reduce_add_ps(values); }
+INLINE float least_of(vector values) { return _mm512_reduce_min_ps(values); }
+INLINE unsigned at_most(vector a, vector b) { return _mm512_cmp_ps_mask(a, b, _CMP_LE_OQ); }
+
+INLINE void sums_of_four(const vector values[4], float sums[4]) {
+    vector ab = _mm512_unpacklo_ps(values[0], values[1]) + _mm512_unpackhi_ps(values[0], values[1]);
+    vector cd = _mm512_unpacklo_ps(values[2], values[3]) + _mm512_unpackhi_ps(values[2], values[3]);
+    vector all = _mm512_shuffle_ps(ab, cd, 0x44) + _mm512_shuffle_ps(ab, cd, 0xEE);
+    __m256 half = _mm512_castps512_ps256(all) + _mm512_extractf32x8_ps(all, 1);
+    _mm_storeu_ps(sums, _mm256_castps256_ps128(half) + _mm256_extractf128_ps(half, 1));
+}
+
+/* Lanes in `upper` become partner - value, the others partner + value. */
+INLINE vector butterfly(vector values, vector partners, __mmask16 upper) {
+    return multiply_add(values, _mm512_mask_blend_ps(upper, splat(1), splat(-1)), partners);
+}
+
+INLINE vector hadamard_lanes(vector values) {
+    values = butterfly(values, _mm512_permute_ps(values, 0xB1), 0xAAAA);
+    values = butterfly(values, _mm512_permute_ps(values, 0x4E), 0xCCCC);
+    values = butterfly(values, _mm512_shuffle_f32x4(values, values, 0xB1), 0xF0F0);
+    return butterfly(values, _mm512_shuffle_f32x4(values, values, 0x4E), 0xFF00);
+}
+
+#include "simd/vector_kernels.h"
+
+/* GCC copies the sum before and after its own intrinsic, which halves the speed. */
+INLINE __m512i add_products(__m512i sums, __m512i unsigned_bytes, __m512i signed_bytes) {
+    __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(unsigned_bytes), "v"(signed_bytes));
+    return sums;
+}
+
+/* `height` rows against `width` vectors of columns. */
+INLINE void byte_tile(const uint8_t *const *rows, const float *row_scales, size_t height,
+                      const ldx_byte_panel *panel, size_t column, size_t width, float *scores) {
+    const size_t length = panel->length;
+    const int8_t *values = panel->values + column * length;
+    __m512i sums[6][4];
+    UNROLLED
+    for (size_t row = 0; row < height; row++) {
+        UNROLLED
+        for (size_t j = 0; j < width; j++)
+            sums[row][j] = _mm512_loadu_si512(panel->starts + column + j * LANES);
+    }
+    for (size_t i = 0; i < length; i += 4) {
+        __m512i strip[4];
+        UNROLLED
+        for (size_t j = 0; j < width; j++)
+            strip[j] = _mm512_loadu_si512(values + (j * length + i) * LANES);
+        UNROLLED
+        for (size_t row = 0; row < height; row++) {
+            __m512i bytes = _mm512_set1_epi32(four_bytes(rows[row] + i));
+            UNROLLED
+            for (size_t j = 0; j < width; j++)
+                sums[row][j] = add_products(sums[row][j], bytes, strip[j]);
+        }
+    }
+    UNROLLED
+    for (size_t row = 0; row < height; row++) {
+        UNROLLED
+        for (size_t j = 0; j < width; j++)
+            store_scores(panel, column + j * LANES, row_scales[row],
+                         _mm512_cvtepi32_ps(sums[row][j]), scores + row * panel->columns);
+    }
+}
+
+INLINE void byte_strip(const uint8_t *const *rows, const float *row_scales, size_t count,
+                       const ldx_byte_panel *panel, size_t column, size_t width, float *scores) {
+    size_t row = 0;
+    for (; row + 6 <= count; row += 6)
+        byte_tile(rows + row, row_scales + row, 6, panel, column, width,
+                  scores + row * panel->columns);
+    for (; row < count; row++)
+        byte_tile(rows + row, row_scales + row, 1, panel, column, width,
+                  scores + row * panel->columns);
+}
+
+KERNEL void byte_panel_scores(const uint8_t *const *rows, const float *row_scales, size_t count,
+                              const ldx_byte_panel *panel, float *scores) {
+    size_t column = 0;
+    for (; column + 4 * LANES <= panel->columns; column += 4 * LANES)
+        byte_strip(rows, row_scales, count, panel, column, 4, scores);
+    if (panel->columns - column == 3 * LANES)
+        byte_strip(rows, row_scales, count, panel, column, 3, scores);
+    else if (panel->columns - column == 2 * LANES)
+        byte_strip(rows, row_scales, count, panel, column, 2, scores);
+    else if (panel->columns > column)
+        byte_strip(rows, row_scales, count, panel, column, 1, scores);
+}
+
+/* A chunk keeps each row's 4 bytes together, so that one instruction sums their look-ups. */
+KERNEL void pack_signs(const uint8_t *levels, size_t length, unsigned bit, size_t row,
+                       uint8_t *block) {
+    for (size_t i = 0; i < length; i += 64, block += 2 * LDX_CHUNK_BYTES) {
+        uint64_t signs = _mm512_test_epi8_mask(_mm512_loadu_si512(levels + i),
+                                               _mm512_set1_epi8((char)(1 << bit)));
+        memcpy(block + 4 * row, &signs, 4);
+        memcpy(block + 4 * row + LDX_CHUNK_BYTES, (char *)&signs + 4, 4);
+    }
+}
+
+/* `height` blocks against `width` queries. */
+INLINE void sign_tile(const ldx_sign_blocks *blocks, size_t first, size_t height,
+                      const ldx_sign_query *queries, size_t width) {
+    const size_t chunks = blocks->length / LDX_CHUNK_SIGNS;
+    const uint8_t *signs = blocks->signs + first * chunks * LDX_CHUNK_BYTES;
+    const __m512i nibble = _mm512_set1_epi8(15), ones = _mm512_set1_epi8(1);
+    const __m512i table_starts = _mm512_set1_epi32(0x30201000);
+    enum { A_AND_B_OR_C = 0xEA };
+    __m512i sums[4][LDX_SIGN_QUERIES];
+    UNROLLED
+    for (size_t block = 0; block < height; block++) {
+        UNROLLED
+        for (size_t j = 0; j < width; j++)
+            sums[block][j] = _mm512_setzero_si512();
+    }
+    for (size_t chunk = 0; chunk < chunks; chunk++) {
+        __m512i low[4], high[4];
+        UNROLLED
+        for (size_t block = 0; block < height; block++) {
+            __m512i bytes = _mm512_loadu_si512(signs + (block * chunks + chunk) * LDX_CHUNK_BYTES);
+            __builtin_prefetch(signs + (height * (chunks + chunk) + block) * LDX_CHUNK_BYTES);
+            low[block] = _mm512_ternarylogic_epi32(bytes, nibble, table_starts, A_AND_B_OR_C);
+            high[block] = _mm512_ternarylogic_epi32(_mm512_srli_epi32(bytes, 4), nibble,
+                                                    table_starts, A_AND_B_OR_C);
+        }
+        UNROLLED
+        for (size_t j = 0; j < width; j++) {
+            const uint8_t *table = queries[j].table + chunk * LDX_CHUNK_TABLE_BYTES;
+            __m512i for_low = _mm512_loadu_si512(table), for_high = _mm512_loadu_si512(table + 64);
+            UNROLLED
+            for (size_t block = 0; block < height; block++) {
+                __m512i found = _mm512_add_epi8(_mm512_permutexvar_epi8(low[block], for_low),
+                                                _mm512_permutexvar_epi8(high[block], for_high));
+                sums[block][j] = add_products(sums[block][j], found, ones);
+            }
+        }
+    }
+    UNROLLED
+    for (size_t j = 0; j < width; j++) {
+        const ldx_sign_query query = queries[j];
+        UNROLLED
+        for (size_t block = 0; block < height; block++)
+            query.masks[first + block] = (uint16_t)store_bounds(
+                blocks, (first + block) * LANES, &query, _mm512_cvtepi32_ps(sums[block][j]));
+    }
+}
+
+INLINE void sign_strip(ldx_sign_blocks blocks, const ldx_sign_query *queries, size_t width) {
+    size_t block = 0;
+    for (; block + 4 <= blocks.count; block += 4)
+        sign_tile(&blocks, block, 4, queries, width);
+    for (; block < blocks.count; block++)
+        sign_tile(&blocks, block, 1, queries, width);
+}
+
+KERNEL void scan_signs(const ldx_sign_blocks *blocks, const ldx_sign_query *queries, size_t count) {
+    if (count == 4)
+        sign_strip(*blocks, queries, 4);
+    else if (count == 3)
+        sign_strip(*blocks, queries, 3);
+    else if (count == 2)
+        sign_strip(*blocks, queries, 2);
+    else if (count == 1)
+        sign_strip(*blocks, queries, 1);
+}
+
+const ldx_kernel_table ldx_avx512_kernels = LDX_KERNEL_TABLE("avx512");
+#endif

@@ -1,0 +1,107 @@
+/* The inner loops, in one table for each instruction set. Every table computes what the scalar one
+ * does: integers exactly, floats up to rounding. No pointer needs alignment. */
+#ifndef LDX_SIMD_KERNELS_H
+#define LDX_SIMD_KERNELS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum {
+    /* A byte row holds each value as 64 + round(value / scale), from 1 to 127, so that AVX2's
+     * pairwise products cannot saturate. Its length is a multiple of 4. */
+    LDX_BYTE_ZERO = 64,
+    LDX_BYTE_PANEL_WIDTH = 16,
+    LDX_FLOAT_PANEL_WIDTH = 32,
+    LDX_SIGN_BLOCK_ROWS = 16,
+    LDX_SIGN_QUERIES = 4
+};
+
+/* Vectors as signed bytes, laid out to be multiplied by byte rows. */
+typedef struct ldx_byte_panel {
+    size_t columns; /* a multiple of LDX_BYTE_PANEL_WIDTH */
+    size_t length;
+    const int8_t *values;  /* [columns / 16][length / 4][16][4] */
+    const int32_t *starts; /* -LDX_BYTE_ZERO times each column's sum */
+    const float *scales;
+    const float *biases;
+} ldx_byte_panel;
+
+/* What quantising a vector r to levels gave. With `middle` half the top level, u is a level less
+ * `middle`, and s is 0.5 where the level is above `middle`, else -0.5. */
+typedef struct ldx_level_sums {
+    float r_u, u_u, c_u, r_s, c_s;
+} ldx_level_sums;
+
+/* The top bit of each level of some rows, in blocks of 16 rows whose inner order is the table's
+ * own. `add` and `scale` have an entry for every row of every block. */
+typedef struct ldx_sign_blocks {
+    const uint8_t *signs;
+    size_t count;
+    size_t length; /* a multiple of 64 */
+    const float *add;
+    const float *scale;
+} ldx_sign_blocks;
+
+/* A row's bound is add + scale * (step * sum + offset), where `sum` adds up one entry of `table`
+ * for each four signs. */
+typedef struct ldx_sign_query {
+    const uint8_t *table;
+    float step, offset, limit;
+    float *bounds;   /* out, for each row */
+    uint16_t *masks; /* out, for each block: the rows whose bound is at most `limit` */
+} ldx_sign_query;
+
+typedef struct ldx_kernel_table {
+    const char *name;
+
+    bool (*all_finite)(const float *values, size_t count);
+    void (*half_to_float)(const uint16_t *halves, size_t count, float *floats);
+    float (*dot)(const float *a, const float *b, size_t length);
+    float (*squared_distance)(const float *a, const float *b, size_t length);
+    /* out = a * factor - b, where `b` may be NULL. Returns the largest magnitude in `out`. */
+    float (*scale_subtract)(const float *a, float factor, const float *b, size_t length,
+                            float *out);
+    /* dots[row][column] of dense rows and a panel laid out as [columns / 32][length][32]. */
+    void (*float_panel_dots)(const float *rows, size_t count, size_t length, const float *panel,
+                             size_t columns, float *dots);
+
+    /* These three take no NaN. The first gives the lowest place of the least value. */
+    size_t (*least)(const float *values, size_t count);
+    size_t (*count_at_most)(const float *values, size_t count, float limit);
+    size_t (*find_at_most)(const float *values, size_t count, float limit, uint32_t *places);
+
+    /* bytes = floor(values * factor + offset), kept from 0 to `top`. */
+    void (*to_bytes)(const float *values, size_t length, float factor, float offset, uint8_t top,
+                     uint8_t *bytes);
+    /* sums += (bytes - LDX_BYTE_ZERO) * scale. */
+    void (*add_bytes)(const uint8_t *bytes, size_t length, float scale, float *sums);
+    /* scores[row][column] = bias + row_scale * scale * (start + the bytes' dot product). */
+    void (*byte_panel_scores)(const uint8_t *const *rows, const float *row_scales, size_t count,
+                              const ldx_byte_panel *panel, float *scores);
+    /* The dot product of `weights` with chosen rows of bytes. `length` is a multiple of 16, and is
+     * also the distance between rows. */
+    void (*byte_row_dots)(const uint8_t *bytes, size_t length, const uint32_t *rows, size_t count,
+                          const float *weights, float *dots);
+
+    /* Multiplies by `factors`, then applies the unscaled Walsh-Hadamard transform to each `block`
+     * values. `block` is a power of two that divides `length`. */
+    void (*hadamard)(float *values, const float *factors, size_t length, size_t block);
+    ldx_level_sums (*level_sums)(const float *r, const float *c, const uint8_t *levels,
+                                 size_t length, float middle);
+    /* Fills row `row` of a zeroed block with bit `bit` of each level. */
+    void (*pack_signs)(const uint8_t *levels, size_t length, unsigned bit, size_t row,
+                       uint8_t *block);
+    /* A table of 4 * length bytes, from 0 to 127: for each four values, the sum of each subset,
+     * less the least such sum, times `factor`. */
+    void (*sign_table)(const float *values, size_t length, float factor, uint8_t *table);
+    /* For up to LDX_SIGN_QUERIES queries. */
+    void (*scan_signs)(const ldx_sign_blocks *blocks, const ldx_sign_query *queries, size_t count);
+} ldx_kernel_table;
+
+/* The fastest table that the processor runs, or the one that LAKEDEX_SIMD names if it does. */
+const ldx_kernel_table *ldx_kernels(void);
+/* The tables that the processor runs, from the scalar one up; NULL past the last. */
+const ldx_kernel_table *ldx_kernels_at(size_t at);
+
+#endif

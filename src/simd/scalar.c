@@ -1,0 +1,181 @@
+/* The kernels in plain C: the definition that the other tables are tested against. */
+#include "base/half.h"
+#include "simd/variants.h"
+
+static bool all_finite(const float *values, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (!isfinite(values[i]))
+            return false;
+    return true;
+}
+
+static void half_to_float(const uint16_t *halves, size_t count, float *floats) {
+    for (size_t i = 0; i < count; i++)
+        floats[i] = ldx_half_to_float(halves[i]);
+}
+
+static float dot(const float *a, const float *b, size_t length) {
+    float sum = 0;
+    for (size_t i = 0; i < length; i++)
+        sum += a[i] * b[i];
+    return sum;
+}
+
+static float squared_distance(const float *a, const float *b, size_t length) {
+    float sum = 0;
+    for (size_t i = 0; i < length; i++)
+        sum += (a[i] - b[i]) * (a[i] - b[i]);
+    return sum;
+}
+
+static float scale_subtract(const float *a, float factor, const float *b, size_t length,
+                            float *out) {
+    float largest = 0;
+    for (size_t i = 0; i < length; i++) {
+        out[i] = a[i] * factor - (b ? b[i] : 0);
+        largest = fabsf(out[i]) > largest ? fabsf(out[i]) : largest;
+    }
+    return largest;
+}
+
+static void float_panel_dots(const float *rows, size_t count, size_t length, const float *panel,
+                             size_t columns, float *dots) {
+    const size_t width = LDX_FLOAT_PANEL_WIDTH;
+    for (size_t row = 0; row < count; row++) {
+        for (size_t column = 0; column < columns; column++) {
+            const float *values = panel + column / width * length * width + column % width;
+            float sum = 0;
+            for (size_t i = 0; i < length; i++)
+                sum += rows[row * length + i] * values[i * width];
+            dots[row * columns + column] = sum;
+        }
+    }
+}
+
+static size_t least(const float *values, size_t count) {
+    size_t best = 0;
+    for (size_t i = 1; i < count; i++)
+        best = values[i] < values[best] ? i : best;
+    return best;
+}
+
+static size_t count_at_most(const float *values, size_t count, float limit) {
+    size_t found = 0;
+    for (size_t i = 0; i < count; i++)
+        found += values[i] <= limit;
+    return found;
+}
+
+static size_t find_at_most(const float *values, size_t count, float limit, uint32_t *places) {
+    size_t found = 0;
+    for (size_t i = 0; i < count; i++)
+        if (values[i] <= limit)
+            places[found++] = (uint32_t)i;
+    return found;
+}
+
+static void to_bytes(const float *values, size_t length, float factor, float offset, uint8_t top,
+                     uint8_t *bytes) {
+    for (size_t i = 0; i < length; i++) {
+        float level = values[i] * factor + offset;
+        bytes[i] = level > (float)top ? top : level > 0 ? (uint8_t)level : 0;
+    }
+}
+
+static void add_bytes(const uint8_t *bytes, size_t length, float scale, float *sums) {
+    for (size_t i = 0; i < length; i++)
+        sums[i] += (float)(bytes[i] - LDX_BYTE_ZERO) * scale;
+}
+
+static void byte_panel_scores(const uint8_t *const *rows, const float *row_scales, size_t count,
+                              const ldx_byte_panel *panel, float *scores) {
+    const size_t width = LDX_BYTE_PANEL_WIDTH;
+    for (size_t row = 0; row < count; row++) {
+        for (size_t column = 0; column < panel->columns; column++) {
+            const int8_t *values =
+                panel->values + column / width * width * panel->length + column % width * 4;
+            int32_t sum = panel->starts[column];
+            for (size_t i = 0; i < panel->length; i += 4)
+                for (size_t j = 0; j < 4; j++)
+                    sum += rows[row][i + j] * values[i * width + j];
+            *scores++ =
+                panel->biases[column] + row_scales[row] * panel->scales[column] * (float)sum;
+        }
+    }
+}
+
+static void byte_row_dots(const uint8_t *bytes, size_t length, const uint32_t *rows, size_t count,
+                          const float *weights, float *dots) {
+    for (size_t at = 0; at < count; at++) {
+        float sum = 0;
+        for (size_t i = 0; i < length; i++)
+            sum += (float)bytes[rows[at] * length + i] * weights[i];
+        dots[at] = sum;
+    }
+}
+
+static void hadamard(float *values, const float *factors, size_t length, size_t block) {
+    for (size_t i = 0; i < length; i++)
+        values[i] *= factors[i];
+    for (size_t gap = 1; gap < block; gap *= 2) {
+        for (size_t i = 0; i < length; i++) {
+            if (i & gap)
+                continue;
+            float a = values[i], b = values[i + gap];
+            values[i] = a + b;
+            values[i + gap] = a - b;
+        }
+    }
+}
+
+static ldx_level_sums level_sums(const float *r, const float *c, const uint8_t *levels,
+                                 size_t length, float middle) {
+    ldx_level_sums sums = {0};
+    for (size_t i = 0; i < length; i++) {
+        float u = (float)levels[i] - middle, s = u > 0 ? 0.5f : -0.5f;
+        sums.r_u += r[i] * u;
+        sums.u_u += u * u;
+        sums.c_u += c[i] * u;
+        sums.r_s += r[i] * s;
+        sums.c_s += c[i] * s;
+    }
+    return sums;
+}
+
+/* A block here is its rows, one after another. */
+static void pack_signs(const uint8_t *levels, size_t length, unsigned bit, size_t row,
+                       uint8_t *block) {
+    for (size_t i = 0; i < length; i++)
+        block[(row * length + i) / 8] |= (uint8_t)((levels[i] >> bit & 1) << i % 8);
+}
+
+static void sign_table(const float *values, size_t length, float factor, uint8_t *table) {
+    for (size_t quad = 0; quad < length / 4; quad++) {
+        for (unsigned subset = 0; subset < 16; subset++) {
+            float sum = 0;
+            for (unsigned i = 0; i < 4; i++) {
+                float value = values[4 * quad + i];
+                sum += (subset >> i & 1) == (value > 0) ? fabsf(value) : 0;
+            }
+            to_bytes(&sum, 1, factor, 0.5f, 127, table + ldx_sign_table_at(quad) + subset);
+        }
+    }
+}
+
+static void scan_signs(const ldx_sign_blocks *blocks, const ldx_sign_query *queries, size_t count) {
+    for (const ldx_sign_query *query = queries; query < queries + count; query++) {
+        for (size_t row = 0; row < blocks->count * LDX_SIGN_BLOCK_ROWS; row++) {
+            const uint8_t *signs = blocks->signs + row * blocks->length / 8;
+            unsigned sum = 0, lane = row % LDX_SIGN_BLOCK_ROWS;
+            for (size_t quad = 0; quad < blocks->length / 4; quad++)
+                sum +=
+                    query->table[ldx_sign_table_at(quad) + (signs[quad / 2] >> quad % 2 * 4 & 15)];
+            query->bounds[row] =
+                blocks->add[row] + blocks->scale[row] * (query->step * (float)sum + query->offset);
+            uint16_t *mask = &query->masks[row / LDX_SIGN_BLOCK_ROWS];
+            *mask = (uint16_t)((lane ? *mask : 0) | (query->bounds[row] <= query->limit) << lane);
+        }
+    }
+}
+
+const ldx_kernel_table ldx_scalar_kernels = LDX_KERNEL_TABLE("scalar");

@@ -1,0 +1,208 @@
+/* Every kernel of every table that this processor runs, against the scalar one, at odd lengths and
+ * alignments. It needs nothing but libc, so it also runs under an emulator. */
+#include "base/half.h"
+#include "base/random.h"
+#include "simd/kernels.h"
+#include "simd/transpose.h"
+
+#include <stdio.h>
+#include <string.h>
+
+enum { MOST = 1 << 17 };
+
+static const ldx_kernel_table *scalar, *tested;
+static uint64_t seed = 1;
+static int failures;
+static float a_storage[MOST + 1], b_storage[MOST + 1], wanted[MOST], got[MOST];
+static float *const a = a_storage + 1, *const b = b_storage + 1;
+static uint8_t bytes[MOST], wanted_bytes[MOST], got_bytes[MOST];
+
+#define CHECK(condition) check(condition, #condition, __LINE__)
+
+static void check(bool holds, const char *text, int line) {
+    if (!holds && failures++ < 20)
+        printf("%s, line %d: %s\n", tested->name, line, text);
+}
+
+static bool near(float x, float y, float scale) { return fabsf(x - y) <= 2e-5f * scale; }
+
+static bool all_near(size_t count, float scale) {
+    for (size_t i = 0; i < count; i++)
+        if (!near(wanted[i], got[i], scale))
+            return false;
+    return true;
+}
+
+static void fill(size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        a[i] = (float)ldx_random_unit(&seed) * 2 - 1;
+        b[i] = (float)ldx_random_unit(&seed) * 2 - 1;
+        bytes[i] = (uint8_t)ldx_random_next(&seed);
+    }
+}
+
+static void check_floats(size_t length) {
+    fill(length + 16);
+    float scale = (float)length;
+    CHECK(near(tested->dot(a, b, length), scalar->dot(a, b, length), scale));
+    CHECK(near(tested->squared_distance(a, b, length), scalar->squared_distance(a, b, length),
+               scale));
+    got[length] = 7;
+    const float *subtracted = length % 2 ? b : NULL;
+    CHECK(tested->scale_subtract(a, 3, subtracted, length, got) ==
+          scalar->scale_subtract(a, 3, subtracted, length, wanted));
+    CHECK(all_near(length, 1) && got[length] == 7);
+
+    a[length] = NAN;
+    CHECK(tested->all_finite(a, length));
+    a[ldx_random_next(&seed) % length] = length % 2 ? NAN : -INFINITY;
+    CHECK(!tested->all_finite(a, length) && !scalar->all_finite(a, length));
+}
+
+static void check_selection(size_t length) {
+    static uint32_t wanted_places[MOST], got_places[MOST];
+    fill(length + 16);
+    for (size_t i = 0; i < length; i++)
+        a[i] = floorf(a[i] * 8) + 9;
+    CHECK(tested->least(a, length) == scalar->least(a, length));
+    size_t found = scalar->find_at_most(a, length, 5, wanted_places);
+    CHECK(tested->count_at_most(a, length, 5) == found &&
+          scalar->count_at_most(a, length, 5) == found);
+    CHECK(tested->find_at_most(a, length, 5, got_places) == found);
+    CHECK(memcmp(wanted_places, got_places, found * sizeof *got_places) == 0);
+}
+
+static void check_bytes(size_t length) {
+    fill(length);
+    got_bytes[length] = 7;
+    scalar->to_bytes(a, length, 200, 100, 250, wanted_bytes);
+    tested->to_bytes(a, length, 200, 100, 250, got_bytes);
+    CHECK(memcmp(wanted_bytes, got_bytes, length) == 0 && got_bytes[length] == 7);
+
+    memcpy(wanted, b, length * sizeof *b);
+    memcpy(got, b, length * sizeof *b);
+    scalar->add_bytes(bytes, length, 0.01f, wanted);
+    tested->add_bytes(bytes, length, 0.01f, got);
+    CHECK(all_near(length, 1));
+
+    ldx_level_sums x = scalar->level_sums(a, b, bytes, length, 127.5f);
+    ldx_level_sums y = tested->level_sums(a, b, bytes, length, 127.5f);
+    float scale = (float)length;
+    CHECK(near(x.r_u, y.r_u, 99 * scale) && near(x.c_u, y.c_u, 99 * scale) &&
+          near(x.u_u, y.u_u, x.u_u) && near(x.r_s, y.r_s, scale) && near(x.c_s, y.c_s, scale));
+}
+
+static void check_halves(void) {
+    static uint16_t halves[1 << 16];
+    for (size_t i = 0; i < LDX_COUNT_OF(halves); i++)
+        halves[i] = (uint16_t)i;
+    tested->half_to_float(halves + 1, LDX_COUNT_OF(halves) - 1, got + 1);
+    for (size_t i = 1; i < LDX_COUNT_OF(halves); i++) {
+        float value = ldx_half_to_float(halves[i]);
+        CHECK(isnan(value) ? isnan(got[i]) : value == got[i]);
+        CHECK(!isfinite(value) || ldx_half_from_float(value * (1 - 1e-5f)) == halves[i]);
+    }
+}
+
+static void check_products(size_t rows, size_t length, size_t strips) {
+    static int32_t starts[256];
+    static const uint8_t *pointers[32];
+    static uint32_t chosen[32];
+    fill(LDX_MAX(rows, strips * LDX_FLOAT_PANEL_WIDTH) * length * 16);
+    scalar->float_panel_dots(a, rows, length, b, strips * LDX_FLOAT_PANEL_WIDTH, wanted);
+    tested->float_panel_dots(a, rows, length, b, strips * LDX_FLOAT_PANEL_WIDTH, got);
+    CHECK(all_near(rows * strips * LDX_FLOAT_PANEL_WIDTH, (float)length));
+
+    for (size_t row = 0; row < rows; row++) {
+        chosen[row] = (uint32_t)(ldx_random_next(&seed) % rows);
+        pointers[row] = wanted_bytes + chosen[row] * 4 * length;
+    }
+    scalar->byte_row_dots(bytes, 16 * length, chosen, rows, a, wanted);
+    tested->byte_row_dots(bytes, 16 * length, chosen, rows, a, got);
+    CHECK(all_near(rows, 999 * (float)length));
+
+    scalar->to_bytes(b, rows * 4 * length, 90, 64, 127, wanted_bytes);
+    ldx_byte_panel panel = {
+        strips * LDX_BYTE_PANEL_WIDTH, 4 * length, (int8_t *)bytes, starts, a, b};
+    for (size_t column = 0; column < panel.columns; column++)
+        starts[column] = bytes[column] * 50;
+    scalar->byte_panel_scores(pointers, a + 3, rows, &panel, wanted);
+    tested->byte_panel_scores(pointers, a + 3, rows, &panel, got);
+    CHECK(all_near(rows * panel.columns, 999 * (float)length));
+}
+
+static void check_hadamard(size_t length, size_t block) {
+    fill(length);
+    memcpy(wanted, a, length * sizeof *a);
+    memcpy(got, a, length * sizeof *a);
+    scalar->hadamard(wanted, b, length, block);
+    tested->hadamard(got, b, length, block);
+    CHECK(all_near(length, 9));
+}
+
+typedef struct scanned {
+    float bounds[LDX_SIGN_QUERIES][160];
+    uint16_t masks[LDX_SIGN_QUERIES][10];
+} scanned;
+
+static void scan_with(const ldx_kernel_table *kernels, size_t blocks, size_t length, size_t count,
+                      uint8_t *tables, scanned *out) {
+    static uint8_t signs[MOST];
+    memset(signs, 0, blocks * length * 2);
+    for (size_t row = 0; row < blocks * LDX_SIGN_BLOCK_ROWS; row++)
+        kernels->pack_signs(bytes + row * 7, length, (unsigned)(blocks % 8), row % 16,
+                            signs + row / 16 * length * 2);
+    ldx_sign_query queries[LDX_SIGN_QUERIES];
+    for (size_t j = 0; j < count; j++) {
+        kernels->sign_table(a + j, length, 120, tables + j * 4 * length);
+        queries[j] =
+            (ldx_sign_query){tables + j * 4 * length, 0.5f, -3, 0, out->bounds[j], out->masks[j]};
+    }
+    kernels->scan_signs(&(ldx_sign_blocks){signs, blocks, length, a, b}, queries, count);
+}
+
+static void check_signs(size_t blocks, size_t length, size_t count) {
+    scanned x, y;
+    fill(length + 2000);
+    scan_with(scalar, blocks, length, count, wanted_bytes, &x);
+    scan_with(tested, blocks, length, count, got_bytes, &y);
+    CHECK(memcmp(wanted_bytes, got_bytes, count * 4 * length) == 0);
+    for (size_t j = 0; j < count; j++) {
+        CHECK(memcmp(x.masks[j], y.masks[j], blocks * sizeof(uint16_t)) == 0);
+        for (size_t row = 0; row < blocks * LDX_SIGN_BLOCK_ROWS; row++)
+            CHECK(near(x.bounds[j][row], y.bounds[j][row], 1 + fabsf(x.bounds[j][row])));
+    }
+}
+
+static void check_transposes(size_t rows, size_t columns) {
+    fill(LDX_MAX(rows * (columns + 3), 256));
+    ldx_transpose_bytes(bytes, columns + 3, rows, columns, got_bytes, rows + 1);
+    for (size_t i = 0; i < rows * columns; i++)
+        CHECK(got_bytes[i / rows * (rows + 1) + i % rows] ==
+              bytes[i % rows * (columns + 3) + i / rows]);
+    memcpy(got_bytes, bytes, 256);
+    ldx_transpose_bits(got_bytes, 32);
+    for (size_t i = 0; i < 256; i++)
+        for (size_t bit = 0; bit < 8; bit++)
+            CHECK((got_bytes[i] >> bit & 1) == (bytes[bit * 32 + i % 32] >> i / 32 & 1));
+}
+
+int main(void) {
+    scalar = ldx_kernels_at(0);
+    for (size_t at = 0; (tested = ldx_kernels_at(at)); at++) {
+        for (size_t length = 1; length < 1500; length += 1 + length / 70 * 37) {
+            check_floats(length);
+            check_selection(length);
+            check_bytes(length);
+        }
+        check_halves();
+        for (size_t i = 1; i < 28; i++) {
+            check_products(i, 1 + i * 5 % 23, 1 + i % 7);
+            check_hadamard((1 + i % 3) << i % 12, (size_t)1 << i % 12);
+            check_signs(1 + i % 10, i == 20 ? 8000 : 64 * (1 + i % 13), 1 + i % 4);
+            check_transposes(1 + i * 7 % 50, 1 + i * 11 % 70);
+        }
+        printf("checked the %s kernels\n", tested->name);
+    }
+    return failures > 0;
+}
