@@ -25,7 +25,7 @@ typedef struct collector {
 static ldx_status note_unused(ldx_context *ctx, void *payload, const char *path,
                               const ldx_entry *entry, const ldx_uuid *uuid) {
     const collector *state = payload;
-    if (!ldx_uuid_is_ours(uuid) || entry->modified_nanos > state->cutoff_nanos)
+    if ((uuid && !ldx_uuid_is_ours(uuid)) || entry->modified_nanos > state->cutoff_nanos)
         return LDX_OK;
     return ldx_json_set(ctx, state->unused, path, json_true());
 }
@@ -36,7 +36,7 @@ static ldx_status confirm_unused(ldx_context *ctx, void *payload, const char *pa
     if (!json_object_get(state->unused, path))
         return LDX_OK;
     for (size_t at = 0; at < LDX_BUFFER_COUNT(&state->running, uint64_t); at++)
-        if (ldx_uuid_is_of_job(uuid, LDX_BUFFER_ITEMS(&state->running, uint64_t)[at])) {
+        if (!uuid || ldx_uuid_is_of_job(uuid, LDX_BUFFER_ITEMS(&state->running, uint64_t)[at])) {
             state->spared++;
             return LDX_OK;
         }

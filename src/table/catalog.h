@@ -58,7 +58,8 @@ typedef struct ldx_change {
     size_t removed_count;
 } ldx_change;
 
-/* `uuid` is that of the segment, or of the metadata file, as its name gives it. */
+/* `uuid` is that of the segment, or of the metadata file, as its name gives it. It is NULL for a
+ * file that only lakedex can have written, in a job that is not known. */
 typedef ldx_status (*ldx_unused_file_fn)(ldx_context *ctx, void *payload, const char *path,
                                          const ldx_entry *entry, const ldx_uuid *uuid);
 

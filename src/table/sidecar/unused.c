@@ -26,8 +26,8 @@ typedef struct sweep {
     json_t *retired; /* for each segment that a version names, the time it fell out of use */
     ldx_arena paths;
 
-    /* The segment whose folder is being listed. */
-    const char *folder;
+    const char *folder; /* being listed */
+    /* The segment that it belongs to. */
     ldx_uuid uuid;
     int64_t retired_at;
 } sweep;
@@ -103,6 +103,20 @@ static ldx_status visit_segment(ldx_context *ctx, void *payload, const ldx_entry
                         : LDX_NO_MEMORY;
 }
 
+static ldx_status visit_leftover(ldx_context *ctx, void *payload, const ldx_entry *entry) {
+    sweep *self = payload;
+    if (entry->is_folder || !ldx_store_is_leftover(entry->name))
+        return LDX_OK;
+    const char *path = ldx_arena_format(ctx, &self->paths, "%s/%s", self->folder, entry->name);
+    return path ? self->visit(ctx, self->payload, path, entry, NULL) : LDX_NO_MEMORY;
+}
+
+static ldx_status list_folder(ldx_context *ctx, sweep *self, const char *name, ldx_entry_fn visit) {
+    self->folder = ldx_arena_format(ctx, &self->paths, "%s/%s", self->catalog->root, name);
+    return self->folder ? ldx_store_list(ctx, self->catalog->store, self->folder, visit, self)
+                        : LDX_NO_MEMORY;
+}
+
 static ldx_status run_sweep(ldx_context *ctx, sweep *self) {
     ldx_catalog *catalog = self->catalog;
     ldx_snapshot *snapshot = catalog->snapshot;
@@ -114,10 +128,8 @@ static ldx_status run_sweep(ldx_context *ctx, sweep *self) {
     for (size_t at = LDX_BUFFER_COUNT(&self->unused_versions, unused_version); at-- > 0;)
         LDX_TRY(visit_version(ctx, self,
                               LDX_BUFFER_ITEMS(&self->unused_versions, const unused_version) + at));
-    const char *segments =
-        ldx_arena_format(ctx, &self->paths, "%s/" LDX_SIDECAR_SEGMENTS, catalog->root);
-    return segments ? ldx_store_list(ctx, catalog->store, segments, visit_segment, self)
-                    : LDX_NO_MEMORY;
+    LDX_TRY(list_folder(ctx, self, LDX_SIDECAR_VERSIONS, visit_leftover));
+    return list_folder(ctx, self, LDX_SIDECAR_SEGMENTS, visit_segment);
 }
 
 ldx_status ldx_sidecar_visit_unused(ldx_context *ctx, ldx_catalog *catalog,
