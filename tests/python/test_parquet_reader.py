@@ -20,6 +20,9 @@ SAMPLES = os.environ.get("LAKEDEX_PARQUET_FILES")
 needs_samples = pytest.mark.skipif(not SAMPLES, reason="LAKEDEX_PARQUET_FILES is not set")
 
 
+LARGE = {pa.string(): pa.large_string(), pa.binary(): pa.large_binary()}
+
+
 def run(mode, path, types, *arguments):
     words = [tool("parquet_dump"), mode, path, types or path, *arguments]
     return subprocess.run(list(map(str, words)), capture_output=True, timeout=120)
@@ -48,7 +51,7 @@ def assert_same(ours, theirs):
     assert ours.column_names == theirs.column_names
     for name, our, their in zip(ours.column_names, ours.columns, theirs.columns, strict=True):
         if not our.equals(their):  # NaN, or the names and nullability of nested fields
-            assert pa.types.is_nested(our.type) or our.type == their.type, name
+            assert pa.types.is_nested(our.type) or their.type in (our.type, LARGE.get(our.type))
             assert repr(our.to_pylist()) == repr(their.to_pylist()), name
 
 
@@ -184,6 +187,24 @@ def test_other_writers(tmp_path, writer):
         version = "V2" if writer == "duckdb-v2" else "V1"
         duckdb.from_arrow(table).query("t", f"COPY t TO '{path}' (PARQUET_VERSION {version})")
     assert_same(read(path).cast(table.schema), table)
+    if writer != "duckdb-v2":  # pyarrow refuses its deltas
+        check(path)
+        assert sum(count > 0 for count in check_zones(path)) > len(FLAT_TYPES) / 2
+
+
+def test_deprecated_bit_packed_levels(tmp_path):
+    path, rows = tmp_path / "t.parquet", [{"x": 7}, None, {"x": None}, {"x": 9}]
+    table = pa.table({"c": pa.array(rows, pa.struct({"x": pa.int32()}))})
+    pq.write_table(table, path, compression="none", use_dictionary=False, write_statistics=False)
+    values = np.int32([7, 9]).tobytes()
+    hybrid, packed = bytes([3, 0, 0, 0, 3, 0b10_01_00_10, 0]), bytes([0b10_00_01_10])
+    edits = {hybrid + values: packed + values + bytes(6), b"\x15\x06\x15\x06": b"\x15\x08\x15\x08"}
+    content = path.read_bytes()
+    for old, new in edits.items():
+        assert content.count(old) == 1
+        content = content.replace(old, new)
+    path.write_bytes(content)
+    assert read(path)["c"].to_pylist() == rows
 
 
 # pyarrow refuses these two, where the format asks readers to be lenient.
@@ -298,6 +319,8 @@ def check_zones(path):
     for number, column in enumerate(table.columns):
         zones = dump("zones", path, None, number)
         bounded.append(len(zones) - zones["min"].null_count)
+        if len(zones) == 0:
+            continue
         if column.type == pa.float16():
             column = column.cast(pa.float32())
         lows, highs = (zones[name].cast(column.type) for name in ("min", "max"))

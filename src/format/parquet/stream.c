@@ -16,6 +16,8 @@ void ldx_parquet_stream_release(ldx_parquet_stream *stream) {
     ldx_parquet_pages_release(&stream->pages);
     ldx_parquet_values_release(&stream->values);
     ldx_array_release(&stream->dictionary);
+    ldx_buffer_release(&stream->unpacked_repetitions);
+    ldx_buffer_release(&stream->unpacked_definitions);
 }
 
 static void jump(ldx_parquet_stream *stream, ldx_parquet_landmark landmark) {
@@ -61,19 +63,39 @@ static ldx_status load_dictionary(ldx_context *ctx, ldx_parquet_stream *stream) 
     return LDX_OK;
 }
 
+static unsigned bits_for(uint8_t highest) { return 32 - (unsigned)__builtin_clz(highest); }
+
 static ldx_rle levels_over(ldx_cursor input, uint8_t highest) {
-    return highest == 0 ? ldx_rle_of_zeros()
-                        : ldx_rle_over(input, 32 - (unsigned)__builtin_clz(highest));
+    return highest == 0 ? ldx_rle_of_zeros() : ldx_rle_over(input, bits_for(highest));
 }
 
-static ldx_status take_levels(ldx_context *ctx, ldx_cursor *content, uint32_t encoding,
-                              uint8_t highest, ldx_rle *levels) {
+/* The deprecated BIT_PACKED encoding starts at each byte's highest bit. It becomes a byte a level.
+ */
+static ldx_status unpack_levels(ldx_context *ctx, ldx_cursor *content, size_t count, unsigned width,
+                                ldx_buffer *unpacked, ldx_rle *levels) {
+    const uint8_t *packed = ldx_cursor_take(content, ldx_divide_up(count * width, 8));
+    if (!packed)
+        return ldx_parquet_damaged(ctx, "page: its levels pass its end");
+    LDX_TRY(ldx_buffer_resize(ctx, unpacked, count));
+    memset(unpacked->data, 0, count);
+    for (size_t bit = 0; bit < count * width; bit++) {
+        uint8_t *level = &unpacked->data[bit / width];
+        *level = (uint8_t)(*level << 1 | (packed[bit / 8] >> (7 - bit % 8) & 1));
+    }
+    *levels = ldx_rle_over_packed(ldx_cursor_over(unpacked->data, count), 8);
+    return LDX_OK;
+}
+
+/* In a page of version 1, the levels lead the content. */
+static ldx_status take_levels(ldx_context *ctx, ldx_cursor *content, size_t count,
+                              uint32_t encoding, uint8_t highest, ldx_buffer *unpacked,
+                              ldx_rle *levels) {
+    if (highest > 0 && encoding == LDX_PARQUET_BIT_PACKED)
+        return unpack_levels(ctx, content, count, bits_for(highest), unpacked, levels);
     if (highest > 0 && encoding != LDX_PARQUET_RLE)
-        return ldx_fail(ctx, LDX_UNSUPPORTED,
-                        "levels in Parquet's deprecated BIT_PACKED encoding are not supported; "
-                        "rewrite the file");
-    *levels = levels_over(ldx_cursor_slice(content, highest > 0 ? ldx_cursor_le(content, 4) : 0),
-                          highest);
+        return ldx_parquet_damaged(ctx, "page: its levels have an unknown encoding");
+    size_t size = highest > 0 ? ldx_cursor_le(content, 4) : 0;
+    *levels = levels_over(ldx_cursor_slice(content, size), highest);
     return LDX_OK;
 }
 
@@ -89,9 +111,11 @@ static ldx_status load_page(ldx_context *ctx, ldx_parquet_stream *stream,
             levels_over(ldx_cursor_slice(&levels, page->repetition_size), leaf->max_repetition);
         stream->definitions = levels_over(levels, leaf->max_definition);
     } else {
-        LDX_TRY(take_levels(ctx, &content, page->repetition_encoding, leaf->max_repetition,
+        LDX_TRY(take_levels(ctx, &content, page->entries, page->repetition_encoding,
+                            leaf->max_repetition, &stream->unpacked_repetitions,
                             &stream->repetitions));
-        LDX_TRY(take_levels(ctx, &content, page->definition_encoding, leaf->max_definition,
+        LDX_TRY(take_levels(ctx, &content, page->entries, page->definition_encoding,
+                            leaf->max_definition, &stream->unpacked_definitions,
                             &stream->definitions));
     }
     if (content.failed || !ldx_rle_next_run(&stream->repetitions))
