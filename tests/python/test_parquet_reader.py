@@ -192,6 +192,20 @@ def test_other_writers(tmp_path, writer):
         assert sum(count > 0 for count in check_zones(path)) > len(FLAT_TYPES) / 2
 
 
+@pytest.mark.parametrize("codec", ["uncompressed", "snappy", "zstd", "lz4"])
+def test_duckdbs_large_pages_are_read_in_pieces(tmp_path, codec):
+    path, rng = tmp_path / "t.parquet", np.random.default_rng(6)
+    values = rng.normal(size=12_000 * 192).astype(np.float32)
+    values[100_000:500_000:3] = 0  # so that there is something to compress
+    vectors = pa.FixedSizeListArray.from_arrays(values, 192)
+    texts = [None if n % 7 == 0 else f"{n} " * (n % 300) for n in range(12_000)]
+    statement = f"COPY t TO '{path}' (COMPRESSION {codec}, DICTIONARY_SIZE_LIMIT 1)"
+    duckdb.from_arrow(pa.table({"vector": vectors, "text": texts})).query("t", statement)
+    check(path)
+    held = map(int, run("rows", path, None).stderr.split())
+    assert [size < 3 << 20 for size in held] == [codec != "lz4"] * 2
+
+
 def test_deprecated_bit_packed_levels(tmp_path):
     path, rows = tmp_path / "t.parquet", [{"x": 7}, None, {"x": None}, {"x": 9}]
     table = pa.table({"c": pa.array(rows, pa.struct({"x": pa.int32()}))})

@@ -162,8 +162,11 @@ static ldx_status spread(ldx_context *ctx, ldx_array *array, size_t length) {
 static ldx_status take_values(ldx_context *ctx, ldx_parquet_assembler *self, const walk *pass) {
     if (!self->takes_values || (pass->values == 0 && pass->slots == 0))
         return LDX_OK;
-    if (!pass->keeps)
-        return ldx_parquet_values_skip(ctx, &self->stream.values, pass->values, &self->stored);
+    if (!pass->keeps) {
+        bool page_is_done = self->stream.entries_left == 0;
+        return ldx_parquet_values_skip(ctx, &self->stream.values, page_is_done ? 0 : pass->values,
+                                       &self->stored);
+    }
     ldx_array *array = self->steps[self->step_count - 1].array;
     size_t length = array->length + pass->slots;
     LDX_TRY(decode_values(ctx, self, pass->values, array));

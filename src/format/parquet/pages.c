@@ -1,5 +1,5 @@
 /* A page's read also brings the header of the next, so a scan costs one read a page; small pages
- * share reads. */
+ * share reads. DuckDB writes pages of 100 MB, which are decoded in pieces to keep to the budget. */
 #include "format/parquet/pages.h"
 
 #include <zlib.h>
@@ -9,6 +9,8 @@ enum {
     MAX_HEADER_SIZE = 16 << 20,
     FIRST_READ_SIZE = 16 << 10,
     LONGEST_READ_AHEAD = 256 << 10,
+    LARGE_PAGE_SIZE = 3 << 20,
+    PIECE_SIZE = 512 << 10,
     CODEC_LZO = 3,
 };
 
@@ -125,6 +127,7 @@ ldx_status ldx_parquet_page_header(ldx_context *ctx, ldx_parquet_pages *pages, u
 ldx_status ldx_parquet_page_content(ldx_context *ctx, ldx_parquet_pages *pages,
                                     const ldx_parquet_page *page, ldx_cursor *levels,
                                     ldx_cursor *content) {
+    pages->undecoded = 0;
     LDX_TRY(fetch(ctx, pages, page->body.offset, page->body.size));
     ldx_cursor held = held_from(pages, page->body.offset);
     *content = ldx_cursor_slice(&held, page->body.size);
@@ -147,7 +150,55 @@ ldx_status ldx_parquet_page_content(ldx_context *ctx, ldx_parquet_pages *pages,
     return LDX_OK;
 }
 
+bool ldx_parquet_page_begin_large(ldx_parquet_pages *pages, const ldx_parquet_page *page) {
+    /* A checksum must be verified before any value is used. */
+    if (page->kind != LDX_PARQUET_DATA_PAGE || page->full_size < LARGE_PAGE_SIZE ||
+        page->has_checksum)
+        return false;
+    pages->large = *page;
+    pages->large_taken = 0;
+    pages->undecoded = page->full_size;
+    return true;
+}
+
+/* Appends to the content, unless the page turns out not to come in pieces. */
+static ldx_status decode_piece(ldx_context *ctx, ldx_parquet_pages *pages, bool *advanced) {
+    uint64_t offset = pages->large.body.offset + pages->large_taken;
+    size_t size = LDX_MIN(pages->large.body.size - pages->large_taken, PIECE_SIZE);
+    LDX_TRY(fetch(ctx, pages, offset, size));
+    ldx_cursor input = ldx_cursor_over(held_from(pages, offset).at, size);
+    size_t before = pages->content.size;
+    LDX_TRY(ldx_decompress_piece(ctx, &pages->large_compressor, codecs[pages->chunk->codec],
+                                 pages->large_taken == 0, &input,
+                                 LDX_MIN(pages->undecoded, PIECE_SIZE), &pages->content));
+    pages->large_taken += size - input.left;
+    pages->undecoded -= pages->content.size - before;
+    *advanced = input.left < size || pages->content.size > before;
+    return LDX_OK;
+}
+
+ldx_status ldx_parquet_page_extend(ldx_context *ctx, ldx_parquet_pages *pages, size_t size,
+                                   ldx_cursor *content) {
+    if (content->left >= size || pages->undecoded == 0 || content->failed)
+        return LDX_OK;
+    size_t passed = pages->large.full_size - pages->undecoded - content->left;
+    if (content->left > 0)
+        memmove(pages->content.data, content->at, content->left);
+    pages->content.size = content->left;
+    bool advanced = true;
+    while (advanced && pages->content.size < size && pages->undecoded > 0)
+        LDX_TRY(decode_piece(ctx, pages, &advanced));
+    *content = ldx_cursor_over(pages->content.data, pages->content.size);
+    if (advanced)
+        return LDX_OK;
+    ldx_cursor levels;
+    LDX_TRY(ldx_parquet_page_content(ctx, pages, &pages->large, &levels, content));
+    ldx_cursor_take(content, passed);
+    return LDX_OK;
+}
+
 void ldx_parquet_pages_release(ldx_parquet_pages *pages) {
+    ldx_compressor_release(&pages->large_compressor);
     ldx_buffer_release(&pages->window);
     ldx_buffer_release(&pages->content);
 }

@@ -34,6 +34,12 @@ typedef struct ldx_parquet_pages {
     uint64_t window_offset;
     size_t read_size; /* the least that one read brings; grows while reads are consecutive */
     ldx_buffer content;
+
+    /* A large page that is being decoded a piece at a time. */
+    ldx_parquet_page large;
+    uint64_t large_taken; /* bytes of its body */
+    size_t undecoded;     /* bytes of its content; 0 for any other page */
+    ldx_compressor large_compressor;
 } ldx_parquet_pages;
 
 /* LDX_UNSUPPORTED if the footer shows that the chunk cannot be read. */
@@ -46,6 +52,13 @@ LDX_MUST_USE ldx_status ldx_parquet_page_header(ldx_context *ctx, ldx_parquet_pa
 LDX_MUST_USE ldx_status ldx_parquet_page_content(ldx_context *ctx, ldx_parquet_pages *pages,
                                                  const ldx_parquet_page *page, ldx_cursor *levels,
                                                  ldx_cursor *content);
+/* In place of ldx_parquet_page_content, for content that is read once from front to back. If the
+ * page is large, returns true; its content then starts empty, and comes by ldx_parquet_page_extend.
+ */
+bool ldx_parquet_page_begin_large(ldx_parquet_pages *pages, const ldx_parquet_page *page);
+/* Makes `content` hold `size` bytes, if the page has them. Bytes that it has passed are dropped. */
+LDX_MUST_USE ldx_status ldx_parquet_page_extend(ldx_context *ctx, ldx_parquet_pages *pages,
+                                                size_t size, ldx_cursor *content);
 void ldx_parquet_pages_release(ldx_parquet_pages *pages);
 
 #endif

@@ -16,8 +16,8 @@ void ldx_parquet_stream_release(ldx_parquet_stream *stream) {
     ldx_parquet_pages_release(&stream->pages);
     ldx_parquet_values_release(&stream->values);
     ldx_array_release(&stream->dictionary);
-    ldx_buffer_release(&stream->unpacked_repetitions);
-    ldx_buffer_release(&stream->unpacked_definitions);
+    ldx_buffer_release(&stream->repetition_bytes);
+    ldx_buffer_release(&stream->definition_bytes);
 }
 
 static void jump(ldx_parquet_stream *stream, ldx_parquet_landmark landmark) {
@@ -71,57 +71,66 @@ static ldx_rle levels_over(ldx_cursor input, uint8_t highest) {
 
 /* The deprecated BIT_PACKED encoding starts at each byte's highest bit. It becomes a byte a level.
  */
-static ldx_status unpack_levels(ldx_context *ctx, ldx_cursor *content, size_t count, unsigned width,
-                                ldx_buffer *unpacked, ldx_rle *levels) {
-    const uint8_t *packed = ldx_cursor_take(content, ldx_divide_up(count * width, 8));
-    if (!packed)
-        return ldx_parquet_damaged(ctx, "page: its levels pass its end");
-    LDX_TRY(ldx_buffer_resize(ctx, unpacked, count));
-    memset(unpacked->data, 0, count);
+static ldx_status unpack_levels(ldx_context *ctx, const uint8_t *packed, size_t count,
+                                unsigned width, ldx_buffer *unpacked) {
+    ldx_buffer_put_zeros(ctx, unpacked, count);
+    LDX_TRY(ldx_buffer_status(ctx, unpacked));
     for (size_t bit = 0; bit < count * width; bit++) {
         uint8_t *level = &unpacked->data[bit / width];
         *level = (uint8_t)(*level << 1 | (packed[bit / 8] >> (7 - bit % 8) & 1));
     }
-    *levels = ldx_rle_over_packed(ldx_cursor_over(unpacked->data, count), 8);
     return LDX_OK;
 }
 
-/* In a page of version 1, the levels lead the content. */
-static ldx_status take_levels(ldx_context *ctx, ldx_cursor *content, size_t count,
-                              uint32_t encoding, uint8_t highest, ldx_buffer *unpacked,
+/* In a page of version 1 the levels lead the content, which may not stay, so they are copied. */
+static ldx_status take_levels(ldx_context *ctx, ldx_parquet_pages *pages, ldx_cursor *content,
+                              size_t count, uint32_t encoding, uint8_t highest, ldx_buffer *copy,
                               ldx_rle *levels) {
-    if (highest > 0 && encoding == LDX_PARQUET_BIT_PACKED)
-        return unpack_levels(ctx, content, count, bits_for(highest), unpacked, levels);
-    if (highest > 0 && encoding != LDX_PARQUET_RLE)
-        return ldx_parquet_damaged(ctx, "page: its levels have an unknown encoding");
-    size_t size = highest > 0 ? ldx_cursor_le(content, 4) : 0;
-    *levels = levels_over(ldx_cursor_slice(content, size), highest);
+    *levels = ldx_rle_of_zeros();
+    if (highest == 0)
+        return LDX_OK;
+    bool is_hybrid = encoding == LDX_PARQUET_RLE;
+    LDX_TRY(ldx_parquet_page_extend(ctx, pages, 4, content));
+    size_t size =
+        is_hybrid ? ldx_cursor_le(content, 4) : ldx_divide_up(count * bits_for(highest), 8);
+    LDX_TRY(ldx_parquet_page_extend(ctx, pages, size, content));
+    const uint8_t *stored = ldx_cursor_take(content, size);
+    if (!stored || (!is_hybrid && encoding != LDX_PARQUET_BIT_PACKED))
+        return ldx_parquet_damaged(ctx, "page: its levels do not decode");
+    copy->size = 0;
+    LDX_TRY(is_hybrid ? ldx_buffer_append(ctx, copy, stored, size)
+                      : unpack_levels(ctx, stored, count, bits_for(highest), copy));
+    ldx_cursor input = ldx_cursor_over(copy->data, copy->size);
+    *levels = is_hybrid ? levels_over(input, highest) : ldx_rle_over_packed(input, 8);
     return LDX_OK;
 }
 
 static ldx_status load_page(ldx_context *ctx, ldx_parquet_stream *stream,
                             const ldx_parquet_page *page) {
     const ldx_parquet_leaf *leaf = stream->leaf;
+    ldx_parquet_pages *pages = &stream->pages;
     if (ldx_parquet_uses_dictionary(page->encoding) && !stream->has_dictionary)
         LDX_TRY(load_dictionary(ctx, stream));
-    ldx_cursor levels, content;
-    LDX_TRY(ldx_parquet_page_content(ctx, &stream->pages, page, &levels, &content));
+    ldx_cursor levels = {0}, content = {0};
+    bool is_sequential =
+        page->encoding == LDX_PARQUET_PLAIN && leaf->physical != LDX_PARQUET_BOOLEAN;
+    if (!is_sequential || !ldx_parquet_page_begin_large(pages, page))
+        LDX_TRY(ldx_parquet_page_content(ctx, pages, page, &levels, &content));
     if (page->kind == LDX_PARQUET_DATA_PAGE_V2) {
         stream->repetitions =
             levels_over(ldx_cursor_slice(&levels, page->repetition_size), leaf->max_repetition);
         stream->definitions = levels_over(levels, leaf->max_definition);
     } else {
-        LDX_TRY(take_levels(ctx, &content, page->entries, page->repetition_encoding,
-                            leaf->max_repetition, &stream->unpacked_repetitions,
-                            &stream->repetitions));
-        LDX_TRY(take_levels(ctx, &content, page->entries, page->definition_encoding,
-                            leaf->max_definition, &stream->unpacked_definitions,
-                            &stream->definitions));
+        LDX_TRY(take_levels(ctx, pages, &content, page->entries, page->repetition_encoding,
+                            leaf->max_repetition, &stream->repetition_bytes, &stream->repetitions));
+        LDX_TRY(take_levels(ctx, pages, &content, page->entries, page->definition_encoding,
+                            leaf->max_definition, &stream->definition_bytes, &stream->definitions));
     }
-    if (content.failed || !ldx_rle_next_run(&stream->repetitions))
+    if (!ldx_rle_next_run(&stream->repetitions))
         return ldx_parquet_damaged(ctx, "page: its levels do not decode");
     LDX_TRY(ldx_parquet_values_start(ctx, &stream->values, leaf, page->encoding, content,
                                      &stream->dictionary));
+    stream->values.pages = pages;
     stream->entries_left = page->entries;
     /* Writers have split rows across pages of version 2, though they must not, so only the offset
      * index is taken as proof. */

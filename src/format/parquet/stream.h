@@ -14,7 +14,7 @@ typedef struct ldx_parquet_stream {
     uint64_t next_offset; /* of the page after this one */
     ldx_array dictionary;
     bool has_dictionary;
-    ldx_buffer unpacked_repetitions, unpacked_definitions; /* of levels in BIT_PACKED */
+    ldx_buffer repetition_bytes, definition_bytes;
 
     /* The page, which the stream's user consumes. */
     uint64_t row; /* the next that will start, in the row group */

@@ -87,24 +87,35 @@ static ldx_status reserve_offsets(ldx_context *ctx, ldx_array *into, size_t coun
     return ldx_buffer_reserve(ctx, &into->offsets, count * sizeof(int64_t));
 }
 
+static inline ldx_status want_input(ldx_context *ctx, ldx_parquet_values *values, size_t size) {
+    if (values->input.left < size && values->pages)
+        LDX_TRY(ldx_parquet_page_extend(ctx, values->pages, size, &values->input));
+    return values->input.left < size ? damaged(ctx) : LDX_OK;
+}
+
+/* Skips them if `into` is NULL. */
 static ldx_status read_plain_fixed(ldx_context *ctx, ldx_parquet_values *values, size_t count,
                                    ldx_array *into) {
-    const uint8_t *stored = ldx_cursor_take(&values->input, count * values->width);
-    if (!stored)
-        return damaged(ctx);
-    LDX_TRY(ldx_buffer_append(ctx, &into->values, stored, count * values->width));
-    into->length += count;
+    for (size_t batch; count > 0; count -= batch) {
+        LDX_TRY(want_input(ctx, values, values->width));
+        batch = LDX_MIN(count, values->input.left / values->width);
+        const uint8_t *stored = ldx_cursor_take(&values->input, batch * values->width);
+        if (into) {
+            LDX_TRY(ldx_buffer_append(ctx, &into->values, stored, batch * values->width));
+            into->length += batch;
+        }
+    }
     return LDX_OK;
 }
 
 static ldx_status read_plain_bytes(ldx_context *ctx, ldx_parquet_values *values, size_t count,
                                    ldx_array *into) {
-    if (count > values->input.left / 4)
-        return damaged(ctx);
     LDX_TRY(reserve_offsets(ctx, into, count));
     for (size_t i = 0; i < count; i++) {
-        ldx_cursor value = ldx_cursor_slice(&values->input, ldx_cursor_le(&values->input, 4));
-        LDX_TRY(value.failed ? damaged(ctx) : append_bytes(ctx, into, value.at, value.left));
+        LDX_TRY(want_input(ctx, values, 4));
+        size_t size = ldx_cursor_le(&values->input, 4);
+        LDX_TRY(want_input(ctx, values, size));
+        LDX_TRY(append_bytes(ctx, into, ldx_cursor_take(&values->input, size), size));
     }
     return LDX_OK;
 }
@@ -282,7 +293,7 @@ ldx_status ldx_parquet_values_start(ldx_context *ctx, ldx_parquet_values *values
 ldx_status ldx_parquet_values_skip(ldx_context *ctx, ldx_parquet_values *values, size_t count,
                                    ldx_array *scratch) {
     if (values->read == read_plain_fixed)
-        return ldx_cursor_take(&values->input, count * values->width) ? LDX_OK : damaged(ctx);
+        return read_plain_fixed(ctx, values, count, NULL);
     if (values->read == read_indexed_fixed || values->read == read_indexed_bytes)
         return ldx_rle_skip(&values->indices, count) ? LDX_OK : damaged(ctx);
     for (size_t batch; count > 0; count -= batch) {

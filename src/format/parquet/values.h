@@ -5,7 +5,7 @@
 #ifndef LDX_FORMAT_PARQUET_VALUES_H
 #define LDX_FORMAT_PARQUET_VALUES_H
 
-#include "format/parquet/file.h"
+#include "format/parquet/pages.h"
 #include "format/parquet/rle.h"
 
 typedef enum ldx_parquet_encoding {
@@ -38,6 +38,7 @@ struct ldx_parquet_values {
     ldx_status (*read)(ldx_context *ctx, ldx_parquet_values *values, size_t count, ldx_array *into);
     size_t width;
     ldx_cursor input;
+    ldx_parquet_pages *pages; /* set by the user where more PLAIN input is to come from there */
     const ldx_array *dictionary;
     ldx_rle indices;
     ldx_parquet_deltas numbers, prefixes;

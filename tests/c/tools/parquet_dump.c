@@ -3,8 +3,10 @@
  *     parquet_dump rows  FILE TYPES [FIRST COUNT]...   those rows, or all; through the same readers
  *     parquet_dump zones FILE TYPES COLUMN             the column's zones, pages included
  *
- * TYPES is a Parquet file with the same columns, in the types to read them as. */
+ * TYPES is a Parquet file with the same columns, in the types to read them as. The memory that each
+ * column reader ends with goes to standard error. */
 #include "base/memory.h"
+#include "base/runtime.h"
 #include "format/arrow/ipc.h"
 #include "format/parquet/parquet.h"
 
@@ -52,7 +54,9 @@ static void dump_rows(const ldx_parquet *file, const ldx_type *row, char **range
         for (char **range = ranges; range[0] && range[1]; range += 2)
             check(reader->read(ctx, reader, strtoull(range[0], NULL, 10),
                                strtoull(range[1], NULL, 10), into));
+        size_t held = atomic_load(&ctx->runtime->ledger->used);
         reader->close(reader);
+        fprintf(stderr, "%zu\n", held - atomic_load(&ctx->runtime->ledger->used));
     }
     write_stream(&batch);
 }
@@ -91,6 +95,7 @@ int main(int count, char **arguments) {
         return 2;
     ldx_store *store;
     char *path;
+    check(ldx_runtime_open(ctx, NULL, &ctx->runtime));
     check(ldx_store_open(ctx, arguments[2], &store, &path));
     ldx_parquet *file = open_file(store, path), *types = open_file(store, arguments[3]);
     if (strcmp(arguments[1], "zones") == 0 && count == 5)
@@ -101,5 +106,6 @@ int main(int count, char **arguments) {
     ldx_parquet_close(types);
     ldx_store_close(store);
     ldx_free(path);
+    ldx_runtime_close(ctx->runtime);
     return 0;
 }
