@@ -84,7 +84,9 @@ static ldx_status open_view(ldx_context *ctx, view_state *state, const char *uri
     view->snapshot = snapshot;
     LDX_TRY(open_own_folder(ctx, state, index_location));
     ldx_catalog *sidecar = NULL;
-    LDX_TRY(ldx_sidecar_open(ctx, snapshot, view->own_store, view->own_folder, &sidecar));
+    ldx_sidecar_address own = {view->own_store, view->own_folder, index_location != NULL,
+                               at != NULL};
+    LDX_TRY(ldx_sidecar_open(ctx, snapshot, &own, &sidecar));
     if (snapshot->catalog)
         view->catalogs[view->catalog_count++] = snapshot->catalog;
     view->catalogs[view->catalog_count++] = sidecar;

@@ -165,9 +165,8 @@ static ldx_status load(ldx_context *ctx, sidecar *self, const ldx_sidecar_addres
     return address->is_index_location ? check_owner(ctx, self, scratch) : LDX_OK;
 }
 
-ldx_status ldx_sidecar_open(ldx_context *ctx, ldx_snapshot *snapshot, ldx_store *store,
-                            const char *folder, ldx_catalog **catalog) {
-    const ldx_sidecar_address *address = &(ldx_sidecar_address){store, folder};
+ldx_status ldx_sidecar_open(ldx_context *ctx, ldx_snapshot *snapshot,
+                            const ldx_sidecar_address *address, ldx_catalog **catalog) {
     sidecar *self = LDX_NEW(ctx, sidecar);
     if (!self)
         return LDX_NO_MEMORY;

@@ -15,8 +15,8 @@ typedef struct ldx_sidecar_address {
 
 /* The folder need not exist: the catalog is then empty, at the cost of one listing. `snapshot` and
  * the store outlive the catalog. */
-LDX_MUST_USE ldx_status ldx_sidecar_open(ldx_context *ctx, ldx_snapshot *snapshot, ldx_store *store,
-                                         const char *folder, ldx_catalog **catalog);
+LDX_MUST_USE ldx_status ldx_sidecar_open(ldx_context *ctx, ldx_snapshot *snapshot,
+                                         const ldx_sidecar_address *address, ldx_catalog **catalog);
 /* Accepts NULL. */
 void ldx_sidecar_close(ldx_catalog *catalog);
 
