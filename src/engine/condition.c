@@ -206,7 +206,7 @@ static ldx_status read_values(ldx_context *ctx, reading *self) {
 
 ldx_status ldx_condition_read_values(ldx_context *ctx, ldx_condition *test,
                                      const ldx_rowset *open) {
-    reading self = {test, open, ldx_thread_count(ctx)};
+    reading self = {test, open, ldx_scan_workers(ctx, 0, 0)};
     self.lanes = ldx_alloc_zeroed(ctx, self.lane_count, sizeof *self.lanes);
     if (!self.lanes)
         return LDX_NO_MEMORY;

@@ -46,7 +46,7 @@ ldx_status ldx_read_vectors(ldx_context *ctx, ldx_view *view, size_t column, siz
     ldx_scan_init(&scan);
     ldx_progress_stage(ctx, "reading vectors", self.count);
     ldx_status status =
-        scan.source.scan(ctx, &scan.source, ldx_thread_count(ctx), fill_slots, &self);
+        scan.source.scan(ctx, &scan.source, ldx_scan_workers(ctx, 0, 0), fill_slots, &self);
     *count = 0;
     for (size_t slot = 0; slot < self.count; slot++) {
         if (self.is_filled[slot] && slot != *count) {

@@ -84,7 +84,7 @@ static ldx_status read_hash(ldx_context *ctx, ldx_view *view, const ldx_placed_s
         .view = view, .column = placed->column, .ids = &placed->existing, .wants_hash = true};
     ldx_scan_init(&scan);
     ldx_progress_stage(ctx, "checking rewritten files", scan.source.rows);
-    LDX_TRY(scan.source.scan(ctx, &scan.source, ldx_thread_count(ctx), ignore_batch, NULL));
+    LDX_TRY(scan.source.scan(ctx, &scan.source, ldx_scan_workers(ctx, 0, 0), ignore_batch, NULL));
     *hash = scan.hash;
     return LDX_OK;
 }

@@ -2,10 +2,10 @@
  * rest on in place: a column of floats is never copied. */
 #include "engine/scan.h"
 
-#include "base/half.h"
 #include "base/memory.h"
 #include "engine/column_cursor.h"
 #include "engine/sweep.h"
+#include "simd/kernels.h"
 
 #include <math.h>
 #include <string.h>
@@ -84,11 +84,11 @@ static ldx_status check_shape(ldx_context *ctx, const ldx_array *lists, size_t r
 static ldx_status check_finite(ldx_context *ctx, const pass *self, const float *vectors,
                                const uint64_t *positions, size_t count) {
     size_t dimension = self->scan->dimension;
-    size_t at = 0;
-    while (at < count * dimension && isfinite(vectors[at]))
-        at++;
-    if (at == count * dimension)
+    if (ldx_kernels()->all_finite(vectors, count * dimension))
         return LDX_OK;
+    size_t at = 0;
+    while (isfinite(vectors[at]))
+        at++;
     ldx_fail(ctx, LDX_BAD_DATA, "element %zu is %s" REMEDY, at % dimension,
              isnan(vectors[at]) ? "NaN" : "infinite (or too large for a 32-bit float)");
     return in_row(ctx, self, positions[at / dimension]);
@@ -97,8 +97,8 @@ static ldx_status check_finite(ldx_context *ctx, const pass *self, const float *
 /* `to` may lie at or before the source in the same memory if the elements are floats. */
 static void to_floats(const ldx_array *elements, size_t first, size_t count, float *to) {
     if (elements->type->id == LDX_TYPE_HALF) {
-        for (size_t at = 0; at < count; at++)
-            to[at] = ldx_half_to_float(LDX_BUFFER_ITEMS(&elements->values, uint16_t)[first + at]);
+        ldx_kernels()->half_to_float(LDX_BUFFER_ITEMS(&elements->values, uint16_t) + first, count,
+                                     to);
     } else if (elements->type->id == LDX_TYPE_DOUBLE) {
         const double *from = LDX_BUFFER_ITEMS(&elements->values, double) + first;
         for (size_t at = 0; at < count; at++)

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "engine/index_use.h"
 #include "index/exact.h"
+#include "simd/kernels.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -43,11 +44,11 @@ ldx_status ldx_searcher_check_queries(ldx_context *ctx, const ldx_searcher *sear
                         column->dimension);
     if (count > INT32_MAX)
         return ldx_fail(ctx, LDX_INVALID, "%zu queries are too many for one call", count);
-    size_t at = 0;
-    while (at < count * dimension && isfinite(queries[at]))
-        at++;
-    if (at == count * dimension)
+    if (ldx_kernels()->all_finite(queries, count * dimension))
         return LDX_OK;
+    size_t at = 0;
+    while (isfinite(queries[at]))
+        at++;
     return ldx_fail(ctx, LDX_INVALID, "element %zu of query %zu is %s; a query must be finite",
                     at % dimension, at / dimension, isnan(queries[at]) ? "NaN" : "infinite");
 }
@@ -150,7 +151,7 @@ static ldx_status refine_hits(ldx_context *ctx, ldx_searcher *searcher, refining
                      .rows = &self->rows};
     ldx_scan_init(&scan);
     ldx_progress_stage(ctx, "refining", scan.source.rows);
-    LDX_TRY(scan.source.scan(ctx, &scan.source, ldx_thread_count(ctx), rescore, self));
+    LDX_TRY(scan.source.scan(ctx, &scan.source, ldx_scan_workers(ctx, 0, 0), rescore, self));
     for (size_t at = 0; at < LDX_BUFFER_COUNT(&self->candidates, candidate); at++) {
         const candidate *one = LDX_BUFFER_ITEMS(&self->candidates, candidate) + at;
         ldx_top_k_offer(&hits->best[one->query], one->position, one->distance);
