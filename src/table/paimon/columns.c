@@ -125,8 +125,8 @@ static ldx_status open_piece(ldx_context *ctx, group_reader *reader) {
     const ldx_paimon_file *file = reader->piece.file;
     size_t column = (size_t)(reader->column - reader->table->base.columns);
     /* Files that were migrated from Hive do not hold their partition keys. */
-    bool is_key = ldx_paimon_partition_value(reader->table, reader->group->files, column,
-                                             &reader->constant);
+    bool is_key =
+        ldx_paimon_partition_value(reader->table, reader->group->files, column, &reader->constant);
     if (is_key ? reader->constant.is_null : !file)
         return ldx_null_reader_open(ctx, &reader->values);
     if (is_key)
@@ -134,7 +134,8 @@ static ldx_status open_piece(ldx_context *ctx, group_reader *reader) {
     stored_column *stored = &reader->stored;
     stored_column_release(stored);
     LDX_TRY(stored_column_init(ctx, reader->table, file, reader->column, stored));
-    return ldx_parquet_open_column(ctx, stored->parquet, stored->at, &stored->type, &reader->values);
+    return ldx_parquet_open_column(ctx, stored->parquet, stored->at, &stored->type,
+                                   &reader->values);
 }
 
 static ldx_status read_group(ldx_context *ctx, ldx_column_reader *base, uint64_t first,
@@ -149,7 +150,8 @@ static ldx_status read_group(ldx_context *ctx, ldx_column_reader *base, uint64_t
         size_t taken = LDX_MIN(end, ldx_range_end(reader->piece.rows)) - first;
         if (!reader->values)
             LDX_TRY(open_piece(ctx, reader));
-        LDX_TRY(reader->values->read(ctx, reader->values, first - reader->piece.file_start, taken, into));
+        LDX_TRY(reader->values->read(ctx, reader->values, first - reader->piece.file_start, taken,
+                                     into));
         first += taken;
     }
     return LDX_OK;
