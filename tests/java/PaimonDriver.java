@@ -190,18 +190,19 @@ public class PaimonDriver {
     static void delete(FileStoreTable table, JsonNode rowIds) throws Exception {
         List<ManifestEntry> files = new ArrayList<>(table.store().newScan().plan().files());
         files.sort(Comparator.comparingLong(entry -> entry.file().maxSequenceNumber()));
-        Map<BinaryRow, BaseAppendDeleteFileMaintainer> maintainers = new HashMap<>();
+        boolean wide = table.coreOptions().deletionVectorBitmap64();
+        Map<ManifestEntry, DeletionVector> vectors = new HashMap<>();
         for (JsonNode rowId : rowIds) {
             long id = rowId.asLong();
             ManifestEntry anchor = files.stream().filter(e -> holds(e.file(), id)).findFirst().get();
-            DeletionVector vector =
-                    table.coreOptions().deletionVectorBitmap64()
-                            ? new Bitmap64DeletionVector()
-                            : new BitmapDeletionVector();
-            vector.delete(id - anchor.file().firstRowId());
+            vectors.putIfAbsent(anchor, wide ? new Bitmap64DeletionVector() : new BitmapDeletionVector());
+            vectors.get(anchor).delete(id - anchor.file().firstRowId());
+        }
+        Map<BinaryRow, BaseAppendDeleteFileMaintainer> maintainers = new HashMap<>();
+        for (ManifestEntry anchor : vectors.keySet()) {
             maintainers
                     .computeIfAbsent(anchor.partition(), partition -> maintainer(table, partition))
-                    .notifyNewDeletionVector(anchor.file().fileName(), vector);
+                    .notifyNewDeletionVector(anchor.file().fileName(), vectors.get(anchor));
         }
         List<CommitMessage> messages = new ArrayList<>();
         for (BaseAppendDeleteFileMaintainer maintainer : maintainers.values()) {

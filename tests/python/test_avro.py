@@ -28,7 +28,11 @@ TYPES = {
     "map": {"type": "map", "values": "string"},
     "chain": NODE,
 }
-SCHEMA = {"type": "record", "name": "r", "fields": [{"name": n, "type": t} for n, t in TYPES.items()]}
+SCHEMA = {
+    "type": "record",
+    "name": "r",
+    "fields": [{"name": n, "type": t} for n, t in TYPES.items()],
+}
 RECORDS = [
     {
         "flag": i % 2 == 0,

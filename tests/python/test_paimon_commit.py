@@ -9,6 +9,7 @@ import warnings
 import lakedex
 import pyarrow as pa
 import pytest
+from pypaimon.schema.schema_change import SchemaChange
 from support.paimon import JavaPaimonTable, PaimonTable, PlainPaimonTable, each_writer
 from support.tables import clustered_vectors, make_rows, nearest, recall
 
@@ -73,7 +74,11 @@ def test_a_flag_wins_over_an_option_which_wins_over_the_table(tmp_path):
     stock = PaimonTable.create(tmp_path, make_rows(300), options=options)
     build(stock, type="ivf-rq")
     index = index_of(stock)
-    assert (index["metric"], index["options"]["nlist"], index["options"]["bits"]) == ("cosine", "2", "3")
+    assert (index["metric"], index["options"]["nlist"], index["options"]["bits"]) == (
+        "cosine",
+        "2",
+        "3",
+    )
     assert len(index["segments"]) == 3
     given = {SHARD_OPTION: 150, "ivf-rq.rq.bits": 5}
     build(stock, type="ivf-rq", replace=True, metric="l2", options=given)
@@ -223,8 +228,6 @@ def test_a_commit_yields_to_a_rival(rival, if_latest, tmp_path):
 
 
 def test_a_column_dropped_during_the_commit_is_noticed(tmp_path):
-    from pypaimon.schema.schema_change import SchemaChange
-
     stock = PaimonTable.create(tmp_path, make_rows(300))
     with pytest.raises(lakedex.ConflictError, match="embedding"):
         build_against(stock, lambda stock: stock.alter(SchemaChange.drop_column("embedding")))
@@ -245,7 +248,11 @@ def warnings_of_build(folder, options, column, **keywords):
         ({}, "l2", "fields.embedding.distance.metric=l2"),
         ({}, "dot", None),
         ({"ivf-flat.distance.metric": "cosine"}, None, None),
-        ({"fields.embedding.metric": "l2"}, "dot", "fields.embedding.distance.metric=inner_product"),
+        (
+            {"fields.embedding.metric": "l2"},
+            "dot",
+            "fields.embedding.distance.metric=inner_product",
+        ),
     ],
 )
 def test_the_metric_warning(options, metric, advice, tmp_path):
@@ -311,5 +318,7 @@ def test_a_table_without_row_tracking_uses_the_sidecar(tmp_path):
 
 def test_one_partition_can_be_indexed(tmp_path):
     days = pa.array([19000] * 50 + [19001] * 70, pa.date32())
-    stock = PaimonTable.create(tmp_path, make_rows(120).append_column("day", days), partition_keys=["day"])
+    stock = PaimonTable.create(
+        tmp_path, make_rows(120).append_column("day", days), partition_keys=["day"]
+    )
     assert build(stock, partition={"day": "2022-01-09"})["rows"] == 70

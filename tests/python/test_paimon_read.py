@@ -92,7 +92,7 @@ def test_partitions_and_statistics_spare_files(writer, tmp_path):
     for path in first_files | set(stock.path.glob("category=[bcd]/*/*")):
         path.unlink()
     assert rows_of(stock, "category = 'a' AND id > 130")["id"].to_pylist() == [132, 136]
-    with pytest.raises(lakedex.Error, match=r"data-.*\.parquet"):
+    with pytest.raises(OSError, match=r"data-.*\.parquet"):
         rows_of(stock)
 
 
@@ -102,7 +102,10 @@ def test_partitions_and_statistics_spare_files(writer, tmp_path):
     [
         {"data-file.path-directory": "data", "index-file-in-data-file-dir": "true"},
         {"manifest.compression": "deflate", "partition.default-name": "none"},
-        {"data-file.external-paths": "file://{}/far", "data-file.external-paths.strategy": "round-robin"},
+        {
+            "data-file.external-paths": "file://{}/far",
+            "data-file.external-paths.strategy": "round-robin",
+        },
     ],
     ids=["data folder", "names and codec", "external paths"],
 )
@@ -111,7 +114,9 @@ def test_files_in_other_places(writer, options, tmp_path):
     data = make_rows(6).set_column(1, "category", pa.array(["a", "a", " ", " ", None, None]))
     stock = writer.create(tmp_path, data, partition_keys=["category"], options=options)
     stock.delete([1])
-    assert rows_of(stock).drop_columns("_row_id").to_pylist() == data.take([0, 2, 3, 4, 5]).to_pylist()
+    assert (
+        rows_of(stock).drop_columns("_row_id").to_pylist() == data.take([0, 2, 3, 4, 5]).to_pylist()
+    )
 
 
 @each_writer
@@ -193,7 +198,9 @@ def test_nested_renames_and_wider_types(writer, tmp_path):
 )
 def test_vector_columns(writer, element, fixed, options, tmp_path):
     vectors = vector_array(clustered_vectors(2500, 4).astype(element), fixed=fixed)
-    stock = writer.create(tmp_path, pa.table({"id": range(2500), "embedding": vectors}), options=options)
+    stock = writer.create(
+        tmp_path, pa.table({"id": range(2500), "embedding": vectors}), options=options
+    )
     assert bool(list(stock.path.rglob("*.vector.parquet"))) == bool(options)
     queries = clustered_vectors(3, 4, seed=1)
     hits = lakedex.open(stock.uri).search("embedding", queries, exact=True)
@@ -230,7 +237,9 @@ def edit_json(path, **changes):
 
 def primary_key(folder):
     options = {"bucket": "1"}
-    return PlainPaimonTable.create(folder, make_rows(5, fixed=False), primary_keys=["id"], options=options)
+    return PlainPaimonTable.create(
+        folder, make_rows(5, fixed=False), primary_keys=["id"], options=options
+    )
 
 
 def without_first_row_ids(folder):
