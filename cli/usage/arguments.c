@@ -191,7 +191,7 @@ static bool is_flag(const char *word) { return word[0] == '-' && !strchr("012345
 
 void invocation_init(invocation *call, char **words) {
     *call = (invocation){0};
-    for (size_t i = 0; i < COUNT_OF(call->options); i++)
+    for (size_t i = 0; i < TO_COMMAND; i++)
         call->options[i] = allocated(ldx_options_new());
     call->operands = words = parse_command(call, words);
     if (!call->command)
@@ -212,6 +212,6 @@ void invocation_release(invocation *call) {
     console_watch(NULL);
     ldx_table_close(call->table);
     ldx_session_close(call->session);
-    for (size_t i = 0; i < COUNT_OF(call->options); i++)
+    for (size_t i = 0; i < TO_COMMAND; i++)
         ldx_options_free(call->options[i]);
 }

@@ -74,7 +74,7 @@ const flag FLAGS[FLAG_ID_COUNT] = {
 #define TABLE_FLAGS (SESSION_FLAGS | ON(INDEX_LOCATION))
 #define VERSION_FLAGS (TABLE_FLAGS | ON(AT))
 #define ROW_FLAGS (VERSION_FLAGS | ON(WHERE) | ON(SELECT) | ON(FORMAT) | ON(EXPLAIN))
-#define VECTOR_FLAGS (ON(QUERIES) | ON(K) | ON(WHERE) | ON(REFINE) | ON(OPTION))
+#define VECTOR_FLAGS (ON(QUERIES) | ON(K) | ON(REFINE) | ON(OPTION))
 #define BUILD_FLAGS                                                                                \
     (VERSION_FLAGS | ON(TYPE) | ON(METRIC) | ON(NAME) | ON(SHARD_ROWS) | ON(TASKS) |               \
      ON(PARTITION) | ON(REPLACE) | ON(IF_LATEST) | ON(SIDECAR) | ON(OPTION) | ON(EXPLAIN))
@@ -106,7 +106,7 @@ const command COMMANDS[] = {
      "The index is searched with rising effort and compared with exact search. Without --queries, "
      "rows of the table serve as queries.",
      "lakedex eval warehouse/db.db/docs embedding -k 10",
-     VERSION_FLAGS | VECTOR_FLAGS | ON(SAMPLES), run_eval},
+     VERSION_FLAGS | VECTOR_FLAGS | ON(WHERE) | ON(SAMPLES), run_eval},
     {"optimize", "TABLE", "bring every index up to date",
      "Covers new rows, rebuilds stale segments, merges small ones and drops dead ones.",
      "lakedex optimize warehouse/db.db/docs", TABLE_FLAGS | ON(TARGET_BYTES) | ON(EXPLAIN),
