@@ -6,8 +6,6 @@ target_include_directories(lakedex_cli PRIVATE .)
 target_link_libraries(lakedex_cli PRIVATE ${front_end_library} PkgConfig::JANSSON m)
 set_target_properties(lakedex_cli PROPERTIES OUTPUT_NAME lakedex
                                              RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-target_link_options(lakedex_cli PRIVATE -Wl,--allow-shlib-undefined) # LAZY
-target_compile_options(lakedex_cli PRIVATE -include ${CMAKE_CURRENT_SOURCE_DIR}/weak.h) # LAZY
 
 # The command writes its own manual page and completion scripts, laid out as they are installed.
 function(write_with_command path)
@@ -20,7 +18,7 @@ function(write_with_command path)
 endfunction()
 
 if(NOT CMAKE_CROSSCOMPILING)
-  add_custom_target(lakedex_share) # LAZY: ALL
+  add_custom_target(lakedex_share ALL)
   write_with_command(man/man1/lakedex.1 manual)
   write_with_command(bash-completion/completions/lakedex completion bash)
   write_with_command(zsh/site-functions/_lakedex completion zsh)

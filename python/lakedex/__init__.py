@@ -1,23 +1,17 @@
-"""Vector and scalar indexes on Paimon tables, Lance datasets and Parquet folders.
-
-table = lakedex.open("warehouse/db.db/docs")
-table.build_index("embedding")
-hits = table.search("embedding", queries, k=10)
-"""
-
-import sys  # LAZY
-
-sys.setdlopenflags(1)  # LAZY
-from . import _native  # LAZY
-
-sys.setdlopenflags(2)  # LAZY
+"""Vector and scalar indexes on Paimon tables, Lance datasets and Parquet folders."""
 
 from collections.abc import Iterable
 from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from . import _native
+try:
+    from . import _native
+except ImportError as error:
+    if "cannot open shared object" in str(error):
+        error.add_note("lakedex uses the system's libraries; docs/install.md lists their packages.")
+    raise
+
 from ._errors import (
     BadDataError,
     ConflictError,

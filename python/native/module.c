@@ -1,15 +1,6 @@
 /* lakedex._native: lakedex.h as Python functions, which _native.pyi describes. Handles are
  * capsules, so one cannot be freed under a call that uses it. Plans and segments cross as JSON. */
 #include "bridge.h"
-#pragma weak ldx_eval // LAZY
-#pragma weak ldx_search // LAZY
-#pragma weak ldx_drop_index // LAZY
-#pragma weak ldx_build_index // LAZY
-#pragma weak ldx_gc // LAZY
-#pragma weak ldx_verify // LAZY
-#pragma weak ldx_optimize // LAZY
-#pragma weak ldx_query // LAZY
-#pragma weak ldx_info // LAZY
 
 /* Ends a call whose output is a result. */
 static PyObject *end_with_result(bridge_call *call, ldx_status status, ldx_result *result) {
