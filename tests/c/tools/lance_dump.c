@@ -7,19 +7,7 @@
 #include "format/lance/block.h"
 #include "format/lance/file.h"
 #include "format/lance/writer.h"
-
-#include <stdio.h>
-#include <stdlib.h>
-
-static ldx_context context;
-static ldx_context *const ctx = &context;
-
-static void check(ldx_status status) {
-    if (status != LDX_OK) {
-        fprintf(stderr, "%s\n", context.error.message);
-        _Exit(1);
-    }
-}
+#include "support/tool.h"
 
 static void dump_rows(const ldx_lance_file *file, char **ranges) {
     ldx_type row = {LDX_TYPE_STRUCT, .child_count = file->field_count, .children = file->fields};

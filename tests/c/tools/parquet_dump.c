@@ -9,19 +9,7 @@
 #include "base/runtime.h"
 #include "format/arrow/ipc.h"
 #include "format/parquet/parquet.h"
-
-#include <stdio.h>
-#include <stdlib.h>
-
-static ldx_context context;
-static ldx_context *const ctx = &context;
-
-static void check(ldx_status status) {
-    if (status != LDX_OK) {
-        fprintf(stderr, "%s\n", context.error.message);
-        _Exit(1);
-    }
-}
+#include "support/tool.h"
 
 static ldx_parquet *open_file(ldx_store *store, const char *path) {
     ldx_reader *reader;
