@@ -79,8 +79,10 @@ static const char *type_name(ldx_type type, char text[LDX_TYPE_TEXT_SIZE]) {
 
 static ldx_status add_pieces(ldx_context *ctx, const ldx_snapshot *snapshot, const json_t *names,
                              ldx_range rows, json_t *pieces) {
-    for (size_t at = rows.count ? ldx_snapshot_part_at(snapshot, rows.first) : 0; rows.count > 0;
-         at++) {
+    if (rows.first > snapshot->rows || rows.count > snapshot->rows - rows.first)
+        return ldx_fail(ctx, LDX_INVALID,
+                        "a segment cannot cover rows that the table does not have");
+    for (size_t at = ldx_snapshot_part_at(snapshot, rows.first); rows.count > 0; at++) {
         const ldx_part *part = &snapshot->parts[at];
         uint64_t count = LDX_MIN(rows.count, ldx_range_end(part->rows) - rows.first);
         LDX_TRY(ldx_json_append(ctx, pieces,
