@@ -6,6 +6,9 @@
 
 #include <string.h>
 
+static const char DELIMITERS[] = ";\t|, ";
+enum { DELIMITER_COUNT = sizeof DELIMITERS - 1 };
+
 typedef struct record {
     char **fields;
     size_t count, capacity;
@@ -16,6 +19,7 @@ typedef struct csv_reader {
     vectors *queries;
     char *rest;
     size_t next_line;
+    size_t rank, delimiters_before; /* of the last record: its delimiter, and how many it had */
     record header, row;
     bool saw_point, saw_decimal_comma;
     size_t doubtful_line; /* the first with a number such as 1,234, or 0 */
@@ -23,24 +27,34 @@ typedef struct csv_reader {
 
 /* ---- Records ---- */
 
-/* Finds where the record ends and which delimiter it has. Commas rank last but for spaces, since
- * they may be decimal marks. */
+/* The delimiter that gives as many fields as the record before had, else the first in rank that
+ * occurs. Commas rank low, since they may be decimal marks. */
+static char choose_delimiter(csv_reader *reader, const size_t counts[DELIMITER_COUNT]) {
+    bool is_as_before = reader->delimiters_before && DELIMITERS[reader->rank] != ' ' &&
+                        counts[reader->rank] == reader->delimiters_before;
+    if (!is_as_before)
+        for (reader->rank = 0; reader->rank + 1 < DELIMITER_COUNT && !counts[reader->rank];)
+            reader->rank++;
+    reader->delimiters_before = counts[reader->rank];
+    return DELIMITERS[reader->rank];
+}
+
+/* Finds where the record ends and which delimiter it has. */
 static char *scan_record(csv_reader *reader, char *delimiter) {
-    static const char DELIMITERS[] = ";\t|, ";
-    const char *best = strchr(DELIMITERS, ' ');
+    size_t counts[DELIMITER_COUNT] = {0};
     bool quoted = false;
     char *at = reader->rest;
     for (; *at && (quoted || !strchr("\r\n", *at)); at++) {
         const char *found = quoted ? NULL : strchr(DELIMITERS, *at);
         bool is_padding = *at == '\t' && strchr(",\r\n", at[strspn(at, " \t")]);
-        if (found && found < best && !is_padding)
-            best = found;
+        if (found && !is_padding)
+            counts[found - DELIMITERS]++;
         quoted ^= *at == '"';
         reader->next_line += *at == '\n';
     }
     if (quoted)
         vectors_fail(reader->queries, "a quote is never closed");
-    *delimiter = *best;
+    *delimiter = choose_delimiter(reader, counts);
     return at;
 }
 
@@ -98,9 +112,14 @@ static void note_decimal_mark(csv_reader *reader, const char *field) {
 
 /* ---- Rows ---- */
 
+/* Not "#DIV/0!", which a spreadsheet leaves in place of a number. */
+static bool is_comment(const char *field) {
+    return (*field == '#' && strchr("# ", field[1])) || !strncmp(field, "```", 3);
+}
+
 static bool is_list(const char *field) {
-    return *field && strchr("[({", *field) && strpbrk(field, "0123456789") &&
-           strchr("])}", field[strlen(field) - 1]);
+    bool opens = *field == '[' || (*field && strchr("({", *field) && strchr(field, ','));
+    return opens && strpbrk(field, "0123456789") && strchr("])}", field[strlen(field) - 1]);
 }
 
 /* Whether the row's numbers, if it has any, are 0, 1, 2...: the names that pandas gives columns. */
@@ -108,7 +127,7 @@ static bool only_counts_up(const record *row, size_t *numbers) {
     *numbers = 0;
     for (size_t i = 0; i < row->count; i++) {
         double value;
-        if (is_list(row->fields[i]))
+        if (is_list(row->fields[i]) || strstr(row->fields[i], "\"["))
             return false;
         if (!read_number(row->fields[i], &value))
             continue;
@@ -140,9 +159,10 @@ static const char *column_name(const csv_reader *reader, size_t column) {
     return column < reader->header.count ? reader->header.fields[column] : NULL;
 }
 
-/* A column that numbers the rows. pandas leaves the name of its own empty. */
+/* A column that names the rows. pandas leaves the name of its own empty. */
 static bool is_row_label(const char *name) {
-    static const char *const LABELS[] = {"", "id", "index", "query", "query_id", "Unnamed: 0"};
+    static const char *const LABELS[] = {"",         "id",   "index", "query",
+                                         "query_id", "text", "label", "Unnamed: 0"};
     for (size_t i = 0; name && i < COUNT_OF(LABELS); i++)
         if (!strcasecmp(name, LABELS[i]))
             return true;
@@ -195,7 +215,7 @@ void read_csv(vectors *queries, const input_file *file) {
     csv_reader reader = {.queries = queries, .rest = file_text(file), .next_line = 1};
     while (*reader.rest) {
         read_record(&reader, &reader.row);
-        if (!reader.row.count || *reader.row.fields[0] == '#')
+        if (!reader.row.count || is_comment(reader.row.fields[0]))
             continue;
         if (is_heading(&reader)) {
             record spare = reader.header;
