@@ -194,8 +194,10 @@ public class PaimonDriver {
         Map<ManifestEntry, DeletionVector> vectors = new HashMap<>();
         for (JsonNode rowId : rowIds) {
             long id = rowId.asLong();
-            ManifestEntry anchor = files.stream().filter(e -> holds(e.file(), id)).findFirst().get();
-            vectors.putIfAbsent(anchor, wide ? new Bitmap64DeletionVector() : new BitmapDeletionVector());
+            ManifestEntry anchor =
+                    files.stream().filter(e -> holds(e.file(), id)).findFirst().get();
+            vectors.putIfAbsent(
+                    anchor, wide ? new Bitmap64DeletionVector() : new BitmapDeletionVector());
             vectors.get(anchor).delete(id - anchor.file().firstRowId());
         }
         Map<BinaryRow, BaseAppendDeleteFileMaintainer> maintainers = new HashMap<>();
@@ -209,7 +211,8 @@ public class PaimonDriver {
             List<IndexFileMeta> added = new ArrayList<>(), removed = new ArrayList<>();
             for (IndexManifestEntry entry : maintainer.persist())
                 (entry.kind() == FileKind.ADD ? added : removed).add(entry.indexFile());
-            DataIncrement change = new DataIncrement(List.of(), List.of(), List.of(), added, removed);
+            DataIncrement change =
+                    new DataIncrement(List.of(), List.of(), List.of(), added, removed);
             messages.add(
                     new CommitMessageImpl(
                             maintainer.getPartition(),
@@ -233,7 +236,8 @@ public class PaimonDriver {
     static void compact(FileStoreTable table) throws Exception {
         if (table.coreOptions().dataEvolutionEnabled()) {
             Snapshot snapshot = table.latestSnapshot().get();
-            rewrite(table, new DataEvolutionCompactCoordinator(table, false, false, snapshot).plan());
+            rewrite(table,
+                    new DataEvolutionCompactCoordinator(table, false, false, snapshot).plan());
             return;
         }
         BaseAppendFileStoreWrite write = (BaseAppendFileStoreWrite) table.store().newWrite("tests");
@@ -246,9 +250,9 @@ public class PaimonDriver {
 
     static void materializeDeletions(FileStoreTable table) throws Exception {
         Snapshot snapshot = table.latestSnapshot().get();
-        rewrite(
-                table,
-                new DataEvolutionDeletionVectorMaterializeCoordinator(table, null, snapshot).plan());
+        rewrite(table,
+                new DataEvolutionDeletionVectorMaterializeCoordinator(table, null, snapshot)
+                        .plan());
     }
 
     static void rewrite(FileStoreTable table, List<DataEvolutionCompactTask> tasks)
@@ -294,8 +298,12 @@ public class PaimonDriver {
         List<CommitMessage> messages = new ArrayList<>();
         for (DataSplit split : GlobalIndexBuilderUtils.splitByContiguousRowRange(scan.entries())) {
             List<InternalRow> rows = new ArrayList<>();
-            table.newReadBuilder().withReadType(rowType).newRead().createReader(split)
-                    .forEachRemaining(row -> rows.add(InternalRowUtils.copyInternalRow(row, rowType)));
+            table.newReadBuilder()
+                    .withReadType(rowType)
+                    .newRead()
+                    .createReader(split)
+                    .forEachRemaining(
+                            row -> rows.add(InternalRowUtils.copyInternalRow(row, rowType)));
             InternalRow.FieldGetter key = InternalRow.createFieldGetter(rowType.getTypeAt(0), 0);
             rows.sort(Comparator.comparing(key::getFieldOrNull, keyOrder));
             messages.addAll(
@@ -304,7 +312,7 @@ public class PaimonDriver {
                             split.partition(),
                             rows.iterator(),
                             scan.scanSnapshotId()));
-        }
+                }
         commit(table.newBatchWriteBuilder(), messages);
     }
 
@@ -332,17 +340,19 @@ public class PaimonDriver {
     // The column `id` of the matching rows, and whether the plan came from an index.
     static Map<String, Object> query(FileStoreTable table, JsonNode command) throws IOException {
         ReadBuilder builder = table.newReadBuilder();
-        Predicate filter = command.hasNonNull("column") ? predicate(table.rowType(), command) : null;
-        if (filter != null) builder = builder.withFilter(filter);
-        List<Split> splits = builder.newScan().plan().splits();
-        int idAt = table.rowType().getFieldIndex("id");
-        List<Long> ids = new ArrayList<>();
-        builder.newRead().createReader(splits).forEachRemaining(
-                row -> {
-                    if (filter == null || filter.test(row)) ids.add(row.getLong(idAt));
+        Predicate filter = command.hasNonNull("column") ? predicate(table.rowType(), command) :
+                null;
+                if (filter != null)
+                    builder = builder.withFilter(filter);
+                List<Split> splits = builder.newScan().plan().splits();
+                int idAt = table.rowType().getFieldIndex("id");
+                List<Long> ids = new ArrayList<>();
+                builder.newRead().createReader(splits).forEachRemaining(row -> {
+                    if (filter == null || filter.test(row))
+                        ids.add(row.getLong(idAt));
                 });
-        Collections.sort(ids);
-        boolean indexed = splits.stream().allMatch(split -> split instanceof IndexedSplit);
-        return Map.of("ids", ids, "used_index", indexed);
+                Collections.sort(ids);
+                boolean indexed = splits.stream().allMatch(split -> split instanceof IndexedSplit);
+                return Map.of("ids", ids, "used_index", indexed);
     }
 }

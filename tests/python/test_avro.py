@@ -7,6 +7,7 @@ import zlib
 import fastavro
 import pyarrow as pa
 import pytest
+
 from support.command import tool
 
 NODE = {"type": "record", "name": "node", "fields": [{"name": "next", "type": ["null", "node"]}]}

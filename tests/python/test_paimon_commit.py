@@ -6,10 +6,11 @@ import shutil
 import struct
 import warnings
 
-import lakedex
 import pyarrow as pa
 import pytest
 from pypaimon.schema.schema_change import SchemaChange
+
+import lakedex
 from support.paimon import JavaPaimonTable, PaimonTable, PlainPaimonTable, each_writer
 from support.tables import clustered_vectors, make_rows, nearest, recall
 

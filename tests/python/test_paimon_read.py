@@ -4,10 +4,11 @@ import json
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 
-import lakedex
 import pyarrow as pa
 import pytest
 from pypaimon.schema.schema_change import SchemaChange
+
+import lakedex
 from support.paimon import JavaPaimonTable, PaimonTable, PlainPaimonTable, each_writer
 from support.tables import clustered_vectors, make_rows, nearest, vector_array
 

@@ -1,9 +1,10 @@
 """What a Paimon index is worth after stock writers have changed the table."""
 
-import lakedex
 import pyarrow as pa
 import pytest
 from pypaimon.schema.schema_change import SchemaChange
+
+import lakedex
 from support.paimon import PaimonTable, each_writer
 from support.tables import clustered_vectors, make_rows, nearest, vector_array
 

@@ -47,7 +47,7 @@ static inline ldx_paimon_catalog *ldx_paimon_catalog_of(ldx_catalog *catalog) {
 
 /* Sets the table's catalog, which is then to be closed even after a failure. */
 LDX_MUST_USE ldx_status ldx_paimon_catalog_open(ldx_context *ctx, ldx_paimon_table *table);
-void ldx_paimon_catalog_close(ldx_catalog *catalog);
+void ldx_paimon_catalog_close(ldx_catalog *base);
 /* Takes old names too. NULL for a type that lakedex does not write to Paimon's manifest. */
 const ldx_paimon_index_type *ldx_paimon_index_type_named(const char *name);
 LDX_MUST_USE ldx_status ldx_paimon_covered_ids(ldx_context *ctx, const ldx_segment_record *record,
@@ -94,7 +94,7 @@ ldx_status ldx_paimon_check_build(ldx_context *ctx, ldx_catalog *catalog, size_t
 ldx_status ldx_paimon_read_options(ldx_context *ctx, ldx_catalog *catalog, size_t column,
                                    const char *type, const ldx_options *given,
                                    ldx_options *options);
-void ldx_paimon_advise(ldx_context *ctx, ldx_catalog *catalog, const ldx_segment_record *record);
+void ldx_paimon_advise(ldx_context *ctx, ldx_catalog *base, const ldx_segment_record *record);
 ldx_status ldx_paimon_publish(ldx_context *ctx, ldx_catalog *catalog, const ldx_change *change,
                               const ldx_uuid *uuid);
 ldx_status ldx_paimon_visit_unused(ldx_context *ctx, ldx_catalog *catalog, ldx_unused_file_fn visit,

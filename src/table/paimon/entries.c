@@ -5,8 +5,9 @@
 
 #include <stdio.h>
 
-/* _SOURCE_META is these two, then the id of the snapshot that was indexed. */
-enum { SOURCE_MAGIC = 0x44454958, SOURCE_VERSION = 1 };
+/* _SOURCE_META is big-endian: "DEIX" and its version, then the id of the snapshot that was indexed.
+ */
+static const uint64_t source_header = UINT64_C(0x44454958) << 32 | 1;
 
 /* `text` has the UUID in an index file's name, or false is returned. */
 static bool uuid_in_name(const char *name, char text[LDX_UUID_TEXT_SIZE]) {
@@ -21,7 +22,7 @@ static bool uuid_in_name(const char *name, char text[LDX_UUID_TEXT_SIZE]) {
 static int64_t source_snapshot(const json_t *index) {
     ldx_bytes meta = ldx_avro_bytes(json_object_get(index, "_SOURCE_META"));
     ldx_cursor cursor = ldx_cursor_over(meta.data, meta.size);
-    if (ldx_cursor_be(&cursor, 4) != SOURCE_MAGIC || ldx_cursor_be(&cursor, 4) != SOURCE_VERSION)
+    if (ldx_cursor_be(&cursor, 8) != source_header)
         return -1;
     int64_t id = (int64_t)ldx_cursor_be(&cursor, 8);
     return id > 0 ? id : -1;
@@ -144,8 +145,7 @@ const char *ldx_paimon_listed_name(const ldx_file *file) {
 }
 
 static json_t *source_meta(int64_t snapshot_id) {
-    uint64_t words[] = {__builtin_bswap64((uint64_t)SOURCE_MAGIC << 32 | SOURCE_VERSION),
-                        __builtin_bswap64((uint64_t)snapshot_id)};
+    uint64_t words[] = {__builtin_bswap64(source_header), __builtin_bswap64((uint64_t)snapshot_id)};
     return ldx_avro_from_bytes((ldx_bytes){(const uint8_t *)words, sizeof words});
 }
 

@@ -74,7 +74,7 @@ LDX_MUST_USE ldx_status ldx_paimon_open_in_bucket(ldx_context *ctx, ldx_paimon_t
 /* columns.c and deletions.c: members of ldx_table_format */
 
 ldx_status ldx_paimon_open_column(ldx_context *ctx, ldx_snapshot *snapshot, size_t part,
-                                  size_t column, ldx_column_reader **reader);
+                                  size_t column, ldx_column_reader **opened);
 ldx_status ldx_paimon_check_column(ldx_context *ctx, ldx_snapshot *snapshot, size_t part,
                                    size_t column);
 ldx_status ldx_paimon_visit_zones(ldx_context *ctx, ldx_snapshot *snapshot, size_t part,
