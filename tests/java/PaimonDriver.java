@@ -1,6 +1,8 @@
 // Runs Paimon's Java library for the Python tests: one JSON command on each line of standard input,
 // one JSON reply on each line of standard output. See tests/python/support/java.py.
 
+import static org.apache.paimon.types.DataTypeJsonParser.parseDataType;
+
 import java.io.*;
 import java.math.BigDecimal;
 import java.nio.charset.StandardCharsets;
@@ -86,9 +88,8 @@ public class PaimonDriver {
 
     static Map<String, String> options(JsonNode command) {
         Map<String, String> options = new HashMap<>();
-        command.path("options")
-                .fields()
-                .forEachRemaining(option -> options.put(option.getKey(), option.getValue().asText()));
+        for (Map.Entry<String, JsonNode> option : command.path("options").properties())
+            options.put(option.getKey(), option.getValue().asText());
         return options;
     }
 
@@ -100,7 +101,8 @@ public class PaimonDriver {
 
     static void create(Path path, JsonNode command) throws Exception {
         List<DataField> fields = new ArrayList<>();
-        command.get("fields").forEach(field -> fields.add(DataTypeJsonParser.parseDataField(field)));
+        for (JsonNode field : command.get("fields"))
+            fields.add(DataTypeJsonParser.parseDataField(field));
         Schema schema =
                 new Schema(
                         fields,
@@ -147,14 +149,14 @@ public class PaimonDriver {
                 yield BinaryVector.fromInternalArray(array(json, element), element);
             }
             case MAP -> map(json, (MapType) type);
-            case ROW ->
-                    GenericRow.of(
-                            ((RowType) type)
-                                    .getFields().stream()
-                                            .map(field -> value(json.get(field.name()), field.type()))
-                                            .toArray());
+            case ROW -> row(json, (RowType) type);
             default -> throw new IllegalArgumentException("no JSON form for " + type);
         };
+    }
+
+    static GenericRow row(JsonNode json, RowType type) {
+        return GenericRow.of(
+                type.getFields().stream().map(f -> value(json.get(f.name()), f.type())).toArray());
     }
 
     static GenericArray array(JsonNode items, DataType type) {
@@ -181,7 +183,7 @@ public class PaimonDriver {
         if (command.path("overwrite").asBoolean()) builder = builder.withOverwrite();
         try (BatchTableWrite write = builder.newWrite()) {
             for (JsonNode row : command.get("rows"))
-                write.write((InternalRow) value(row, table.rowType()));
+                write.write(row(row, table.rowType()));
             commit(builder, write.prepareCommit());
         }
     }
@@ -269,10 +271,11 @@ public class PaimonDriver {
         String[] names = command.get("name").asText().split("\\.");
         JsonNode to = command.path("to");
         return switch (command.get("change").asText()) {
-            case "add" -> SchemaChange.addColumn(names, DataTypeJsonParser.parseDataType(to), null, null);
+            case "add" ->
+                    SchemaChange.addColumn(names, parseDataType(to), null, null);
             case "rename" -> SchemaChange.renameColumn(names, to.asText());
             case "retype" ->
-                    SchemaChange.updateColumnType(names, DataTypeJsonParser.parseDataType(to), true);
+                    SchemaChange.updateColumnType(names, parseDataType(to), true);
             case "drop" -> SchemaChange.dropColumn(names);
             default -> throw new IllegalArgumentException("no change " + command.get("change"));
         };
@@ -290,11 +293,15 @@ public class PaimonDriver {
         List<String> columns = List.of(command.get("column").asText());
         RowType rowType =
                 SpecialFields.rowTypeWithRowId(table.rowType()).project(columns.get(0), "_ROW_ID");
-        Comparator<Object> keyOrder =
-                Comparator.nullsFirst(KeySerializer.create(rowType.getTypeAt(0)).createComparator());
+        KeySerializer serializer = KeySerializer.create(rowType.getTypeAt(0));
+        Comparator<Object> keyOrder = Comparator.nullsFirst(serializer.createComparator());
         ScanResult<DataSplit> scan =
-                new SortedGlobalIndexScanner(table, type).withIndexFields(columns).incrementalScan().get();
-        SortedGlobalIndexWriter writer = new SortedGlobalIndexWriter(table, type).withIndexFields(columns);
+                new SortedGlobalIndexScanner(table, type)
+                        .withIndexFields(columns)
+                        .incrementalScan()
+                        .get();
+        SortedGlobalIndexWriter writer =
+                new SortedGlobalIndexWriter(table, type).withIndexFields(columns);
         List<CommitMessage> messages = new ArrayList<>();
         for (DataSplit split : GlobalIndexBuilderUtils.splitByContiguousRowRange(scan.entries())) {
             List<InternalRow> rows = new ArrayList<>();
@@ -339,20 +346,18 @@ public class PaimonDriver {
 
     // The column `id` of the matching rows, and whether the plan came from an index.
     static Map<String, Object> query(FileStoreTable table, JsonNode command) throws IOException {
+        RowType rowType = table.rowType();
+        Predicate filter = command.hasNonNull("column") ? predicate(rowType, command) : null;
         ReadBuilder builder = table.newReadBuilder();
-        Predicate filter = command.hasNonNull("column") ? predicate(table.rowType(), command) :
-                null;
-                if (filter != null)
-                    builder = builder.withFilter(filter);
-                List<Split> splits = builder.newScan().plan().splits();
-                int idAt = table.rowType().getFieldIndex("id");
-                List<Long> ids = new ArrayList<>();
-                builder.newRead().createReader(splits).forEachRemaining(row -> {
-                    if (filter == null || filter.test(row))
-                        ids.add(row.getLong(idAt));
-                });
-                Collections.sort(ids);
-                boolean indexed = splits.stream().allMatch(split -> split instanceof IndexedSplit);
-                return Map.of("ids", ids, "used_index", indexed);
+        if (filter != null) builder = builder.withFilter(filter);
+        List<Split> splits = builder.newScan().plan().splits();
+        int idAt = rowType.getFieldIndex("id");
+        List<Long> ids = new ArrayList<>();
+        builder.newRead().createReader(splits).forEachRemaining(row -> {
+            if (filter == null || filter.test(row)) ids.add(row.getLong(idAt));
+        });
+        Collections.sort(ids);
+        boolean indexed = splits.stream().allMatch(split -> split instanceof IndexedSplit);
+        return Map.of("ids", ids, "used_index", indexed);
     }
 }
