@@ -149,6 +149,19 @@ static ldx_status list_removed(ldx_context *ctx, commit *state, ldx_draft *draft
                             : LDX_OK;
 }
 
+/* Segments from when the column had another type: stock readers would misread them. */
+static ldx_status list_retyped(ldx_context *ctx, ldx_draft *draft,
+                               const ldx_segment_record *added) {
+    ldx_placed_segment *segments;
+    size_t count;
+    LDX_TRY(ldx_view_segments(ctx, draft->view, LDX_NO_COLUMN, &segments, &count));
+    for (size_t at = 0; added->column_id >= 0 && at < count; at++)
+        if (segments[at].catalog == draft->catalog &&
+            segments[at].record->column_id == added->column_id)
+            LDX_TRY(ldx_draft_list(ctx, &draft->removed, segments[at].record));
+    return LDX_OK;
+}
+
 static ldx_status draft_commit(ldx_context *ctx, void *payload, ldx_draft *draft) {
     commit *state = payload;
     ldx_candidates *candidates = &draft->candidates;
@@ -168,6 +181,7 @@ static ldx_status draft_commit(ldx_context *ctx, void *payload, ldx_draft *draft
     if (catalog->ops->check_build)
         LDX_TRY(catalog->ops->check_build(ctx, catalog, first->placed.column, first->record.type));
     LDX_TRY(list_added(ctx, state, draft));
+    LDX_TRY(list_retyped(ctx, draft, &first->record));
     return list_removed(ctx, state, draft, first);
 }
 

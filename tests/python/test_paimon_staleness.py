@@ -159,3 +159,4 @@ def test_a_retyped_column_loses_its_index(builder, tmp_path):
         stock.stock().drop_global_index("price", "btree")
     index(stock, builder, "price", "btree")
     assert indexes_used() == ["btree(price)"]
+    assert len(stock.index_entries()) == 1
