@@ -88,8 +88,8 @@ public class PaimonDriver {
 
     static Map<String, String> options(JsonNode command) {
         Map<String, String> options = new HashMap<>();
-        for (Map.Entry<String, JsonNode> option : command.path("options").properties())
-            options.put(option.getKey(), option.getValue().asText());
+        JsonNode given = command.path("options");
+        given.fieldNames().forEachRemaining(key -> options.put(key, given.get(key).asText()));
         return options;
     }
 
