@@ -163,8 +163,8 @@ ldx_status ldx_paimon_fill_entry(ldx_context *ctx, const ldx_segment_record *rec
     json_t *fields = json_pack(
         "{s:i, s:i, s:s, s:I, s:I, s:{s:I, s:I, s:i, s:o, s:o}}", "_VERSION", 1, "_KIND", 0,
         "_FILE_NAME", ldx_paimon_listed_name(file), "_FILE_SIZE", (json_int_t)file->size,
-        "_ROW_COUNT", (json_int_t)(is_only_file ? record->rows : file->rows), "_GLOBAL_INDEX",
-        "_ROW_RANGE_START", (json_int_t)ids.first, "_ROW_RANGE_END",
+        "_ROW_COUNT", (json_int_t)(is_only_file && file->rows == 0 ? record->rows : file->rows),
+        "_GLOBAL_INDEX", "_ROW_RANGE_START", (json_int_t)ids.first, "_ROW_RANGE_END",
         (json_int_t)(ldx_range_end(ids) - 1), "_INDEX_FIELD_ID", (int)record->column_id,
         "_INDEX_META", meta, "_SOURCE_META",
         record->built_from > 0 ? source_meta(record->built_from) : json_null());
