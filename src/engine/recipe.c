@@ -233,10 +233,14 @@ static ldx_status choose(ldx_context *ctx, ldx_view *view, size_t column,
     LDX_TRY(ldx_view_segments(ctx, view, column, &segments, &count));
     LDX_TRY(ldx_view_live_rows(ctx, view, &live));
     state->present = find_present(view, segments, count, &wanted);
+    ldx_placed_segment *any = find_present(view, segments, count, &(ldx_index_key){0});
+    /* An index that was kept from stock readers by choice stays so under another type. */
+    if (replace && !state->present && any && any->catalog == ldx_view_sidecar(view) &&
+        view->catalogs[0]->ops->accepts(view->catalogs[0], any->record->type))
+        wanted.catalog = any->catalog;
     LDX_TRY(choose_index(ctx, view, column, wanted, state->present, recipe));
 
     bool continues = state->present && !replace;
-    ldx_placed_segment *any = find_present(view, segments, count, &(ldx_index_key){0});
     if (continues)
         LDX_TRY(continue_present(ctx, view, state, &state->unchanged));
     else if (any) /* a replacement keeps the meaning of distances, but not the old options */
