@@ -77,7 +77,7 @@ static ldx_status list_added(ldx_context *ctx, commit *state, ldx_draft *draft) 
         if (candidate->is_skipped || ldx_file_set_count(&candidate->record.files) == 0)
             continue;
         bool stamped = false;
-        if (candidate->placed.confirmed_by_content)
+        if (ldx_segment_wants_stamp(&candidate->placed))
             LDX_TRY(restamp(ctx, candidate, &stamped));
         if (stamped || !json_object_get(state->recorded, candidate->record.id)) {
             LDX_TRY(ldx_draft_list(ctx, &draft->added, &candidate->record));

@@ -45,6 +45,11 @@ static inline bool ldx_segment_is_stale(const ldx_placed_segment *segment) {
     return segment->ids.rows < segment->existing.rows;
 }
 
+/* Whether its record should name this version, to spare later readers the proof. */
+static inline bool ldx_segment_wants_stamp(const ldx_placed_segment *segment) {
+    return segment->confirmed_by_content || segment->confirmed_by_history;
+}
+
 /* Whether any of the segment's rows, stale ones included, is in `rows`. */
 static inline bool ldx_segment_touches(const ldx_placed_segment *segment, const ldx_rowset *rows) {
     return ldx_count_live(&segment->existing, rows) > 0;

@@ -60,7 +60,7 @@ static ldx_status offer_old(ldx_context *ctx, upkeep *work, ldx_placed_segment *
     LDX_TRY(ldx_segment_record_to_json(ctx, &record, segment->catalog->root, &json));
     json_t *descriptor = ldx_descriptor_new(json_object_get(work->build.plan, "table"), NULL, json);
     LDX_TRY(ldx_json_append(ctx, work->segments, descriptor));
-    if (!segment->confirmed_by_content)
+    if (!ldx_segment_wants_stamp(segment))
         return LDX_OK;
     return ldx_json_set(ctx, descriptor, "replaces", json_pack("[s]", record.id));
 }

@@ -139,6 +139,7 @@ static ldx_status settle(ldx_context *ctx, ldx_view *view, ldx_placement *placem
     LDX_TRY(placed->catalog->ops->place(ctx, placed->catalog, placed->record, placement));
     placed->has_column = placement->has_column;
     placed->column = placement->has_column ? placement->column : LDX_NO_COLUMN;
+    placed->confirmed_by_history = placement->confirmed_by_history;
     placed->existing = placement->ids;
     placement->ids = (ldx_id_map){0};
     if (placement->suspect.size > 0 && placement->stale.size == 0)

@@ -60,11 +60,7 @@ static ldx_status obtain_model(ldx_context *ctx, const ldx_worker *worker, const
         *model = worker->model.size > 0 ? worker->model : ldx_buffer_bytes(&made->model);
         return LDX_OK;
     }
-    const ldx_rowset *live;
-    LDX_TRY(ldx_view_live_rows(ctx, worker->recipe->view, &live));
-    LDX_TRY(ldx_rowset_init(ctx, &made->rows, live->size));
-    LDX_TRY(ldx_id_map_mark(ctx, &made->placed.ids, &made->rows));
-    LDX_TRY(ldx_rowset_intersect(ctx, &made->rows, live));
+    LDX_TRY(ldx_view_live_rows_of(ctx, worker->recipe->view, &made->placed.ids, &made->rows));
     LDX_TRY(ldx_model_train(ctx, worker->recipe, &made->rows, ldx_rowset_count(&made->rows),
                             &made->model));
     *model = ldx_buffer_bytes(&made->model);

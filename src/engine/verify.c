@@ -79,15 +79,13 @@ static ldx_status compare_with_table(ldx_context *ctx, ldx_view *view, ldx_index
                      .ids = &segment->ids,
                      .wants_hash = has_hash};
     ldx_scan_init(&scan);
-    size_t workers =
-        LDX_MIN(ldx_thread_count(ctx), ldx_working_budget(ctx) / LDX_SCAN_THREAD_BYTES);
-    LDX_TRY(scan.source.scan(ctx, &scan.source, LDX_MAX(workers, 1), count_missing, check));
+    LDX_TRY(scan.source.scan(ctx, &scan.source, ldx_scan_workers(ctx, 0, 0), count_missing, check));
     if (check->missing > 0)
         return ldx_fail(ctx, LDX_BAD_DATA,
                         "the segment lacks %" PRIu64 " rows that it claims, such as row %" PRIu64,
                         (uint64_t)check->missing,
                         ldx_id_map_id(&view->snapshot->row_ids, check->example));
-    if (has_hash && (scan.hash.sum != noted.sum || scan.hash.weighted != noted.weighted))
+    if (has_hash && !ldx_value_hash_equal(scan.hash, noted))
         return ldx_fail(ctx, LDX_BAD_DATA,
                         "the table's values are not those that the segment was built from");
     return LDX_OK;

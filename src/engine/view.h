@@ -18,6 +18,7 @@ typedef struct ldx_placed_segment {
     ldx_id_map existing;       /* its rows that still exist, stale ones included */
     ldx_id_map ids;            /* those of them whose values it holds: its true coverage */
     bool confirmed_by_content; /* metadata alone could not tell that `ids` are still valid */
+    bool confirmed_by_history; /* nor could this version's alone */
     ldx_index *index;          /* see ldx_view_open_index */
 } ldx_placed_segment;
 

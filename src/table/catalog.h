@@ -47,6 +47,7 @@ typedef struct ldx_placement {
     ldx_id_map ids;     /* the ids in its files, for those of its rows that still exist */
     ldx_buffer stale;   /* positions in `ids` whose values have been rewritten */
     ldx_buffer suspect; /* positions in `ids` for which only the values themselves can tell */
+    bool confirmed_by_history; /* it took older versions, which may expire, to clear some rows */
 } ldx_placement;
 
 void ldx_placement_release(ldx_placement *placement);

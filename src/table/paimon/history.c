@@ -23,6 +23,7 @@ typedef struct inquiry {
     int64_t built_from;    /* -1 if unknown */
     int64_t last_in_doubt; /* the newest commit that may have written the column */
     ldx_buffer stale, suspect;
+    bool was_replayed;
 } inquiry;
 
 static void free_step(step *written) {
@@ -250,7 +251,8 @@ static ldx_status settle_doubts(ldx_context *ctx, inquiry *asked) {
     pthread_mutex_lock(&asked->catalog->history.lock);
     ldx_status status = replay_commits(ctx, asked);
     pthread_mutex_unlock(&asked->catalog->history.lock);
-    if (status == LDX_OK)
+    asked->was_replayed = status == LDX_OK;
+    if (asked->was_replayed)
         asked->suspect.size = 0;
     else
         asked->stale.size = known_stale;
@@ -292,6 +294,7 @@ static ldx_status answer(ldx_context *ctx, inquiry *asked, ldx_placement *placem
     else
         LDX_TRY(judge_live_files(ctx, asked, placed));
     LDX_TRY(settle_doubts(ctx, asked));
+    placement->confirmed_by_history = asked->was_replayed;
     LDX_TRY(to_positions(ctx, &asked->stale, asked->ids.first, placed, &placement->stale));
     return to_positions(ctx, &asked->suspect, asked->ids.first, placed, &placement->suspect);
 }
