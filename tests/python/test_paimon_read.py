@@ -84,6 +84,32 @@ def test_typed_partitions(writer, legacy, keys, tmp_path):
     assert_filters_find_each_value(stock, keys)
 
 
+def test_statistics_that_are_cut_short_lose_no_rows(tmp_path):
+    nanos = pa.array([1, 1001, 1999], pa.timestamp("ns"))
+    data = pa.table({**IDS, "nanos": nanos, "text": ["a" * 40, "b" * 40, "é" * 40]})
+    for mode in ("full", "truncate(4)"):
+        stock = PaimonTable.create(tmp_path / mode, data, options={"metadata.stats-mode": mode})
+        for where in ("nanos > '1970-01-01 00:00:00.0000015'", f"text > '{'é' * 20}'"):
+            assert rows_of(stock, where)["id"].to_pylist() == [2]
+
+
+def test_what_paimon_rust_writes(tmp_path):
+    stock = PaimonTable.create(tmp_path, make_rows(10).drop_columns("embedding"))
+    lakedex.open(stock.uri).build_index("price", type="btree", sidecar=True)
+    stock.rust_sql("INSERT INTO {table} (id, category, price) VALUES (100, 'z', 5)")
+    stock.rust_sql("UPDATE {table} SET price = 5 WHERE id = 3")
+    assert_reads_alike(stock)
+    assert rows_of(stock, "price = 5")["id"].to_pylist() == [3, 100]
+
+
+def test_a_blob_column_leaves_the_others_readable(tmp_path):
+    data = make_rows(4).append_column("picture", pa.array([b"x"] * 4, pa.large_binary()))
+    table = lakedex.open(PaimonTable.create(tmp_path, data).uri)
+    assert pa.table(table.query(select="price"))["price"] == data["price"]
+    with pytest.raises(lakedex.UnsupportedError, match=r"picture.*BLOB"):
+        table.query(select="picture")
+
+
 @each_writer
 def test_partitions_and_statistics_spare_files(writer, tmp_path):
     options = {"metadata.stats-mode": "full"}

@@ -216,16 +216,18 @@ static void describe_file(const ldx_paimon_file *file, const ldx_field *column,
     if (!ldx_paimon_fields_find(&file->described, column->id, &at) || !ldx_type_is_ordered(type) ||
         !ldx_type_equal(&ldx_paimon_field_by_id(&file->schema->row, column->id)->type, type))
         return;
+    if (file->null_counts) {
+        zone->may_have_nulls = file->null_counts[at] != 0;
+        zone->all_null = (uint64_t)file->null_counts[at] == file->rows;
+    }
+    if (type->id == LDX_TYPE_TIMESTAMP && type->unit == LDX_NANOS)
+        return; /* pypaimon cuts these bounds to microseconds */
     zone->has_min = ldx_paimon_row_value(file->minima, count, at, type, &bounds[0]) &&
                     is_bound(type, &bounds[0]);
     zone->has_max = ldx_paimon_row_value(file->maxima, count, at, type, &bounds[1]) &&
                     is_bound(type, &bounds[1]);
     zone->min = bounds[0].bytes;
     zone->max = bounds[1].bytes;
-    if (file->null_counts) {
-        zone->may_have_nulls = file->null_counts[at] != 0;
-        zone->all_null = (uint64_t)file->null_counts[at] == file->rows;
-    }
 }
 
 typedef struct zone_relay {
