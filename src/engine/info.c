@@ -100,6 +100,17 @@ static ldx_status add_indexes(ldx_context *ctx, ldx_view *view, size_t column, u
     return LDX_OK;
 }
 
+/* Tells two states of a table apart where it has no version number to do so. */
+static uint64_t fingerprint_data(const ldx_snapshot *snapshot) {
+    uint64_t hash = (uint64_t)snapshot->version;
+    for (size_t at = 0; at < snapshot->part_count; at++) {
+        const ldx_part *part = &snapshot->parts[at];
+        uint64_t facts[] = {part->rows.count, part->bytes, (uint64_t)part->modified_nanos};
+        hash = ldx_hash(facts, sizeof facts, hash);
+    }
+    return hash;
+}
+
 static ldx_status describe_table(ldx_context *ctx, ldx_table *table, ldx_view *view,
                                  const ldx_options *options, void *payload, json_t *report) {
     (void)table, (void)options, (void)payload;
@@ -114,6 +125,8 @@ static ldx_status describe_table(ldx_context *ctx, ldx_table *table, ldx_view *v
                   "partition_keys", "columns", "indexes");
     if (json_object_update_new(report, head) != 0)
         return ldx_fail_no_memory(ctx);
+    LDX_TRY(ldx_json_set(ctx, report, "data_fingerprint",
+                         ldx_json_from_hash(fingerprint_data(snapshot))));
     for (size_t at = 0; at < snapshot->partition_key_count; at++)
         LDX_TRY(ldx_json_append(ctx, json_object_get(report, "partition_keys"),
                                 json_string(snapshot->partition_keys[at])));
