@@ -176,8 +176,8 @@ static ldx_status read_metadata(ldx_context *ctx, open_file *file,
             ldx_arena_copy(ctx, &file->arena, entry.bytes[1].data, entry.bytes[1].size);
         if (!key)
             return LDX_NO_MEMORY;
-        if (ldx_options_add_bytes(&file->base.metadata, key, entry.bytes[2].data,
-                                  entry.bytes[2].size) != LDX_OK)
+        const void *value = entry.bytes[2].size > 0 ? (const void *)entry.bytes[2].data : "";
+        if (ldx_options_add_bytes(&file->base.metadata, key, value, entry.bytes[2].size) != LDX_OK)
             return ldx_fail_no_memory(ctx);
     }
     return LDX_OK;
