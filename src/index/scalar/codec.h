@@ -24,6 +24,11 @@ typedef struct ldx_key_page {
 } ldx_key_page;
 
 void ldx_key_page_release(ldx_key_page *page);
+/* Replaces the content of `copy`. */
+LDX_MUST_USE ldx_status ldx_key_page_copy_key(ldx_context *ctx, const ldx_key_page *page,
+                                              size_t key, ldx_buffer *copy);
+/* False too if one is null. */
+bool ldx_keys_ascend(const ldx_array *keys);
 
 static inline uint64_t ldx_key_page_place(const ldx_key_page *page, size_t key) {
     return LDX_BUFFER_ITEMS(&page->places, const uint64_t)[key];
@@ -44,6 +49,7 @@ typedef struct ldx_key_file {
      * at least the keys before it and at most those after it. */
     size_t loose_pages;
     ldx_array separators;
+    bool needs_survey; /* the codec left those two unset, as only the pages themselves can tell */
     _Atomic(ldx_key_page *) *cached;
 } ldx_key_file;
 

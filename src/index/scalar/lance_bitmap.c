@@ -3,8 +3,6 @@
  * low words. A size of 0 means all of them. */
 #include "index/scalar/lance.h"
 
-#include "expr/value.h"
-
 #include <stdio.h>
 
 enum { KEYS, BITMAPS };
@@ -191,23 +189,14 @@ static ldx_status note_null(ldx_context *ctx, void *payload, const ldx_range *ro
     return LDX_OK;
 }
 
-/* Lance need not write keys in order. Where they go back, all pages so far become loose. */
-static ldx_status add_page(ldx_context *ctx, bitmap_file *bitmaps, ldx_range rows,
-                           ldx_key_page *page) {
+static ldx_status add_page(ldx_context *ctx, bitmap_file *bitmaps, ldx_range rows) {
     ldx_key_file *file = &bitmaps->file;
-    ldx_array *separators = &file->separators;
-    LDX_TRY(ldx_array_init(ctx, &page->keys, file->type));
-    LDX_TRY(load_keys(ctx, file, rows, page, (ldx_id_sink){note_null, bitmaps}));
-    if (page->keys.length == 0)
-        return LDX_OK;
-    if (separators->length > 0 &&
-        ldx_value_compare(file->type, ldx_array_value(separators, separators->length - 1),
-                          ldx_array_value(&page->keys, 0)) > 0) {
-        file->loose_pages = LDX_BUFFER_COUNT(&file->pages, ldx_range);
-        ldx_array_clear(separators);
-    }
-    LDX_TRY(ldx_array_append_rows(ctx, separators, &page->keys, page->keys.length - 1, 1));
-    return ldx_buffer_append(ctx, &file->pages, &rows, sizeof rows);
+    ldx_key_page page = {0};
+    ldx_status status = ldx_array_init(ctx, &page.keys, file->type);
+    if (status == LDX_OK)
+        status = load_keys(ctx, file, rows, &page, (ldx_id_sink){note_null, bitmaps});
+    ldx_key_page_release(&page);
+    return status == LDX_OK ? ldx_buffer_append(ctx, &file->pages, &rows, sizeof rows) : status;
 }
 
 static ldx_status open_bitmaps(ldx_context *ctx, const ldx_stored_index *stored, size_t number,
@@ -219,15 +208,10 @@ static ldx_status open_bitmaps(ldx_context *ctx, const ldx_stored_index *stored,
     file->path = ldx_reader_path(bitmaps->table->reader);
     file->rows = stored->ids->rows;
     bitmaps->null_row = LDX_NO_ROW;
+    file->needs_survey = true; /* Lance need not write keys in order */
     uint64_t keys = bitmaps->table->rows;
-    for (uint64_t first = 0; first < keys; first += PAGE_KEYS) {
-        ldx_key_page page = {0};
-        ldx_status status =
-            add_page(ctx, bitmaps, (ldx_range){first, LDX_MIN(keys - first, PAGE_KEYS)}, &page);
-        ldx_key_page_release(&page);
-        LDX_TRY(status);
-    }
-    file->separators.length -= file->separators.length > 0; /* nothing follows the last page */
+    for (uint64_t first = 0; first < keys; first += PAGE_KEYS)
+        LDX_TRY(add_page(ctx, bitmaps, (ldx_range){first, LDX_MIN(keys - first, PAGE_KEYS)}));
     return LDX_OK;
 }
 

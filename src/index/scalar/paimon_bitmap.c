@@ -1,5 +1,8 @@
 /* Paimon's bitmap file: a Roaring bitmap for each key, found through dictionary blocks under one
- * index block of their first keys. */
+ * index block of their first keys.
+ *
+ * Java orders the keys by value, as this writer does, and pypaimon by their bytes. Nothing in a
+ * file says which, so the reader trusts the order only for strings, where the two agree. */
 #include "index/scalar/paimon.h"
 
 enum { FOOTER_SIZE = 48 };
@@ -144,8 +147,8 @@ static ldx_status configure(ldx_context *ctx, const ldx_options *options, ldx_op
 /* ---- Reading ---- */
 
 /* A key's place is the offset of its handle. */
-static ldx_status load_page(ldx_context *ctx, const ldx_key_file *file, ldx_range where,
-                            ldx_key_page *page) {
+static ldx_status load_directory(ldx_context *ctx, const ldx_key_file *file, ldx_range where,
+                                 ldx_key_page *page) {
     LDX_TRY(ldx_paimon_load_block(ctx, (const ldx_paimon_file *)file, where, &page->bytes));
     ldx_cursor entries = ldx_cursor_over(page->bytes.data, page->bytes.size);
     for (uint64_t left = ldx_cursor_varint(&entries); left > 0 && !entries.failed; left--) {
@@ -155,6 +158,12 @@ static ldx_status load_page(ldx_context *ctx, const ldx_key_file *file, ldx_rang
     }
     return entries.failed ? ldx_paimon_file_damaged(ctx, file, "a dictionary block")
                           : ldx_buffer_status(ctx, &page->places);
+}
+
+static ldx_status load_page(ldx_context *ctx, const ldx_key_file *file, ldx_range where,
+                            ldx_key_page *page) {
+    LDX_TRY(load_directory(ctx, file, where, page));
+    return file->needs_survey ? ldx_key_page_arrange(ctx, page, (ldx_id_sink){0}) : LDX_OK;
 }
 
 static ldx_range handle_of(const ldx_key_page *page, size_t key) {
@@ -182,14 +191,16 @@ static ldx_range take_footer_handle(ldx_cursor *footer) {
 static ldx_status list_pages(ldx_context *ctx, ldx_key_file *file, ldx_range where,
                              ldx_key_page *index) {
     LDX_TRY(ldx_array_init(ctx, &index->keys, file->type));
-    LDX_TRY(load_page(ctx, file, where, index));
+    LDX_TRY(load_directory(ctx, file, where, index));
     size_t count = index->keys.length;
     for (size_t at = 0; at < count; at++) {
         ldx_range page = handle_of(index, at);
         LDX_TRY(ldx_buffer_append(ctx, &file->pages, &page, sizeof page));
     }
-    return count > 1 ? ldx_array_append_rows(ctx, &file->separators, &index->keys, 1, count - 1)
-                     : LDX_OK;
+    file->needs_survey = !ldx_type_has_offsets(file->type);
+    if (file->needs_survey || count < 2)
+        return LDX_OK;
+    return ldx_array_append_rows(ctx, &file->separators, &index->keys, 1, count - 1);
 }
 
 static ldx_status open_bitmaps(ldx_context *ctx, const ldx_stored_index *stored, size_t number,

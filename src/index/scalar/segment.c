@@ -6,14 +6,6 @@
 #include "base/runtime.h"
 #include "expr/value.h"
 
-#include <stdlib.h>
-
-void ldx_key_page_release(ldx_key_page *page) {
-    ldx_array_release(&page->keys);
-    ldx_buffer_release(&page->places);
-    ldx_buffer_release(&page->bytes);
-}
-
 static void free_page(ldx_key_page *page) {
     ldx_key_page_release(page);
     ldx_free(page);
@@ -55,47 +47,38 @@ ldx_status ldx_scalar_segment_visit_page(ldx_context *ctx, const ldx_scalar_segm
     return status;
 }
 
-static int compare_rows(const void *a, const void *b, void *keys) {
-    const ldx_array *array = keys;
-    return ldx_value_compare(array->type, ldx_array_value(array, *(const size_t *)a),
-                             ldx_array_value(array, *(const size_t *)b));
-}
+typedef struct survey {
+    ldx_key_file *file;
+    size_t page;
+    ldx_buffer last_key; /* of the page before */
+} survey;
 
-static bool is_arranged(ldx_array *keys) {
-    for (size_t row = 0, before = 0; row < keys->length; before = row++)
-        if (ldx_array_is_null(keys, row) || compare_rows(&before, &row, keys) > 0)
-            return false;
-    return true;
-}
-
-static ldx_status copy_in_order(ldx_context *ctx, ldx_key_page *from, size_t *order,
-                                ldx_id_sink nulls, ldx_key_page *page) {
-    size_t count = 0;
-    for (size_t row = 0; row < from->keys.length; row++) {
-        if (!ldx_array_is_null(&from->keys, row))
-            order[count++] = row;
-        else if (nulls.visit)
-            LDX_TRY(ldx_id_sink_put(ctx, nulls, ldx_key_page_place(from, row)));
+/* Where the keys go back, all pages so far become loose. */
+static ldx_status survey_page(ldx_context *ctx, void *payload, const ldx_key_page *page) {
+    survey *state = payload;
+    ldx_key_file *file = state->file;
+    const ldx_array *keys = &page->keys;
+    ldx_bytes before = ldx_buffer_bytes(&state->last_key);
+    if (keys->length == 0 ||
+        (state->page > file->loose_pages &&
+         ldx_value_compare(file->type, before, ldx_array_value(keys, 0)) > 0)) {
+        file->loose_pages = state->page + (keys->length == 0);
+        ldx_array_clear(&file->separators);
+    } else if (state->page > file->loose_pages) {
+        LDX_TRY(ldx_array_append_value(ctx, &file->separators, before));
     }
-    qsort_r(order, count, sizeof *order, compare_rows, &from->keys);
-    LDX_TRY(ldx_array_init(ctx, &page->keys, from->keys.type));
-    for (size_t at = 0; at < count; at++) {
-        LDX_TRY(ldx_array_append_rows(ctx, &page->keys, &from->keys, order[at], 1));
-        ldx_buffer_put_le(ctx, &page->places, ldx_key_page_place(from, order[at]), 8);
-    }
-    return ldx_buffer_status(ctx, &page->places);
+    return keys->length > 0 ? ldx_key_page_copy_key(ctx, page, keys->length - 1, &state->last_key)
+                            : LDX_OK;
 }
 
-ldx_status ldx_key_page_arrange(ldx_context *ctx, ldx_key_page *page, ldx_id_sink nulls) {
-    if (is_arranged(&page->keys))
-        return LDX_OK;
-    ldx_key_page from = *page;
-    *page = (ldx_key_page){.bytes = from.bytes};
-    size_t *order = ldx_alloc(ctx, from.keys.length, sizeof *order);
-    ldx_status status = order ? copy_in_order(ctx, &from, order, nulls, page) : LDX_NO_MEMORY;
-    ldx_free(order);
-    ldx_array_release(&from.keys);
-    ldx_buffer_release(&from.places);
+static ldx_status survey_file(ldx_context *ctx, const ldx_scalar_segment *segment,
+                              ldx_key_file *file) {
+    survey state = {file};
+    ldx_status status = LDX_OK;
+    for (; status == LDX_OK && state.page < ldx_key_file_page_count(file); state.page++)
+        status = ldx_scalar_segment_visit_page(ctx, segment, file, state.page, true, survey_page,
+                                               &state);
+    ldx_buffer_release(&state.last_key);
     return status;
 }
 
@@ -109,11 +92,13 @@ static ldx_status open_file(ldx_context *ctx, ldx_scalar_segment *segment,
     file->type = &stored->column->type;
     LDX_TRY(ldx_array_init(ctx, &file->separators, file->type));
     LDX_TRY(segment->codec->open(ctx, stored, number, file));
-    if (!is_arranged(&file->separators))
+    if (!ldx_keys_ascend(&file->separators))
         return ldx_fail(ctx, LDX_BAD_DATA, "%s: its pages are out of order", file->path);
     segment->index.entries += file->rows;
     file->cached = ldx_alloc_zeroed(ctx, ldx_key_file_page_count(file) + 1, sizeof *file->cached);
-    return file->cached ? LDX_OK : LDX_NO_MEMORY;
+    if (!file->cached)
+        return LDX_NO_MEMORY;
+    return file->needs_survey ? survey_file(ctx, segment, file) : LDX_OK;
 }
 
 ldx_status ldx_scalar_segment_open(ldx_context *ctx, const ldx_scalar_codec *codec,

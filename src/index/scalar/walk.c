@@ -72,21 +72,14 @@ static bool are_in_order(const ldx_array *a, size_t in_a, const ldx_array *b, si
 
 /* Whether the keys ascend, and lie between the separators that lead a search to their page. */
 static bool is_findable(const ldx_key_file *file, size_t page, const ldx_array *keys) {
-    for (size_t at = 1; at < keys->length; at++)
-        if (!are_in_order(keys, at - 1, keys, at))
-            return false;
+    if (!ldx_keys_ascend(keys))
+        return false;
     if (page < file->loose_pages)
         return true;
     const ldx_array *separators = &file->separators;
     size_t after = page - file->loose_pages;
     return (after == 0 || are_in_order(separators, after - 1, keys, 0)) &&
            (after == separators->length || are_in_order(keys, keys->length - 1, separators, after));
-}
-
-static ldx_status remember(ldx_context *ctx, const ldx_array *keys, size_t at, ldx_buffer *copy) {
-    ldx_bytes key = ldx_array_value(keys, at);
-    copy->size = 0;
-    return ldx_buffer_append(ctx, copy, key.data, key.size);
 }
 
 static ldx_status check_page(ldx_context *ctx, void *payload, const ldx_key_page *page) {
@@ -97,9 +90,15 @@ static ldx_status check_page(ldx_context *ctx, void *payload, const ldx_key_page
     if (!is_findable(state->file, state->page, keys))
         return ldx_fail(ctx, LDX_BAD_DATA, "%s: the keys of page %zu are out of order",
                         state->file->path, state->page);
-    if (state->page == 0)
-        LDX_TRY(remember(ctx, keys, 0, &state->census.first_key));
-    LDX_TRY(remember(ctx, keys, keys->length - 1, &state->census.last_key));
+    ldx_key_census *census = &state->census;
+    size_t last = keys->length - 1;
+    bool is_first = census->keyed_rows == 0;
+    if (is_first || ldx_value_compare(keys->type, ldx_array_value(keys, 0),
+                                      ldx_buffer_bytes(&census->first_key)) < 0)
+        LDX_TRY(ldx_key_page_copy_key(ctx, page, 0, &census->first_key));
+    if (is_first || ldx_value_compare(keys->type, ldx_array_value(keys, last),
+                                      ldx_buffer_bytes(&census->last_key)) > 0)
+        LDX_TRY(ldx_key_page_copy_key(ctx, page, last, &census->last_key));
     return walk_page(ctx, state, page);
 }
 

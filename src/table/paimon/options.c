@@ -1,5 +1,6 @@
 /* What a table's options say of an index, and what they make stock readers do with it. */
 #include "base/call.h"
+#include "base/cursor.h"
 #include "base/metric.h"
 #include "base/text.h"
 #include "table/paimon/catalog.h"
@@ -183,6 +184,21 @@ static void advise_on_scalar(ldx_context *ctx, const ldx_paimon_catalog *catalog
     }
 }
 
+/* Whether a bitmap file's keys have the same order as values and as bytes: strings do, and so do
+ * integers whose bounds, which its details start with, fit the first byte. */
+static bool has_one_key_order(const ldx_type *type, const ldx_file *file) {
+    if (type->id == LDX_TYPE_STRING || type->id == LDX_TYPE_BOOL)
+        return true;
+    ldx_cursor bounds = ldx_cursor_over(file->details.data, file->details.size);
+    bool fits = type->id >= LDX_TYPE_INT8 && type->id <= LDX_TYPE_INT64;
+    for (int bound = 0; fits && bound < 2; bound++) {
+        size_t size = ldx_cursor_le(&bounds, sizeof(int32_t));
+        fits = size <= sizeof(int64_t) &&
+               ldx_cursor_le(&bounds, size) <= (size == 1 ? INT8_MAX : UINT8_MAX);
+    }
+    return fits;
+}
+
 void ldx_paimon_advise(ldx_context *ctx, ldx_catalog *base, const ldx_segment_record *record) {
     const ldx_paimon_catalog *catalog = ldx_paimon_catalog_of(base);
     const ldx_paimon_schema *schema = catalog->table->schema;
@@ -194,4 +210,11 @@ void ldx_paimon_advise(ldx_context *ctx, ldx_catalog *base, const ldx_segment_re
         advise_on_metric(ctx, schema, &scope, record->metric);
     else
         advise_on_scalar(ctx, catalog, &scope, column->id);
+    if (strcmp(record->type, "bitmap") == 0 && ldx_file_set_count(&record->files) > 0 &&
+        !has_one_key_order(&column->type, ldx_file_set_at(&record->files, 0)))
+        ldx_warn(ctx,
+                 "pypaimon 2.1 misses rows when it looks up values of '%s' in a bitmap index, as "
+                 "it orders the keys unlike Paimon's Java library, which lakedex follows; if "
+                 "pypaimon reads this table, use --type btree or --sidecar",
+                 column->name);
 }
