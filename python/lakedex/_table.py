@@ -6,6 +6,7 @@ from typing import Self, TypeAlias, TypedDict, Unpack
 
 from . import _native
 from ._errors import InvalidArgumentError
+from ._lance import LanceSegment, describe_lance_segment
 from ._plans import Plan, Progress, Segment
 from ._results import Hits, Report, Rows, report_of
 from ._vectors import Vectors, as_matrix
@@ -55,16 +56,6 @@ def _with_options(keywords: dict[str, object], options: Options | None) -> dict[
 def _build_keywords(given: BuildKeywords) -> dict[str, object]:
     keywords = {**given, "partition": _items(given.get("partition")), "options": None}
     return _with_options(keywords, given.get("options"))
-
-
-def _segment_texts(segments: Iterable[Segment]) -> tuple[str, ...]:
-    listed = list(segments)
-    for segment in listed:
-        if not isinstance(segment, Segment):
-            raise InvalidArgumentError(
-                f"expected what Task.run or Segment.from_json returns, not {type(segment).__name__}"
-            )
-    return tuple(segment.to_json() for segment in listed)
 
 
 class Table:
@@ -209,22 +200,39 @@ class Table:
         return Plan(_native.plan_index(self._handle, column, _build_keywords(keywords), progress))
 
     def plan_segments(
-        self, segments: Iterable[Segment], *, target_bytes: int | str | None = None
+        self, segments: Iterable[Segment | LanceSegment], *, target_bytes: int | str | None = None
     ) -> Plan:
         """Tasks that merge joinable segments up to about `target_bytes` each."""
         keywords: dict[str, object] = {"target_bytes": target_bytes}
-        return Plan(_native.plan_segments(self._handle, _segment_texts(segments), keywords, None))
+        return Plan(
+            _native.plan_segments(self._handle, self._segment_texts(segments), keywords, None)
+        )
 
     def commit(
         self,
-        segments: Iterable[Segment],
+        segments: Iterable[Segment | LanceSegment],
         *,
         if_latest: bool = False,
         progress: Progress | None = None,
     ) -> Report:
         """Adds the segments in one new version, or raises with the table unchanged."""
-        texts = _segment_texts(segments)
+        texts = self._segment_texts(segments)
         return report_of(_native.commit(self._handle, texts, {"if_latest": if_latest}, progress))
+
+    def _segment_texts(self, segments: Iterable[Segment | LanceSegment]) -> tuple[str, ...]:
+        texts, uri = [], ""
+        for segment in segments:
+            if isinstance(segment, Segment):
+                texts.append(segment.to_json())
+            elif isinstance(segment, LanceSegment):
+                uri = uri or self.info()["uri"]
+                texts.append(describe_lance_segment(segment, uri))
+            else:
+                raise InvalidArgumentError(
+                    "expected what Task.run, Segment.from_json or pylance's "
+                    f"create_index_uncommitted returns, not {type(segment).__name__}"
+                )
+        return tuple(texts)
 
     def close(self) -> None:
         """Frees the table's caches once the calls and results that use them have ended."""

@@ -21,6 +21,10 @@ ldx_status ldx_id_map_add(ldx_context *ctx, ldx_id_map *map, ldx_id_run run) {
     return LDX_OK;
 }
 
+ldx_status ldx_id_map_add_alias(ldx_context *ctx, ldx_id_map *map, ldx_id_run run) {
+    return ldx_buffer_append(ctx, &map->aliases, &run, sizeof run);
+}
+
 static int compare_positions(const void *a, const void *b) {
     const ldx_id_run *left = a, *right = b;
     return (left->position > right->position) - (left->position < right->position);
@@ -51,9 +55,11 @@ ldx_status ldx_id_map_finish(ldx_context *ctx, ldx_id_map *map) {
 
     map->by_id.size = 0;
     LDX_TRY(ldx_buffer_append(ctx, &map->by_id, runs, map->by_position.size));
+    LDX_TRY(ldx_buffer_append(ctx, &map->by_id, map->aliases.data, map->aliases.size));
     runs = LDX_BUFFER_ITEMS(&map->by_id, ldx_id_run);
-    qsort(runs, kept, sizeof *runs, compare_ids);
-    for (size_t i = 1; i < kept; i++)
+    count = LDX_BUFFER_COUNT(&map->by_id, ldx_id_run);
+    qsort(runs, count, sizeof *runs, compare_ids);
+    for (size_t i = 1; i < count; i++)
         if (runs[i].id < runs[i - 1].id + runs[i - 1].count)
             return ldx_fail(ctx, LDX_BAD_DATA, "two rows have the id %" PRIu64, runs[i].id);
     return LDX_OK;
@@ -62,6 +68,7 @@ ldx_status ldx_id_map_finish(ldx_context *ctx, ldx_id_map *map) {
 void ldx_id_map_release(ldx_id_map *map) {
     ldx_buffer_release(&map->by_position);
     ldx_buffer_release(&map->by_id);
+    ldx_buffer_release(&map->aliases);
     map->rows = 0;
 }
 

@@ -21,12 +21,16 @@ typedef struct ldx_id_run {
 /* Starts zeroed. Add runs in any order, finish, then read from any thread. */
 typedef struct ldx_id_map {
     ldx_buffer by_position; /* of ldx_id_run */
-    ldx_buffer by_id;
+    ldx_buffer by_id;       /* the same runs, and the aliases */
+    ldx_buffer aliases;
     uint64_t rows;
 } ldx_id_map;
 
 LDX_MUST_USE ldx_status ldx_id_map_add(ldx_context *ctx, ldx_id_map *map, ldx_id_run run);
-/* LDX_BAD_DATA if an id or a position appears twice. */
+/* Further ids for rows of the map, by which a file written before the rows moved may know them.
+ * They lead to positions, and nothing leads to them. */
+LDX_MUST_USE ldx_status ldx_id_map_add_alias(ldx_context *ctx, ldx_id_map *map, ldx_id_run run);
+/* May be called again after more runs. LDX_BAD_DATA if an id or a position appears twice. */
 LDX_MUST_USE ldx_status ldx_id_map_finish(ldx_context *ctx, ldx_id_map *map);
 void ldx_id_map_release(ldx_id_map *map);
 

@@ -100,10 +100,12 @@ ldx_status ldx_descriptor_check(ldx_context *ctx, const json_t *descriptor) {
     return LDX_OK;
 }
 
-ldx_status ldx_descriptor_record(ldx_context *ctx, const json_t *descriptor,
-                                 const ldx_catalog *catalog, ldx_segment_record *record) {
-    return ldx_segment_record_from_json(ctx, json_object_get(descriptor, "segment"), catalog->store,
-                                        catalog->root, record);
+ldx_status ldx_descriptor_record(ldx_context *ctx, const json_t *descriptor, ldx_catalog *catalog,
+                                 ldx_segment_record *record) {
+    LDX_TRY(ldx_segment_record_from_json(ctx, json_object_get(descriptor, "segment"),
+                                         catalog->store, catalog->root, record));
+    return !*record->type && catalog->ops->adopt ? catalog->ops->adopt(ctx, catalog, record)
+                                                 : LDX_OK;
 }
 
 static ldx_status check_task(ldx_context *ctx, const json_t *task) {

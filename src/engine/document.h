@@ -30,10 +30,10 @@ json_t *ldx_plan_document_new(json_t *origin, json_t *index, json_t *tasks);
 /* Takes over `record`; NULL when out of memory. */
 json_t *ldx_descriptor_new(json_t *origin, json_t *index, json_t *record);
 LDX_MUST_USE ldx_status ldx_descriptor_check(ldx_context *ctx, const json_t *descriptor);
-/* `record` starts zeroed. */
+/* `record` starts zeroed. One with an empty type is a stock builder's, which the catalog completes.
+ */
 LDX_MUST_USE ldx_status ldx_descriptor_record(ldx_context *ctx, const json_t *descriptor,
-                                              const ldx_catalog *catalog,
-                                              ldx_segment_record *record);
+                                              ldx_catalog *catalog, ldx_segment_record *record);
 
 /* Handles share the document. */
 LDX_MUST_USE ldx_status ldx_plan_wrap(ldx_context *ctx, json_t *document, ldx_plan **plan);

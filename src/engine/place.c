@@ -117,20 +117,27 @@ static ldx_status remove_ranges(ldx_context *ctx, ldx_rowset *rows, const ldx_bu
 }
 
 /* `valid` is NULL to keep every row. */
-static ldx_status keep_valid_ids(ldx_context *ctx, ldx_placed_segment *placed,
-                                 const ldx_rowset *valid) {
-    size_t count;
-    const ldx_id_run *runs = ldx_id_map_runs(&placed->existing, &count);
-    for (size_t at = 0; at < count; at++) {
-        ldx_id_run run = runs[at];
+static ldx_status keep_valid_runs(ldx_context *ctx, const ldx_buffer *runs, const ldx_rowset *valid,
+                                  ldx_status (*add)(ldx_context *, ldx_id_map *, ldx_id_run),
+                                  ldx_id_map *ids) {
+    for (size_t at = 0; at < LDX_BUFFER_COUNT(runs, ldx_id_run); at++) {
+        ldx_id_run run = LDX_BUFFER_ITEMS(runs, const ldx_id_run)[at];
         if (!valid)
-            LDX_TRY(ldx_id_map_add(ctx, &placed->ids, run));
+            LDX_TRY(add(ctx, ids, run));
         ldx_range kept = {run.position, 0};
         while (valid && ldx_rowset_next_run(valid, run.position + run.count, &kept)) {
             ldx_id_run piece = {run.id + (kept.first - run.position), kept.first, kept.count};
-            LDX_TRY(ldx_id_map_add(ctx, &placed->ids, piece));
+            LDX_TRY(add(ctx, ids, piece));
         }
     }
+    return LDX_OK;
+}
+
+static ldx_status keep_valid_ids(ldx_context *ctx, ldx_placed_segment *placed,
+                                 const ldx_rowset *valid) {
+    const ldx_id_map *all = &placed->existing;
+    LDX_TRY(keep_valid_runs(ctx, &all->by_position, valid, ldx_id_map_add, &placed->ids));
+    LDX_TRY(keep_valid_runs(ctx, &all->aliases, valid, ldx_id_map_add_alias, &placed->ids));
     return ldx_id_map_finish(ctx, &placed->ids);
 }
 

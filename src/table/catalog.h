@@ -92,6 +92,9 @@ typedef struct ldx_catalog_ops {
                         ldx_placement *placement);
     /* Sets `files.store` and `files.prefix` of a new record from its id and type. */
     ldx_status (*locate_files)(ldx_context *ctx, ldx_catalog *catalog, ldx_segment_record *record);
+    /* Completes the record of a segment that a stock builder left uncommitted: from its column id,
+     * coverage, files and details, sets its type, metric, column name and rows. Optional. */
+    ldx_status (*adopt)(ldx_context *ctx, ldx_catalog *catalog, ldx_segment_record *record);
 
     /* One attempt to publish the version after this one. LDX_CONFLICT means that another writer
      * took it and nothing was left behind. Metadata files that it writes carry `uuid` in their

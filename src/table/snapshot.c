@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "table/folder/folder.h"
+#include "table/lance/lance.h"
 #include "table/paimon/paimon.h"
 
 #include <string.h>
@@ -9,6 +10,7 @@
 /* A folder of Parquet files comes last, since other formats hold Parquet files too. */
 static const ldx_table_format *const formats[] = {
     &ldx_paimon_format,
+    &ldx_lance_format,
     &ldx_folder_format,
     NULL,
 };

@@ -6,15 +6,15 @@
 #ifndef LDX_TABLE_PAIMON_CATALOG_H
 #define LDX_TABLE_PAIMON_CATALOG_H
 
-#include "table/catalog.h"
+#include "table/advice.h"
 #include "table/paimon/table.h"
 
 /* Stands between the prefix and the UUID in the name of an index file. */
 #define LDX_PAIMON_NAME_MARK "-global-index-"
 /* Ends the type of a record whose keys span several columns. */
 #define LDX_PAIMON_COMPOSITE_MARK "-multi-column"
-/* The notes of scalar indexes, whose entries have no room for them: <UUID>.json. */
-#define LDX_PAIMON_NOTES_FOLDER LDX_OWN_FOLDER "/notes"
+/* The member of a coverage that a segment's advice keeps. */
+#define LDX_PAIMON_COLUMN_TYPE "column_type"
 
 /* An index type that stock readers know. */
 typedef struct ldx_paimon_index_type {
@@ -69,11 +69,6 @@ LDX_MUST_USE ldx_status ldx_paimon_embed_notes(ldx_context *ctx, const ldx_segme
                                                json_t **meta);
 /* Splits a vector record's `details`, as read from _INDEX_META, into its details and its notes. */
 LDX_MUST_USE ldx_status ldx_paimon_extract_notes(ldx_context *ctx, ldx_segment_record *record);
-/* These two are for a scalar index. */
-LDX_MUST_USE ldx_status ldx_paimon_store_notes(ldx_context *ctx, const ldx_catalog *catalog,
-                                               const ldx_segment_record *record);
-LDX_MUST_USE ldx_status ldx_paimon_load_notes(ldx_context *ctx, const ldx_catalog *catalog,
-                                              ldx_segment_record *record);
 
 /* history.c */
 

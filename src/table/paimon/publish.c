@@ -322,7 +322,8 @@ static ldx_status run(ldx_context *ctx, attempt *commit, const ldx_change *chang
     /* Notes belong to their segment, whether or not this attempt lands, and go with it in gc. */
     for (size_t i = 0; i < change->added_count; i++) {
         if (!ldx_paimon_index_type_named(change->added[i]->type)->is_vector)
-            LDX_TRY(ldx_paimon_store_notes(ctx, &commit->catalog->base, change->added[i]));
+            LDX_TRY(ldx_advice_store(ctx, &commit->catalog->base, change->added[i],
+                                     LDX_PAIMON_COLUMN_TYPE));
     }
     LDX_TRY(write_index_manifest(ctx, commit));
     LDX_TRY(write_lists(ctx, commit));

@@ -105,7 +105,7 @@ static ldx_status take_census(ldx_context *ctx, census *count) {
     LDX_TRY(list(ctx, count, root, "index", LDX_PAIMON_NAME_MARK, offer_file));
     LDX_TRY(list(ctx, count, root, "manifest", "index-manifest-", offer_file));
     LDX_TRY(list(ctx, count, root, "manifest", "manifest-list-", offer_file));
-    return list(ctx, count, root, LDX_PAIMON_NOTES_FOLDER, "", offer_file);
+    return list(ctx, count, root, LDX_ADVICE_FOLDER, "", offer_file);
 }
 
 ldx_status ldx_paimon_visit_unused(ldx_context *ctx, ldx_catalog *catalog, ldx_unused_file_fn visit,

@@ -17,6 +17,8 @@ import pytest
 FORMATS = {
     "paimon": "paimon.PaimonTable",
     "paimon-plain": "paimon.PlainPaimonTable",
+    "lance": "lance.LanceTable",
+    "lance-stable": "lance.StableLanceTable",
     "parquet": "folder.FolderTable",
 }
 

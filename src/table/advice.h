@@ -1,0 +1,35 @@
+/* What lakedex knows of a segment that a table format's own manifest has no field for:
+ *
+ *     {"version": 1, "segment": its id, "metric", "options", "details_version",
+ *      "checksums": {file name: hash}, "notes": the engine's}
+ *
+ * and one member of the record's coverage, `kept`, which the catalog names. It rides in the
+ * manifest where that has room for text, and else lies in a file. It is advice, so one that is
+ * missing, damaged or newer is passed over. */
+#ifndef LDX_TABLE_ADVICE_H
+#define LDX_TABLE_ADVICE_H
+
+#include "table/catalog.h"
+
+/* Holds <segment id>.json. */
+#define LDX_ADVICE_FOLDER LDX_OWN_FOLDER "/notes"
+
+LDX_MUST_USE ldx_status ldx_advice_write(ldx_context *ctx, const ldx_segment_record *record,
+                                         const char *kept, ldx_buffer *text);
+/* Completes a record that has its id, files and coverage. Stock tools may copy the advice to a
+ * segment that they derive; what is true of the first segment's bytes alone is then left out. */
+LDX_MUST_USE ldx_status ldx_advice_read(ldx_context *ctx, ldx_bytes text, const char *kept,
+                                        ldx_segment_record *record);
+
+/* The same, through a file. */
+LDX_MUST_USE ldx_status ldx_advice_store(ldx_context *ctx, const ldx_catalog *catalog,
+                                         const ldx_segment_record *record, const char *kept);
+LDX_MUST_USE ldx_status ldx_advice_load(ldx_context *ctx, const ldx_catalog *catalog,
+                                        const char *kept, ldx_segment_record *record);
+
+/* Sets the record's metric if `name` is that of one. */
+void ldx_advice_take_metric(ldx_context *ctx, const char *name, ldx_segment_record *record);
+/* For a record whose rows or ids are no longer those that its notes hold the hash of. */
+void ldx_advice_forget_values(ldx_segment_record *record);
+
+#endif

@@ -1,0 +1,94 @@
+/* The catalog's life, and what it accepts. */
+#include "table/lance/catalog.h"
+
+#include "base/memory.h"
+
+static bool accepts(const ldx_catalog *catalog, const char *type) {
+    (void)catalog;
+    return ldx_lance_index_type_named(type) != NULL;
+}
+
+static ldx_status check_build(ldx_context *ctx, ldx_catalog *base, size_t column,
+                              const char *type) {
+    const ldx_lance_catalog *catalog = (const ldx_lance_catalog *)base;
+    const ldx_field *field = &base->snapshot->columns[column];
+    if (ldx_lance_index_type_named(type)->is_vector && ldx_type_is_vector(&field->type) &&
+        field->type.length == 0)
+        return ldx_fail(ctx, LDX_INVALID,
+                        "Lance indexes only fixed-size lists, and column '%s' is a list of any "
+                        "length; build with --sidecar",
+                        field->name);
+    return ldx_lance_check_writable(ctx, catalog->manifest);
+}
+
+static ldx_status read_options(ldx_context *ctx, ldx_catalog *catalog, size_t column,
+                               const char *type, const ldx_options *given, ldx_options *options) {
+    (void)catalog, (void)column, (void)type;
+    static const struct {
+        const char *theirs, *ours;
+    } names[] = {{"num_partitions", "nlist"}, {"num_sub_vectors", "m"}, {"num_bits", "bits"}};
+    for (size_t at = 0; at < ldx_options_count(given); at++) {
+        const ldx_option *option = ldx_options_at(given, at);
+        const char *key = option->key;
+        for (size_t i = 0; i < LDX_COUNT_OF(names); i++)
+            key = strcmp(key, names[i].theirs) == 0 ? names[i].ours : key;
+        LDX_TRY(ldx_options_set(ctx, options, key, "%s", option->value));
+    }
+    return LDX_OK;
+}
+
+static ldx_status locate_files(ldx_context *ctx, ldx_catalog *catalog, ldx_segment_record *record) {
+    record->files.store = catalog->store;
+    record->files.prefix = ldx_arena_format(
+        ctx, &record->files.arena, "%s/" LDX_LANCE_INDICES "/%s/", catalog->root, record->id);
+    return record->files.prefix ? LDX_OK : LDX_NO_MEMORY;
+}
+
+static const ldx_catalog_ops operations = {
+    .accepts = accepts,
+    .check_build = check_build,
+    .read_options = read_options,
+    .cut = ldx_lance_cut,
+    .cover = ldx_lance_cover,
+    .place = ldx_lance_place,
+    .locate_files = locate_files,
+    .adopt = ldx_lance_adopt,
+    .publish = ldx_lance_publish,
+    .visit_unused = ldx_lance_visit_unused,
+};
+
+ldx_status ldx_lance_catalog_open(ldx_context *ctx, ldx_lance_dataset *dataset,
+                                  ldx_catalog **opened) {
+    ldx_lance_catalog *catalog = LDX_NEW(ctx, ldx_lance_catalog);
+    if (!catalog)
+        return LDX_NO_MEMORY;
+    ldx_snapshot *snapshot = &dataset->base;
+    catalog->base = (ldx_catalog){.ops = &operations,
+                                  .name = "lance",
+                                  .dialect = "lance",
+                                  .snapshot = snapshot,
+                                  .store = snapshot->store,
+                                  .root = snapshot->path,
+                                  .version = snapshot->version};
+    catalog->dataset = dataset;
+    catalog->manifest = &dataset->manifest;
+    pthread_mutex_init(&catalog->earlier_lock, NULL);
+    *opened = &catalog->base;
+    LDX_TRY(ldx_lance_read_segments(ctx, catalog));
+    catalog->base.segments = LDX_BUFFER_ITEMS(&catalog->records, ldx_segment_record);
+    catalog->base.segment_count = LDX_BUFFER_COUNT(&catalog->records, ldx_segment_record);
+    return LDX_OK;
+}
+
+void ldx_lance_catalog_close(ldx_catalog *base) {
+    ldx_lance_catalog *catalog = (ldx_lance_catalog *)base;
+    if (!catalog)
+        return;
+    for (size_t i = 0; i < LDX_BUFFER_COUNT(&catalog->records, ldx_segment_record); i++)
+        ldx_segment_record_release(LDX_BUFFER_ITEMS(&catalog->records, ldx_segment_record) + i);
+    ldx_buffer_release(&catalog->records);
+    ldx_lance_reuse_release(&catalog->reuse);
+    ldx_lance_manifest_release(&catalog->earlier);
+    pthread_mutex_destroy(&catalog->earlier_lock);
+    ldx_free(catalog);
+}

@@ -1,0 +1,256 @@
+/* What a segment covers: whole fragments. Stock Lance keeps the bitmap of a listed segment true, so
+ * that is trusted. Any other is compared with the manifest that it holds for, which needs no
+ * transaction file and no knowledge of the operations in between. */
+#include "table/lance/catalog.h"
+
+static ldx_lance_catalog *own(ldx_catalog *catalog) { return (ldx_lance_catalog *)catalog; }
+
+static const ldx_lance_fragment *fragment_at(const ldx_lance_manifest *manifest, const json_t *ids,
+                                             size_t at) {
+    return ldx_lance_find_fragment(manifest, (uint64_t)json_integer_value(json_array_get(ids, at)));
+}
+
+ldx_status ldx_lance_cut(ldx_context *ctx, ldx_catalog *catalog, ldx_range rows,
+                         uint64_t shard_rows, ldx_buffer *pieces) {
+    const ldx_snapshot *snapshot = catalog->snapshot;
+    ldx_range piece = {rows.first, 0};
+    for (size_t at = ldx_snapshot_part_at(snapshot, rows.first);
+         ldx_range_end(piece) < ldx_range_end(rows); at++) {
+        uint64_t end = LDX_MIN(ldx_range_end(snapshot->parts[at].rows), ldx_range_end(rows));
+        if (shard_rows > 0 && piece.count > 0 && end - piece.first > shard_rows) {
+            LDX_TRY(ldx_buffer_append(ctx, pieces, &piece, sizeof piece));
+            piece.first = ldx_range_end(piece);
+        }
+        piece.count = end - piece.first;
+    }
+    return ldx_buffer_append(ctx, pieces, &piece, sizeof piece);
+}
+
+uint64_t ldx_lance_hash_rows(const ldx_lance_manifest *manifest, const json_t *ids) {
+    uint64_t hash = 0;
+    for (size_t at = 0; at < json_array_size(ids); at++) {
+        const ldx_lance_fragment *fragment = fragment_at(manifest, ids, at);
+        if (fragment)
+            hash = ldx_hash(&fragment->id, sizeof fragment->id, hash);
+        /* A deleted row loses its stable id. */
+        if (fragment && fragment->deletions.data &&
+            ldx_lance_has_flag(manifest, LDX_LANCE_STABLE_ROW_IDS))
+            hash = ldx_hash(fragment->deletions.data, fragment->deletions.size, hash);
+    }
+    return hash;
+}
+
+static ldx_status list_fragments(ldx_context *ctx, const ldx_lance_catalog *catalog, ldx_range rows,
+                                 json_t *ids) {
+    const ldx_lance_fragment *fragment =
+        &catalog->manifest->fragments[ldx_snapshot_part_at(catalog->base.snapshot, rows.first)];
+    for (; rows.count > 0; fragment++) {
+        if (fragment->rows.first != rows.first || fragment->rows.count > rows.count)
+            return ldx_fail(ctx, LDX_INVALID,
+                            "a Lance segment covers whole fragments, not part of fragment %" PRIu32,
+                            fragment->id);
+        LDX_TRY(ldx_json_append(ctx, ids, json_integer(fragment->id)));
+        rows = (ldx_range){ldx_range_end(fragment->rows), rows.count - fragment->rows.count};
+    }
+    return LDX_OK;
+}
+
+ldx_status ldx_lance_cover(ldx_context *ctx, ldx_catalog *catalog, size_t column, const char *type,
+                           const ldx_range *rows, size_t count, json_t **coverage) {
+    (void)column, (void)type;
+    json_t *ids = json_array();
+    ldx_status status = LDX_OK;
+    for (size_t at = 0; status == LDX_OK && at < count; at++)
+        status = list_fragments(ctx, own(catalog), rows[at], ids);
+    if (status == LDX_OK) {
+        *coverage = json_pack("{s:O,s:o}", "fragments", ids, LDX_LANCE_ROWS_HASH,
+                              ldx_json_from_hash(ldx_lance_hash_rows(own(catalog)->manifest, ids)));
+        status = *coverage ? LDX_OK : ldx_fail_no_memory(ctx);
+    }
+    json_decref(ids);
+    return status;
+}
+
+ldx_status ldx_lance_covered_fragments(ldx_context *ctx, const ldx_segment_record *record,
+                                       const json_t **ids) {
+    *ids = json_object_get(record->coverage, "fragments");
+    bool is_sound = json_is_array(*ids);
+    json_int_t last = -1;
+    for (size_t at = 0; is_sound && at < json_array_size(*ids); at++) {
+        const json_t *id = json_array_get(*ids, at);
+        is_sound = json_is_integer(id) && json_integer_value(id) > last;
+        last = json_integer_value(id);
+    }
+    return is_sound && last <= INT32_MAX
+               ? LDX_OK
+               : ldx_fail(ctx, LDX_BAD_DATA, "a segment's coverage is not a list of fragments");
+}
+
+/* ---- The ids in a segment's files ---- */
+
+bool ldx_lance_holds_addresses(const ldx_lance_manifest *manifest,
+                               const ldx_segment_record *record) {
+    const ldx_lance_index_type *type = ldx_lance_index_type_named(record->type);
+    return !ldx_lance_has_flag(manifest, LDX_LANCE_STABLE_ROW_IDS) ||
+           (type && !type->is_vector && record->details_version >= 1);
+}
+
+static ldx_status add_row_ids(ldx_context *ctx, const ldx_id_map *row_ids, ldx_range rows,
+                              ldx_id_map *ids) {
+    size_t count, at = 0;
+    const ldx_id_run *runs = ldx_id_map_runs(row_ids, &count);
+    for (size_t left = count, half; (half = left / 2) > 0; left -= half)
+        at += runs[at + half].position <= rows.first ? half : 0;
+    for (; at < count && runs[at].position < ldx_range_end(rows); at++) {
+        uint64_t first = LDX_MAX(runs[at].position, rows.first);
+        uint64_t end = LDX_MIN(runs[at].position + runs[at].count, ldx_range_end(rows));
+        ldx_id_run part = {runs[at].id + first - runs[at].position, first, end - first};
+        LDX_TRY(ldx_id_map_add(ctx, ids, part));
+    }
+    return LDX_OK;
+}
+
+/* Nothing tells for sure whether a segment's files are from before a compaction or after it, so its
+ * rows answer to their former addresses too. */
+static ldx_status add_old_addresses(ldx_context *ctx, const ldx_lance_reuse *reuse,
+                                    ldx_id_map *ids) {
+    const ldx_id_run *old = LDX_BUFFER_ITEMS(&reuse->old_addresses, ldx_id_run);
+    for (size_t at = 0; at < LDX_BUFFER_COUNT(&reuse->old_addresses, ldx_id_run); at++)
+        if (ldx_id_map_id(ids, old[at].position) != LDX_NO_ROW)
+            LDX_TRY(ldx_id_map_add_alias(ctx, ids, old[at]));
+    return ldx_id_map_finish(ctx, ids);
+}
+
+/* ---- What has changed since an earlier version ---- */
+
+typedef struct comparison {
+    const ldx_lance_manifest *then, *now;
+    ldx_buffer sources[2];
+    ldx_rowset deleted[2];
+} comparison;
+
+/* A restore can bring back rows that a segment was built without. */
+static ldx_status find_undeleted(ldx_context *ctx, comparison *state,
+                                 const ldx_lance_fragment *then, const ldx_lance_fragment *now,
+                                 bool *found) {
+    ldx_bytes old = then->deletions, new = now->deletions;
+    *found = false;
+    if (!old.data || (old.size == new.size &&new.data &&memcmp(old.data, new.data, old.size) == 0))
+        return LDX_OK;
+    for (size_t side = 0; side < 2; side++) {
+        ldx_rowset_release(&state->deleted[side]);
+        LDX_TRY(ldx_rowset_init(ctx, &state->deleted[side], now->rows.count));
+        LDX_TRY(ldx_lance_mark_deletions(ctx, side ? state->now : state->then, side ? now : then, 0,
+                                         &state->deleted[side]));
+    }
+    LDX_TRY(ldx_rowset_subtract(ctx, &state->deleted[0], &state->deleted[1]));
+    *found = ldx_rowset_count(&state->deleted[0]) > 0;
+    return LDX_OK;
+}
+
+static ldx_status find_change(ldx_context *ctx, comparison *state, const ldx_field *field,
+                              const ldx_lance_fragment *now, bool *has_changed) {
+    *has_changed = true;
+    const ldx_lance_fragment *then =
+        state->then ? ldx_lance_find_fragment(state->then, now->id) : NULL;
+    if (!then || then->rows.count != now->rows.count)
+        return LDX_OK;
+    ldx_buffer *sources = state->sources;
+    for (size_t side = 0; side < 2; side++) {
+        sources[side].size = 0;
+        ldx_lance_put_source(ctx, side ? now : then, field, &sources[side]);
+        LDX_TRY(ldx_buffer_status(ctx, &sources[side]));
+    }
+    if (sources[0].size != sources[1].size ||
+        (sources[0].size > 0 && memcmp(sources[0].data, sources[1].data, sources[0].size) != 0))
+        return LDX_OK;
+    return find_undeleted(ctx, state, then, now, has_changed);
+}
+
+/* Call with the lock held. `*earlier` is NULL if that version has been cleaned up. */
+static ldx_status load_earlier(ldx_context *ctx, ldx_lance_catalog *catalog, int64_t version,
+                               const ldx_lance_manifest **earlier) {
+    ldx_status status = LDX_OK;
+    if (!catalog->earlier.path || catalog->earlier.version != version) {
+        ldx_lance_manifest_release(&catalog->earlier);
+        status = ldx_lance_manifest_load(ctx, &catalog->manifest->home, version, &catalog->earlier);
+    }
+    if (status != LDX_OK)
+        ldx_lance_manifest_release(&catalog->earlier);
+    *earlier = status == LDX_OK ? &catalog->earlier : NULL;
+    return status == LDX_NOT_FOUND ? LDX_OK : status;
+}
+
+static ldx_status list_changed(ldx_context *ctx, comparison *state, const ldx_field *field,
+                               const json_t *ids, ldx_buffer *stale) {
+    for (size_t at = 0; at < json_array_size(ids); at++) {
+        const ldx_lance_fragment *fragment = fragment_at(state->now, ids, at);
+        bool has_changed = false;
+        if (fragment)
+            LDX_TRY(find_change(ctx, state, field, fragment, &has_changed));
+        if (has_changed)
+            LDX_TRY(ldx_buffer_append(ctx, stale, &fragment->rows, sizeof fragment->rows));
+    }
+    return LDX_OK;
+}
+
+static ldx_status find_stale(ldx_context *ctx, ldx_lance_catalog *catalog, int64_t version,
+                             const ldx_field *field, const json_t *ids, ldx_buffer *stale) {
+    comparison state = {.now = catalog->manifest};
+    pthread_mutex_lock(&catalog->earlier_lock);
+    ldx_status status = load_earlier(ctx, catalog, version, &state.then);
+    if (status == LDX_OK)
+        status = list_changed(ctx, &state, field, ids, stale);
+    pthread_mutex_unlock(&catalog->earlier_lock);
+    for (size_t side = 0; side < 2; side++) {
+        ldx_buffer_release(&state.sources[side]);
+        ldx_rowset_release(&state.deleted[side]);
+    }
+    return status;
+}
+
+ldx_status ldx_lance_count_built_rows(ldx_context *ctx, ldx_lance_catalog *catalog,
+                                      ldx_segment_record *record) {
+    const json_t *ids;
+    LDX_TRY(ldx_lance_covered_fragments(ctx, record, &ids));
+    const ldx_lance_manifest *then;
+    pthread_mutex_lock(&catalog->earlier_lock);
+    ldx_status status = load_earlier(ctx, catalog, record->built_from, &then);
+    record->rows = 0;
+    for (size_t at = 0; then && at < json_array_size(ids); at++) {
+        const ldx_lance_fragment *fragment = fragment_at(then, ids, at);
+        record->rows += fragment ? fragment->rows.count : 0;
+    }
+    pthread_mutex_unlock(&catalog->earlier_lock);
+    return status;
+}
+
+/* A column that is cast gets a new field id, so an id stands for one type. */
+ldx_status ldx_lance_place(ldx_context *ctx, ldx_catalog *base, const ldx_segment_record *record,
+                           ldx_placement *placement) {
+    ldx_lance_catalog *catalog = own(base);
+    const ldx_lance_manifest *manifest = catalog->manifest;
+    const ldx_field *field = ldx_lance_find_field(manifest, record->column_id);
+    if (!field)
+        return LDX_OK;
+    placement->has_column = true;
+    placement->column = (size_t)(field - manifest->schema.fields);
+    const json_t *ids;
+    LDX_TRY(ldx_lance_covered_fragments(ctx, record, &ids));
+    bool by_address = ldx_lance_holds_addresses(manifest, record);
+    for (size_t at = 0; at < json_array_size(ids); at++) {
+        const ldx_lance_fragment *fragment = fragment_at(manifest, ids, at);
+        if (fragment)
+            LDX_TRY(by_address ? ldx_id_map_add(ctx, &placement->ids, ldx_lance_addresses(fragment))
+                               : add_row_ids(ctx, &base->snapshot->row_ids, fragment->rows,
+                                             &placement->ids));
+    }
+    LDX_TRY(ldx_id_map_finish(ctx, &placement->ids));
+    const json_t *listed_in = json_object_get(record->coverage, "listed_in");
+    if (listed_in && by_address && catalog->reuse.old_addresses.size > 0)
+        LDX_TRY(add_old_addresses(ctx, &catalog->reuse, &placement->ids));
+    int64_t version = listed_in ? json_integer_value(listed_in) : record->built_from;
+    return version == manifest->version
+               ? LDX_OK
+               : find_stale(ctx, catalog, version, field, ids, &placement->stale);
+}

@@ -1,0 +1,172 @@
+/* An index's type, as the protobuf Any in its manifest entry tells it. */
+#include "base/metric.h"
+#include "table/advice.h"
+#include "table/lance/catalog.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+
+#define VECTOR_URL "/lance.index.pb.VectorIndexDetails"
+#define ADVICE_HINT "lakedex.notes"
+
+enum { ANY_URL = 1, ANY_VALUE };
+/* Fields of VectorIndexDetails. Its metrics are numbered as ldx_metric's, and then comes hamming.
+ */
+enum { METRIC = 1, HNSW = 3, PQ, SQ, RQ, FLAT = 8, RUNTIME_HINTS };
+enum { QUANTIZER_BITS = 1, PQ_SUB_VECTORS };
+
+static const ldx_lance_index_type types[] = {
+    {"ivf-flat", VECTOR_URL, FLAT, true},
+    {"ivf-sq", VECTOR_URL, SQ, true},
+    {"ivf-pq", VECTOR_URL, PQ, true},
+    {"ivf-rq", VECTOR_URL, RQ, true},
+    {"hnsw", VECTOR_URL, 0, true},
+    {"btree", "/lance.table.BTreeIndexDetails"},
+    {"bitmap", "/lance.table.BitmapIndexDetails"},
+};
+
+const ldx_lance_index_type *ldx_lance_index_type_named(const char *name) {
+    for (size_t i = 0; i < LDX_COUNT_OF(types); i++)
+        if (strcmp(types[i].name, name) == 0)
+            return &types[i];
+    return NULL;
+}
+
+/* "/lance.table.InvertedIndexDetails" is "inverted", which also gives lakedex's "btree" and
+ * "bitmap". Another vendor's type keeps its package, so it is never taken for one of those. */
+static char *name_by_url(ldx_context *ctx, ldx_arena *arena, ldx_bytes url) {
+    char *name = ldx_arena_copy(ctx, arena, url.data, url.size);
+    if (!name)
+        return NULL;
+    char *slash = strrchr(name, '/'), *suffix = strstr(name, "IndexDetails");
+    if (suffix)
+        *suffix = '\0';
+    name = slash ? slash + 1 : name;
+    if (strncmp(name, "lance.", strlen("lance.")) == 0)
+        name = strrchr(name, '.') + 1;
+    for (char *letter = name; *letter; letter++)
+        *letter = isalnum((unsigned char)*letter) ? (char)tolower(*letter) : '.';
+    return name;
+}
+
+static ldx_status name_by_header(ldx_context *ctx, const ldx_lance_file *file,
+                                 ldx_segment_record *record) {
+    static const char *const names[][2] = {{"IVF_FLAT", "ivf-flat"},
+                                           {"IVF_SQ", "ivf-sq"},
+                                           {"IVF_PQ", "ivf-pq"},
+                                           {"IVF_RQ", "ivf-rq"},
+                                           {"IVF_HNSW", "hnsw"}};
+    const char *text = ldx_options_get(&file->metadata, "lance:index"), *type, *metric;
+    json_t *header = json_loads(text ? text : "", 0, NULL);
+    ldx_status status = ldx_json_unpack(ctx, header, "lance:index", "{s:s,s:s}", "type", &type,
+                                        "distance_type", &metric);
+    if (status == LDX_OK)
+        ldx_advice_take_metric(ctx, metric, record);
+    for (size_t i = 0; record->metric && i < LDX_COUNT_OF(names); i++)
+        if (strncmp(type, names[i][0], strlen(names[i][0])) == 0)
+            record->type = names[i][1];
+    json_decref(header);
+    return status;
+}
+
+/* Older releases left the details empty. An index whose file cannot tell either stays unknown. */
+static ldx_status name_by_file(ldx_context *ctx, ldx_segment_record *record) {
+    const ldx_file *entry = ldx_file_set_find(&record->files, "index.idx");
+    if (!entry)
+        return LDX_OK;
+    ldx_reader *reader;
+    ldx_lance_file *file = NULL;
+    ldx_status status = ldx_file_set_open(ctx, &record->files, entry, &reader);
+    if (status == LDX_OK)
+        status = ldx_lance_file_open(ctx, reader, &file);
+    if (status == LDX_OK)
+        status = name_by_header(ctx, file, record);
+    ldx_lance_file_close(file);
+    return status == LDX_UNSUPPORTED || status == LDX_BAD_DATA || status == LDX_NOT_FOUND ? LDX_OK
+                                                                                          : status;
+}
+
+static ldx_status read_vector_details(ldx_context *ctx, ldx_bytes bytes,
+                                      ldx_segment_record *record) {
+    ldx_proto_message details;
+    LDX_TRY(ldx_proto_parse(ctx, bytes, &details));
+    if (details.integers[METRIC] > LDX_METRIC_DOT)
+        return LDX_OK;
+    const char *type = NULL;
+    for (size_t i = 0; i < LDX_COUNT_OF(types); i++)
+        if (types[i].compression && ldx_proto_has(&details, types[i].compression))
+            type = types[i].name;
+    if (!type)
+        return name_by_file(ctx, record);
+    record->type = ldx_proto_has(&details, HNSW) ? "hnsw" : type;
+    ldx_cursor hints = ldx_proto_fields(&details);
+    for (ldx_proto_field field;
+         !record->notes && ldx_proto_next_of(&hints, RUNTIME_HINTS, &field);) {
+        ldx_proto_message hint;
+        LDX_TRY(ldx_proto_parse(ctx, field.bytes, &hint));
+        if (ldx_proto_text_is(hint.bytes[1], ADVICE_HINT))
+            LDX_TRY(ldx_advice_read(ctx, hint.bytes[2], LDX_LANCE_ROWS_HASH, record));
+    }
+    record->metric = ldx_metric_name((ldx_metric)details.integers[METRIC]);
+    return LDX_OK;
+}
+
+ldx_status ldx_lance_read_details(ldx_context *ctx, const ldx_lance_catalog *catalog, ldx_bytes any,
+                                  ldx_segment_record *record) {
+    ldx_proto_message message;
+    LDX_TRY(ldx_proto_parse(ctx, any, &message));
+    record->type = name_by_url(ctx, &record->files.arena, message.bytes[ANY_URL]);
+    if (!record->type)
+        return LDX_NO_MEMORY;
+    if (!*record->type) {
+        record->type = "unknown";
+        return name_by_file(ctx, record);
+    }
+    if (strcmp(record->type, "vector") == 0)
+        return read_vector_details(ctx, message.bytes[ANY_VALUE], record);
+    return ldx_lance_index_type_named(record->type)
+               ? ldx_advice_load(ctx, &catalog->base, LDX_LANCE_ROWS_HASH, record)
+               : LDX_OK;
+}
+
+static uint64_t option_or(const ldx_segment_record *record, const char *key, uint64_t otherwise) {
+    const char *text = ldx_options_get(&record->options, key);
+    return text ? strtoull(text, NULL, 10) : otherwise;
+}
+
+static ldx_status put_vector_details(ldx_context *ctx, const ldx_segment_record *record,
+                                     uint32_t compression, ldx_buffer *out) {
+    ldx_metric metric;
+    LDX_TRY(ldx_metric_parse(ctx, record->metric ? record->metric : "", &metric));
+    if (compression == 0)
+        return ldx_fail(ctx, LDX_UNSUPPORTED, "lakedex cannot describe a %s index to Lance",
+                        record->type);
+    ldx_proto_put_integer(ctx, out, METRIC, metric);
+    size_t quantizer = ldx_proto_begin(ctx, out, compression);
+    if (compression != FLAT)
+        ldx_proto_put_integer(ctx, out, QUANTIZER_BITS, option_or(record, "bits", 8));
+    if (compression == PQ)
+        ldx_proto_put_integer(ctx, out, PQ_SUB_VECTORS, option_or(record, "m", 0));
+    ldx_proto_end(ctx, out, quantizer);
+    ldx_buffer advice = {0};
+    ldx_status status = ldx_advice_write(ctx, record, LDX_LANCE_ROWS_HASH, &advice);
+    ldx_proto_put_entry(ctx, out, RUNTIME_HINTS, ADVICE_HINT, ldx_buffer_bytes(&advice));
+    ldx_buffer_release(&advice);
+    return status;
+}
+
+ldx_status ldx_lance_write_details(ldx_context *ctx, const ldx_lance_catalog *catalog,
+                                   const ldx_segment_record *record, ldx_buffer *any) {
+    if (record->details.size > 0)
+        return ldx_buffer_append(ctx, any, record->details.data, record->details.size);
+    const ldx_lance_index_type *type = ldx_lance_index_type_named(record->type);
+    ldx_proto_put_text(ctx, any, ANY_URL, type->url);
+    /* The advice belongs to its segment, whether or not this attempt lands, and goes with it in gc.
+     */
+    if (!type->is_vector)
+        return ldx_advice_store(ctx, &catalog->base, record, LDX_LANCE_ROWS_HASH);
+    size_t value = ldx_proto_begin(ctx, any, ANY_VALUE);
+    LDX_TRY(put_vector_details(ctx, record, type->compression, any));
+    ldx_proto_end(ctx, any, value);
+    return LDX_OK;
+}

@@ -1,0 +1,84 @@
+/* The folder is always listed: latest_version_hint.json may be behind. */
+#include "table/lance/versions.h"
+
+#include "base/json.h"
+#include "base/memory.h"
+#include "base/text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { COUNTDOWN_DIGITS = 20 };
+static const char DIGITS[] = "0123456789";
+
+char *ldx_lance_manifest_path(ldx_context *ctx, const ldx_lance_home *home, int64_t version) {
+    return ldx_format(ctx, "%s/" LDX_LANCE_VERSIONS "/%" PRIu64 LDX_LANCE_MANIFEST_SUFFIX,
+                      home->root,
+                      home->counts_down ? UINT64_MAX - (uint64_t)version : (uint64_t)version);
+}
+
+static ldx_status note_manifest(ldx_context *ctx, void *payload, const ldx_entry *entry) {
+    ldx_lance_listing *listing = payload;
+    size_t digits = strspn(entry->name, DIGITS);
+    const char *suffix = entry->name + digits;
+    uint64_t number = strtoull(entry->name, NULL, 10);
+    uint64_t version = digits == COUNTDOWN_DIGITS ? UINT64_MAX - number : number;
+    if (digits == 0 || version == 0 || version >= INT64_MAX)
+        return LDX_OK;
+    if (ldx_starts_with(suffix, LDX_LANCE_MANIFEST_SUFFIX "-"))
+        listing->newest_staged = LDX_MAX(listing->newest_staged, (int64_t)version);
+    if (strcmp(suffix, LDX_LANCE_MANIFEST_SUFFIX) != 0)
+        return LDX_OK;
+    if ((int64_t)version > listing->newest) {
+        listing->newest = (int64_t)version;
+        listing->counts_down = digits == COUNTDOWN_DIGITS;
+    }
+    return listing->all ? ldx_buffer_append(ctx, listing->all, &version, sizeof version) : LDX_OK;
+}
+
+ldx_status ldx_lance_list_versions(ldx_context *ctx, ldx_store *store, const char *root,
+                                   ldx_lance_listing *listing) {
+    char *folder = ldx_format(ctx, "%s/" LDX_LANCE_VERSIONS, root);
+    ldx_status status =
+        folder ? ldx_store_list(ctx, store, folder, note_manifest, listing) : LDX_NO_MEMORY;
+    ldx_free(folder);
+    return status;
+}
+
+static ldx_status read_tag(ldx_context *ctx, const json_t *tag, const char *path,
+                           const ldx_lance_home *home, int64_t *version) {
+    json_int_t number;
+    LDX_TRY(ldx_json_unpack(ctx, tag, path, "{s:I}", "version", &number));
+    const char *branch = json_string_value(json_object_get(tag, "branch"));
+    if (branch)
+        return ldx_fail(ctx, LDX_UNSUPPORTED,
+                        "%s names a version of branch '%s'; open %s/tree/%s at version %lld", path,
+                        branch, home->root, branch, (long long)number);
+    *version = number;
+    return LDX_OK;
+}
+
+ldx_status ldx_lance_resolve_version(ldx_context *ctx, const ldx_lance_home *home, const char *at,
+                                     int64_t *version) {
+    if (*at && at[strspn(at, DIGITS)] == '\0') {
+        *version = strtoll(at, NULL, 10);
+        return LDX_OK;
+    }
+    char *path = ldx_format(ctx, "%s/_refs/tags/%s.json", home->root, at);
+    if (!path)
+        return LDX_NO_MEMORY;
+    ldx_buffer text = {0};
+    json_t *tag = NULL;
+    ldx_status status =
+        strchr(at, '/') ? LDX_NOT_FOUND : ldx_store_get(ctx, home->store, path, &text);
+    if (status == LDX_NOT_FOUND)
+        ldx_fail(ctx, status, "the table %s has no tag '%s'", home->root, at);
+    if (status == LDX_OK)
+        status = ldx_json_parse(ctx, ldx_buffer_bytes(&text), path, &tag);
+    if (status == LDX_OK)
+        status = read_tag(ctx, tag, path, home, version);
+    json_decref(tag);
+    ldx_buffer_release(&text);
+    ldx_free(path);
+    return status;
+}
