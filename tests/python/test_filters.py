@@ -5,12 +5,13 @@ import random
 from decimal import Decimal
 
 import duckdb
-import lakedex
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
+
+import lakedex
 from support.tables import clustered_vectors, each_format, make_rows, nearest, recall, vector_array
 
 pytestmark = pytest.mark.filterwarnings("ignore:Paimon's own readers:lakedex.LakedexWarning")
@@ -29,7 +30,11 @@ FLOAT_LITERALS = ["0", "-0.0", "1.5", "-2.25", "2", "1e3", "'NaN'", "'inf'", "'-
 
 # Each column's type, values, and the literals that it is compared with.
 COLUMNS = {
-    "tiny": (pa.int8(), [-128, -1, 0, 1, 2, 127], ["-129", "-128", "1", "1.5", "-0.5", "127", "300"]),
+    "tiny": (
+        pa.int8(),
+        [-128, -1, 0, 1, 2, 127],
+        ["-129", "-128", "1", "1.5", "-0.5", "127", "300"],
+    ),
     "big": (
         pa.int64(),
         [-(2**63), -5, 0, 2**53 + 1, 2**63 - 1],
@@ -45,7 +50,12 @@ COLUMNS = {
     "day": (
         pa.date32(),
         [time.date() for time in TIMES],
-        ["DATE '1969-12-31'", "'1970-01-01'", "DATE '1900-01-01'", "TIMESTAMP '2024-02-29 12:00:00'"],
+        [
+            "DATE '1969-12-31'",
+            "'1970-01-01'",
+            "DATE '1900-01-01'",
+            "TIMESTAMP '2024-02-29 12:00:00'",
+        ],
     ),
     "local": (
         pa.timestamp("us"),
@@ -182,7 +192,11 @@ def sorted_folder(tmp_path_factory):
     for number, ids in enumerate(np.split(np.arange(200_000), 4)):
         rows = pa.table({"id": ids, "odd": ids % 2})
         pq.write_table(
-            rows, folder / f"{number}.parquet", write_page_index=True, use_dictionary=False, **layout
+            rows,
+            folder / f"{number}.parquet",
+            write_page_index=True,
+            use_dictionary=False,
+            **layout,
         )
     return folder
 

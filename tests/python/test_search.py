@@ -6,11 +6,13 @@ import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import lakedex
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+
+import lakedex
+from lakedex import _native
 from support.paimon import PaimonTable
 from support.tables import (
     clustered_vectors,
@@ -276,7 +278,9 @@ def test_the_effort_option_has_the_formats_name_too(shared):
 def test_refine_gives_exact_distances_and_lifts_the_recall(shared):
     table, rows = lakedex.open(shared.uri), shared.read()
     truth, _ = nearest(rows, QUERIES, 10)
-    assert recall(table.search("embedding", QUERIES, options=ALL_LISTS).row_ids.tolist(), truth) < 0.9
+    assert (
+        recall(table.search("embedding", QUERIES, options=ALL_LISTS).row_ids.tolist(), truth) < 0.9
+    )
     assert_true_answer(table.search("embedding", QUERIES, options=ALL_LISTS, refine=30), rows)
 
 
@@ -312,7 +316,10 @@ def test_like_row_and_select(format, tmp_path):
     stock.append(make_rows(500, first_id=500))
     table, rows = indexed(stock), stock.read()
     hits = pa.table(table.search("embedding", like_row=stock.row_ids([777])[0], select="id"))
-    assert (hits["id"][0].as_py(), hits["_distance"][0].as_py()) == (777, pytest.approx(0, abs=1e-4))
+    assert (hits["id"][0].as_py(), hits["_distance"][0].as_py()) == (
+        777,
+        pytest.approx(0, abs=1e-4),
+    )
 
     twice = np.concatenate([QUERIES, QUERIES])
     hits = pa.table(table.search("embedding", twice, select=["embedding", "category", "id"]))
@@ -363,6 +370,26 @@ def test_an_index_of_an_unknown_type_is_warned_of_and_scanned(tmp_path):
         assert_true_answer(hits, stock.read())
     with pytest.warns(lakedex.LakedexWarning, match="martian"):
         assert table.info()["indexes"][0]["readable"] is False
+
+
+@pytest.mark.parametrize("shares", [2, 5])
+def test_shares_add_up_to_the_whole_search(shares, tmp_path):
+    stock = PaimonTable.create(tmp_path, make_rows(3000))
+    indexed(stock, shard_rows=1000)
+    stock.append(make_rows(100, first_id=3000))
+    table, found, reports = lakedex.open(stock.uri), [], []
+    for share in range(shares):
+        keywords = {"share": f"{share}/{shares}"}
+        hits = lakedex.Hits(_native.search(table._handle, "embedding", QUERIES, keywords, None))
+        found.append(pa.table(hits))
+        reports.append(hits.report)
+    whole = table.search("embedding", QUERIES)
+    assert sum(report["segments_searched"] for report in reports) == 3
+    assert [report["rows_scanned_exactly"] for report in reports] == [100] + [0] * (shares - 1)
+    assert reports[1]["effort"] == whole.report["effort"]
+    merged = pa.concat_tables(found).sort_by([("_query", "ascending"), ("_distance", "ascending")])
+    row_ids = merged["_row_id"].to_numpy().reshape(len(QUERIES), -1)[:, :10]
+    assert row_ids.tolist() == whole.row_ids.tolist()
 
 
 def search_in_new_session(uri):
