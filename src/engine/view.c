@@ -189,6 +189,15 @@ ldx_status ldx_view_live_rows(ldx_context *ctx, ldx_view *view, const ldx_rowset
     return work_out(ctx, &state->live_once, find_live_rows, view, 0);
 }
 
+ldx_status ldx_view_live_rows_of(ldx_context *ctx, ldx_view *view, const ldx_id_map *rows,
+                                 ldx_rowset *live) {
+    const ldx_rowset *all;
+    LDX_TRY(ldx_view_live_rows(ctx, view, &all));
+    LDX_TRY(ldx_rowset_init(ctx, live, all->size));
+    LDX_TRY(ldx_id_map_mark(ctx, rows, live));
+    return ldx_rowset_intersect(ctx, live, all);
+}
+
 /* By metadata alone, so that a search never reads one column to settle the index of another. */
 static ldx_status find_record_columns(ldx_context *ctx, view_state *state, size_t unused) {
     (void)unused;

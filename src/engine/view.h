@@ -45,6 +45,9 @@ void ldx_view_release(ldx_view *view);
 /* The positions that are not deleted. */
 LDX_MUST_USE ldx_status ldx_view_live_rows(ldx_context *ctx, ldx_view *view,
                                            const ldx_rowset **live);
+/* Initialises `live` to those of `rows` that are not deleted. */
+LDX_MUST_USE ldx_status ldx_view_live_rows_of(ldx_context *ctx, ldx_view *view,
+                                              const ldx_id_map *rows, ldx_rowset *live);
 /* The length of the column's vectors: by its type, an index, or its first value; 0 if all are null.
  */
 LDX_MUST_USE ldx_status ldx_view_dimension(ldx_context *ctx, ldx_view *view, size_t column,
