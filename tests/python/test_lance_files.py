@@ -88,9 +88,13 @@ class Columns:
         texts = [" ".join(WORDS[i] for i in row[:n]) for row, n in zip(picks, lengths, strict=True)]
         return self.of(np.array(texts, object), type or pa.string())
 
+    def fixed_lists(self, items, length):
+        mask = self.arrow_mask(len(items) // length)
+        return pa.FixedSizeListArray.from_arrays(items, length, mask=mask)
+
     def vectors(self, rows, dimension, dtype=np.float32):
         values = pa.array((self.rng.random(rows * dimension) * 200).astype(dtype))
-        return pa.FixedSizeListArray.from_arrays(values, dimension, mask=self.arrow_mask(rows))
+        return self.fixed_lists(values, dimension)
 
     def lists(self, rows, longest, make_items, shortest=0, kind=pa.ListArray):
         lengths, mask = self.rng.integers(shortest, longest + 1, rows), self.mask(rows)
@@ -156,6 +160,11 @@ class Columns:
             "null_vectors": pa.nulls(rows, pa.list_(pa.float32(), 70)),
             "paragraph": self.texts(rows, 200),
             "long_bytes": self.texts(rows, 150).cast(pa.large_binary()),
+            "hollow": self.fixed_lists(pa.nulls(rows * 70, pa.float32()), 70),
+            "few_flags": self.fixed_lists(pa.array(self.rng.random(rows * 5) < 0.5), 5),
+            "many_flags": self.fixed_lists(pa.array(self.rng.random(rows * 2400) < 0.5), 2400),
+            "matrix": self.fixed_lists(self.vectors(rows * 3, 4), 3),
+            "same_digest": self.of(np.full(rows, b"d" * 40, object), pa.binary(40)),
             "one_huge": pa.concat_arrays([self.texts(rows - 1, 3), pa.array(["lake " * 20000])]),
             "ragged": self.lists(rows, 300, lambda n: pa.array(self.rng.random(n, np.float32))),
         }
@@ -187,6 +196,7 @@ class Columns:
             "small_with_holes": holed(3),
             "large_with_holes": holed(37),
             "dictionary": self.texts(rows, 2).dictionary_encode(),
+            "short_keys": self.texts(rows, 2).cast(pa.dictionary(pa.int16(), pa.string())),
             "nothing": pa.nulls(rows),
         }
 

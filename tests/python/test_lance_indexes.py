@@ -5,11 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import lakedex
-import lance
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
+from lance.debug import format_manifest
 from support.lance import LanceTable, StableLanceTable, id_filter
 from support.tables import clustered_vectors, distances, make_rows, nearest, recall, vector_array
 
@@ -140,7 +140,7 @@ def test_a_commit_is_a_transaction_that_sets_no_flag(format, tmp_path):
     behind = table.stock()
     build_all(table)
     dataset = table.stock()
-    before, after = (lance.debug.format_manifest(each) for each in (behind, dataset))
+    before, after = (format_manifest(each) for each in (behind, dataset))
     flags = [
         [line for line in text.split("\n") if "feature_flags" in line] for text in (before, after)
     ]

@@ -107,6 +107,18 @@ def test_stable_row_ids_in_every_kind_of_sequence(tmp_path):
     assert_same_rows(table)
 
 
+def test_stable_row_ids_in_a_hidden_column(tmp_path):
+    table = StableLanceTable.create(tmp_path, make_rows(900))
+    spill = {"lance.row_lineage.spill": "true", "lance.row_lineage.inline_max_bytes": "1"}
+    table.stock().update_config(spill)
+    table.delete(range(0, 900, 7))
+    table.compact()
+    table.delete([8])
+    (fragment,) = table.stock().get_fragments()
+    assert any(-3 in file.fields for file in fragment.data_files())
+    assert_same_rows(table)
+
+
 @pytest.mark.parametrize("version", ["2.0", "2.2"])
 def test_columns_that_were_added_changed_and_dropped(tmp_path, version):
     point = pa.array([{"x": i, "y": [str(i)] * (i % 3), "z": -i} for i in range(600)])
@@ -196,6 +208,7 @@ def test_a_column_of_an_unknown_type_is_named_and_the_others_are_read(tmp_path):
 
 
 @each_id_scheme
+@pytest.mark.filterwarnings("ignore::lakedex.LakedexWarning")
 def test_a_damaged_manifest_is_an_error_and_never_a_crash(format, tmp_path):
     table = format.create(tmp_path, make_rows(600))
     lakedex.open(table.uri).build_index("price")
