@@ -49,8 +49,16 @@ void ldx_buffer_release(ldx_buffer *buffer);
 
 enum { LDX_VARINT_BYTES = 10 };
 
-/* For inner loops that have reserved the room. Returns the end. */
+/* For inner loops that have reserved LDX_VARINT_BYTES. Returns the end. */
 static inline uint8_t *ldx_write_varint(uint8_t *at, uint64_t value) {
+    if (value >> 14 && !(value >> 28)) { /* row ids: which of 3 and 4 bytes cannot be predicted */
+        uint8_t is_long = value >> 21 != 0;
+        at[0] = (uint8_t)(value | 0x80);
+        at[1] = (uint8_t)(value >> 7 | 0x80);
+        at[2] = (uint8_t)((value >> 14 & 0x7F) | is_long << 7);
+        at[3] = (uint8_t)(value >> 21);
+        return at + 3 + is_long;
+    }
     for (; value >= 0x80; value >>= 7)
         *at++ = (uint8_t)(value | 0x80);
     *at++ = (uint8_t)value;

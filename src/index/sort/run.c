@@ -13,10 +13,16 @@ typedef struct run_block {
 } run_block;
 
 size_t ldx_shared_size(ldx_bytes a, ldx_bytes b) {
-    size_t size = 0;
-    while (size < a.size && size < b.size && a.data[size] == b.data[size])
-        size++;
-    return size;
+    size_t most = LDX_MIN(a.size, b.size);
+    for (size_t size = 0; size < most; size += sizeof(uint64_t)) {
+        uint64_t left;
+        uint64_t right;
+        memcpy(&left, a.data + size, sizeof left);
+        memcpy(&right, b.data + size, sizeof right);
+        if (left != right)
+            return LDX_MIN(size + (size_t)__builtin_ctzll(left ^ right) / 8, most);
+    }
+    return most;
 }
 
 void ldx_run_release(ldx_run *run) {
@@ -54,6 +60,29 @@ static ldx_status flush_block(ldx_context *ctx, ldx_run_writer *writer) {
     return LDX_OK;
 }
 
+/* Sizes of ids vary at random, so a count of bytes, which takes no branch, beats a varint. */
+static inline uint8_t *write_id(uint8_t *at, uint64_t id) {
+    at[0] = (uint8_t)(8 - __builtin_clzll(id | 1) / 8);
+    memcpy(at + 1, &id, sizeof id);
+    return at + 1 + at[0];
+}
+
+static inline uint64_t take_id(const uint8_t **at) {
+    size_t size = **at;
+    uint64_t word;
+    memcpy(&word, *at + 1, sizeof word);
+    *at += 1 + size;
+    return word & UINT64_MAX >> (64 - 8 * size);
+}
+
+/* Most keys are words, which need no call. */
+static inline void copy_key(uint8_t *to, ldx_bytes key) {
+    if (key.size == sizeof(uint64_t))
+        memcpy(to, key.data, sizeof(uint64_t));
+    else
+        memcpy(to, key.data, key.size);
+}
+
 ldx_status ldx_run_writer_put(ldx_context *ctx, ldx_run_writer *writer, ldx_bytes key,
                               const uint64_t *ids, size_t count) {
     ldx_buffer *block = &writer->block;
@@ -65,9 +94,9 @@ ldx_status ldx_run_writer_put(ldx_context *ctx, ldx_run_writer *writer, ldx_byte
         if (block->size + most > block->capacity)
             LDX_TRY(ldx_buffer_reserve(ctx, block, most));
         uint8_t *at = ldx_write_varint(block->data + block->size, key.size);
-        memcpy(at, key.data, key.size);
+        copy_key(at, key);
         at = ldx_write_varint(at + key.size, taken);
-        at = ldx_write_varint(at, ids[done]);
+        at = write_id(at, ids[done]);
         for (size_t id = done + 1; id < done + taken; id++)
             at = ldx_write_varint(at, ids[id] - ids[id - 1]);
         block->size = (size_t)(at - block->data);
@@ -141,7 +170,7 @@ static inline ldx_status next_record(ldx_context *ctx, ldx_run_store *store,
     cursor->key.data = at;
     at += cursor->key.size;
     cursor->ids_left = take_varint(&at);
-    cursor->id = take_varint(&at);
+    cursor->id = take_id(&at);
     cursor->at = at;
     return LDX_OK;
 }
@@ -265,7 +294,8 @@ ldx_status ldx_merger_read(ldx_context *ctx, ldx_merger *merger, uint64_t *ids, 
     if (key.size > merger->key.capacity)
         LDX_TRY(ldx_buffer_resize(ctx, &merger->key, key.size));
     merger->key.size = key.size;
-    merged->key = (ldx_bytes){memcpy(merger->key.data, key.data, key.size), key.size};
+    copy_key(merger->key.data, key);
+    merged->key = ldx_buffer_bytes(&merger->key);
     do {
         size_t run = merger->tree[0].run;
         ldx_run_cursor *cursor = &merger->cursors[run];

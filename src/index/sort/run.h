@@ -1,7 +1,7 @@
 /* Sorted runs of (key, id) pairs, where keys are bytes in memcmp order, and their merging.
  *
  * A run is a list of blocks, each in memory while there is room and else in the spill file. A block
- * holds records of varints: key size, the key's bytes, id count, first id, gaps. */
+ * holds records: key size, the key's bytes, id count, first id, gaps. */
 #ifndef LDX_INDEX_SORT_RUN_H
 #define LDX_INDEX_SORT_RUN_H
 
@@ -28,6 +28,7 @@ static inline bool ldx_prefix_ends_key(uint64_t prefix) {
     return (prefix & 0xFF) <= LDX_PREFIX_BYTES;
 }
 
+/* How many bytes two such keys start with in common. */
 size_t ldx_shared_size(ldx_bytes a, ldx_bytes b);
 
 /* Where the blocks of a sort go. Safe for many threads. */

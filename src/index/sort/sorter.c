@@ -19,10 +19,10 @@ enum {
 };
 
 typedef struct group_batch {
+    ldx_key_groups groups;
     ldx_array keys;
     uint32_t ends[BATCH_ROWS];
     uint64_t ids[BATCH_ROWS];
-    ldx_key_groups groups;
 } group_batch;
 
 struct ldx_sorter {
