@@ -26,12 +26,13 @@ def index_bytes(stock, table):
 @each_type
 @pytest.mark.parametrize("options", [{}, {"block_size": 100, "compression": "zstd"}])
 def test_a_sidecar_takes_every_key_type(tmp_path, type, options):
-    rows = key_rows(ALL_KEYS, 400)
+    keys = {name: key for name, key in ALL_KEYS.items() if name != "span"}  # Parquet has none
+    rows = key_rows(keys, 400)
     stock = FolderTable.create(tmp_path, rows)
     table = lakedex.open(stock.uri)
-    for column in ALL_KEYS:
+    for column in keys:
         table.build_index(column, type=type, options=options)
-    assert_answers(stock.uri, rows, ALL_KEYS, type)
+    assert_answers(stock.uri, rows, keys, type)
 
 
 @each_type

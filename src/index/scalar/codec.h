@@ -63,8 +63,8 @@ typedef struct ldx_scalar_codec {
     bool files_are_apart; /* each file of a segment is an index of its own */
     size_t file_struct_size;
 
-    /* Checks the options, and sets all that it takes in `complete`. Optional. */
-    ldx_status (*configure)(ldx_context *ctx, const ldx_options *options, ldx_options *complete);
+    /* As that of ldx_kind, for a column whose values are ordered. */
+    ldx_status (*configure)(ldx_context *ctx, const ldx_index_spec *spec, ldx_options *complete);
     ldx_status (*write)(ldx_context *ctx, const ldx_index_spec *spec, ldx_sorter *sorter,
                         ldx_new_index *output);
 

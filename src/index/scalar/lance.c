@@ -1,7 +1,22 @@
 /* Opening and creating the files of Lance's scalar indexes. */
 #include "index/scalar/lance.h"
 
+#include "base/text.h"
+
 #include <string.h>
+
+ldx_status ldx_lance_scalar_configure(ldx_context *ctx, const ldx_index_spec *spec,
+                                      ldx_options *complete) {
+    static const char *const no_options[] = {NULL};
+    (void)complete;
+    const char *native_name = spec->column->type.native_name;
+    if (native_name && ldx_starts_with(native_name, "dict:"))
+        return ldx_fail(ctx, LDX_INVALID,
+                        "column '%s' is a dictionary, and Lance's readers fail on a %s index of "
+                        "that; use --sidecar",
+                        spec->column->name, spec->kind->name);
+    return ldx_options_check(ctx, spec->options, no_options);
+}
 
 ldx_status ldx_lance_layout_open(ldx_context *ctx, const ldx_file_set *files,
                                  const ldx_lance_layout *layout, ldx_lance_file **file) {

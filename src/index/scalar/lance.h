@@ -6,6 +6,9 @@
 #include "format/lance/writer.h"
 #include "index/scalar/codec.h"
 
+LDX_MUST_USE ldx_status ldx_lance_scalar_configure(ldx_context *ctx, const ldx_index_spec *spec,
+                                                   ldx_options *complete);
+
 /* A file's name, and the fields that it starts with. */
 typedef struct ldx_lance_layout {
     const char *name;

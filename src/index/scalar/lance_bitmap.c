@@ -219,6 +219,7 @@ static void release(ldx_key_file *file) { ldx_lance_file_close(((bitmap_file *)f
 
 const ldx_scalar_codec ldx_lance_bitmap_codec = {
     .file_struct_size = sizeof(bitmap_file),
+    .configure = ldx_lance_scalar_configure,
     .write = write_bitmaps,
     .open = open_bitmaps,
     .release = release,

@@ -228,8 +228,8 @@ static ldx_status write_btree(ldx_context *ctx, const ldx_index_spec *spec, ldx_
     return status;
 }
 
-static ldx_status configure(ldx_context *ctx, const ldx_options *options, ldx_options *complete) {
-    return ldx_paimon_configure(ctx, options, 64 << 10, complete);
+static ldx_status configure(ldx_context *ctx, const ldx_index_spec *spec, ldx_options *complete) {
+    return ldx_paimon_configure(ctx, spec->options, 64 << 10, complete);
 }
 
 /* ---- Reading ---- */

@@ -23,7 +23,6 @@ static const ldx_scalar_codec *find_codec(const ldx_kind *kind, const char *dial
 }
 
 static ldx_status configure(ldx_context *ctx, const ldx_index_spec *spec, ldx_options *complete) {
-    static const char *const none[] = {NULL};
     const ldx_type *type = &spec->column->type;
     char text[LDX_TYPE_TEXT_SIZE];
     if (!ldx_type_is_ordered(type))
@@ -31,9 +30,7 @@ static ldx_status configure(ldx_context *ctx, const ldx_index_spec *spec, ldx_op
                         "column '%s' is of type %s, but %s indexes numbers, text, binary data, "
                         "booleans, dates and times",
                         spec->column->name, ldx_type_text(type, text), spec->kind->name);
-    const ldx_scalar_codec *codec = find_codec(spec->kind, spec->dialect);
-    return codec->configure ? codec->configure(ctx, spec->options, complete)
-                            : ldx_options_check(ctx, spec->options, none);
+    return find_codec(spec->kind, spec->dialect)->configure(ctx, spec, complete);
 }
 
 /* Writing holds a few sets of rows, each of up to a bit a row. */

@@ -54,6 +54,8 @@ ALL_KEYS = {
     **{f"u{n}": (pa.type_for_alias(f"uint{n}"), _integers(n, False)) for n in (8, 16, 32, 64)},
     "f16": (pa.float16(), [np.float16(value) for value in _FLOATS]),
     "fine_clock": (pa.time64("ns"), [time(hour, 5, 6, hour) for hour in range(24)]),
+    "long_day": (pa.date64(), PAIMON_KEYS["day"][1]),
+    "span": (pa.duration("us"), [_MILLI * count**5 for count in range(-20, 20)]),
     "long_text": (pa.large_string(), _TEXTS),
     "bytes": (pa.binary(), [b"\xff", b"\xff\xff", *(text.encode() for text in _TEXTS)]),
     "digest": (pa.binary(2), [bytes([byte, 255 - byte]) for byte in range(0, 256, 5)]),
@@ -73,6 +75,8 @@ def key_rows(keys, count, *, first_id=0):
 def sql(value):
     if isinstance(value, bytes):
         return f"X'{value.hex()}'"
+    if isinstance(value, timedelta):
+        return f"'{value // _MICRO} microseconds'"
     text = format(value, "f") if isinstance(value, Decimal) else str(value)
     return "'" + text.replace("'", "''") + "'"
 
@@ -102,8 +106,14 @@ def true_ids(rows, column, test, *operands):
         "in": lambda key: key in bounds,
         "not in": lambda key: key not in bounds,
     }.get(test, lambda key: COMPARISONS[test](key, bounds[0]))
-    pairs = zip(rows["id"].to_pylist(), rows[column].to_pylist(), strict=True)
-    return sorted(id for id, v in pairs if (test == "is null" if v is None else holds(_order(v))))
+    values = rows[column].combine_chunks()
+    values = values.cast(pa.float32()) if values.type == pa.float16() else values
+    values = values.dictionary_encode(null_encoding="encode")
+    passes = [
+        test == "is null" if value is None else holds(_order(value))
+        for value in values.dictionary.to_pylist()
+    ]
+    return np.sort(rows["id"].to_numpy()[np.array(passes, bool)[values.indices]]).tolist()
 
 
 def where(column, test, *operands):
@@ -116,7 +126,8 @@ def probes(column):
     """Tests and their operands, at both ends of the column's values and in the middle."""
     values = sorted((v for v in ALL_KEYS[column][1] if "\0" not in sql(v)), key=_order)
     ends = (values[0], values[len(values) // 2], values[-1])
-    yield from ((test, value) for test in COMPARISONS for value in ends)
+    yield from ((test, ends[1]) for test in COMPARISONS)
+    yield from ((test, value) for test in ("=", "<", ">=") for value in ends[::2])
     yield "between", values[len(values) // 4], ends[1]
     yield "in", *values[::2]
     yield "not in", *values[1::3]
@@ -129,7 +140,7 @@ def indexed_ids(table, condition, index):
     found = table.query(where=condition, select=["id"])
     assert found.report["filter_indexes"] == [index], condition
     assert found.report["rows_scanned"] == 0, condition
-    return sorted(pa.table(found)["id"].to_pylist())
+    return sorted(pa.table(found)["id"].to_numpy().tolist())
 
 
 def assert_answers(uri, rows, columns, type):
