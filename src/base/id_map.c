@@ -72,23 +72,29 @@ void ldx_id_map_release(ldx_id_map *map) {
     map->rows = 0;
 }
 
-static inline uint64_t translate(const ldx_buffer *sorted, bool from_id, uint64_t from) {
+/* The last run that starts at or before `from`, or else any. */
+static inline ldx_id_run find_run(const ldx_buffer *sorted, bool from_id, uint64_t from) {
     const ldx_id_run *run = LDX_BUFFER_ITEMS(sorted, const ldx_id_run);
     size_t count = LDX_BUFFER_COUNT(sorted, ldx_id_run);
-    if (count == 0)
-        return LDX_NO_ROW;
     for (size_t half; (half = count / 2) > 0; count -= half)
         run += (from_id ? run[half].id : run[half].position) <= from ? half : 0;
-    uint64_t offset = from - (from_id ? run->id : run->position);
-    return offset < run->count ? (from_id ? run->position : run->id) + offset : LDX_NO_ROW;
+    return count > 0 ? *run : (ldx_id_run){0};
 }
 
 uint64_t ldx_id_map_position(const ldx_id_map *map, uint64_t id) {
-    return translate(&map->by_id, true, id);
+    ldx_id_run run = find_run(&map->by_id, true, id);
+    return id - run.id < run.count ? run.position + (id - run.id) : LDX_NO_ROW;
+}
+
+uint64_t ldx_id_map_next_id(const ldx_id_map *map, uint64_t position, ldx_id_run *run) {
+    if (position - run->position >= run->count)
+        *run = find_run(&map->by_position, false, position);
+    uint64_t offset = position - run->position;
+    return offset < run->count ? run->id + offset : LDX_NO_ROW;
 }
 
 uint64_t ldx_id_map_id(const ldx_id_map *map, uint64_t position) {
-    return translate(&map->by_position, false, position);
+    return ldx_id_map_next_id(map, position, &(ldx_id_run){0});
 }
 
 bool ldx_id_map_take(const ldx_id_map *map, ldx_range *ids, ldx_range *positions) {

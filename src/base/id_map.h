@@ -42,6 +42,8 @@ static inline const ldx_id_run *ldx_id_map_runs(const ldx_id_map *map, size_t *c
 
 uint64_t ldx_id_map_position(const ldx_id_map *map, uint64_t id);
 uint64_t ldx_id_map_id(const ldx_id_map *map, uint64_t position);
+/* The same, and faster for positions in order. `run` starts zeroed and is kept between calls. */
+uint64_t ldx_id_map_next_id(const ldx_id_map *map, uint64_t position, ldx_id_run *run);
 /* Takes from the front of `ids` the next run that the map has, and gives its positions:
  *     for (ldx_range found; ldx_id_map_take(map, &ids, &found);) */
 bool ldx_id_map_take(const ldx_id_map *map, ldx_range *ids, ldx_range *positions);

@@ -48,8 +48,8 @@ size_t ldx_row_bytes(const ldx_snapshot *snapshot, size_t column, size_t dimensi
     return 16 + (snapshot->part_count > 0 ? 2 * part->bytes / part->rows.count : 0);
 }
 
-static uint64_t id_of(const pass *self, uint64_t position) {
-    return self->scan->ids ? ldx_id_map_id(self->scan->ids, position) : position;
+static uint64_t id_of(const pass *self, uint64_t position, ldx_id_run *run) {
+    return self->scan->ids ? ldx_id_map_next_id(self->scan->ids, position, run) : position;
 }
 
 static bool is_deleted(const pass *self, uint64_t position) {
@@ -157,15 +157,16 @@ static ldx_status flush(ldx_context *ctx, void *payload, size_t lane_number) {
     lane *own = &self->lanes[lane_number];
     size_t length = own->values.length;
     uint64_t *positions = LDX_BUFFER_ITEMS(&own->positions, uint64_t);
+    ldx_id_run run = {0};
     for (size_t row = 0; self->scan->wants_hash && row < length; row++) {
         ldx_value_hash one = {1, ldx_value_hash_of(&own->values, row), 0};
-        ldx_value_hash_add(&own->hash, one, id_of(self, positions[row]));
+        ldx_value_hash_add(&own->hash, one, id_of(self, positions[row], &run));
     }
     ldx_batch batch = {0};
     LDX_TRY(self->scan->dimension > 0 ? gather_vectors(ctx, self, own, &batch)
                                       : gather_values(ctx, self, own, &batch));
     for (size_t row = 0; row < batch.count; row++)
-        positions[row] = id_of(self, positions[row]);
+        positions[row] = id_of(self, positions[row], &run);
     batch.ids = positions;
     if (batch.count > 0)
         LDX_TRY(self->visit(ctx, self->payload, &batch, lane_number));

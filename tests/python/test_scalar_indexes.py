@@ -3,11 +3,11 @@
 import numpy as np
 import pyarrow as pa
 import pytest
+
+import lakedex
 from support.folder import FolderTable
 from support.keys import ALL_KEYS, assert_answers, indexed_ids, key_rows
 from support.tables import each_format, make_rows
-
-import lakedex
 
 pytestmark = pytest.mark.filterwarnings("ignore::lakedex.LakedexWarning")
 each_type = pytest.mark.parametrize("type", ["btree", "bitmap"])

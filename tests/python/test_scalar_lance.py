@@ -7,9 +7,9 @@ from datetime import timedelta
 import lance
 import pyarrow as pa
 import pytest
-from support.keys import ALL_KEYS, assert_answers, indexed_ids, key_rows, sql, true_ids, where
 
 import lakedex
+from support.keys import ALL_KEYS, assert_answers, indexed_ids, key_rows, sql, true_ids, where
 
 each_type = pytest.mark.parametrize("type", ["btree", "bitmap"])
 each_id_scheme = pytest.mark.parametrize("stable", [False, True], ids=["addresses", "stable-ids"])

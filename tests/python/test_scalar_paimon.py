@@ -5,12 +5,12 @@ import math
 import pyarrow as pa
 import pytest
 from pypaimon.globalindex.indexed_split import IndexedSplit
+
+import lakedex
 from support.java import JavaError
 from support.keys import PAIMON_KEYS, assert_answers, indexed_ids, key_rows, probes, true_ids
 from support.paimon import JavaPaimonTable, PaimonTable
 from support.tables import make_rows
-
-import lakedex
 
 pytestmark = pytest.mark.filterwarnings("ignore::lakedex.LakedexWarning")
 each_type = pytest.mark.parametrize("type", ["btree", "bitmap"])
