@@ -65,6 +65,29 @@ ldx_status ldx_id_map_finish(ldx_context *ctx, ldx_id_map *map) {
     return LDX_OK;
 }
 
+static ldx_status select_runs(ldx_context *ctx, const ldx_buffer *runs, const ldx_rowset *rows,
+                              ldx_status (*add)(ldx_context *, ldx_id_map *, ldx_id_run),
+                              ldx_id_map *part) {
+    for (size_t at = 0; at < LDX_BUFFER_COUNT(runs, ldx_id_run); at++) {
+        ldx_id_run run = LDX_BUFFER_ITEMS(runs, const ldx_id_run)[at];
+        if (!rows)
+            LDX_TRY(add(ctx, part, run));
+        ldx_range kept = {run.position, 0};
+        while (rows && ldx_rowset_next_run(rows, run.position + run.count, &kept)) {
+            ldx_id_run piece = {run.id + (kept.first - run.position), kept.first, kept.count};
+            LDX_TRY(add(ctx, part, piece));
+        }
+    }
+    return LDX_OK;
+}
+
+ldx_status ldx_id_map_select(ldx_context *ctx, const ldx_id_map *map, const ldx_rowset *rows,
+                             ldx_id_map *part) {
+    LDX_TRY(select_runs(ctx, &map->by_position, rows, ldx_id_map_add, part));
+    LDX_TRY(select_runs(ctx, &map->aliases, rows, ldx_id_map_add_alias, part));
+    return ldx_id_map_finish(ctx, part);
+}
+
 void ldx_id_map_release(ldx_id_map *map) {
     ldx_buffer_release(&map->by_position);
     ldx_buffer_release(&map->by_id);

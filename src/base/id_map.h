@@ -32,6 +32,9 @@ LDX_MUST_USE ldx_status ldx_id_map_add(ldx_context *ctx, ldx_id_map *map, ldx_id
 LDX_MUST_USE ldx_status ldx_id_map_add_alias(ldx_context *ctx, ldx_id_map *map, ldx_id_run run);
 /* May be called again after more runs. LDX_BAD_DATA if an id or a position appears twice. */
 LDX_MUST_USE ldx_status ldx_id_map_finish(ldx_context *ctx, ldx_id_map *map);
+/* Fills the zeroed `part` with the ids and aliases of these rows, or of all if `rows` is NULL. */
+LDX_MUST_USE ldx_status ldx_id_map_select(ldx_context *ctx, const ldx_id_map *map,
+                                          const ldx_rowset *rows, ldx_id_map *part);
 void ldx_id_map_release(ldx_id_map *map);
 
 /* The runs in order of position. */

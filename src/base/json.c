@@ -1,5 +1,7 @@
 #include "base/json.h"
 
+#include "base/memory.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -94,4 +96,35 @@ bool ldx_json_to_hash(const json_t *value, uint64_t *hash) {
         return false;
     *hash = strtoull(text, NULL, 16);
     return true;
+}
+
+static const char HEX_DIGITS[] = "0123456789abcdef";
+
+json_t *ldx_json_from_bytes(ldx_context *ctx, ldx_bytes bytes) {
+    char *text = ldx_alloc(ctx, bytes.size + 1, 2);
+    if (!text)
+        return NULL;
+    for (size_t i = 0; i < bytes.size; i++) {
+        text[2 * i] = HEX_DIGITS[bytes.data[i] >> 4];
+        text[2 * i + 1] = HEX_DIGITS[bytes.data[i] & 15];
+    }
+    json_t *json = json_stringn_nocheck(text, 2 * bytes.size);
+    ldx_free(text);
+    return json;
+}
+
+ldx_status ldx_json_to_bytes(ldx_context *ctx, const char *text, const char *what, ldx_arena *arena,
+                             ldx_bytes *bytes) {
+    size_t digits = strlen(text);
+    if (digits % 2 != 0 || strspn(text, HEX_DIGITS) != digits)
+        return ldx_fail(ctx, LDX_BAD_DATA, "%s is malformed: bytes are not hexadecimal", what);
+    if (digits == 0)
+        return LDX_OK;
+    uint8_t *data = ldx_arena_alloc(ctx, arena, digits / 2 + 1, 1);
+    if (!data)
+        return LDX_NO_MEMORY;
+    for (size_t i = 0; i < digits; i++)
+        data[i / 2] = (uint8_t)(data[i / 2] << 4 | (strchr(HEX_DIGITS, text[i]) - HEX_DIGITS));
+    *bytes = (ldx_bytes){data, digits / 2};
+    return LDX_OK;
 }

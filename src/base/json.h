@@ -31,4 +31,9 @@ LDX_MUST_USE ldx_status ldx_json_to_options(ldx_context *ctx, const json_t *obje
 json_t *ldx_json_from_hash(uint64_t hash);
 bool ldx_json_to_hash(const json_t *value, uint64_t *hash);
 
+/* Bytes travel as hex digits too. Empty text leaves `bytes` alone. */
+json_t *ldx_json_from_bytes(ldx_context *ctx, ldx_bytes bytes);
+LDX_MUST_USE ldx_status ldx_json_to_bytes(ldx_context *ctx, const char *text, const char *what,
+                                          ldx_arena *arena, ldx_bytes *bytes);
+
 #endif

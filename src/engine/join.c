@@ -30,15 +30,7 @@ static ldx_value_hash add_hashes(const ldx_candidates *inputs, const ldx_id_map 
 /* An id that the map lacks does not reach the output. */
 static ldx_status forget_deleted(ldx_context *ctx, const ldx_rowset *live, ldx_id_map *ids,
                                  ldx_id_map *scratch) {
-    size_t count;
-    const ldx_id_run *runs = ldx_id_map_runs(ids, &count);
-    for (const ldx_id_run *run = runs; count > 0; run++, count--)
-        for (ldx_range kept = {run->position, 0};
-             ldx_rowset_next_run(live, run->position + run->count, &kept);)
-            LDX_TRY(ldx_id_map_add(
-                ctx, scratch,
-                (ldx_id_run){run->id + (kept.first - run->position), kept.first, kept.count}));
-    LDX_TRY(ldx_id_map_finish(ctx, scratch));
+    LDX_TRY(ldx_id_map_select(ctx, ids, live, scratch));
     ldx_id_map_release(ids);
     *ids = *scratch;
     *scratch = (ldx_id_map){0};

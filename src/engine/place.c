@@ -116,31 +116,6 @@ static ldx_status remove_ranges(ldx_context *ctx, ldx_rowset *rows, const ldx_bu
     return LDX_OK;
 }
 
-/* `valid` is NULL to keep every row. */
-static ldx_status keep_valid_runs(ldx_context *ctx, const ldx_buffer *runs, const ldx_rowset *valid,
-                                  ldx_status (*add)(ldx_context *, ldx_id_map *, ldx_id_run),
-                                  ldx_id_map *ids) {
-    for (size_t at = 0; at < LDX_BUFFER_COUNT(runs, ldx_id_run); at++) {
-        ldx_id_run run = LDX_BUFFER_ITEMS(runs, const ldx_id_run)[at];
-        if (!valid)
-            LDX_TRY(add(ctx, ids, run));
-        ldx_range kept = {run.position, 0};
-        while (valid && ldx_rowset_next_run(valid, run.position + run.count, &kept)) {
-            ldx_id_run piece = {run.id + (kept.first - run.position), kept.first, kept.count};
-            LDX_TRY(add(ctx, ids, piece));
-        }
-    }
-    return LDX_OK;
-}
-
-static ldx_status keep_valid_ids(ldx_context *ctx, ldx_placed_segment *placed,
-                                 const ldx_rowset *valid) {
-    const ldx_id_map *all = &placed->existing;
-    LDX_TRY(keep_valid_runs(ctx, &all->by_position, valid, ldx_id_map_add, &placed->ids));
-    LDX_TRY(keep_valid_runs(ctx, &all->aliases, valid, ldx_id_map_add_alias, &placed->ids));
-    return ldx_id_map_finish(ctx, &placed->ids);
-}
-
 static ldx_status settle(ldx_context *ctx, ldx_view *view, ldx_placement *placement,
                          ldx_rowset *valid, ldx_placed_segment *placed) {
     LDX_TRY(placed->catalog->ops->place(ctx, placed->catalog, placed->record, placement));
@@ -152,12 +127,12 @@ static ldx_status settle(ldx_context *ctx, ldx_view *view, ldx_placement *placem
     if (placement->suspect.size > 0 && placement->stale.size == 0)
         LDX_TRY(confirm_by_content(ctx, view, placed));
     if (placed->confirmed_by_content || placement->stale.size + placement->suspect.size == 0)
-        return keep_valid_ids(ctx, placed, NULL);
+        return ldx_id_map_select(ctx, &placed->existing, NULL, &placed->ids);
     LDX_TRY(ldx_rowset_init(ctx, valid, view->snapshot->rows));
     LDX_TRY(ldx_id_map_mark(ctx, &placed->existing, valid));
     LDX_TRY(remove_ranges(ctx, valid, &placement->stale));
     LDX_TRY(remove_ranges(ctx, valid, &placement->suspect));
-    return keep_valid_ids(ctx, placed, valid);
+    return ldx_id_map_select(ctx, &placed->existing, valid, &placed->ids);
 }
 
 ldx_status ldx_view_place(ldx_context *ctx, ldx_view *view, ldx_catalog *catalog,

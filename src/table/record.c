@@ -7,7 +7,6 @@
 #include <string.h>
 
 static const char WHAT[] = "a segment's record";
-static const char HEX_DIGITS[] = "0123456789abcdef";
 
 void ldx_segment_record_release(ldx_segment_record *record) {
     ldx_options_release(&record->options);
@@ -24,35 +23,6 @@ void ldx_placement_release(ldx_placement *placement) {
     *placement = (ldx_placement){0};
 }
 
-static json_t *bytes_to_json(ldx_context *ctx, ldx_bytes bytes) {
-    char *text = ldx_alloc(ctx, bytes.size + 1, 2);
-    if (!text)
-        return NULL;
-    for (size_t i = 0; i < bytes.size; i++) {
-        text[2 * i] = HEX_DIGITS[bytes.data[i] >> 4];
-        text[2 * i + 1] = HEX_DIGITS[bytes.data[i] & 15];
-    }
-    json_t *json = json_stringn_nocheck(text, 2 * bytes.size);
-    ldx_free(text);
-    return json;
-}
-
-static ldx_status bytes_from_hex(ldx_context *ctx, ldx_arena *arena, const char *text,
-                                 ldx_bytes *bytes) {
-    size_t digits = strlen(text);
-    if (digits % 2 != 0 || strspn(text, HEX_DIGITS) != digits)
-        return ldx_fail(ctx, LDX_BAD_DATA, "%s is malformed: details are not hexadecimal", WHAT);
-    if (digits == 0)
-        return LDX_OK;
-    uint8_t *data = ldx_arena_alloc(ctx, arena, digits / 2 + 1, 1);
-    if (!data)
-        return LDX_NO_MEMORY;
-    for (size_t i = 0; i < digits; i++)
-        data[i / 2] = (uint8_t)(data[i / 2] << 4 | (strchr(HEX_DIGITS, text[i]) - HEX_DIGITS));
-    *bytes = (ldx_bytes){data, digits / 2};
-    return LDX_OK;
-}
-
 static ldx_status append_file(ldx_context *ctx, const ldx_file *file, const char *root,
                               json_t *files) {
     const char *path = file->path;
@@ -60,7 +30,7 @@ static ldx_status append_file(ldx_context *ctx, const ldx_file *file, const char
         path += strlen(root) + 1;
     json_t *json = json_pack("{s:s, s:s, s:I, s:I, s:o}", "name", file->name, "path", path, "size",
                              (json_int_t)file->size, "rows", (json_int_t)file->rows, "details",
-                             bytes_to_json(ctx, file->details));
+                             ldx_json_from_bytes(ctx, file->details));
     LDX_TRY(ldx_json_append(ctx, files, json));
     return file->has_checksum
                ? ldx_json_set(ctx, json, "checksum", ldx_json_from_hash(file->checksum))
@@ -75,7 +45,7 @@ ldx_status ldx_segment_record_to_json(ldx_context *ctx, const ldx_segment_record
                   record->column_name, "column_id", (int)record->column_id, "metric",
                   record->metric, "options", ldx_json_from_options(&record->options), "built_from",
                   (json_int_t)record->built_from, "rows", (json_int_t)record->rows, "coverage",
-                  record->coverage, "files", "details", bytes_to_json(ctx, record->details),
+                  record->coverage, "files", "details", ldx_json_from_bytes(ctx, record->details),
                   "details_version", (json_int_t)record->details_version, "notes", record->notes);
     ldx_status status = *json ? LDX_OK : ldx_fail_no_memory(ctx);
     for (size_t i = 0; status == LDX_OK && i < ldx_file_set_count(&record->files); i++)
@@ -117,7 +87,7 @@ static ldx_status read_file(ldx_context *ctx, const json_t *json, const char *ro
                         WHAT, path);
     file.size = (uint64_t)size;
     file.rows = (uint64_t)rows;
-    LDX_TRY(bytes_from_hex(ctx, &files->arena, details, &file.details));
+    LDX_TRY(ldx_json_to_bytes(ctx, details, WHAT, &files->arena, &file.details));
     file.path = ldx_arena_format(ctx, &files->arena, "%s/%s", root, path);
     return file.path ? ldx_file_set_add(ctx, files, &file) : LDX_NO_MEMORY;
 }
@@ -160,7 +130,7 @@ static ldx_status read_record(ldx_context *ctx, const json_t *json, const char *
     LDX_TRY(ldx_json_to_options(ctx, options, &record->options));
     for (size_t i = 0; i < json_array_size(files); i++)
         LDX_TRY(read_file(ctx, json_array_get(files, i), root, &record->files));
-    return bytes_from_hex(ctx, &record->files.arena, details, &record->details);
+    return ldx_json_to_bytes(ctx, details, WHAT, &record->files.arena, &record->details);
 }
 
 ldx_status ldx_segment_record_from_json(ldx_context *ctx, const json_t *json, ldx_store *store,

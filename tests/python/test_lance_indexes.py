@@ -240,6 +240,46 @@ def test_the_fragment_reuse_index_is_followed_through_several_compactions(tmp_pa
     assert recall(table.search("embedding", QUERIES, 10, options=EVERY_PARTITION), truth) == 1
 
 
+@each_id_scheme
+@pytest.mark.parametrize(("column", "type"), [("price", "btree"), ("category", "bitmap")])
+def test_we_extend_a_stock_scalar_index_in_its_own_kind_of_id(format, column, type, tmp_path):
+    table = format.create(tmp_path, make_rows(500))
+    table.build_index(column, type)
+    stock_version = 1 if table.has_stable_row_ids else 0
+    table.stock().update({"id": "id + 9000"}, "id % 10 = 0")
+    for extend in (lambda ours: ours.build_index(column), lambda ours: ours.optimize()):
+        table.append(make_rows(100, first_id=table.version * 1000))
+        extend(lakedex.open(table.uri))
+        assert {segment.index_version for segment in table.segments()} == {stock_version}
+        assert index_of(table, column)["uncovered_rows"] == 0
+        where = "price < 500" if type == "btree" else "category = 'a'"
+        wanted = table.stock().to_table(filter=where, use_scalar_index=False)["id"].to_pylist()
+        found = pa.table(lakedex.open(table.uri).query(where=where))["id"].to_pylist()
+        assert table.query(where) == sorted(wanted) == sorted(found)
+
+
+def test_segments_of_two_kinds_of_id_are_never_mixed(tmp_path):
+    table = StableLanceTable.create(tmp_path, make_rows(500))
+    ours = lakedex.open(table.uri)
+    ours.commit(run_tasks(table, "price", tasks=2)[:1])
+    with pytest.raises(lakedex.InvalidArgumentError, match="cannot mix"):
+        ours.commit(stock_segments(table, "price", "BTREE", [[1]], name="price_idx", replace=True))
+
+
+@each_id_scheme
+def test_a_sidecar_index_misses_no_row_that_was_deleted_at_its_build(format, tmp_path):
+    table = format.create(tmp_path, make_rows(600))
+    table.delete(range(0, 600, 5))
+    lakedex.open(table.uri).build_index("price", sidecar=True)
+    lakedex.open(table.uri).build_index("embedding", type="ivf-flat", sidecar=True)
+    table.delete([1])
+    assert index_of(table, "price")["stale_rows"] == 0
+    assert_right_answers(table, at=1)
+    table.stock(1).restore()
+    assert index_of(table, "price")["stale_rows"] == 120
+    assert_right_answers(table)
+
+
 # ---- Where stock Lance fails ----
 
 
@@ -387,6 +427,7 @@ class History:
 
     def __init__(self, table, seed):
         self.table, self.rng, self.next_id = table, random.Random(seed), 10000
+        self.defers = False
 
     def some_ids(self, most=60):
         ids = self.table.read()["id"].to_pylist()
@@ -422,9 +463,10 @@ class History:
         self.table.update(self.changed_rows().select(["id", column]))
 
     def compact(self):
-        defers = not self.table.has_stable_row_ids and self.rng.random() < 0.5
+        # Once Lance has deferred a remap, it refuses to do the next at once.
+        self.defers |= not self.table.has_stable_row_ids and self.rng.random() < 0.3
         rows = self.rng.choice([400, 10000])
-        self.table.compact(defer_index_remap=defers, target_rows_per_fragment=rows)
+        self.table.compact(defer_index_remap=self.defers, target_rows_per_fragment=rows)
 
     def restore(self):
         self.table.stock(self.rng.randint(4, self.table.version)).restore()

@@ -235,15 +235,15 @@ ldx_status ldx_lance_file_open(ldx_context *ctx, ldx_reader *reader, ldx_lance_f
     return status;
 }
 
-void ldx_lance_file_close(ldx_lance_file *base) {
-    open_file *file = (open_file *)base;
+void ldx_lance_file_close(ldx_lance_file *file) {
+    open_file *whole = (open_file *)file;
     if (!file)
         return;
-    ldx_reader_close(base->reader);
-    ldx_options_release(&base->metadata);
-    ldx_buffer_release(&file->tail);
-    ldx_arena_release(&file->arena);
-    ldx_free(file);
+    ldx_reader_close(file->reader);
+    ldx_options_release(&file->metadata);
+    ldx_buffer_release(&whole->tail);
+    ldx_arena_release(&whole->arena);
+    ldx_free(whole);
 }
 
 ldx_status ldx_lance_file_find(ldx_context *ctx, const ldx_lance_file *file, const char *name,

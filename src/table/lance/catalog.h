@@ -2,8 +2,8 @@
  *
  * A record's coverage is {"fragments": [id, ...]}. It holds for the version that the record was
  * built from, or for "listed_in", if it was read from that version's manifest. "rows" is a hash of
- * the rows and their ids at the build. A record's details, if any, are the protobuf Any of a
- * segment that stock Lance built. */
+ * the rows and their ids at the build; "addresses" makes a new scalar segment hold those. A
+ * record's details, if any, are the protobuf Any of a segment that stock Lance built. */
 #ifndef LDX_TABLE_LANCE_CATALOG_H
 #define LDX_TABLE_LANCE_CATALOG_H
 
@@ -48,7 +48,7 @@ typedef struct ldx_lance_catalog {
 /* Sets `*catalog` as soon as there is one to close, also on failure. */
 LDX_MUST_USE ldx_status ldx_lance_catalog_open(ldx_context *ctx, ldx_lance_dataset *dataset,
                                                ldx_catalog **catalog);
-void ldx_lance_catalog_close(ldx_catalog *catalog);
+void ldx_lance_catalog_close(ldx_catalog *base);
 
 /* ---- coverage.c ---- */
 
@@ -96,10 +96,10 @@ ldx_status ldx_lance_cut(ldx_context *ctx, ldx_catalog *catalog, ldx_range rows,
                          uint64_t shard_rows, ldx_buffer *pieces);
 ldx_status ldx_lance_cover(ldx_context *ctx, ldx_catalog *catalog, size_t column, const char *type,
                            const ldx_range *rows, size_t count, json_t **coverage);
-ldx_status ldx_lance_place(ldx_context *ctx, ldx_catalog *catalog, const ldx_segment_record *record,
+ldx_status ldx_lance_place(ldx_context *ctx, ldx_catalog *base, const ldx_segment_record *record,
                            ldx_placement *placement);
-ldx_status ldx_lance_adopt(ldx_context *ctx, ldx_catalog *catalog, ldx_segment_record *record);
-ldx_status ldx_lance_publish(ldx_context *ctx, ldx_catalog *catalog, const ldx_change *change,
+ldx_status ldx_lance_adopt(ldx_context *ctx, ldx_catalog *base, ldx_segment_record *record);
+ldx_status ldx_lance_publish(ldx_context *ctx, ldx_catalog *base, const ldx_change *change,
                              const ldx_uuid *uuid);
 ldx_status ldx_lance_visit_unused(ldx_context *ctx, ldx_catalog *catalog, ldx_unused_file_fn visit,
                                   void *payload);

@@ -55,16 +55,39 @@ static ldx_status list_fragments(ldx_context *ctx, const ldx_lance_catalog *cata
     return LDX_OK;
 }
 
+static bool is_address_version(const ldx_segment_record *record) {
+    const ldx_lance_index_type *type = ldx_lance_index_type_named(record->type);
+    return type && !type->is_vector &&
+           (record->details_version >= 1 || json_object_get(record->coverage, "addresses"));
+}
+
+bool ldx_lance_holds_addresses(const ldx_lance_manifest *manifest,
+                               const ldx_segment_record *record) {
+    return !ldx_lance_has_flag(manifest, LDX_LANCE_STABLE_ROW_IDS) || is_address_version(record);
+}
+
+/* Stock Lance cannot use an index whose segments differ in their kind of id. */
+static bool continues_addresses(const ldx_catalog *catalog, size_t column, const char *type) {
+    for (size_t at = 0; at < catalog->segment_count; at++) {
+        const ldx_segment_record *record = &catalog->segments[at];
+        if (record->column_id == catalog->snapshot->columns[column].id &&
+            strcmp(record->type, type) == 0 && is_address_version(record))
+            return true;
+    }
+    return false;
+}
+
 ldx_status ldx_lance_cover(ldx_context *ctx, ldx_catalog *catalog, size_t column, const char *type,
                            const ldx_range *rows, size_t count, json_t **coverage) {
-    (void)column, (void)type;
     json_t *ids = json_array();
     ldx_status status = LDX_OK;
     for (size_t at = 0; status == LDX_OK && at < count; at++)
         status = list_fragments(ctx, own(catalog), rows[at], ids);
     if (status == LDX_OK) {
-        *coverage = json_pack("{s:O,s:o}", "fragments", ids, LDX_LANCE_ROWS_HASH,
-                              ldx_json_from_hash(ldx_lance_hash_rows(own(catalog)->manifest, ids)));
+        *coverage =
+            json_pack("{s:O,s:o,s:o*}", "fragments", ids, LDX_LANCE_ROWS_HASH,
+                      ldx_json_from_hash(ldx_lance_hash_rows(own(catalog)->manifest, ids)),
+                      "addresses", continues_addresses(catalog, column, type) ? json_true() : NULL);
         status = *coverage ? LDX_OK : ldx_fail_no_memory(ctx);
     }
     json_decref(ids);
@@ -87,13 +110,6 @@ ldx_status ldx_lance_covered_fragments(ldx_context *ctx, const ldx_segment_recor
 }
 
 /* ---- The ids in a segment's files ---- */
-
-bool ldx_lance_holds_addresses(const ldx_lance_manifest *manifest,
-                               const ldx_segment_record *record) {
-    const ldx_lance_index_type *type = ldx_lance_index_type_named(record->type);
-    return !ldx_lance_has_flag(manifest, LDX_LANCE_STABLE_ROW_IDS) ||
-           (type && !type->is_vector && record->details_version >= 1);
-}
 
 static ldx_status add_row_ids(ldx_context *ctx, const ldx_id_map *row_ids, ldx_range rows,
                               ldx_id_map *ids) {

@@ -10,7 +10,7 @@
 
 enum { READ_VERSION = 1, TRANSACTION_UUID, CREATE_INDEX = 103 };
 enum { NEW_INDICES = 1, REMOVED_INDICES };
-/* An index that holds addresses although row ids are stable, which only stock Lance builds. */
+/* An index that holds addresses although row ids are stable, which only stock Lance starts. */
 enum { ADDRESS_INDEX_FLAG = 18 };
 
 typedef struct commit {
@@ -21,6 +21,8 @@ typedef struct commit {
     json_t *removed;   /* a set of ids */
     json_t *names;     /* the set of the names of entries that stay */
     json_t *fragments; /* the set of ids that the index covers */
+    const ldx_segment_record
+        *model; /* a segment of the index that stays, or else the first new one */
     uint64_t writer_flags;
     ldx_buffer name, entry, section, operation, transaction, manifest;
     ldx_roaring_writer bitmap;
@@ -64,10 +66,12 @@ static ldx_status choose_name(ldx_context *ctx, commit *state, const ldx_segment
     const ldx_catalog *catalog = &state->catalog->base;
     const char *name = added->name;
     bool joins = false;
+    state->model = added;
     for (size_t i = 0; !joins && i < catalog->segment_count; i++) {
         joins = stays(state, catalog->segments[i].id) && is_sibling(added, &catalog->segments[i]);
-        name = joins ? catalog->segments[i].name : name;
+        state->model = joins ? &catalog->segments[i] : added;
     }
+    name = joins ? state->model->name : name;
     if (name && !joins &&
         (!*name || json_object_get(state->names, name) || !strncmp(name, "__", 2)))
         return ldx_fail(ctx, LDX_INVALID,
@@ -134,11 +138,35 @@ static ldx_status put_files(ldx_context *ctx, commit *state, const ldx_segment_r
     return LDX_OK;
 }
 
+/* A scalar index's version tells only its kind of id, and must be the same in all its segments. */
+static ldx_status choose_version(ldx_context *ctx, commit *state, const ldx_segment_record *record,
+                                 uint32_t *version) {
+    const ldx_lance_manifest *manifest = state->catalog->manifest;
+    *version = record->details_version;
+    if (ldx_lance_index_type_named(record->type)->is_vector)
+        return LDX_OK;
+    *version = state->model->details_version;
+    bool by_address = ldx_lance_holds_addresses(manifest, record);
+    if (by_address != ldx_lance_holds_addresses(manifest, state->model))
+        return ldx_fail(
+            ctx, LDX_INVALID,
+            "segment %s holds row %s, unlike others of index '%s', and Lance cannot mix "
+            "them; build it again with lakedex",
+            record->id, by_address ? "addresses" : "ids", (const char *)state->name.data);
+    if (by_address && ldx_lance_has_flag(manifest, LDX_LANCE_STABLE_ROW_IDS)) {
+        *version = LDX_MAX(*version, 1);
+        state->writer_flags |= (uint64_t)1 << ADDRESS_INDEX_FLAG;
+    }
+    return LDX_OK;
+}
+
 static ldx_status add_entry(ldx_context *ctx, commit *state, const ldx_segment_record *record) {
     ldx_uuid uuid;
     if (strlen(record->id) != LDX_UUID_TEXT_SIZE - 1 || !ldx_uuid_parse(record->id, &uuid))
         return ldx_fail(ctx, LDX_INVALID, "the segment id '%s' is not a UUID", record->id);
     LDX_TRY(claim_fragments(ctx, state, record, true));
+    uint32_t version;
+    LDX_TRY(choose_version(ctx, state, record, &version));
     ldx_buffer *entry = &state->entry;
     entry->size = 0;
     size_t part = ldx_proto_begin(ctx, entry, LDX_INDEX_UUID);
@@ -151,16 +179,12 @@ static ldx_status add_entry(ldx_context *ctx, commit *state, const ldx_segment_r
     part = ldx_proto_begin(ctx, entry, LDX_INDEX_DETAILS);
     LDX_TRY(ldx_lance_write_details(ctx, state->catalog, record, entry));
     ldx_proto_end(ctx, entry, part);
-    ldx_proto_put_integer(ctx, entry, LDX_INDEX_VERSION, record->details_version);
+    ldx_proto_put_integer(ctx, entry, LDX_INDEX_VERSION, version);
     ldx_proto_put_integer(ctx, entry, LDX_INDEX_CREATED_AT, (uint64_t)state->millis);
     LDX_TRY(put_files(ctx, state, record));
     LDX_TRY(ldx_buffer_status(ctx, entry));
     ldx_proto_put_bytes(ctx, &state->section, 1, ldx_buffer_bytes(entry));
     ldx_proto_put_bytes(ctx, &state->operation, NEW_INDICES, ldx_buffer_bytes(entry));
-    const ldx_lance_manifest *manifest = state->catalog->manifest;
-    if (ldx_lance_has_flag(manifest, LDX_LANCE_STABLE_ROW_IDS) &&
-        ldx_lance_holds_addresses(manifest, record))
-        state->writer_flags |= (uint64_t)1 << ADDRESS_INDEX_FLAG;
     return LDX_OK;
 }
 

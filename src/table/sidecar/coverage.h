@@ -13,6 +13,7 @@ typedef struct ldx_sidecar_sources {
     ldx_snapshot *snapshot;
     pthread_mutex_t lock;
     struct ldx_sidecar_column *columns;
+    ldx_rowset deleted; /* zeroed until it is needed */
 } ldx_sidecar_sources;
 
 LDX_MUST_USE ldx_status ldx_sidecar_sources_init(ldx_context *ctx, ldx_sidecar_sources *sources,
