@@ -25,7 +25,8 @@ LDX_MUST_USE ldx_status ldx_arrow_import_array(ldx_context *ctx, const struct Ar
 typedef struct ldx_batch_stream ldx_batch_stream;
 struct ldx_batch_stream {
     const ldx_type *row;
-    /* Fills the children of the empty `batch` and sets its length, which stays 0 only at the end. */
+    /* Fills the children of the empty `batch` and sets its length, which stays 0 only at the end.
+     */
     ldx_status (*next)(ldx_context *ctx, ldx_batch_stream *stream, ldx_array *batch);
     void (*close)(ldx_batch_stream *stream);
 };

@@ -25,7 +25,8 @@ enum { LDX_FLAT_CELL = 8 };
 /* Returns the place of field 0; each later field is LDX_FLAT_CELL further. */
 size_t ldx_flat_put_table(ldx_context *ctx, ldx_buffer *out, size_t link, const uint64_t *fields,
                           size_t count);
-/* Copies `items`, or leaves zeros if it is NULL, and returns their place. Serves for strings too. */
+/* Copies `items`, or leaves zeros if it is NULL, and returns their place. Serves for strings too.
+ */
 size_t ldx_flat_put_vector(ldx_context *ctx, ldx_buffer *out, size_t link, const void *items,
                            size_t count, size_t item_size);
 
