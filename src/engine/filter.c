@@ -4,6 +4,7 @@
 #include "engine/filter.h"
 
 #include "engine/condition.h"
+#include "expr/substrait.h"
 
 #include <string.h>
 
@@ -46,11 +47,13 @@ static ldx_status parse(ldx_context *ctx, filtering *self, const ldx_options *op
     const ldx_option *text = find_option(options, "where");
     if (text && strlen(text->value) != text->size)
         return ldx_fail(ctx, LDX_INVALID, "the filter's text holds a NUL character");
-    if (text)
-        LDX_TRY(ldx_expr_parse(ctx, &scope, text->value, &self->root));
-    if (find_option(options, "substrait"))
-        return ldx_fail(ctx, LDX_UNSUPPORTED, "Substrait filters cannot be read; give SQL text");
-    return LDX_OK;
+    const ldx_option *message = find_option(options, "substrait");
+    if (text && message)
+        return ldx_fail(ctx, LDX_INVALID, "give the filter as `where` or as `substrait`, not both");
+    if (message)
+        return ldx_substrait_parse(
+            ctx, &scope, (ldx_bytes){(const uint8_t *)message->value, message->size}, &self->root);
+    return text ? ldx_expr_parse(ctx, &scope, text->value, &self->root) : LDX_OK;
 }
 
 static ldx_status list_tests(ldx_context *ctx, filtering *self, const ldx_expr *node) {
