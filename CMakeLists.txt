@@ -39,6 +39,14 @@ target_include_directories(lakedex_objects PUBLIC include src)
 target_link_libraries(lakedex_objects PUBLIC PkgConfig::DEPENDENCIES Threads::Threads m
                                              ${CMAKE_DL_LIBS})
 
+# Shipped plugins are linked in, each under an entry point of its own, so nothing has to find them.
+foreach(plugin ngram lumina)
+  file(GLOB plugin_sources CONFIGURE_DEPENDS plugins/${plugin}/*.c)
+  target_sources(lakedex_objects PRIVATE ${plugin_sources})
+  set_source_files_properties(${plugin_sources} PROPERTIES COMPILE_DEFINITIONS
+                              ldx_plugin_manifest=lakedex_${plugin}_manifest)
+endforeach()
+
 add_library(lakedex SHARED)
 target_link_libraries(lakedex PRIVATE lakedex_objects)
 target_include_directories(lakedex PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)

@@ -253,3 +253,19 @@ int run_commit(invocation *call) {
     release_segments(&list);
     return finish(call, result, unless_quiet(call, summarize_commit));
 }
+
+/* ---- Plugins ---- */
+
+int run_plugin_list(invocation *call) {
+    ldx_error error;
+    ldx_result *result;
+    check(ldx_plugin_list(open_session(call), &result, &error), &error);
+    return finish(call, result, summarize_plugins);
+}
+
+int run_plugin_check(invocation *call) {
+    ldx_error error;
+    ldx_result *result;
+    check(ldx_plugin_check(call->operands[0], call->options[TO_CALL], &result, &error), &error);
+    return finish(call, result, summarize_checks);
+}

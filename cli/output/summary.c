@@ -152,6 +152,13 @@ static void print_segments(const json_t *segments) {
         grid_text(table, size_text(integer(segment, "bytes")).text);
     }
     grid_close(table);
+    for (size_t row = 0; row < json_array_size(segments); row++) {
+        const json_t *segment = json_array_get(segments, row);
+        char *statistics = json_dumps(json_object_get(segment, "statistics"), 0);
+        if (statistics)
+            print_line(results, "%s: %s", text(segment, "id"), statistics);
+        free(statistics);
+    }
 }
 
 static void print_index(const json_t *index) {
@@ -209,4 +216,31 @@ void summarize_eval(const json_t *report) {
     grid_close(table);
     print_plot(points, count);
     free(points);
+}
+
+void summarize_plugins(const json_t *report) {
+    static const char *const KEYS[] = {"type", "library", "summary"};
+    const json_t *plugins = json_object_get(report, "plugins");
+    grid *table = grid_open();
+    for (size_t i = 0; i < COUNT_OF(KEYS); i++)
+        grid_column(table, KEYS[i], false);
+    for (size_t row = 0; row < json_array_size(plugins); row++) {
+        for (size_t i = 0; i < COUNT_OF(KEYS); i++)
+            grid_text(table, text(json_array_get(plugins, row), KEYS[i]));
+    }
+    grid_close(table);
+}
+
+void summarize_checks(const json_t *report) {
+    const json_t *checks = json_object_get(report, "checks");
+    size_t failed = 0;
+    for (size_t i = 0; i < json_array_size(checks); i++) {
+        const json_t *entry = json_array_get(checks, i);
+        bool ok = is_set(entry, "ok");
+        failed += !ok;
+        print_line(results, "%-4s  %s, %s%s%s", ok ? "ok" : "FAIL", text(entry, "type"),
+                   text(entry, "name"), ok ? "" : ": ", text(entry, "message"));
+    }
+    print_line(results, "%s, %zu failed.", plural_text(json_array_size(checks), "check").text,
+               failed);
 }

@@ -31,7 +31,8 @@ const flag FLAGS[FLAG_ID_COUNT] = {
     [FLAG_COUNT] = {"count", NULL, "return only the number of rows"},
     [FLAG_LIMIT] = {"limit", "N", "return at most this many rows"},
     [FLAG_TYPE] = {"type", "TYPE", "the index type, built in or from a plugin",
-                   .choices = "ivf-flat ivf-sq ivf-pq ivf-rq diskann hnsw lumina btree bitmap"},
+                   .choices =
+                       "ivf-flat ivf-sq ivf-pq ivf-rq diskann hnsw lumina btree bitmap ngram"},
     [FLAG_METRIC] =
         {"metric", "METRIC",
          "the distance; by default that of the index, then of the table options, then l2",
@@ -138,6 +139,13 @@ const command COMMANDS[] = {
      "changes nothing.",
      "lakedex commit warehouse/db.db/docs segment*.json", VERSION_FLAGS | ON(IF_LATEST),
      run_commit},
+    {"plugin list", "", "list the index types that plugins provide",
+     "The plugins that ship with lakedex are always there; --plugin adds others.",
+     "lakedex plugin list", ON(PLUGIN) | ON(JSON), run_plugin_list},
+    {"plugin check", "LIBRARY", "test a plugin against a scan",
+     "Builds, searches and revises each of its index types on made-up rows, with the options of "
+     "-o. LIBRARY may also be the name of a shipped plugin.",
+     "lakedex plugin check ngram", ON(OPTION) | ON(JSON), run_plugin_check},
     {"completion", "SHELL", "print the completion script for bash, zsh or fish",
      "Load it from the start-up file of the shell.", "lakedex completion bash > lakedex.bash", 0,
      print_completion, "bash zsh fish"},

@@ -166,6 +166,8 @@ LDX_API ldx_status ldx_info(ldx_table *table, const ldx_options *options, ldx_re
 
 /* ---- Reading ---- */
 
+/* In place of the SQL text "where", these take "substrait": the bytes of an ExtendedExpression. */
+
 /* `queries` holds `count` vectors of `dimension` floats; it is NULL with the key like_row.
  * Keys: k, where, select, recall, exact, refine, metric, like_row, explain, option.*. */
 LDX_API ldx_status ldx_search(ldx_table *table, const char *column, const float *queries,
@@ -235,6 +237,16 @@ LDX_API void ldx_segment_free(ldx_segment *segment);
 /* Adds the segments in one new version, or fails with the table unchanged. Keys: if_latest. */
 LDX_API ldx_status ldx_commit(ldx_table *table, const ldx_segment *const *segments, size_t count,
                               const ldx_options *options, ldx_result **result, ldx_error *error);
+
+/* ---- Plugins: see plugin.h ---- */
+
+/* The index types that the session has from plugins, shipped ones included. */
+LDX_API ldx_status ldx_plugin_list(ldx_session *session, ldx_result **result, ldx_error *error);
+/* Runs each index type of a library, or the shipped one of that name, against a scan. Faults that
+ * it finds do not fail the call: the report has "ok": false, and the verdicts under "checks". Keys:
+ * threads, memory, temp_dir, option.*. */
+LDX_API ldx_status ldx_plugin_check(const char *library, const ldx_options *options,
+                                    ldx_result **result, ldx_error *error);
 
 #ifdef __cplusplus
 }

@@ -116,7 +116,10 @@ typedef struct ldx_abi_view {
     uint64_t size;
 } ldx_abi_view;
 
-#define LDX_ABI_LITERAL(text) ((ldx_abi_view){"" text, sizeof(text) - 1})
+/* A string literal as a view: an initialiser, and an expression. */
+#define LDX_ABI_TEXT(literal)                                                                      \
+    { "" literal, sizeof(literal) - 1 }
+#define LDX_ABI_LITERAL(literal) ((ldx_abi_view)LDX_ABI_TEXT(literal))
 
 /* Bytes that change hands, aligned for their content. The receiver calls `free(owner)` unless
  * `free` is NULL. Text from the host has a NUL after its `size`. */
@@ -467,10 +470,12 @@ typedef struct ldx_abi_export {
     /* Fills `plugin`, the contract's object, once for each session. */
     ldx_abi_status (*make)(const ldx_abi_host *host, void *plugin, ldx_abi_error *error);
 
-    /* The rest may be empty. */
+    /* The rest may be left out. In a list of options, names stand between spaces, and one that ends
+     * in a dot admits all that start with it. The host refuses other names. */
     ldx_abi_view summary;        /* one line, for `lakedex plugin list` */
+    ldx_abi_view build_options;  /* left out, any name passes */
     ldx_abi_view effort_option;  /* the search option that trades speed for recall */
-    ldx_abi_view search_options; /* others, between spaces; one that ends in a dot is a prefix */
+    ldx_abi_view search_options; /* the other options of a vector search */
 } ldx_abi_export;
 
 typedef struct ldx_abi_manifest {

@@ -22,6 +22,7 @@ from ._errors import (
     UnsupportedError,
 )
 from ._plans import Plan, Segment, Task
+from ._plugins import check_plugin
 from ._results import Hits, Rows
 from ._session import Path as _Path
 from ._session import Session
@@ -42,6 +43,7 @@ __all__ = [
     "Table",
     "Task",
     "UnsupportedError",
+    "check_plugin",
     "open",
 ]
 __version__ = _native.version()

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Self, TypeAlias
 
 from . import _native
+from ._results import Report, report_of
 
 if TYPE_CHECKING:
     from ._table import Table
@@ -49,6 +50,10 @@ class Session:
         keywords: dict[str, object] = {"at": at, "index_location": _optional_path(index_location)}
         handle = _native.table_open(self._handle, os.fsencode(uri), keywords)
         return Table(handle, os.fspath(uri))
+
+    def list_plugins(self) -> Report:
+        """The index types that plugins provide, shipped ones included, under "plugins"."""
+        return report_of(_native.plugin_list(self._handle))
 
     def cancel(self) -> None:
         """Makes the calls that other threads are running in this session raise `Error`."""

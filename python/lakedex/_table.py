@@ -6,6 +6,7 @@ from typing import Self, TypeAlias, TypedDict, Unpack
 
 from . import _native
 from ._errors import InvalidArgumentError
+from ._filters import Where, filter_keywords
 from ._lance import LanceSegment, describe_lance_segment
 from ._plans import Plan, Progress, Segment
 from ._results import Hits, Report, Rows, report_of
@@ -46,7 +47,7 @@ def _text(value: object) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def _with_options(keywords: dict[str, object], options: Options | None) -> dict[str, object]:
+def with_options(keywords: dict[str, object], options: Options | None) -> dict[str, object]:
     if options:
         for name, value in options.items():
             keywords[f"option.{name}"] = None if value is None else _text(value)
@@ -55,7 +56,7 @@ def _with_options(keywords: dict[str, object], options: Options | None) -> dict[
 
 def _build_keywords(given: BuildKeywords) -> dict[str, object]:
     keywords = {**given, "partition": _items(given.get("partition")), "options": None}
-    return _with_options(keywords, given.get("options"))
+    return with_options(keywords, given.get("options"))
 
 
 class Table:
@@ -85,7 +86,7 @@ class Table:
         k: int = 10,
         *,
         like_row: int | None = None,
-        where: str | None = None,
+        where: Where | None = None,
         select: str | Iterable[str] | None = None,
         recall: float | None = None,
         exact: bool = False,
@@ -99,7 +100,7 @@ class Table:
         keywords: dict[str, object] = {
             "k": k,
             "like_row": like_row,
-            "where": where,
+            **self._filter(where),
             "select": _items(select),
             "recall": recall,
             "exact": exact,
@@ -107,12 +108,12 @@ class Table:
             "metric": metric,
             "explain": explain,
         }
-        _with_options(keywords, options)
+        with_options(keywords, options)
         return Hits(_native.search(self._handle, column, as_matrix(queries), keywords, progress))
 
     def query(
         self,
-        where: str | None = None,
+        where: Where | None = None,
         *,
         select: str | Iterable[str] | None = None,
         count: bool = False,
@@ -120,9 +121,9 @@ class Table:
         explain: bool = False,
         progress: Progress | None = None,
     ) -> Rows:
-        """The rows that match a SQL condition. With `count`, their number is `report["count"]`."""
+        """The rows that match a filter. With `count`, their number is `report["count"]`."""
         keywords: dict[str, object] = {
-            "where": where,
+            **self._filter(where),
             "select": _items(select),
             "count": count,
             "limit": limit,
@@ -136,15 +137,15 @@ class Table:
         queries: Vectors | None = None,
         k: int = 10,
         *,
-        where: str | None = None,
+        where: Where | None = None,
         refine: int | None = None,
         samples: int | None = None,
         options: Options | None = None,
         progress: Progress | None = None,
     ) -> Report:
         """Measures recall against queries per second. Without queries it samples rows."""
-        keywords = _with_options(
-            {"k": k, "where": where, "refine": refine, "samples": samples}, options
+        keywords = with_options(
+            {"k": k, **self._filter(where), "refine": refine, "samples": samples}, options
         )
         return report_of(_native.eval(self._handle, column, as_matrix(queries), keywords, progress))
 
@@ -233,6 +234,9 @@ class Table:
                     f"create_index_uncommitted returns, not {type(segment).__name__}"
                 )
         return tuple(texts)
+
+    def _filter(self, where: Where | None) -> dict[str, object]:
+        return filter_keywords(where, lambda: self.query(limit=0))
 
     def close(self) -> None:
         """Frees the table's caches once the calls and results that use them have ended."""

@@ -342,6 +342,30 @@ static PyObject *commit(PyObject *Py_UNUSED(module), PyObject *arguments) {
     return call_on_segments(run_commit, arguments);
 }
 
+/* ---- Plugins ---- */
+
+static PyObject *plugin_list(PyObject *Py_UNUSED(module), PyObject *capsule) {
+    bridge_call call;
+    ldx_session *session;
+    ldx_result *result;
+    if (!as_session(capsule, &session) || !call_begin(&call, Py_None, Py_None))
+        return NULL;
+    ldx_status status = ldx_plugin_list(session, &result, &call.error);
+    return end_with_result(&call, status, result);
+}
+
+static PyObject *plugin_check(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    bridge_call call;
+    ldx_result *result;
+    const char *library;
+    PyObject *keywords;
+    if (!PyArg_ParseTuple(arguments, "yO", &library, &keywords) ||
+        !call_begin(&call, keywords, Py_None))
+        return NULL;
+    ldx_status status = ldx_plugin_check(library, call.options, &result, &call.error);
+    return end_with_result(&call, status, result);
+}
+
 /* ---- The module ---- */
 
 /* The text signature is what lets stubtest compare a function with its stub. */
@@ -373,6 +397,8 @@ static PyMethodDef methods[] = {
     METHOD(segment_build, METH_VARARGS, "session, plan, progress, "),
     METHOD(segment_check, METH_O, "segment, "),
     METHOD(commit, METH_VARARGS, "table, segments, keywords, progress, "),
+    METHOD(plugin_list, METH_O, "session, "),
+    METHOD(plugin_check, METH_VARARGS, "library, keywords, "),
     {0},
 };
 

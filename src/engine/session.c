@@ -3,12 +3,22 @@
 
 #include "base/memory.h"
 
+#include <string.h>
+
 const char *ldx_version(void) { return LDX_VERSION; }
 
 static ldx_status open_session(ldx_context *ctx, const ldx_options *options, ldx_session *session) {
     static const char *const keys[] = {"threads", "memory", "temp_dir", "plugin", NULL};
     LDX_TRY(ldx_options_check(ctx, options, keys));
-    return ldx_runtime_open(ctx, options, &session->runtime);
+    LDX_TRY(ldx_runtime_open(ctx, options, &session->runtime));
+    session->plugins.host = ldx_plugin_host(session->runtime);
+    LDX_TRY(ldx_plugins_load_shipped(ctx, &session->plugins, &session->kinds));
+    for (size_t at = 0; at < ldx_options_count(options); at++) {
+        const ldx_option *option = ldx_options_at(options, at);
+        if (strcmp(option->key, "plugin") == 0)
+            LDX_TRY(ldx_plugins_load(ctx, &session->plugins, &session->kinds, option->value));
+    }
+    return LDX_OK;
 }
 
 ldx_status ldx_session_open(const ldx_options *options, ldx_session **session, ldx_error *error) {
@@ -37,6 +47,7 @@ void ldx_session_close(ldx_session *session) {
     if (!session || atomic_fetch_sub(&session->references, 1) > 1)
         return;
     ldx_registry_release(&session->kinds);
+    ldx_plugins_release(&session->plugins);
     if (session->runtime)
         ldx_runtime_close(session->runtime);
     ldx_free(session);

@@ -4,12 +4,13 @@
 
 #include "base/call.h"
 #include "base/runtime.h"
-#include "index/registry.h"
+#include "index/plugin/loader.h"
 
 struct ldx_session {
     atomic_size_t references; /* the user's, and one for each table and view */
     ldx_runtime *runtime;
     ldx_registry kinds;
+    ldx_plugins plugins;
 };
 
 ldx_session *ldx_session_retain(ldx_session *session);

@@ -1,0 +1,41 @@
+/* Segments in scratch folders, for the step between remap and update and for conformance runs. */
+#include "index/plugin/interim.h"
+
+#include "base/memory.h"
+#include "index/plugin/crossing.h"
+
+ldx_status ldx_interim_segment_init(ldx_context *ctx, ldx_interim_segment *segment,
+                                    const ldx_id_map *ids) {
+    *segment = (ldx_interim_segment){.written = {ids, &segment->files}};
+    LDX_TRY(ldx_scratch_make(ctx, &segment->folder));
+    char *path;
+    LDX_TRY(ldx_store_open(ctx, segment->folder, &segment->files.store, &path));
+    segment->files.prefix = ldx_arena_format(ctx, &segment->files.arena, "%s/", path);
+    ldx_free(path);
+    return segment->files.prefix ? LDX_OK : LDX_NO_MEMORY;
+}
+
+ldx_status ldx_interim_segment_open(ldx_context *ctx, ldx_interim_segment *segment,
+                                    const ldx_index_spec *spec) {
+    const ldx_new_index *written = &segment->written;
+    ldx_stored_index stored = {spec->dialect,
+                               spec->column,
+                               written->files,
+                               ldx_buffer_bytes(&written->details),
+                               written->details_version,
+                               written->notes,
+                               written->ids};
+    return spec->kind->open(ctx, spec->kind, &stored, &segment->index);
+}
+
+void ldx_interim_segment_release(ldx_interim_segment *segment) {
+    if (segment->index)
+        segment->index->kind->close(segment->index);
+    ldx_buffer_release(&segment->written.details);
+    json_decref(segment->written.notes);
+    if (segment->files.store)
+        ldx_store_close(segment->files.store);
+    ldx_file_set_release(&segment->files);
+    ldx_scratch_remove(segment->folder);
+    *segment = (ldx_interim_segment){0};
+}
