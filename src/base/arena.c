@@ -22,14 +22,18 @@ static char *add_block(ldx_context *ctx, ldx_arena *arena, size_t size) {
     return (char *)block + LINK_BYTES;
 }
 
+void *ldx_arena_alloc_aligned(ldx_context *ctx, ldx_arena *arena, size_t count, size_t size) {
+    size_t total;
+    if (!__builtin_mul_overflow(count, size, &total) && total < SIZE_MAX / 4)
+        return add_block(ctx, arena, total);
+    ldx_fail_no_memory(ctx);
+    return NULL;
+}
+
 void *ldx_arena_alloc(ldx_context *ctx, ldx_arena *arena, size_t count, size_t size) {
     size_t total;
-    if (__builtin_mul_overflow(count, size, &total) || total > SIZE_MAX / 4) {
-        ldx_fail_no_memory(ctx);
-        return NULL;
-    }
-    if (total >= OWN_BLOCK_FROM)
-        return add_block(ctx, arena, total);
+    if (__builtin_mul_overflow(count, size, &total) || total >= OWN_BLOCK_FROM)
+        return ldx_arena_alloc_aligned(ctx, arena, count, size);
     total = ldx_round_up(LDX_MAX(total, 1), 16);
     if (total > arena->left) {
         size_t doubled = arena->blocks ? 2 * arena->blocks->shared_size : FIRST_BLOCK;

@@ -1,5 +1,5 @@
 /* Many small blocks that are released together. Starts zeroed; not for two threads at once. All
- * results are zero-filled and aligned to 16 bytes (64 from 4 KiB up), or NULL as from ldx_alloc. */
+ * results are zero-filled and aligned to 16 bytes, or NULL as from ldx_alloc. */
 #ifndef LDX_BASE_ARENA_H
 #define LDX_BASE_ARENA_H
 
@@ -12,6 +12,8 @@ typedef struct ldx_arena {
 } ldx_arena;
 
 void *ldx_arena_alloc(ldx_context *ctx, ldx_arena *arena, size_t count, size_t size);
+/* Aligned to 64 bytes, in a block of its own. */
+void *ldx_arena_alloc_aligned(ldx_context *ctx, ldx_arena *arena, size_t count, size_t size);
 /* The copy ends in an added NUL, so it serves for text too. */
 void *ldx_arena_copy(ldx_context *ctx, ldx_arena *arena, const void *bytes, size_t size);
 char *ldx_arena_strdup(ldx_context *ctx, ldx_arena *arena, const char *text);

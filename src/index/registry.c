@@ -1,11 +1,16 @@
 #include "index/registry.h"
 
 #include "base/text.h"
+#include "index/ivf/ivf.h"
 #include "index/scalar/scalar.h"
 
 #include <string.h>
 
 static const ldx_kind *const built_in[] = {
+    &ldx_ivf_flat_kind,
+    &ldx_ivf_sq_kind,
+    &ldx_ivf_pq_kind,
+    &ldx_ivf_rq_kind,
     &ldx_btree_kind,
     &ldx_bitmap_kind,
     NULL,

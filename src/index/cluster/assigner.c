@@ -1,0 +1,157 @@
+#include "index/cluster/assigner.h"
+
+#include "base/pool.h"
+#include "index/cluster/select.h"
+
+#include <math.h>
+
+enum {
+    CHUNK_ROWS = 512,
+    TILE_ROWS = 24,
+    TILE_COLUMNS = 256,
+    MOST_TRIED = 16,
+    ROWS_PER_ITEM = 4 * CHUNK_ROWS
+};
+
+struct ldx_assigner_group {
+    uint32_t first, count;
+    ldx_byte_panel panel;
+};
+
+ldx_status ldx_assigner_init(ldx_context *ctx, ldx_arena *arena, const ldx_clustering *clustering,
+                             const float *centre, ldx_assigner *assigner) {
+    size_t dimension = clustering->dimension, groups = LDX_MAX(clustering->group_count, 1);
+    *assigner = (ldx_assigner){.group_count = groups};
+    assigner->groups = ldx_arena_alloc(ctx, arena, groups, sizeof *assigner->groups);
+    if (!assigner->groups)
+        return LDX_NO_MEMORY;
+    uint32_t first = 0;
+    for (size_t at = 0; at < groups; at++) {
+        struct ldx_assigner_group *group = &assigner->groups[at];
+        group->first = first;
+        first = groups > 1 ? clustering->group_ends[at] : (uint32_t)clustering->count;
+        group->count = first - group->first;
+        LDX_TRY(ldx_byte_panel_pack(ctx, arena, clustering->centroids + group->first * dimension,
+                                    group->count, dimension, centre, LDX_SCORE_DISTANCE,
+                                    &group->panel));
+    }
+    if (groups == 1)
+        return LDX_OK;
+    return ldx_byte_panel_pack(ctx, arena, clustering->group_centres, groups, dimension, centre,
+                               LDX_SCORE_DISTANCE, &assigner->centres);
+}
+
+typedef struct chunk {
+    ldx_byte_rows rows;
+    uint32_t *nearest;
+    float best[CHUNK_ROWS];
+    uint64_t members[LDX_MOST_GROUPS][CHUNK_ROWS / 64]; /* the rows that try each group */
+    _Alignas(64) float scores[TILE_ROWS * TILE_COLUMNS];
+} chunk;
+
+static void choose_groups(const ldx_assigner *assigner, chunk *work) {
+    size_t groups = assigner->group_count,
+           tried = LDX_MIN(LDX_MIN(3 + groups / 8, MOST_TRIED), groups);
+    for (size_t group = 0; group < groups; group++)
+        for (size_t word = 0; word < CHUNK_ROWS / 64; word++)
+            work->members[group][word] = 0;
+    for (size_t first = 0; first < work->rows.count; first += TILE_ROWS) {
+        ldx_byte_rows tile = ldx_byte_rows_slice(work->rows, first, TILE_ROWS);
+        if (groups > 1)
+            ldx_kernels()->byte_panel_scores(tile.bytes, tile.scales, tile.count,
+                                             &assigner->centres, work->scores);
+        for (size_t row = first; row < first + tile.count; row++) {
+            uint32_t chosen[MOST_TRIED] = {0};
+            if (groups > 1)
+                ldx_select_least(work->scores + (row - first) * assigner->centres.columns, groups,
+                                 tried, chosen);
+            for (size_t i = 0; i < tried; i++)
+                work->members[chosen[i]][row / 64] |= (uint64_t)1 << row % 64;
+        }
+    }
+}
+
+static ldx_byte_panel panel_slice(ldx_byte_panel panel, size_t first) {
+    return (ldx_byte_panel){LDX_MIN(panel.columns - first, TILE_COLUMNS),
+                            panel.length,
+                            panel.values + first * panel.length,
+                            panel.starts + first,
+                            panel.scales + first,
+                            panel.biases + first};
+}
+
+static void try_tile(const struct ldx_assigner_group *group, const uint32_t *rows, size_t count,
+                     chunk *work) {
+    const ldx_kernel_table *kernels = ldx_kernels();
+    const uint8_t *bytes[TILE_ROWS];
+    float scales[TILE_ROWS];
+    for (size_t i = 0; i < count; i++) {
+        bytes[i] = work->rows.bytes[rows[i]];
+        scales[i] = work->rows.scales[rows[i]];
+    }
+    for (size_t first = 0; first < group->count; first += TILE_COLUMNS) {
+        ldx_byte_panel panel = panel_slice(group->panel, first);
+        kernels->byte_panel_scores(bytes, scales, count, &panel, work->scores);
+        for (size_t i = 0; i < count; i++) {
+            const float *scores = work->scores + i * panel.columns;
+            size_t place = kernels->least(scores, panel.columns);
+            bool is_better = scores[place] < work->best[rows[i]] && first + place < group->count;
+            work->best[rows[i]] = is_better ? scores[place] : work->best[rows[i]];
+            work->nearest[rows[i]] =
+                is_better ? group->first + (uint32_t)(first + place) : work->nearest[rows[i]];
+        }
+    }
+}
+
+static void try_group(const ldx_assigner *assigner, size_t group, chunk *work) {
+    uint32_t rows[CHUNK_ROWS];
+    size_t count = 0;
+    for (uint32_t word = 0; word < CHUNK_ROWS / 64; word++)
+        for (uint64_t bits = work->members[group][word]; bits; bits &= bits - 1)
+            rows[count++] = 64 * word + (uint32_t)__builtin_ctzll(bits);
+    for (size_t first = 0; first < count; first += TILE_ROWS)
+        try_tile(&assigner->groups[group], rows + first, LDX_MIN(count - first, TILE_ROWS), work);
+}
+
+void ldx_assign(const ldx_assigner *assigner, ldx_byte_rows rows, uint32_t *nearest) {
+    chunk work;
+    for (size_t first = 0; first < rows.count; first += CHUNK_ROWS) {
+        work.rows = ldx_byte_rows_slice(rows, first, CHUNK_ROWS);
+        work.nearest = nearest + first;
+        for (size_t row = 0; row < work.rows.count; row++) {
+            work.best[row] = INFINITY;
+            work.nearest[row] = 0;
+        }
+        choose_groups(assigner, &work);
+        for (size_t group = 0; group < assigner->group_count; group++)
+            try_group(assigner, group, &work);
+    }
+}
+
+typedef struct assignment {
+    ldx_assigner assigner;
+    ldx_byte_rows rows;
+    uint32_t *nearest;
+} assignment;
+
+static ldx_status assign_item(ldx_context *ctx, void *payload, size_t item, size_t worker) {
+    (void)ctx;
+    (void)worker;
+    const assignment *work = payload;
+    size_t first = item * ROWS_PER_ITEM;
+    ldx_assign(&work->assigner, ldx_byte_rows_slice(work->rows, first, ROWS_PER_ITEM),
+               work->nearest + first);
+    return LDX_OK;
+}
+
+ldx_status ldx_assign_in_parallel(ldx_context *ctx, ldx_byte_rows rows,
+                                  const ldx_clustering *clustering, uint32_t *nearest) {
+    ldx_arena arena = {0};
+    assignment work = {.rows = rows, .nearest = nearest};
+    ldx_status status = ldx_assigner_init(ctx, &arena, clustering, NULL, &work.assigner);
+    if (status == LDX_OK)
+        status =
+            ldx_parallel_for(ctx, ldx_divide_up(rows.count, ROWS_PER_ITEM), assign_item, &work);
+    ldx_arena_release(&arena);
+    return status;
+}

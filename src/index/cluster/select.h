@@ -1,0 +1,10 @@
+#ifndef LDX_INDEX_CLUSTER_SELECT_H
+#define LDX_INDEX_CLUSTER_SELECT_H
+
+#include "base/context.h"
+
+/* Writes the places of the `wanted` least of `count` values, in rising order of place. Ties go to
+ * the lower place, so a smaller selection is part of a larger one. NaN counts as greatest. */
+void ldx_select_least(const float *values, size_t count, size_t wanted, uint32_t *places);
+
+#endif

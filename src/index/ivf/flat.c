@@ -1,0 +1,50 @@
+/* ivf-flat: the vectors themselves. */
+#include "index/ivf/quantiser.h"
+
+#include <string.h>
+
+static size_t record_bytes(const ldx_ivf_shape *shape) { return shape->dimension * sizeof(float); }
+
+static ldx_status encode(ldx_context *ctx, const ldx_coder *coder, const float *vectors,
+                         const uint32_t *lists, size_t count, uint8_t *records, float *scratch) {
+    (void)ctx;
+    (void)lists;
+    (void)scratch;
+    memcpy(records, vectors, count * coder->record_bytes);
+    return LDX_OK;
+}
+
+static size_t body_bytes(const ldx_coder *coder, size_t rows) { return rows * coder->record_bytes; }
+
+static void arrange(const ldx_coder *coder, size_t list, const uint8_t *records, size_t rows,
+                    uint8_t *body, float *scratch) {
+    (void)list;
+    (void)scratch;
+    size_t dimension = coder->model->shape.dimension;
+    float *vectors = memcpy(body, records, rows * coder->record_bytes);
+    /* Unit vectors that a file kept as halves are no longer quite unit. */
+    for (size_t row = 0; coder->model->shape.metric == LDX_METRIC_COSINE && row < rows; row++)
+        ldx_normalise(vectors + row * dimension, dimension, vectors + row * dimension);
+}
+
+static void score(const ldx_coder *coder, const ldx_ivf_list *list, const ldx_ivf_probe *probe,
+                  const uint32_t *rows, size_t count, float *distances, float *scratch) {
+    (void)scratch;
+    const ldx_kernel_table *kernels = ldx_kernels();
+    size_t dimension = coder->model->shape.dimension;
+    const float *vectors = (const void *)list->body, *query = probe->query->vector;
+    for (size_t at = 0; at < count; at++) {
+        const float *vector = vectors + rows[at] * dimension;
+        distances[at] = coder->model->shape.metric == LDX_METRIC_L2
+                            ? kernels->squared_distance(query, vector, dimension)
+                            : 1 - kernels->dot(query, vector, dimension);
+    }
+}
+
+const ldx_quantiser ldx_flat_quantiser = {
+    .record_bytes = record_bytes,
+    .encode = encode,
+    .body_bytes = body_bytes,
+    .arrange = arrange,
+    .score = score,
+};

@@ -1,0 +1,200 @@
+/* The IVF types' options and sizes, and their entry points. */
+#include "index/ivf/ivf.h"
+
+#include "index/ivf/build.h"
+#include "index/ivf/search.h"
+#include "index/ivf/segment.h"
+
+#include <string.h>
+
+enum {
+    DEFAULT_RQ_BITS = 7, /* the fewest that reach a recall of 0.98 without refinement */
+    SAMPLE_ROWS_PER_LIST = 64,
+    LEAST_SAMPLE_ROWS_PER_LIST = 24,
+    LEAST_SAMPLE_ROWS = 4096,
+    PQ_SAMPLE_ROWS = 65536,
+    SAMPLE_BYTES = 104 << 20, /* keeps the training for any table inside --memory 256M */
+    MOST_CHOSEN_LISTS = 16384
+};
+
+static ldx_ivf_coding coding_of(const ldx_kind *kind) {
+    return kind == &ldx_ivf_flat_kind ? LDX_IVF_FLAT
+           : kind == &ldx_ivf_sq_kind ? LDX_IVF_SQ
+           : kind == &ldx_ivf_pq_kind ? LDX_IVF_PQ
+                                      : LDX_IVF_RQ;
+}
+
+static uint64_t most_sample_rows(size_t dimension) {
+    return SAMPLE_BYTES / (dimension + LDX_SAMPLE_BYTES_BESIDE_ROW);
+}
+
+/* About twice the root of the rows. Stock Paimon readers probe a sixteenth of the lists, and finer
+ * lists give them a better recall at that share. */
+static uint32_t choose_lists(uint64_t rows, size_t dimension) {
+    uint64_t most = LDX_MIN(rows / 32, most_sample_rows(dimension) / LEAST_SAMPLE_ROWS_PER_LIST);
+    uint32_t lists = 1;
+    while ((uint64_t)lists * lists < 2 * rows && 2 * (uint64_t)lists <= most &&
+           lists < MOST_CHOSEN_LISTS)
+        lists *= 2;
+    return lists;
+}
+
+static uint64_t sample_rows(const ldx_ivf_shape *shape) {
+    uint64_t wanted = LDX_MAX((uint64_t)shape->lists * SAMPLE_ROWS_PER_LIST,
+                              shape->coding == LDX_IVF_PQ ? PQ_SAMPLE_ROWS : LEAST_SAMPLE_ROWS);
+    return LDX_MAX(LDX_MIN(wanted, most_sample_rows(shape->dimension)),
+                   (uint64_t)shape->lists * LEAST_SAMPLE_ROWS_PER_LIST);
+}
+
+static ldx_status read_pq_options(ldx_context *ctx, const ldx_index_spec *spec,
+                                  ldx_ivf_shape *shape) {
+    uint64_t bits = 8, width = 4;
+    while (spec->dimension % width != 0)
+        width--;
+    uint64_t subspaces = spec->dimension / width;
+    LDX_TRY(ldx_options_integer(ctx, spec->options, "m", 1, spec->dimension, &subspaces));
+    LDX_TRY(ldx_options_integer(ctx, spec->options, "bits", 4, 8, &bits));
+    if (spec->dimension % subspaces != 0)
+        return ldx_fail(ctx, LDX_INVALID,
+                        "m must divide the dimension, %zu, which %" PRIu64 " does not",
+                        spec->dimension, subspaces);
+    if (bits != 8 && (bits != 4 || subspaces % 2 != 0))
+        return ldx_fail(ctx, LDX_INVALID, "ivf-pq takes 8 bits, or 4 with an even m");
+    shape->bits = (uint32_t)bits;
+    shape->subspaces = (uint32_t)subspaces;
+    return LDX_OK;
+}
+
+static bool chooses_lists(const ldx_options *options) {
+    const char *lists = ldx_options_get(options, "nlist");
+    return !lists || strcmp(lists, "auto") == 0;
+}
+
+/* The shape of a model for `rows` rows, in the conventions of the spec's dialect. */
+static ldx_status read_shape(ldx_context *ctx, const ldx_index_spec *spec, uint64_t rows,
+                             const ldx_ivf_codec **codec, ldx_ivf_shape *shape) {
+    *shape = (ldx_ivf_shape){.coding = coding_of(spec->kind),
+                             .metric = spec->metric,
+                             .dimension = (uint32_t)spec->dimension};
+    uint64_t lists = choose_lists(rows, spec->dimension), bits = DEFAULT_RQ_BITS;
+    if (!chooses_lists(spec->options))
+        LDX_TRY(ldx_options_integer(ctx, spec->options, "nlist", 1, LDX_IVF_MOST_LISTS, &lists));
+    shape->lists = (uint32_t)LDX_MAX(LDX_MIN(lists, rows), 1);
+    if (shape->coding == LDX_IVF_PQ) {
+        LDX_TRY(read_pq_options(ctx, spec, shape));
+    } else if (shape->coding != LDX_IVF_FLAT) {
+        bool is_sq = shape->coding == LDX_IVF_SQ;
+        LDX_TRY(ldx_options_integer(ctx, spec->options, "bits", is_sq ? 8 : 1, 8, &bits));
+        shape->bits = is_sq ? 8 : (uint32_t)bits;
+        shape->bound_sets = is_sq;
+    }
+    LDX_TRY(ldx_ivf_codec_find(ctx, spec->dialect, codec));
+    return (*codec)->settle(ctx, &spec->column->type, shape);
+}
+
+static ldx_status configure(ldx_context *ctx, const ldx_index_spec *spec, ldx_options *complete) {
+    static const char *const known[][4] = {[LDX_IVF_FLAT] = {"nlist"},
+                                           [LDX_IVF_SQ] = {"nlist", "bits"},
+                                           [LDX_IVF_PQ] = {"nlist", "bits", "m"},
+                                           [LDX_IVF_RQ] = {"nlist", "bits"}};
+    char type[LDX_TYPE_TEXT_SIZE];
+    if (!ldx_type_is_vector(&spec->column->type))
+        return ldx_fail(ctx, LDX_INVALID, "%s needs a list of floats, but '%s' is %s",
+                        spec->kind->name, spec->column->name,
+                        ldx_type_text(&spec->column->type, type));
+    if (spec->dimension == 0 || spec->dimension > LDX_IVF_MOST_DIMENSIONS)
+        return ldx_fail(ctx, LDX_UNSUPPORTED, "%s takes 1 to %d dimensions, but '%s' has %zu",
+                        spec->kind->name, LDX_IVF_MOST_DIMENSIONS, spec->column->name,
+                        spec->dimension);
+    const ldx_ivf_codec *codec;
+    ldx_ivf_shape shape;
+    LDX_TRY(ldx_options_check(ctx, spec->options, known[coding_of(spec->kind)]));
+    LDX_TRY(read_shape(ctx, spec, LDX_IVF_MOST_LISTS, &codec, &shape));
+    if (chooses_lists(spec->options))
+        LDX_TRY(ldx_options_set(ctx, complete, "nlist", "auto"));
+    else
+        LDX_TRY(ldx_options_set(ctx, complete, "nlist", "%" PRIu32, shape.lists));
+    return ldx_ivf_describe_codes(ctx, &shape, complete);
+}
+
+static ldx_status estimate(ldx_context *ctx, const ldx_index_spec *spec, uint64_t rows,
+                           ldx_estimate *made) {
+    const ldx_ivf_codec *codec;
+    ldx_ivf_shape shape;
+    LDX_TRY(read_shape(ctx, spec, rows, &codec, &shape));
+    size_t record_bytes = ldx_ivf_record_bytes(&shape);
+    size_t stored =
+        shape.bits ? record_bytes * shape.bits / 8 : record_bytes * shape.element_bytes / 4;
+    /* The id, and what of RQ's factors the line above scaled down. */
+    made->file_bytes = 3 * ldx_ivf_model_bytes(&shape) +
+                       rows * (stored + 8 + (shape.coding == LDX_IVF_RQ ? 20 : 0));
+    made->sample_rows = LDX_MAX(LDX_MIN(sample_rows(&shape), rows), 1);
+    size_t training =
+        made->sample_rows * (shape.dimension + LDX_SAMPLE_BYTES_BESIDE_ROW) * 33 / 32 +
+        3 * ldx_ivf_model_bytes(&shape) + 3 * sizeof(float) * LDX_SAMPLE_QUERIES * shape.dimension +
+        LDX_SCAN_THREAD_BYTES;
+    made->least_memory = LDX_MAX(training, ldx_ivf_build_least_bytes(&shape, rows));
+    made->shard_rows = 0;
+    return LDX_OK;
+}
+
+static ldx_status train(ldx_context *ctx, const ldx_index_spec *spec, uint64_t rows,
+                        ldx_source *sample, ldx_buffer *model) {
+    const ldx_ivf_codec *codec;
+    ldx_ivf_shape shape;
+    LDX_TRY(read_shape(ctx, spec, rows, &codec, &shape));
+    ldx_shared_model shared = {0};
+    ldx_status status =
+        ldx_shared_model_train(ctx, shape, sample, sample_rows(&shape), spec->seed, &shared);
+    if (status == LDX_OK && shared.model.centroids)
+        status = ldx_shared_model_write(ctx, &shared, model);
+    ldx_ivf_model_release(&shared.model);
+    return status;
+}
+
+static ldx_status find_model(ldx_context *ctx, const ldx_index_spec *spec, ldx_ivf_shape shape,
+                             ldx_bytes model, ldx_source *source, ldx_shared_model *shared) {
+    if (model.size > 0) {
+        LDX_TRY(ldx_shared_model_read(ctx, model, shared));
+        shape.lists = shared->model.shape.lists;
+        if (memcmp(&shape, &shared->model.shape, sizeof shape) != 0)
+            return ldx_fail(ctx, LDX_INVALID,
+                            "the plan's model does not fit its options; plan the build again");
+        return LDX_OK;
+    }
+    LDX_TRY(ldx_shared_model_train(ctx, shape, source, sample_rows(&shape), spec->seed, shared));
+    /* A format may want files even for rows that have no vector. */
+    shape.lists = 1;
+    return shared->model.centroids ? LDX_OK : ldx_shared_model_init(ctx, &shape, 0, shared);
+}
+
+static ldx_status build(ldx_context *ctx, const ldx_index_spec *spec, ldx_bytes model,
+                        ldx_source *source, ldx_new_index *output) {
+    const ldx_ivf_codec *codec;
+    ldx_ivf_shape shape;
+    LDX_TRY(read_shape(ctx, spec, source->rows, &codec, &shape));
+    ldx_shared_model shared = {0};
+    ldx_status status = find_model(ctx, spec, shape, model, source, &shared);
+    if (status == LDX_OK)
+        status = ldx_ivf_build(ctx, codec, &shared, source, output);
+    ldx_ivf_model_release(&shared.model);
+    return status;
+}
+
+static ldx_status open_segment(ldx_context *ctx, const ldx_kind *kind,
+                               const ldx_stored_index *stored, ldx_index **index) {
+    return ldx_ivf_segment_open(ctx, kind, coding_of(kind), stored, index);
+}
+
+#define IVF_KIND(type_name)                                                                        \
+    {                                                                                              \
+        .name = (type_name), .effort_option = "nprobe", .configure = configure,                    \
+        .estimate = estimate, .train = train, .build = build, .merge = ldx_ivf_merge,              \
+        .open = open_segment, .close = ldx_ivf_segment_close, .verify = ldx_ivf_verify,            \
+        .search_vectors = ldx_ivf_search                                                           \
+    }
+
+const ldx_kind ldx_ivf_flat_kind = IVF_KIND("ivf-flat");
+const ldx_kind ldx_ivf_sq_kind = IVF_KIND("ivf-sq");
+const ldx_kind ldx_ivf_pq_kind = IVF_KIND("ivf-pq");
+const ldx_kind ldx_ivf_rq_kind = IVF_KIND("ivf-rq");

@@ -1,0 +1,55 @@
+/* Segments of one model are merged by joining their lists. No code changes, so neither does recall.
+ */
+#include "base/call.h"
+#include "index/ivf/segment.h"
+#include "index/ivf/write.h"
+
+#include <string.h>
+
+typedef struct merger {
+    ldx_index *const *inputs;
+    size_t count;
+    const ldx_id_map *ids;
+    ldx_ivf_model model;
+} merger;
+
+static ldx_status gather(ldx_context *ctx, void *payload, size_t list, ldx_ivf_rows *rows,
+                         ldx_buffer *scratch) {
+    const merger *work = payload;
+    LDX_TRY(ldx_ivf_read_list(ctx, work->inputs, work->count, list, rows, scratch));
+    ldx_ivf_translate_ids(rows, 0, ldx_ivf_record_bytes(&work->model.shape), work->ids,
+                          ldx_id_map_id);
+    return ldx_progress_advance(ctx, rows->count);
+}
+
+static ldx_status run(ldx_context *ctx, const ldx_index_spec *spec, merger *work,
+                      ldx_new_index *output) {
+    const ldx_ivf_segment *first = (const ldx_ivf_segment *)work->inputs[0];
+    for (size_t i = 0; i < work->count; i++)
+        if (!ldx_ivf_share_model(work->inputs[0], work->inputs[i]) || first->base.model_hash == 0 ||
+            strcmp(first->codec->dialect, spec->dialect) != 0)
+            return ldx_fail(ctx, LDX_INVALID,
+                            "segments of different models cannot be joined as they are");
+    LDX_TRY(ldx_ivf_segment_read_model(ctx, first, &work->model));
+    const ldx_ivf_shape *shape = &work->model.shape;
+    uint64_t *sizes = ldx_arena_alloc(ctx, &work->model.arena, shape->lists, sizeof *sizes);
+    if (!sizes)
+        return LDX_NO_MEMORY;
+    for (size_t list = 0; list < shape->lists; list++)
+        sizes[list] = ldx_ivf_list_size(work->inputs, work->count, list);
+    ldx_list_supply supply = {sizes, gather, work};
+    LDX_TRY(ldx_ivf_write(ctx, first->codec, &work->model, &supply, 4 * ldx_ivf_model_bytes(shape),
+                          output));
+    ldx_recall_curve curve;
+    bool is_calibrated = ldx_ivf_joint_curve(work->inputs, work->count, &curve);
+    return ldx_ivf_notes_write(ctx, first->base.model_hash, is_calibrated ? &curve : NULL,
+                               &output->notes);
+}
+
+ldx_status ldx_ivf_merge(ldx_context *ctx, const ldx_index_spec *spec, ldx_index *const *inputs,
+                         size_t count, ldx_new_index *output) {
+    merger work = {inputs, count, output->ids};
+    ldx_status status = run(ctx, spec, &work, output);
+    ldx_ivf_model_release(&work.model);
+    return status;
+}

@@ -1,0 +1,321 @@
+#include "index/ivf/paimon_codec.h"
+
+#include "base/cursor.h"
+#include "base/memory.h"
+
+#define FILE_NAME "index"
+#define USUAL_ROTATION_SEED 0x9E3779B97F4A7C15u
+
+enum { HEADER_WORDS = 16, HEADER_BYTES = 64, TABLE_ENTRY_BYTES = 16, FORMAT_VERSION = 1 };
+enum { PQ_HAS_OPQ = 1, PQ_IS_RESIDUAL = 2, PQ_LAYOUT = 12 };
+
+static const uint32_t magics[] = {[LDX_IVF_FLAT] = 0x4956464C,
+                                  [LDX_IVF_SQ] = 0x49565351,
+                                  [LDX_IVF_PQ] = 0x49565051,
+                                  [LDX_IVF_RQ] = 0x49565251};
+
+/* Paimon numbers dot before cosine, so this also undoes itself. */
+static uint32_t swap_metric(uint32_t code) { return code == 1 ? 2 : code == 2 ? 1 : code; }
+
+static ldx_status settle(ldx_context *ctx, const ldx_type *column, ldx_ivf_shape *shape) {
+    (void)ctx;
+    (void)column;
+    shape->element_bytes = sizeof(float);
+    /* Stock readers score residual PQ codes wrongly under inner product. */
+    shape->is_residual = shape->coding != LDX_IVF_FLAT &&
+                         !(shape->coding == LDX_IVF_PQ && shape->metric == LDX_METRIC_DOT);
+    if (shape->coding == LDX_IVF_RQ) {
+        shape->rotation = LDX_ROTATION_SHUFFLED;
+        shape->rotation_seed = USUAL_ROTATION_SEED;
+    }
+    return LDX_OK;
+}
+
+typedef struct header {
+    uint32_t words[HEADER_WORDS];
+} header;
+
+/* `range` is the bits of SQ's least and greatest bound. */
+static header make_header(const ldx_ivf_shape *shape, uint64_t rows, const uint32_t range[2]) {
+    uint32_t magic = magics[shape->coding], d = shape->dimension,
+             metric = swap_metric(shape->metric);
+    uint32_t low = (uint32_t)rows, high = (uint32_t)(rows >> 32);
+    uint32_t padded = (uint32_t)ldx_rq_level_bytes(shape);
+    uint32_t pq_flags = PQ_LAYOUT | (shape->has_transform ? PQ_HAS_OPQ : 0) |
+                        (shape->is_residual ? PQ_IS_RESIDUAL : 0);
+    /* The constants are required layout flags, and RQ's rounds, rotation type and factor layout. */
+    switch (shape->coding) {
+    case LDX_IVF_FLAT:
+        return (header){{magic, FORMAT_VERSION, d, shape->lists, metric, low, high, 1}};
+    case LDX_IVF_SQ:
+        return (header){
+            {magic, FORMAT_VERSION, d, shape->lists, metric, low, high, 8, 3, range[0], range[1]}};
+    case LDX_IVF_PQ:
+        return (header){{magic, FORMAT_VERSION, d, shape->lists, shape->subspaces,
+                         1u << shape->bits, d / shape->subspaces, metric, low, high, pq_flags}};
+    default:
+        return (header){{magic, FORMAT_VERSION, d, padded, shape->lists, metric, 7, shape->bits,
+                         low, high, (uint32_t)shape->rotation_seed,
+                         (uint32_t)(shape->rotation_seed >> 32), 4, padded / 8, 2, 3}};
+    }
+}
+
+/* Takes only what varies. The caller compares the rest with the header that the shape would get. */
+static void read_shape(const uint32_t *words, ldx_ivf_shape *shape) {
+    bool is_rq = shape->coding == LDX_IVF_RQ, is_pq = shape->coding == LDX_IVF_PQ;
+    shape->dimension = words[2];
+    shape->lists = words[is_rq ? 4 : 3];
+    shape->metric = swap_metric(words[is_rq ? 5 : is_pq ? 7 : 4]);
+    shape->element_bytes = sizeof(float);
+    shape->is_residual = is_pq ? (words[10] & PQ_IS_RESIDUAL) != 0 : shape->coding != LDX_IVF_FLAT;
+    if (shape->coding == LDX_IVF_SQ) {
+        shape->bits = words[7];
+        shape->bound_sets = shape->lists;
+    } else if (is_pq) {
+        shape->subspaces = words[4];
+        shape->bits = words[5] == 16 ? 4 : 8;
+        shape->has_transform = (words[10] & PQ_HAS_OPQ) != 0;
+    } else if (is_rq) {
+        shape->bits = words[7];
+        shape->rotation = LDX_ROTATION_SHUFFLED;
+        shape->rotation_seed = words[10] | (uint64_t)words[11] << 32;
+    }
+}
+
+/* SQ's bounds stand once for all lists, and then for each list, as lower and upper. */
+static uint64_t bound_bytes(const ldx_ivf_shape *shape) {
+    return shape->coding == LDX_IVF_SQ ? 2 * sizeof(float) * shape->dimension * (shape->lists + 1)
+                                       : 0;
+}
+
+static uint64_t table_offset(const ldx_ivf_shape *shape) {
+    ldx_ivf_shape without_bounds = *shape;
+    without_bounds.bound_sets = 0;
+    return HEADER_BYTES + bound_bytes(shape) + ldx_ivf_model_bytes(&without_bounds);
+}
+
+/* ---- Writing ---- */
+
+typedef struct paimon_sink {
+    const ldx_ivf_model *model;
+    ldx_new_index *output;
+    ldx_writer *writer;
+    uint8_t *head;
+    uint64_t rows;
+    uint32_t range[2];
+} paimon_sink;
+
+static void write_bounds(paimon_sink *sink) {
+    const ldx_ivf_model *model = sink->model;
+    size_t dimension = model->shape.dimension, size = dimension * sizeof(float);
+    float *lower = (void *)(sink->head + HEADER_BYTES), *upper = lower + dimension;
+    float range[2] = {INFINITY, -INFINITY};
+    for (size_t i = 0; i < model->shape.bound_sets * dimension; i++) {
+        size_t at = i % dimension;
+        lower[at] = i < dimension ? model->lower[i] : fminf(lower[at], model->lower[i]);
+        upper[at] = i < dimension ? model->upper[i] : fmaxf(upper[at], model->upper[i]);
+        range[0] = fminf(range[0], lower[at]);
+        range[1] = fmaxf(range[1], upper[at]);
+    }
+    memcpy(sink->range, range, sizeof range);
+    for (size_t list = 0; list < model->shape.lists; list++) {
+        size_t set = model->shape.bound_sets > 1 ? list : 0;
+        memcpy(lower + (2 * list + 2) * dimension, model->lower + set * dimension, size);
+        memcpy(lower + (2 * list + 3) * dimension, model->upper + set * dimension, size);
+    }
+}
+
+enum { PLAIN_ARRAYS = 3 };
+
+/* The arrays that follow the bounds, in the file's order. */
+static void plain_arrays(const ldx_ivf_model *model, ldx_bytes plain[PLAIN_ARRAYS]) {
+    ldx_bytes arrays[LDX_IVF_MODEL_ARRAYS];
+    ldx_ivf_model_arrays(model, arrays);
+    plain[0] = arrays[LDX_IVF_TRANSFORM];
+    plain[1] = arrays[LDX_IVF_CENTROIDS];
+    plain[2] = arrays[LDX_IVF_CODEBOOKS];
+}
+
+static ldx_status begin(ldx_context *ctx, const ldx_ivf_model *model, ldx_new_index *output,
+                        void **opened) {
+    paimon_sink *sink = *opened = LDX_NEW(ctx, paimon_sink);
+    if (!sink)
+        return LDX_NO_MEMORY;
+    *sink = (paimon_sink){model, output};
+    size_t head_bytes =
+        table_offset(&model->shape) + (size_t)TABLE_ENTRY_BYTES * model->shape.lists;
+    LDX_TRY(ldx_file_set_create(ctx, output->files, FILE_NAME, &sink->writer));
+    LDX_TRY(ldx_writer_reserve_head(ctx, sink->writer, head_bytes, &sink->head));
+    if (model->shape.coding == LDX_IVF_SQ)
+        write_bounds(sink);
+    ldx_bytes plain[PLAIN_ARRAYS];
+    plain_arrays(model, plain);
+    for (size_t i = 0, at = HEADER_BYTES + bound_bytes(&model->shape); i < PLAIN_ARRAYS;
+         at += plain[i++].size)
+        memcpy(sink->head + at, plain[i].data, plain[i].size);
+    return LDX_OK;
+}
+
+static ldx_status append(ldx_context *ctx, void *opened, size_t list, size_t rows,
+                         ldx_bytes packed) {
+    paimon_sink *sink = opened;
+    const ldx_ivf_shape *shape = &sink->model->shape;
+    if (packed.size > INT32_MAX)
+        return ldx_fail(ctx, LDX_UNSUPPORTED,
+                        "a list of %zu rows is above the format's 2 GiB; lower --shard-rows", rows);
+    uint64_t delta_bytes = packed.size - ldx_paimon_list_fixed_bytes(shape, rows);
+    uint64_t entry[2] = {ldx_writer_size(sink->writer), rows | delta_bytes << 32};
+    memcpy(sink->head + table_offset(shape) + list * TABLE_ENTRY_BYTES, entry, sizeof entry);
+    sink->rows += rows;
+    return ldx_writer_append(ctx, sink->writer, packed.data, packed.size);
+}
+
+static ldx_status finish(ldx_context *ctx, void *opened) {
+    paimon_sink *sink = opened;
+    header made = make_header(&sink->model->shape, sink->rows, sink->range);
+    memcpy(sink->head, &made, sizeof made);
+    return ldx_file_set_finish(ctx, sink->output->files, sink->writer,
+                               (ldx_file){.name = FILE_NAME});
+}
+
+static void close_sink(void *opened) {
+    paimon_sink *sink = opened;
+    if (sink)
+        ldx_writer_close(sink->writer);
+    ldx_free(sink);
+}
+
+/* ---- Reading ---- */
+
+typedef struct table_entry {
+    uint64_t offset;
+    uint32_t rows, delta_bytes;
+} table_entry;
+
+typedef struct paimon_file {
+    ldx_ivf_file base;
+    ldx_reader *reader;
+    ldx_buffer table; /* of table_entry */
+    ldx_buffer sizes;
+} paimon_file;
+
+static ldx_status damaged(ldx_context *ctx, const ldx_ivf_file *file, const char *what) {
+    return ldx_fail(ctx, LDX_BAD_DATA, "%s is damaged: %s", file->path, what);
+}
+
+static ldx_status read_table(ldx_context *ctx, paimon_file *file, uint64_t *rows) {
+    const ldx_ivf_shape *shape = &file->base.shape;
+    LDX_TRY(ldx_reader_load(ctx, file->reader, table_offset(shape),
+                            (size_t)TABLE_ENTRY_BYTES * shape->lists, &file->table));
+    LDX_TRY(ldx_buffer_resize(ctx, &file->sizes, shape->lists * sizeof(uint32_t)));
+    uint32_t *sizes = LDX_BUFFER_ITEMS(&file->sizes, uint32_t);
+    uint64_t left = ldx_reader_size(file->reader);
+    for (size_t list = 0; list < shape->lists; list++) {
+        const table_entry *entry = LDX_BUFFER_ITEMS(&file->table, table_entry) + list;
+        uint64_t size =
+            entry->rows ? ldx_paimon_list_fixed_bytes(shape, entry->rows) + entry->delta_bytes : 0;
+        if (size > left || entry->delta_bytes < entry->rows)
+            return damaged(ctx, &file->base, "its lists do not fit in it");
+        left -= size;
+        *rows += sizes[list] = entry->rows;
+    }
+    file->base.sizes = sizes;
+    return LDX_OK;
+}
+
+static ldx_status open_file(ldx_context *ctx, const ldx_file_set *files, ldx_ivf_file **opened) {
+    paimon_file *file = LDX_NEW(ctx, paimon_file);
+    *opened = (ldx_ivf_file *)file;
+    if (!file)
+        return LDX_NO_MEMORY;
+    if (ldx_file_set_count(files) != 1)
+        return ldx_fail(ctx, LDX_BAD_DATA, "a vector segment has %zu files, not one",
+                        ldx_file_set_count(files));
+    file->base.path = ldx_file_set_at(files, 0)->path;
+    header found;
+    LDX_TRY(ldx_file_set_open(ctx, files, ldx_file_set_at(files, 0), &file->reader));
+    LDX_TRY(ldx_reader_read(ctx, file->reader, 0, sizeof found, &found));
+    ldx_ivf_shape *shape = &file->base.shape;
+    while (shape->coding < LDX_COUNT_OF(magics) && magics[shape->coding] != found.words[0])
+        shape->coding++;
+    if (shape->coding == LDX_COUNT_OF(magics))
+        return damaged(ctx, *opened, "it does not start as an IVF index does");
+    if (found.words[1] != FORMAT_VERSION)
+        return ldx_fail(ctx, LDX_UNSUPPORTED,
+                        "%s has IVF format version %" PRIu32 "; lakedex reads version 1",
+                        file->base.path, found.words[1]);
+    read_shape(found.words, shape);
+    LDX_TRY(ldx_failed_in(ctx, ldx_ivf_shape_check(ctx, shape), "%s is damaged", file->base.path));
+    uint64_t rows = 0;
+    LDX_TRY(read_table(ctx, file, &rows));
+    header expected = make_header(shape, rows, found.words + 9);
+    return memcmp(&found, &expected, sizeof found) == 0
+               ? LDX_OK
+               : damaged(ctx, *opened, "its header does not agree with its lists");
+}
+
+/* A file repeats the bounds for each list even if they are all the same. */
+static ldx_status read_bounds(ldx_context *ctx, const paimon_file *file, ldx_ivf_model *model) {
+    size_t dimension = model->shape.dimension, size = dimension * sizeof(float);
+    ldx_buffer bytes = {0};
+    ldx_status status =
+        ldx_reader_load(ctx, file->reader, HEADER_BYTES, bound_bytes(&model->shape), &bytes);
+    bool are_shared = true;
+    for (size_t list = 0; status == LDX_OK && list < model->shape.lists; list++) {
+        const uint8_t *own = bytes.data + (2 * list + 2) * size;
+        memcpy(model->lower + list * dimension, own, size);
+        memcpy(model->upper + list * dimension, own + size, size);
+        are_shared &= memcmp(own, bytes.data + 2 * size, 2 * size) == 0;
+    }
+    if (are_shared)
+        model->shape.bound_sets = 1;
+    ldx_buffer_release(&bytes);
+    return status;
+}
+
+static ldx_status read_model(ldx_context *ctx, const ldx_ivf_file *base, ldx_ivf_model *model) {
+    const paimon_file *file = (const paimon_file *)base;
+    if (base->shape.coding == LDX_IVF_SQ)
+        LDX_TRY(read_bounds(ctx, file, model));
+    ldx_bytes plain[PLAIN_ARRAYS];
+    plain_arrays(model, plain);
+    for (size_t i = 0, at = HEADER_BYTES + bound_bytes(&base->shape); i < PLAIN_ARRAYS;
+         at += plain[i++].size)
+        LDX_TRY(ldx_reader_read(ctx, file->reader, at, plain[i].size, (void *)plain[i].data));
+    return LDX_OK;
+}
+
+static ldx_status read_list(ldx_context *ctx, const ldx_ivf_file *base, size_t list, uint64_t *ids,
+                            uint8_t *records, ldx_buffer *scratch) {
+    const paimon_file *file = (const paimon_file *)base;
+    const table_entry *entry = LDX_BUFFER_ITEMS(&file->table, const table_entry) + list;
+    uint64_t size = ldx_paimon_list_fixed_bytes(&base->shape, entry->rows) + entry->delta_bytes;
+    LDX_TRY(ldx_reader_load(ctx, file->reader, entry->offset, size, scratch));
+    if (!ldx_paimon_list_unpack(&base->shape, ldx_buffer_bytes(scratch), entry->rows, ids, records))
+        return damaged(ctx, base, "a list's ids or sizes are wrong");
+    return LDX_OK;
+}
+
+static void close_file(ldx_ivf_file *base) {
+    paimon_file *file = (paimon_file *)base;
+    if (!file)
+        return;
+    ldx_reader_close(file->reader);
+    ldx_buffer_release(&file->table);
+    ldx_buffer_release(&file->sizes);
+    ldx_free(file);
+}
+
+const ldx_ivf_codec ldx_paimon_ivf_codec = {
+    .dialect = "paimon",
+    .settle = settle,
+    .begin = begin,
+    .pack = ldx_paimon_list_pack,
+    .append = append,
+    .finish = finish,
+    .close_sink = close_sink,
+    .open = open_file,
+    .read_model = read_model,
+    .read_list = read_list,
+    .close = close_file,
+};

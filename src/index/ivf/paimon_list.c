@@ -1,0 +1,198 @@
+/* One list of a Paimon IVF file.
+ *
+ *     flat  ids, vectors
+ *     sq    codes, ids      codes in blocks of up to 32 rows, by dimension and then row
+ *     pq    ids, codes      by subspace and then row
+ *     rq    ids, codes, factors     in the same blocks: by bit plane (top first), byte and row;
+ *                                   by factor and then row
+ *
+ * The ids are the first one, the size of the deltas, for rq the size of the codes, and a varint
+ * delta for every row. */
+#include "index/ivf/paimon_codec.h"
+
+#include "base/cursor.h"
+#include "simd/transpose.h"
+
+enum { BLOCK_ROWS = 32, STRIP_LEVELS = 64 };
+
+static size_t factor_count(const ldx_ivf_shape *shape) {
+    return shape->coding != LDX_IVF_RQ ? 0 : shape->bits == 1 ? 2 : 5;
+}
+
+static size_t code_bytes(const ldx_ivf_shape *shape) {
+    if (shape->coding == LDX_IVF_RQ)
+        return ldx_rq_level_bytes(shape) / 8 * shape->bits;
+    return shape->coding == LDX_IVF_PQ ? ldx_pq_packed_bytes(shape) : ldx_ivf_record_bytes(shape);
+}
+
+static size_t payload_bytes(const ldx_ivf_shape *shape, size_t rows) {
+    return rows * (code_bytes(shape) + factor_count(shape) * sizeof(float));
+}
+
+uint64_t ldx_paimon_list_fixed_bytes(const ldx_ivf_shape *shape, uint64_t rows) {
+    return (shape->coding == LDX_IVF_RQ ? 16 : 12) + payload_bytes(shape, rows);
+}
+
+/* A constant size makes the usual copy two moves. */
+static void copy_line(uint8_t *to, const uint8_t *from, size_t rows) {
+    if (rows == BLOCK_ROWS)
+        memcpy(to, from, BLOCK_ROWS);
+    else
+        memcpy(to, from, rows);
+}
+
+static size_t plane_line(const ldx_ivf_shape *shape, size_t bit, size_t byte, size_t rows) {
+    return ((shape->bits - 1 - bit) * (ldx_rq_level_bytes(shape) / 8) + byte) * rows;
+}
+
+/* A line holds one level of each row. With their bits transposed, eight lines are eight planes. */
+static void pack_planes(const ldx_ivf_shape *shape, const uint8_t *records, size_t rows,
+                        uint8_t *block) {
+    uint8_t lines[STRIP_LEVELS][BLOCK_ROWS] = {0};
+    for (size_t first = 0; first < ldx_rq_level_bytes(shape); first += STRIP_LEVELS) {
+        ldx_transpose_bytes(records + first, ldx_ivf_record_bytes(shape), rows, STRIP_LEVELS,
+                            (uint8_t *)lines, BLOCK_ROWS);
+        for (size_t level = 0; level < STRIP_LEVELS; level += 8) {
+            ldx_transpose_bits((uint8_t *)lines + level * BLOCK_ROWS, BLOCK_ROWS);
+            for (size_t bit = 0; bit < shape->bits; bit++)
+                copy_line(block + plane_line(shape, bit, (first + level) / 8, rows),
+                          lines[level + bit], rows);
+        }
+    }
+}
+
+static void unpack_planes(const ldx_ivf_shape *shape, const uint8_t *block, size_t rows,
+                          uint8_t *records) {
+    uint8_t lines[STRIP_LEVELS][BLOCK_ROWS];
+    for (size_t first = 0; first < ldx_rq_level_bytes(shape); first += STRIP_LEVELS) {
+        memset(lines, 0, sizeof lines);
+        for (size_t level = 0; level < STRIP_LEVELS; level += 8) {
+            for (size_t bit = 0; bit < shape->bits; bit++)
+                copy_line(lines[level + bit],
+                          block + plane_line(shape, bit, (first + level) / 8, rows), rows);
+            ldx_transpose_bits((uint8_t *)lines + level * BLOCK_ROWS, BLOCK_ROWS);
+        }
+        ldx_transpose_bytes((uint8_t *)lines, BLOCK_ROWS, STRIP_LEVELS, rows, records + first,
+                            ldx_ivf_record_bytes(shape));
+    }
+}
+
+/* The file has the factors in the order of ldx_rq_factors, and its error is on the distance's
+ * scale. */
+enum { ERROR_FACTOR = 2 };
+
+static void pack_factors(const ldx_ivf_shape *shape, const uint8_t *records, size_t rows,
+                         uint8_t *block) {
+    size_t record_bytes = ldx_ivf_record_bytes(shape), count = factor_count(shape);
+    for (size_t row = 0; row < rows; row++) {
+        float factors[5];
+        memcpy(factors, records + (row + 1) * record_bytes - sizeof factors, sizeof factors);
+        factors[ERROR_FACTOR] *= ldx_ivf_product_weight(shape);
+        for (size_t i = 0; i < count; i++)
+            memcpy(block + (i * rows + row) * sizeof(float), &factors[i], sizeof(float));
+    }
+}
+
+static void unpack_factors(const ldx_ivf_shape *shape, const uint8_t *block, size_t rows,
+                           uint8_t *records) {
+    size_t record_bytes = ldx_ivf_record_bytes(shape), count = factor_count(shape);
+    for (size_t row = 0; row < rows; row++) {
+        float factors[5] = {0};
+        for (size_t i = 0; i < count; i++)
+            memcpy(&factors[i], block + (i * rows + row) * sizeof(float), sizeof(float));
+        factors[ERROR_FACTOR] /= ldx_ivf_product_weight(shape);
+        if (shape->bits == 1)
+            memcpy(factors + 3, factors, 2 * sizeof(float));
+        memcpy(records + (row + 1) * record_bytes - sizeof factors, factors, sizeof factors);
+    }
+}
+
+static void pack_payload(const ldx_ivf_shape *shape, const uint8_t *records, size_t rows,
+                         uint8_t *payload) {
+    size_t width = code_bytes(shape), record_bytes = ldx_ivf_record_bytes(shape);
+    if (shape->coding == LDX_IVF_FLAT)
+        memcpy(payload, records, rows * width);
+    if (shape->coding == LDX_IVF_PQ)
+        ldx_pq_pack_columns(shape, records, rows, payload);
+    for (size_t first = 0; first < rows; first += BLOCK_ROWS) {
+        size_t height = LDX_MIN(rows - first, BLOCK_ROWS);
+        const uint8_t *from = records + first * record_bytes;
+        if (shape->coding == LDX_IVF_SQ)
+            ldx_transpose_bytes(from, width, height, width, payload + first * width, height);
+        if (shape->coding == LDX_IVF_RQ) {
+            pack_planes(shape, from, height, payload + first * width);
+            pack_factors(shape, from, height,
+                         payload + rows * width + first * factor_count(shape) * sizeof(float));
+        }
+    }
+}
+
+static void unpack_payload(const ldx_ivf_shape *shape, const uint8_t *payload, size_t rows,
+                           uint8_t *records) {
+    size_t width = code_bytes(shape), record_bytes = ldx_ivf_record_bytes(shape);
+    if (shape->coding == LDX_IVF_FLAT)
+        memcpy(records, payload, rows * width);
+    if (shape->coding == LDX_IVF_PQ)
+        ldx_pq_unpack(shape, payload, rows, true, records);
+    for (size_t first = 0; first < rows; first += BLOCK_ROWS) {
+        size_t height = LDX_MIN(rows - first, BLOCK_ROWS);
+        uint8_t *to = records + first * record_bytes;
+        if (shape->coding == LDX_IVF_SQ)
+            ldx_transpose_bytes(payload + first * width, height, width, height, to, width);
+        if (shape->coding == LDX_IVF_RQ) {
+            unpack_planes(shape, payload + first * width, height, to);
+            unpack_factors(shape,
+                           payload + rows * width + first * factor_count(shape) * sizeof(float),
+                           height, to);
+        }
+    }
+}
+
+static void put_ids(ldx_context *ctx, const ldx_ivf_shape *shape, const ldx_ivf_rows *rows,
+                    ldx_buffer *bytes) {
+    const uint64_t *ids = ldx_ivf_ids(rows);
+    size_t delta_bytes = 1;
+    for (size_t row = 1; row < rows->count; row++)
+        delta_bytes += (size_t)(70 - __builtin_clzll((ids[row] - ids[row - 1]) | 1)) / 7;
+    ldx_buffer_put_le(ctx, bytes, ids[0], 8);
+    ldx_buffer_put_le(ctx, bytes, delta_bytes, 4);
+    if (shape->coding == LDX_IVF_RQ)
+        ldx_buffer_put_le(ctx, bytes, rows->count * code_bytes(shape), 4);
+    for (size_t row = 0; row < rows->count; row++)
+        ldx_buffer_put_varint(ctx, bytes, row ? ids[row] - ids[row - 1] : 0);
+}
+
+static bool read_ids(const ldx_ivf_shape *shape, ldx_cursor *cursor, size_t rows, uint64_t *ids) {
+    uint64_t id = ldx_cursor_le(cursor, 8), delta_bytes = ldx_cursor_le(cursor, 4);
+    if (shape->coding == LDX_IVF_RQ && ldx_cursor_le(cursor, 4) != rows * code_bytes(shape))
+        return false;
+    ldx_cursor deltas = ldx_cursor_slice(cursor, delta_bytes);
+    for (size_t row = 0; row < rows; row++)
+        ids[row] = id += ldx_cursor_varint(&deltas);
+    return !deltas.failed && deltas.left == 0;
+}
+
+ldx_status ldx_paimon_list_pack(ldx_context *ctx, const ldx_ivf_shape *shape,
+                                const ldx_ivf_rows *rows, ldx_buffer *bytes) {
+    if (shape->coding != LDX_IVF_SQ)
+        put_ids(ctx, shape, rows, bytes);
+    uint8_t *payload = ldx_buffer_extend(ctx, bytes, payload_bytes(shape, rows->count));
+    if (payload)
+        pack_payload(shape, rows->records.data, rows->count, payload);
+    if (shape->coding == LDX_IVF_SQ)
+        put_ids(ctx, shape, rows, bytes);
+    return ldx_buffer_status(ctx, bytes);
+}
+
+bool ldx_paimon_list_unpack(const ldx_ivf_shape *shape, ldx_bytes bytes, size_t rows, uint64_t *ids,
+                            uint8_t *records) {
+    ldx_cursor cursor = ldx_cursor_over(bytes.data, bytes.size);
+    bool ids_first = shape->coding != LDX_IVF_SQ;
+    if (ids_first && !read_ids(shape, &cursor, rows, ids))
+        return false;
+    const uint8_t *payload = ldx_cursor_take(&cursor, payload_bytes(shape, rows));
+    if (!payload || (!ids_first && !read_ids(shape, &cursor, rows, ids)) || cursor.left > 0)
+        return false;
+    unpack_payload(shape, payload, rows, records);
+    return true;
+}

@@ -1,0 +1,117 @@
+/* How vectors become records, and how a query is scored against them. A record is the neutral form
+ * of one row: file formats pack records into their own bytes, and a quantiser arranges them in
+ * memory as is fastest to scan. */
+#ifndef LDX_INDEX_IVF_QUANTISER_H
+#define LDX_INDEX_IVF_QUANTISER_H
+
+#include "base/top_k.h"
+#include "index/cluster/assigner.h"
+#include "index/cluster/sample.h"
+#include "index/ivf/rotation.h"
+
+typedef struct ldx_quantiser ldx_quantiser;
+
+/* A model made ready for use. Safe for many threads. */
+typedef struct ldx_coder {
+    const ldx_ivf_model *model;
+    const ldx_quantiser *quantiser;
+    size_t record_bytes;
+    ldx_rotation rotation;
+    const void *encoding; /* the quantiser's own, once `prepare_encoding` has run */
+} ldx_coder;
+
+LDX_MUST_USE ldx_status ldx_coder_init(ldx_context *ctx, ldx_arena *arena,
+                                       const ldx_ivf_model *model, ldx_coder *coder);
+const ldx_quantiser *ldx_quantiser_of(const ldx_ivf_shape *shape);
+size_t ldx_ivf_record_bytes(const ldx_ivf_shape *shape);
+
+/* Floats of scratch space that any quantiser's call may use. */
+static inline size_t ldx_coder_scratch_floats(const ldx_coder *coder) {
+    return 3 * ldx_round_up(coder->model->shape.dimension, 64);
+}
+
+typedef struct ldx_ivf_list {
+    size_t number;
+    size_t rows;
+    const uint64_t *positions;
+    const uint8_t *body; /* from `arrange`, aligned to 64 bytes */
+} ldx_ivf_list;
+
+typedef struct ldx_ivf_query {
+    const float *vector; /* in the centroids' space */
+    void *tables;        /* from `prepare_query` */
+    float shift;         /* added to the distance of every quantised row */
+} ldx_ivf_query;
+
+/* A query at one list. */
+typedef struct ldx_ivf_probe {
+    const ldx_ivf_query *query;
+    float gap;       /* from the query to the list's origin */
+    float base;      /* the distance of a row that lay at the origin */
+    float limit;     /* for `bound` */
+    float *bounds;   /* from `bound`, less `base` */
+    uint16_t *masks; /* from `bound`: the rows that may lie within the limit */
+} ldx_ivf_probe;
+
+size_t ldx_ivf_query_bytes(const ldx_coder *coder);
+/* `storage` has ldx_ivf_query_bytes and is aligned to 64. */
+ldx_ivf_query ldx_ivf_query_prepare(const ldx_coder *coder, const float *vector, void *storage,
+                                    float *scratch);
+ldx_ivf_probe ldx_ivf_probe_at(const ldx_coder *coder, const ldx_ivf_query *query, size_t list);
+
+struct ldx_quantiser {
+    size_t (*record_bytes)(const ldx_ivf_shape *shape);
+    /* Fills the quantiser's part of a model that has its centroids. `lists` has the list of each
+     * sampled row if codes are residual and `trains_on_rows`. Optional. */
+    ldx_status (*train)(ldx_context *ctx, const ldx_sample *sample, const uint32_t *lists,
+                        uint64_t seed, ldx_ivf_model *model);
+    bool trains_on_rows;
+    /* Optional. */
+    ldx_status (*prepare_encoding)(ldx_context *ctx, ldx_arena *arena, ldx_coder *coder);
+    ldx_status (*encode)(ldx_context *ctx, const ldx_coder *coder, const float *vectors,
+                         const uint32_t *lists, size_t count, uint8_t *records, float *scratch);
+
+    size_t (*body_bytes)(const ldx_coder *coder, size_t rows);
+    void (*arrange)(const ldx_coder *coder, size_t list, const uint8_t *records, size_t rows,
+                    uint8_t *body, float *scratch);
+    /* These two are optional. */
+    size_t (*table_bytes)(const ldx_coder *coder);
+    void (*prepare_query)(const ldx_coder *coder, const float *vector, void *tables,
+                          float *scratch);
+    /* A cheap and probable lower bound for every row, for up to LDX_SIGN_QUERIES probes. Optional.
+     */
+    void (*bound)(const ldx_coder *coder, const ldx_ivf_list *list, const ldx_ivf_probe *probes,
+                  size_t count);
+    void (*score)(const ldx_coder *coder, const ldx_ivf_list *list, const ldx_ivf_probe *probe,
+                  const uint32_t *rows, size_t count, float *distances, float *scratch);
+};
+
+/* A flat record is the vector's floats; an SQ or PQ record is a byte for each code. */
+extern const ldx_quantiser ldx_flat_quantiser, ldx_sq_quantiser, ldx_pq_quantiser, ldx_rq_quantiser;
+
+/* An RQ record is a byte for each level, padded with zeros to a multiple of 64, then these. With u
+ * a level less the middle one, a distance is the probe's base + add + scale * <rotated query, u>.
+ * The sign pair takes u as 0.5 or -0.5 by the level's top bit. */
+typedef struct ldx_rq_factors {
+    float sign_add, sign_scale;
+    float sign_error; /* the length of what the signs miss of the residual */
+    float add, scale;
+} ldx_rq_factors;
+
+static inline size_t ldx_rq_level_bytes(const ldx_ivf_shape *shape) {
+    return ldx_round_up(shape->dimension, 64);
+}
+
+/* Distances weigh the product of query and residual by minus this. */
+static inline float ldx_ivf_product_weight(const ldx_ivf_shape *shape) {
+    return shape->metric == LDX_METRIC_L2 ? 2 : 1;
+}
+
+/* Cosine distance is taken as half the squared distance between unit vectors, which puts a zero
+ * vector at 0.5 instead of 1. This is what to add for a row whose squared length is about `square`.
+ */
+static inline float ldx_ivf_zero_correction(const ldx_ivf_shape *shape, float square) {
+    return shape->metric == LDX_METRIC_COSINE && square < 0.04f ? (1 - square) / 2 : 0;
+}
+
+#endif

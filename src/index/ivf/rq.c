@@ -1,0 +1,251 @@
+/* ivf-rq: multi-bit RaBitQ (Gao and Long). A rotated residual is rounded to evenly spaced levels,
+ * and two factors make the product with those levels an unbiased estimate of the distance.
+ *
+ * A scan first bounds every row from the top bits alone, by table look-ups on 16 rows at once, and
+ * reads the whole levels of only those rows that may be near enough. */
+#include "index/ivf/quantiser.h"
+
+#include "base/random.h"
+
+#include <float.h>
+#include <string.h>
+
+/* The signs miss the product by about 0.3 * gap * scale, a standard deviation: half the sine of the
+ * angle between a random vector and its signs. A bound allows for this many. */
+#define SIGN_DEVIATION 0.3f
+#define DEVIATIONS 1.9f
+
+static size_t length_of(const ldx_coder *coder) { return ldx_rq_level_bytes(&coder->model->shape); }
+static float middle_of(const ldx_ivf_shape *shape) { return (float)((1 << shape->bits) - 1) / 2; }
+
+static size_t record_bytes(const ldx_ivf_shape *shape) {
+    return ldx_rq_level_bytes(shape) + sizeof(ldx_rq_factors);
+}
+
+static ldx_status train(ldx_context *ctx, const ldx_sample *sample, const uint32_t *lists,
+                        uint64_t seed, ldx_ivf_model *model) {
+    (void)ctx;
+    (void)sample;
+    (void)lists;
+    for (size_t i = 0;
+         model->shape.rotation == LDX_ROTATION_FOLDED && i < model->shape.dimension / 2; i++)
+        model->rotation_signs[i] = (uint8_t)ldx_random_next(&seed);
+    return LDX_OK;
+}
+
+static ldx_status prepare_encoding(ldx_context *ctx, ldx_arena *arena, ldx_coder *coder) {
+    size_t lists = coder->model->shape.lists, length = coder->rotation.length;
+    float *rotated = ldx_arena_alloc(ctx, arena, lists + 1, length * sizeof *rotated);
+    if (!rotated)
+        return LDX_NO_MEMORY;
+    for (size_t list = 0; list < lists; list++) {
+        memcpy(rotated + list * length, ldx_ivf_centroid(coder->model, list),
+               coder->rotation.dimension * sizeof *rotated);
+        ldx_rotate(&coder->rotation, rotated + list * length, rotated + lists * length);
+    }
+    coder->encoding = rotated;
+    return LDX_OK;
+}
+
+static ldx_level_sums round_to_levels(const ldx_coder *coder, const float *residual,
+                                      const float *centroid, float step, uint8_t *levels) {
+    const ldx_kernel_table *kernels = ldx_kernels();
+    float middle = middle_of(&coder->model->shape);
+    kernels->to_bytes(residual, coder->rotation.length, step >= FLT_MIN ? 1 / step : 0,
+                      middle + 0.5f, (uint8_t)(2 * middle), levels);
+    return kernels->level_sums(residual, centroid, levels, coder->rotation.length, middle);
+}
+
+/* Tries the step that just holds the largest value, and the finer one that is best for a normal
+ * distribution, and keeps the levels that point closer to the residual. */
+static ldx_level_sums choose_levels(const ldx_coder *coder, float *residual, float square,
+                                    const float *centroid, uint8_t *levels, uint8_t *spare) {
+    static const float normal_steps[] = {0,      1.596f, 0.996f,  0.586f, 0.335f,
+                                         0.188f, 0.104f, 0.0569f, 0.0308f};
+    const ldx_ivf_shape *shape = &coder->model->shape;
+    size_t length = coder->rotation.length;
+    float widest = ldx_kernels()->scale_subtract(residual, 1, NULL, length, residual) /
+                   (middle_of(shape) + 0.25f);
+    float normal = normal_steps[shape->bits] * sqrtf(square / (float)length);
+    ldx_level_sums best = round_to_levels(coder, residual, centroid, widest, levels);
+    if (shape->bits == 1 || (shape->bits > 5 && widest < normal))
+        return best;
+    ldx_level_sums other = round_to_levels(coder, residual, centroid, normal, spare);
+    if (other.r_u * sqrtf(best.u_u) <= best.r_u * sqrtf(other.u_u))
+        return best;
+    memcpy(levels, spare, length);
+    return other;
+}
+
+static void encode_row(const ldx_coder *coder, const float *vector, size_t list, uint8_t *record,
+                       float *scratch) {
+    const ldx_kernel_table *kernels = ldx_kernels();
+    const ldx_ivf_shape *shape = &coder->model->shape;
+    size_t length = coder->rotation.length;
+    const float *centroid = (const float *)coder->encoding + list * length;
+    float *residual = scratch, *spare = scratch + length_of(coder);
+    kernels->scale_subtract(vector, 1, ldx_ivf_centroid(coder->model, list), shape->dimension,
+                            residual);
+    ldx_rotate(&coder->rotation, residual, spare);
+    float square = kernels->dot(residual, residual, length), weight = ldx_ivf_product_weight(shape);
+    ldx_level_sums sums =
+        choose_levels(coder, residual, square, centroid, record, (uint8_t *)spare);
+    memset(record + length, 0, length_of(coder) - length);
+
+    float own = shape->metric == LDX_METRIC_DOT ? -kernels->dot(residual, centroid, length)
+                                                : square * weight / 2;
+    if (shape->metric == LDX_METRIC_COSINE)
+        own += ldx_ivf_zero_correction(shape, kernels->dot(vector, vector, shape->dimension));
+    float stretch = sums.r_u >= FLT_MIN ? square / sums.r_u : 0;
+    float sign_stretch = sums.r_s >= FLT_MIN ? square / sums.r_s : 0;
+    ldx_rq_factors factors = {
+        .sign_add = own + weight * sign_stretch * sums.c_s,
+        .sign_scale = -weight * sign_stretch,
+        .sign_error = sqrtf(fmaxf(sign_stretch * sign_stretch * (float)length / 4 - square, 0)),
+        .add = own + weight * stretch * sums.c_u,
+        .scale = -weight * stretch};
+    memcpy(record + length_of(coder), &factors, sizeof factors);
+}
+
+static ldx_status encode(ldx_context *ctx, const ldx_coder *coder, const float *vectors,
+                         const uint32_t *lists, size_t count, uint8_t *records, float *scratch) {
+    (void)ctx;
+    for (size_t row = 0; row < count; row++)
+        encode_row(coder, vectors + row * coder->model->shape.dimension, lists[row],
+                   records + row * coder->record_bytes, scratch);
+    return LDX_OK;
+}
+
+/* A list in memory. All but the levels are padded to whole blocks. */
+typedef struct body_parts {
+    float *sign_adds, *sign_scales;
+    uint8_t *signs;
+    float *factors; /* add and scale of each row */
+    uint8_t *levels;
+} body_parts;
+
+static body_parts parts_of(const ldx_coder *coder, const uint8_t *body, size_t rows) {
+    size_t padded = ldx_round_up(rows, LDX_SIGN_BLOCK_ROWS);
+    body_parts parts = {.sign_adds = (void *)body};
+    parts.sign_scales = parts.sign_adds + padded;
+    parts.signs = (uint8_t *)(parts.sign_scales + padded);
+    parts.factors = (void *)(parts.signs + padded * length_of(coder) / 8);
+    parts.levels = (uint8_t *)(parts.factors + 2 * padded);
+    return parts;
+}
+
+static size_t body_bytes(const ldx_coder *coder, size_t rows) {
+    return ldx_round_up(rows, LDX_SIGN_BLOCK_ROWS) * (4 * sizeof(float) + length_of(coder) / 8) +
+           rows * length_of(coder);
+}
+
+static void arrange(const ldx_coder *coder, size_t list, const uint8_t *records, size_t rows,
+                    uint8_t *body, float *scratch) {
+    (void)list;
+    (void)scratch;
+    size_t length = length_of(coder), block_bytes = length / 8 * LDX_SIGN_BLOCK_ROWS;
+    body_parts parts = parts_of(coder, body, rows);
+    memset(body, 0, (size_t)(parts.levels - body));
+    for (size_t row = 0; row < rows; row++, records += coder->record_bytes) {
+        ldx_rq_factors factors;
+        memcpy(&factors, records + length, sizeof factors);
+        memcpy(parts.levels + row * length, records, length);
+        ldx_kernels()->pack_signs(records, length, coder->model->shape.bits - 1,
+                                  row % LDX_SIGN_BLOCK_ROWS,
+                                  parts.signs + row / LDX_SIGN_BLOCK_ROWS * block_bytes);
+        parts.sign_adds[row] = factors.sign_add;
+        parts.sign_scales[row] = factors.sign_scale;
+        parts.factors[2 * row] = factors.add;
+        parts.factors[2 * row + 1] = factors.scale;
+    }
+    /* No limit admits NaN. */
+    for (size_t row = rows; row % LDX_SIGN_BLOCK_ROWS != 0; row++)
+        parts.sign_adds[row] = NAN;
+}
+
+typedef struct query_tables {
+    float step;        /* of the sign table */
+    float offset;      /* the least product with any signs, plus room for the table's rounding */
+    float middle_part; /* the product with levels that are all the middle one */
+    _Alignas(64) float rotated[]; /* followed by the sign table */
+} query_tables;
+
+static size_t table_bytes(const ldx_coder *coder) {
+    return sizeof(query_tables) + length_of(coder) * (sizeof(float) + 4);
+}
+
+static void prepare_query(const ldx_coder *coder, const float *vector, void *storage,
+                          float *scratch) {
+    query_tables *tables = storage;
+    size_t length = length_of(coder), dimension = coder->rotation.dimension;
+    float *rotated = memcpy(tables->rotated, vector, dimension * sizeof *vector);
+    memset(rotated + dimension, 0, (length - dimension) * sizeof *vector);
+    ldx_rotate(&coder->rotation, rotated, scratch);
+    double sum = 0;
+    float magnitude = 0, widest = 0;
+    for (const float *quad = rotated; quad < rotated + length; quad += 4) {
+        float width = (fabsf(quad[0]) + fabsf(quad[1])) + (fabsf(quad[2]) + fabsf(quad[3]));
+        sum += (quad[0] + quad[1]) + (quad[2] + quad[3]);
+        magnitude += width;
+        widest = width > widest ? width : widest;
+    }
+    tables->step = widest / 127;
+    ldx_kernels()->sign_table(rotated, length, tables->step >= FLT_MIN ? 1 / tables->step : 0,
+                              (uint8_t *)(rotated + length));
+    /* Each of length / 4 entries is rounded with a variance of a twelfth. */
+    tables->offset = -magnitude / 2 + DEVIATIONS * tables->step * sqrtf((float)length / 48);
+    tables->middle_part = (float)(sum * middle_of(&coder->model->shape));
+}
+
+static void bound(const ldx_coder *coder, const ldx_ivf_list *list, const ldx_ivf_probe *probes,
+                  size_t count) {
+    size_t length = length_of(coder);
+    body_parts parts = parts_of(coder, list->body, list->rows);
+    ldx_sign_blocks blocks = {parts.signs, ldx_divide_up(list->rows, LDX_SIGN_BLOCK_ROWS), length,
+                              parts.sign_adds, parts.sign_scales};
+    ldx_sign_query queries[LDX_SIGN_QUERIES];
+    for (size_t i = 0; i < count; i++) {
+        const query_tables *tables = probes[i].query->tables;
+        /* Scales are negative, so a larger product gives a lower bound. */
+        float room = DEVIATIONS * SIGN_DEVIATION * probes[i].gap;
+        queries[i] = (ldx_sign_query){(const uint8_t *)(tables->rotated + length),
+                                      tables->step,
+                                      tables->offset + room,
+                                      probes[i].limit - probes[i].base,
+                                      probes[i].bounds,
+                                      probes[i].masks};
+    }
+    ldx_kernels()->scan_signs(&blocks, queries, count);
+}
+
+static void score(const ldx_coder *coder, const ldx_ivf_list *list, const ldx_ivf_probe *probe,
+                  const uint32_t *rows, size_t count, float *distances, float *scratch) {
+    (void)scratch;
+    size_t length = length_of(coder);
+    const query_tables *tables = probe->query->tables;
+    body_parts parts = parts_of(coder, list->body, list->rows);
+    for (size_t at = 0; at < count; at++) {
+        __builtin_prefetch(parts.factors + 2 * (size_t)rows[at]);
+        for (size_t line = 0; line < length; line += 64)
+            __builtin_prefetch(parts.levels + rows[at] * length + line);
+    }
+    ldx_kernels()->byte_row_dots(parts.levels, length, rows, count, tables->rotated, distances);
+    for (size_t at = 0; at < count; at++) {
+        const float *factors = parts.factors + 2 * (size_t)rows[at];
+        distances[at] =
+            probe->base + (factors[0] + factors[1] * (distances[at] - tables->middle_part));
+    }
+}
+
+const ldx_quantiser ldx_rq_quantiser = {
+    .record_bytes = record_bytes,
+    .train = train,
+    .prepare_encoding = prepare_encoding,
+    .encode = encode,
+    .body_bytes = body_bytes,
+    .arrange = arrange,
+    .table_bytes = table_bytes,
+    .prepare_query = prepare_query,
+    .bound = bound,
+    .score = score,
+};

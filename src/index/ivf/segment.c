@@ -1,0 +1,193 @@
+#include "index/ivf/segment.h"
+
+#include "base/call.h"
+#include "base/memory.h"
+#include "base/random.h"
+#include "index/ivf/group.h"
+
+#include <string.h>
+
+ldx_status ldx_ivf_notes_write(ldx_context *ctx, uint64_t model_hash, const ldx_recall_curve *curve,
+                               json_t **notes) {
+    *notes = json_object();
+    LDX_TRY(ldx_json_set(ctx, *notes, "model", ldx_json_from_hash(model_hash)));
+    return curve ? ldx_json_set(ctx, *notes, "recall", ldx_curve_to_json(curve)) : LDX_OK;
+}
+
+ldx_status ldx_ivf_segment_read_model(ldx_context *ctx, const ldx_ivf_segment *segment,
+                                      ldx_ivf_model *model) {
+    LDX_TRY(ldx_ivf_model_init(ctx, &segment->file->shape, model));
+    LDX_TRY(segment->codec->read_model(ctx, segment->file, model));
+    uint64_t noted = segment->base.model_hash;
+    if (!ldx_ivf_model_is_finite(model) || (noted != 0 && noted != ldx_ivf_model_hash(model)))
+        return ldx_fail(ctx, LDX_BAD_DATA,
+                        "%s is damaged: its centroids are not those it was written with",
+                        segment->file->path);
+    return LDX_OK;
+}
+
+ldx_status ldx_ivf_describe_codes(ldx_context *ctx, const ldx_ivf_shape *shape,
+                                  ldx_options *options) {
+    if (shape->coding == LDX_IVF_RQ || shape->coding == LDX_IVF_PQ)
+        LDX_TRY(ldx_options_set(ctx, options, "bits", "%" PRIu32, shape->bits));
+    if (shape->coding == LDX_IVF_PQ)
+        LDX_TRY(ldx_options_set(ctx, options, "m", "%" PRIu32, shape->subspaces));
+    return LDX_OK;
+}
+
+static ldx_status hash_model(ldx_context *ctx, ldx_ivf_segment *segment) {
+    ldx_ivf_model model = {0};
+    ldx_status status = ldx_ivf_segment_read_model(ctx, segment, &model);
+    if (status == LDX_OK)
+        segment->base.model_hash = ldx_ivf_model_hash(&model);
+    ldx_ivf_model_release(&model);
+    return status;
+}
+
+static ldx_status open_files(ldx_context *ctx, ldx_ivf_coding coding,
+                             const ldx_stored_index *stored, ldx_ivf_segment *segment) {
+    LDX_TRY(ldx_ivf_codec_find(ctx, stored->dialect, &segment->codec));
+    LDX_TRY(segment->codec->open(ctx, stored->files, &segment->file));
+    const ldx_ivf_shape *shape = &segment->file->shape;
+    ldx_index *index = &segment->base;
+    if (shape->coding != coding)
+        return ldx_fail(ctx, LDX_BAD_DATA, "%s is not an %s index", segment->file->path,
+                        index->kind->name);
+    index->dimension = shape->dimension;
+    index->metric = shape->metric;
+    index->max_effort = shape->lists;
+    index->exact_distances = coding == LDX_IVF_FLAT;
+    for (size_t list = 0; list < shape->lists; list++)
+        index->entries += segment->file->sizes[list];
+    LDX_TRY(ldx_ivf_describe_codes(ctx, shape, &index->options));
+
+    segment->serial =
+        ldx_hash(segment->file->path, strlen(segment->file->path), (uintptr_t)stored->ids);
+    segment->is_calibrated =
+        ldx_curve_from_json(json_object_get(stored->notes, "recall"), &segment->curve);
+    if (segment->file->is_lossy ||
+        ldx_json_to_hash(json_object_get(stored->notes, "model"), &index->model_hash))
+        return LDX_OK;
+    return hash_model(ctx, segment);
+}
+
+ldx_status ldx_ivf_segment_open(ldx_context *ctx, const ldx_kind *kind, ldx_ivf_coding coding,
+                                const ldx_stored_index *stored, ldx_index **index) {
+    ldx_ivf_segment *segment = LDX_NEW(ctx, ldx_ivf_segment);
+    *index = (ldx_index *)segment;
+    if (!segment)
+        return LDX_NO_MEMORY;
+    *segment = (ldx_ivf_segment){
+        .base.kind = kind, .ids = stored->ids, .groups_lock = PTHREAD_MUTEX_INITIALIZER};
+    ldx_status status = open_files(ctx, coding, stored, segment);
+    if (status != LDX_OK) {
+        ldx_ivf_segment_close(*index);
+        *index = NULL;
+    }
+    return status;
+}
+
+void ldx_ivf_segment_close(ldx_index *index) {
+    ldx_ivf_segment *segment = (ldx_ivf_segment *)index;
+    if (!segment)
+        return;
+    ldx_ivf_groups_free(segment->groups);
+    if (segment->file)
+        segment->codec->close(segment->file);
+    ldx_options_release(&index->options);
+    ldx_free(segment);
+}
+
+/* The shapes are compared too, since a hash from the notes is only advice. */
+bool ldx_ivf_share_model(const ldx_index *a, const ldx_index *b) {
+    const ldx_ivf_segment *left = (const ldx_ivf_segment *)a, *right = (const ldx_ivf_segment *)b;
+    return a == b ||
+           (a->model_hash != 0 && a->model_hash == b->model_hash && left->codec == right->codec &&
+            memcmp(&left->file->shape, &right->file->shape, sizeof(ldx_ivf_shape)) == 0);
+}
+
+uint64_t ldx_ivf_list_size(ldx_index *const *segments, size_t count, size_t list) {
+    uint64_t rows = 0;
+    for (size_t i = 0; i < count; i++)
+        rows += ((const ldx_ivf_segment *)segments[i])->file->sizes[list];
+    return rows;
+}
+
+void ldx_ivf_translate_ids(ldx_ivf_rows *rows, size_t first, size_t record_bytes,
+                           const ldx_id_map *map,
+                           uint64_t (*translate)(const ldx_id_map *map, uint64_t from)) {
+    uint64_t *ids = ldx_ivf_ids(rows);
+    size_t kept = first;
+    for (size_t row = first; row < rows->count; row++) {
+        ids[kept] = translate(map, ids[row]);
+        if (kept < row)
+            memcpy(rows->records.data + kept * record_bytes,
+                   rows->records.data + row * record_bytes, record_bytes);
+        kept += ids[kept] != LDX_NO_ROW;
+    }
+    rows->count = kept;
+}
+
+ldx_status ldx_ivf_read_list(ldx_context *ctx, ldx_index *const *segments, size_t count,
+                             size_t list, ldx_ivf_rows *rows, ldx_buffer *scratch) {
+    size_t record_bytes =
+        ldx_ivf_record_bytes(&((const ldx_ivf_segment *)segments[0])->file->shape);
+    LDX_TRY(ldx_ivf_rows_resize(ctx, rows, ldx_ivf_list_size(segments, count, list), record_bytes));
+    rows->count = 0;
+    for (size_t i = 0; i < count; i++) {
+        const ldx_ivf_segment *segment = (const ldx_ivf_segment *)segments[i];
+        size_t first = rows->count;
+        if (segment->file->sizes[list] == 0)
+            continue;
+        LDX_TRY(segment->codec->read_list(ctx, segment->file, list, ldx_ivf_ids(rows) + first,
+                                          rows->records.data + first * record_bytes, scratch));
+        rows->count += segment->file->sizes[list];
+        ldx_ivf_translate_ids(rows, first, record_bytes, segment->ids, ldx_id_map_position);
+    }
+    return LDX_OK;
+}
+
+bool ldx_ivf_joint_curve(ldx_index *const *segments, size_t count, ldx_recall_curve *curve) {
+    double entries = 0;
+    for (size_t i = 0; i < count; i++)
+        entries += (double)segments[i]->entries;
+    *curve = (ldx_recall_curve){0};
+    for (size_t i = 0; i < count; i++) {
+        const ldx_ivf_segment *segment = (const ldx_ivf_segment *)segments[i];
+        if (segments[i]->entries == 0)
+            continue;
+        if (!segment->is_calibrated)
+            return false;
+        ldx_curve_add_part(curve, &segment->curve, (double)segments[i]->entries / entries);
+    }
+    return entries > 0;
+}
+
+static ldx_status mark_rows(ldx_context *ctx, ldx_index *index, ldx_ivf_rows *rows,
+                            ldx_buffer *scratch, ldx_rowset *held) {
+    const ldx_ivf_file *file = ((const ldx_ivf_segment *)index)->file;
+    for (size_t list = 0; list < file->shape.lists; list++) {
+        LDX_TRY(ldx_ivf_read_list(ctx, &index, 1, list, rows, scratch));
+        for (size_t row = 0; row < rows->count; row++) {
+            if (ldx_rowset_contains(held, ldx_ivf_ids(rows)[row]))
+                return ldx_fail(ctx, LDX_BAD_DATA, "%s is damaged: it holds a row twice",
+                                file->path);
+            LDX_TRY(ldx_rowset_add(ctx, held, ldx_ivf_ids(rows)[row]));
+        }
+        LDX_TRY(ldx_poll(ctx));
+    }
+    return LDX_OK;
+}
+
+ldx_status ldx_ivf_verify(ldx_context *ctx, ldx_index *index, ldx_rowset *held) {
+    ldx_ivf_model model = {0};
+    ldx_ivf_rows rows = {0};
+    ldx_buffer scratch = {0};
+    ldx_status status = ldx_ivf_segment_read_model(ctx, (const ldx_ivf_segment *)index, &model);
+    ldx_ivf_model_release(&model);
+    if (status == LDX_OK)
+        status = mark_rows(ctx, index, &rows, &scratch, held);
+    ldx_ivf_rows_release(&rows);
+    ldx_buffer_release(&scratch);
+    return status;
+}

@@ -1,0 +1,59 @@
+/* An open IVF segment: its files, and its lists as rows at positions. */
+#ifndef LDX_INDEX_IVF_SEGMENT_H
+#define LDX_INDEX_IVF_SEGMENT_H
+
+#include "index/ivf/codec.h"
+#include "index/recall_curve.h"
+
+#include <pthread.h>
+
+typedef struct ldx_ivf_segment {
+    ldx_index base;
+    const ldx_ivf_codec *codec;
+    ldx_ivf_file *file;
+    const ldx_id_map *ids;
+    uint64_t serial; /* tells it from a later segment at the same address */
+    bool is_calibrated;
+    ldx_recall_curve curve;
+    pthread_mutex_t groups_lock;
+    struct ldx_ivf_group *groups; /* those that it leads */
+} ldx_ivf_segment;
+
+/* {"model": hash, "recall": curve}. With the hash at hand, only one segment of a model reads it. */
+LDX_MUST_USE ldx_status ldx_ivf_notes_write(ldx_context *ctx, uint64_t model_hash,
+                                            const ldx_recall_curve *curve, json_t **notes);
+
+/* Sets the options that a shape's codes stand for. */
+LDX_MUST_USE ldx_status ldx_ivf_describe_codes(ldx_context *ctx, const ldx_ivf_shape *shape,
+                                               ldx_options *options);
+
+LDX_MUST_USE ldx_status ldx_ivf_segment_open(ldx_context *ctx, const ldx_kind *kind,
+                                             ldx_ivf_coding coding, const ldx_stored_index *stored,
+                                             ldx_index **index);
+void ldx_ivf_segment_close(ldx_index *index);
+
+/* `model` starts zeroed, and is to be released even after a failure. */
+LDX_MUST_USE ldx_status ldx_ivf_segment_read_model(ldx_context *ctx, const ldx_ivf_segment *segment,
+                                                   ldx_ivf_model *model);
+bool ldx_ivf_share_model(const ldx_index *a, const ldx_index *b);
+/* The rows that the segments' files have in a list. */
+uint64_t ldx_ivf_list_size(ldx_index *const *segments, size_t count, size_t list);
+/* Replaces `rows` by a list's rows in all the segments, which have one model. Their ids are
+ * positions, and rows that have none are left out. */
+LDX_MUST_USE ldx_status ldx_ivf_read_list(ldx_context *ctx, ldx_index *const *segments,
+                                          size_t count, size_t list, ldx_ivf_rows *rows,
+                                          ldx_buffer *scratch);
+/* Replaces each id by `translate`'s answer, from row `first` on, and drops the rows that have none.
+ */
+void ldx_ivf_translate_ids(ldx_ivf_rows *rows, size_t first, size_t record_bytes,
+                           const ldx_id_map *map,
+                           uint64_t (*translate)(const ldx_id_map *map, uint64_t from));
+/* The curve of the segments taken together; false unless each has one. */
+bool ldx_ivf_joint_curve(ldx_index *const *segments, size_t count, ldx_recall_curve *curve);
+
+LDX_MUST_USE ldx_status ldx_ivf_verify(ldx_context *ctx, ldx_index *index, ldx_rowset *held);
+LDX_MUST_USE ldx_status ldx_ivf_merge(ldx_context *ctx, const ldx_index_spec *spec,
+                                      ldx_index *const *inputs, size_t count,
+                                      ldx_new_index *output);
+
+#endif
