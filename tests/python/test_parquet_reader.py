@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
+
 from support.command import tool
 
 SAMPLES = os.environ.get("LAKEDEX_PARQUET_FILES")

@@ -89,7 +89,15 @@ static void convert_integers(const ldx_parquet_leaf *leaf, const ldx_array *stor
                              uint8_t *into) {
     for (size_t row = 0; row < stored->length; row++) {
         int64_t value = (int64_t)load_integer(leaf, stored, row);
-        memcpy(into + row * width, &value, width);
+        /* Copies of a constant size are single stores. */
+        if (width == 8)
+            memcpy(into + row * 8, &value, 8);
+        else if (width == 4)
+            memcpy(into + row * 4, &value, 4);
+        else if (width == 2)
+            memcpy(into + row * 2, &value, 2);
+        else
+            into[row] = (uint8_t)value;
     }
 }
 

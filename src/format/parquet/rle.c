@@ -179,6 +179,8 @@ ALWAYS_INLINE bool look_up(ldx_rle *rle, size_t count, table from, size_t size, 
 bool ldx_rle_look_up(ldx_rle *rle, size_t count, const uint8_t *entries, size_t entry_count,
                      size_t entry_size, uint8_t *into) {
     table from = {entries, entry_count};
+    if (entry_size == 1)
+        return look_up(rle, count, from, 1, into);
     if (entry_size == 4)
         return look_up(rle, count, from, 4, into);
     if (entry_size == 8)
