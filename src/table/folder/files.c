@@ -14,7 +14,7 @@ typedef struct loader {
     ldx_buffer entries;
     const ldx_folder_file *batch;
     ldx_parquet *opened[FOOTERS_AT_ONCE];
-    size_t kept_bytes;
+    size_t footer_bytes;
     ldx_type row;       /* of the files that have rows */
     ldx_type empty_row; /* of those that have none, whose writers often guess at types */
     ldx_buffer keys;    /* of ldx_field: the names in paths, with the types their values suggest */
@@ -74,11 +74,8 @@ static ldx_status take_footer(ldx_context *ctx, loader *self, ldx_folder_file *f
         self->is_stored.data[i] |=
             !ldx_hive_find(&file->path, keys.children[i].name) &&
             ldx_folder_find_field(schema, keys.children[i].name, 0) < schema->child_count;
-    self->kept_bytes += ldx_parquet_footer_size(footer);
-    file->kept =
-        self->kept_bytes <= KEPT_FOOTER_BYTES || self->kept_bytes == ldx_parquet_footer_size(footer)
-            ? ldx_parquet_retain(footer)
-            : NULL;
+    file->kept = self->footer_bytes < KEPT_FOOTER_BYTES ? ldx_parquet_retain(footer) : NULL;
+    self->footer_bytes += ldx_parquet_footer_size(footer);
     return LDX_OK;
 }
 
