@@ -206,6 +206,12 @@ def test_duckdbs_large_pages_are_read_in_pieces(tmp_path, codec):
     held = map(int, run("rows", path, None).stderr.split())
     assert [size < 3 << 20 for size in held] == [codec != "lz4"] * 2
 
+    content = path.read_bytes()
+    for start in (60, 200, *rng.integers(len(content) - 5000, size=3)):
+        path.write_bytes(content[:start] + b"\xff" * 300 + content[start + 300 :])
+        done = run("rows", path, None)
+        assert done.returncode == 0 or b"damaged" in done.stderr, done.stderr
+
 
 def test_deprecated_bit_packed_levels(tmp_path):
     path, rows = tmp_path / "t.parquet", [{"x": 7}, None, {"x": None}, {"x": 9}]
