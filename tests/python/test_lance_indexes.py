@@ -1,5 +1,6 @@
 """Indexes in Lance's own manifest: stock Lance uses ours, we use its, and neither harms the other."""
 
+import dataclasses
 import random
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
@@ -238,6 +239,29 @@ def test_the_fragment_reuse_index_is_followed_through_several_compactions(tmp_pa
     assert_right_answers(table)
     truth, _ = nearest(table.read(), QUERIES, 10)
     assert recall(table.search("embedding", QUERIES, 10, options=EVERY_PARTITION), truth) == 1
+
+
+def test_a_large_fragment_reuse_index_is_read_from_its_file(tmp_path):
+    ids = np.arange(1_800_000)
+    rows = pa.table({"id": ids, "rare": ids % 100_001 == 0})
+    table = LanceTable.create(tmp_path, rows, options={"max_rows_per_file": 900_000})
+    lakedex.open(table.uri).build_index("rare", type="bitmap")
+    table.stock().delete("id % 2 = 1")
+    table.compact(defer_index_remap=True)
+    assert list(table.path.glob("_indices/*/details.binpb"))
+    found = lakedex.open(table.uri).query(where="rare = true", select=["id"])
+    assert pa.table(found)["id"].to_pylist() == list(range(0, 1_800_000, 200_002))
+    assert (found.report["filter_indexes"], found.report["rows_scanned"]) == (["bitmap(rare)"], 0)
+
+
+def test_an_old_vector_index_without_details_is_known_by_its_file(tmp_path):
+    table = LanceTable.create(tmp_path, make_rows(500))
+    (built,) = stock_segments(
+        table, "embedding", "IVF_SQ", [[0, 1]], num_partitions=2, metric="dot"
+    )
+    old = dataclasses.replace(built, index_details=("/lance.table.VectorIndexDetails", b""))
+    lakedex.open(table.uri).commit([old])
+    assert (index_of(table)["type"], index_of(table)["metric"]) == ("ivf-sq", "dot")
 
 
 @each_id_scheme
