@@ -7,6 +7,7 @@ import subprocess
 import numpy as np
 import pyarrow as pa
 import pytest
+
 from support.command import tool
 from support.peers import require_module
 

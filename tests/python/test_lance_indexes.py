@@ -1,16 +1,17 @@
-"""Indexes in Lance's own manifest: stock Lance uses ours, we use its, and neither harms the other."""
+"""Indexes in Lance manifests: each side uses what the other built, and neither harms it."""
 
 import dataclasses
 import random
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
-import lakedex
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 from lance.debug import format_manifest
+
+import lakedex
 from support.lance import LanceTable, StableLanceTable, id_filter
 from support.tables import clustered_vectors, distances, make_rows, nearest, recall, vector_array
 

@@ -3,11 +3,12 @@
 import random
 import shutil
 
-import lakedex
 import lance
 import numpy as np
 import pyarrow as pa
 import pytest
+
+import lakedex
 from support.lance import LanceTable, StableLanceTable
 from support.tables import clustered_vectors, make_rows, nearest, vector_array
 

@@ -82,7 +82,7 @@ class LanceTable(StockTable):
         return [part for index in indexes if name in (None, index.name) for part in index.segments]
 
     def _scan_through_index(self, marker, **arguments):
-        """Stock Lance silently scans if it cannot use an index, so its plan and counters must tell."""
+        """Stock Lance silently scans if it cannot use an index; its plan and counters tell."""
         counts = []
         scanner = self.stock().scanner(
             with_row_id=True, scan_stats_callback=counts.append, **arguments
