@@ -69,12 +69,13 @@ void *ldx_cache_find(ldx_cache *cache, ldx_bytes key) {
     return entry;
 }
 
-/* Evicts the oldest entry that may go, if more than `allowed` of them are there. */
-static bool evict_oldest(ldx_cache *cache, size_t allowed) {
+/* Of the entries that may go and hold `least_bytes`, evicts the oldest if there are more than
+ * `allowed`. */
+static bool evict_oldest(ldx_cache *cache, size_t least_bytes, size_t allowed) {
     ldx_cached **oldest = NULL;
     size_t count = 0;
     for (ldx_cached **link = &cache->newest; *link; link = &(*link)->older) {
-        if (!(*link)->is_pinned) {
+        if (!(*link)->is_pinned && (*link)->bytes >= least_bytes) {
             oldest = link;
             count++;
         }
@@ -85,10 +86,10 @@ static bool evict_oldest(ldx_cache *cache, size_t allowed) {
 }
 
 static void make_room(ldx_cache *cache, ldx_cached *entry) {
-    evict_oldest(cache, MOST_UNPINNED_ENTRIES - 1);
+    evict_oldest(cache, 0, MOST_UNPINNED_ENTRIES - 1);
     do
         entry->is_charged = ldx_cache_reserve(cache->runtime, entry->bytes);
-    while (!entry->is_charged && evict_oldest(cache, 0));
+    while (!entry->is_charged && evict_oldest(cache, 1, 0));
 }
 
 void ldx_cache_add(ldx_cache *cache, ldx_cached *entry) {

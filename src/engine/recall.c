@@ -235,8 +235,8 @@ ldx_status ldx_settle_effort(ldx_context *ctx, ldx_searcher *searcher, const flo
         settled = ldx_cached_new(ctx, sizeof *settled, key, release_nothing);
         if (!settled)
             return LDX_NO_MEMORY;
-        settled->cached.is_pinned = true;
         status = settle(ctx, searcher, query, settled);
+        settled->cached.is_pinned = settled->is_measured;
         if (status == LDX_OK)
             ldx_cache_add(&searcher->view->cache, &settled->cached);
     }
