@@ -13,6 +13,7 @@ import pytest
 
 import lakedex
 from lakedex import _native
+from lakedex._vectors import as_matrix
 from support.paimon import PaimonTable
 from support.tables import (
     clustered_vectors,
@@ -62,7 +63,7 @@ def assert_promise(stock, scanned):
 def shared(tmp_path_factory):
     """A table with a coarse index, which tests only read."""
     stock = PaimonTable.create(tmp_path_factory.mktemp("shared"), make_rows(6000))
-    indexed(stock, "ivf-rq", options={"bits": 2, "nlist": 64}, shard_rows=2000)
+    indexed(stock, "ivf-rq", options={"bits": 2, "nlist": 200}, shard_rows=2000)
     return stock
 
 
@@ -88,7 +89,7 @@ def test_appended_rows_merge_on_the_scale_of_the_index(format, metric, tmp_path)
     assert (hits.report["index"], hits.report["rows_scanned_exactly"]) == ("ivf-flat", 600)
 
 
-@each_format("can_delete")
+@each_format("can_delete", "has_versions")
 def test_deleted_rows_never_appear(format, tmp_path):
     stock = format.create(tmp_path, make_rows(1000))
     indexed(stock)
@@ -379,8 +380,8 @@ def test_shares_add_up_to_the_whole_search(shares, tmp_path):
     stock.append(make_rows(100, first_id=3000))
     table, found, reports = lakedex.open(stock.uri), [], []
     for share in range(shares):
-        keywords = {"share": f"{share}/{shares}"}
-        hits = lakedex.Hits(_native.search(table._handle, "embedding", QUERIES, keywords, None))
+        keywords, queries = {"share": f"{share}/{shares}"}, as_matrix(QUERIES)
+        hits = lakedex.Hits(_native.search(table._handle, "embedding", queries, keywords, None))
         found.append(pa.table(hits))
         reports.append(hits.report)
     whole = table.search("embedding", QUERIES)
