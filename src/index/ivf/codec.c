@@ -1,11 +1,12 @@
 #include "index/ivf/codec.h"
 
+#include "index/ivf/lance_codec.h"
 #include "index/ivf/paimon_codec.h"
 #include "simd/transpose.h"
 
 #include <string.h>
 
-static const ldx_ivf_codec *const codecs[] = {&ldx_paimon_ivf_codec};
+static const ldx_ivf_codec *const codecs[] = {&ldx_paimon_ivf_codec, &ldx_lance_ivf_codec};
 
 ldx_status ldx_ivf_codec_find(ldx_context *ctx, const char *dialect, const ldx_ivf_codec **codec) {
     for (size_t i = 0; i < LDX_COUNT_OF(codecs); i++) {
