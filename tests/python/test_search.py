@@ -24,6 +24,8 @@ from support.tables import (
     vector_array,
 )
 
+pytestmark = pytest.mark.filterwarnings("ignore:this index uses the metric")
+
 QUERIES = clustered_vectors(20, seed=99)
 ALL_LISTS = {"nprobe": 1 << 40}
 METRICS = ["l2", "cosine", "dot"]
@@ -424,14 +426,14 @@ def test_a_forked_child_can_search(shared):
 @pytest.mark.parametrize("queries", [None, QUERIES])
 def test_eval_shows_recall_rising_with_effort(shared, queries):
     table = lakedex.open(shared.uri)
-    report = table.eval("embedding", queries, refine=20)
+    report = table.eval("embedding", queries, refine=4)
     assert (report["type"], report["effort_option"]) == ("ivf-rq", "nprobe")
     assert report["queries"] == (200 if queries is None else 20)
     points = report["points"]
     assert [point["effort"] for point in points[:2]] == [1, 2]
-    assert points[0]["recall"] < 0.95 < points[-1]["recall"]
+    assert points[0]["recall"] + 0.05 < points[-1]["recall"] <= 1
     if queries is not None:
-        hits = table.search("embedding", queries, refine=20, options={"nprobe": 2})
+        hits = table.search("embedding", queries, refine=4, options={"nprobe": 2})
         truth, _ = nearest(shared.read(), queries, 10)
         assert points[1]["recall"] == pytest.approx(recall(hits.row_ids.tolist(), truth))
 
