@@ -56,7 +56,7 @@ def test_answers_follow_every_kind_of_change(writer, builder, tmp_path):
     assert rows_scanned(stock) == 249
     stock.overwrite(make_rows(30))
     assert rows_scanned(stock) == 30
-    lakedex.open(stock.uri).optimize()
+    index(stock, "lakedex")  # pypaimon's overwrite leaves the dead entry behind
     assert rows_scanned(stock) == 0
     assert stock.index_ranges("ivf-flat") == [(450, 479)]
 
