@@ -65,6 +65,7 @@ class Table:
     def __init__(self, handle: "_native.Table", uri: str) -> None:
         self._handle: _native.Table | None = handle
         self._uri = uri
+        self._share: str | None = None  # "I/N" in an actor of `lakedex.ray.search`
 
     @property
     def version(self) -> int:
@@ -107,6 +108,7 @@ class Table:
             "refine": refine,
             "metric": metric,
             "explain": explain,
+            "share": self._share,
         }
         with_options(keywords, options)
         return Hits(_native.search(self._handle, column, as_matrix(queries), keywords, progress))

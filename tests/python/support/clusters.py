@@ -1,0 +1,86 @@
+"""The checks that hold for a build on any cluster. `build` is a module's `build_index`."""
+
+import json
+import os
+import re
+import signal
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import lakedex
+
+from .builds import assert_index_answers, index_digests, make_table, only_index
+from .command import ROOT
+from .tables import make_rows, table_format, vector_array
+
+
+class DyingTask(lakedex.Task):
+    """Kills the process that runs it: once as a build starts, once after its segment is written."""
+
+    def run(self, session=None, progress=None):
+        beside = Path(json.loads(self.to_json())["table"]["uri"]).parent
+
+        def die_once(moment):
+            with suppress(FileExistsError):
+                (beside / f"died-{moment}").touch(exist_ok=False)
+                os.kill(os.getpid(), signal.SIGKILL)
+
+        segment = super().run(session, lambda stage, done, total: die_once("early"))
+        die_once("late")
+        return segment
+
+
+def check_build_and_merge(build, format, folder):
+    stock = make_table(format, folder)
+    seen = []
+    report = build(
+        stock.uri,
+        "embedding",
+        type="ivf-flat",
+        tasks=4,
+        target_bytes="1G",
+        progress=lambda *step: seen.append(step),
+    )
+    assert (report["rows"], report["segments_added"]) == (1000, 1)
+    assert {("build", 4, 4), ("merge", 1, 1)} <= set(seen)
+    assert_index_answers(stock)
+    assert not build(stock.uri, "embedding")["committed"]
+    assert build(stock.uri, "price")["segments_added"] == 2  # One for each slot of the cluster.
+
+
+def check_killed_workers(build, folder, monkeypatch):
+    stock = make_table(table_format("paimon"), folder)
+    lakedex.open(stock.uri).build_index("embedding", tasks=4)
+    undisturbed = index_digests(stock.uri)
+
+    tasks = lakedex.Plan.tasks.func
+    dying = property(lambda plan: [DyingTask(task.to_json()) for task in tasks(plan)])
+    monkeypatch.setattr(lakedex.Plan, "tasks", dying)
+    build(stock.uri, "embedding", tasks=4, replace=True)
+    assert len(list(stock.path.parent.glob("died-*"))) == 2
+    assert index_digests(stock.uri) == undisturbed
+    assert len(list(stock.path.glob("index/*"))) == 8  # The finished segment was not built twice.
+
+
+def check_bad_input(build, folder):
+    stock = table_format("paimon").create(folder, make_rows(20000))
+    vectors = np.full((1, 16), np.nan, np.float32)
+    stock.append(make_rows(1, first_id=20000).set_column(3, "embedding", vector_array(vectors)))
+    with pytest.raises(lakedex.BadDataError, match="row 20000"):
+        build(stock.uri, "embedding", shard_rows=20000, options={"nlist": 2})
+    assert lakedex.open(stock.uri).info()["indexes"] == []
+
+
+def check_guide(module, folder, **names):
+    """Runs the guide's examples for a module, which the general test of the docs passes over."""
+    stock = make_table(table_format("paimon"), folder)
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/distributed.md").read_text(), re.S)
+    names.update(uri=stock.uri)
+    for block in blocks:
+        if f"lakedex.{module}." in block:
+            exec(block, names)
+    assert only_index(stock.uri)["covered_rows"] == 1000
+    return names
