@@ -1,7 +1,6 @@
 """Plans, tasks and segments: small immutable values that pickle and are JSON."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Self, TypeAlias
 
@@ -13,13 +12,20 @@ Progress: TypeAlias = Callable[[str, int, int], object]
 """Called with (stage, done, total); total is 0 when unknown. An exception cancels the call."""
 
 
-@dataclass(frozen=True, repr=False)
 class _Document:
-    _json: str
+    # Not a dataclass: that module is slow to import, and a new process should answer soon.
+    def __init__(self, json: str) -> None:
+        self._json = json
 
     def to_json(self) -> str:
         """The text that `from_json` and the command read."""
         return self._json
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and other.to_json() == self._json
+
+    def __hash__(self) -> int:
+        return hash(self._json)
 
     def __reduce__(self) -> tuple[type[Self], tuple[str]]:
         return type(self), (self._json,)

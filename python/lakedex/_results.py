@@ -1,9 +1,8 @@
 """What searches and queries return."""
 
 import json
-import struct
-from functools import cached_property
-from typing import Any, Literal, TypeAlias
+from array import array
+from typing import Any, TypeAlias
 
 from . import _native
 
@@ -35,32 +34,38 @@ class Rows:
 class Hits(Rows):
     """A search's answer: k places for each query, nearest first, valid up to its count."""
 
-    @cached_property
-    def _buffers(self) -> tuple[int, bytes | None, bytes | None, bytes | None]:
-        return _native.result_hits(self._result)
+    _copied: "_native.HitBytes | None" = None
+
+    def _bytes(self) -> "_native.HitBytes":
+        if self._copied is None:
+            self._copied = _native.result_hits(self._result)
+        return self._copied
 
     @property
     def row_ids(self) -> memoryview:
         """A (queries, k) buffer of uint64."""
-        return self._matrix(self._buffers[1], "Q")
+        shape, row_ids, _, _ = self._bytes()
+        return _matrix(row_ids, "Q", shape)
 
     @property
     def distances(self) -> "memoryview[float]":
         """A (queries, k) buffer of float32: squared L2, 1 - cosine or 1 - dot."""
-        return self._matrix(self._buffers[2], "f")
+        shape, _, distances, _ = self._bytes()
+        return _matrix(distances, "f", shape)
 
     @property
     def counts(self) -> memoryview:
         """A (queries,) buffer of uint32: how many of each query's places are filled."""
-        return memoryview(self._buffers[3] or b"").cast("I")
-
-    def _matrix(self, data: bytes | None, code: Literal["Q", "f"]) -> "memoryview[Any]":
-        k = self._buffers[0]
-        row_size = k * struct.calcsize(code)
-        if data:
-            return memoryview(data).cast(code, (len(data) // row_size, k))
-        # cast() refuses a shape with a zero in it, but a slice may be empty.
-        return memoryview(bytes(row_size)).cast(code, (1, k))[:0]
+        _, _, _, counts = self._bytes()
+        return memoryview(counts or b"").cast("I")
 
     def __repr__(self) -> str:
         return f"<lakedex.Hits: {sum(self.counts)} rows for {len(self.counts)} queries>"
+
+
+def _matrix(data: bytes | None, code: Any, shape: tuple[int, int]) -> "memoryview[Any]":
+    if data:
+        return memoryview(data).cast(code, shape)
+    # cast() refuses a shape with a zero in it, but a slice may be empty.
+    _, k = shape
+    return memoryview(array(code, [0] * k)).cast("B").cast(code, (1, k))[:0]

@@ -98,6 +98,8 @@ class Table:
         progress: Progress | None = None,
     ) -> Hits:
         """The k nearest rows to each query, or to the row whose id is `like_row`."""
+        if queries is None and like_row is None:
+            raise InvalidArgumentError("there is no query: give vectors or like_row")
         keywords: dict[str, object] = {
             "k": k,
             "like_row": like_row,

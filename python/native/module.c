@@ -186,9 +186,10 @@ static PyObject *result_hits(PyObject *Py_UNUSED(module), PyObject *capsule) {
     if (!as_result(capsule, &result))
         return NULL;
     size_t queries = ldx_result_queries(result), k = ldx_result_k(result);
-    return Py_BuildValue("ny#y#y#", k, ldx_result_row_ids(result), queries * k * sizeof(uint64_t),
-                         ldx_result_distances(result), queries * k * sizeof(float),
-                         ldx_result_counts(result), queries * sizeof(uint32_t));
+    return Py_BuildValue("(nn)y#y#y#", queries, k, ldx_result_row_ids(result),
+                         queries * k * sizeof(uint64_t), ldx_result_distances(result),
+                         queries * k * sizeof(float), ldx_result_counts(result),
+                         queries * sizeof(uint32_t));
 }
 
 static const char STREAM[] = "arrow_array_stream";
