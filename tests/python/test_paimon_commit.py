@@ -112,7 +112,7 @@ def test_a_commit_changes_only_the_index_manifest(writer, tmp_path):
         assert entry["_FILE_SIZE"] == (stock.path / "index" / entry["_FILE_NAME"]).stat().st_size
         meta = entry["_GLOBAL_INDEX"]
         assert meta["_SOURCE_META"] == b"DEIX" + struct.pack(">iq", 1, before["id"])
-        assert all(isinstance(value, str) for value in json.loads(meta["_INDEX_META"]).values())
+        assert json.loads(bytes.fromhex(json.loads(meta["_INDEX_META"])["lakedex"]))["version"] == 1
 
     assert stock.read() == rows
     assert_stock_search_works(stock)

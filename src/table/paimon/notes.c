@@ -2,7 +2,8 @@
 #include "table/advice.h"
 #include "table/paimon/catalog.h"
 
-/* Its value is JSON inside a string, since Lumina's readers take only a map of strings. */
+/* Its value is JSON in hex digits: Lumina is handed the whole of _INDEX_META, and takes only a map
+ * of strings that have no escapes. */
 #define META_KEY "lakedex"
 
 /* NULL unless the bytes are JSON. */
@@ -19,7 +20,8 @@ ldx_status ldx_paimon_embed_notes(ldx_context *ctx, const ldx_segment_record *re
         status = ldx_fail(ctx, LDX_BAD_DATA, "the details of segment %s are not a JSON object",
                           record->id);
     if (status == LDX_OK)
-        status = ldx_json_set(ctx, object, META_KEY, ldx_avro_from_bytes(ldx_buffer_bytes(&text)));
+        status =
+            ldx_json_set(ctx, object, META_KEY, ldx_json_from_bytes(ctx, ldx_buffer_bytes(&text)));
     text.size = 0;
     if (status == LDX_OK)
         status = ldx_json_write(ctx, object, &text);
@@ -33,10 +35,14 @@ ldx_status ldx_paimon_embed_notes(ldx_context *ctx, const ldx_segment_record *re
 static ldx_status split_meta(ldx_context *ctx, json_t *meta, ldx_buffer *rest,
                              ldx_segment_record *record) {
     ldx_advice_take_metric(ctx, ldx_paimon_text(meta, "distance.metric"), record);
-    if (!json_object_get(meta, META_KEY))
+    const char *digits = ldx_paimon_text(meta, META_KEY);
+    if (!digits)
         return LDX_OK;
-    LDX_TRY(ldx_advice_read(ctx, ldx_avro_bytes(json_object_get(meta, META_KEY)),
-                            LDX_PAIMON_COLUMN_TYPE, record));
+    ldx_bytes advice = {0};
+    ldx_status status = ldx_json_to_bytes(ctx, digits, "advice", &record->files.arena, &advice);
+    if (status != LDX_BAD_DATA) /* damaged advice is passed over */
+        LDX_TRY(status);
+    LDX_TRY(ldx_advice_read(ctx, advice, LDX_PAIMON_COLUMN_TYPE, record));
     json_object_del(meta, META_KEY);
     if (json_object_size(meta) > 0)
         LDX_TRY(ldx_json_write(ctx, meta, rest));
