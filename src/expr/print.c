@@ -8,7 +8,7 @@ enum { MOST_VALUES_SHOWN = 8 };
 static void put_quoted(ldx_context *ctx, ldx_buffer *text, ldx_bytes content, char quote) {
     ldx_buffer_put_text(ctx, text, "%c", quote);
     for (size_t at = 0; at < content.size; at++) {
-        if (content.data[at] == quote)
+        if (content.data[at] == (uint8_t)quote)
             ldx_buffer_put(ctx, text, &quote, 1);
         ldx_buffer_put(ctx, text, content.data + at, 1);
     }
