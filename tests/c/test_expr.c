@@ -196,7 +196,11 @@ static ldx_zone zone_of(const ldx_array *values, size_t first, size_t count) {
 
 enum { ROWS = 301 };
 
-static void check_leaf(const ldx_expr *leaf, const ldx_array *values, size_t *verdicts) {
+static void check_leaves(const ldx_expr *leaf, const ldx_array *values, size_t *verdicts) {
+    for (const ldx_expr *child = leaf->children; child; child = child->next)
+        check_leaves(child, values, verdicts);
+    if (leaf->kind != LDX_EXPR_LEAF)
+        return;
     uint8_t selected[ROWS];
     ldx_predicate_select(&leaf->predicate, leaf->negated, values, selected);
     for (size_t row = 0; row < ROWS; row++) {
@@ -254,7 +258,7 @@ static void kernels_and_statistics_agree_with_single_values(void **state) {
             assert_ok(parse(ctx, &arena,
                             ldx_arena_format(ctx, &arena, "%s %s", column->name, tests[test]),
                             &leaf));
-            check_leaf(leaf, &values, verdicts);
+            check_leaves(leaf, &values, verdicts);
         }
         ldx_array_release(&values);
     }
