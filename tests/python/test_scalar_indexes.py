@@ -117,6 +117,15 @@ def test_the_bytes_depend_on_neither_memory_nor_threads(format, type, tmp_path):
     assert written[0] == written[1]
 
 
+def test_a_wide_range_of_a_large_segment_is_scanned(tmp_path):
+    keys = np.random.default_rng(0).permutation(400_000)
+    table = lakedex.open(FolderTable.create(tmp_path, pa.table({"key": keys})).uri)
+    table.build_index("key")
+    for bound, indexes in ((1000, ["btree(key)"]), (390_000, [])):
+        report = table.query(where=f"key < {bound}", count=True).report
+        assert (report["count"], report["filter_indexes"]) == (bound, indexes)
+
+
 def test_a_damaged_block_is_reported_and_never_answers(tmp_path):
     stock = FolderTable.create(tmp_path, make_rows(1000))
     table = lakedex.open(stock.uri)

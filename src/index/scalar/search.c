@@ -4,18 +4,35 @@
 #include "base/call.h"
 #include "expr/value.h"
 
+enum { MOST_PENDING = 128 };
+
+/* Single rows fall all over a set, and their cache misses overlap only in a tight loop. */
 typedef struct marker {
     const ldx_id_map *ids;
     ldx_rowset *rows;
+    size_t pending_count;
+    uint64_t pending[MOST_PENDING];
 } marker;
 
+static ldx_status mark_pending(ldx_context *ctx, marker *target) {
+    for (size_t at = 0; at < target->pending_count; at++)
+        LDX_TRY(ldx_rowset_add(ctx, target->rows, target->pending[at]));
+    target->pending_count = 0;
+    return LDX_OK;
+}
+
 static ldx_status mark_ids(ldx_context *ctx, void *payload, const ldx_range *runs, size_t count) {
-    const marker *target = payload;
+    marker *target = payload;
     for (size_t at = 0; at < count; at++) {
         ldx_range found;
-        for (ldx_range ids = runs[at]; ldx_id_map_take(target->ids, &ids, &found);)
-            LDX_TRY(found.count == 1 ? ldx_rowset_add(ctx, target->rows, found.first)
-                                     : ldx_rowset_add_range(ctx, target->rows, found));
+        for (ldx_range ids = runs[at]; ldx_id_map_take(target->ids, &ids, &found);) {
+            if (found.count > 1)
+                LDX_TRY(ldx_rowset_add_range(ctx, target->rows, found));
+            else
+                target->pending[target->pending_count++] = found.first;
+            if (target->pending_count == MOST_PENDING)
+                LDX_TRY(mark_pending(ctx, target));
+        }
     }
     return LDX_OK;
 }
@@ -121,9 +138,28 @@ static ldx_status search_file(ldx_context *ctx, lookup *search) {
                                                   : search_range(ctx, search);
 }
 
+/* A row costs some 16 times as much through the index as in a scan, so a range that takes in
+ * much of a large segment is better scanned. A few pages say too little of how many rows they hold.
+ */
+static bool is_better_scanned(const ldx_scalar_segment *segment, const ldx_predicate *predicate) {
+    enum { COST_RATIO = 16, MANY_ROWS = 250000, MANY_PAGES = 32 };
+    if (predicate->test != LDX_TEST_RANGE && predicate->test != LDX_TEST_LIKE)
+        return false;
+    uint64_t rows = 0;
+    for (size_t at = 0; at < segment->file_count; at++) {
+        const ldx_key_file *file = segment->files[at];
+        uint64_t pages = find_between(&file->separators, predicate->lower, predicate->upper).count;
+        if (pages >= MANY_PAGES)
+            rows += file->rows / ldx_key_file_page_count(file) * pages;
+    }
+    return rows > MANY_ROWS && rows > segment->index.entries / COST_RATIO;
+}
+
 ldx_status ldx_scalar_search(ldx_context *ctx, ldx_index *index, const ldx_predicate *predicate,
                              ldx_answer *answer, bool *answered) {
     const ldx_scalar_segment *segment = (const ldx_scalar_segment *)index;
+    if (is_better_scanned(segment, predicate))
+        return LDX_OK;
     bool is_null_test = predicate->test == LDX_TEST_IS_NULL;
     marker matches = {segment->ids, &answer->sure};
     marker nulls = {segment->ids, is_null_test ? &answer->sure : &answer->nulls};
@@ -135,5 +171,6 @@ ldx_status ldx_scalar_search(ldx_context *ctx, ldx_index *index, const ldx_predi
             LDX_TRY(segment->codec->read_nulls(ctx, search.file, (ldx_id_sink){mark_ids, &nulls}));
     }
     *answered = true;
-    return LDX_OK;
+    LDX_TRY(mark_pending(ctx, &matches));
+    return mark_pending(ctx, &nulls);
 }
