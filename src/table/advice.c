@@ -51,11 +51,10 @@ static ldx_status apply(ldx_context *ctx, const json_t *json, const char *kept,
     ldx_advice_take_metric(ctx, json_string_value(json_object_get(json, "metric")), record);
     record->details_version =
         (uint32_t)json_integer_value(json_object_get(json, "details_version"));
-    record->notes = json_incref(json_object_get(json, "notes"));
     const char *segment = json_string_value(json_object_get(json, "segment"));
     bool is_own = segment && strcmp(segment, record->id) == 0;
-    if (!is_own)
-        ldx_advice_forget_values(record);
+    if (is_own)
+        record->notes = json_incref(json_object_get(json, "notes"));
     const json_t *checksums = json_object_get(json, "checksums");
     for (size_t i = 0; is_own && i < ldx_file_set_count(&record->files); i++) {
         ldx_file *file = &LDX_BUFFER_ITEMS(&record->files.files, ldx_file)[i];

@@ -17,7 +17,8 @@
 LDX_MUST_USE ldx_status ldx_advice_write(ldx_context *ctx, const ldx_segment_record *record,
                                          const char *kept, ldx_buffer *text);
 /* Completes a record that has its id, files and coverage. Stock tools may copy the advice to a
- * segment that they derive; what is true of the first segment's bytes alone is then left out. */
+ * segment that they derive; the checksums and notes, which are of the first segment's bytes, are
+ * then left out. */
 LDX_MUST_USE ldx_status ldx_advice_read(ldx_context *ctx, ldx_bytes text, const char *kept,
                                         ldx_segment_record *record);
 

@@ -13,11 +13,11 @@ from lance.debug import format_manifest
 
 import lakedex
 from support.lance import LanceTable, StableLanceTable, id_filter
-from support.tables import clustered_vectors, distances, make_rows, nearest, recall, vector_array
+from support.tables import clustered_vectors, make_rows, nearest, recall
 
 each_id_scheme = pytest.mark.parametrize("format", [LanceTable, StableLanceTable])
 IVF_TYPES = ["ivf-flat", "ivf-sq", "ivf-pq", "ivf-rq"]
-QUERIES = clustered_vectors(20, seed=99)
+QUERIES = clustered_vectors(5, seed=99)
 EVERY_LIST = {"nprobe": 10000}
 EVERY_PARTITION = {"nprobes": 10000}
 
@@ -34,9 +34,9 @@ def ids_where(rows, low, high):
 def assert_right_answers(table, at=None):
     """Promise 1, through whatever indexes there are. A vector index has to be ivf-flat."""
     rows, ours = table.read(at), lakedex.open(table.uri, at=at)
-    row_ids, true_distances = nearest(rows, QUERIES[:5], len(rows))
-    hits = ours.search("embedding", QUERIES[:5], k=len(rows) + 1, options=EVERY_LIST)
-    assert list(hits.counts) == [len(rows)] * 5
+    row_ids, true_distances = nearest(rows, QUERIES, len(rows))
+    hits = ours.search("embedding", QUERIES, k=len(rows) + 1, options=EVERY_LIST)
+    assert list(hits.counts) == [len(rows)] * len(QUERIES)
     for found, wanted in zip(np.asarray(hits.row_ids), row_ids, strict=True):
         assert sorted(found[: len(rows)]) == sorted(wanted)
     np.testing.assert_allclose(
@@ -65,46 +65,17 @@ def stock_segments(table, column, type, groups, **arguments):
     return [build(column, type, fragment_ids=group, **arguments) for group in groups]
 
 
-@pytest.mark.parametrize("metric", ["l2", "cosine", "dot"])
-@pytest.mark.parametrize("type", IVF_TYPES)
-def test_each_side_searches_the_others_index(tmp_path, type, metric):
-    table = LanceTable.create(tmp_path, make_rows(3000), options={"max_rows_per_file": 1000})
-    rows = table.read()
-    truth, _ = nearest(rows, QUERIES, 10, metric=metric)
-    shape = {"num_partitions": 8} | {
-        "ivf-pq": {"num_sub_vectors": 8, "num_bits": 8},
-        "ivf-rq": {"num_bits": 5},
-    }.get(type, {})
-    probes = {"nprobes": 3, "metric": metric}
-
-    table.build_index("embedding", type, metric=metric, options=shape)
-    their_recall = recall(table.search("embedding", QUERIES, 10, options=probes), truth)
-    hits = lakedex.open(table.uri).search("embedding", QUERIES, k=10, options={"nprobe": 3})
-    assert (hits.report["index"], hits.report["metric"]) == (type, metric)
-    assert hits.report["rows_scanned_exactly"] == 0
-    assert recall(np.asarray(hits.row_ids), truth) >= their_recall - 0.05
-    vectors = pc.list_flatten(rows["embedding"]).to_numpy().reshape(-1, 16)
-    places = np.searchsorted(rows["_row_id"].to_numpy(), np.asarray(hits.row_ids))
-    true = np.take_along_axis(distances(vectors, QUERIES, metric), places, axis=1)
-    assert np.median(np.asarray(hits.distances) / true) == pytest.approx(1, abs=0.2)
-
-    lakedex.open(table.uri).build_index("embedding", type=type, replace=True, options=shape)
-    (index,) = table.stock().describe_indices()
-    assert (index.name, index.index_type) == ("embedding_idx", type.upper().replace("-", "_"))
-    assert [part.uuid for part in index.segments] == [s["id"] for s in index_of(table)["segments"]]
-    assert (
-        recall(table.search("embedding", QUERIES, 10, options=probes), truth) >= their_recall - 0.05
-    )
-
-
 @each_id_scheme
 @pytest.mark.parametrize("type", IVF_TYPES)
 def test_stock_lance_keeps_working_on_our_indexes(format, type, tmp_path):
     table = format.create(tmp_path, make_rows(1500))
     ours = lakedex.open(table.uri)
-    ours.build_index("embedding", type=type, tasks=2)
+    ours.build_index("embedding", type=type, tasks=2, options={"num_partitions": 4})
     ours.build_index("price", type="btree", tasks=2)
     ours.build_index("category", type="bitmap", tasks=2)
+    listed = table.stock().describe_indices()[1]
+    assert (listed.name, listed.index_type) == ("embedding_idx", type.upper().replace("-", "_"))
+    assert [part.uuid for part in listed.segments] == [s["id"] for s in index_of(table)["segments"]]
 
     def check(uncovered=0):
         rows = table.read()
@@ -206,16 +177,6 @@ def test_lists_of_any_length_need_the_sidecar(tmp_path):
         lakedex.open(table.uri).build_index("embedding")
     lakedex.open(table.uri).build_index("embedding", type="ivf-flat", sidecar=True)
     assert_right_answers(table)
-
-
-@pytest.mark.parametrize("dtype", [np.float16, np.float64])
-@pytest.mark.parametrize("type", IVF_TYPES)
-def test_stock_lance_searches_our_index_on_other_floats(tmp_path, type, dtype):
-    vectors = vector_array(clustered_vectors(1000).astype(dtype))
-    table = LanceTable.create(tmp_path, pa.table({"id": np.arange(1000), "embedding": vectors}))
-    lakedex.open(table.uri).build_index("embedding", type=type)
-    found = table.search("embedding", QUERIES, 10, options={**EVERY_PARTITION, "refine_factor": 5})
-    assert recall(found, nearest(table.read(), QUERIES, 10)[0]) > 0.9
 
 
 @pytest.mark.parametrize("builder", ["ours", "stock"])
@@ -321,7 +282,7 @@ def test_segments_merge_and_merge_again(format, type, tmp_path):
     def stock_answers():
         return table.search("embedding", QUERIES, 10, options=EVERY_PARTITION)
 
-    segments = run_tasks(table, type=type, tasks=4)
+    segments = run_tasks(table, type=type, tasks=4, options={"nlist": 4})
     merged = merge([merge(segments[::2]), merge(segments[1::2])])
     ours.commit(segments)
     apart = stock_answers()

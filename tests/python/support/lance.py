@@ -81,12 +81,11 @@ class LanceTable(StockTable):
         indexes = self.stock().describe_indices()
         return [part for index in indexes if name in (None, index.name) for part in index.segments]
 
-    def _scan_through_index(self, marker, **arguments):
+    @staticmethod
+    def _scan_through_index(dataset, marker, **arguments):
         """Stock Lance silently scans if it cannot use an index; its plan and counters tell."""
         counts = []
-        scanner = self.stock().scanner(
-            with_row_id=True, scan_stats_callback=counts.append, **arguments
-        )
+        scanner = dataset.scanner(with_row_id=True, scan_stats_callback=counts.append, **arguments)
         plan = scanner.explain_plan()
         assert marker in plan, plan
         rows = scanner.to_table()
@@ -95,17 +94,23 @@ class LanceTable(StockTable):
 
     def search(self, column, queries, k, *, options=None):
         """`options` go into pylance's `nearest`. Rows that no segment covers are left out."""
-        nearest = {"column": column, "k": k, **(options or {})}
+        dataset, nearest = self.stock(), {"column": column, "k": k, **(options or {})}
         return [
             self._scan_through_index(
-                "ANNSubIndex", columns=[], nearest={**nearest, "q": query}, fast_search=True
+                dataset,
+                "ANNSubIndex",
+                columns=["_distance"],
+                nearest={**nearest, "q": query},
+                fast_search=True,
             )["_rowid"].to_pylist()
             for query in queries
         ]
 
     def query(self, where):
         """The sorted `id`s that a filter matches, through a scalar index."""
-        rows = self._scan_through_index("ScalarIndexQuery", columns=["id"], filter=where)
+        rows = self._scan_through_index(
+            self.stock(), "ScalarIndexQuery", columns=["id"], filter=where
+        )
         return sorted(rows["id"].to_pylist())
 
     def replace_column(self, name, make_values):
