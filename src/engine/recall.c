@@ -11,6 +11,8 @@ enum { CALIBRATION_QUERIES = 256, MOST_CALIBRATED_K = 1000, EFFORT_KEY = 'e' };
 /* Recall has levelled off when this many steps, four times the effort, bring less than the gain. */
 enum { LEVEL_STEPS = 4 };
 static const double LEAST_GAIN = 0.001;
+/* The share of the allowed misses that a calibration holds back. */
+static const double MARGIN = 0.4;
 
 static ldx_status read_sample(ldx_context *ctx, ldx_trial *self, const ldx_rowset *sample,
                               size_t *count) {
@@ -179,8 +181,9 @@ typedef struct settled_effort {
 } settled_effort;
 
 static ldx_status calibrate(ldx_context *ctx, ldx_searcher *whole, settled_effort *settled) {
-    /* The margin covers the error of a small sample. */
-    double target = whole->recall, enough = target + (1 - target) / 4;
+    /* The sample is small, and its rows, which the index was trained on, are a little easier than
+     * real queries. */
+    double target = whole->recall, enough = target + (1 - target) * MARGIN;
     ldx_trial trial = {whole, .count = CALIBRATION_QUERIES};
     ldx_status status = ldx_trial_run(ctx, &trial, enough);
     const ldx_recall_point *points = LDX_BUFFER_ITEMS(&trial.points, ldx_recall_point);

@@ -168,7 +168,7 @@ def test_a_table_stays_at_its_version(format, tmp_path):
 @each_format()
 def test_k_above_the_rows_with_a_vector(format, tmp_path):
     stock = format.create(tmp_path, with_vectors([[3, 0], None, [1, 0], None, [2, 0]]))
-    for table in (lakedex.open(stock.uri), indexed(stock)):
+    for table in (lakedex.open(stock.uri), indexed(stock, sidecar=True)):
         for k in (4, 10, 1 << 60):
             hits = table.search("embedding", [0, 0], k=k)
             assert hits.row_ids.shape == (1, min(k, 1024))
@@ -184,7 +184,7 @@ def test_a_column_of_nulls_has_no_hits(format, tmp_path):
 
 @each_format()
 def test_ties_go_to_the_lowest_row_ids(format, tmp_path):
-    stock = format.create(tmp_path, with_vectors([[1, 1]] * 3000))
+    stock = format.create(tmp_path, with_vectors([[1, 1]] * 3000, pa.list_(pa.float32(), 2)))
     table = indexed(stock)
     for keywords in ({"exact": True}, {"options": ALL_LISTS}):
         hits = table.search("embedding", [0, 0], k=7, **keywords)
@@ -232,7 +232,7 @@ def test_a_bad_vector_is_named(format, vector, cause, tmp_path):
 def test_a_bad_vector_in_a_deleted_row_does_no_harm(format, tmp_path):
     stock = format.create(tmp_path, with_vectors([v for v, _ in BAD_VECTORS] + [[1, 2]] * 95))
     stock.delete(range(len(BAD_VECTORS)))
-    table = indexed(stock)
+    table = indexed(stock, sidecar=True)
     for exact in (True, False):
         assert list(table.search("embedding", [0, 0], k=100, exact=exact).counts) == [95]
 
