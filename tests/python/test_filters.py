@@ -14,7 +14,7 @@ import pytest
 import lakedex
 from support.tables import clustered_vectors, each_format, make_rows, nearest, recall, vector_array
 
-pytestmark = pytest.mark.filterwarnings("ignore:Paimon's own readers:lakedex.LakedexWarning")
+pytestmark = pytest.mark.filterwarnings("ignore:.*Paimon's .* readers:lakedex.LakedexWarning")
 
 NAN, INF = float("nan"), float("inf")
 TIMES = [
