@@ -14,7 +14,7 @@ typedef struct ldx_matches {
     ldx_buffer explanation;
 } ldx_matches;
 
-/* The keys of a call's options that give a filter. A row must pass both. */
+/* The keys of a call's options that give a filter: SQL text, or Substrait bytes. */
 #define LDX_FILTER_KEYS "where", "substrait"
 
 /* Appends bytes that are equal only for equal filters, and none if `options` give no filter. Check
