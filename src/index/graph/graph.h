@@ -1,0 +1,36 @@
+/* A proximity graph in memory, and the one builder that makes its links. */
+#ifndef LDX_INDEX_GRAPH_GRAPH_H
+#define LDX_INDEX_GRAPH_GRAPH_H
+
+#include "base/metric.h"
+
+enum { LDX_GRAPH_LEAST_DEGREE = 4, LDX_GRAPH_MOST_DEGREE = 1024 };
+
+/* What decides a graph's links, beside its vectors. */
+typedef struct ldx_graph_shape {
+    ldx_metric metric;
+    size_t dimension;
+    size_t degree; /* the most neighbours of a node */
+    float alpha;   /* from 1 up: how many of the longer links pruning spares */
+} ldx_graph_shape;
+
+/* A node's links take degree + 1 words: their count, then distinct other nodes, nearest first. */
+static inline size_t ldx_link_words(const ldx_graph_shape *shape) { return shape->degree + 1; }
+
+/* Links `count` nodes so that `entry` reaches them all. Node i has row `rows[i]` of `vectors`, or
+ * row i if `rows` is NULL; links and the entry are node numbers. For cosine, vectors have length 1
+ * or 0. The result depends on neither the thread count nor the memory budget. */
+LDX_MUST_USE ldx_status ldx_graph_link(ldx_context *ctx, const ldx_graph_shape *shape,
+                                       const float *vectors, const uint32_t *rows, size_t count,
+                                       uint64_t seed, uint32_t *links, uint32_t *entry);
+
+typedef struct ldx_graph {
+    ldx_graph_shape shape;
+    size_t count; /* below 2^31 */
+    const uint64_t *ids; /* in no order */
+    const float *vectors;
+    const uint32_t *links;
+    uint32_t entry;
+} ldx_graph;
+
+#endif
