@@ -106,6 +106,13 @@ static ldx_status search_range(ldx_context *ctx, lookup *search) {
     return LDX_OK;
 }
 
+/* Sets a value against the separator after a page. The last page has no end. */
+static int compare_to_end(const ldx_array *separators, size_t page, ldx_bytes value) {
+    return page < separators->length
+               ? ldx_value_compare(separators->type, value, ldx_array_value(separators, page))
+               : -1;
+}
+
 /* Visits each page once, however many of the values it holds. A value that equals a separator may
  * be on both sides of it. */
 static ldx_status search_list(ldx_context *ctx, lookup *search) {
@@ -115,14 +122,13 @@ static ldx_status search_list(ldx_context *ctx, lookup *search) {
         size_t earliest = count_below(separators, predicate->values[first], false);
         page = LDX_MAX(page, earliest);
         size_t end = first;
-        int order = -1;
-        for (; order < 0 && end < predicate->value_count; end += order <= 0)
-            if (page < separators->length)
-                order = ldx_value_compare(separators->type, predicate->values[end],
-                                          ldx_array_value(separators, page));
+        while (end < predicate->value_count &&
+               compare_to_end(separators, page, predicate->values[end]) <= 0)
+            end++;
         search->values = (ldx_range){first, end - first};
         LDX_TRY(visit_page(ctx, search, search->file->loose_pages + page));
-        first = end - (order == 0);
+        bool goes_on = compare_to_end(separators, page, predicate->values[end - 1]) == 0;
+        first = end - goes_on;
     }
     return LDX_OK;
 }
