@@ -95,6 +95,9 @@ static ldx_status paint(ldx_context *ctx, ldx_rowset *set, ldx_range range,
             uint64_t *word = &words[at % CHUNK_ROWS / 64], mask = word_mask(at, stop);
             *word = (*word & ~mask) | (colour[0] & mask);
         }
+        /* Ranges painted end to end would otherwise keep a block for every seam. */
+        if (stop % CHUNK_ROWS == 0 && memcmp(words, colour, sizeof empty) == 0)
+            share(set, chunk, colour);
     }
     return LDX_OK;
 }
