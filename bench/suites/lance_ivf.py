@@ -1,0 +1,74 @@
+"""IVF on Lance
+
+`ivf-rq` with 7 bits on both sides, since pylance's default of 5 does not reach recall 0.95 on `sift`.
+lakedex builds under `--memory 256M`. Searches are warm, on one core, at recall 0.95 for k = 10:
+lakedex takes one batch of 1,000 queries and also single ones; pylance takes 200, one at a time.
+"""
+
+from pathlib import Path
+
+from harness import (
+    Data,
+    Row,
+    Search,
+    apart,
+    build_with_command,
+    figure,
+    lakedex_search,
+    load,
+    rate_row,
+    speed_row,
+    sweep,
+    timed,
+)
+from peers import PROBES, lance_build, lance_search
+
+SINGLE_QUERIES = 200
+
+
+def run(quick: bool) -> list[Row]:
+    sets = [load("sift", 100_000)] if quick else [load("sift"), load("phrases")]
+    return [row for data in sets for row in compare(data)]
+
+
+def singly(search: Search) -> Search:
+    return lambda queries, width: [search(query[None], width)[0] for query in queries]
+
+
+def our_rates(path: Path, data: Data) -> tuple[float, float]:
+    search = lakedex_search(path)
+    batch = sweep(search, PROBES, data.queries, data.truth)
+    return batch.qps, sweep(singly(search), PROBES, data.queries[:SINGLE_QUERIES], data.truth).qps
+
+
+def stock_rate(path: Path, data: Data) -> float:
+    return sweep(lance_search(path), PROBES, data.queries[:SINGLE_QUERIES], data.truth).qps
+
+
+def compare(data: Data) -> list[Row]:
+    name = f"`{data.name}`"
+    paimon = data.paimon("ours")
+    build_with_command(paimon, "v")
+    on_paimon, _ = our_rates(paimon, data)
+    ours = data.lance("ours")
+    build = build_with_command(ours, "v", "--metric", data.metric, "--memory", "256M")
+    batch, single = our_rates(ours, data)
+
+    theirs = data.lance("theirs")
+    stock = apart(timed, lance_build, theirs, data, "IVF_RQ", {"num_bits": 7}, imports="lance")
+    on_ours, on_theirs = (apart(stock_rate, path, data) for path in (ours, theirs))
+    return [
+        speed_row(f"{name}: build", build.seconds, "pylance", stock.seconds, 5),
+        Row(
+            f"{name}: peak memory",
+            f"{figure(build.peak_mb)} MiB",
+            f"256 MiB (pylance: {figure(stock.peak_mb)})",
+            build.peak_mb / 256,
+            1,
+            at_most=True,
+        ),
+        rate_row(f"{name}: queries in a batch", batch, "pylance", on_theirs, 5),
+        rate_row(f"{name}: queries one at a time", single, "pylance", on_theirs),
+        rate_row(f"{name}: queries in a batch", batch, "lakedex on Paimon", on_paimon, 0.9),
+        rate_row(f"{name}: pylance's queries on our index", on_ours, "on its own", on_theirs, 1),
+    ]
