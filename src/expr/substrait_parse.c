@@ -40,21 +40,35 @@ static ldx_status parse_case(ldx_context *ctx, ldx_bytes bytes, ldx_proto_field 
 
 /* ---- The schema and the functions ---- */
 
-/* Names are listed depth first, so those of the fields inside a type must be passed over. */
-static ldx_status skip_names(ldx_context *ctx, ldx_bytes type, size_t depth, ldx_cursor *names) {
-    ldx_proto_field kind, member, name;
+/* Names are listed depth first. pyarrow, unlike the standard, names nothing inside lists and maps.
+ */
+typedef struct name_walk {
+    ldx_cursor names;
+    bool enters_lists;
+    bool ran_out;
+} name_walk;
+
+static ldx_bytes next_name(name_walk *walk) {
+    ldx_proto_field name = {0};
+    walk->ran_out |= !ldx_proto_next_of(&walk->names, SCHEMA_NAMES, &name);
+    return name.bytes;
+}
+
+static ldx_status skip_names(ldx_context *ctx, ldx_bytes type, size_t depth, name_walk *walk) {
+    ldx_proto_field kind, member;
     LDX_TRY(parse_case(ctx, type, &kind));
     if (depth > LDX_TYPE_MAX_DEPTH)
         return refuse(ctx, "a schema nested this deeply");
-    if (kind.number != TYPE_STRUCT && kind.number != TYPE_LIST && kind.number != TYPE_MAP)
+    bool is_list = kind.number == TYPE_LIST || kind.number == TYPE_MAP;
+    if (kind.number != TYPE_STRUCT && !(is_list && walk->enters_lists))
         return LDX_OK;
     ldx_cursor members = ldx_cursor_over(kind.bytes.data, kind.bytes.size);
     while (ldx_proto_next(&members, &member)) {
         if (!member.bytes.data) /* the only messages in these are types */
             continue;
-        if (kind.number == TYPE_STRUCT)
-            ldx_proto_next_of(names, SCHEMA_NAMES, &name);
-        LDX_TRY(skip_names(ctx, member.bytes, depth + 1, names));
+        if (!is_list)
+            next_name(walk);
+        LDX_TRY(skip_names(ctx, member.bytes, depth + 1, walk));
     }
     return LDX_OK;
 }
@@ -63,13 +77,20 @@ static ldx_status parse_schema(ldx_context *ctx, parser *state, const ldx_proto_
     ldx_proto_message schema, row;
     LDX_TRY(parse_member(ctx, root, EXTENDED_SCHEMA, &schema));
     LDX_TRY(parse_member(ctx, &schema, SCHEMA_STRUCT, &row));
-    ldx_cursor names = ldx_proto_fields(&schema), types = ldx_proto_fields(&row);
-    for (ldx_proto_field type, name; ldx_proto_next_of(&types, STRUCT_TYPES, &type) &&
-                                     ldx_proto_next_of(&names, SCHEMA_NAMES, &name);) {
-        LDX_TRY(ldx_buffer_append(ctx, &state->fields, &name.bytes, sizeof name.bytes));
-        LDX_TRY(skip_names(ctx, type.bytes, 0, &names));
+    for (int attempt = 0; attempt < 2; attempt++) {
+        name_walk walk = {ldx_proto_fields(&schema), .enters_lists = attempt == 0};
+        ldx_cursor types = ldx_proto_fields(&row);
+        ldx_proto_field field;
+        state->fields.size = 0;
+        while (ldx_proto_next_of(&types, STRUCT_TYPES, &field)) {
+            ldx_bytes name = next_name(&walk);
+            LDX_TRY(ldx_buffer_append(ctx, &state->fields, &name, sizeof name));
+            LDX_TRY(skip_names(ctx, field.bytes, 0, &walk));
+        }
+        if (!walk.ran_out && !ldx_proto_next_of(&walk.names, SCHEMA_NAMES, &field))
+            return LDX_OK;
     }
-    return LDX_OK;
+    return ldx_fail(ctx, LDX_INVALID, "its schema's names do not fit its types");
 }
 
 static char *copy_text(ldx_context *ctx, const parser *state, ldx_bytes text) {

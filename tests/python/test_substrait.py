@@ -67,8 +67,6 @@ def matching(table, where):
         field("f64") > 0.3,
         ~field("f64").is_nan(),
         field("price") == Decimal("1.10"),
-        field("price") <= Decimal("1.1"),
-        field("price") > 4,
         field("text").isin(["ż4%", "x"]),
         field("blob") >= b"\x20",
         field("day") < dt.date(1970, 1, 9),
@@ -85,6 +83,11 @@ def test_a_pyarrow_expression_selects_what_pyarrow_does(table, expression):
     assert matching(table, expression) == expected
 
 
+def test_decimals_of_another_scale_compare_by_value(table):
+    assert matching(table, field("price") <= Decimal("1.1")) == list(range(12))
+    assert matching(table, field("price") > 5) == list(range(51, 60))
+
+
 def test_a_search_takes_an_expression(table):
     hits = table.search("embedding", np.zeros(16, np.float32), where=field("id") < 3)
     assert sorted(pa.table(hits)["_row_id"].to_pylist()) == [0, 1, 2]
@@ -93,7 +96,13 @@ def test_a_search_takes_an_expression(table):
 def test_fields_are_found_by_name_past_nested_ones(table):
     nested = pa.list_(pa.struct([("id", pa.int8()), ("b", pa.struct([("c", pa.int8())]))]))
     schema = pa.schema([("other", nested), ("i32", pa.int64())])
-    assert matching(table, (field("i32") == 0).to_substrait(schema)) == [30]
+    parsed = ExtendedExpression.FromString(bytes((field("i32") == 0).to_substrait(schema)))
+    for names in (["other", "i32"], ["other", "id", "b", "c", "i32"]):  # pyarrow's; the standard's
+        parsed.base_schema.names[:] = names
+        assert matching(table, parsed.SerializeToString()) == [30]
+    parsed.base_schema.names[:] = ["other", "id", "i32"]
+    with pytest.raises(lakedex.InvalidArgumentError, match="names do not fit its types"):
+        table.query(parsed.SerializeToString())
 
 
 COLUMN = {"selection": {"directReference": {"structField": {}}, "rootReference": {}}}
