@@ -74,22 +74,27 @@ static bool find_function(void *library, const char *name, void *function) {
 
 static void do_nothing(void) {}
 
-/* The library writes dozens of lines to standard output for each search, unless its C++ logger has
- * a sink. This one is an object whose every virtual method does nothing. */
+/* The library writes dozens of lines to standard output for each search, and has no option to stop
+ * it. Its C++ logger takes other sinks, but falls back to printing if it has none, so it is given
+ * an object whose every virtual method does nothing. */
 static void silence(void *library) {
     static void (*const methods[])(void) = {do_nothing, do_nothing, do_nothing,
                                             do_nothing, do_nothing, do_nothing};
     static const void *const sink = methods;
     static atomic_flag silenced = ATOMIC_FLAG_INIT;
     void *(*logger)(void);
+    void (*clear_sinks)(void *logger);
     void (*add_sink)(void *logger, const void **owner);
     if (find_function(library, "_ZN6lumina9telemetry6Logger8InstanceEv", &logger) &&
+        find_function(library, "_ZN6lumina9telemetry6Logger10ClearSinksEv", &clear_sinks) &&
         find_function(library,
                       "_ZN6lumina9telemetry6Logger7AddSinkESt10unique_ptrINS0_7LogSinkESt14default_"
                       "deleteIS3_EE",
                       &add_sink) &&
-        !atomic_flag_test_and_set(&silenced))
+        !atomic_flag_test_and_set(&silenced)) {
+        clear_sinks(logger());
         add_sink(logger(), &(const void *){&sink});
+    }
 }
 
 ldx_abi_status lumina_api_load(lumina_api *api, ldx_abi_error *error) {

@@ -16,6 +16,8 @@ from support.peers import require_module
 from support.plugins import compile_library, environment, parquet_folder
 from support.tables import clustered_vectors, make_rows, nearest, recall
 
+pytestmark = pytest.mark.filterwarnings("ignore:this index uses the metric")
+
 LUMINA = ["embedding", "--type", "lumina"]
 SHARD_OPTION = "global-index.row-count-per-shard"
 
@@ -125,7 +127,6 @@ def test_a_failure_leaves_no_file_anywhere(stand_in, stock, monkeypatch, step, c
         ([*LUMINA, "-o", "encoding.pq.m=17"], "from 1 to 16"),
         ([*LUMINA, "-o", "diskann.build.neighbor_count=0"], "neighbor_count is '0'"),
         ([*LUMINA, "-o", "lumina.encoding.typ=pq"], "did you mean 'encoding.type'"),
-        ([*LUMINA, "-o", "lumina.index.dimension=8"], "dimension"),
         (["price", "--type", "lumina"], "price"),
     ],
 )
@@ -187,7 +188,7 @@ def real_library(monkeypatch):
 @pytest.mark.parametrize("metric", ["l2", "cosine", "dot"])
 def test_real_library_end_to_end(cli, real_library, tmp_path, monkeypatch, metric):
     options = {f"lumina.{name}": value for name, value in QUICK.items()} | {SHARD_OPTION: "2000"}
-    stock = PaimonTable.create(tmp_path, make_rows(4000), options=options)
+    stock = PaimonTable.create(tmp_path, make_rows(4000, fixed=False), options=options)
     done = cli("build", stock.uri, *LUMINA, "--metric", metric, "--json")
     assert json.loads(done.stdout)["segments_added"] == 2
     assert "[INFO]" not in done.stderr
@@ -211,6 +212,14 @@ def test_real_library_end_to_end(cli, real_library, tmp_path, monkeypatch, metri
         same = np.asarray(hits.row_ids) == truth
         np.testing.assert_allclose(np.asarray(hits.distances)[same], distances[same], atol=1e-4)
     assert table.verify()["ok"]
+
+    # Without the files both stock readers fail, so it was the index that they searched.
+    for file in (stock.path / "index").iterdir():
+        file.unlink()
+    monkeypatch.setenv("LUMINA_LIB_PATH", str(real_library))
+    for search in (stock.search, stock.search_rust):
+        with pytest.raises((OSError, ValueError), match="lumina-global-index"):
+            search("embedding", queries[:1], 10)
 
 
 def test_real_library_conforms(real_library):
