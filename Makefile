@@ -15,7 +15,7 @@ C_FILES = $(shell find $(wildcard include src cli python plugins tests fuzz benc
 CTEST := ctest --output-on-failure --no-tests=error -j $(JOBS) --test-dir
 PYTEST := $(BIN)/pytest -n $(JOBS) --dist loadfile
 
-.PHONY: all install demo test quick lint format bench clean
+.PHONY: all install demo test quick lint abi format bench clean
 .PHONY: release release-with-tests sanitized
 .PHONY: debian-build debian-demo debian-test
 
@@ -31,7 +31,7 @@ demo: debian-demo release $(VENV)/demo.installed
 # Downloads run beside the compiler.
 test: debian-test
 	$(MAKE) -j3 $(VENV)/test.installed build/jars/installed sanitized
-	$(MAKE) lint
+	$(MAKE) lint abi
 	$(CTEST) build/release
 	$(CTEST) build/asan
 	$(PYTEST) --durations=15
@@ -50,6 +50,12 @@ lint: release-with-tests $(VENV)/test.installed
 	$(BIN)/python scripts/check_layers.py
 	run-clang-tidy -quiet -j $(JOBS) -p build/release > build/tidy.log 2>&1 || \
 	    { grep -v -e '^clang-tidy' -e 'warnings* generated' build/tidy.log; false; }
+
+# `make abi ABI=--update` records additions.
+abi: debian-test
+	$(CMAKE) -B build/abi -DLAKEDEX_PYTHON=OFF -DCMAKE_BUILD_TYPE=Debug
+	cmake --build build/abi --target lakedex
+	$(PYTHON) scripts/check_abi.py build/abi/liblakedex.so $(ABI)
 
 format: debian-test $(VENV)/test.installed
 	clang-format -i $(C_FILES)

@@ -58,7 +58,8 @@ static inline ldx_abi_status visit_ipc(const ldx_abi_host *host, ldx_abi_bytes i
                                        void *payload, ldx_abi_error *error) {
     struct ArrowSchema schema;
     struct ArrowArray batch;
-    ldx_abi_status status = host->ipc_decode(host->self, ldx_abi_view_of(ipc), &schema, &batch, error);
+    ldx_abi_status status =
+        host->ipc_decode(host->self, ldx_abi_view_of(ipc), &schema, &batch, error);
     ldx_abi_free(&ipc);
     LDX_ABI_TRY(status);
     visit(payload, batch.children[0], batch.children[1]->buffers[1]);

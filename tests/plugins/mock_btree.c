@@ -1,5 +1,6 @@
 /* A btree for tests, built from plugin.h alone: one sorted Arrow batch of int64 values and ids. Its
- * option `answers` is exact, at_most or at_least. It uses every scalar method; see mock.h for faults.
+ * option `answers` is exact, at_most or at_least. It uses every scalar method; see mock.h for
+ * faults.
  */
 #include "mock.h"
 
@@ -52,7 +53,8 @@ static tree copy_tree(const tree *index) {
 /* ---- Writing ---- */
 
 static ldx_abi_status encode(const tree *index, ldx_abi_bytes *ipc, ldx_abi_error *error) {
-    int64_t count = (int64_t)index->count, *values = must(calloc(count + 1, 2 * sizeof(int64_t) + 1));
+    int64_t count = (int64_t)index->count,
+            *values = must(calloc(count + 1, 2 * sizeof(int64_t) + 1));
     int64_t *ids = values + count;
     uint8_t *valid = (uint8_t *)(ids + count);
     for (int64_t row = 0; row < count; row++) {
@@ -65,7 +67,12 @@ static ldx_abi_status encode(const tree *index, ldx_abi_bytes *ipc, ldx_abi_erro
                                  .children = (struct ArrowSchema *[]){&value, &id}};
     struct ArrowArray value_array = {count, -1, 0, 2, 0, (const void *[]){valid, values}};
     struct ArrowArray id_array = {count, 0, 0, 2, 0, (const void *[]){NULL, ids}};
-    struct ArrowArray batch = {count, 0, 0, 1, 2, (const void *[]){NULL},
+    struct ArrowArray batch = {count,
+                               0,
+                               0,
+                               1,
+                               2,
+                               (const void *[]){NULL},
                                (struct ArrowArray *[]){&value_array, &id_array}};
     ldx_abi_status status = index->host->ipc_encode(index->host->self, &schema, &batch, ipc, error);
     free(values);
@@ -162,8 +169,8 @@ static ldx_abi_status remap(void *self, const ldx_abi_id_mapping *mapping,
     for (entry *row = next.entries; row < next.entries + next.count; row++) {
         uint64_t id = mapped(mapping, row->id);
         if (id != UINT64_MAX)
-            next.entries[kept++] = (entry){row->value, fault("remap keeps ids") ? row->id : id,
-                                           row->is_null};
+            next.entries[kept++] =
+                (entry){row->value, fault("remap keeps ids") ? row->id : id, row->is_null};
     }
     next.count = kept;
     return write_tree(LDX_ABI_OK, &next, build, built, error);
@@ -215,7 +222,8 @@ static ldx_abi_status plan_query(void *self, const ldx_abi_predicate *predicate,
     const char *upper = strchr(op, '_') ? strchr(op, '_') + 1 : op;
     bool is_between = strcmp(op, "between") == 0, is_equal = strcmp(op, "equal") == 0;
     if (is_between || upper != op)
-        LDX_ABI_TRY(text_at(self, predicate->context_json, "values", 1, second, sizeof second, error));
+        LDX_ABI_TRY(
+            text_at(self, predicate->context_json, "values", 1, second, sizeof second, error));
     bounds wanted = {INT64_MIN, INT64_MAX, strcmp(op, "is_null") == 0};
     if (is_between || is_equal || op[0] == 'g')
         wanted.least = strtoll(first, NULL, 10) + (op[0] == 'g' && op[2] != 'e');

@@ -97,7 +97,8 @@ static ldx_abi_status search_one(void *payload, uint64_t item, uint32_t worker,
     const batch *work = payload;
     uint64_t k = work->query->k, count = 0, *ids = work->found->ids + item * k;
     float *distances = work->found->distances + item * k;
-    for (const row *next = work->index->rows; next < work->index->rows + work->index->count; next++) {
+    for (const row *next = work->index->rows; next < work->index->rows + work->index->count;
+         next++) {
         float distance = 0;
         for (size_t at = 0; at < DIMENSION; at++) {
             float difference = next->vector[at] - work->query->queries[item * DIMENSION + at];

@@ -118,7 +118,10 @@ def test_the_index_file_is_arrow_ipc_in_order(indexed, folder):
     (file,) = folder.rglob("*rows.arrow")
     stored = pa.ipc.open_stream(file.read_bytes()).read_all()
     expected = numbers(1000).sort_by([("n", "ascending"), ("id", "ascending")])
-    assert stored.to_pydict() == {"value": expected["n"].to_pylist(), "id": expected["id"].to_pylist()}
+    assert stored.to_pydict() == {
+        "value": expected["n"].to_pylist(),
+        "id": expected["id"].to_pylist(),
+    }
 
 
 def test_another_session_does_not_see_the_plugin(indexed, folder):

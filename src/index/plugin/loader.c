@@ -8,6 +8,16 @@
 #include <string.h>
 #include <unistd.h>
 
+#define HAS_FULL_SIZE(type, name)                                                                  \
+    _Static_assert(sizeof(type) == LDX_ABI_##name##_FULL_SIZE, #type " has its stated size")
+HAS_FULL_SIZE(ldx_abi_scalar_plugin, SCALAR_PLUGIN);
+HAS_FULL_SIZE(ldx_abi_scalar_index, SCALAR_INDEX);
+HAS_FULL_SIZE(ldx_abi_vector_plugin, VECTOR_PLUGIN);
+HAS_FULL_SIZE(ldx_abi_vector_index, VECTOR_INDEX);
+HAS_FULL_SIZE(ldx_abi_training_data, TRAINING_DATA);
+HAS_FULL_SIZE(ldx_abi_store, STORE);
+HAS_FULL_SIZE(ldx_abi_progress, PROGRESS);
+
 typedef const ldx_abi_manifest *manifest_fn(const ldx_abi_host *host);
 
 /* The build renames each shipped plugin's ldx_plugin_manifest. */
