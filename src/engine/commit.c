@@ -175,7 +175,7 @@ static ldx_status draft_commit(ldx_context *ctx, void *payload, ldx_draft *draft
     while (first->is_skipped)
         first++;
     ldx_catalog *catalog = draft->catalog;
-    if (!catalog->ops->accepts(catalog, first->record.type))
+    if (!catalog->ops->accepts(catalog, first->placed.column, first->record.type))
         return ldx_fail(ctx, LDX_INVALID, "%s cannot record an index of type %s; plan again",
                         catalog->name, first->record.type);
     if (catalog->ops->check_build)

@@ -212,7 +212,7 @@ static ldx_status choose_index(ldx_context *ctx, ldx_view *view, size_t column,
     const ldx_kind *kind;
     LDX_TRY(ldx_registry_require(ctx, &view->session->kinds, wanted.type, &kind));
     ldx_catalog *catalog = present ? present->catalog : view->catalogs[0];
-    if (wanted.catalog || !catalog->ops->accepts(catalog, kind->name))
+    if (wanted.catalog || !catalog->ops->accepts(catalog, column, kind->name))
         catalog = ldx_view_sidecar(view);
     if (catalog->ops->check_build)
         LDX_TRY(catalog->ops->check_build(ctx, catalog, column, kind->name));
@@ -236,7 +236,7 @@ static ldx_status choose(ldx_context *ctx, ldx_view *view, size_t column,
     ldx_placed_segment *any = find_present(view, segments, count, &(ldx_index_key){0});
     /* An index that was kept from stock readers by choice stays so under another type. */
     if (replace && !state->present && any && any->catalog == ldx_view_sidecar(view) &&
-        view->catalogs[0]->ops->accepts(view->catalogs[0], any->record->type))
+        view->catalogs[0]->ops->accepts(view->catalogs[0], column, any->record->type))
         wanted.catalog = any->catalog;
     LDX_TRY(choose_index(ctx, view, column, wanted, state->present, recipe));
 

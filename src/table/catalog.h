@@ -65,8 +65,8 @@ typedef ldx_status (*ldx_unused_file_fn)(ldx_context *ctx, void *payload, const 
                                          const ldx_entry *entry, const ldx_uuid *uuid);
 
 typedef struct ldx_catalog_ops {
-    /* Whether an index of this type may be recorded here. */
-    bool (*accepts)(const ldx_catalog *catalog, const char *type);
+    /* Whether an index of this type on this column may be recorded here. */
+    bool (*accepts)(const ldx_catalog *catalog, size_t column, const char *type);
     /* Fails, naming the remedy, if the table's settings or state forbid a build. Optional. */
     ldx_status (*check_build)(ldx_context *ctx, ldx_catalog *catalog, size_t column,
                               const char *type);

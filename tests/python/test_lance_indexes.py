@@ -171,11 +171,11 @@ def test_other_types_go_to_the_sidecar(tmp_path):
     assert table.version == 1
 
 
-def test_lists_of_any_length_need_the_sidecar(tmp_path):
+def test_lists_of_any_length_go_to_the_sidecar(tmp_path):
     table = LanceTable.create(tmp_path, make_rows(500, fixed=False))
-    with pytest.raises(lakedex.InvalidArgumentError, match=r"fixed-size lists.*--sidecar"):
-        lakedex.open(table.uri).build_index("embedding")
-    lakedex.open(table.uri).build_index("embedding", type="ivf-flat", sidecar=True)
+    assert (
+        lakedex.open(table.uri).build_index("embedding", type="ivf-flat")["location"] == "sidecar"
+    )
     assert_right_answers(table)
 
 

@@ -93,7 +93,7 @@ def test_optimize_sheds_deleted_rows_once_they_are_many(format, tmp_path):
     assert problems(stock) == []
 
 
-@each_format()
+@each_format("overwrite_keeps_indexes")
 def test_optimize_follows_an_overwrite(format, tmp_path):
     stock, table = indexed(format, tmp_path, parts=2, tasks=2)
     stock.overwrite(make_rows(100, first_id=900))

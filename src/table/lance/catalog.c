@@ -3,22 +3,17 @@
 
 #include "base/memory.h"
 
-static bool accepts(const ldx_catalog *catalog, const char *type) {
-    (void)catalog;
-    return ldx_lance_index_type_named(type) != NULL;
+/* Lance has no vector index on lists of any length. */
+static bool accepts(const ldx_catalog *catalog, size_t column, const char *type) {
+    const ldx_type *values = &catalog->snapshot->columns[column].type;
+    return ldx_lance_index_type_named(type) &&
+           !(values->id == LDX_TYPE_LIST && values->length == 0);
 }
 
-static ldx_status check_build(ldx_context *ctx, ldx_catalog *base, size_t column,
+static ldx_status check_build(ldx_context *ctx, ldx_catalog *catalog, size_t column,
                               const char *type) {
-    const ldx_lance_catalog *catalog = (const ldx_lance_catalog *)base;
-    const ldx_field *field = &base->snapshot->columns[column];
-    if (ldx_lance_index_type_named(type)->is_vector && ldx_type_is_vector(&field->type) &&
-        field->type.length == 0)
-        return ldx_fail(ctx, LDX_INVALID,
-                        "Lance indexes only fixed-size lists, and column '%s' is a list of any "
-                        "length; build with --sidecar",
-                        field->name);
-    return ldx_lance_check_writable(ctx, catalog->manifest);
+    (void)column, (void)type;
+    return ldx_lance_check_writable(ctx, ((const ldx_lance_catalog *)catalog)->manifest);
 }
 
 static ldx_status read_options(ldx_context *ctx, ldx_catalog *catalog, size_t column,

@@ -26,8 +26,8 @@ const ldx_paimon_index_type *ldx_paimon_index_type_named(const char *name) {
     return NULL;
 }
 
-static bool accepts(const ldx_catalog *catalog, const char *type) {
-    (void)catalog;
+static bool accepts(const ldx_catalog *catalog, size_t column, const char *type) {
+    (void)catalog, (void)column;
     return ldx_paimon_index_type_named(type) != NULL;
 }
 

@@ -17,8 +17,8 @@ typedef struct sidecar {
     ldx_sidecar_sources sources;
 } sidecar;
 
-static bool accepts(const ldx_catalog *catalog, const char *type) {
-    (void)catalog, (void)type;
+static bool accepts(const ldx_catalog *catalog, size_t column, const char *type) {
+    (void)catalog, (void)column, (void)type;
     return true;
 }
 

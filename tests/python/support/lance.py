@@ -17,6 +17,7 @@ class LanceTable(StockTable):
 
     has_partitions = False
     has_stable_row_ids = False
+    overwrite_keeps_indexes = False
     # A segment covers whole fragments, so small tables need small ones to have several segments.
     fragment_rows = 250
 

@@ -30,6 +30,7 @@ class StockTable(ABC):
     has_partitions = True
     has_stock_index = True  # indexes go in the table's own manifest, where stock readers find them
     has_stable_row_ids = True  # across updates and compaction
+    overwrite_keeps_indexes = True
     can_delete = True
     can_update = True
     can_compact = True
