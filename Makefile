@@ -42,7 +42,7 @@ quick: release-with-tests $(VENV)/test.installed
 	$(PYTEST) -m 'not slow'
 
 lint: release-with-tests $(VENV)/test.installed
-	clang-format --dry-run --Werror $(C_FILES)
+	@clang-format --dry-run --Werror $(C_FILES)
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
 	$(BIN)/mypy
@@ -58,7 +58,7 @@ abi: debian-test
 	$(PYTHON) scripts/check_abi.py build/abi/liblakedex.so $(ABI)
 
 format: debian-test $(VENV)/test.installed
-	clang-format -i $(C_FILES)
+	@clang-format -i $(C_FILES)
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
 

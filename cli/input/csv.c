@@ -122,43 +122,6 @@ static bool is_list(const char *field) {
     return opens && strpbrk(field, "0123456789") && strchr("])}", field[strlen(field) - 1]);
 }
 
-/* Whether the row's numbers, if it has any, are 0, 1, 2...: the names that pandas gives columns. */
-static bool only_counts_up(const record *row, size_t *numbers) {
-    *numbers = 0;
-    for (size_t i = 0; i < row->count; i++) {
-        double value;
-        if (is_list(row->fields[i]) || strstr(row->fields[i], "\"["))
-            return false;
-        if (!read_number(row->fields[i], &value))
-            continue;
-        if (value != (double)(*numbers)++ || strpbrk(row->fields[i], ".,eE"))
-            return false;
-    }
-    return true;
-}
-
-static bool is_heading(const csv_reader *reader) {
-    enum { TOO_LONG_FOR_CHANCE = 8 };
-    size_t numbers;
-    if (reader->queries->count)
-        return false;
-    if (!only_counts_up(&reader->row, &numbers))
-        return false;
-    if (numbers < reader->row.count)
-        return numbers != 1;
-    bool rows_follow = strpbrk(reader->rest, "0123456789") != NULL;
-    if (reader->header.count || !rows_follow ||
-        (numbers < TOO_LONG_FOR_CHANCE && !strchr(reader->rest, '.')))
-        return false;
-    warn("%s, line %zu: taking 0, 1, 2... as column names; write 0.0 if it is a query",
-         reader->queries->source, reader->queries->line);
-    return true;
-}
-
-static const char *column_name(const csv_reader *reader, size_t column) {
-    return column < reader->header.count ? reader->header.fields[column] : NULL;
-}
-
 /* A column that names the rows. pandas leaves the name of its own empty. */
 static bool is_row_label(const char *name) {
     static const char *const LABELS[] = {"",         "id",   "index", "query",
@@ -167,6 +130,50 @@ static bool is_row_label(const char *name) {
         if (!strcasecmp(name, LABELS[i]))
             return true;
     return false;
+}
+
+/* Whether the row has nothing like a number or a list. */
+static bool is_all_words(const record *row) {
+    for (size_t i = 0; i < row->count; i++) {
+        double value;
+        const char *field = row->fields[i];
+        if (is_list(field) || strstr(field, "\"[") || read_number(field, &value))
+            return false;
+    }
+    return true;
+}
+
+/* Whether the row is the names that pandas gives columns: 0, 1, 2... beside any labels. Without a
+ * label it could be a query too, so what follows decides. */
+static bool is_numbered_header(const csv_reader *reader) {
+    enum { TOO_LONG_FOR_CHANCE = 8 };
+    size_t numbers = 0;
+    for (size_t i = 0; i < reader->row.count; i++) {
+        char expected[24];
+        snprintf(expected, sizeof expected, "%zu", numbers);
+        if (!strcmp(reader->row.fields[i], expected))
+            numbers++;
+        else if (!is_row_label(reader->row.fields[i]))
+            return false;
+    }
+    if (numbers < reader->row.count)
+        return true;
+    bool rows_follow = strpbrk(reader->rest, "0123456789") != NULL;
+    if (!rows_follow || (numbers < TOO_LONG_FOR_CHANCE && !strchr(reader->rest, '.')))
+        return false;
+    warn("%s, line %zu: taking 0, 1, 2... as column names; write 0.0 if it is a query",
+         reader->queries->source, reader->queries->line);
+    return true;
+}
+
+static bool is_heading(const csv_reader *reader) {
+    if (reader->queries->count)
+        return false;
+    return is_all_words(&reader->row) || (!reader->header.count && is_numbered_header(reader));
+}
+
+static const char *column_name(const csv_reader *reader, size_t column) {
+    return column < reader->header.count ? reader->header.fields[column] : NULL;
 }
 
 /* The field under the searched column's name, else the only list, else NULL. */

@@ -57,7 +57,7 @@ BAD = {
     "header-only.csv": ("x,y,z\n", "no vectors"),
     "ragged.csv": ("1,2,3\n\n1,2\n", "line 3: query 1 has 2 values"),
     "word.csv": ("1,2,3\n1,two,3\n", "line 2: field 2 is 'two'"),
-    "first-row.csv": ("0,5,x\n1,2,3\n", "line 1: field 3 is 'x'"),
+    "first-row.csv": ("0,1,x\n1,2,3\n", "line 1: field 3 is 'x'"),
     "spreadsheet-error.csv": ("#DIV/0!,2,3\n1,2,3\n", "line 1: field 1 is '#DIV/0!'"),
     "gap.csv": ("1,,3\n", "field 2 is ''"),
     "nan.csv": ("1,nan,3\n", "finite"),
