@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import TypeAlias, type_check_only
 
+from ._results import HitBuffers
 from ._vectors import Matrix
 
 @type_check_only
@@ -13,10 +14,6 @@ class Table: ...
 
 @type_check_only
 class Result: ...
-
-@type_check_only
-class HitBytes(tuple[tuple[int, int], bytes | None, bytes | None, bytes | None]):
-    """The shape, row ids, distances and counts."""
 
 _Keywords: TypeAlias = dict[str, object] | None
 _Progress: TypeAlias = Callable[[str, int, int], object] | None
@@ -45,7 +42,7 @@ def eval(
     table: Table | None, column: str, queries: Matrix, keywords: _Keywords, progress: _Progress, /
 ) -> Result: ...
 def result_report(result: Result, /) -> str: ...
-def result_hits(result: Result, /) -> HitBytes: ...
+def result_hits(result: Result, /) -> HitBuffers: ...
 def result_stream(result: Result, /) -> object: ...
 def plan_index(
     table: Table | None, column: str, keywords: _Keywords, progress: _Progress, /

@@ -17,7 +17,7 @@ import pyarrow as pa
 import ray
 
 from ._errors import ConflictError, Error, LakedexWarning
-from ._results import Hits, Report
+from ._results import HitBuffers, Hits, Report
 from ._session import Path, Session
 from ._table import Table
 from ._vectors import Vectors
@@ -66,7 +66,7 @@ class _Share:
             self._table._share = self._share
             with warnings.catch_warnings(action="ignore", category=LakedexWarning):
                 hits = self._table.search(**keywords)
-            return pa.table(hits), len(hits.counts), hits._buffers[0], hits.report
+            return pa.table(hits), *hits._buffers[0], hits.report
         except Error as error:
             return error
 
@@ -113,9 +113,9 @@ class _MergedHits(Hits):
         return b"".join(pieces)
 
     @cached_property
-    def _buffers(self) -> tuple[int, bytes | None, bytes | None, bytes | None]:
+    def _buffers(self) -> HitBuffers:
         return (
-            self._places,
+            (len(self._counts), self._places),
             self._padded("_row_id", "Q", _NO_ROW),
             self._padded("_distance", "f", _NO_DISTANCE),
             struct.pack(f"{len(self._counts)}I", *self._counts),

@@ -9,6 +9,9 @@ from . import _native
 Report: TypeAlias = dict[str, Any]
 """What a call did, with the fields of the command's `--json`."""
 
+HitBuffers: TypeAlias = tuple[tuple[int, int], bytes | None, bytes | None, bytes | None]
+"""The shape, row ids, distances and counts."""
+
 
 def report_of(result: "_native.Result") -> Report:
     report: Report = json.loads(_native.result_report(result))
@@ -34,9 +37,10 @@ class Rows:
 class Hits(Rows):
     """A search's answer: k places for each query, nearest first, valid up to its count."""
 
-    _copied: "_native.HitBytes | None" = None
+    _copied: HitBuffers | None = None
 
-    def _bytes(self) -> "_native.HitBytes":
+    @property
+    def _buffers(self) -> HitBuffers:
         if self._copied is None:
             self._copied = _native.result_hits(self._result)
         return self._copied
@@ -44,19 +48,19 @@ class Hits(Rows):
     @property
     def row_ids(self) -> memoryview:
         """A (queries, k) buffer of uint64."""
-        shape, row_ids, _, _ = self._bytes()
+        shape, row_ids, _, _ = self._buffers
         return _matrix(row_ids, "Q", shape)
 
     @property
     def distances(self) -> "memoryview[float]":
         """A (queries, k) buffer of float32: squared L2, 1 - cosine or 1 - dot."""
-        shape, _, distances, _ = self._bytes()
+        shape, _, distances, _ = self._buffers
         return _matrix(distances, "f", shape)
 
     @property
     def counts(self) -> memoryview:
         """A (queries,) buffer of uint32: how many of each query's places are filled."""
-        _, _, _, counts = self._bytes()
+        _, _, _, counts = self._buffers
         return memoryview(counts or b"").cast("I")
 
     def __repr__(self) -> str:

@@ -201,3 +201,11 @@ def test_manual_page(cli):
     for name in cli.commands():
         assert f"lakedex {name}" in page.stdout
     assert "--where \"price < 5 AND lang = 'en'\"" in " ".join(page.stdout.split())
+
+
+def test_what_a_plugin_prints_stays_out_of_the_results(cli, tmp_path):
+    source = '#include <stdio.h>\n__attribute__((constructor)) void chat() { puts("chatter"); }'
+    library = tmp_path / "chatty.so"
+    subprocess.run(["cc", "-shared", "-fPIC", "-xc", "-", "-o", library], input=source.encode())
+    done = cli("plugin", "list", "--plugin", library, status=None)
+    assert (done.stdout, "chatter" in done.stderr) == ("", True)
