@@ -33,6 +33,12 @@ INLINE vector load_bytes(const uint8_t *from) {
 INLINE vector load_halves(const uint16_t *from) {
     return _mm256_cvtph_ps(_mm_loadu_si128((const void *)from));
 }
+INLINE void store_halves(uint16_t *to, vector values) {
+    _mm_storeu_si128((void *)to, _mm256_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT));
+}
+INLINE vector where_less(vector a, vector b, vector x, vector y) {
+    return _mm256_blendv_ps(y, x, _mm256_cmp_ps(a, b, _CMP_LT_OQ));
+}
 INLINE vector multiply_add(vector a, vector b, vector c) { return _mm256_fmadd_ps(a, b, c); }
 INLINE vector lesser(vector a, vector b) { return _mm256_min_ps(a, b); }
 INLINE vector greater(vector a, vector b) { return _mm256_max_ps(a, b); }

@@ -30,6 +30,12 @@ INLINE void store_bytes(uint8_t *to, vector values) {
 INLINE vector load_halves(const uint16_t *from) {
     return _mm512_cvtph_ps(_mm256_loadu_si256((const void *)from));
 }
+INLINE void store_halves(uint16_t *to, vector values) {
+    _mm256_storeu_si256((void *)to, _mm512_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT));
+}
+INLINE vector where_less(vector a, vector b, vector x, vector y) {
+    return _mm512_mask_blend_ps(_mm512_cmp_ps_mask(a, b, _CMP_LT_OQ), y, x);
+}
 INLINE vector multiply_add(vector a, vector b, vector c) { return _mm512_fmadd_ps(a, b, c); }
 INLINE vector lesser(vector a, vector b) { return _mm512_min_ps(a, b); }
 INLINE vector greater(vector a, vector b) { return _mm512_max_ps(a, b); }

@@ -13,6 +13,7 @@ enum {
     LDX_BYTE_ZERO = 64,
     LDX_BYTE_PANEL_WIDTH = 16,
     LDX_FLOAT_PANEL_WIDTH = 32,
+    LDX_WORD_BLOCK_ROWS = 64,
     LDX_SIGN_BLOCK_ROWS = 16,
     LDX_SIGN_QUERIES = 4
 };
@@ -57,6 +58,8 @@ typedef struct ldx_kernel_table {
 
     bool (*all_finite)(const float *values, size_t count);
     void (*half_to_float)(const uint16_t *halves, size_t count, float *floats);
+    /* Rounds to nearest. Takes only values within the range of halves. */
+    void (*float_to_half)(const float *floats, size_t count, uint16_t *halves);
     float (*dot)(const float *a, const float *b, size_t length);
     float (*squared_distance)(const float *a, const float *b, size_t length);
     /* out = a * factor - b, where `b` may be NULL. Returns the largest magnitude in `out`. */
@@ -65,6 +68,10 @@ typedef struct ldx_kernel_table {
     /* dots[row][column] of dense rows and a panel laid out as [columns / 32][length][32]. */
     void (*float_panel_dots)(const float *rows, size_t count, size_t length, const float *panel,
                              size_t columns, float *dots);
+    /* For a block of 64 rows laid out as [width][64], and up to 256 words of `width` weights and a
+     * bias: each row's least bias + <row, weights>, and the first word that gives it. */
+    void (*nearest_words)(const float *block, size_t width, const float *words, size_t count,
+                          float *scores, uint8_t *nearest);
 
     /* These three take no NaN. The first gives the lowest place of the least value. */
     size_t (*least)(const float *values, size_t count);

@@ -14,6 +14,11 @@ static void half_to_float(const uint16_t *halves, size_t count, float *floats) {
         floats[i] = ldx_half_to_float(halves[i]);
 }
 
+static void float_to_half(const float *floats, size_t count, uint16_t *halves) {
+    for (size_t i = 0; i < count; i++)
+        halves[i] = ldx_half_from_float(floats[i]);
+}
+
 static float dot(const float *a, const float *b, size_t length) {
     float sum = 0;
     for (size_t i = 0; i < length; i++)
@@ -48,6 +53,21 @@ static void float_panel_dots(const float *rows, size_t count, size_t length, con
             for (size_t i = 0; i < length; i++)
                 sum += rows[row * length + i] * values[i * width];
             dots[row * columns + column] = sum;
+        }
+    }
+}
+
+static void nearest_words(const float *block, size_t width, const float *words, size_t count,
+                          float *scores, uint8_t *nearest) {
+    for (size_t word = 0; word < count; word++, words += width + 1) {
+        for (size_t row = 0; row < LDX_WORD_BLOCK_ROWS; row++) {
+            float score = words[width];
+            for (size_t i = 0; i < width; i++)
+                score += block[i * LDX_WORD_BLOCK_ROWS + row] * words[i];
+            if (word == 0 || score < scores[row]) {
+                scores[row] = score;
+                nearest[row] = (uint8_t)word;
+            }
         }
     }
 }

@@ -2,8 +2,9 @@
  * includes this once, after defining KERNEL, INLINE, LANES, `vector` and these on vectors:
  *
  *   splat, load, store, load_some, store_some (fewer than LANES; the rest read as 0)
- *   load_bytes, store_bytes (truncating), load_halves
+ *   load_bytes, store_bytes (truncating), load_halves, store_halves
  *   multiply_add, lesser, greater, magnitude, with_sign_of, sum_of, sums_of_four, least_of
+ *   where_less (a < b ? x : y)
  *   at_most (a bit for each lane), hadamard_lanes (the transform within one vector) */
 #include "simd/variants.h"
 
@@ -56,6 +57,13 @@ KERNEL void half_to_float(const uint16_t *halves, size_t count, float *floats) {
     for (; i + LANES <= count; i += LANES)
         store(floats + i, load_halves(halves + i));
     ldx_scalar_kernels.half_to_float(halves + i, count - i, floats + i);
+}
+
+KERNEL void float_to_half(const float *floats, size_t count, uint16_t *halves) {
+    size_t i = 0;
+    for (; i + LANES <= count; i += LANES)
+        store_halves(halves + i, load(floats + i));
+    ldx_scalar_kernels.float_to_half(floats + i, count - i, halves + i);
 }
 
 INLINE vector add_term(vector a, vector b, bool squares_gap, vector sum) {
@@ -133,6 +141,49 @@ KERNEL void float_panel_dots(const float *rows, size_t count, size_t length, con
         for (; row < count; row++)
             float_tile(rows + row * length, 1, length, strip, columns,
                        dots + row * columns + column);
+    }
+}
+
+/* Four vectors of rows against every word. */
+INLINE void word_tile(const float *block, size_t width, const float *words, size_t count,
+                      float *scores, uint8_t *nearest) {
+    vector best[4], places[4], place = splat(0);
+    UNROLLED
+    for (size_t j = 0; j < 4; j++) {
+        best[j] = splat(INFINITY);
+        places[j] = place;
+    }
+    for (; count > 0; count--, words += width + 1, place += splat(1)) {
+        vector bias = splat(words[width]), sums[4] = {bias, bias, bias, bias};
+        _Pragma("GCC unroll 4") for (size_t i = 0; i < width; i++) {
+            UNROLLED
+            for (size_t j = 0; j < 4; j++)
+                sums[j] = multiply_add(load(block + i * LDX_WORD_BLOCK_ROWS + j * LANES),
+                                       splat(words[i]), sums[j]);
+        }
+        UNROLLED
+        for (size_t j = 0; j < 4; j++) {
+            places[j] = where_less(sums[j], best[j], place, places[j]);
+            best[j] = lesser(sums[j], best[j]);
+        }
+    }
+    UNROLLED
+    for (size_t j = 0; j < 4; j++) {
+        store(scores + j * LANES, best[j]);
+        store_bytes(nearest + j * LANES, places[j]);
+    }
+}
+
+KERNEL void nearest_words(const float *block, size_t width, const float *words, size_t count,
+                          float *scores, uint8_t *nearest) {
+    for (size_t row = 0; row < LDX_WORD_BLOCK_ROWS; row += 4 * LANES) {
+        /* At the usual widths, a constant lets the rows stay in registers. */
+        if (width == 4)
+            word_tile(block + row, 4, words, count, scores + row, nearest + row);
+        else if (width == 2)
+            word_tile(block + row, 2, words, count, scores + row, nearest + row);
+        else
+            word_tile(block + row, width, words, count, scores + row, nearest + row);
     }
 }
 

@@ -59,6 +59,29 @@ static void check_floats(size_t length) {
     CHECK(!tested->all_finite(a, length) && !scalar->all_finite(a, length));
 }
 
+/* On a grid, where every sum is exact and ties are common. */
+static void check_words(size_t width, size_t count) {
+    fill((width + 1) * 256);
+    for (size_t i = 0; i < (width + 1) * 256; i++) {
+        a[i] = floorf(a[i] * 4);
+        b[i] = floorf(b[i] * 4);
+    }
+    scalar->nearest_words(a, width, b, count, wanted, wanted_bytes);
+    tested->nearest_words(a, width, b, count, got, got_bytes);
+    CHECK(all_near(LDX_WORD_BLOCK_ROWS, 0));
+    CHECK(memcmp(wanted_bytes, got_bytes, LDX_WORD_BLOCK_ROWS) == 0);
+}
+
+static void check_rounding_to_halves(size_t length) {
+    static uint16_t halves[MOST];
+    fill(length);
+    for (size_t i = 0; i < length; i++)
+        a[i] = ldexpf(a[i], 15 - bytes[i] % 42);
+    tested->float_to_half(a, length, halves);
+    for (size_t i = 0; i < length; i++)
+        CHECK(halves[i] == ldx_half_from_float(a[i]));
+}
+
 static void check_selection(size_t length) {
     static uint32_t wanted_places[MOST], got_places[MOST];
     fill(length + 16);
@@ -192,12 +215,14 @@ int main(void) {
     for (size_t at = 0; (tested = ldx_kernels_at(at)); at++) {
         for (size_t length = 1; length < 1500; length += 1 + length / 70 * 37) {
             check_floats(length);
+            check_rounding_to_halves(length);
             check_selection(length);
             check_bytes(length);
         }
         check_halves();
         for (size_t i = 1; i < 28; i++) {
             check_products(i, 1 + i * 5 % 23, 1 + i % 7);
+            check_words(i, i % 2 ? i : 256);
             check_hadamard((1 + i % 3) << i % 12, (size_t)1 << i % 12);
             check_signs(1 + i % 10, i == 20 ? 8000 : 64 * (1 + i % 13), 1 + i % 4);
             check_transposes(1 + i * 7 % 50, 1 + i * 11 % 70);

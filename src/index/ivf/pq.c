@@ -1,127 +1,59 @@
-/* ivf-pq: product quantisation (Jegou, Douze and Schmid). Each stretch of dimensions is replaced by
- * the nearest word of its own codebook.
+/* ivf-pq: product quantisation, with the codebooks of index/cluster.
  *
  * A list in memory is each row's part of the distance that does not depend on the query, then the
  * codes. That leaves the query's products with the words, one table for all lists. */
 #include "index/ivf/quantiser.h"
 
-#include "base/pool.h"
-#include "index/cluster/kmeans.h"
+#include "index/cluster/codebooks.h"
 
 #include <string.h>
-
-enum { ROWS_PER_WORD = 256, ITERATIONS = 16, ENCODED_AT_ONCE = 512 };
 
 static size_t record_bytes(const ldx_ivf_shape *shape) { return shape->subspaces; }
 static size_t width_of(const ldx_ivf_shape *shape) { return shape->dimension / shape->subspaces; }
 
-static ldx_clustering codebook_of(const ldx_ivf_model *model, size_t subspace) {
-    size_t width = width_of(&model->shape), words = (size_t)1 << model->shape.bits;
-    return (ldx_clustering){width, words, model->codebooks + subspace * words * width};
+static ldx_codebooks codebooks_of(const ldx_ivf_model *model) {
+    return (ldx_codebooks){model->shape.dimension, model->shape.subspaces,
+                           (size_t)1 << model->shape.bits, model->codebooks};
 }
 
-typedef struct training {
-    const ldx_sample *sample;
+/* Sampled rows or whole vectors, to be taken from their lists' origins. */
+typedef struct residuals {
+    const ldx_ivf_model *model;
     const uint32_t *lists;
-    uint64_t seed;
-    ldx_ivf_model *model;
-} training;
+    const ldx_sample *sample;
+    const float *vectors;
+} residuals;
 
-static ldx_status train_codebook(ldx_context *ctx, ldx_arena *arena, const training *work,
-                                 size_t subspace) {
-    ldx_clustering codebook = codebook_of(work->model, subspace);
-    size_t width = codebook.dimension, first = subspace * width;
-    size_t count = LDX_MIN(work->sample->rows.count, ROWS_PER_WORD * codebook.count);
-    const float *centre =
-        (work->model->shape.is_residual ? work->model->zeros : work->sample->centre) + first;
-    ldx_byte_batch batch;
-    LDX_TRY(ldx_byte_batch_init(ctx, arena, count, width, &batch));
-    for (size_t row = 0; row < count; row++) {
-        ldx_sample_values(work->sample, row, first, width, batch.centred);
-        const float *origin = work->model->shape.is_residual
-                                  ? ldx_ivf_centroid(work->model, work->lists[row]) + first
-                                  : centre;
-        batch.scales[row] =
-            ldx_byte_row_from(batch.centred, origin, width, batch.centred, batch.bytes[row]);
-    }
-    ldx_byte_rows rows = {count, (const uint8_t *const *)batch.bytes, batch.scales};
-    LDX_TRY(ldx_kmeans(ctx, rows, ITERATIONS, work->seed + subspace, &codebook));
-    for (size_t i = 0; i < codebook.count * width; i++)
-        codebook.centroids[i] += centre[i % width];
-    return LDX_OK;
-}
-
-static ldx_status train_subspace(ldx_context *ctx, void *payload, size_t subspace, size_t worker) {
-    (void)worker;
-    ldx_arena arena = {0};
-    ldx_status status = train_codebook(ctx, &arena, payload, subspace);
-    ldx_arena_release(&arena);
-    return status;
+static void read_residual(const void *payload, size_t row, size_t first, size_t count,
+                          float *values) {
+    const residuals *rows = payload;
+    const float *from = values;
+    if (rows->sample)
+        ldx_sample_values(rows->sample, row, first, count, values);
+    else
+        from = rows->vectors + row * rows->model->shape.dimension + first;
+    ldx_kernels()->scale_subtract(from, 1, ldx_ivf_origin(rows->model, rows->lists[row]) + first,
+                                  count, values);
 }
 
 static ldx_status train(ldx_context *ctx, const ldx_sample *sample, const uint32_t *lists,
                         uint64_t seed, ldx_ivf_model *model) {
-    training work = {sample, lists, seed, model};
-    return ldx_parallel_for(ctx, model->shape.subspaces, train_subspace, &work);
+    residuals rows = {model, lists, .sample = sample};
+    return ldx_codebooks_train(ctx, (ldx_float_rows){sample->rows.count, read_residual, &rows},
+                               seed, codebooks_of(model));
 }
-
-typedef struct subspace_encoder {
-    ldx_assigner assigner;
-    float *centre;
-} subspace_encoder;
 
 static ldx_status prepare_encoding(ldx_context *ctx, ldx_arena *arena, ldx_coder *coder) {
-    subspace_encoder *encoders = ldx_arena_alloc(ctx, arena, coder->record_bytes, sizeof *encoders);
-    if (!encoders)
-        return LDX_NO_MEMORY;
-    for (size_t subspace = 0; subspace < coder->record_bytes; subspace++) {
-        ldx_clustering codebook = codebook_of(coder->model, subspace);
-        float *centre = ldx_arena_alloc(ctx, arena, codebook.dimension, sizeof *centre);
-        if (!centre)
-            return LDX_NO_MEMORY;
-        for (size_t i = 0; i < codebook.count * codebook.dimension; i++)
-            centre[i % codebook.dimension] += codebook.centroids[i] / (float)codebook.count;
-        encoders[subspace].centre = centre;
-        LDX_TRY(ldx_assigner_init(ctx, arena, &codebook, centre, &encoders[subspace].assigner));
-    }
-    coder->encoding = encoders;
-    return LDX_OK;
-}
-
-static void encode_some(const ldx_coder *coder, const float *vectors, const uint32_t *lists,
-                        size_t count, ldx_byte_batch *batch, uint8_t *records) {
-    const subspace_encoder *encoders = coder->encoding;
-    size_t dimension = coder->model->shape.dimension, width = batch->dimension;
-    for (size_t subspace = 0, first = 0; first < dimension; subspace++, first += width) {
-        for (size_t row = 0; row < count; row++) {
-            ldx_kernels()->scale_subtract(vectors + row * dimension + first, 1,
-                                          ldx_ivf_origin(coder->model, lists[row]) + first, width,
-                                          batch->centred);
-            batch->scales[row] = ldx_byte_row_from(batch->centred, encoders[subspace].centre, width,
-                                                   batch->centred, batch->bytes[row]);
-        }
-        uint32_t words[ENCODED_AT_ONCE];
-        ldx_assign(&encoders[subspace].assigner,
-                   (ldx_byte_rows){count, (const uint8_t *const *)batch->bytes, batch->scales},
-                   words);
-        for (size_t row = 0; row < count; row++)
-            records[row * coder->record_bytes + subspace] = (uint8_t)words[row];
-    }
+    coder->encoding = ldx_word_finder_new(ctx, arena, codebooks_of(coder->model));
+    return coder->encoding ? LDX_OK : LDX_NO_MEMORY;
 }
 
 static ldx_status encode(ldx_context *ctx, const ldx_coder *coder, const float *vectors,
                          const uint32_t *lists, size_t count, uint8_t *records, float *scratch) {
     (void)scratch;
-    const ldx_ivf_shape *shape = &coder->model->shape;
-    ldx_arena arena = {0};
-    ldx_byte_batch batch;
-    ldx_status status = ldx_byte_batch_init(ctx, &arena, ENCODED_AT_ONCE, width_of(shape), &batch);
-    for (size_t row = 0; status == LDX_OK && row < count; row += ENCODED_AT_ONCE)
-        encode_some(coder, vectors + row * shape->dimension, lists + row,
-                    LDX_MIN(count - row, ENCODED_AT_ONCE), &batch,
-                    records + row * coder->record_bytes);
-    ldx_arena_release(&arena);
-    return status;
+    residuals rows = {coder->model, lists, .vectors = vectors};
+    return ldx_find_words(ctx, coder->encoding, (ldx_float_rows){count, read_residual, &rows},
+                          records);
 }
 
 static size_t body_bytes(const ldx_coder *coder, size_t rows) {
