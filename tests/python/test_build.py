@@ -30,6 +30,11 @@ def build(stock, column="embedding", **keywords):
     return lakedex.open(stock.uri).build_index(column, **keywords)
 
 
+def build_on_lists(stock, **keywords):
+    """Lance's own indexes take only fixed-size lists, in which pypaimon cannot write a null."""
+    return build(stock, sidecar=stock.path.suffix == ".lance", **keywords)
+
+
 def with_vectors(rows, vectors):
     return rows.set_column(3, "embedding", pa.array(vectors, pa.list_(pa.float32())))
 
@@ -172,7 +177,7 @@ def test_null_vectors_are_skipped_and_an_all_null_segment_has_no_file(format, tm
     vectors = [list(v) if at % 10 == 0 else None for at, v in enumerate(clustered_vectors(300))]
     stock = format.create(tmp_path, with_vectors(make_rows(300), vectors))
     stock.append(with_vectors(make_rows(300, first_id=300), [None] * 300))
-    assert build(stock, type="ivf-flat", shard_rows=300)["segments_added"] == 1
+    assert build_on_lists(stock, type="ivf-flat", shard_rows=300)["segments_added"] == 1
     assert len(only_index(stock.uri)["segments"]) == 1
     assert lakedex.open(stock.uri).verify()["ok"]
     assert list(lakedex.open(stock.uri).search("embedding", QUERIES[0], k=100).counts) == [30]
@@ -183,7 +188,7 @@ def test_a_column_of_nulls_alone_builds_nothing(format, tmp_path):
     stock = format.create(tmp_path, with_vectors(make_rows(20), [None] * 20))
     before = entries(stock.path)
     with pytest.warns(lakedex.LakedexWarning, match="no vector"):
-        assert not build(stock)["committed"]
+        assert not build_on_lists(stock)["committed"]
     assert entries(stock.path) == before
 
 
@@ -217,7 +222,7 @@ def test_a_bad_vector_in_the_last_task_is_named_and_leaves_nothing(format, tmp_p
     stock.append(with_vectors(make_rows(20, first_id=20000), vectors))
     before = entries(stock.path)
     with pytest.raises(lakedex.BadDataError, match=f"row {stock.row_ids([20007])[0]}"):
-        build(stock, type="ivf-flat", shard_rows=20000, options={"nlist": 2})
+        build_on_lists(stock, type="ivf-flat", shard_rows=20000, options={"nlist": 2})
     assert entries(stock.path) == before
 
 

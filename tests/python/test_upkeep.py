@@ -96,6 +96,8 @@ def test_optimize_sheds_deleted_rows_once_they_are_many(format, tmp_path):
 @each_format("overwrite_keeps_indexes")
 def test_optimize_follows_an_overwrite(format, tmp_path):
     stock, table = indexed(format, tmp_path, parts=2, tasks=2)
+    if stock.path.suffix == ".lance":  # Its own overwrite drops the indexes in its manifest.
+        table.build_index("embedding", sidecar=True, replace=True)
     stock.overwrite(make_rows(100, first_id=900))
     table.optimize()
     assert [segment["rows"] for segment in only_index(stock.uri)["segments"]] == [100]
