@@ -201,7 +201,8 @@ typedef ldx_abi_status (*ldx_abi_item_fn)(void *payload, uint64_t item, uint32_t
 /* One session's services. */
 typedef struct ldx_abi_host {
     LDX_ABI_OBJECT;
-    /* Aligned to 64 bytes and not zeroed. NULL if it would pass the session's memory budget. */
+    /* Aligned to 64 bytes and not zeroed. NULL for a large block that would pass the memory budget.
+     */
     void *(*allocate)(void *self, uint64_t size);
     /* Takes NULL too, and may serve as the `free` of bytes. */
     void (*deallocate)(void *block);

@@ -40,12 +40,15 @@ static bool find_near_file(const char *file, char path[PATH_MAX]) {
     return slash && find_near(file, (size_t)(slash - file), path);
 }
 
-/* Beside lakedex itself, then beside the running program, then along PATH. */
+/* Beside lakedex itself, then beside the running program by its name and behind links, then along
+ * PATH. */
 static bool find_package(char path[PATH_MAX]) {
     static const char inside_lakedex = 0;
     Dl_info self;
+    char program[PATH_MAX];
     if ((dladdr(&inside_lakedex, &self) && find_near_file(self.dli_fname, path)) ||
-        find_near_file(program_invocation_name, path))
+        find_near_file(program_invocation_name, path) ||
+        find_near_file(realpath("/proc/self/exe", program), path))
         return true;
     for (const char *folder = getenv("PATH"); folder && *folder;) {
         size_t size = strcspn(folder, ":");

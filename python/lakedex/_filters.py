@@ -26,7 +26,7 @@ def filter_keywords(where: Where | None, no_rows: Callable[[], object]) -> dict[
         return {"substrait": bytes(memoryview(where))}
     except TypeError:
         raise InvalidArgumentError(
-            f"where is SQL text, Substrait bytes or a pyarrow expression, not {type(where).__name__}"
+            f"where is SQL, Substrait bytes or a pyarrow expression, not {type(where).__name__}"
         ) from None
 
 

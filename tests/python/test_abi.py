@@ -3,6 +3,7 @@
 import runpy
 
 import pytest
+
 from support.command import ROOT
 from support.peers import require_program
 

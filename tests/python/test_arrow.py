@@ -7,6 +7,7 @@ from decimal import Decimal
 import numpy as np
 import pyarrow as pa
 import pytest
+
 from support.command import tool
 
 UNITS = ["s", "ms", "us", "ns"]
@@ -80,7 +81,9 @@ def test_the_format_before_arrow_0_15_is_read(tmp_path):
 def test_large_types_come_back_as_ordinary_ones(tmp_path):
     values = {"text": ["a", None], "bytes": [None, b"b"], "list": [[1], None]}
     large = [pa.large_string(), pa.large_binary(), pa.large_list(pa.int64())]
-    assert echo(tmp_path, pa.table(values, pa.schema(zip(values, large)))).equals(pa.table(values))
+    assert echo(tmp_path, pa.table(values, pa.schema(zip(values, large, strict=True)))).equals(
+        pa.table(values)
+    )
 
 
 def test_a_dictionary_is_refused_by_name(tmp_path):

@@ -3,6 +3,7 @@
 import shutil
 
 import pytest
+
 from support.plugins import (
     compile_library,
     environment,

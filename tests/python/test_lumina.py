@@ -6,11 +6,12 @@ import subprocess
 import sys
 from pathlib import Path
 
-import lakedex
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
+
+import lakedex
 from support.paimon import PaimonTable
 from support.peers import require_module
 from support.plugins import compile_library, environment, parquet_folder

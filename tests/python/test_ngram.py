@@ -1,10 +1,11 @@
 """The shipped trigram index, against DuckDB's LIKE."""
 
 import duckdb
-import lakedex
 import numpy as np
 import pyarrow as pa
 import pytest
+
+import lakedex
 from support.command import ROOT
 from support.plugins import compile_library, parquet_folder
 from support.tables import each_format
@@ -86,6 +87,12 @@ def test_a_small_budget_gives_the_same_file(tmp_path, cli):
         passes.append(stages.count(("listing trigrams", 0)))
     assert passes[0] == 1 < passes[1]
     assert files[0] == files[1]
+
+
+def test_a_search_needs_no_budget(folder):
+    lakedex.open(folder).build_index("s", type="ngram")
+    report = lakedex.open(folder, memory="1M").query("s LIKE '%lakedex%'", count=True).report
+    assert report["filter_indexes"] == ["ngram(s)"]
 
 
 def test_a_damaged_file_is_an_error_or_harmless(folder):

@@ -5,10 +5,11 @@ import pickle
 import subprocess
 
 import duckdb
-import lakedex
 import numpy as np
 import pyarrow as pa
 import pytest
+
+import lakedex
 from support.peers import require_program
 from support.plugins import (
     SOURCES,

@@ -4,7 +4,6 @@ import datetime as dt
 import json
 from decimal import Decimal
 
-import lakedex
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,6 +12,8 @@ import pytest
 from google.protobuf import json_format, unknown_fields
 from pyarrow.compute import field
 from substrait.extended_expression_pb2 import ExtendedExpression
+
+import lakedex
 from support.plugins import mock_btree, parquet_folder
 from support.tables import clustered_vectors, vector_array
 

@@ -15,8 +15,10 @@ static uint64_t memory_available(void *self) {
 }
 
 static void *allocate(void *self, uint64_t size) {
+    enum { ALWAYS_GRANTED = 1 << 20 }; /* so that full caches do not fail a search */
     ldx_context ctx = {.runtime = self};
-    return size <= memory_available(self) ? ldx_alloc(&ctx, size, 1) : NULL;
+    return size <= ALWAYS_GRANTED || size <= memory_available(self) ? ldx_alloc(&ctx, size, 1)
+                                                                    : NULL;
 }
 
 static uint32_t thread_count(void *self) {
