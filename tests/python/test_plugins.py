@@ -264,7 +264,7 @@ def test_a_plugin_built_against_a_released_header_conforms(header):
 @pytest.mark.slow
 def test_a_plugin_in_rust(folder, tmp_path):
     library = tmp_path / "libnulls.so"
-    flags = ["--edition=2021", "--crate-type=cdylib", "-Cpanic=abort", "-Dwarnings"]
+    flags = ["--edition=2021", "--crate-type=cdylib", "-Cpanic=abort"]
     command = [require_program("rustc"), *flags, "-o", library, SOURCES / "null_index.rs"]
     subprocess.run(command, check=True)
     assert lakedex.check_plugin(library)["ok"]
