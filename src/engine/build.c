@@ -91,7 +91,7 @@ static ldx_status list_dropped(ldx_context *ctx, const drop *request, const ldx_
     LDX_TRY(ldx_view_segments(ctx, draft->view, column, &segments, &count));
     const char *type = ldx_options_get(request->options, "type");
     for (const ldx_placed_segment *segment = segments; count > 0; segment++, count--) {
-        uint64_t inside = ldx_count_live(&segment->existing, chosen);
+        uint64_t inside = ldx_id_map_count_in(&segment->existing, chosen);
         if (segment->catalog != draft->catalog ||
             (type && strcmp(type, segment->record->type) != 0) ||
             (inside == 0 && segment->existing.rows > 0))

@@ -86,8 +86,8 @@ static ldx_status join_inputs(ldx_context *ctx, const ldx_recipe *recipe, join *
     LDX_TRY(ldx_view_live_rows(ctx, recipe->view, &live));
     LDX_TRY(ldx_rowset_intersect(ctx, &state->inputs.rows, live));
     uint64_t held = ldx_rowset_count(&state->inputs.rows);
-    if (held != ldx_count_live(output->ids, live) ||
-        held != ldx_count_live(output->ids, &state->inputs.rows) ||
+    if (held != ldx_id_map_count_in(output->ids, live) ||
+        held != ldx_id_map_count_in(output->ids, &state->inputs.rows) ||
         state->inputs.items[0].placed.kind != kind ||
         state->inputs.items[0].placed.column != recipe->column)
         return ldx_fail(ctx, LDX_INVALID, "the task's inputs are not of its rows; plan again");

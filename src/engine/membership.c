@@ -34,15 +34,6 @@ bool ldx_segment_competes(const ldx_view *view, const ldx_placed_segment *segmen
            (is_built_in(segment->record->type) && is_built_in(type));
 }
 
-uint64_t ldx_count_live(const ldx_id_map *ids, const ldx_rowset *live) {
-    size_t count;
-    const ldx_id_run *runs = ldx_id_map_runs(ids, &count);
-    uint64_t total = 0;
-    for (size_t at = 0; at < count; at++)
-        total += ldx_rowset_count_in(live, (ldx_range){runs[at].position, runs[at].count});
-    return total;
-}
-
 ldx_status ldx_segment_ranges(ldx_context *ctx, const ldx_placed_segment *segment,
                               ldx_buffer *ranges) {
     const ldx_snapshot *snapshot = segment->catalog->snapshot;

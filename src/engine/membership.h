@@ -34,11 +34,8 @@ static inline bool ldx_view_may_write(const ldx_view *view, const ldx_catalog *c
 bool ldx_segment_competes(const ldx_view *view, const ldx_placed_segment *segment,
                           const char *type);
 
-/* How many of the map's rows are not deleted. */
-uint64_t ldx_count_live(const ldx_id_map *ids, const ldx_rowset *live);
-
 static inline bool ldx_segment_is_dead(const ldx_placed_segment *segment, const ldx_rowset *live) {
-    return ldx_count_live(&segment->existing, live) == 0;
+    return ldx_id_map_count_in(&segment->existing, live) == 0;
 }
 
 static inline bool ldx_segment_is_stale(const ldx_placed_segment *segment) {
@@ -52,7 +49,7 @@ static inline bool ldx_segment_wants_stamp(const ldx_placed_segment *segment) {
 
 /* Whether any of the segment's rows, stale ones included, is in `rows`. */
 static inline bool ldx_segment_touches(const ldx_placed_segment *segment, const ldx_rowset *rows) {
-    return ldx_count_live(&segment->existing, rows) > 0;
+    return ldx_id_map_count_in(&segment->existing, rows) > 0;
 }
 
 /* Appends the segment's rows to `ranges` (of ldx_range), ascending, as a catalog's `cover` takes

@@ -132,7 +132,7 @@ static ldx_status is_worth_shedding(ldx_context *ctx, const grouping *state, ldx
                                     bool *worth) {
     ldx_index *index;
     LDX_TRY(ldx_segment_try_open(ctx, state->recipe->view, &segment->placed, &index));
-    uint64_t live = ldx_count_live(&segment->placed.ids, state->live);
+    uint64_t live = ldx_id_map_count_in(&segment->placed.ids, state->live);
     *worth =
         index && index->entries > live && (index->entries - live) * SHED_ONE_IN >= index->entries;
     return LDX_OK;
