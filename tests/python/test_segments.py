@@ -84,6 +84,15 @@ def test_tasks_are_balanced_by_bytes(format, tmp_path):
     assert max(task["rows"] for task in tasks) > 3 * min(task["rows"] for task in tasks)
 
 
+def test_no_segment_is_planned_to_reach_2_gib(tmp_path):
+    stock = table_format("parquet").create(tmp_path, make_rows(4000, dimension=1024))
+    (source,) = stock.data_files()
+    for copy in range(1, 300):
+        os.link(source, source.with_name(f"copy-{copy}.parquet"))
+    rows = [task["rows"] for task in content(plan_flat(stock, options={"nlist": 2}))["tasks"]]
+    assert rows == [400_000] * 3  # Of 4 KiB each, so two tasks would not do.
+
+
 def test_a_small_run_gets_a_model_of_its_own(tmp_path):
     rows = make_rows(30000).set_column(1, "category", [["a"] * 29990 + ["b"] * 10])
     stock = PAIMON.create(tmp_path, rows, partition_keys=["category"])
