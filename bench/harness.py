@@ -73,7 +73,7 @@ def speed_row(
 def rate_row(
     measure: str, ours: float, peer: str, theirs: float, target: float | None = None
 ) -> Row:
-    """How many times faster we are, from two rates. A rate of 0 means the recall was not reached."""
+    """How many times faster we are, from two rates. A rate of 0 never reached the recall."""
     against = f"{peer}: {figure(theirs)} /s" if theirs else f"{peer}: does not reach the recall"
     return Row(
         measure, f"{figure(ours)} /s", against, ours / theirs if theirs else math.inf, target
@@ -82,7 +82,7 @@ def rate_row(
 
 @dataclass
 class Data:
-    """The first `rows` rows of a data set. In its tables, `id` is the row's number and `v` its vector."""
+    """The first rows of a data set. In its tables, `id` is a row's number and `v` its vector."""
 
     name: str
     rows: int
@@ -294,7 +294,7 @@ def sweep(
     truth: Array,
     until: float = TARGET_RECALL,
 ) -> Sweep:
-    """Widens a search on one core until it passes a recall. The last two points take the best of a few runs."""
+    """Widens a search on one core until it passes a recall, and times its last two points again."""
     points: list[tuple[int, float, float]] = []
     with one_core():
         for width in widths:

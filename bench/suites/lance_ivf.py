@@ -1,6 +1,6 @@
 """IVF on Lance
 
-`ivf-rq` with 7 bits on both sides, since pylance's default of 5 does not reach recall 0.95 on `sift`.
+`ivf-rq` with 7 bits on both sides, as pylance's default of 5 stays under recall 0.95 on `sift`.
 lakedex builds under `--memory 256M`. Searches are warm, on one core, at recall 0.95 for k = 10:
 lakedex takes one batch of 1,000 queries and also single ones; pylance takes 200, one at a time.
 """
