@@ -19,7 +19,7 @@ static ldx_status select_once(ldx_context *ctx, size_t column, ldx_buffer *selec
 
 /* The name of a part of the type that cannot be read, or NULL. */
 static const char *unreadable_in(const ldx_type *type) {
-    const char *name = type->id == LDX_TYPE_UNSUPPORTED ? type->unsupported : NULL;
+    const char *name = type->id == LDX_TYPE_UNSUPPORTED ? type->native_name : NULL;
     for (size_t child = 0; child < type->child_count && !name; child++)
         name = unreadable_in(&type->children[child].type);
     return name;

@@ -53,7 +53,8 @@ static bool same_text(const char *a, const char *b) { return a && b ? strcmp(a, 
 
 bool ldx_type_equal(const ldx_type *a, const ldx_type *b) {
     if (a->id != b->id || a->length != b->length || a->child_count != b->child_count ||
-        !same_text(a->zone, b->zone) || !same_text(a->unsupported, b->unsupported) ||
+        !same_text(a->zone, b->zone) ||
+        (a->id == LDX_TYPE_UNSUPPORTED && !same_text(a->native_name, b->native_name)) ||
         (has_unit(a) && a->unit != b->unit) ||
         (a->id == LDX_TYPE_DECIMAL && (a->precision != b->precision || a->scale != b->scale)))
         return false;
@@ -77,7 +78,9 @@ LDX_PRINTF(2) static void add_text(char *text, const char *format, ...) {
 
 static void describe(const ldx_type *type, char *text) {
     static const char *const units[] = {"s", "ms", "us", "ns"};
-    add_text(text, "%s", type->unsupported ? type->unsupported : facts[type->id].name);
+    add_text(text, "%s",
+             type->id == LDX_TYPE_UNSUPPORTED && type->native_name ? type->native_name
+                                                                   : facts[type->id].name);
     if (type->id == LDX_TYPE_DECIMAL)
         add_text(text, "(%d, %d)", type->precision, type->scale);
     if (has_unit(type))
@@ -112,7 +115,6 @@ static ldx_status copy_text(ldx_context *ctx, ldx_arena *arena, const char **tex
 ldx_status ldx_type_copy(ldx_context *ctx, ldx_arena *arena, const ldx_type *type, ldx_type *copy) {
     *copy = *type;
     LDX_TRY(copy_text(ctx, arena, &copy->zone));
-    LDX_TRY(copy_text(ctx, arena, &copy->unsupported));
     LDX_TRY(copy_text(ctx, arena, &copy->native_name));
     if (type->child_count == 0)
         return LDX_OK;

@@ -41,11 +41,11 @@ typedef struct ldx_type {
     uint8_t precision;
     int8_t scale;
     ldx_time_unit unit;
-    const char *zone;        /* of a timestamp that is an instant; NULL for a local one */
-    const char *unsupported; /* the format's name for an unsupported type */
+    const char *zone; /* of a timestamp that is an instant; NULL for a local one */
     size_t child_count;
     const ldx_field *children;
-    const char *native_name; /* the format's, where it has several for one type; may be NULL */
+    const char
+        *native_name; /* the format's: always for an unsupported type, else NULL if of no use */
 } ldx_type;
 
 struct ldx_field {

@@ -62,7 +62,7 @@ static ldx_status import_type(ldx_context *ctx, ldx_arena *arena, const struct A
     const ldx_arrow_form *form = ldx_arrow_form_of_format(format);
     *type = (ldx_type){.id = form ? form->id : LDX_TYPE_UNSUPPORTED};
     if (!form || !parse_parameters(form, format, type)) {
-        *type = (ldx_type){.id = LDX_TYPE_UNSUPPORTED, .unsupported = format};
+        *type = (ldx_type){.id = LDX_TYPE_UNSUPPORTED, .native_name = format};
         return LDX_OK;
     }
     if (!children_fit(form, schema))
@@ -199,7 +199,7 @@ static ldx_status import_rows(ldx_context *ctx, source from, size_t first, size_
                               ldx_array *into) {
     if (into->type->id == LDX_TYPE_UNSUPPORTED)
         return ldx_fail(ctx, LDX_UNSUPPORTED, "lakedex cannot read the Arrow type '%s'",
-                        into->type->unsupported);
+                        into->type->native_name);
     const ldx_arrow_form *form = ldx_arrow_form_of_format(from.schema->format);
     if (!shape_fits(from, form))
         return malformed(ctx, from.schema, "an array that does not fit its type");

@@ -257,7 +257,7 @@ static ldx_status find_leaves(ldx_context *ctx, leaf_search *search, const ldx_f
     const ldx_type *type = &field->type;
     if (type->id == LDX_TYPE_UNSUPPORTED)
         return ldx_fail(ctx, LDX_UNSUPPORTED, "lakedex cannot read '%s', of the Lance type %s",
-                        field->name, type->unsupported);
+                        field->name, type->native_name);
     leaf_reader *next = &search->next;
     next->shared = LDX_MIN(next->shared, depth);
     const ldx_lance_column *column = NULL;

@@ -98,7 +98,7 @@ static char *cut_parts(ldx_context *ctx, ldx_arena *arena, const char *text, siz
 
 static ldx_status parse_type(ldx_context *ctx, ldx_arena *arena, const char *name, size_t depth,
                              ldx_type *type) {
-    *type = (ldx_type){.id = LDX_TYPE_UNSUPPORTED, .unsupported = name};
+    *type = (ldx_type){.id = LDX_TYPE_UNSUPPORTED};
     const char *rest = name;
     bool is_dictionary = skip(&rest, "dict:");
     if (is_dictionary || (depth < LDX_LANCE_MAX_FIXED_LISTS && skip(&rest, "fixed_size_list:"))) {
@@ -217,7 +217,7 @@ static ldx_status build_fields(ldx_context *ctx, ldx_arena *arena,
         LDX_TRY(build_fields(ctx, arena, stored + i + 1, stored[i].descendants, &type->children,
                              &type->child_count));
         if (!has_right_children(type))
-            *type = (ldx_type){.id = LDX_TYPE_UNSUPPORTED, .unsupported = type->native_name};
+            *type = (ldx_type){.id = LDX_TYPE_UNSUPPORTED, .native_name = type->native_name};
     }
     return LDX_OK;
 }

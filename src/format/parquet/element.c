@@ -51,7 +51,7 @@ static const ldx_type_id logical_types[] = {
 
 static ldx_type decimal_type(int64_t precision, int64_t scale) {
     if (precision > MAX_DECIMAL_DIGITS)
-        return (ldx_type){LDX_TYPE_UNSUPPORTED, .unsupported = "decimal of over 38 digits"};
+        return (ldx_type){LDX_TYPE_UNSUPPORTED, .native_name = "decimal of over 38 digits"};
     if (precision < 1 || scale < 0 || scale > precision)
         return (ldx_type){0};
     return (ldx_type){LDX_TYPE_DECIMAL, .precision = (uint8_t)precision, .scale = (int8_t)scale};
@@ -102,7 +102,7 @@ static bool suits(const ldx_type *type, const ldx_parquet_element *element) {
     ldx_parquet_physical physical = element->physical;
     switch (type->id) {
     case LDX_TYPE_UNSUPPORTED:
-        return type->unsupported != NULL;
+        return type->native_name != NULL;
     case LDX_TYPE_NULL:
         return true;
     case LDX_TYPE_LIST:

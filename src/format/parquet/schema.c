@@ -71,7 +71,7 @@ static ldx_status build_struct(ldx_context *ctx, builder *self, target into) {
     target first;
     LDX_TRY(enter_group(ctx, self));
     if (count == 0 && into.depth > 0) {
-        into.field->type = (ldx_type){LDX_TYPE_UNSUPPORTED, .unsupported = "empty group"};
+        into.field->type = (ldx_type){LDX_TYPE_UNSUPPORTED, .native_name = "empty group"};
         into.node->first_leaf = SIZE_MAX;
         return LDX_OK;
     }

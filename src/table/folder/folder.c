@@ -78,7 +78,7 @@ static ldx_status find_origin(ldx_context *ctx, const ldx_snapshot *snapshot, si
     *found = (origin){.value = pair ? file->path_values[pair - file->path.pairs] : (ldx_bytes){0}};
     if (field->type.id == LDX_TYPE_UNSUPPORTED)
         return ldx_fail(ctx, LDX_UNSUPPORTED, "the column '%s' cannot be read: its type is %s",
-                        field->name, field->type.unsupported);
+                        field->name, field->type.native_name);
     if (pair)
         return LDX_OK;
     LDX_TRY(acquire(ctx, snapshot, file, &found->file));

@@ -148,7 +148,7 @@ ldx_status ldx_folder_unify(ldx_context *ctx, ldx_arena *arena, ldx_type *row,
         const char *text = ldx_arena_format(ctx, arena, "mixed (%s in %s, %s before it)",
                                             ldx_type_text(&file_row->children[at].type, here),
                                             file_name, ldx_type_text(type, before));
-        *type = (ldx_type){LDX_TYPE_UNSUPPORTED, .unsupported = text};
+        *type = (ldx_type){LDX_TYPE_UNSUPPORTED, .native_name = text};
         if (!text)
             return LDX_NO_MEMORY;
     }

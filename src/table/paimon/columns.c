@@ -181,7 +181,7 @@ ldx_status ldx_paimon_check_column(ldx_context *ctx, ldx_snapshot *snapshot, siz
     const ldx_field *field = &snapshot->columns[column];
     if (field->type.id == LDX_TYPE_UNSUPPORTED)
         return ldx_fail(ctx, LDX_UNSUPPORTED, "column '%s' is a %s, which lakedex cannot read",
-                        field->name, field->type.unsupported);
+                        field->name, field->type.native_name);
     const ldx_paimon_group *group = &ldx_paimon_table_of(snapshot)->groups[part];
     for (ldx_paimon_piece piece = {0}; ldx_paimon_next_piece(group, field->id, &piece);) {
         if (piece.file)

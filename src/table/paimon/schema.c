@@ -66,7 +66,7 @@ static void parse_parameters(const char *text, ldx_type *type) {
         type->precision = (uint8_t)precision;
         type->scale = (int8_t)scale;
         if (precision < 1 || precision > MAX_DECIMAL_DIGITS || scale < 0 || scale > precision)
-            *type = (ldx_type){.unsupported = text};
+            *type = (ldx_type){.native_name = text};
     } else if (type->id == LDX_TYPE_TIMESTAMP) {
         long digits = number_after(text, '(', DEFAULT_TIMESTAMP_DIGITS);
         type->unit = digits <= 3 ? LDX_MILLIS : digits <= 6 ? LDX_MICROS : LDX_NANOS;
@@ -152,7 +152,7 @@ static ldx_status parse_field(ldx_context *ctx, ldx_arena *arena, const json_t *
     case LDX_TYPE_STRUCT:
         return parse_row(ctx, arena, json, depth, &field->type);
     case LDX_TYPE_UNSUPPORTED:
-        field->type.unsupported = text;
+        field->type.native_name = text;
         return LDX_OK;
     default:
         parse_parameters(text, &field->type);
