@@ -405,6 +405,17 @@ def test_gc_spares_what_a_branch_or_another_tool_holds(tmp_path):
     assert sum(path.endswith(".txn") for path in removed) == 2
 
 
+def test_what_a_killed_commit_leaves_harms_nobody_and_is_collected(tmp_path):
+    table = LanceTable.create(tmp_path, make_rows(10))
+    name = ".lakedex-5e1f360d-93d4-4dd6-9e07-ced8335fd8e2.tmp"
+    leftovers = [table.path / folder / name for folder in ("_transactions", "_versions")]
+    for path in leftovers:
+        path.write_bytes(b"half")
+    table.append(make_rows(10, first_id=10))
+    assert len(table.stock().versions()) == 2
+    assert sorted(lakedex.open(table.uri).gc(older_than="0s")["files"]) == list(map(str, leftovers))
+
+
 # ---- Promise 1 ----
 
 

@@ -108,23 +108,31 @@ static ldx_status offer_segment(ldx_context *ctx, void *payload, const ldx_entry
                : LDX_OK;
 }
 
-static ldx_status offer_transaction(ldx_context *ctx, void *payload, const ldx_entry *entry) {
-    const listing *parent = payload;
+/* A metadata file goes by the UUID at `name`, unless a killed commit left it half written. */
+static ldx_status offer_metadata(ldx_context *ctx, const listing *parent, const ldx_entry *entry,
+                                 const char *name) {
     ldx_uuid uuid;
-    return is_unused(parent->count, transaction_uuid(entry->name), &uuid)
-               ? offer(ctx, parent, entry, &uuid)
-               : LDX_OK;
+    if (ldx_store_is_leftover(entry->name))
+        return offer(ctx, parent, entry, NULL);
+    return is_unused(parent->count, name, &uuid) ? offer(ctx, parent, entry, &uuid) : LDX_OK;
+}
+
+static ldx_status offer_manifest(ldx_context *ctx, void *payload, const ldx_entry *entry) {
+    return offer_metadata(ctx, payload, entry, "");
+}
+
+static ldx_status offer_transaction(ldx_context *ctx, void *payload, const ldx_entry *entry) {
+    return offer_metadata(ctx, payload, entry, transaction_uuid(entry->name));
 }
 
 static ldx_status offer_advice(ldx_context *ctx, void *payload, const ldx_entry *entry) {
-    const listing *parent = payload;
-    ldx_uuid uuid;
-    return is_unused(parent->count, entry->name, &uuid) ? offer(ctx, parent, entry, &uuid) : LDX_OK;
+    return offer_metadata(ctx, payload, entry, entry->name);
 }
 
 static ldx_status take_census(ldx_context *ctx, const listing *root) {
     LDX_TRY(list(ctx, root, LDX_LANCE_VERSIONS, NULL, mark_manifest));
     LDX_TRY(list(ctx, root, "tree", NULL, mark_branches));
+    LDX_TRY(list(ctx, root, LDX_LANCE_VERSIONS, NULL, offer_manifest));
     LDX_TRY(list(ctx, root, LDX_LANCE_INDICES, NULL, offer_segment));
     LDX_TRY(list(ctx, root, LDX_LANCE_TRANSACTIONS, NULL, offer_transaction));
     return list(ctx, root, LDX_ADVICE_FOLDER, NULL, offer_advice);
