@@ -62,7 +62,7 @@ format: debian-test $(VENV)/test.installed
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
 
-bench: release $(VENV)/bench.installed
+bench: debian-test release $(VENV)/bench.installed
 	scripts/install-debian-packages requirements/debian-bench.txt
 	$(BIN)/python bench/run.py $(BENCH)
 

@@ -1,9 +1,10 @@
-"""IVF files against the stock tools: they search ours as well as their own, and we search theirs."""
+"""IVF files against the stock tools: they search ours as well as their own; we search theirs."""
 
-import lakedex
 import numpy as np
 import pyarrow as pa
 import pytest
+
+import lakedex
 from support.lance import LanceTable
 from support.paimon import PaimonTable
 from support.tables import clustered_vectors, distances, make_rows, nearest, recall, vector_array
