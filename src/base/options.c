@@ -5,6 +5,7 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -138,6 +139,22 @@ ldx_status ldx_options_integer(ldx_context *ctx, const ldx_options *options, con
     return ldx_fail(ctx, LDX_INVALID,
                     "%s must be a whole number from %" PRIu64 " to %" PRIu64 ", not '%s'", key,
                     least, most, text);
+}
+
+ldx_status ldx_options_choice(ldx_context *ctx, const ldx_options *options, const char *key,
+                              const char *const *names, size_t *choice) {
+    const char *text = ldx_options_get(options, key);
+    char listed[128] = "";
+    for (size_t i = 0; text && names[i]; i++) {
+        if (strcmp(text, names[i]) == 0) {
+            *choice = i;
+            return LDX_OK;
+        }
+        size_t used = strlen(listed);
+        snprintf(listed + used, sizeof listed - used, "%s%s", i ? ", " : "", names[i]);
+    }
+    return text ? ldx_fail(ctx, LDX_INVALID, "%s must be one of %s, not '%s'", key, listed, text)
+                : LDX_OK;
 }
 
 ldx_status ldx_options_number(ldx_context *ctx, const ldx_options *options, const char *key,

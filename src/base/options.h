@@ -48,6 +48,10 @@ LDX_MUST_USE ldx_status ldx_options_integer(ldx_context *ctx, const ldx_options 
 LDX_MUST_USE ldx_status ldx_options_number(ldx_context *ctx, const ldx_options *options,
                                            const char *key, double least, double most,
                                            double *value);
+/* The value's place in `names`, which ends in NULL. */
+LDX_MUST_USE ldx_status ldx_options_choice(ldx_context *ctx, const ldx_options *options,
+                                           const char *key, const char *const *names,
+                                           size_t *choice);
 /* Bytes, written as 4096, 256M, 1.5G, 2 GiB or 64 kb; units are powers of 1024. */
 LDX_MUST_USE ldx_status ldx_options_size(ldx_context *ctx, const ldx_options *options,
                                          const char *key, uint64_t *bytes);

@@ -6,6 +6,23 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+static uint64_t common_divisor(uint64_t a, uint64_t b) {
+    while (b > 0) {
+        uint64_t rest = a % b;
+        a = b;
+        b = rest;
+    }
+    return a;
+}
+
+uint64_t ldx_spreading_step(uint64_t count) {
+    const double golden_section = 0.6180339887498949;
+    uint64_t step = (uint64_t)((double)count * golden_section);
+    while (common_divisor(count, step) != 1)
+        step++;
+    return step;
+}
+
 uint64_t ldx_hash(const void *bytes, size_t size, uint64_t seed) {
     return XXH3_64bits_withSeed(bytes, size, seed);
 }

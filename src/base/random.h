@@ -19,6 +19,11 @@ static inline double ldx_random_unit(uint64_t *state) {
     return (double)(ldx_random_next(state) >> 11) * 0x1p-53;
 }
 
+/* A step whose multiples, modulo `count`, visit every place once and are at all times evenly
+ * spread.
+ */
+uint64_t ldx_spreading_step(uint64_t count);
+
 /* XXH3, whose values are stable, so they may be stored. */
 uint64_t ldx_hash(const void *bytes, size_t size, uint64_t seed);
 

@@ -22,6 +22,15 @@ static const struct {
     {"ivf-", "nlist", "nlist"},
     {"ivf-pq", "pq.m", "m"},
     {"ivf-rq", "rq.bits", "bits"},
+    {"diskann", "build-preset", "preset"},
+    {"diskann", "max-degree", "degree"},
+    {"diskann", "alpha", "alpha"},
+    {"diskann", "seed", "seed"},
+    {"diskann", "storage-layout", "layout"},
+    {"diskann", "raw-vector-encoding", "encoding"},
+    {"diskann", "pq.m", "m"},
+    {"diskann", "pq.bits", "bits"},
+    {"diskann", "pq.code-ratio", "code_ratio"},
     {"btree", "block-size", "block_size"},
     {"btree", "compression", "compression"},
     {"bitmap", "dictionary-block-size", "block_size"},
@@ -94,6 +103,8 @@ static const char *name_of_given(const option_scope *scope, const char *key) {
         return "shard_rows";
     if (strcmp(key, "ivf.nprobe") == 0)
         return "nprobe";
+    if (strcmp(key, "diskann.l_search") == 0)
+        return "l_search";
     for (int level = 0; level < LEVEL_COUNT; level++) {
         const char *rest = unprefixed(scope, level, key);
         key = rest ? rest : key;
