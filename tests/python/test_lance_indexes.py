@@ -106,6 +106,20 @@ def test_stock_lance_keeps_working_on_our_indexes(format, type, tmp_path):
     check()
 
 
+def test_stock_lance_optimizes_an_index_of_several_builds(tmp_path):
+    table = LanceTable.create(tmp_path, make_rows(1000))
+    for first_id in (1000, 2000):
+        lakedex.open(table.uri).build_index("embedding", type="ivf-flat")
+        table.append(make_rows(300, first_id=first_id))
+    table.stock().optimize.optimize_indices()
+    assert index_of(table)["uncovered_rows"] == 0
+    lakedex.open(table.uri).optimize(target_bytes="2G")
+    table.append(make_rows(300, first_id=3000))
+    table.stock().optimize.optimize_indices(num_indices_to_merge=10)
+    assert len(table.segments()) == 1
+    assert_right_answers(table)
+
+
 @each_id_scheme
 def test_a_commit_is_a_transaction_that_sets_no_flag(format, tmp_path):
     table = format.create(tmp_path, make_rows(500))
