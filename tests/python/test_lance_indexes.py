@@ -84,12 +84,13 @@ def test_stock_lance_keeps_working_on_our_indexes(format, type, tmp_path):
         assert table.query("category = 'a'") == [i for i in rows["id"].to_pylist() if i % 4 == 0]
         assert index_of(table)["uncovered_rows"] == uncovered
         truth, _ = nearest(rows, QUERIES, 10)
-        hits = lakedex.open(table.uri).search("embedding", QUERIES, k=10, refine=5)
-        assert recall(np.asarray(hits.row_ids), truth) > 0.9
-        options = {**EVERY_PARTITION, "refine_factor": 5}
+        hits = lakedex.open(table.uri).search(
+            "embedding", QUERIES, k=10, refine=30, options=EVERY_LIST
+        )
+        assert recall(np.asarray(hits.row_ids), truth) == 1
+        options = {**EVERY_PARTITION, "refine_factor": 30}
         assert (
-            uncovered
-            or recall(table.search("embedding", QUERIES, 10, options=options), truth) > 0.9
+            uncovered or recall(table.search("embedding", QUERIES, 10, options=options), truth) == 1
         )
         assert lakedex.open(table.uri).verify()["problems"] == []
 
