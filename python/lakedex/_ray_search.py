@@ -71,13 +71,16 @@ class _Share:
             return error
 
 
+def _ordered(rows: pa.Table, by: str) -> pa.Table:
+    return rows.sort_by([(name, "ascending") for name in ("_query", by, "_row_id")])
+
+
 class _MergedHits(Hits):
     """The k nearest of every share's rows."""
 
     def __init__(self, answers: Sequence[_Answer], k: int) -> None:
         tables, query_counts, places, reports = zip(*answers, strict=True)
-        order = [(name, "ascending") for name in ("_query", "_distance", "_row_id")]
-        rows = pa.concat_tables(tables).sort_by(order)
+        rows = _ordered(pa.concat_tables(tables), "_rank")
         found = Counter(rows["_query"].to_pylist())
         counts = [found[query] for query in range(query_counts[0])]
         self._counts = [min(count, k) for count in counts]
@@ -87,7 +90,9 @@ class _MergedHits(Hits):
             for start, count in zip(starts, self._counts, strict=False)
             for at in range(count)
         ]
-        self._rows = rows.take(pa.array(kept, pa.int64()))
+        self._rows = _ordered(
+            rows.take(pa.array(kept, pa.int64())).drop_columns("_rank"), "_distance"
+        )
         self._places: int = max(*places, *self._counts, 1)
         self._report: Report = {
             **reports[0],

@@ -225,6 +225,21 @@ uint64_t ldx_rowset_next(const ldx_rowset *set, uint64_t from) {
     return skip(set, from, set->size, empty);
 }
 
+size_t ldx_rowset_take(const ldx_rowset *set, uint64_t *next, uint64_t end, uint64_t *rows,
+                       size_t most) {
+    size_t count = 0;
+    end = LDX_MIN(end, set->size);
+    while (count < most && (*next = skip(set, *next, end, empty)) < end) {
+        uint64_t first = *next / 64 * 64;
+        uint64_t word =
+            set->chunks[first / CHUNK_ROWS][first % CHUNK_ROWS / 64] & word_mask(*next, end);
+        for (; word && count < most; word &= word - 1)
+            rows[count++] = first + (uint64_t)__builtin_ctzll(word);
+        *next = word ? rows[count - 1] + 1 : first + 64;
+    }
+    return count;
+}
+
 bool ldx_rowset_next_run(const ldx_rowset *set, uint64_t end, ldx_range *run) {
     end = LDX_MIN(end, set->size);
     run->first = skip(set, ldx_range_end(*run), end, empty);

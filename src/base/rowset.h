@@ -53,6 +53,10 @@ uint64_t ldx_rowset_count(const ldx_rowset *set);
 uint64_t ldx_rowset_count_in(const ldx_rowset *set, ldx_range range);
 /* The first row of the set at or after `from`, or the set's size. */
 uint64_t ldx_rowset_next(const ldx_rowset *set, uint64_t from);
+/* Lists up to `most` rows from `*next` to `end`, moves `*next` past them, and returns their number.
+ */
+size_t ldx_rowset_take(const ldx_rowset *set, uint64_t *next, uint64_t end, uint64_t *rows,
+                       size_t most);
 /* Moves `run` to the next run of consecutive rows after it, cut off at `end`:
  *     for (ldx_range run = {start, 0}; ldx_rowset_next_run(set, end, &run);) */
 bool ldx_rowset_next_run(const ldx_rowset *set, uint64_t end, ldx_range *run);

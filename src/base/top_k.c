@@ -1,7 +1,7 @@
 #include "base/top_k.h"
 
 static bool is_farther(ldx_hit a, ldx_hit b) {
-    return a.distance > b.distance || (a.distance == b.distance && a.position > b.position);
+    return a.rank > b.rank || (a.rank == b.rank && a.position > b.position);
 }
 
 /* Puts `hit` in the place of the root of a heap of `count`. */
@@ -17,7 +17,12 @@ static void replace_farthest(ldx_hit *hits, size_t count, ldx_hit hit) {
 }
 
 void ldx_top_k_offer(ldx_top_k *top, uint64_t position, float distance) {
-    ldx_hit hit = {position, isnan(distance) ? INFINITY : distance};
+    ldx_top_k_offer_bounded(top, position, distance, distance);
+}
+
+void ldx_top_k_offer_bounded(ldx_top_k *top, uint64_t position, float distance, float bound) {
+    distance = isnan(distance) ? INFINITY : distance;
+    ldx_hit hit = {position, distance, bound > distance ? bound : distance};
     if (top->count < top->k) {
         size_t at = top->count++;
         for (; at > 0 && is_farther(hit, top->hits[(at - 1) / 2]); at = (at - 1) / 2)

@@ -5,6 +5,7 @@
 #include "engine/rows.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 /* A result has k places a query, but no more than this beyond the rows there are. */
 enum { MOST_EMPTY_PLACES = 1024 };
@@ -20,15 +21,25 @@ typedef struct search_result {
     ldx_searcher searcher;
     ldx_buffer like_vector;
     ldx_hits hits;
+    float *ranks; /* beside the distances */
+    const ldx_row_layout *layout;
     ldx_buffer selected;
     bool explains;
 } search_result;
 
 /* ---- The result ---- */
 
+/* The rows of a share have their rank too, by which the shares are merged. */
+static const ldx_field hit_fields[] = {{"_query", -1, false, {LDX_TYPE_INT32}},
+                                       {"_row_id", -1, false, {LDX_TYPE_UINT64}},
+                                       {"_distance", -1, false, {LDX_TYPE_FLOAT}},
+                                       {"_rank", -1, false, {LDX_TYPE_FLOAT}}};
+enum { RANK_COLUMN = 3 };
+
 /* `*resume` is the query's number times k, plus the hit's. */
 static ldx_status next_hits(ldx_context *ctx, const ldx_result *result, size_t most,
                             uint64_t *resume, ldx_array *columns, ldx_buffer *positions) {
+    const search_result *self = (const search_result *)result;
     const ldx_id_map *row_ids = &result->view->snapshot->row_ids;
     while (most > 0 && *resume < result->queries * result->k) {
         size_t query = *resume / result->k, first = *resume % result->k;
@@ -37,9 +48,13 @@ static ldx_status next_hits(ldx_context *ctx, const ldx_result *result, size_t m
             int32_t *numbers = ldx_rows_extend(ctx, &columns[0], count);
             uint64_t *ids = ldx_rows_extend(ctx, &columns[1], count);
             float *distances = ldx_rows_extend(ctx, &columns[2], count);
+            bool has_ranks = self->layout->field_count > RANK_COLUMN;
+            float *ranks = has_ranks ? ldx_rows_extend(ctx, &columns[RANK_COLUMN], count) : NULL;
             uint64_t *added = ldx_buffer_extend(ctx, positions, count * sizeof *added);
-            if (!numbers || !ids || !distances || !added)
+            if (!numbers || !ids || !distances || (has_ranks && !ranks) || !added)
                 return LDX_NO_MEMORY;
+            if (has_ranks)
+                memcpy(ranks, self->ranks + *resume, count * sizeof *ranks);
             for (size_t at = 0; at < count; at++) {
                 numbers[at] = (int32_t)query;
                 ids[at] = result->row_ids[*resume + at];
@@ -53,13 +68,12 @@ static ldx_status next_hits(ldx_context *ctx, const ldx_result *result, size_t m
     return LDX_OK;
 }
 
-static const ldx_field hit_fields[] = {{"_query", -1, false, {LDX_TYPE_INT32}},
-                                       {"_row_id", -1, false, {LDX_TYPE_UINT64}},
-                                       {"_distance", -1, false, {LDX_TYPE_FLOAT}}};
-static const ldx_row_layout hit_layout = {hit_fields, LDX_COUNT_OF(hit_fields), next_hits};
+static const ldx_row_layout hit_layout = {hit_fields, RANK_COLUMN, next_hits};
+static const ldx_row_layout share_layout = {hit_fields, RANK_COLUMN + 1, next_hits};
 
 static ldx_status open_rows(ldx_context *ctx, ldx_result *result, ldx_batch_stream **stream) {
-    return ldx_rows_open(ctx, result, &hit_layout, &((search_result *)result)->selected, stream);
+    search_result *self = (search_result *)result;
+    return ldx_rows_open(ctx, result, self->layout, &self->selected, stream);
 }
 
 static json_t *explain(ldx_context *ctx, const ldx_searcher *searcher) {
@@ -179,7 +193,7 @@ static ldx_status aim_at_recall(ldx_context *ctx, ldx_searcher *searcher, const 
 static bool cuts_a_tie(const ldx_hits *hits, uint64_t k) {
     for (const ldx_top_k *best = hits->best; best < hits->best + hits->count; best++)
         if (best->count == best->k && best->count > k &&
-            best->hits[best->count - 1].distance == best->hits[k - 1].distance)
+            best->hits[best->count - 1].rank == best->hits[k - 1].rank)
             return true;
     return false;
 }
@@ -195,11 +209,31 @@ static ldx_status find_hits(ldx_context *ctx, search_result *self, const search_
     }
 }
 
-static int compare_hits(const void *a, const void *b) {
+static int compare_ranks(const void *a, const void *b) {
     const ldx_hit *left = a, *right = b;
-    if (left->distance != right->distance)
-        return left->distance < right->distance ? -1 : 1;
+    if (left->rank != right->rank)
+        return left->rank < right->rank ? -1 : 1;
     return (left->position > right->position) - (left->position < right->position);
+}
+
+/* Turns positions into row ids, keeps the first k by rank, and orders those by distance. */
+static void settle_hits(const ldx_searcher *searcher, size_t k, ldx_top_k *best) {
+    ldx_hit *hits = best->hits;
+    for (size_t at = 0; at < best->count; at++)
+        hits[at].position = ldx_id_map_id(&searcher->view->snapshot->row_ids, hits[at].position);
+    if (!searcher->scope->column->ids_ascend)
+        qsort(hits, best->count, sizeof *hits, compare_ranks);
+    best->count = LDX_MIN(best->count, k);
+    /* By insertion, since few hits have a rank that is not their distance. */
+    for (size_t next = 1, at; next < best->count; next++) {
+        ldx_hit hit = hits[next];
+        for (at = next; at > 0 && (hits[at - 1].distance > hit.distance ||
+                                   (hits[at - 1].distance == hit.distance &&
+                                    hits[at - 1].position > hit.position));
+             at--)
+            hits[at] = hits[at - 1];
+        hits[at] = hit;
+    }
 }
 
 static ldx_status publish_hits(ldx_context *ctx, search_result *self) {
@@ -208,24 +242,23 @@ static ldx_status publish_hits(ldx_context *ctx, search_result *self) {
     size_t count = self->hits.count;
     size_t k = LDX_MIN(searcher->k, LDX_MAX(ldx_searcher_rows(searcher), MOST_EMPTY_PLACES));
     result->row_ids =
-        ldx_alloc(ctx, count, k * (sizeof(uint64_t) + sizeof(float)) + sizeof(uint32_t));
+        ldx_alloc(ctx, count, k * (sizeof(uint64_t) + 2 * sizeof(float)) + sizeof(uint32_t));
     if (!result->row_ids)
         return LDX_NO_MEMORY;
     result->queries = count;
     result->k = k;
     result->distances = (float *)(result->row_ids + count * k);
-    result->counts = (uint32_t *)(result->distances + count * k);
+    self->ranks = result->distances + count * k;
+    result->counts = (uint32_t *)(self->ranks + count * k);
     for (size_t query = 0; query < count; query++) {
         ldx_top_k *best = &self->hits.best[query];
-        for (ldx_hit *hit = best->hits; hit < best->hits + best->count; hit++)
-            hit->position = ldx_id_map_id(&searcher->view->snapshot->row_ids, hit->position);
-        if (!searcher->scope->column->ids_ascend)
-            qsort(best->hits, best->count, sizeof(ldx_hit), compare_hits);
-        result->counts[query] = (uint32_t)LDX_MIN(best->count, k);
+        settle_hits(searcher, k, best);
+        result->counts[query] = (uint32_t)best->count;
         for (size_t at = 0; at < k; at++) {
             ldx_hit hit = at < best->count ? best->hits[at] : (ldx_hit){LDX_NO_ROW, INFINITY};
             result->row_ids[query * k + at] = hit.position;
             result->distances[query * k + at] = hit.distance;
+            self->ranks[query * k + at] = hit.rank;
         }
     }
     ldx_hits_release(&self->hits);
@@ -241,7 +274,8 @@ static ldx_status run_search(ldx_context *ctx, ldx_view *view, const ldx_options
         return LDX_NO_MEMORY;
     *result = &self->result;
     LDX_TRY(ldx_options_flag(ctx, options, "explain", &self->explains));
-    LDX_TRY(ldx_select_columns(ctx, view->snapshot, options, &hit_layout, &self->selected));
+    self->layout = ldx_options_get(options, "share") ? &share_layout : &hit_layout;
+    LDX_TRY(ldx_select_columns(ctx, view->snapshot, options, self->layout, &self->selected));
     LDX_TRY(ldx_searcher_init(ctx, &self->searcher, view, call->column, options));
     LDX_TRY(find_queries(ctx, self, options, call));
     if (call->count > 0)

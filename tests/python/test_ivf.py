@@ -39,7 +39,12 @@ def search(table, queries, k=10, **keywords):
 
 
 def true_rows(vectors, queries, k=10, metric="l2"):
-    return np.argsort(distances(vectors, queries, metric), axis=1, kind="stable")[:, :k]
+    if metric == "l2":  # The same order as the oracle's, from one matrix product.
+        squares = (vectors.astype(np.float64) ** 2).sum(axis=1)
+        matrix = squares - 2 * queries.astype(np.float64) @ vectors.T
+    else:
+        matrix = distances(vectors, queries, metric)
+    return np.argsort(matrix, axis=1)[:, :k]
 
 
 def folded_sheet(rows, dimension, seed):
@@ -112,7 +117,7 @@ def test_a_query_whose_distances_overflow_still_gets_k_rows(tmp_path):
 
 @pytest.fixture(scope="module", params=["l2", "cosine", "dot"])
 def hard(request, tmp_path_factory):
-    vectors, queries = (folded_sheet(n, 96, n) for n in (30_000, 200))
+    vectors, queries = (folded_sheet(n, 96, n) for n in (30_000, 600))
     table = indexed(tmp_path_factory.mktemp("hard"), vectors, metric=request.param)
     return table, queries, true_rows(vectors, queries, 100, request.param)
 
@@ -134,12 +139,28 @@ def test_a_recall_target_is_met_without_probing_everything(hard, k, target):
 def test_a_query_has_the_same_answer_alone_and_in_a_batch(hard):
     table, queries, _ = hard
     rows, found = search(table, queries)
-    for at in range(0, len(queries), 7):
+    for at in range(0, len(queries), 17):
         alone = search(table, queries[at : at + 1])
         assert (alone[0][0].tolist(), alone[1][0].tolist()) == (
             rows[at].tolist(),
             found[at].tolist(),
         )
+
+
+def test_the_answer_does_not_depend_on_how_rows_are_divided(tmp_path):
+    """Bounds prune against a limit that differs as rows come in another order."""
+    vectors, queries = (folded_sheet(n, 64, n) for n in (8000, 500))
+    one, many = (indexed(tmp_path / str(n), vectors, tasks=n) for n in (1, 4))
+    whole = search(one, queries, options={"nprobe": 40})
+    shares = []
+    for share in range(4):
+        many._share = f"{share}/4"
+        shares.append(pa.table(many.search("v", queries, options={"nprobe": 40})))
+    merged = pa.concat_tables(shares).sort_by([("_query", "ascending"), ("_rank", "ascending")])
+    best = merged["_row_id"].to_numpy().reshape(len(queries), -1)[:, :10]
+    assert np.sort(best).tolist() == np.sort(whole[0]).tolist()
+    assert (merged["_rank"].to_numpy() > merged["_distance"].to_numpy()).any()
+    assert (np.diff(whole[1]) >= 0).all()
 
 
 @pytest.mark.parametrize(

@@ -72,7 +72,7 @@ def test_search_notices_a_rewritten_file(tmp_path):
 
 def test_search_gives_the_single_process_answer(ray, tmp_path):
     stock = make_table(table_format("paimon"), tmp_path, rows=1000)
-    lakedex.open(stock.uri).build_index("embedding", type="ivf-sq", tasks=5)
+    lakedex.open(stock.uri).build_index("embedding", tasks=5)
     assert_same_hits(stock)
     actors = set(ray._private.state.actors())
     assert_same_hits(stock, k=3, options={"nprobe": 2}, select=["id"])

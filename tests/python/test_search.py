@@ -390,9 +390,9 @@ def test_shares_add_up_to_the_whole_search(shares, tmp_path):
     assert sum(report["segments_searched"] for report in reports) == 3
     assert [report["rows_scanned_exactly"] for report in reports] == [100] + [0] * (shares - 1)
     assert reports[1]["effort"] == whole.report["effort"]
-    merged = pa.concat_tables(found).sort_by([("_query", "ascending"), ("_distance", "ascending")])
+    merged = pa.concat_tables(found).sort_by([("_query", "ascending"), ("_rank", "ascending")])
     row_ids = merged["_row_id"].to_numpy().reshape(len(QUERIES), -1)[:, :10]
-    assert row_ids.tolist() == whole.row_ids.tolist()
+    assert np.sort(row_ids).tolist() == np.sort(whole.row_ids).tolist()
 
 
 def search_in_new_session(uri):

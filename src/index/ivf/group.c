@@ -38,6 +38,7 @@ static ldx_status set_up(ldx_context *ctx, ldx_index *const *members, size_t cou
         group->entries += group->sizes[list] = (uint32_t)rows;
         group->largest_list = LDX_MAX(group->largest_list, rows);
         group->uncached_bytes += list_bytes(group, rows);
+        group->uncached_lists += rows > 0;
     }
     group->is_calibrated = ldx_ivf_joint_curve(members, count, &group->curve);
     /* The model must stay whatever the budget, but leaves that much less for lists. */
@@ -152,8 +153,10 @@ static ldx_status load_list(ldx_context *ctx, ldx_ivf_group *group, size_t numbe
     *list = (ldx_ivf_list){
         number, rows,
         memcpy(space + LIST_HEAD_BYTES, reader->rows.ids.data, rows * sizeof(uint64_t)), body};
-    if (cache_space)
+    if (cache_space) {
         atomic_store(&group->cached[number], list);
+        group->uncached_lists -= group->sizes[number] > 0;
+    }
     *loaded = list;
     return LDX_OK;
 }

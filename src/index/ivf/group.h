@@ -31,10 +31,12 @@ typedef struct ldx_ivf_group {
 
     ldx_runtime *runtime;
     const ldx_ivf_list *_Atomic *cached;
+    atomic_size_t uncached_lists; /* that are not empty */
     pthread_mutex_t list_locks[LDX_IVF_LIST_LOCKS];
     pthread_mutex_t lock; /* of what follows, and of the model's arena */
     uint8_t *slab;
     size_t slab_left, reserved_bytes, uncached_bytes;
+    struct ldx_ivf_directory *directory;            /* of matches.c */
     ldx_ivf_matches *filters[LDX_IVF_KEPT_FILTERS]; /* most recent first */
 } ldx_ivf_group;
 

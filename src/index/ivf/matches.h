@@ -11,7 +11,7 @@ typedef struct ldx_list_matches {
 } ldx_list_matches;
 
 LDX_MUST_USE ldx_status ldx_ivf_matches_acquire(ldx_context *ctx, ldx_ivf_group *group,
-                                                const ldx_row_filter *filter,
+                                                const ldx_row_filter *filter, size_t lists_probed,
                                                 ldx_ivf_matches **matches);
 void ldx_ivf_matches_release(ldx_ivf_matches *matches);
 

@@ -82,6 +82,9 @@ struct ldx_quantiser {
      */
     void (*bound)(const ldx_coder *coder, const ldx_ivf_list *list, const ldx_ivf_probe *probes,
                   size_t count);
+    /* Starts loading rows that are about to be scored. Needed with `bound`. */
+    void (*fetch)(const ldx_coder *coder, const ldx_ivf_list *list, const uint32_t *rows,
+                  size_t count);
     void (*score)(const ldx_coder *coder, const ldx_ivf_list *list, const ldx_ivf_probe *probe,
                   const uint32_t *rows, size_t count, float *distances, float *scratch);
 };

@@ -14,6 +14,8 @@
  * angle between a random vector and its signs. A bound allows for this many. */
 #define SIGN_DEVIATION 0.3f
 #define DEVIATIONS 1.9f
+/* The rounding of the look-up table is seldom large enough to cost anything, so it gets more. */
+#define TABLE_DEVIATIONS 3.5f
 
 static size_t length_of(const ldx_coder *coder) { return ldx_rq_level_bytes(&coder->model->shape); }
 static float middle_of(const ldx_ivf_shape *shape) { return (float)((1 << shape->bits) - 1) / 2; }
@@ -193,7 +195,7 @@ static void prepare_query(const ldx_coder *coder, const float *vector, void *sto
     ldx_kernels()->sign_table(rotated, length, tables->step >= FLT_MIN ? 1 / tables->step : 0,
                               (uint8_t *)(rotated + length));
     /* Each of length / 4 entries is rounded with a variance of a twelfth. */
-    tables->offset = -magnitude / 2 + DEVIATIONS * tables->step * sqrtf((float)length / 48);
+    tables->offset = -magnitude / 2 + TABLE_DEVIATIONS * tables->step * sqrtf((float)length / 48);
     tables->middle_part = (float)(sum * middle_of(&coder->model->shape));
 }
 
@@ -218,17 +220,23 @@ static void bound(const ldx_coder *coder, const ldx_ivf_list *list, const ldx_iv
     ldx_kernels()->scan_signs(&blocks, queries, count);
 }
 
-static void score(const ldx_coder *coder, const ldx_ivf_list *list, const ldx_ivf_probe *probe,
-                  const uint32_t *rows, size_t count, float *distances, float *scratch) {
-    (void)scratch;
+static void fetch(const ldx_coder *coder, const ldx_ivf_list *list, const uint32_t *rows,
+                  size_t count) {
     size_t length = length_of(coder);
-    const query_tables *tables = probe->query->tables;
     body_parts parts = parts_of(coder, list->body, list->rows);
     for (size_t at = 0; at < count; at++) {
         __builtin_prefetch(parts.factors + 2 * (size_t)rows[at]);
         for (size_t line = 0; line < length; line += 64)
             __builtin_prefetch(parts.levels + rows[at] * length + line);
     }
+}
+
+static void score(const ldx_coder *coder, const ldx_ivf_list *list, const ldx_ivf_probe *probe,
+                  const uint32_t *rows, size_t count, float *distances, float *scratch) {
+    (void)scratch;
+    size_t length = length_of(coder);
+    const query_tables *tables = probe->query->tables;
+    body_parts parts = parts_of(coder, list->body, list->rows);
     ldx_kernels()->byte_row_dots(parts.levels, length, rows, count, tables->rotated, distances);
     for (size_t at = 0; at < count; at++) {
         const float *factors = parts.factors + 2 * (size_t)rows[at];
@@ -247,5 +255,6 @@ const ldx_quantiser ldx_rq_quantiser = {
     .table_bytes = table_bytes,
     .prepare_query = prepare_query,
     .bound = bound,
+    .fetch = fetch,
     .score = score,
 };

@@ -6,16 +6,19 @@
 /* Below one match in this many rows, scoring the matches costs less than bounding the list. */
 enum { SPARSE_FROM = 24 };
 
+/* Two sets of probes are under way: one is bounded while the other's rows arrive from memory. */
+enum { SLOTS = 2 * LDX_SIGN_QUERIES };
+
 ldx_status ldx_scanner_init(ldx_context *ctx, ldx_scanner *scanner) {
     size_t rows = scanner->padded_rows = ldx_round_up(scanner->group->largest_list + 1, 512);
     size_t scratch = ldx_coder_scratch_floats(&scanner->group->coder);
-    scanner->bounds = ldx_alloc(
-        ctx, (LDX_SIGN_QUERIES + 2) * rows + scratch + LDX_SIGN_QUERIES * rows / 32, sizeof(float));
+    scanner->bounds =
+        ldx_alloc(ctx, (2 * SLOTS + 1) * rows + scratch + SLOTS * rows / 32, sizeof(float));
     if (!scanner->bounds)
         return LDX_NO_MEMORY;
-    scanner->distances = scanner->bounds + LDX_SIGN_QUERIES * rows;
+    scanner->distances = scanner->bounds + SLOTS * rows;
     scanner->rows = (void *)(scanner->distances + rows);
-    scanner->scratch = (void *)(scanner->rows + rows);
+    scanner->scratch = (void *)(scanner->rows + SLOTS * rows);
     scanner->masks = (void *)(scanner->scratch + scratch);
     return LDX_OK;
 }
@@ -40,26 +43,34 @@ static size_t list_rows(const void *mask, const uint64_t *allowed, size_t count,
     return found;
 }
 
-/* Takes the first `count` of the scanner's rows. */
+/* A seeker's rows of one list that are to be scored. */
+typedef struct shortlist {
+    ldx_seeker *seeker;
+    uint32_t *rows;
+    size_t count;
+} shortlist;
+
 static void score_rows(ldx_scanner *scanner, const ldx_ivf_list *list, const ldx_ivf_probe *probe,
-                       size_t count, ldx_seeker *seeker) {
+                       shortlist wanted) {
     const ldx_coder *coder = &scanner->group->coder;
-    if (count == 0)
+    ldx_seeker *seeker = wanted.seeker;
+    if (wanted.count == 0)
         return;
-    coder->quantiser->score(coder, list, probe, scanner->rows, count, scanner->distances,
+    coder->quantiser->score(coder, list, probe, wanted.rows, wanted.count, scanner->distances,
                             scanner->scratch);
-    scanner->rows_scored += count;
+    scanner->rows_scored += wanted.count;
     float limit = ldx_top_k_limit(seeker->best);
-    for (size_t at = 0; at < count; at++) {
+    for (size_t at = 0; at < wanted.count; at++) {
         if (scanner->distances[at] > limit)
             continue;
-        uint64_t position = list->positions[scanner->rows[at]];
+        uint64_t position = list->positions[wanted.rows[at]];
         if (scanner->filter && !scanner->matches &&
             !ldx_rowset_contains(scanner->filter, position)) {
             seeker->rejected++;
             continue;
         }
-        ldx_top_k_offer(seeker->best, position, scanner->distances[at]);
+        float bound = probe->bounds ? probe->base + probe->bounds[wanted.rows[at]] : -INFINITY;
+        ldx_top_k_offer_bounded(seeker->best, position, scanner->distances[at], bound);
         limit = ldx_top_k_limit(seeker->best);
         seeker->entered++;
     }
@@ -67,52 +78,63 @@ static void score_rows(ldx_scanner *scanner, const ldx_ivf_list *list, const ldx
 
 /* Without a limit yet, no bound rules a row out. So the most promising rows are scored first, and
  * the limit that they set then prunes the others. */
-static size_t score_promising(ldx_scanner *scanner, const ldx_ivf_list *list,
-                              const ldx_ivf_probe *probe, const uint64_t *allowed,
-                              ldx_seeker *seeker) {
-    size_t wanted = 2 * seeker->best->k + 12;
+static void score_promising(ldx_scanner *scanner, const ldx_ivf_list *list,
+                            const ldx_ivf_probe *probe, const uint64_t *allowed,
+                            shortlist *wanted) {
+    size_t promising = 2 * wanted->seeker->best->k + 12;
+    uint32_t *rows = wanted->rows;
     for (size_t row = 0; allowed && row < list->rows; row++)
         probe->bounds[row] = allowed[row / 64] >> row % 64 & 1 ? probe->bounds[row] : INFINITY;
-    ldx_select_least(probe->bounds, list->rows, wanted, scanner->rows);
-    size_t count = 0;
-    for (size_t at = 0; at < wanted; at++) {
-        uint32_t row = scanner->rows[count] = scanner->rows[at];
-        count += !allowed || (allowed[row / 64] >> row % 64 & 1);
+    ldx_select_least(probe->bounds, list->rows, promising, rows);
+    for (size_t at = 0; at < promising; at++) {
+        uint32_t row = rows[wanted->count] = rows[at];
+        wanted->count += !allowed || (allowed[row / 64] >> row % 64 & 1);
         probe->masks[row / 16] &= (uint16_t) ~(1u << row % 16);
     }
-    score_rows(scanner, list, probe, count, seeker);
+    scanner->group->coder.quantiser->fetch(&scanner->group->coder, list, rows, wanted->count);
+    score_rows(scanner, list, probe, *wanted);
 
-    float limit = ldx_top_k_limit(seeker->best) - probe->base;
-    size_t others = list_rows(probe->masks, allowed, list->rows, scanner->rows);
-    count = 0;
+    float limit = ldx_top_k_limit(wanted->seeker->best) - probe->base;
+    size_t others = list_rows(probe->masks, allowed, list->rows, rows);
+    wanted->count = 0;
     for (size_t at = 0; at < others; at++) {
-        scanner->rows[count] = scanner->rows[at];
-        count += !(probe->bounds[scanner->rows[at]] > limit);
+        rows[wanted->count] = rows[at];
+        wanted->count += !(probe->bounds[rows[at]] > limit);
     }
-    return count;
+}
+
+static void choose_rows(ldx_scanner *scanner, const ldx_ivf_list *list, const ldx_ivf_probe *probe,
+                        const uint64_t *allowed, shortlist *wanted) {
+    if (!isfinite(probe->base))
+        wanted->count = list_rows(NULL, allowed, list->rows, wanted->rows);
+    else if (probe->limit == INFINITY && list->rows > 4 * wanted->seeker->best->k + 24)
+        score_promising(scanner, list, probe, allowed, wanted);
+    else
+        wanted->count = list_rows(probe->masks, allowed, list->rows, wanted->rows);
+    scanner->group->coder.quantiser->fetch(&scanner->group->coder, list, wanted->rows,
+                                           wanted->count);
 }
 
 static void scan_bounded(ldx_scanner *scanner, const ldx_ivf_list *list, const uint64_t *allowed,
                          ldx_seeker *seekers, const uint32_t *chosen, size_t count) {
     const ldx_coder *coder = &scanner->group->coder;
-    ldx_ivf_probe probes[LDX_SIGN_QUERIES];
-    for (size_t i = 0; i < count; i++) {
-        probes[i] = ldx_ivf_probe_at(coder, &seekers[chosen[i]].query, list->number);
-        probes[i].limit = ldx_top_k_limit(seekers[chosen[i]].best);
-        probes[i].bounds = scanner->bounds + i * scanner->padded_rows;
-        probes[i].masks = (uint16_t *)(scanner->masks + i * scanner->padded_rows / 64);
-    }
-    coder->quantiser->bound(coder, list, probes, count);
-    for (size_t i = 0; i < count; i++) {
-        ldx_seeker *seeker = &seekers[chosen[i]];
-        size_t rows;
-        if (!isfinite(probes[i].base))
-            rows = list_rows(NULL, allowed, list->rows, scanner->rows);
-        else if (probes[i].limit == INFINITY && list->rows > 4 * seeker->best->k + 24)
-            rows = score_promising(scanner, list, &probes[i], allowed, seeker);
-        else
-            rows = list_rows(probes[i].masks, allowed, list->rows, scanner->rows);
-        score_rows(scanner, list, &probes[i], rows, seeker);
+    ldx_ivf_probe probes[SLOTS];
+    shortlist shortlists[SLOTS];
+    for (size_t first = 0, end, scored = 0; first < count; first = end) {
+        end = LDX_MIN(first + LDX_SIGN_QUERIES, count);
+        for (size_t at = first; at < end; at++) {
+            size_t slot = at % SLOTS, start = slot * scanner->padded_rows;
+            shortlists[slot] = (shortlist){&seekers[chosen[at]], scanner->rows + start};
+            probes[slot] = ldx_ivf_probe_at(coder, &seekers[chosen[at]].query, list->number);
+            probes[slot].limit = ldx_top_k_limit(seekers[chosen[at]].best);
+            probes[slot].bounds = scanner->bounds + start;
+            probes[slot].masks = (uint16_t *)(scanner->masks + start / 64);
+        }
+        coder->quantiser->bound(coder, list, probes + first % SLOTS, end - first);
+        for (size_t at = first; at < end; at++)
+            choose_rows(scanner, list, &probes[at % SLOTS], allowed, &shortlists[at % SLOTS]);
+        for (; scored < (end < count ? first : count); scored++)
+            score_rows(scanner, list, &probes[scored % SLOTS], shortlists[scored % SLOTS]);
     }
 }
 
@@ -132,15 +154,15 @@ ldx_status ldx_scanner_visit(ldx_context *ctx, ldx_scanner *scanner, size_t numb
     scanner->rows_scanned += count * allowed.count;
 
     if (group->coder.quantiser->bound && allowed.count * SPARSE_FROM > list->rows) {
-        for (size_t first = 0; first < count; first += LDX_SIGN_QUERIES)
-            scan_bounded(scanner, list, allowed.words, seekers, chosen + first,
-                         LDX_MIN(count - first, LDX_SIGN_QUERIES));
+        scan_bounded(scanner, list, allowed.words, seekers, chosen, count);
         return LDX_OK;
     }
     size_t rows = list_rows(NULL, allowed.words, list->rows, scanner->rows);
+    if (group->coder.quantiser->fetch)
+        group->coder.quantiser->fetch(&group->coder, list, scanner->rows, rows);
     for (size_t i = 0; rows > 0 && i < count; i++) {
         ldx_ivf_probe probe = ldx_ivf_probe_at(&group->coder, &seekers[chosen[i]].query, number);
-        score_rows(scanner, list, &probe, rows, &seekers[chosen[i]]);
+        score_rows(scanner, list, &probe, (shortlist){&seekers[chosen[i]], scanner->rows, rows});
     }
     return LDX_OK;
 }

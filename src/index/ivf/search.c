@@ -58,7 +58,7 @@ static ldx_status plan_walk(ldx_context *ctx, search *work, ldx_ivf_group *group
     plan->takes_all = plan->lists == lists;
     plan->rows_wanted = group->entries * effort / lists / 2;
     work->report->strategy = plan->takes_all ? "score only the matching rows" : "widen the probe";
-    return ldx_ivf_matches_acquire(ctx, group, filter, &plan->matches);
+    return ldx_ivf_matches_acquire(ctx, group, filter, plan->lists, &plan->matches);
 }
 
 static ldx_status search_block(ldx_context *ctx, void *payload, size_t block, size_t worker) {
