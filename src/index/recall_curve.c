@@ -43,12 +43,12 @@ ldx_status ldx_curve_fit(ldx_context *ctx, ldx_recall_gain *gains, size_t count,
     }
     ldx_free(recalls);
     curve->limits[k_at] = sum / n;
-    /* All but the last few gains, or for a level near the limit all of them and some room. */
+    /* A level near the limit takes all the gains and some room; one beyond it, all but the last
+     * few. */
+    uint32_t for_all = count ? gains[count - 1].effort : 1;
+    uint32_t for_most = count ? gains[count - 1 - count / 500].effort : 1;
     for (; level < LDX_CURVE_LEVELS; level++) {
-        bool is_near = levels[level] < sum / n + 0.01;
-        double effort = count == 0 ? 1
-                        : is_near  ? 1.25 * gains[count - 1].effort
-                                   : gains[count - 1 - count / 500].effort;
+        double effort = levels[level] < sum / n + 0.01 ? 1.25 * for_all : for_most;
         curve->efforts[k_at][level] = fmax(effort, level ? curve->efforts[k_at][level - 1] : 1);
     }
     return LDX_OK;
