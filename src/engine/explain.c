@@ -44,12 +44,13 @@ ldx_status ldx_explain_tasks(ldx_context *ctx, const json_t *tasks, json_t *repo
 }
 
 ldx_status ldx_explain_plan(ldx_context *ctx, const json_t *plan, json_t *report) {
-    ldx_buffer index = {0};
-    ldx_status status = ldx_json_write(ctx, json_object_get(plan, "index"), &index);
-    if (status == LDX_OK)
-        status = ldx_explain_step(ctx, report, "index %s", (const char *)index.data);
-    ldx_buffer_release(&index);
-    LDX_TRY(status);
+    const char *name;
+    json_t *value, *index = json_object_get(plan, "index");
+    LDX_TRY(ldx_explain_step(ctx, report, "%s on %s",
+                             json_string_value(json_object_get(index, "type")),
+                             json_string_value(json_object_get(index, "column"))));
+    json_object_foreach(json_object_get(index, "options"), name, value)
+        LDX_TRY(ldx_explain_step(ctx, report, "  %s=%s", name, json_string_value(value)));
     const json_t *model = json_object_get(plan, "model");
     if (model)
         LDX_TRY(ldx_explain_step(ctx, report, "one shared model, sized for %lld rows",

@@ -219,8 +219,12 @@ static int compare_ranks(const void *a, const void *b) {
 /* Turns positions into row ids, keeps the first k by rank, and orders those by distance. */
 static void settle_hits(const ldx_searcher *searcher, size_t k, ldx_top_k *best) {
     ldx_hit *hits = best->hits;
-    for (size_t at = 0; at < best->count; at++)
+    for (size_t at = 0; at < best->count; at++) {
         hits[at].position = ldx_id_map_id(&searcher->view->snapshot->row_ids, hits[at].position);
+        /* An estimate may fall below 0, which no distance but dot's can. */
+        if (searcher->metric != LDX_METRIC_DOT && hits[at].distance < 0)
+            hits[at].distance = 0;
+    }
     if (!searcher->scope->column->ids_ascend)
         qsort(hits, best->count, sizeof *hits, compare_ranks);
     best->count = LDX_MIN(best->count, k);

@@ -179,6 +179,13 @@ def test_a_wrong_option_is_explained(tmp_path, type, options, message):
         indexed(tmp_path, clustered_vectors(100, 12), type=type, options=options)
 
 
+@pytest.mark.parametrize("metric", ["l2", "cosine"])
+def test_an_estimate_is_never_negative(tmp_path, metric):
+    vectors = clustered_vectors(500, 16)
+    _, found = search(indexed(tmp_path, vectors, metric=metric, options={"bits": 3}), vectors, k=1)
+    assert found.min() == 0
+
+
 def test_more_lists_than_rows(tmp_path):
     vectors = clustered_vectors(40, 8)
     rows, _ = search(indexed(tmp_path, vectors, options={"nlist": 1000}), vectors, k=40)
