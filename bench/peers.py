@@ -12,7 +12,7 @@ from typing import Any
 from harness import Data, K, Search, Sweep, Timing, open_paimon, sweep, timed
 from make_data import Array
 
-PROBES = [2, 4, 8, 16, 24, 32, 48, 64, 96, 128, 192, 256, 320, 384, 512, 768]
+PROBES = [2, 4, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 320, 384, 512, 768]
 
 
 def paimon_build(path: Path, data: Data, kind: str, extra: dict[str, str]) -> None:
@@ -42,17 +42,31 @@ def lance_build(path: Path, data: Data, kind: str, extra: dict[str, Any]) -> Non
 
 
 def lance_search(path: Path, option: str = "nprobes", **fixed: int) -> Search:
-    """One query at a time, which is all that pylance offers."""
+    """One query at a time. A width of 0 leaves pylance its default."""
     import lance
 
     table = lance.dataset(path)
 
     def search(queries: Array, width: int) -> list[list[int]]:
-        asks = ({"column": "v", "q": query, "k": K, option: width, **fixed} for query in queries)
+        knobs = {option: width, **fixed} if width else fixed
+        asks = ({"column": "v", "q": query, "k": K, **knobs} for query in queries)
         answers = (
             table.to_table(columns=["_distance"], with_row_id=True, nearest=ask) for ask in asks
         )
         return [answer["_rowid"].to_pylist() for answer in answers]
+
+    return search
+
+
+def lance_batch_search(path: Path) -> Search:
+    import lance
+
+    table = lance.dataset(path)
+
+    def search(queries: Array, width: int) -> Array:
+        ask = {"column": "v", "q": queries, "k": K, "nprobes": width}
+        answer = table.to_table(columns=["_distance"], with_row_id=True, nearest=ask)
+        return answer.sort_by("query_index")["_rowid"].to_numpy().reshape(len(queries), K)
 
     return search
 

@@ -2,7 +2,7 @@
 
 `ivf-rq` with 7 bits on both sides, as pylance's default of 5 stays under recall 0.95 on `sift`.
 lakedex builds under `--memory 256M`. Searches are warm, on one core, at recall 0.95 for k = 10:
-lakedex takes one batch of 1,000 queries and also single ones; pylance takes 200, one at a time.
+lakedex's batch has 1,000 queries and pylance's 200, and both also take 200 one at a time.
 """
 
 from pathlib import Path
@@ -17,11 +17,12 @@ from harness import (
     lakedex_search,
     load,
     rate_row,
+    recall,
     speed_row,
     sweep,
     timed,
 )
-from peers import PROBES, lance_build, lance_search
+from peers import PROBES, lance_batch_search, lance_build, lance_search
 
 SINGLE_QUERIES = 200
 
@@ -41,8 +42,13 @@ def our_rates(path: Path, data: Data) -> tuple[float, float]:
     return batch.qps, sweep(singly(search), PROBES, data.queries[:SINGLE_QUERIES], data.truth).qps
 
 
-def stock_rate(path: Path, data: Data) -> float:
-    return sweep(lance_search(path), PROBES, data.queries[:SINGLE_QUERIES], data.truth).qps
+def stock_rates(path: Path, data: Data) -> tuple[float, float, float]:
+    """Queries per second in a batch and one at a time, and the recall with pylance's defaults."""
+    queries, search = data.queries[:SINGLE_QUERIES], lance_search(path)
+    batch = sweep(lance_batch_search(path), PROBES, queries, data.truth)
+    around = [width for width, _, _ in batch.points[-2:]]
+    single = sweep(search, [*around, 2 * around[-1]], queries, data.truth)
+    return batch.qps, single.qps, recall(search(queries, 0), data.truth)
 
 
 def compare(data: Data) -> list[Row]:
@@ -56,7 +62,7 @@ def compare(data: Data) -> list[Row]:
 
     theirs = data.lance("theirs")
     stock = apart(timed, lance_build, theirs, data, "IVF_RQ", {"num_bits": 7}, imports="lance")
-    on_ours, on_theirs = (apart(stock_rate, path, data) for path in (ours, theirs))
+    on_ours, on_theirs = (apart(stock_rates, path, data) for path in (ours, theirs))
     return [
         speed_row(f"{name}: build", build.seconds, "pylance", stock.seconds, 5),
         Row(
@@ -67,8 +73,20 @@ def compare(data: Data) -> list[Row]:
             1,
             at_most=True,
         ),
-        rate_row(f"{name}: queries in a batch", batch, "pylance", on_theirs, 5),
-        rate_row(f"{name}: queries one at a time", single, "pylance", on_theirs),
+        rate_row(f"{name}: queries in a batch", batch, "pylance", on_theirs[0], 5),
+        rate_row(f"{name}: queries one at a time", single, "pylance", on_theirs[1], 5),
         rate_row(f"{name}: queries in a batch", batch, "lakedex on Paimon", on_paimon, 0.9),
-        rate_row(f"{name}: pylance's queries on our index", on_ours, "on its own", on_theirs, 1),
+        rate_row(
+            f"{name}: pylance's queries on our index",
+            max(on_ours[:2]),
+            "on its own",
+            max(on_theirs[:2]),
+            1,
+        ),
+        Row(
+            f"{name}: pylance's recall with its defaults",
+            f"{on_ours[2]:.3f}",
+            f"on its own index: {on_theirs[2]:.3f}",
+            on_ours[2] / on_theirs[2],
+        ),
     ]

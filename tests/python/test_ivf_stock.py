@@ -155,7 +155,16 @@ def test_zero_vectors_do_not_crowd_out_neighbours_under_cosine(writer, tmp_path,
 
 @WRITERS
 def test_stock_readers_get_a_good_recall_from_the_default_index(writer, tmp_path):
-    table = create(writer, tmp_path)
-    lakedex.open(table.uri).build_index("embedding")
-    truth, _ = nearest(table.read(), QUERIES, K)
-    assert recall(table.search("embedding", QUERIES, K), truth) > 0.93
+    """Rows without clusters, and enough of them for a default probe to leave lists out."""
+    vectors, queries = np.split(np.random.default_rng(0).normal(size=(40_040, 16)), [40_000])
+    rows = pa.table({"id": np.arange(40_000), "embedding": vector_array(vectors.astype("f"))})
+    ours, theirs = (create(writer, tmp_path / name, rows) for name in ("ours", "theirs"))
+    lakedex.open(ours.uri).build_index("embedding")
+    theirs.build_index(
+        "embedding", "ivf-rq", options={"num_partitions": None} if writer is LanceTable else {}
+    )
+    truth, _ = nearest(ours.read(), queries, K)
+    on_ours, on_theirs = (
+        recall(table.search("embedding", queries, K), truth) for table in (ours, theirs)
+    )
+    assert on_ours >= max(on_theirs, 0.85)

@@ -12,7 +12,7 @@ enum {
     SAMPLE_ROWS_PER_LIST = 64,
     LEAST_SAMPLE_ROWS_PER_LIST = 24,
     LEAST_SAMPLE_ROWS = 4096,
-    PQ_SAMPLE_ROWS = 65536,
+    AMPLE_SAMPLE_ROWS = 65536,
     SAMPLE_BYTES = 104 << 20, /* keeps the training for any table inside --memory 256M */
     MOST_CHOSEN_LISTS = 16384
 };
@@ -28,22 +28,27 @@ static uint64_t most_sample_rows(size_t dimension) {
     return SAMPLE_BYTES / (dimension + LDX_SAMPLE_BYTES_BESIDE_ROW);
 }
 
-/* About twice the root of the rows. Stock Paimon readers probe a sixteenth of the lists, and finer
- * lists give them a better recall at that share. */
-static uint32_t choose_lists(uint64_t rows, size_t dimension) {
-    uint64_t most = LDX_MIN(rows / 32, most_sample_rows(dimension) / LEAST_SAMPLE_ROWS_PER_LIST);
-    uint32_t lists = 1;
-    while ((uint64_t)lists * lists < 2 * rows && 2 * (uint64_t)lists <= most &&
-           lists < MOST_CHOSEN_LISTS)
+/* The power of two nearest twice the root of the rows, unless a limit is lower. */
+static uint64_t choose_lists(const ldx_ivf_codec *codec, const ldx_ivf_shape *shape,
+                             uint64_t rows) {
+    uint64_t most =
+        LDX_MIN(most_sample_rows(shape->dimension) / LEAST_SAMPLE_ROWS_PER_LIST, MOST_CHOSEN_LISTS);
+    uint64_t lists = 1;
+    while (lists * lists < 2 * rows && 2 * lists <= most)
         lists *= 2;
-    return lists;
+    return LDX_MIN(lists, rows / codec->least_list_rows[shape->coding]);
 }
 
 static uint64_t sample_rows(const ldx_ivf_shape *shape) {
-    uint64_t wanted = LDX_MAX((uint64_t)shape->lists * SAMPLE_ROWS_PER_LIST,
-                              shape->coding == LDX_IVF_PQ ? PQ_SAMPLE_ROWS : LEAST_SAMPLE_ROWS);
-    return LDX_MAX(LDX_MIN(wanted, most_sample_rows(shape->dimension)),
-                   (uint64_t)shape->lists * LEAST_SAMPLE_ROWS_PER_LIST);
+    uint64_t lists = shape->lists;
+    /* Few lists cost little to train, so they get more rows each. */
+    uint64_t least =
+        shape->coding == LDX_IVF_PQ
+            ? AMPLE_SAMPLE_ROWS
+            : LDX_MIN(LEAST_SAMPLE_ROWS + 2 * lists * SAMPLE_ROWS_PER_LIST, AMPLE_SAMPLE_ROWS / 2);
+    uint64_t wanted =
+        LDX_MIN(LDX_MAX(lists * SAMPLE_ROWS_PER_LIST, least), most_sample_rows(shape->dimension));
+    return LDX_MAX(wanted, lists * LEAST_SAMPLE_ROWS_PER_LIST);
 }
 
 static ldx_status read_pq_options(ldx_context *ctx, const ldx_index_spec *spec,
@@ -76,7 +81,8 @@ static ldx_status read_shape(ldx_context *ctx, const ldx_index_spec *spec, uint6
     *shape = (ldx_ivf_shape){.coding = coding_of(spec->kind),
                              .metric = spec->metric,
                              .dimension = (uint32_t)spec->dimension};
-    uint64_t lists = choose_lists(rows, spec->dimension), bits = DEFAULT_RQ_BITS;
+    LDX_TRY(ldx_ivf_codec_find(ctx, spec->dialect, codec));
+    uint64_t lists = choose_lists(*codec, shape, rows), bits = DEFAULT_RQ_BITS;
     if (!chooses_lists(spec->options))
         LDX_TRY(ldx_options_integer(ctx, spec->options, "nlist", 1, LDX_IVF_MOST_LISTS, &lists));
     shape->lists = (uint32_t)LDX_MAX(LDX_MIN(lists, rows), 1);
@@ -88,7 +94,6 @@ static ldx_status read_shape(ldx_context *ctx, const ldx_index_spec *spec, uint6
         shape->bits = is_sq ? 8 : (uint32_t)bits;
         shape->bound_sets = is_sq;
     }
-    LDX_TRY(ldx_ivf_codec_find(ctx, spec->dialect, codec));
     return (*codec)->settle(ctx, &spec->column->type, shape);
 }
 

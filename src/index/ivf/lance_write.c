@@ -233,6 +233,9 @@ static void close_sink(void *opened) {
 const ldx_ivf_codec ldx_lance_ivf_codec = {
     .dialect = "lance",
     .settle = settle,
+    /* pylance probes a few lists whatever their number, and makes them this long itself. */
+    .least_list_rows =
+        {[LDX_IVF_FLAT] = 4096, [LDX_IVF_SQ] = 8192, [LDX_IVF_PQ] = 8192, [LDX_IVF_RQ] = 4096},
     .writes_empty_segments = true,
     .begin = begin,
     .pack = pack,

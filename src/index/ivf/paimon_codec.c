@@ -309,6 +309,8 @@ static void close_file(ldx_ivf_file *base) {
 const ldx_ivf_codec ldx_paimon_ivf_codec = {
     .dialect = "paimon",
     .settle = settle,
+    /* They probe a sixteenth of the lists, so finer ones only raise their recall. */
+    .least_list_rows = {32, 32, 32, 32},
     .begin = begin,
     .pack = ldx_paimon_list_pack,
     .append = append,
