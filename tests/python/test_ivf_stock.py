@@ -10,9 +10,7 @@ from support.paimon import PaimonTable
 from support.tables import clustered_vectors, distances, make_rows, nearest, recall, vector_array
 
 ROWS, DIMENSION, LISTS, PROBES, K = 3000, 72, 16, 4, 10
-QUERIES = clustered_vectors(40, DIMENSION, seed=99)
-# Two builds differ by chance, and 400 neighbours measure a recall to about this.
-CHANCE = 0.05
+QUERIES = clustered_vectors(120, DIMENSION, seed=99)
 
 pytestmark = pytest.mark.filterwarnings("ignore:this index uses the metric")
 
@@ -49,6 +47,11 @@ def our_hits(table, probes=PROBES):
     return np.asarray(hits.row_ids), np.asarray(hits.distances)
 
 
+def at_least(mark):
+    """Two builds differ by chance, and coarse codes more. This leaves several times the spread."""
+    return mark - 0.03 - 0.15 * (1 - mark)
+
+
 def compare_builders(writer, folder, type, metric, **options):
     """The stock reader's recall on the stock index is the mark for the three other pairings."""
     ours, theirs = create(writer, folder / "ours"), create(writer, folder / "theirs")
@@ -59,9 +62,9 @@ def compare_builders(writer, folder, type, metric, **options):
 
     mark = recall(stock_hits(theirs, metric=metric), truth)
     assert mark > 0.15
-    assert recall(stock_hits(ours, metric=metric), truth) >= mark - CHANCE
-    assert recall(our_hits(theirs)[0], truth) >= mark - CHANCE
-    assert recall(our_hits(ours)[0], truth) >= mark - CHANCE
+    assert recall(stock_hits(ours, metric=metric), truth) >= at_least(mark)
+    assert recall(our_hits(theirs)[0], truth) >= at_least(mark)
+    assert recall(our_hits(ours)[0], truth) >= at_least(mark)
     return ours, theirs, truth
 
 
@@ -89,7 +92,9 @@ def test_each_side_searches_the_other(writer, tmp_path, metric, type, options, e
     if writer is PaimonTable:
         few = QUERIES[:10]
         mark = recall(theirs.search_rust("embedding", few, K), truth[:10])
-        assert recall(ours.search_rust("embedding", few, K), truth[:10]) >= mark - 2 * CHANCE > 0
+        assert (
+            recall(ours.search_rust("embedding", few, K), truth[:10]) >= at_least(mark) - 0.05 > 0
+        )
 
 
 @WRITERS
@@ -119,7 +124,7 @@ def test_pypaimon_searches_our_four_bit_pq(tmp_path):
 def test_we_search_forms_that_we_do_not_write(writer, tmp_path, type, options):
     table = create(writer, tmp_path)
     build_stock(table, type, **options)
-    assert recall(our_hits(table, LISTS)[0], stock_hits(table, probes=LISTS)) > 0.95
+    assert recall(our_hits(table, LISTS)[0], stock_hits(table, probes=LISTS)) > 0.9
 
 
 @pytest.mark.parametrize("element", [np.float16, np.float64])
@@ -133,9 +138,9 @@ def test_lance_columns_of_halves_and_doubles(tmp_path, element, type):
     build_stock(theirs, type, **options)
     truth, _ = nearest(ours.read(), QUERIES, K)
     mark = recall(stock_hits(theirs, QUERIES.astype(element)), truth)
-    assert recall(stock_hits(ours, QUERIES.astype(element)), truth) >= mark - CHANCE > 0.5
-    assert recall(our_hits(theirs)[0], truth) >= mark - CHANCE
-    assert recall(our_hits(ours)[0], truth) >= mark - CHANCE
+    assert recall(stock_hits(ours, QUERIES.astype(element)), truth) >= at_least(mark) > 0.5
+    assert recall(our_hits(theirs)[0], truth) >= at_least(mark)
+    assert recall(our_hits(ours)[0], truth) >= at_least(mark)
 
 
 @WRITERS

@@ -183,6 +183,8 @@ QUICK = {"diskann.build.ef_construction": "48", "diskann.build.neighbor_count": 
 @pytest.fixture
 def real_library(monkeypatch):
     monkeypatch.delenv("LUMINA_LIB_PATH", raising=False)
+    # Its first use races when pypaimon opens shards on several threads.
+    require_module("lumina_data._native").get_library()
     return Path(require_module("lumina_data").__file__).parent / "lib" / "liblumina_py.so"
 
 
