@@ -142,7 +142,7 @@ ldx_status ldx_job_clear(ldx_context *ctx, const ldx_job *job) {
 }
 
 static ldx_status collect_id(ldx_context *ctx, void *ids, const ldx_entry *entry) {
-    if (!entry->is_folder || strlen(entry->name) != JOB_ID_DIGITS ||
+    if (!entry->is_folder || entry->is_link || strlen(entry->name) != JOB_ID_DIGITS ||
         strspn(entry->name, "0123456789abcdef") != JOB_ID_DIGITS)
         return LDX_OK;
     uint64_t id = strtoull(entry->name, NULL, 16);

@@ -100,8 +100,11 @@ static ldx_status visit_entries(ldx_context *ctx, DIR *listing, const char *fold
         if (strcmp(found->d_name, ".") == 0 || strcmp(found->d_name, "..") == 0)
             continue;
         struct stat info;
-        if (fstatat(dirfd(listing), found->d_name, &info, 0) == 0) {
+        bool exists = fstatat(dirfd(listing), found->d_name, &info, AT_SYMLINK_NOFOLLOW) == 0;
+        bool is_link = exists && S_ISLNK(info.st_mode);
+        if (is_link ? fstatat(dirfd(listing), found->d_name, &info, 0) == 0 : exists) {
             ldx_entry entry = entry_of(found->d_name, &info);
+            entry.is_link = is_link;
             LDX_TRY(visit(ctx, payload, &entry));
         } else if (errno != ENOENT) {
             return ldx_fail_errno(ctx, "cannot look at %s/%s", folder, found->d_name);

@@ -14,6 +14,7 @@ typedef struct ldx_entry {
     uint64_t size;
     int64_t modified_nanos; /* since 1970 */
     bool is_folder;
+    bool is_link; /* in a listing: it may lead anywhere, so nothing is deleted through it */
 } ldx_entry;
 
 typedef ldx_status (*ldx_entry_fn)(ldx_context *ctx, void *payload, const ldx_entry *entry);

@@ -103,7 +103,7 @@ static ldx_status offer_segment_file(ldx_context *ctx, void *payload, const ldx_
 static ldx_status offer_segment(ldx_context *ctx, void *payload, const ldx_entry *entry) {
     const listing *parent = payload;
     ldx_uuid uuid;
-    return entry->is_folder && is_unused(parent->count, entry->name, &uuid)
+    return entry->is_folder && !entry->is_link && is_unused(parent->count, entry->name, &uuid)
                ? list(ctx, parent, entry->name, &uuid, offer_segment_file)
                : LDX_OK;
 }

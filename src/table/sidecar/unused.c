@@ -94,7 +94,7 @@ static ldx_status visit_file(ldx_context *ctx, void *payload, const ldx_entry *e
 static ldx_status visit_segment(ldx_context *ctx, void *payload, const ldx_entry *entry) {
     sweep *self = payload;
     self->retired_at = json_integer_value(json_object_get(self->retired, entry->name));
-    if (!entry->is_folder || self->retired_at == IN_USE ||
+    if (!entry->is_folder || entry->is_link || self->retired_at == IN_USE ||
         strlen(entry->name) != LDX_UUID_TEXT_SIZE - 1 || !ldx_uuid_parse(entry->name, &self->uuid))
         return LDX_OK;
     self->folder = ldx_arena_format(ctx, &self->paths, "%s/" LDX_SIDECAR_SEGMENTS "/%s",
