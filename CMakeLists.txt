@@ -29,6 +29,8 @@ if(LAKEDEX_SANITIZE)
   add_compile_options(-fsanitize=${LAKEDEX_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer -g1 -O1)
   add_link_options(-fsanitize=${LAKEDEX_SANITIZE})
+  # Unlike GCC's, Clang's check objects to NULL + 0, which is where an empty buffer ends.
+  add_compile_options($<$<C_COMPILER_ID:Clang>:-fno-sanitize=pointer-overflow>)
 endif()
 
 include(cmake/dependencies.cmake)
@@ -74,4 +76,8 @@ endif()
 if(LAKEDEX_TESTS)
   enable_testing()
   add_subdirectory(tests/c)
+endif()
+
+if(LAKEDEX_TESTS OR LAKEDEX_SANITIZE MATCHES fuzzer)
+  add_subdirectory(fuzz)
 endif()

@@ -4,6 +4,7 @@ PYTHON ?= python3
 VENV ?= build/venv
 JOBS ?= $(shell nproc)
 PREFIX ?= /usr/local
+FUZZ_SECONDS ?= 300
 
 BIN := $(abspath $(VENV))/bin
 export PATH := $(CURDIR)/build/release:$(BIN):$(PATH)
@@ -15,7 +16,7 @@ C_FILES = $(shell find $(wildcard include src cli python plugins tests fuzz benc
 CTEST := ctest --output-on-failure --no-tests=error -j $(JOBS) --test-dir
 PYTEST := $(BIN)/pytest -n $(JOBS) --dist loadfile
 
-.PHONY: all install demo test quick lint abi format bench clean
+.PHONY: all install demo test quick lint abi format bench fuzz clean
 .PHONY: release release-with-tests sanitized
 .PHONY: debian-build debian-demo debian-test
 
@@ -35,7 +36,7 @@ test: debian-test
 	$(CTEST) build/release
 	$(CTEST) build/asan
 	$(PYTEST) --durations=15
-	LAKEDEX_COMMAND=build/asan/lakedex $(PYTEST) tests/python/test_cli*.py
+	LAKEDEX_COMMAND=build/asan/lakedex $(PYTEST) tests/python/test_cli*.py tests/python/test_fuzz.py
 
 quick: release-with-tests $(VENV)/test.installed
 	$(CTEST) build/release
@@ -65,6 +66,14 @@ format: debian-test $(VENV)/test.installed
 bench: debian-test release $(VENV)/bench.installed
 	scripts/install-debian-packages requirements/debian-bench.txt
 	$(BIN)/python bench/run.py $(BENCH)
+
+# Each target in turn, or those in FUZZ_TARGETS.
+fuzz: debian-test release $(VENV)/test.installed
+	CC=clang $(CMAKE) -B build/fuzz -DLAKEDEX_PYTHON=OFF -DCMAKE_BUILD_TYPE=None \
+	    -DLAKEDEX_SANITIZE=address,undefined,fuzzer-no-link
+	cmake --build build/fuzz --target fuzzer
+	cd tests/python && $(BIN)/python -m support.seeds $(CURDIR)/build/fuzz/seeds
+	fuzz/run $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
 clean:
 	rm -rf build

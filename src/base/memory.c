@@ -9,9 +9,14 @@
 
 enum { ALIGNMENT = 64, READABLE_TAIL = 64 };
 
+#ifndef __has_feature
+#define __has_feature(feature) 0 /* NOLINT: Clang's way to name a sanitizer */
+#endif
+
 /* Blocks from this size up are mapped: they get huge pages, which fault in several times faster,
  * and go back to the system when freed. Sanitizers only see the heap. */
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__) ||                               \
+    __has_feature(address_sanitizer)
 #define MAPPED_FROM SIZE_MAX
 #else
 #define MAPPED_FROM ((size_t)4 << 20)

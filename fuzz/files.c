@@ -1,0 +1,154 @@
+/* The targets whose input is one file or block. */
+#include "fuzz.h"
+
+#include "format/arrow/ipc.h"
+#include "format/avro/avro.h"
+#include "format/lance/file.h"
+#include "format/lzo.h"
+#include "format/parquet/parquet.h"
+#include "format/roaring.h"
+
+#include <stdlib.h>
+
+enum { ROWS_READ = 100, READS = 3 };
+
+/* Copying visits every offset and value, so the sanitizer sees one that is out of place. */
+static ldx_status copy_rows(ldx_context *ctx, const ldx_array *rows) {
+    ldx_array copy = {0};
+    ldx_status status = ldx_array_init(ctx, &copy, rows->type);
+    if (status == LDX_OK)
+        status = ldx_array_append_rows(ctx, &copy, rows, 0, rows->length);
+    ldx_array_release(&copy);
+    return status;
+}
+
+/* Reads at a few places, since a small file may truthfully hold billions of rows. */
+static ldx_status read_and_close(ldx_context *ctx, ldx_column_reader *reader, const ldx_type *type,
+                                 uint64_t rows) {
+    ldx_array values = {0};
+    ldx_status status = ldx_array_init(ctx, &values, type);
+    for (uint64_t read = 0; status == LDX_OK && read < READS; read++) {
+        size_t count = LDX_MIN(ROWS_READ, rows / READS), before = values.length;
+        status = reader->read(ctx, reader, read * LDX_MIN(rows / READS, 1 << 16), count, &values);
+        if (status == LDX_OK && values.length != before + count)
+            fuzz_finding("a read gave the wrong number of rows", "");
+    }
+    if (status == LDX_OK)
+        status = copy_rows(ctx, &values);
+    ldx_array_release(&values);
+    reader->close(reader);
+    return status;
+}
+
+static ldx_status check_zone(ldx_context *ctx, void *file, const ldx_zone *zone, bool *finer) {
+    (void)ctx;
+    if (zone->first + zone->count > ldx_parquet_rows(file))
+        fuzz_finding("a zone passes the last row", "");
+    *finer = true;
+    return LDX_OK;
+}
+
+static ldx_status read_parquet(ldx_context *ctx, ldx_parquet *file) {
+    const ldx_type *row = ldx_parquet_schema(file);
+    for (size_t column = 0; column < row->child_count; column++) {
+        const ldx_type *type = &row->children[column].type;
+        ldx_column_reader *reader;
+        LDX_TRY(ldx_parquet_visit_zones(ctx, file, column, type, check_zone, file));
+        LDX_TRY(ldx_parquet_open_column(ctx, file, column, type, &reader));
+        LDX_TRY(read_and_close(ctx, reader, type, ldx_parquet_rows(file)));
+    }
+    return LDX_OK;
+}
+
+ldx_status fuzz_parquet(ldx_context *ctx, ldx_bytes input) {
+    ldx_reader *reader;
+    ldx_parquet *file;
+    LDX_TRY(fuzz_store_open_file(ctx, input, &reader));
+    LDX_TRY(ldx_parquet_open(ctx, reader, &file));
+    ldx_status status = read_parquet(ctx, file);
+    ldx_parquet_close(file);
+    return status;
+}
+
+static ldx_status read_lance(ldx_context *ctx, const ldx_lance_file *file) {
+    for (size_t field = 0; field < file->field_count; field++) {
+        ldx_column_reader *reader;
+        LDX_TRY(ldx_lance_file_open_field(ctx, file, field, &reader));
+        LDX_TRY(read_and_close(ctx, reader, &file->fields[field].type, file->rows));
+    }
+    return LDX_OK;
+}
+
+ldx_status fuzz_lance_file(ldx_context *ctx, ldx_bytes input) {
+    ldx_reader *reader;
+    ldx_lance_file *file;
+    LDX_TRY(fuzz_store_open_file(ctx, input, &reader));
+    LDX_TRY(ldx_lance_file_open(ctx, reader, &file));
+    ldx_status status = read_lance(ctx, file);
+    ldx_lance_file_close(file);
+    return status;
+}
+
+static ldx_status read_ipc(ldx_context *ctx, ldx_bytes input, ldx_ipc_reader *reader,
+                           ldx_array *rows) {
+    LDX_TRY(ldx_ipc_reader_init(ctx, reader, input));
+    LDX_TRY(ldx_array_init(ctx, rows, &reader->row));
+    LDX_TRY(ldx_ipc_read_all(ctx, reader, rows));
+    return copy_rows(ctx, rows);
+}
+
+ldx_status fuzz_arrow(ldx_context *ctx, ldx_bytes input) {
+    ldx_ipc_reader reader = {0};
+    ldx_array rows = {0};
+    ldx_status status = read_ipc(ctx, input, &reader, &rows);
+    ldx_array_release(&rows);
+    ldx_ipc_reader_release(&reader);
+    return status;
+}
+
+static ldx_status keep_record(ldx_context *ctx, void *records, json_t *record) {
+    return ldx_json_append(ctx, records, json_incref(record));
+}
+
+/* Also writes the records again, as a commit does with a manifest. */
+ldx_status fuzz_avro(ldx_context *ctx, ldx_bytes input) {
+    json_t *schema = NULL, *records = json_array();
+    ldx_buffer copy = {0};
+    ldx_status status = ldx_avro_read(ctx, input, keep_record, records, &schema);
+    if (status == LDX_OK)
+        status = ldx_avro_write(ctx, schema, records, &copy);
+    ldx_buffer_release(&copy);
+    json_decref(schema);
+    json_decref(records);
+    return status;
+}
+
+static ldx_status check_runs(ldx_context *ctx, void *payload, const ldx_range *runs, size_t count) {
+    (void)ctx;
+    ldx_range *last = payload;
+    for (size_t at = 0; at < count; *last = runs[at++])
+        if (runs[at].count == 0 || runs[at].first < last->first ||
+            runs[at].first - last->first < last->count)
+            fuzz_finding("runs are empty or out of order", "");
+    return LDX_OK;
+}
+
+/* The first byte picks the width. */
+ldx_status fuzz_roaring(ldx_context *ctx, ldx_bytes input) {
+    if (input.size == 0)
+        return LDX_BAD_DATA;
+    ldx_cursor cursor = ldx_cursor_over(input.data + 1, input.size - 1);
+    return ldx_roaring_read(ctx, &cursor, input.data[0] & 1 ? LDX_ROARING_64 : LDX_ROARING_32,
+                            check_runs, &(ldx_range){0});
+}
+
+/* The first byte is the size of the output. */
+ldx_status fuzz_lzo(ldx_context *ctx, ldx_bytes input) {
+    if (input.size == 0)
+        return LDX_BAD_DATA;
+    uint8_t *output = malloc(input.data[0]);
+    ldx_status status =
+        ldx_lzo_decompress(ctx, (ldx_bytes){input.data + 1, input.size - 1}, output, input.data[0]);
+    free(output);
+    return status;
+}

@@ -1,0 +1,32 @@
+/* The fuzz targets and what they share. docs/reliability.md says how to run them. */
+#ifndef LDX_FUZZ_FUZZ_H
+#define LDX_FUZZ_FUZZ_H
+
+#include "store/store.h"
+
+/* LDX_OK if the input was accepted whole, as every seed must be. */
+typedef ldx_status fuzz_fn(ldx_context *ctx, ldx_bytes input);
+
+fuzz_fn fuzz_arrow, fuzz_avro, fuzz_lance_file, fuzz_lzo, fuzz_parquet, fuzz_roaring;
+fuzz_fn fuzz_sql, fuzz_substrait, fuzz_queries;
+/* These take a folder, packed as fuzz_store_mount describes. */
+fuzz_fn fuzz_vector_index, fuzz_scalar_index, fuzz_metadata, fuzz_plan, fuzz_descriptor;
+
+/* Ends the process if there is none of this name. */
+fuzz_fn *fuzz_target(const char *name);
+/* Reports a broken promise, as a sanitizer would. */
+_Noreturn void fuzz_finding(const char *what, const char *detail);
+
+/* ---- The store that every URI leads to. It forgets what is written to it. ---- */
+
+#define FUZZ_ROOT "/table"
+
+/* Each file of `packed` is a line "PATH SIZE MODIFIED_NANOS" and then its bytes. The last is the
+ * subject, which has the size "-" and runs to the end. Returns the subject, or no data if the
+ * packing is broken. `packed` is borrowed until the next mount. */
+ldx_bytes fuzz_store_mount(ldx_bytes packed);
+/* Mounts `content` alone, and opens it. */
+LDX_MUST_USE ldx_status fuzz_store_open_file(ldx_context *ctx, ldx_bytes content,
+                                             ldx_reader **reader);
+
+#endif

@@ -1,0 +1,264 @@
+"""Seeds for the fuzz targets, from the stock writers: `python -m support.seeds FOLDER`."""
+
+import datetime as dt
+import io
+import json
+import sys
+import tempfile
+import warnings
+from decimal import Decimal
+from pathlib import Path
+
+import fastavro
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+import pyarrow.substrait
+from lance.file import LanceFileWriter
+from pyroaring import BitMap, BitMap64
+
+import lakedex
+
+from .tables import clustered_vectors, table_format, vector_array
+
+ROOT = "/table"  # FUZZ_ROOT in fuzz/fuzz.h
+IVF_TYPES = ("ivf-flat", "ivf-sq", "ivf-pq", "ivf-rq")
+N = np.arange(150)
+NULLS = N % 7 == 3
+# The columns of fuzz/filters.c.
+SCALARS = {
+    "flag": pa.array(N % 3 == 0, mask=NULLS),
+    "id": pa.array(N),
+    "tiny": pa.array(N // 40, pa.int8(), mask=NULLS),
+    "huge": pa.array(N**4, pa.uint64()),
+    "ratio": pa.array(N / 4, pa.float32(), mask=NULLS),
+    "cost": pa.array([Decimal(int(n)) / 4 for n in N], pa.decimal128(20, 2)),
+    "day": pa.array(N.astype(np.int32), pa.date32()),
+    "clock": pa.array(N, pa.time64("us")),
+    "instant": pa.array(N, pa.timestamp("ns", "UTC"), mask=NULLS),
+    "text": pa.array([f"text {n % 11}" for n in N], mask=NULLS),
+    "blob": pa.array([bytes([n]) * (n % 4) for n in N]),
+}
+NESTED = {
+    "vector": vector_array(clustered_vectors(len(N), 2)),
+    "lists": pa.array([None if n % 5 == 0 else [[n, None], []][: n % 3] for n in N.tolist()]),
+    "record": pa.array([{"a": n, "b": [str(n)]} if n % 4 else None for n in N.tolist()]),
+    "coded": SCALARS["text"].dictionary_encode(),
+    "absent": pa.nulls(len(N), pa.int32()),
+}
+COLUMNS = [pa.table({name: values}) for name, values in (SCALARS | NESTED).items()]
+
+
+def written(write, *arguments, **keywords):
+    sink = io.BytesIO()
+    write(sink, *arguments, **keywords)
+    return sink.getvalue()
+
+
+def parquet_files():
+    encodings = {"id": "DELTA_BINARY_PACKED", "ratio": "BYTE_STREAM_SPLIT"}
+    encodings |= {"text": "DELTA_BYTE_ARRAY", "blob": "DELTA_LENGTH_BYTE_ARRAY"}
+    plain = {"use_dictionary": False, "column_encoding": encodings, "data_page_version": "2.0"}
+    paged = {"write_page_index": True, "data_page_size": 64, "write_batch_size": 40}
+
+    def write(sink, rows, compression="none", **options):
+        pq.write_table(rows, sink, compression=compression, store_schema=False, **options)
+
+    for rows in COLUMNS:
+        yield written(write, rows, row_group_size=100)
+        yield written(write, rows, **plain, **paged)
+    for compression in ("snappy", "zstd", "gzip", "lz4", "brotli"):
+        yield written(write, pa.table({"text": SCALARS["text"]}), compression)
+
+
+def lance_files(folder):
+    long_text = pa.table({"text": ["ab" * (n * 40) if n else None for n in range(9)]})
+    for rows in [*COLUMNS, long_text, pa.table({"wide": vector_array(clustered_vectors(6, 80))})]:
+        has_null_records = rows.column_names == ["record"]
+        for version in ("2.1", "2.2") if has_null_records else ("2.0", "2.1", "2.2"):
+            with LanceFileWriter(str(folder / "file.lance"), version=version) as writer:
+                writer.write_batch(rows)
+            yield (folder / "file.lance").read_bytes()
+
+
+def arrow_files():
+    def write(sink, rows, open_writer, compression=None):
+        options = pa.ipc.IpcWriteOptions(compression=compression)
+        with open_writer(sink, rows.schema, options=options) as writer:
+            writer.write_table(rows[:20], max_chunksize=12)
+
+    for rows in COLUMNS:
+        if rows.column_names != ["coded"]:
+            yield written(write, rows, pa.ipc.new_stream)
+    for compression in ("zstd", "lz4"):
+        yield written(write, COLUMNS[1], pa.ipc.new_file, compression)
+
+
+def avro_files():
+    fields = {
+        "number": ("long", 5),
+        "choice": (["null", "string", "double"], "x"),
+        "colour": ({"type": "enum", "name": "colour", "symbols": ["a", "b"]}, "b"),
+        "digest": ({"type": "fixed", "name": "digest", "size": 2}, b"ab"),
+        "map": ({"type": "map", "values": {"type": "array", "items": "boolean"}}, {"k": [True]}),
+    }
+    members = [{"name": name, "type": type} for name, (type, _) in fields.items()]
+    schema = {"type": "record", "name": "row", "fields": members}
+    record = {name: value for name, (_, value) in fields.items()}
+    for codec in ("null", "deflate"):
+        yield written(fastavro.writer, schema, [record] * 3, codec=codec)
+
+
+def roaring_bitmaps():
+    for values in ([1, 5, 70_000], range(10, 300_000), range(0, 10_000, 2)):
+        for width, bitmap in enumerate([BitMap(values), BitMap64([*values, 1 << 40])]):
+            bitmap.run_optimize()
+            yield bytes([width]) + bitmap.serialize()
+
+
+def substrait_filters():
+    field, schema = pc.field, pa.table(SCALARS).schema
+    for expression in (
+        field("flag") | ~(field("tiny") < 3) & field("text").is_null(),
+        field("id").isin([1, 5]) | (field("ratio") >= 2.5) | field("ratio").is_nan(),
+        (field("cost") == Decimal("1.25")) | (field("blob") > b"a") | (field("text") != "x"),
+        (field("day") < dt.date(1970, 1, 9)) & (field("clock") >= dt.time(0, 0, 5)),
+    ):
+        columns = schema.remove(schema.get_field_index("instant"))
+        yield bytes(expression.to_substrait(columns, allow_arrow_extensions=True))
+
+
+SQL_FILTERS = [
+    b'flag AND NOT (id BETWEEN -1 AND 2e3 OR "tiny" <> 4) OR huge IN (1, 2, NULL)',
+    b"text NOT LIKE 'a!%_%' ESCAPE '!' OR text IS NOT NULL AND cost >= 1.25 AND 0.5 < ratio",
+    b"day < DATE '2024-02-29' OR instant >= TIMESTAMP '2024-01-01 10:00:00.5+02:00'",
+    b"clock = '10:00:01' OR blob = 'ab' OR instant > DATE '2024-01-01'",
+]
+
+
+def query_files():
+    """The first byte picks a reader of fuzz/queries.c."""
+    for type in ("<f2", "<f4", ">f8", "u1"):
+        yield b"\0" + written(np.save, np.ones((2, 3), type))
+    yield b"\1" + (np.int32(2).tobytes() + np.ones(2, np.float32).tobytes()) * 2
+    yield from (b"\2[[1, 2], [3, 4]]", b'\2{"embedding": [1, 2]}\n{"embedding": [3, 4]}')
+    yield from (b"\3a,b\n1,2\r\n3,4\n", b'\3id;embedding\n1;"[1, 2]"\n', b"\4(1,5; 2)")
+
+
+def packed(stock, subject, content=None):
+    """The table's files as fuzz_store_mount reads them, with `subject` last."""
+
+    def entry(path, size, content):
+        modified = path.stat().st_mtime_ns if path.exists() else 0
+        return f"{ROOT}/{path.relative_to(stock.path)} {size} {modified}\n".encode() + content
+
+    others = sorted({stock.path / name for name in stock.files()} - {subject})
+    entries = [entry(path, path.stat().st_size, path.read_bytes()) for path in others]
+    return b"".join(entries) + entry(subject, "-", content or subject.read_bytes())
+
+
+def each_file(stock, *patterns):
+    paths = [path for pattern in patterns for path in stock.path.glob(pattern) if path.is_file()]
+    return [packed(stock, path) for path in sorted(paths)]
+
+
+def small_table(format, folder, count=40, **keywords):
+    """The columns that fuzz/tables.c asks for."""
+    ids = np.arange(count)
+    rows = {
+        "id": ids,
+        "price": pa.array(ids * 37 % 50, pa.int32()),
+        "text": pa.array([f"text {n % 5}" for n in ids], mask=ids % 7 == 3),
+        "embedding": vector_array(clustered_vectors(count, 8)),
+    }
+    folder = Path(tempfile.mkdtemp(dir=folder))
+    return table_format(format).create(folder, pa.table(rows), **keywords)
+
+
+def index_tables(folder, format, type, columns):
+    """Without their notes, since `verify` goes no further than a checksum that differs."""
+    for column in columns:
+        stock = small_table(format, folder, 260 if type == "ivf-pq" else 40)
+        options = {"nlist": 2} if type in IVF_TYPES else {}
+        lakedex.open(stock.uri).build_index(column, type=type, options=options)
+        if type != "ngram":
+            for path in stock.path.glob("_lakedex/**/*.json"):
+                path.unlink()
+        yield from each_file(stock, "index/*", "_indices/*/*", "_lakedex/segments/*/*")
+
+
+def metadata_tables(folder, format, *patterns, **keywords):
+    stock = small_table(format, folder, **keywords)
+    lakedex.open(stock.uri).build_index("embedding", type="ivf-flat", options={"nlist": 2})
+    lakedex.open(stock.uri).build_index("price", type="btree")
+    if stock.has_versions and stock.can_delete:
+        stock.delete([3, 4])
+    for path in stock.path.glob("manifest/*"):
+        with stock.editing(path.name):  # which stores it uncompressed
+            pass
+    return each_file(stock, *patterns)
+
+
+def job_documents(folder):
+    """Pairs of a plan and of the descriptor that its task gives."""
+    for format in ("paimon", "lance", "parquet"):
+        for column, type in (("embedding", "ivf-flat"), ("text", "btree")):
+            stock = small_table(format, folder)
+            plan = lakedex.open(stock.uri).plan_index(column, type=type)
+
+            def pack(document, stock=stock):
+                text = json.dumps(json.loads(document.to_json())).replace(stock.uri, ROOT)
+                return packed(stock, stock.path / "_document.json", text.encode())
+
+            yield pack(plan), pack(plan.tasks[0].run())
+
+
+def seeds(folder):
+    """The inputs of each target in fuzz/targets.c."""
+    plans, descriptors = zip(*job_documents(folder), strict=True)
+    paimon_metadata = ("schema/*", "snapshot/snapshot-[34]", "manifest/*", "index/index-*")
+    lance_metadata = ("_versions/*.manifest", "_deletions/*", "_lakedex/**/*.json")
+    found = {
+        "arrow": arrow_files(),
+        "avro": avro_files(),
+        "descriptor": descriptors,
+        "lance-metadata": [
+            *metadata_tables(folder, "lance", *lance_metadata),
+            *metadata_tables(folder, "lance-stable", *lance_metadata),
+        ],
+        "lance-pages": lance_files(folder),
+        "lzo": [b"\4\x15abcd\x11\0\0"],
+        "ngram": index_tables(folder, "parquet", "ngram", ["text"]),
+        "paimon-metadata": metadata_tables(folder, "paimon", *paimon_metadata),
+        "parquet": parquet_files(),
+        "plan": plans,
+        "queries": query_files(),
+        "roaring": roaring_bitmaps(),
+        "sidecar": [
+            *metadata_tables(folder, "parquet", "_lakedex/versions/*"),
+            *metadata_tables(folder, "paimon-plain", "_lakedex/versions/*"),
+        ],
+        "sql": SQL_FILTERS,
+        "substrait": substrait_filters(),
+    }
+    for format in ("paimon", "lance"):
+        found[f"ivf-{format}"] = [
+            seed for type in IVF_TYPES for seed in index_tables(folder, format, type, ["embedding"])
+        ]
+        for type in ("btree", "bitmap"):
+            found[f"{type}-{format}"] = index_tables(folder, format, type, ["price", "text"])
+    return found
+
+
+def write_seeds(destination):
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
+        warnings.simplefilter("ignore", lakedex.LakedexWarning)
+        for target, inputs in seeds(Path(folder)).items():
+            (destination / target).mkdir(parents=True, exist_ok=True)
+            for number, content in enumerate(inputs):
+                (destination / target / str(number)).write_bytes(content)
+
+
+if __name__ == "__main__":
+    write_seeds(Path(sys.argv[1]))
