@@ -6,19 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-ldx_status ldx_json_parse(ldx_context *ctx, ldx_bytes text, const char *what, json_t **value) {
-    if (text.size >= 3 && memcmp(text.data, "\xEF\xBB\xBF", 3) == 0)
-        text = (ldx_bytes){text.data + 3, text.size - 3};
-    json_error_t error;
-    *value = json_loadb(text.size ? (const char *)text.data : "", text.size, 0, &error);
-    if (*value)
-        return LDX_OK;
-    if (json_error_code(&error) == json_error_out_of_memory)
-        return ldx_fail_no_memory(ctx);
-    return ldx_fail(ctx, LDX_BAD_DATA, "%s is not valid JSON: line %d: %s", what, error.line,
-                    error.text);
-}
-
 ldx_status ldx_json_unpack(ldx_context *ctx, const json_t *value, const char *what,
                            const char *format, ...) {
     json_error_t error;
@@ -26,6 +13,8 @@ ldx_status ldx_json_unpack(ldx_context *ctx, const json_t *value, const char *wh
     va_start(arguments, format);
     int failed = json_vunpack_ex((json_t *)value, &error, 0, format, arguments);
     va_end(arguments);
+    if (failed && json_error_code(&error) == json_error_out_of_memory)
+        return ldx_fail_no_memory(ctx);
     return failed ? ldx_fail(ctx, LDX_BAD_DATA, "%s is malformed: %s", what, error.text) : LDX_OK;
 }
 

@@ -17,6 +17,27 @@ bool ldx_ends_with(const char *text, const char *suffix) {
     return length >= wanted && strcmp(text + length - wanted, suffix) == 0;
 }
 
+bool ldx_is_utf8(const uint8_t *bytes, size_t size) {
+    static const uint32_t least[] = {0, 0x80, 0x800, 0x10000};
+    for (size_t at = 0; at < size;) {
+        uint32_t code = bytes[at++];
+        if (code < 0x80)
+            continue;
+        size_t tail = (size_t)(code >= 0xC0) + (code >= 0xE0) + (code >= 0xF0);
+        if (tail == 0 || code >= 0xF8 || tail > size - at)
+            return false;
+        code &= 0x3FU >> tail;
+        for (size_t end = at + tail; at < end; at++) {
+            if ((bytes[at] & 0xC0) != 0x80)
+                return false;
+            code = code << 6 | (bytes[at] & 0x3F);
+        }
+        if (code < least[tail] || code > 0x10FFFF || (code >= 0xD800 && code <= 0xDFFF))
+            return false;
+    }
+    return true;
+}
+
 const char *ldx_parse_double(const char *text, double *value) {
     locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
     *value = 0;

@@ -108,9 +108,9 @@ ldx_status ldx_job_get_json(ldx_context *ctx, const ldx_job *job, const char *na
     bool found;
     ldx_status status = ldx_job_get(ctx, job, name, &text, &found);
     if (found)
-        status = ldx_json_parse(ctx, ldx_buffer_bytes(&text), name, value);
+        status = ldx_json_parse_if_valid(ctx, ldx_buffer_bytes(&text), value);
     ldx_buffer_release(&text);
-    return status == LDX_BAD_DATA ? LDX_OK : status;
+    return status;
 }
 
 bool ldx_job_owns_name(const char *name) {

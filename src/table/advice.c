@@ -70,7 +70,8 @@ static ldx_status apply(ldx_context *ctx, const json_t *json, const char *kept,
 
 ldx_status ldx_advice_read(ldx_context *ctx, ldx_bytes text, const char *kept,
                            ldx_segment_record *record) {
-    json_t *json = json_loadb((const char *)text.data, text.size, 0, NULL);
+    json_t *json;
+    LDX_TRY(ldx_json_parse_if_valid(ctx, text, &json));
     ldx_status status = apply(ctx, json, kept, record);
     json_decref(json);
     return status;

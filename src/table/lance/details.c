@@ -57,7 +57,9 @@ static ldx_status name_by_header(ldx_context *ctx, const ldx_lance_file *file,
                                            {"IVF_RQ", "ivf-rq"},
                                            {"IVF_HNSW", "hnsw"}};
     const char *text = ldx_options_get(&file->metadata, "lance:index"), *type, *metric;
-    json_t *header = json_loads(text ? text : "", 0, NULL);
+    json_t *header;
+    LDX_TRY(ldx_json_parse(ctx, (ldx_bytes){(const uint8_t *)text, text ? strlen(text) : 0},
+                           "lance:index", &header));
     ldx_status status = ldx_json_unpack(ctx, header, "lance:index", "{s:s,s:s}", "type", &type,
                                         "distance_type", &metric);
     if (status == LDX_OK)

@@ -6,14 +6,13 @@
  * of strings that have no escapes. */
 #define META_KEY "lakedex"
 
-/* NULL unless the bytes are JSON. */
-static json_t *parse_meta(ldx_bytes text) {
-    return json_loadb((const char *)text.data, text.size, 0, NULL);
-}
-
 ldx_status ldx_paimon_embed_notes(ldx_context *ctx, const ldx_segment_record *record,
                                   json_t **meta) {
-    json_t *object = record->details.size > 0 ? parse_meta(record->details) : json_object();
+    json_t *object;
+    if (record->details.size > 0)
+        LDX_TRY(ldx_json_parse_if_valid(ctx, record->details, &object));
+    else if (!(object = json_object()))
+        return ldx_fail_no_memory(ctx);
     ldx_buffer text = {0};
     ldx_status status = ldx_advice_write(ctx, record, LDX_PAIMON_COLUMN_TYPE, &text);
     if (status == LDX_OK && !json_is_object(object))
@@ -52,7 +51,8 @@ static ldx_status split_meta(ldx_context *ctx, json_t *meta, ldx_buffer *rest,
 }
 
 ldx_status ldx_paimon_extract_notes(ldx_context *ctx, ldx_segment_record *record) {
-    json_t *meta = parse_meta(record->details);
+    json_t *meta;
+    LDX_TRY(ldx_json_parse_if_valid(ctx, record->details, &meta));
     ldx_buffer rest = {0};
     ldx_status status = split_meta(ctx, meta, &rest, record);
     json_decref(meta);

@@ -185,11 +185,12 @@ static ldx_status write_manifest(ldx_context *ctx, attempt *commit, const char *
 }
 
 static ldx_status write_index_manifest(ldx_context *ctx, attempt *commit) {
-    json_t *needed = json_loads(index_entry_schema, 0, NULL);
+    json_t *needed;
+    ldx_bytes text = {(const uint8_t *)index_entry_schema, strlen(index_entry_schema)};
+    LDX_TRY(ldx_json_parse(ctx, text, "the index manifest's schema", &needed));
     json_t *schema =
         json_deep_copy(commit->table->index_schema ? commit->table->index_schema : needed);
-    ldx_status status =
-        needed && schema ? ldx_avro_widen(ctx, schema, needed) : ldx_fail_no_memory(ctx);
+    ldx_status status = schema ? ldx_avro_widen(ctx, schema, needed) : ldx_fail_no_memory(ctx);
     if (status == LDX_OK)
         status = write_manifest(ctx, commit, "index-manifest", schema, commit->entries,
                                 &commit->files[INDEX_MANIFEST]);

@@ -1,0 +1,51 @@
+/* The JSON parser against Jansson's, on a document and on every change of one of its bytes. */
+#include "base/json.h"
+#include "support/testing.h"
+
+#include <string.h>
+
+static const char document[] =
+    "{\"a\": [0, -0, 12, -1.5e-3, 2E+30, 1e308, 9223372036854775807, -9223372036854775808],\n"
+    "\t\"\": {\"a\": {}, \"a\": [[], null, true, false]},\r\n"
+    " \"k\\n\\u00e9\": \"\\\"\\\\\\/\\b\\f\\r\\t \\u0001\\u20AC\\ud83d\\ude00 "
+    "\xC3\xA9\xE0\xA4\x95\xED\x9F\xBF\xF0\x9F\x98\x80\xF4\x8F\xBF\xBF\"}";
+
+static bool agrees_and_is_valid(ldx_context *ctx, const uint8_t *text, size_t size) {
+    json_t *ours, *theirs = json_loadb((const char *)text, size, 0, NULL);
+    bool is_valid = theirs != NULL;
+    assert_int_equal(ldx_json_parse(ctx, (ldx_bytes){text, size}, "it", &ours),
+                     is_valid ? LDX_OK : LDX_BAD_DATA);
+    assert_true(is_valid ? json_equal(ours, theirs) : !ours);
+    json_decref(ours);
+    json_decref(theirs);
+    return is_valid;
+}
+
+static void agrees_with_jansson(void **state) {
+    ldx_context *ctx = testing_context(state);
+    uint8_t text[sizeof document - 1];
+    memcpy(text, document, sizeof text);
+    for (size_t size = 0; size <= sizeof text; size++)
+        assert_int_equal(agrees_and_is_valid(ctx, text, size), size == sizeof text);
+    /* Not NUL, which Jansson passes over after a number or a word. */
+    for (size_t at = 0; at < sizeof text; at++) {
+        for (text[at] = 1; text[at] != 0; text[at]++)
+            agrees_and_is_valid(ctx, text, sizeof text);
+        text[at] = (uint8_t)document[at];
+    }
+}
+
+static void refuses_deep_nesting(void **state) {
+    ldx_context *ctx = testing_context(state);
+    uint8_t text[100000];
+    memset(text, '[', sizeof text);
+    json_t *value;
+    assert_fails(ldx_json_parse(ctx, (ldx_bytes){text, sizeof text}, "it", &value), LDX_BAD_DATA,
+                 "nested too deeply");
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {TESTING_CASE(agrees_with_jansson),
+                                       TESTING_CASE(refuses_deep_nesting)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
