@@ -87,15 +87,28 @@ static ldx_status mark_branch_folder(ldx_context *ctx, void *payload, const ldx_
     return root ? mark_branch(ctx, listed->count, root) : LDX_NO_MEMORY;
 }
 
+static ldx_status offer(ldx_context *ctx, const listing *listed, const ldx_entry *entry,
+                        const ldx_uuid *uuid) {
+    if (entry->is_folder)
+        return LDX_OK;
+    census *count = listed->count;
+    const char *path = ldx_arena_format(ctx, &count->arena, "%s/%s", listed->folder, entry->name);
+    return path ? count->visit(ctx, count->payload, path, entry, uuid) : LDX_NO_MEMORY;
+}
+
 static ldx_status offer_file(ldx_context *ctx, void *payload, const ldx_entry *entry) {
     const listing *listed = payload;
     census *count = listed->count;
     ldx_uuid uuid;
-    if (entry->is_folder || json_object_get(count->used, entry->name) ||
+    if (json_object_get(count->used, entry->name) || ldx_store_is_leftover(entry->name) ||
         !uuid_after(entry->name, listed->mark, &uuid))
         return LDX_OK;
-    const char *path = ldx_arena_format(ctx, &count->arena, "%s/%s", listed->folder, entry->name);
-    return path ? count->visit(ctx, count->payload, path, entry, &uuid) : LDX_NO_MEMORY;
+    return offer(ctx, listed, entry, &uuid);
+}
+
+/* A metadata file that a killed commit left half written. */
+static ldx_status offer_leftover(ldx_context *ctx, void *payload, const ldx_entry *entry) {
+    return ldx_store_is_leftover(entry->name) ? offer(ctx, payload, entry, NULL) : LDX_OK;
 }
 
 static ldx_status take_census(ldx_context *ctx, census *count) {
@@ -105,6 +118,9 @@ static ldx_status take_census(ldx_context *ctx, census *count) {
     LDX_TRY(list(ctx, count, root, "index", LDX_PAIMON_NAME_MARK, offer_file));
     LDX_TRY(list(ctx, count, root, "manifest", "index-manifest-", offer_file));
     LDX_TRY(list(ctx, count, root, "manifest", "manifest-list-", offer_file));
+    LDX_TRY(list(ctx, count, root, "snapshot", "", offer_leftover));
+    LDX_TRY(list(ctx, count, root, "manifest", "", offer_leftover));
+    LDX_TRY(list(ctx, count, root, LDX_ADVICE_FOLDER, "", offer_leftover));
     return list(ctx, count, root, LDX_ADVICE_FOLDER, "", offer_file);
 }
 
