@@ -234,7 +234,8 @@ LDX_API ldx_status ldx_segment_parse(const char *json, size_t size, ldx_segment 
 LDX_API const char *ldx_segment_json(const ldx_segment *segment);
 LDX_API void ldx_segment_free(ldx_segment *segment);
 
-/* Adds the segments in one new version, or fails with the table unchanged. Keys: if_latest. */
+/* Adds the segments in one new version. A failure leaves the table unchanged, unless its message
+ * says otherwise. Keys: if_latest. */
 LDX_API ldx_status ldx_commit(ldx_table *table, const ldx_segment *const *segments, size_t count,
                               const ldx_options *options, ldx_result **result, ldx_error *error);
 

@@ -220,7 +220,7 @@ class Table:
         if_latest: bool = False,
         progress: Progress | None = None,
     ) -> Report:
-        """Adds the segments in one new version, or raises with the table unchanged."""
+        """Adds the segments in one new version, all of them or none."""
         texts = self._segment_texts(segments)
         return report_of(_native.commit(self._handle, texts, {"if_latest": if_latest}, progress))
 

@@ -47,6 +47,8 @@ static void deliver_warnings(ldx_call *call) {
 }
 
 ldx_status ldx_call_end(ldx_call *call, ldx_status status, ldx_error *error) {
+    if (call->side_effect)
+        status = ldx_failed_in(&call->context, status, "%s", call->side_effect);
     deliver_warnings(call);
     ldx_buffer_release(&call->warnings);
     pthread_mutex_destroy(&call->warnings_lock);

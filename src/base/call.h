@@ -21,6 +21,7 @@ struct ldx_call {
     pthread_mutex_t warnings_lock;
     ldx_buffer warnings; /* distinct messages, each ending in NUL */
     size_t warnings_delivered;
+    const char *side_effect; /* set once a failure would no longer mean that nothing changed */
 };
 
 /* Every public function is begin, work, end. `runtime` and `options` may be NULL. */

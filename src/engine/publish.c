@@ -62,9 +62,14 @@ static ldx_status settle(ldx_context *ctx, publisher *state, const ldx_draft *dr
     ldx_context cleanup = ldx_context_for_cleanup(ctx);
     ldx_view *after = NULL;
     bool has_view = ldx_view_open_latest(&cleanup, state->view, &after) == LDX_OK;
-    if (status != LDX_OK && has_view && has_landed(after->catalogs[state->catalog], &change))
+    if (status != LDX_OK && has_view && has_landed(after->catalogs[state->catalog], &change)) {
+        ldx_warn(ctx, "the commit is done, but a power cut may undo it: %s", ctx->error.message);
         status = LDX_OK;
+    }
+    if (status != LDX_OK && !has_view)
+        ctx->call->side_effect = "the change may have been committed (`lakedex info` tells)";
     if (status == LDX_OK) {
+        ctx->call->side_effect = "a change was committed before this failure";
         count_commit(draft, &change, state->outcome);
         if (has_view)
             ldx_table_move_to(state->table, after);
