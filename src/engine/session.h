@@ -8,6 +8,7 @@
 
 struct ldx_session {
     atomic_size_t references; /* the user's, and one for each table and view */
+    atomic_uint_fast64_t views_opened;
     ldx_runtime *runtime;
     ldx_registry kinds;
     ldx_plugins plugins;

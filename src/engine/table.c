@@ -20,8 +20,9 @@ ldx_view *ldx_table_view(ldx_table *table) {
 
 void ldx_table_move_to(ldx_table *table, ldx_view *view) {
     pthread_mutex_lock(&table->lock);
-    ldx_view *former = table->view;
-    table->view = ldx_view_retain(view);
+    ldx_view *former = view->serial > table->view->serial ? table->view : NULL;
+    if (former)
+        table->view = ldx_view_retain(view);
     pthread_mutex_unlock(&table->lock);
     ldx_view_release(former);
 }

@@ -7,7 +7,8 @@
 /* The table's view, retained, so a call keeps its version while another thread moves the table on.
  */
 ldx_view *ldx_table_view(ldx_table *table);
-/* Moves the table to `view`, which it retains. */
+/* Moves the table to `view`, which it retains, unless another thread has moved it to a later one.
+ * So a slow refresh never hides a commit. */
 void ldx_table_move_to(ldx_table *table, ldx_view *view);
 
 /* The work of a public call on a table. It adds its findings to `report`, an object. */

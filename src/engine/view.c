@@ -109,6 +109,7 @@ ldx_status ldx_view_open(ldx_context *ctx, ldx_session *session, const char *uri
         return LDX_NO_MEMORY;
     atomic_init(&state->references, 1);
     state->view.session = ldx_session_retain(session);
+    state->view.serial = atomic_fetch_add(&session->views_opened, 1);
     ldx_cache_init(&state->view.cache, session->runtime);
     pthread_mutex_init(&state->live_once.lock, NULL);
     pthread_mutex_init(&state->record_columns_once.lock, NULL);

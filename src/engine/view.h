@@ -24,6 +24,7 @@ typedef struct ldx_placed_segment {
 
 typedef struct ldx_view {
     ldx_session *session;
+    uint64_t serial;            /* higher if its opening began later; versions can also go back */
     const char *index_location; /* as the user gave it, made absolute; or NULL */
     ldx_store *own_store;
     const char *own_folder; /* _lakedex/ or the index location: the sidecar and jobs are there */
