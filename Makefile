@@ -5,6 +5,7 @@ VENV ?= build/venv
 JOBS ?= $(shell nproc)
 PREFIX ?= /usr/local
 FUZZ_SECONDS ?= 300
+FAULTS ?= all
 
 BIN := $(abspath $(VENV))/bin
 export PATH := $(CURDIR)/build/release:$(BIN):$(PATH)
@@ -16,8 +17,8 @@ C_FILES = $(shell find $(wildcard include src cli python plugins tests fuzz benc
 CTEST := ctest --output-on-failure --no-tests=error -j $(JOBS) --test-dir
 PYTEST := $(BIN)/pytest -n $(JOBS) --dist loadfile
 
-.PHONY: all install demo test quick lint abi format bench fuzz clean
-.PHONY: release release-with-tests sanitized
+.PHONY: all install demo test quick races soak lint abi format bench fuzz clean
+.PHONY: release release-with-tests sanitized thread-sanitized
 .PHONY: debian-build debian-demo debian-test
 
 all: release
@@ -32,6 +33,7 @@ demo: debian-demo release $(VENV)/demo.installed
 # Downloads run beside the compiler.
 test: debian-test
 	$(MAKE) -j3 $(VENV)/test.installed build/jars/installed sanitized
+	$(MAKE) races
 	$(MAKE) lint abi
 	$(CTEST) build/release
 	$(CTEST) build/asan
@@ -41,6 +43,12 @@ test: debian-test
 quick: release-with-tests $(VENV)/test.installed
 	$(CTEST) build/release
 	$(PYTEST) -m 'not slow'
+
+races: thread-sanitized $(VENV)/test.installed
+	LAKEDEX_BUILD=build/tsan $(BIN)/pytest -n $(JOBS) tests/python/test_threads.py
+
+soak: races release-with-tests
+	LAKEDEX_FAULTS=$(FAULTS) $(BIN)/pytest -n $(JOBS) -rP tests/python/test_faults.py
 
 lint: release-with-tests $(VENV)/test.installed
 	@clang-format --dry-run --Werror $(C_FILES)
@@ -92,6 +100,10 @@ sanitized: debian-test
 	$(CMAKE) -B build/asan -DLAKEDEX_PYTHON=OFF -DLAKEDEX_TESTS=ON \
 	    -DLAKEDEX_SANITIZE=address,undefined
 	cmake --build build/asan
+
+thread-sanitized: debian-test
+	$(CMAKE) -B build/tsan -DLAKEDEX_PYTHON=OFF -DLAKEDEX_TESTS=ON -DLAKEDEX_SANITIZE=thread
+	cmake --build build/tsan --target share_table lakedex_cli
 
 # ---- Set-up ----
 

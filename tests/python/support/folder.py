@@ -44,7 +44,8 @@ class FolderTable(StockTable):
                     f"{key}={'__HIVE_DEFAULT_PARTITION__' if is_null else quote(str(value), '')}"
                 )
             folder.mkdir(parents=True, exist_ok=True)
-            pq.write_table(rows, folder / f"part-{self.written:05}.parquet", **self.options)
+            pq.write_table(rows, folder / ".unfinished", **self.options)
+            (folder / ".unfinished").rename(folder / f"part-{self.written:05}.parquet")
         self.written += 1
 
     def overwrite(self, data):

@@ -1,0 +1,102 @@
+/* share_table TABLE TYPE
+ *
+ * Builds and drops indexes through one table handle while other threads search, filter and refresh
+ * it, for ThreadSanitizer to watch. The table has `price`, and an `embedding` of 16 floats. */
+#include <lakedex/lakedex.h>
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { READERS = 3, QUERIES = 32, DIMENSION = 16, K = 5, LAST_ROUNDS = 3 };
+
+static ldx_table *table;
+static atomic_bool is_built;
+static _Thread_local ldx_error error;
+static _Thread_local ldx_result *result;
+
+static void require(bool holds, const char *problem) {
+    if (!holds) {
+        fprintf(stderr, "%s\n", problem);
+        _Exit(1);
+    }
+}
+
+static void check(ldx_status status) { require(status == LDX_OK, error.message); }
+
+static void finish(ldx_status status) {
+    check(status);
+    require(ldx_result_report(result), "no report");
+    ldx_result_free(result);
+}
+
+/* Of keys and values in turn, up to a NULL. */
+static ldx_options *options_of(const char *const *words) {
+    ldx_options *options = ldx_options_new();
+    for (; *words; words += 2)
+        check(ldx_options_add(options, words[0], words[1]));
+    return options;
+}
+
+static void search(const float *queries, size_t count, const ldx_options *options) {
+    check(ldx_search(table, "embedding", queries, count, DIMENSION, options, &result, &error));
+    require(ldx_result_counts(result)[count - 1] == K, "too few neighbours");
+    finish(LDX_OK);
+}
+
+static void *read_table(void *unused) {
+    float queries[QUERIES * DIMENSION];
+    for (int at = 0; at < QUERIES * DIMENSION; at++)
+        queries[at] = (float)(at * 37 % 101) / 50 - 1;
+    ldx_options *plain = options_of((const char *[]){"k", "5", NULL});
+    ldx_options *filtered =
+        options_of((const char *[]){"k", "5", "where", "price < 700", "refine", "2", NULL});
+    ldx_options *counted =
+        options_of((const char *[]){"where", "price < 300", "count", "true", NULL});
+    for (int rounds_left = LAST_ROUNDS; rounds_left > 0; rounds_left -= is_built) {
+        search(queries, 1, plain);
+        search(queries, QUERIES, plain);
+        search(queries, QUERIES, filtered);
+        finish(ldx_query(table, counted, &result, &error));
+        finish(ldx_info(table, NULL, &result, &error));
+        check(ldx_table_refresh(table, &error));
+    }
+    ldx_options_free(plain);
+    ldx_options_free(filtered);
+    ldx_options_free(counted);
+    return unused;
+}
+
+static void *index_prices(void *unused) {
+    finish(ldx_build_index(table, "price", NULL, &result, &error));
+    finish(ldx_drop_index(table, "price", NULL, &result, &error));
+    finish(ldx_build_index(table, "price", NULL, &result, &error));
+    return unused;
+}
+
+int main(int count, char **words) {
+    require(count == 3, "usage: share_table TABLE TYPE");
+    ldx_options *threads = options_of((const char *[]){"threads", "4", NULL});
+    ldx_options *build = options_of((const char *[]){"type", words[2], "tasks", "2", NULL});
+    ldx_session *session;
+    check(ldx_session_open(threads, &session, &error));
+    check(ldx_table_open(session, words[1], NULL, &table, &error));
+    pthread_t readers[READERS], indexer;
+    for (int at = 0; at < READERS; at++)
+        require(pthread_create(&readers[at], NULL, read_table, NULL) == 0, "no thread");
+    require(pthread_create(&indexer, NULL, index_prices, NULL) == 0, "no thread");
+    finish(ldx_build_index(table, "embedding", build, &result, &error));
+    pthread_join(indexer, NULL);
+    finish(ldx_optimize(table, NULL, &result, &error));
+    finish(ldx_verify(table, NULL, &result, &error));
+    is_built = true;
+    for (int at = 0; at < READERS; at++)
+        pthread_join(readers[at], NULL);
+    ldx_table_close(table);
+    ldx_session_close(session);
+    ldx_options_free(threads);
+    ldx_options_free(build);
+    return 0;
+}

@@ -1,0 +1,124 @@
+"""Every operation that writes, with each allocation and each call to the file system failing in
+turn. LAKEDEX_FAULTS chooses the points: a seeded `slice`, the first from each of the call `stacks`,
+or `all`. With `-rP` the counts are printed."""
+
+import os
+import random
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import lakedex
+from support.builds import make_table, only_index, run_all
+from support.faults import FAULTS, Sweep, expire_plans
+from support.tables import make_rows, table_format
+
+pytestmark = pytest.mark.filterwarnings("ignore::lakedex.LakedexWarning")
+
+EXTENT = os.environ.get("LAKEDEX_FAULTS", "slice")
+POINTS_IN_A_SLICE = 5
+ROWS = 30
+# With one list, a stock reader's answer is exact.
+FLAT = {"type": "ivf-flat", "options": {"nlist": 1}}
+main_formats = pytest.mark.parametrize("format", ["paimon", "lance", "parquet"])
+
+
+def loose_segments(stock, tasks=2):
+    plan = lakedex.open(stock.uri).plan_index("embedding", tasks=tasks, **FLAT)
+    return run_all(plan)
+
+
+def build_both(stock):
+    table = lakedex.open(stock.uri)
+    table.build_index("embedding", tasks=2, **FLAT)
+    table.build_index("price", type="btree")
+
+
+# Each of these prepares the table, and returns the words for run_with_fault.
+
+
+def build_ivf(stock):
+    return ["build", "embedding", "--type", "ivf-flat", "--option.nlist", "1", "--tasks", "2"]
+
+
+def build_btree(stock):
+    return ["build", "price", "--type", "btree"]
+
+
+def merge(stock):
+    return ["merge", *(segment.to_json() for segment in loose_segments(stock))]
+
+
+def commit(stock):
+    return ["commit", *(segment.to_json() for segment in loose_segments(stock))]
+
+
+def optimize(stock):
+    lakedex.open(stock.uri).build_index("embedding", tasks=2, **FLAT)
+    stock.append(make_rows(ROWS, first_id=2 * ROWS))
+    return ["optimize"]
+
+
+def drop(stock):
+    build_both(stock)
+    return ["drop", "price"]
+
+
+def gc(stock):
+    loose_segments(stock, tasks=1)
+    build_both(stock)
+    expire_plans(stock.path)
+    return ["gc", "--older_than", "0"]
+
+
+def chosen_points(stacks, seed):
+    if EXTENT == "all":
+        return range(len(stacks))
+    firsts = sorted({stack: point for point, stack in reversed(list(enumerate(stacks)))}.values())
+    if EXTENT == "stacks":
+        return firsts
+    return random.Random(seed).sample(firsts, min(len(firsts), POINTS_IN_A_SLICE))
+
+
+@main_formats
+@pytest.mark.parametrize("prepare", [build_ivf, build_btree, merge, commit, optimize, drop, gc])
+def test_a_fault_leaves_the_old_table_or_the_new(format, prepare, tmp_path):
+    stock = make_table(table_format(format), tmp_path / "table", parts=2, rows=ROWS)
+    sweep = Sweep(stock, prepare(stock), tmp_path / "saved")
+    problems = []
+    for fault in FAULTS:
+        stacks = sweep.stacks(fault)
+        points = chosen_points(stacks, f"{format} {prepare.__name__} {fault}")
+        for point in points:
+            try:
+                sweep.check_point(fault, point)
+            except (AssertionError, lakedex.Error) as problem:
+                problems.append(f"{fault} at {point}: {str(problem).splitlines()[0]}")
+                print(f"\n{problems[-1]}", end="")
+        print(f"\n{format} {prepare.__name__} {fault}: {len(points)} of {len(stacks)}", end="")
+    if problems:
+        pytest.fail("\n".join(problems), pytrace=False)
+
+
+@main_formats
+def test_eight_committers_race_a_stock_appender(format, tmp_path, cli):
+    stock = make_table(table_format(format), tmp_path / "table", parts=8, rows=ROWS)
+    descriptors = [tmp_path / f"{number}.json" for number in range(8)]
+    for path, segment in zip(descriptors, loose_segments(stock, tasks=8), strict=True):
+        path.write_text(segment.to_json())
+    with ThreadPoolExecutor(8) as threads:
+        commits = [threads.submit(cli.json, "commit", stock.uri, path) for path in descriptors]
+        parts = 8
+        while parts == 8 or not all(commit.done() for commit in commits):
+            stock.append(make_rows(ROWS, first_id=parts * ROWS))
+            parts += 1
+    reports = [commit.result() for commit in commits]
+    assert [report["segments_added"] for report in reports] == [1] * 8
+    assert stock.read()["id"].to_pylist() == list(range(parts * ROWS))
+    # A stock Paimon writer may rename its snapshot over ours, which then holds an append.
+    overwritten = 0
+    for report in reports if format == "paimon" else []:
+        ours, before = (lakedex.open(stock.uri, at=report["version"] - back) for back in (0, 1))
+        overwritten += ours.info()["rows"] > before.info()["rows"]
+    assert len(only_index(stock.uri)["segments"]) == 8 - overwritten
+    assert lakedex.open(stock.uri).verify()["ok"]
