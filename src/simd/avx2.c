@@ -10,6 +10,7 @@
 
 enum { LANES = 8 };
 typedef __m256 vector;
+typedef __m256i integers;
 
 INLINE __m256i first_lanes(size_t count) {
     return _mm256_cmpgt_epi32(_mm256_set1_epi32((int)count),
@@ -82,6 +83,20 @@ INLINE vector hadamard_lanes(vector values) {
                         _mm256_permute2f128_ps(values, values, 1));
 }
 
+INLINE integers add_integers(integers a, integers b) { return _mm256_add_epi32(a, b); }
+
+INLINE integers add_products(integers sums, integers unsigned_bytes, integers signed_bytes) {
+    return add_integers(sums, _mm256_madd_epi16(_mm256_maddubs_epi16(unsigned_bytes, signed_bytes),
+                                                _mm256_set1_epi16(1)));
+}
+
+INLINE void integer_sums_of_four(const integers values[4], int32_t sums[4]) {
+    integers all = _mm256_hadd_epi32(_mm256_hadd_epi32(values[0], values[1]),
+                                     _mm256_hadd_epi32(values[2], values[3]));
+    _mm_storeu_si128((void *)sums,
+                     _mm_add_epi32(_mm256_castsi256_si128(all), _mm256_extracti128_si256(all, 1)));
+}
+
 #include "simd/vector_kernels.h"
 
 /* `height` rows against 16 columns. */
@@ -89,7 +104,6 @@ INLINE void byte_tile(const uint8_t *const *rows, const float *row_scales, size_
                       const ldx_byte_panel *panel, size_t column, float *scores) {
     const size_t length = panel->length;
     const int8_t *values = panel->values + column * length;
-    const __m256i ones = _mm256_set1_epi16(1);
     __m256i sums[4][2];
     UNROLLED
     for (size_t row = 0; row < height; row++) {
@@ -104,8 +118,7 @@ INLINE void byte_tile(const uint8_t *const *rows, const float *row_scales, size_
             __m256i bytes = _mm256_set1_epi32(four_bytes(rows[row] + i));
             UNROLLED
             for (size_t j = 0; j < 2; j++)
-                sums[row][j] = _mm256_add_epi32(
-                    sums[row][j], _mm256_madd_epi16(_mm256_maddubs_epi16(bytes, strip[j]), ones));
+                sums[row][j] = add_products(sums[row][j], bytes, strip[j]);
         }
     }
     UNROLLED

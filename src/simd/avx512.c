@@ -10,6 +10,7 @@
 
 enum { LANES = 16 };
 typedef __m512 vector;
+typedef __m512i integers;
 
 INLINE __mmask16 first_lanes(size_t count) { return (__mmask16)((1u << count) - 1); }
 INLINE vector splat(float value) { return _mm512_set1_ps(value); }
@@ -67,13 +68,27 @@ INLINE vector hadamard_lanes(vector values) {
     return butterfly(values, _mm512_shuffle_f32x4(values, values, 0x4E), 0xFF00);
 }
 
-#include "simd/vector_kernels.h"
+INLINE integers load_integers(const void *from) { return _mm512_loadu_si512(from); }
+INLINE integers add_integers(integers a, integers b) { return _mm512_add_epi32(a, b); }
 
 /* GCC copies the sum before and after its own intrinsic, which halves the speed. */
 INLINE __m512i add_products(__m512i sums, __m512i unsigned_bytes, __m512i signed_bytes) {
     __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(unsigned_bytes), "v"(signed_bytes));
     return sums;
 }
+
+INLINE void integer_sums_of_four(const integers values[4], int32_t sums[4]) {
+    integers ab = add_integers(_mm512_unpacklo_epi32(values[0], values[1]),
+                               _mm512_unpackhi_epi32(values[0], values[1]));
+    integers cd = add_integers(_mm512_unpacklo_epi32(values[2], values[3]),
+                               _mm512_unpackhi_epi32(values[2], values[3]));
+    integers all = add_integers(_mm512_unpacklo_epi64(ab, cd), _mm512_unpackhi_epi64(ab, cd));
+    __m256i half = _mm256_add_epi32(_mm512_castsi512_si256(all), _mm512_extracti64x4_epi64(all, 1));
+    _mm_storeu_si128((void *)sums, _mm_add_epi32(_mm256_castsi256_si128(half),
+                                                 _mm256_extracti128_si256(half, 1)));
+}
+
+#include "simd/vector_kernels.h"
 
 /* `height` rows against `width` vectors of columns. */
 INLINE void byte_tile(const uint8_t *const *rows, const float *row_scales, size_t height,

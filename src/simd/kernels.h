@@ -53,6 +53,15 @@ typedef struct ldx_sign_query {
     uint16_t *masks; /* out, for each block: the rows whose bound is at most `limit` */
 } ldx_sign_query;
 
+/* Rows of codes from 0 to 127, or of two codes from 0 to 15 in a byte: the low halves are the first
+ * `length` codes of the row, and the high halves the rest. */
+typedef struct ldx_code_rows {
+    const uint8_t *bytes;
+    size_t stride;
+    size_t length; /* in bytes, a multiple of 64 */
+    bool has_pairs;
+} ldx_code_rows;
+
 typedef struct ldx_kernel_table {
     const char *name;
 
@@ -90,6 +99,12 @@ typedef struct ldx_kernel_table {
      * also the distance between rows. */
     void (*byte_row_dots)(const uint8_t *bytes, size_t length, const uint32_t *rows, size_t count,
                           const float *weights, float *dots);
+    /* The dot product of `weights`, from -127 to 127, with chosen rows of codes. */
+    void (*code_dots)(const ldx_code_rows *codes, const uint32_t *rows, size_t count,
+                      const int8_t *weights, int32_t *dots);
+    /* Makes infinite each value that is at least its finite `limits` * factor + offset. */
+    void (*strike_out)(float *values, size_t count, const float *limits, float factor,
+                       float offset);
 
     /* Multiplies by `factors`, then applies the unscaled Walsh-Hadamard transform to each `block`
      * values. `block` is a power of two that divides `length`. */

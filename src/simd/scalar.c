@@ -134,6 +134,26 @@ static void byte_row_dots(const uint8_t *bytes, size_t length, const uint32_t *r
     }
 }
 
+static void code_dots(const ldx_code_rows *codes, const uint32_t *rows, size_t count,
+                      const int8_t *weights, int32_t *dots) {
+    for (size_t at = 0; at < count; at++) {
+        const uint8_t *row = codes->bytes + rows[at] * codes->stride;
+        int32_t sum = 0;
+        for (size_t i = 0; i < codes->length; i++)
+            sum += codes->has_pairs
+                       ? (row[i] & 15) * weights[i] + (row[i] >> 4) * weights[codes->length + i]
+                       : row[i] * weights[i];
+        dots[at] = sum;
+    }
+}
+
+static void strike_out(float *values, size_t count, const float *limits, float factor,
+                       float offset) {
+    for (size_t i = 0; i < count; i++)
+        if (values[i] >= limits[i] * factor + offset)
+            values[i] = INFINITY;
+}
+
 static void hadamard(float *values, const float *factors, size_t length, size_t block) {
     for (size_t i = 0; i < length; i++)
         values[i] *= factors[i];

@@ -5,7 +5,10 @@
  *   load_bytes, store_bytes (truncating), load_halves, store_halves
  *   multiply_add, lesser, greater, magnitude, with_sign_of, sum_of, sums_of_four, least_of
  *   where_less (a < b ? x : y)
- *   at_most (a bit for each lane), hadamard_lanes (the transform within one vector) */
+ *   at_most (a bit for each lane), hadamard_lanes (the transform within one vector)
+ *
+ * and `integers`, with load_integers, add_integers, add_products (of unsigned and signed bytes, in fours) and
+ * integer_sums_of_four. */
 #include "simd/variants.h"
 
 #include <math.h>
@@ -261,6 +264,56 @@ KERNEL void byte_row_dots(const uint8_t *bytes, size_t length, const uint32_t *r
         UNROLLED
         for (size_t j = 0; j < 4; j++)
             dots[at + j < count ? at + j : at] = four[j];
+    }
+}
+
+INLINE void code_tile(const uint8_t *const row[4], size_t length, bool has_pairs,
+                      const int8_t *weights, int32_t four[4]) {
+    const long long low_halves = 0x0F0F0F0F0F0F0F0F;
+    integers sums[4] = {0}, high_sums[4] = {0};
+    for (size_t i = 0; i < length; i += sizeof(integers)) {
+        integers low = load_integers(weights + i);
+        integers high = has_pairs ? load_integers(weights + length + i) : low;
+        UNROLLED
+        for (size_t j = 0; j < 4; j++) {
+            integers bytes = load_integers(row[j] + i);
+            sums[j] = add_products(sums[j], has_pairs ? bytes & low_halves : bytes, low);
+            if (has_pairs)
+                high_sums[j] = add_products(high_sums[j], bytes >> 4 & low_halves, high);
+        }
+    }
+    UNROLLED
+    for (size_t j = 0; j < 4; j++)
+        sums[j] = add_integers(sums[j], high_sums[j]);
+    integer_sums_of_four(sums, four);
+}
+
+KERNEL void code_dots(const ldx_code_rows *codes, const uint32_t *rows, size_t count,
+                      const int8_t *weights, int32_t *dots) {
+    for (size_t at = 0; at < count; at += 4) {
+        const uint8_t *row[4];
+        UNROLLED
+        for (size_t j = 0; j < 4; j++)
+            row[j] = codes->bytes + rows[at + j < count ? at + j : at] * codes->stride;
+        int32_t four[4];
+        if (codes->has_pairs)
+            code_tile(row, codes->length, true, weights, four);
+        else
+            code_tile(row, codes->length, false, weights, four);
+        UNROLLED
+        for (size_t j = 0; j < 4; j++)
+            dots[at + j < count ? at + j : at] = four[j];
+    }
+}
+
+KERNEL void strike_out(float *values, size_t count, const float *limits, float factor,
+                       float offset) {
+    for (size_t i = 0; i < count; i += LANES) {
+        vector own = load_up_to(values + i, count - i);
+        vector limit =
+            multiply_add(load_up_to(limits + i, count - i), splat(factor), splat(offset));
+        store_up_to(values + i, count - i,
+                    greater(own, with_sign_of(splat(INFINITY), own - limit)));
     }
 }
 

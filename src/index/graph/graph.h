@@ -14,7 +14,7 @@ typedef struct ldx_graph_shape {
     float alpha;   /* from 1 up: how many of the longer links pruning spares */
 } ldx_graph_shape;
 
-/* A node's links take degree + 1 words: their count, then distinct other nodes, nearest first. */
+/* A node's links take degree + 1 words: their count, then distinct other nodes, the near ones first. */
 static inline size_t ldx_link_words(const ldx_graph_shape *shape) { return shape->degree + 1; }
 
 /* Links `count` nodes so that `entry` reaches them all. Node i has row `rows[i]` of `vectors`, or
@@ -23,6 +23,8 @@ static inline size_t ldx_link_words(const ldx_graph_shape *shape) { return shape
 LDX_MUST_USE ldx_status ldx_graph_link(ldx_context *ctx, const ldx_graph_shape *shape,
                                        const float *vectors, const uint32_t *rows, size_t count,
                                        uint64_t seed, uint32_t *links, uint32_t *entry);
+/* What that allocates on one thread. */
+size_t ldx_graph_link_bytes(const ldx_graph_shape *shape, size_t count);
 
 typedef struct ldx_graph {
     ldx_graph_shape shape;
@@ -32,5 +34,10 @@ typedef struct ldx_graph {
     const uint32_t *links;
     uint32_t entry;
 } ldx_graph;
+
+static inline size_t ldx_graph_bytes(const ldx_graph_shape *shape, size_t count) {
+    return count * (sizeof(uint64_t) + shape->dimension * sizeof(float) +
+                    ldx_link_words(shape) * sizeof(uint32_t));
+}
 
 #endif

@@ -1,0 +1,69 @@
+#include "index/graph/codes.h"
+
+#include <float.h>
+#include <string.h>
+
+#define EACH_BYTE(value) (0x0101010101010101u * (value))
+
+static uint64_t word_at(const uint8_t *bytes) {
+    uint64_t word;
+    memcpy(&word, bytes, sizeof word);
+    return word;
+}
+
+static void pack_pairs(const uint8_t *bytes, size_t length, uint8_t *pairs) {
+    const uint64_t shift = EACH_BYTE(LDX_BYTE_ZERO - 8);
+    for (size_t i = 0; i < length; i += 8) {
+        uint64_t word = (word_at(bytes + i) - shift) | (word_at(bytes + length + i) - shift) << 4;
+        memcpy(pairs + i, &word, sizeof word);
+    }
+}
+
+static int32_t sum_bytes(const uint8_t *bytes, size_t length) {
+    int32_t sum = 0;
+    for (const uint8_t *block = bytes; block < bytes + length; block += 64)
+        for (size_t i = 0; i < 64; i++)
+            sum += block[i] - LDX_BYTE_ZERO;
+    return sum;
+}
+
+void ldx_code_encode(const ldx_code_rows *layout, const float *vector, const float *centre,
+                     size_t dimension, float *scratch, uint8_t *record) {
+    const ldx_kernel_table *kernels = ldx_kernels();
+    size_t count = ldx_code_count(layout);
+    float *centred = scratch, *rounded = scratch + count;
+    float scale = kernels->scale_subtract(vector, 1, centre, dimension, centred) /
+                  (float)(ldx_code_zero(layout) - 1);
+    uint8_t *bytes = layout->has_pairs ? (uint8_t *)(rounded + count) : record;
+    kernels->to_bytes(centred, dimension, scale >= FLT_MIN ? 1 / scale : 0, LDX_BYTE_ZERO + 0.5f,
+                      2 * LDX_BYTE_ZERO - 1, bytes);
+    memset(bytes + dimension, LDX_BYTE_ZERO, count - dimension);
+    memset(rounded, 0, dimension * sizeof *rounded);
+    kernels->add_bytes(bytes, dimension, scale, rounded);
+    ldx_code_factors factors = {scale, kernels->dot(rounded, rounded, dimension),
+                                kernels->squared_distance(rounded, centred, dimension)};
+    if (layout->has_pairs)
+        pack_pairs(bytes, layout->length, record);
+    else
+        factors.sum = sum_bytes(bytes, count);
+    memcpy(record + layout->length, &factors, sizeof factors);
+}
+
+/* Codes below 128 serve as signed weights too; the sums take their zeros out again. */
+void ldx_code_distances(const ldx_code_rows *codes, uint32_t from, const uint32_t *rows,
+                        size_t count, float *distances) {
+    enum { BLOCK = 128 };
+    const ldx_code_factors own = *ldx_code_factors_of(codes, from);
+    int32_t dots[BLOCK], zeros = own.sum + LDX_BYTE_ZERO * (int32_t)codes->length;
+    for (size_t first = 0; first < count; first += BLOCK) {
+        size_t block = LDX_MIN(count - first, BLOCK);
+        ldx_kernels()->code_dots(codes, rows + first, block,
+                                 (const int8_t *)ldx_code_record(codes, from), dots);
+        for (size_t at = 0; at < block; at++) {
+            const ldx_code_factors *other = ldx_code_factors_of(codes, rows[first + at]);
+            float dot = (float)(dots[at] - LDX_BYTE_ZERO * (zeros + other->sum));
+            float distance = own.square + other->square - 2 * own.scale * other->scale * dot;
+            distances[first + at] = distance > 0 ? distance : 0;
+        }
+    }
+}

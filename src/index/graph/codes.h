@@ -1,0 +1,60 @@
+/* Vectors as compact records, which graphs are linked and walked by. A record is the codes of a
+ * vector less a common centre, then its factors. With 7 bits, the codes are a byte row. */
+#ifndef LDX_INDEX_GRAPH_CODES_H
+#define LDX_INDEX_GRAPH_CODES_H
+
+#include "base/context.h"
+#include "simd/kernels.h"
+
+typedef struct ldx_code_factors {
+    float scale;
+    float square; /* of the rounded vector's length */
+    float error;  /* the squared length of what rounding lost */
+    int32_t sum;  /* of the codes less their zero; only for 7 bits */
+} ldx_code_factors;
+
+/* With no bytes yet. `has_pairs` chooses 4 bits. */
+static inline ldx_code_rows ldx_code_layout(size_t dimension, bool has_pairs) {
+    size_t length = ldx_round_up(ldx_divide_up(dimension, 1 + has_pairs), 64);
+    return (ldx_code_rows){NULL, length + sizeof(ldx_code_factors), length, has_pairs};
+}
+
+static inline size_t ldx_code_count(const ldx_code_rows *codes) {
+    return codes->length << codes->has_pairs;
+}
+
+static inline int32_t ldx_code_zero(const ldx_code_rows *codes) {
+    return codes->has_pairs ? 8 : LDX_BYTE_ZERO;
+}
+
+static inline const uint8_t *ldx_code_record(const ldx_code_rows *codes, size_t row) {
+    return codes->bytes + row * codes->stride;
+}
+
+static inline const ldx_code_factors *ldx_code_factors_of(const ldx_code_rows *codes, size_t row) {
+    return (const void *)(ldx_code_record(codes, row) + codes->length);
+}
+
+static inline void ldx_prefetch(const void *bytes, size_t size) {
+    for (size_t at = 0; at < size; at += 64)
+        __builtin_prefetch((const char *)bytes + at);
+    __builtin_prefetch((const char *)bytes + size - 1);
+}
+
+/* How many of the sorted keys are below `key`, found without a branch to mispredict. */
+static inline size_t ldx_key_place(const uint64_t *keys, size_t count, uint64_t key) {
+    size_t low = 0;
+    for (; count > 1; count -= count / 2)
+        low += keys[low + count / 2 - 1] < key ? count / 2 : 0;
+    return low + (count == 1 && keys[low] < key);
+}
+
+/* `scratch` has 3 * ldx_code_count floats, and `vector` may be its start. */
+void ldx_code_encode(const ldx_code_rows *layout, const float *vector, const float *centre,
+                     size_t dimension, float *scratch, uint8_t *record);
+
+/* Squared distances from one row of 7-bit codes to others, as rounded. */
+void ldx_code_distances(const ldx_code_rows *codes, uint32_t from, const uint32_t *rows,
+                        size_t count, float *distances);
+
+#endif

@@ -1,0 +1,162 @@
+/* The graph types' checks and sizes, and a segment's build: read, link, write, calibrate. */
+#include "index/graph/kinds.h"
+
+#include "index/cluster/sample.h"
+#include "index/graph/calibrate.h"
+#include "index/graph/segment.h"
+
+#include <string.h>
+
+enum { MOST_DIMENSIONS = 1 << 16 };
+
+static const ldx_graph_codec *codec_of(const ldx_kind *kind) {
+    return kind == &ldx_hnsw_kind ? &ldx_hnsw_codec : &ldx_diskann_codec;
+}
+
+static ldx_status read_shape(ldx_context *ctx, const ldx_index_spec *spec, ldx_graph_shape *shape,
+                             ldx_options *complete) {
+    *shape = (ldx_graph_shape){spec->metric, spec->dimension};
+    return codec_of(spec->kind)->settle(ctx, spec, shape, complete);
+}
+
+static ldx_status configure(ldx_context *ctx, const ldx_index_spec *spec, ldx_options *complete) {
+    if (spec->kind == &ldx_hnsw_kind && strcmp(spec->dialect, ldx_hnsw_codec.dialect) != 0)
+        return ldx_fail(ctx, LDX_UNSUPPORTED,
+                        "hnsw is stored only in a Lance dataset's own manifest; use --type diskann, "
+                        "which is the same graph in another file format");
+    LDX_TRY(ldx_check_vector_column(ctx, spec, MOST_DIMENSIONS));
+    ldx_graph_shape shape;
+    return read_shape(ctx, spec, &shape, complete);
+}
+
+static ldx_status estimate(ldx_context *ctx, const ldx_index_spec *spec, uint64_t rows,
+                           ldx_estimate *made) {
+    ldx_graph_shape shape;
+    ldx_graph_cost cost;
+    LDX_TRY(read_shape(ctx, spec, &shape, NULL));
+    LDX_TRY(codec_of(spec->kind)->estimate(ctx, spec, &shape, rows, &cost));
+    *made = (ldx_estimate){cost.file_bytes,
+                           ldx_graph_bytes(&shape, rows) + LDX_SCAN_THREAD_BYTES +
+                               LDX_MAX(ldx_graph_link_bytes(&shape, rows), cost.memory)};
+    return LDX_OK;
+}
+
+typedef struct builder {
+    const ldx_index_spec *spec;
+    const ldx_graph_codec *codec;
+    ldx_graph graph;
+    const ldx_id_map *map;
+    size_t *run_slots; /* of the first row of each of the map's runs */
+    uint64_t *ids;
+    float *vectors;
+    ldx_arena arena;
+} builder;
+
+/* A row's rank in the table's order, so that it does not matter which batch comes first. */
+static size_t slot_of(const builder *self, uint64_t id) {
+    size_t low = 0, high;
+    const ldx_id_run *runs = ldx_id_map_runs(self->map, &high);
+    uint64_t position = ldx_id_map_position(self->map, id);
+    while (high - low > 1) {
+        size_t middle = (low + high) / 2;
+        *(runs[middle].position <= position ? &low : &high) = middle;
+    }
+    return self->run_slots[low] + (position - runs[low].position);
+}
+
+static ldx_status keep_batch(ldx_context *ctx, void *payload, const ldx_batch *batch,
+                             size_t worker) {
+    (void)worker;
+    const builder *self = payload;
+    size_t dimension = self->spec->dimension;
+    LDX_TRY(ldx_ready_vectors(ctx, self->spec->metric, dimension, batch));
+    if (self->codec->admit)
+        LDX_TRY(self->codec->admit(ctx, self->spec, batch));
+    for (size_t row = 0; row < batch->count; row++) {
+        size_t slot = slot_of(self, batch->ids[row]);
+        self->ids[slot] = batch->ids[row];
+        memcpy(self->vectors + slot * dimension, batch->vectors + row * dimension,
+               dimension * sizeof(float));
+    }
+    return LDX_OK;
+}
+
+static ldx_status read_rows(ldx_context *ctx, builder *self, ldx_source *source) {
+    size_t slots = self->map->rows, dimension = self->spec->dimension, run_count;
+    if (slots > INT32_MAX)
+        return ldx_fail(ctx, LDX_INVALID, "%zu rows are too many for one graph; lower --shard-rows",
+                        slots);
+    const ldx_id_run *runs = ldx_id_map_runs(self->map, &run_count);
+    self->run_slots = ldx_arena_alloc(ctx, &self->arena, run_count + 1, sizeof *self->run_slots);
+    self->ids = ldx_arena_alloc(ctx, &self->arena, slots, sizeof *self->ids);
+    self->vectors = ldx_arena_alloc_aligned(ctx, &self->arena, slots, dimension * sizeof(float));
+    if (!self->run_slots || !self->ids || !self->vectors)
+        return LDX_NO_MEMORY;
+    for (size_t run = 0; run < run_count; run++)
+        self->run_slots[run + 1] = self->run_slots[run] + runs[run].count;
+    memset(self->ids, 0xFF, slots * sizeof *self->ids);
+    size_t workers = ldx_scan_workers(ctx, ldx_graph_bytes(&self->graph.shape, slots), 0);
+    LDX_TRY(source->scan(ctx, source, workers, keep_batch, self));
+    for (size_t slot = 0, *count = &self->graph.count; slot < slots; slot++) {
+        if (self->ids[slot] == LDX_NO_ROW)
+            continue;
+        if (*count < slot)
+            memcpy(self->vectors + *count * dimension, self->vectors + slot * dimension,
+                   dimension * sizeof(float));
+        self->ids[(*count)++] = self->ids[slot];
+    }
+    self->graph.ids = self->ids;
+    self->graph.vectors = self->vectors;
+    return LDX_OK;
+}
+
+static ldx_status run(ldx_context *ctx, builder *self, ldx_source *source, ldx_new_index *output) {
+    ldx_graph *graph = &self->graph;
+    LDX_TRY(read_shape(ctx, self->spec, &graph->shape, NULL));
+    LDX_TRY(read_rows(ctx, self, source));
+    if (graph->count == 0 && !self->codec->writes_empty_segments)
+        return LDX_OK;
+    uint32_t *links = ldx_arena_alloc(ctx, &self->arena, graph->count,
+                                      ldx_link_words(&graph->shape) * sizeof *links);
+    if (!(graph->links = links))
+        return LDX_NO_MEMORY;
+    LDX_TRY(ldx_graph_link(ctx, &graph->shape, graph->vectors, NULL, graph->count, self->spec->seed,
+                           links, &graph->entry));
+    ldx_graph_rounding rounding = {0};
+    LDX_TRY(self->codec->write(ctx, self->spec, graph, output, &rounding));
+
+    /* A lone row has no neighbour to find. */
+    ldx_recall_curve curve = {.limits = {1, 1, 1}};
+    if (graph->count > 1)
+        LDX_TRY(ldx_graph_calibrate(ctx, graph, rounding, self->spec->seed, &curve));
+    else
+        for (size_t at = 0; at < (size_t)LDX_CURVE_KS * LDX_CURVE_LEVELS; at++)
+            curve.efforts[at / LDX_CURVE_LEVELS][at % LDX_CURVE_LEVELS] = 1;
+    output->notes = json_object();
+    return ldx_json_set(ctx, output->notes, "recall", ldx_curve_to_json(&curve));
+}
+
+static ldx_status build(ldx_context *ctx, const ldx_index_spec *spec, ldx_bytes model,
+                        ldx_source *source, ldx_new_index *output) {
+    (void)model;
+    builder self = {spec, codec_of(spec->kind), .map = output->ids};
+    ldx_status status = run(ctx, &self, source, output);
+    ldx_arena_release(&self.arena);
+    return status;
+}
+
+static ldx_status open_segment(ldx_context *ctx, const ldx_kind *kind,
+                               const ldx_stored_index *stored, ldx_index **index) {
+    return ldx_graph_segment_open(ctx, kind, codec_of(kind), stored, index);
+}
+
+#define GRAPH_KIND(type_name)                                                                      \
+    {                                                                                              \
+        .name = (type_name), .effort_option = "l_search", .configure = configure,                  \
+        .estimate = estimate, .build = build, .open = open_segment,                                \
+        .close = ldx_graph_segment_close, .verify = ldx_graph_verify,                              \
+        .search_vectors = ldx_graph_search                                                         \
+    }
+
+const ldx_kind ldx_diskann_kind = GRAPH_KIND("diskann");
+const ldx_kind ldx_hnsw_kind = GRAPH_KIND("hnsw");

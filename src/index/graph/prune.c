@@ -1,0 +1,204 @@
+/* Chooses each point's links from its candidates by DiskANN's RobustPrune: nearest first, leaving
+ * out a candidate that lies alpha times nearer to one already chosen. */
+#include "base/arena.h"
+#include "base/call.h"
+#include "index/graph/linking.h"
+
+#include <math.h>
+#include <string.h>
+#include <stdlib.h>
+#define TUNE(n,d) (getenv(n)?atof(getenv(n)):(d))
+
+enum { MOST_CANDIDATES = 256, BLOCK_POINTS = 256, SEEN_SLOTS = 512 };
+
+typedef struct pruner {
+    const ldx_points *points;
+    uint32_t *picks;
+    uint32_t *links;
+    size_t *ends;      /* of each point's part of `pickers` */
+    uint32_t *pickers; /* the points that picked it */
+} pruner;
+
+/* Nearest first. */
+typedef struct candidates {
+    size_t count;
+    uint32_t points[2 * MOST_CANDIDATES];
+    float distances[2 * MOST_CANDIDATES];
+} candidates;
+
+/* A set of at most LDX_MOST_PICKS points. Starts zeroed. */
+typedef struct point_set {
+    uint32_t slots[SEEN_SLOTS];
+} point_set;
+
+static uint32_t *slot_of(point_set *set, uint32_t point) {
+    size_t at = (point * 0x9E3779B1u >> 16) % SEEN_SLOTS;
+    while (set->slots[at] && set->slots[at] != point + 1)
+        at = (at + 1) % SEEN_SLOTS;
+    return &set->slots[at];
+}
+
+/* Leaves the distinct picks in `set`, which starts zeroed, and at the front of the list. */
+static void drop_repeats(uint32_t *picks, point_set *set) {
+    uint32_t kept = 0;
+    for (size_t at = 1; at <= picks[0]; at++) {
+        uint32_t point = picks[at], *slot = slot_of(set, point);
+        picks[1 + kept] = point;
+        kept += *slot == 0;
+        *slot = point + 1;
+    }
+    picks[0] = kept;
+}
+
+static ldx_status tidy_block(ldx_context *ctx, void *payload, size_t block, size_t worker) {
+    (void)worker;
+    const pruner *self = payload;
+    size_t end = LDX_MIN((block + 1) * BLOCK_POINTS, self->points->count);
+    for (size_t point = block * BLOCK_POINTS; point < end; point++)
+        drop_repeats(self->picks + point * LDX_PICK_WORDS, &(point_set){0});
+    return ldx_poll(ctx);
+}
+
+static ldx_status list_pickers(ldx_context *ctx, ldx_arena *arena, pruner *self) {
+    size_t count = self->points->count;
+    self->ends = ldx_arena_alloc(ctx, arena, count + 1, sizeof *self->ends);
+    if (!self->ends)
+        return LDX_NO_MEMORY;
+    for (size_t point = 0; point < count; point++) {
+        const uint32_t *picks = self->picks + point * LDX_PICK_WORDS;
+        for (size_t at = 1; at <= picks[0]; at++)
+            self->ends[picks[at] + 1]++;
+    }
+    for (size_t point = 0; point < count; point++)
+        self->ends[point + 1] += self->ends[point];
+    self->pickers = ldx_arena_alloc(ctx, arena, self->ends[count] + 1, sizeof *self->pickers);
+    if (!self->pickers)
+        return LDX_NO_MEMORY;
+    for (size_t point = 0; point < count; point++) {
+        const uint32_t *picks = self->picks + point * LDX_PICK_WORDS;
+        for (size_t at = 1; at <= picks[0]; at++)
+            self->pickers[self->ends[picks[at]]++] = (uint32_t)point;
+        if (point % BLOCK_POINTS == 0)
+            LDX_TRY(ldx_poll(ctx));
+    }
+    return LDX_OK;
+}
+
+/* Ties go by point,
+ * so the order in which threads made the picks does not matter. */
+static void keep_nearest(candidates *list) {
+    uint64_t keys[2 * MOST_CANDIDATES];
+    for (size_t at = 0; at < list->count; at++) {
+        uint32_t bits;
+        memcpy(&bits, &list->distances[at], sizeof bits);
+        uint64_t key = (uint64_t)bits << 32 | list->points[at];
+        size_t place = ldx_key_place(keys, at, key);
+        memmove(keys + place + 1, keys + place, (at - place) * sizeof key);
+        keys[place] = key;
+    }
+    list->count = LDX_MIN(list->count, MOST_CANDIDATES);
+    for (size_t at = 0; at < list->count; at++) {
+        uint32_t bits = (uint32_t)(keys[at] >> 32);
+        memcpy(&list->distances[at], &bits, sizeof bits);
+        list->points[at] = (uint32_t)keys[at];
+    }
+}
+
+static void gather(const pruner *self, uint32_t point, candidates *list) {
+    const ldx_code_rows *codes = &self->points->codes;
+    uint32_t *picks = self->picks + (size_t)point * LDX_PICK_WORDS;
+    point_set picked = {0};
+    drop_repeats(picks, &picked);
+    list->count = picks[0];
+    memcpy(list->points, picks + 1, list->count * sizeof *picks);
+    size_t next = point ? self->ends[point - 1] : 0, measured = 0;
+    do {
+        for (; next < self->ends[point] && list->count < LDX_COUNT_OF(list->points); next++) {
+            list->points[list->count] = self->pickers[next];
+            list->count += *slot_of(&picked, self->pickers[next]) == 0;
+        }
+        for (size_t at = measured; at < list->count; at++)
+            ldx_prefetch(ldx_code_record(codes, list->points[at]), codes->stride);
+        ldx_code_distances(codes, point, list->points + measured, list->count - measured,
+                           list->distances + measured);
+        keep_nearest(list);
+        measured = list->count;
+    } while (next < self->ends[point]);
+}
+
+/* The candidates that may yet be chosen, nearest first. */
+typedef struct contest {
+    size_t count;
+    uint32_t points[MOST_CANDIDATES];
+    uint16_t places[MOST_CANDIDATES]; /* among all the candidates */
+    bool is_covered[MOST_CANDIDATES]; /* nearer to a chosen one, but by less than alpha */
+} contest;
+
+/* Takes out the contestant at `winner`, and the farther ones that it makes needless. */
+static void choose(const ldx_points *points, const candidates *list, size_t winner, contest *left) {
+    float gaps[MOST_CANDIDATES];
+    size_t kept = winner, count = left->count, first = winner + 1;
+    ldx_code_distances(&points->codes, left->points[winner], left->points + first, count - first,
+                       gaps);
+    for (size_t at = first; at < count; at++) {
+        float distance = list->distances[left->places[at]], gap = gaps[at - first];
+        left->points[kept] = left->points[at];
+        left->places[kept] = left->places[at];
+        left->is_covered[kept] = left->is_covered[at] | (gap < distance);
+        kept += points->shape.alpha * gap >= distance;
+    }
+    left->count = kept;
+}
+
+/* Those that nothing covers go first, so that a full list still points in every direction. */
+static void prune(const ldx_points *points, const candidates *list, uint32_t *links) {
+    contest left;
+    bool is_chosen[MOST_CANDIDATES] = {0};
+    left.count = list->count;
+    for (size_t at = 0; at < list->count; at++) {
+        left.points[at] = list->points[at];
+        left.places[at] = (uint16_t)at;
+        left.is_covered[at] = false;
+    }
+    size_t chosen = 0;
+    for (int takes_covered = 0; takes_covered < 2; takes_covered++) {
+        for (size_t at = 0; at < left.count && chosen < points->shape.degree;) {
+            if (left.is_covered[at] && !takes_covered) {
+                at++;
+                continue;
+            }
+            is_chosen[left.places[at]] = true;
+            chosen++;
+            choose(points, list, at, &left);
+        }
+    }
+    links[0] = 0;
+    for (size_t at = 0; at < list->count; at++)
+        if (is_chosen[at])
+            links[++links[0]] = list->points[at];
+}
+
+static ldx_status prune_block(ldx_context *ctx, void *payload, size_t block, size_t worker) {
+    (void)worker;
+    const pruner *self = payload;
+    size_t end = LDX_MIN((block + 1) * BLOCK_POINTS, self->points->count);
+    for (size_t point = block * BLOCK_POINTS; point < end; point++) {
+        candidates list;
+        gather(self, (uint32_t)point, &list);
+        prune(self->points, &list, self->links + point * ldx_link_words(&self->points->shape));
+    }
+    return ldx_poll(ctx);
+}
+
+ldx_status ldx_prune_picks(ldx_context *ctx, const ldx_points *points, uint32_t *picks,
+                           uint32_t *links) {
+    pruner self = {points, picks, links};
+    size_t blocks = ldx_divide_up(points->count, BLOCK_POINTS);
+    LDX_TRY(ldx_parallel_for(ctx, blocks, tidy_block, &self));
+    ldx_arena arena = {0};
+    ldx_status status = list_pickers(ctx, &arena, &self);
+    if (status == LDX_OK)
+        status = ldx_parallel_for(ctx, blocks, prune_block, &self);
+    ldx_arena_release(&arena);
+    return status;
+}

@@ -1,0 +1,297 @@
+#include "index/graph/walk.h"
+
+#include "base/call.h"
+#include "index/cluster/sample.h"
+#include "index/exact.h"
+
+#include <float.h>
+#include <string.h>
+
+enum { EXPANDED = 1, SCAN_BATCH = 64, WEIGHT_ZERO = 128 };
+
+/* How many standard errors of its estimate a node may lie beyond the limit and still be rescored. */
+#define WALK_DOUBT 2.5f
+#define SCAN_DOUBT 6.0f
+
+ldx_status ldx_walker_init(ldx_context *ctx, ldx_nodes *nodes, const ldx_rowset *filter,
+                           bool skips_rows, size_t capacity, ldx_walker *walker) {
+    ldx_arena *arena = &walker->arena;
+    size_t codes = ldx_code_count(&nodes->layout);
+    size_t batch = LDX_MAX(nodes->file->shape.degree, LDX_NODE_SEEDS + 1);
+    walker->nodes = nodes;
+    walker->filter = filter;
+    walker->skips_rows = skips_rows;
+    walker->capacity = capacity;
+    for (size_t column = 0; column < LDX_NODE_COLUMNS; column++) {
+        walker->whole[column] = nodes->whole[column];
+        if (!walker->whole[column] &&
+            !(walker->rooms[column] = ldx_arena_alloc(
+                  ctx, arena, column == LDX_NODE_CODES ? batch : 1, nodes->widths[column])))
+            return LDX_NO_MEMORY;
+    }
+    walker->beam = ldx_arena_alloc(ctx, arena, capacity + 1, sizeof(uint64_t));
+    walker->visited = ldx_arena_alloc(ctx, arena, nodes->file->count / 64 + 1, sizeof(uint64_t));
+    walker->query.weights = ldx_arena_alloc_aligned(ctx, arena, codes, 1);
+    walker->floats = ldx_arena_alloc(ctx, arena, codes, sizeof(float));
+    uint32_t *counting = ldx_arena_alloc(ctx, arena, batch, sizeof *counting);
+    if (!walker->beam || !walker->visited || !walker->query.weights || !walker->floats || !counting)
+        return LDX_NO_MEMORY;
+    for (uint32_t at = 0; at < batch; at++)
+        counting[at] = at;
+    const uint8_t *records = walker->whole[LDX_NODE_CODES];
+    walker->codes = nodes->layout;
+    walker->codes.bytes = records ? records : walker->rooms[LDX_NODE_CODES];
+    walker->rows = records ? walker->batch : counting;
+    return LDX_OK;
+}
+
+void ldx_walker_release(ldx_walker *walker) {
+    ldx_node_scratch_release(&walker->scratch);
+    ldx_arena_release(&walker->arena);
+}
+
+/* Cosine distance is half the squared distance between unit vectors. */
+void ldx_walker_set_query(ldx_walker *walker, const float *vector) {
+    const ldx_kernel_table *kernels = ldx_kernels();
+    const ldx_graph_shape *shape = &walker->nodes->file->shape;
+    const float *centre = walker->nodes->centre;
+    ldx_graph_query *query = &walker->query;
+    bool is_dot = shape->metric == LDX_METRIC_DOT, is_cosine = shape->metric == LDX_METRIC_COSINE;
+    float *values = walker->floats;
+    bool is_zero = is_cosine && !ldx_normalise(vector, shape->dimension, values);
+    float step = kernels->scale_subtract(is_cosine ? values : vector, 1, is_dot ? NULL : centre,
+                                         shape->dimension, values) /
+                 (WEIGHT_ZERO - 1);
+    uint8_t *bytes = (uint8_t *)query->weights;
+    kernels->to_bytes(values, shape->dimension, step >= FLT_MIN ? 1 / step : 0, WEIGHT_ZERO + 0.5f,
+                      UINT8_MAX, bytes);
+    int32_t sum = 0, squares = 0;
+    for (size_t i = 0; i < shape->dimension; i++) {
+        int32_t weight = bytes[i] - WEIGHT_ZERO;
+        bytes[i] = (uint8_t)weight;
+        sum += weight;
+        squares += weight * weight;
+    }
+    query->vector = vector;
+    query->zeros = sum * ldx_code_zero(&walker->codes);
+    query->square = step * step * (float)squares;
+    query->error = step * step * (float)shape->dimension / 12;
+    query->square_weight = is_dot ? 0 : is_cosine ? 0.5f : 1;
+    query->product_weight = is_dot || is_cosine ? -step : -2 * step;
+    query->base = is_dot ? 1 - kernels->dot(vector, centre, shape->dimension)
+                         : query->square_weight * (query->square - query->error + is_zero);
+}
+
+/* A node's value, which lasts until the next of its column is asked for. */
+static inline ldx_status value_of(ldx_context *ctx, ldx_walker *walker, ldx_node_column column,
+                                  uint32_t node, const void **value) {
+    if (walker->whole[column]) {
+        *value = walker->whole[column] + node * walker->nodes->widths[column];
+        return LDX_OK;
+    }
+    *value = walker->rooms[column];
+    return ldx_nodes_fetch(ctx, walker->nodes, column, node, 1, walker->rooms[column],
+                           &walker->scratch);
+}
+
+static inline void prefetch(const ldx_walker *walker, ldx_node_column column, uint32_t node) {
+    size_t width = walker->nodes->widths[column];
+    if (walker->whole[column])
+        ldx_prefetch(walker->whole[column] + node * width, width);
+}
+
+static ldx_status fetch_codes(ldx_context *ctx, ldx_walker *walker, size_t count) {
+    for (size_t at = 0, run; at < count; at += run) {
+        for (run = 1; at + run < count && walker->batch[at + run] == walker->batch[at] + run;)
+            run++;
+        LDX_TRY(ldx_nodes_fetch(ctx, walker->nodes, LDX_NODE_CODES, walker->batch[at], run,
+                                walker->rooms[LDX_NODE_CODES] + at * walker->codes.stride,
+                                &walker->scratch));
+    }
+    return LDX_OK;
+}
+
+/* Fills the estimates of the batch. */
+static ldx_status estimate(ldx_context *ctx, ldx_walker *walker, size_t count) {
+    if (walker->whole[LDX_NODE_CODES])
+        for (size_t at = 0; at < count; at++)
+            prefetch(walker, LDX_NODE_CODES, walker->batch[at]);
+    else
+        LDX_TRY(fetch_codes(ctx, walker, count));
+    const ldx_graph_query query = walker->query;
+    int32_t dots[LDX_WALK_BATCH];
+    ldx_kernels()->code_dots(&walker->codes, walker->rows, count, query.weights, dots);
+    for (size_t at = 0; at < count; at++) {
+        const ldx_code_factors *row = ldx_code_factors_of(&walker->codes, walker->rows[at]);
+        walker->estimates[at] = query.base + query.square_weight * (row->square - row->error) +
+                                query.product_weight * row->scale * (float)(dots[at] - query.zeros);
+    }
+    walker->scored += count;
+    return LDX_OK;
+}
+
+static uint64_t beam_entry(float estimate, uint32_t node) {
+    uint32_t bits;
+    memcpy(&bits, &estimate, sizeof bits);
+    bits ^= (0 - (bits >> 31)) | 0x80000000u;
+    return (uint64_t)bits << 32 | node << 1;
+}
+
+static inline ldx_status may_return(ldx_context *ctx, ldx_walker *walker, uint64_t entry,
+                                    bool *passes) {
+    *passes = true;
+    if (!walker->skips_rows)
+        return LDX_OK;
+    const void *position;
+    LDX_TRY(value_of(ctx, walker, LDX_NODE_POSITIONS, ldx_beam_node(entry), &position));
+    *passes = ldx_position_passes(walker->filter, *(const uint64_t *)position);
+    return LDX_OK;
+}
+
+/* Nodes that may not be returned stay in the beam as stepping stones, and do not count towards its
+ * width. So a filter widens the walk just as far as it must, wherever its rows lie. */
+static ldx_status admit(ldx_context *ctx, ldx_walker *walker, uint64_t entry) {
+    uint64_t *beam = walker->beam;
+    size_t place = ldx_key_place(beam, walker->size, entry);
+    memmove(beam + place + 1, beam + place, (walker->size++ - place) * sizeof *beam);
+    beam[place] = entry;
+    walker->cursor = LDX_MIN(walker->cursor, place);
+    bool passes;
+    LDX_TRY(may_return(ctx, walker, entry, &passes));
+    walker->matches += passes;
+    if (walker->matches > walker->width) {
+        walker->matches--;
+        walker->size--;
+    }
+    for (; walker->matches == walker->width; walker->size--) {
+        LDX_TRY(may_return(ctx, walker, beam[walker->size - 1], &passes));
+        if (passes)
+            break;
+    }
+    return LDX_OK;
+}
+
+static uint64_t beam_limit(const ldx_walker *walker) {
+    return walker->matches < walker->width ? UINT64_MAX : walker->beam[walker->size - 1];
+}
+
+static ldx_status visit(ldx_context *ctx, ldx_walker *walker, const uint32_t *nodes, size_t count) {
+    size_t fresh = 0, near = 0;
+    for (size_t at = 0; at < count; at++) {
+        uint32_t node = walker->batch[fresh] = nodes[at];
+        fresh += !ldx_walk_has_met(walker, node);
+        walker->visited[node / 64] |= (uint64_t)1 << node % 64;
+    }
+    LDX_TRY(estimate(ctx, walker, fresh));
+    uint64_t entries[LDX_WALK_BATCH], limit = beam_limit(walker);
+    for (size_t at = 0; at < fresh; at++) {
+        entries[near] = beam_entry(walker->estimates[at], walker->batch[at]);
+        near += entries[near] < limit;
+    }
+    for (size_t at = 0; at < near && walker->size < walker->capacity; at++)
+        if (entries[at] < beam_limit(walker))
+            LDX_TRY(admit(ctx, walker, entries[at]));
+    return LDX_OK;
+}
+
+ldx_status ldx_walk_begin(ldx_context *ctx, ldx_walker *walker, const ldx_graph_part *part,
+                          size_t width, uint32_t shunned) {
+    size_t first = part->first / 64, last = (part->first + part->count - 1) / 64;
+    memset(walker->visited + first, 0, (last - first + 1) * sizeof *walker->visited);
+    if (shunned != LDX_NO_NODE)
+        walker->visited[shunned / 64] |= (uint64_t)1 << shunned % 64;
+    walker->width = width;
+    walker->size = walker->matches = walker->cursor = 0;
+    uint32_t seeds[LDX_NODE_SEEDS + 1] = {part->entry};
+    for (size_t at = 0; at < LDX_NODE_SEEDS; at++)
+        seeds[1 + at] = ldx_seed_node(part, at);
+    return visit(ctx, walker, seeds, LDX_COUNT_OF(seeds));
+}
+
+static void skip_expanded(ldx_walker *walker) {
+    while (walker->cursor < walker->size && walker->beam[walker->cursor] & EXPANDED)
+        walker->cursor++;
+}
+
+ldx_status ldx_walk_step(ldx_context *ctx, ldx_walker *walker) {
+    const void *value;
+    LDX_TRY(value_of(ctx, walker, LDX_NODE_LINKS, ldx_beam_node(walker->beam[walker->cursor]),
+                     &value));
+    const uint32_t *links = value;
+    walker->beam[walker->cursor] |= EXPANDED;
+    skip_expanded(walker);
+    if (walker->cursor < walker->size)
+        prefetch(walker, LDX_NODE_LINKS, ldx_beam_node(walker->beam[walker->cursor]));
+    return visit(ctx, walker, links + 1, links[0]);
+}
+
+/* The standard error of an estimate, if rounding is noise in no special direction. The last term
+ * is for the floats' own rounding. */
+static float doubt_of(const ldx_walker *walker, const ldx_code_factors *row, float estimate) {
+    const ldx_graph_query *query = &walker->query;
+    float dimension = (float)walker->nodes->file->shape.dimension, weight = query->square_weight;
+    if (weight == 0)
+        return (sqrtf(query->square) * sqrtf(row->error) + sqrtf(query->error) * sqrtf(row->square)) /
+                   sqrtf(dimension) +
+               1e-6f * (fabsf(query->base) + fabsf(estimate));
+    float error = row->error + query->error;
+    return 2 * weight * sqrtf(fabsf(estimate) / weight + error) * sqrtf(error / dimension) +
+           1e-6f * (query->square + row->square);
+}
+
+static ldx_status rescore(ldx_context *ctx, ldx_walker *walker, uint32_t node, ldx_top_k *best) {
+    const ldx_graph_shape *shape = &walker->nodes->file->shape;
+    const void *value;
+    LDX_TRY(value_of(ctx, walker, LDX_NODE_POSITIONS, node, &value));
+    uint64_t position = *(const uint64_t *)value;
+    if (!ldx_position_passes(walker->filter, position))
+        return LDX_OK;
+    LDX_TRY(value_of(ctx, walker, LDX_NODE_VECTORS, node, &value));
+    ldx_top_k_offer(best, position,
+                    ldx_exact_distance(shape->metric, walker->query.vector, value, shape->dimension));
+    walker->rescored++;
+    return LDX_OK;
+}
+
+/* Rescores the nodes of the batch that may be among the best. */
+static ldx_status offer_batch(ldx_context *ctx, ldx_walker *walker, size_t count, float doubt,
+                              ldx_top_k *best) {
+    LDX_TRY(estimate(ctx, walker, count));
+    float *bounds = walker->estimates;
+    for (size_t at = 0; at < count; at++)
+        bounds[at] -= doubt * doubt_of(walker, ldx_code_factors_of(&walker->codes, walker->rows[at]),
+                                       bounds[at]);
+    for (size_t at = 0; at < count; at++) {
+        if (bounds[at] > ldx_top_k_limit(best))
+            continue;
+        if (at + 1 < count && bounds[at + 1] <= ldx_top_k_limit(best)) {
+            prefetch(walker, LDX_NODE_POSITIONS, walker->batch[at + 1]);
+            prefetch(walker, LDX_NODE_VECTORS, walker->batch[at + 1]);
+        }
+        LDX_TRY(rescore(ctx, walker, walker->batch[at], best));
+    }
+    return LDX_OK;
+}
+
+ldx_status ldx_walk_offer(ldx_context *ctx, ldx_walker *walker, ldx_top_k *best) {
+    for (size_t first = 0; first < walker->size; first += SCAN_BATCH) {
+        size_t count = LDX_MIN(walker->size - first, SCAN_BATCH);
+        for (size_t at = 0; at < count; at++)
+            walker->batch[at] = ldx_beam_node(walker->beam[first + at]);
+        LDX_TRY(offer_batch(ctx, walker, count, WALK_DOUBT, best));
+    }
+    return LDX_OK;
+}
+
+ldx_status ldx_walker_scan(ldx_context *ctx, ldx_walker *walker, const uint32_t *listed,
+                           uint32_t first, size_t count, ldx_top_k *best) {
+    for (size_t done = 0; done < count; done += SCAN_BATCH) {
+        size_t batch = LDX_MIN(count - done, SCAN_BATCH);
+        for (size_t at = 0; at < batch; at++)
+            walker->batch[at] = listed ? listed[done + at] : (uint32_t)(first + done + at);
+        LDX_TRY(offer_batch(ctx, walker, batch, SCAN_DOUBT, best));
+        if (done / SCAN_BATCH % 256 == 255)
+            LDX_TRY(ldx_poll(ctx));
+    }
+    return LDX_OK;
+}

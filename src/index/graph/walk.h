@@ -1,0 +1,79 @@
+/* One thread's search of one graph. It goes by estimates from the codes, and at the end reads the
+ * vectors of those nodes whose estimates leave them a chance. */
+#ifndef LDX_INDEX_GRAPH_WALK_H
+#define LDX_INDEX_GRAPH_WALK_H
+
+#include "index/graph/nodes.h"
+
+enum { LDX_WALK_BATCH = LDX_GRAPH_MOST_DEGREE };
+
+/* An estimate is base + square_weight * (square - error) + product_weight * scale * dot. */
+typedef struct ldx_graph_query {
+    const float *vector;
+    int8_t *weights;
+    int32_t zeros; /* what the codes' zero adds to a dot product */
+    float base, square_weight, product_weight;
+    float square, error; /* as a row's factors */
+} ldx_graph_query;
+
+/* Starts zeroed. */
+typedef struct ldx_walker {
+    ldx_nodes *nodes;
+    const uint8_t *whole[LDX_NODE_COLUMNS];
+    const ldx_rowset *filter;
+    bool skips_rows; /* some nodes may not be returned */
+    ldx_graph_query query;
+
+    /* Nodes met, nearest first, down to the `width`th one that may be returned. */
+    uint64_t *beam;
+    size_t size, capacity, width, matches;
+    size_t cursor; /* the first that is not expanded */
+    uint64_t *visited;
+    uint64_t scored, rescored;
+
+    uint32_t batch[LDX_WALK_BATCH];
+    float estimates[LDX_WALK_BATCH];
+    ldx_code_rows codes;  /* of the batch, */
+    const uint32_t *rows; /* at these rows */
+    uint8_t *rooms[LDX_NODE_COLUMNS];
+    float *floats;
+    ldx_node_scratch scratch;
+    ldx_arena arena;
+} ldx_walker;
+
+/* For beams of up to `capacity` nodes. `filter` may be NULL. */
+LDX_MUST_USE ldx_status ldx_walker_init(ldx_context *ctx, ldx_nodes *nodes, const ldx_rowset *filter,
+                                        bool skips_rows, size_t capacity, ldx_walker *walker);
+void ldx_walker_release(ldx_walker *walker);
+void ldx_walker_set_query(ldx_walker *walker, const float *query);
+
+#define LDX_NO_NODE UINT32_MAX
+
+/* Starts a walk of `width`, which is below the capacity, that never goes through `shunned`. */
+LDX_MUST_USE ldx_status ldx_walk_begin(ldx_context *ctx, ldx_walker *walker,
+                                       const ldx_graph_part *part, size_t width, uint32_t shunned);
+/* Whether a node is left to expand. A walk that has filled its capacity is given up. */
+static inline bool ldx_walk_goes_on(const ldx_walker *walker) {
+    return walker->cursor < walker->size && walker->size < walker->capacity;
+}
+LDX_MUST_USE ldx_status ldx_walk_step(ldx_context *ctx, ldx_walker *walker);
+LDX_MUST_USE ldx_status ldx_walk_offer(ldx_context *ctx, ldx_walker *walker, ldx_top_k *best);
+
+static inline bool ldx_walk_has_met(const ldx_walker *walker, uint32_t node) {
+    return walker->visited[node / 64] >> node % 64 & 1;
+}
+
+/* An entry of the beam: the estimate's rank among floats, the node, and whether it is expanded. */
+static inline uint32_t ldx_beam_node(uint64_t entry) { return (uint32_t)entry >> 1; }
+
+/* Offers the best of `count` nodes without following a link. They are those of `listed`, or if that
+ * is NULL those from `first` on. */
+LDX_MUST_USE ldx_status ldx_walker_scan(ldx_context *ctx, ldx_walker *walker,
+                                        const uint32_t *listed, uint32_t first, size_t count,
+                                        ldx_top_k *best);
+
+static inline bool ldx_position_passes(const ldx_rowset *filter, uint64_t position) {
+    return filter ? ldx_rowset_contains(filter, position) : position != LDX_NO_ROW;
+}
+
+#endif
