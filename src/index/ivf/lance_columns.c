@@ -7,11 +7,9 @@ enum { BLOCK_LEVELS = 64, MOST_MOVES = 20, PACKED_ROWS = 32 };
 
 #define EACH_BYTE UINT64_C(0x0101010101010101)
 
-const char *ldx_lance_ivf_type_name(ldx_ivf_coding coding) {
-    static const char *const names[] = {[LDX_IVF_FLAT] = "IVF_FLAT",
-                                        [LDX_IVF_SQ] = "IVF_SQ",
-                                        [LDX_IVF_PQ] = "IVF_PQ",
-                                        [LDX_IVF_RQ] = "IVF_RQ"};
+const char *ldx_lance_coding_name(ldx_ivf_coding coding) {
+    static const char *const names[] = {
+        [LDX_IVF_FLAT] = "FLAT", [LDX_IVF_SQ] = "SQ", [LDX_IVF_PQ] = "PQ", [LDX_IVF_RQ] = "RQ"};
     return names[coding];
 }
 

@@ -1,14 +1,15 @@
 #include "index/ivf/lance_codec.h"
 
 #include "base/memory.h"
-#include "format/lance/file.h"
+#include "base/text.h"
 #include "format/lance/ivf_message.h"
 
 #include <string.h>
 
 typedef struct lance_file {
-    ldx_ivf_file base;
-    ldx_lance_file *index, *rows;
+    ldx_lance_ivf_file head;
+    const char *family;
+    ldx_lance_file *rows;
     json_t *quantiser;
     ldx_lance_layout layout;
     const uint64_t *offsets;
@@ -19,13 +20,13 @@ typedef struct lance_file {
 } lance_file;
 
 static ldx_status damaged(ldx_context *ctx, const lance_file *file, const char *what) {
-    return ldx_fail(ctx, LDX_BAD_DATA, "%s is damaged: %s", file->base.path, what);
+    return ldx_fail(ctx, LDX_BAD_DATA, "%s is damaged: %s", file->head.base.path, what);
 }
 
 static ldx_status older_form(ldx_context *ctx, const lance_file *file, const char *what) {
     return ldx_fail(ctx, LDX_UNSUPPORTED,
                     "%s is in an older form of Lance's (%s); build the index again",
-                    file->base.path, what);
+                    file->head.base.path, what);
 }
 
 static ldx_status open_member(ldx_context *ctx, const ldx_file_set *files, const char *name,
@@ -33,7 +34,7 @@ static ldx_status open_member(ldx_context *ctx, const ldx_file_set *files, const
     const ldx_file *found = ldx_file_set_find(files, name);
     if (!found)
         return older_form(ctx, file, "one file");
-    file->base.path = found->path;
+    file->head.base.path = found->path;
     ldx_reader *reader;
     LDX_TRY(ldx_file_set_open(ctx, files, found, &reader));
     return ldx_lance_file_open(ctx, reader, member);
@@ -55,30 +56,31 @@ static ldx_status parse_text(ldx_context *ctx, const lance_file *file, const cha
                              json_t **value) {
     if (!text)
         return damaged(ctx, file, "it lacks the metadata of an index");
-    return ldx_json_parse(ctx, (ldx_bytes){(const uint8_t *)text, strlen(text)}, file->base.path,
-                          value);
+    return ldx_json_parse(ctx, (ldx_bytes){(const uint8_t *)text, strlen(text)},
+                          file->head.base.path, value);
 }
 
 static ldx_status read_type(ldx_context *ctx, const json_t *described, lance_file *file) {
-    ldx_ivf_shape *shape = &file->base.shape;
+    ldx_ivf_shape *shape = &file->head.base.shape;
     const char *type, *metric_name;
     ldx_metric metric;
-    LDX_TRY(ldx_json_unpack(ctx, described, file->base.path, "{ss ss}", "type", &type,
+    LDX_TRY(ldx_json_unpack(ctx, described, file->head.base.path, "{ss ss}", "type", &type,
                             "distance_type", &metric_name));
-    while (shape->coding <= LDX_IVF_RQ && strcmp(ldx_lance_ivf_type_name(shape->coding), type) != 0)
+    const char *coding = ldx_starts_with(type, file->family) ? type + strlen(file->family) : "";
+    while (shape->coding <= LDX_IVF_RQ && strcmp(ldx_lance_coding_name(shape->coding), coding) != 0)
         shape->coding++;
     if (shape->coding > LDX_IVF_RQ || ldx_metric_parse(ctx, metric_name, &metric) != LDX_OK)
         return ldx_fail(ctx, LDX_UNSUPPORTED,
-                        "%s is an %s index for %s, which lakedex does not read", file->base.path,
-                        type, metric_name);
+                        "%s is an %s index for %s, which lakedex does not read",
+                        file->head.base.path, type, metric_name);
     shape->metric = metric;
     return LDX_OK;
 }
 
 static ldx_status read_metadata(ldx_context *ctx, lance_file *file) {
     json_t *described = NULL, *storage = NULL;
-    ldx_status status =
-        parse_text(ctx, file, ldx_options_get(&file->index->metadata, "lance:index"), &described);
+    ldx_status status = parse_text(
+        ctx, file, ldx_options_get(&file->head.index->metadata, "lance:index"), &described);
     if (status == LDX_OK)
         status = read_type(ctx, described, file);
     if (status == LDX_OK)
@@ -103,7 +105,7 @@ static bool has_text(const lance_file *file, const char *key, const char *wanted
 }
 
 static ldx_status read_coding(ldx_context *ctx, lance_file *file) {
-    ldx_ivf_shape *shape = &file->base.shape;
+    ldx_ivf_shape *shape = &file->head.base.shape;
     if (shape->coding == LDX_IVF_SQ) {
         shape->bits = number_of(file, "num_bits");
         shape->bound_sets = shape->has_one_range = 1;
@@ -119,17 +121,18 @@ static ldx_status read_coding(ldx_context *ctx, lance_file *file) {
             !has_text(file, "query_estimator", "raw_query"))
             return older_form(ctx, file, "a dense rotation or residual queries");
         file->layout.has_packed_signs = json_is_true(json_object_get(file->quantiser, "packed"));
-        file->base.is_lossy = file->layout.has_ninth_bit = number_of(file, "num_bits") == 9;
+        file->head.base.is_lossy = file->layout.has_ninth_bit = number_of(file, "num_bits") == 9;
         shape->bits = number_of(file, "num_bits") - file->layout.has_ninth_bit;
         shape->rotation = LDX_ROTATION_FOLDED;
         shape->is_residual = true;
     }
-    return ldx_failed_in(ctx, ldx_ivf_shape_check(ctx, shape), "%s is damaged", file->base.path);
+    return ldx_failed_in(ctx, ldx_ivf_shape_check(ctx, shape), "%s is damaged",
+                         file->head.base.path);
 }
 
 static ldx_status find_columns(ldx_context *ctx, lance_file *file) {
     LDX_TRY(ldx_lance_file_find(ctx, file->rows, "_rowid", &file->id_field));
-    file->column_count = ldx_lance_columns(&file->base.shape, file->layout, file->columns);
+    file->column_count = ldx_lance_columns(&file->head.base.shape, file->layout, file->columns);
     if (ldx_lance_file_find(ctx, file->rows, "__ex_codes", file->fields) == LDX_OK)
         return older_form(ctx, file, "unblocked extra codes");
     for (size_t i = 0; i < file->column_count; i++) {
@@ -141,12 +144,16 @@ static ldx_status find_columns(ldx_context *ctx, lance_file *file) {
 
 static ldx_status read_lists(ldx_context *ctx, lance_file *file, ldx_buffer *message) {
     ldx_lance_ivf ivf;
-    LDX_TRY(read_ivf(ctx, file->index, message, &file->arena, &ivf));
-    ldx_ivf_shape *shape = &file->base.shape;
+    LDX_TRY(read_ivf(ctx, file->head.index, message, &file->arena, &ivf));
+    ldx_ivf_shape *shape = &file->head.base.shape;
     shape->dimension = (uint32_t)LDX_MIN(ivf.centroids.columns, UINT32_MAX);
     shape->lists = (uint32_t)LDX_MIN(ivf.centroids.rows, UINT32_MAX);
     shape->element_bytes = (uint32_t)ldx_type_width(&(ldx_type){.id = ivf.centroids.element});
     LDX_TRY(read_coding(ctx, file));
+    if (ivf.count != shape->lists)
+        return damaged(ctx, file, "its lists are not those of its centroids");
+    file->head.index_offsets = ivf.offsets;
+    file->head.index_lengths = ivf.lengths;
     LDX_TRY(read_ivf(ctx, file->rows, message, &file->arena, &ivf));
     uint32_t *sizes = ldx_arena_alloc(ctx, &file->arena, ivf.count, sizeof *sizes);
     if (!sizes)
@@ -160,20 +167,23 @@ static ldx_status read_lists(ldx_context *ctx, lance_file *file, ldx_buffer *mes
             return damaged(ctx, file, "its lists do not fit in it");
         sizes[list] = (uint32_t)ivf.lengths[list];
     }
-    file->base.sizes = sizes;
+    file->head.base.sizes = sizes;
     file->offsets = ivf.offsets;
     return find_columns(ctx, file);
 }
 
-ldx_status ldx_lance_ivf_open(ldx_context *ctx, const ldx_file_set *files, ldx_ivf_file **opened) {
+ldx_status ldx_lance_ivf_open(ldx_context *ctx, const ldx_file_set *files, const char *family,
+                              ldx_ivf_file **opened) {
     lance_file *file = LDX_NEW(ctx, lance_file);
     *opened = (ldx_ivf_file *)file;
     if (!file)
         return LDX_NO_MEMORY;
-    file->base.path = ldx_file_set_count(files) > 0 ? ldx_file_set_at(files, 0)->path : "a segment";
+    file->family = family;
+    file->head.base.path =
+        ldx_file_set_count(files) > 0 ? ldx_file_set_at(files, 0)->path : "a segment";
     LDX_TRY(open_member(ctx, files, LDX_LANCE_ROWS_FILE, file, &file->rows));
-    LDX_TRY(open_member(ctx, files, LDX_LANCE_INDEX_FILE, file, &file->index));
-    file->base.path = ldx_reader_path(file->rows->reader);
+    LDX_TRY(open_member(ctx, files, LDX_LANCE_INDEX_FILE, file, &file->head.index));
+    file->head.base.path = ldx_reader_path(file->rows->reader);
     LDX_TRY(read_metadata(ctx, file));
     ldx_buffer message = {0};
     ldx_status status = read_lists(ctx, file, &message);
@@ -183,7 +193,7 @@ ldx_status ldx_lance_ivf_open(ldx_context *ctx, const ldx_file_set *files, ldx_i
 
 static ldx_status load_tensor(ldx_context *ctx, const lance_file *file, ldx_lance_tensor tensor,
                               size_t rows, float *values) {
-    size_t count = rows * file->base.shape.dimension;
+    size_t count = rows * file->head.base.shape.dimension;
     if (tensor.rows * tensor.columns != count)
         return damaged(ctx, file, "its centroids or codebook have the wrong size");
     ldx_lance_floats_load(tensor.data.data, count, tensor.data.size / count, values);
@@ -194,11 +204,11 @@ static ldx_status read_arrays(ldx_context *ctx, const lance_file *file, ldx_buff
                               ldx_ivf_model *model) {
     const ldx_ivf_shape *shape = &model->shape;
     ldx_lance_ivf ivf;
-    LDX_TRY(read_ivf(ctx, file->index, message, &model->arena, &ivf));
+    LDX_TRY(read_ivf(ctx, file->head.index, message, &model->arena, &ivf));
     LDX_TRY(load_tensor(ctx, file, ivf.centroids, shape->lists, model->centroids));
     if (shape->coding == LDX_IVF_SQ) {
         double start, end;
-        LDX_TRY(ldx_json_unpack(ctx, file->quantiser, file->base.path, "{s{sF sF}}", "bounds",
+        LDX_TRY(ldx_json_unpack(ctx, file->quantiser, file->head.base.path, "{s{sF sF}}", "bounds",
                                 "start", &start, "end", &end));
         for (size_t i = 0; i < shape->dimension; i++) {
             model->lower[i] = (float)start;
@@ -210,7 +220,7 @@ static ldx_status read_arrays(ldx_context *ctx, const lance_file *file, ldx_buff
                                            message));
         LDX_TRY(ldx_failed_in(ctx,
                               ldx_lance_tensor_parse(ctx, ldx_buffer_bytes(message), &codebooks),
-                              "%s is damaged", file->base.path));
+                              "%s is damaged", file->head.base.path));
         LDX_TRY(load_tensor(ctx, file, codebooks, (size_t)1 << shape->bits, model->codebooks));
     } else if (shape->coding == LDX_IVF_RQ) {
         const json_t *signs = json_object_get(file->quantiser, "fast_rotation_signs");
@@ -230,17 +240,21 @@ ldx_status ldx_lance_ivf_read_model(ldx_context *ctx, const ldx_ivf_file *file,
     return status;
 }
 
-ldx_status ldx_lance_ivf_read_list(ldx_context *ctx, const ldx_ivf_file *base, size_t list,
-                                   uint64_t *ids, uint8_t *records, ldx_buffer *scratch) {
+ldx_status ldx_lance_ivf_read_rows(ldx_context *ctx, const ldx_ivf_file *base, size_t list,
+                                   size_t first, size_t count, uint64_t *ids, uint8_t *records,
+                                   ldx_buffer *scratch) {
     const lance_file *file = (const lance_file *)base;
-    size_t rows = base->sizes[list];
-    LDX_TRY(ldx_buffer_resize(ctx, scratch, rows * file->row_bytes));
-    LDX_TRY(ldx_lance_file_read_rows(ctx, file->rows, file->id_field, file->offsets[list], rows,
-                                     sizeof *ids, ids));
-    for (size_t i = 0, at = 0; i < file->column_count; at += rows * file->columns[i++].row_bytes)
-        LDX_TRY(ldx_lance_file_read_rows(ctx, file->rows, file->fields[i], file->offsets[list],
-                                         rows, file->columns[i].row_bytes, scratch->data + at));
-    ldx_lance_columns_unpack(&base->shape, file->layout, scratch->data, rows, records);
+    first += file->offsets[list];
+    if (ids)
+        LDX_TRY(ldx_lance_file_read_rows(ctx, file->rows, file->id_field, first, count, sizeof *ids,
+                                         ids));
+    if (!records)
+        return LDX_OK;
+    LDX_TRY(ldx_buffer_resize(ctx, scratch, count * file->row_bytes));
+    for (size_t i = 0, at = 0; i < file->column_count; at += count * file->columns[i++].row_bytes)
+        LDX_TRY(ldx_lance_file_read_rows(ctx, file->rows, file->fields[i], first, count,
+                                         file->columns[i].row_bytes, scratch->data + at));
+    ldx_lance_columns_unpack(&base->shape, file->layout, scratch->data, count, records);
     return LDX_OK;
 }
 
@@ -248,7 +262,7 @@ void ldx_lance_ivf_close(ldx_ivf_file *base) {
     lance_file *file = (lance_file *)base;
     if (!file)
         return;
-    ldx_lance_file_close(file->index);
+    ldx_lance_file_close(file->head.index);
     ldx_lance_file_close(file->rows);
     json_decref(file->quantiser);
     ldx_arena_release(&file->arena);

@@ -2,12 +2,12 @@
 
 #include "base/memory.h"
 #include "format/lance/ivf_message.h"
-#include "format/lance/writer.h"
 
 #include <string.h>
 
 /* Global buffers are numbered in the order in which they are added. */
 #define IVF_BUFFER "1"
+#define FAMILY "IVF_"
 enum { CODEBOOK_BUFFER = 2 };
 
 static ldx_status settle(ldx_context *ctx, const ldx_type *column, ldx_ivf_shape *shape) {
@@ -98,7 +98,7 @@ static ldx_status pack(ldx_context *ctx, const ldx_ivf_shape *shape, const ldx_i
 static ldx_status append(ldx_context *ctx, void *opened, size_t list, size_t rows,
                          ldx_bytes packed) {
     lance_sink *sink = opened;
-    sink->lengths[list] = rows;
+    sink->lengths[list] += rows;
     for (size_t field = 0; field <= sink->column_count; field++) {
         LDX_TRY(ldx_lance_writer_append_rows(ctx, sink->rows.columns, field, packed.data, rows));
         packed.data += rows * (field ? sink->columns[field - 1].row_bytes : sizeof(uint64_t));
@@ -164,12 +164,18 @@ static ldx_status add_ivf(ldx_context *ctx, lance_sink *sink, const ldx_lance_iv
     return ldx_lance_writer_add_buffer(ctx, file, ldx_buffer_bytes(&sink->text));
 }
 
+/* Lists that follow each other. NULL stands for empty ones. */
+static ldx_lance_ivf lists_of(const lance_sink *sink, const uint64_t *lengths) {
+    for (size_t list = 1; list < sink->model->shape.lists; list++)
+        sink->offsets[list] = lengths ? sink->offsets[list - 1] + lengths[list - 1] : 0;
+    return (ldx_lance_ivf){sink->model->shape.lists, sink->offsets, lengths};
+}
+
 static ldx_status finish_rows(ldx_context *ctx, lance_sink *sink) {
     const ldx_ivf_shape *shape = &sink->model->shape;
     ldx_lance_writer *file = sink->rows.columns;
-    for (size_t list = 1; list < shape->lists; list++)
-        sink->offsets[list] = sink->offsets[list - 1] + sink->lengths[list - 1];
-    LDX_TRY(add_ivf(ctx, sink, &(ldx_lance_ivf){shape->lists, sink->offsets, sink->lengths}, file));
+    ldx_lance_ivf ivf = lists_of(sink, sink->lengths);
+    LDX_TRY(add_ivf(ctx, sink, &ivf, file));
     if (shape->coding == LDX_IVF_PQ) {
         ldx_lance_tensor codebooks;
         LDX_TRY(
@@ -187,30 +193,48 @@ static ldx_status finish_rows(ldx_context *ctx, lance_sink *sink) {
     return finish_file(ctx, sink, LDX_LANCE_ROWS_FILE, &sink->rows);
 }
 
-static ldx_status write_index(ldx_context *ctx, lance_sink *sink) {
-    static const ldx_field marker = {"__flat_marker", -1, false, {.id = LDX_TYPE_UINT64}};
+static json_t *repeated(const char *text, size_t count) {
+    json_t *array = json_array();
+    while (array && json_array_size(array) < count) {
+        if (json_array_append_new(array, json_string(text)) != 0) {
+            json_decref(array);
+            return NULL;
+        }
+    }
+    return array;
+}
+
+static ldx_status write_index(ldx_context *ctx, lance_sink *sink,
+                              const ldx_lance_sub_index *sub_index) {
     const ldx_ivf_shape *shape = &sink->model->shape;
-    LDX_TRY(create_file(ctx, sink, LDX_LANCE_INDEX_FILE, &marker, 1, &sink->index));
+    LDX_TRY(create_file(ctx, sink, LDX_LANCE_INDEX_FILE, sub_index->fields, sub_index->field_count,
+                        &sink->index));
     ldx_lance_writer *file = sink->index.columns;
-    ldx_lance_ivf ivf = {.count = shape->lists};
+    if (sub_index->append_rows)
+        LDX_TRY(sub_index->append_rows(ctx, sub_index->payload, file));
+    ldx_lance_ivf ivf = lists_of(sink, sub_index->lengths);
     LDX_TRY(make_tensor(ctx, sink, sink->model->centroids, shape->lists, &ivf.centroids));
     LDX_TRY(add_ivf(ctx, sink, &ivf, file));
     LDX_TRY(to_text(ctx, sink,
-                    json_pack("{ss ss}", "type", ldx_lance_ivf_type_name(shape->coding),
-                              "distance_type", ldx_metric_name(shape->metric))));
+                    json_pack("{ss+ ss}", "type", sub_index->family,
+                              ldx_lance_coding_name(shape->coding), "distance_type",
+                              ldx_metric_name(shape->metric))));
     LDX_TRY(ldx_lance_writer_set_metadata(ctx, file, "lance:index", text_of(sink)));
-    sink->text.size = 0;
-    for (size_t list = 0; list < shape->lists; list++)
-        ldx_buffer_put_text(ctx, &sink->text, "%s\"\"%s", list ? "," : "[",
-                            list + 1 < shape->lists ? "" : "]");
-    LDX_TRY(ldx_buffer_status(ctx, &sink->text));
-    LDX_TRY(ldx_lance_writer_set_metadata(ctx, file, "lance:flat", text_of(sink)));
+    LDX_TRY(to_text(ctx, sink, repeated(sub_index->description, shape->lists)));
+    LDX_TRY(ldx_lance_writer_set_metadata(ctx, file, sub_index->metadata_key, text_of(sink)));
     return finish_file(ctx, sink, LDX_LANCE_INDEX_FILE, &sink->index);
 }
 
-static ldx_status finish(ldx_context *ctx, void *sink) {
+ldx_status ldx_lance_ivf_finish(ldx_context *ctx, void *sink,
+                                const ldx_lance_sub_index *sub_index) {
     LDX_TRY(finish_rows(ctx, sink));
-    return write_index(ctx, sink);
+    return write_index(ctx, sink, sub_index);
+}
+
+static ldx_status finish(ldx_context *ctx, void *sink) {
+    static const ldx_field marker = {"__flat_marker", -1, false, {.id = LDX_TYPE_UINT64}};
+    return ldx_lance_ivf_finish(ctx, sink,
+                                &(ldx_lance_sub_index){FAMILY, &marker, 1, "lance:flat", ""});
 }
 
 static void close_file(file_being_written *file) {
@@ -230,6 +254,15 @@ static void close_sink(void *opened) {
     ldx_free(sink);
 }
 
+static ldx_status open_file(ldx_context *ctx, const ldx_file_set *files, ldx_ivf_file **file) {
+    return ldx_lance_ivf_open(ctx, files, FAMILY, file);
+}
+
+static ldx_status read_list(ldx_context *ctx, const ldx_ivf_file *file, size_t list, uint64_t *ids,
+                            uint8_t *records, ldx_buffer *scratch) {
+    return ldx_lance_ivf_read_rows(ctx, file, list, 0, file->sizes[list], ids, records, scratch);
+}
+
 const ldx_ivf_codec ldx_lance_ivf_codec = {
     .dialect = "lance",
     .settle = settle,
@@ -242,8 +275,8 @@ const ldx_ivf_codec ldx_lance_ivf_codec = {
     .append = append,
     .finish = finish,
     .close_sink = close_sink,
-    .open = ldx_lance_ivf_open,
+    .open = open_file,
     .read_model = ldx_lance_ivf_read_model,
-    .read_list = ldx_lance_ivf_read_list,
+    .read_list = read_list,
     .close = ldx_lance_ivf_close,
 };

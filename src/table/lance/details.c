@@ -136,14 +136,26 @@ static uint64_t option_or(const ldx_segment_record *record, const char *key, uin
     return text ? strtoull(text, NULL, 10) : otherwise;
 }
 
+/* Returns the compression, which for a graph is an option. */
+static uint32_t put_graph_details(ldx_context *ctx, const ldx_segment_record *record,
+                                  ldx_buffer *out) {
+    enum { MAX_CONNECTIONS = 1, CONSTRUCTION_EF, MAX_LEVEL };
+    size_t graph = ldx_proto_begin(ctx, out, HNSW);
+    ldx_proto_put_integer(ctx, out, MAX_CONNECTIONS, option_or(record, "degree", 0) / 2);
+    ldx_proto_put_integer(ctx, out, CONSTRUCTION_EF, option_or(record, "ef_construction", 0));
+    ldx_proto_put_integer(ctx, out, MAX_LEVEL, option_or(record, "max_level", 0));
+    ldx_proto_end(ctx, out, graph);
+    const char *encoding = ldx_options_get(&record->options, "encoding");
+    return encoding && strcmp(encoding, "flat") == 0 ? FLAT : SQ;
+}
+
 static ldx_status put_vector_details(ldx_context *ctx, const ldx_segment_record *record,
                                      uint32_t compression, ldx_buffer *out) {
     ldx_metric metric;
     LDX_TRY(ldx_metric_parse(ctx, record->metric ? record->metric : "", &metric));
-    if (compression == 0)
-        return ldx_fail(ctx, LDX_UNSUPPORTED, "lakedex cannot describe a %s index to Lance",
-                        record->type);
     ldx_proto_put_integer(ctx, out, METRIC, metric);
+    if (compression == 0)
+        compression = put_graph_details(ctx, record, out);
     size_t quantizer = ldx_proto_begin(ctx, out, compression);
     if (compression != FLAT)
         ldx_proto_put_integer(ctx, out, QUANTIZER_BITS, option_or(record, "bits", 8));
