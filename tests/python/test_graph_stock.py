@@ -48,8 +48,7 @@ def stock_hits(table, metric="l2", queries=QUERIES, width=WIDTH):
 
 
 def our_hits(table):
-    effort = "l_search" if isinstance(table, PaimonTable) else "ef"
-    hits = lakedex.open(table.uri).search("embedding", QUERIES, k=K, options={effort: WIDTH})
+    hits = lakedex.open(table.uri).search("embedding", QUERIES, k=K, options={"l_search": WIDTH})
     assert hits.report["segments_searched"] > 0
     assert hits.report["rows_scanned_exactly"] == 0
     return np.asarray(hits.row_ids), np.asarray(hits.distances)

@@ -107,7 +107,7 @@ ldx_status ldx_diskann_choose(ldx_context *ctx, const ldx_index_spec *spec, ldx_
     if (spec->dimension > LDX_DISKANN_MOST_DIMENSIONS)
         return ldx_fail(ctx, LDX_UNSUPPORTED,
                         "a diskann file holds at most 1024 dimensions, but '%s' has %zu; use "
-                        "--type ivf-rq or --type hnsw",
+                        "--type ivf-rq, or on Lance --type hnsw",
                         spec->column->name, spec->dimension);
     *header = (ldx_diskann_header){.dimension = (uint32_t)spec->dimension,
                                    .metric = metrics[spec->metric],

@@ -99,6 +99,6 @@ LDX_MUST_USE ldx_status ldx_diskann_read(ldx_context *ctx, const ldx_graph_file 
                                          size_t count, const ldx_graph_nodes *nodes,
                                          ldx_buffer *scratch);
 LDX_MUST_USE ldx_status ldx_diskann_verify(ldx_context *ctx, const ldx_graph_file *file);
-void ldx_diskann_close(ldx_graph_file *file);
+void ldx_diskann_close(ldx_graph_file *base);
 
 #endif

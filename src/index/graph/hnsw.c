@@ -2,8 +2,6 @@
 
 #include "index/graph/file_options.h"
 
-#include <string.h>
-
 /* Stock Lance's. */
 enum { DEFAULT_M = 20, LEAST_M = 4, DEFAULT_LEVELS = 7, DEFAULT_BUILD_WIDTH = 150 };
 
@@ -25,11 +23,7 @@ static ldx_status choose_storage(ldx_context *ctx, const ldx_index_spec *spec,
                                .lists = 1,
                                .bits = is_sq ? 8 : 0,
                                .bound_sets = is_sq};
-    /* Stock Lance never sees a sidecar, so there the lists need not be of a fixed size. */
-    ldx_type column = spec->column->type;
-    if (strcmp(spec->dialect, ldx_lance_ivf_codec.dialect) != 0)
-        column.length = storage->dimension;
-    LDX_TRY(ldx_lance_ivf_codec.settle(ctx, &column, storage));
+    LDX_TRY(ldx_lance_ivf_codec.settle(ctx, &spec->column->type, storage));
     return ldx_ivf_shape_check(ctx, storage);
 }
 

@@ -37,6 +37,6 @@ LDX_MUST_USE ldx_status ldx_hnsw_read(ldx_context *ctx, const ldx_graph_file *fi
                                       size_t count, const ldx_graph_nodes *nodes,
                                       ldx_buffer *scratch);
 LDX_MUST_USE ldx_status ldx_hnsw_verify(ldx_context *ctx, const ldx_graph_file *file);
-void ldx_hnsw_close(ldx_graph_file *file);
+void ldx_hnsw_close(ldx_graph_file *base);
 
 #endif

@@ -82,6 +82,6 @@ LDX_MUST_USE ldx_status ldx_lance_ivf_read_rows(ldx_context *ctx, const ldx_ivf_
                                                 size_t list, size_t first, size_t count,
                                                 uint64_t *ids, uint8_t *records,
                                                 ldx_buffer *scratch);
-void ldx_lance_ivf_close(ldx_ivf_file *file);
+void ldx_lance_ivf_close(ldx_ivf_file *base);
 
 #endif
