@@ -1,6 +1,7 @@
 #include "support/testing.h"
 
 #include "base/random.h"
+#include "index/cluster/codebooks.h"
 #include "index/cluster/kmeans.h"
 #include "index/cluster/select.h"
 
@@ -81,10 +82,48 @@ static void grouped_kmeans_is_nearly_as_good_as_flat(void **state) {
     ldx_arena_release(&arena);
 }
 
+/* Uniform in a unit cube far from zero. */
+static void read_uniform(const void *payload, size_t row, size_t first, size_t count,
+                         float *values) {
+    (void)payload;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t seed = row * DIMENSION + first + i;
+        values[i] = 1000 + (float)ldx_random_unit(&seed);
+    }
+}
+
+/* The best 256 words leave a squared error of 1 / (12 * 256^2) on a line. In a square, a grid
+ * leaves 2 / (12 * 256), and hexagons 4% less. */
+static void codebooks_come_near_the_best_on_uniform_rows(void **state) {
+    enum { WIDE = 3, SUBSPACES = 2, WORDS = 256 };
+    static const double best[SUBSPACES] = {2.0 / 12 / WORDS, 1.0 / 12 / WORDS / WORDS};
+    static float values[WIDE * WORDS];
+    static uint8_t codes[ROWS * SUBSPACES];
+    ldx_context *ctx = testing_context(state);
+    ldx_codebooks codebooks = {WIDE, SUBSPACES, WORDS, values};
+    ldx_float_rows rows = {ROWS, read_uniform};
+    ldx_arena arena = {0};
+    assert_ok(ldx_codebooks_train(ctx, rows, 1, codebooks));
+    assert_ok(ldx_find_words(ctx, ldx_word_finder_new(ctx, &arena, codebooks), rows, codes));
+    for (size_t subspace = 0; subspace < SUBSPACES; subspace++) {
+        size_t first = ldx_subspace_start(WIDE, SUBSPACES, subspace), width = 2 - subspace;
+        double error = 0;
+        for (size_t row = 0; row < ROWS; row++) {
+            float stretch[2];
+            read_uniform(NULL, row, first, width, stretch);
+            error += ldx_kernels()->squared_distance(
+                stretch, values + first * WORDS + codes[row * SUBSPACES + subspace] * width, width);
+        }
+        assert_true(error / ROWS < 1.15 * best[subspace]);
+    }
+    ldx_arena_release(&arena);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TESTING_CASE(selection_takes_the_least_and_the_first_of_ties),
         TESTING_CASE(grouped_kmeans_is_nearly_as_good_as_flat),
+        TESTING_CASE(codebooks_come_near_the_best_on_uniform_rows),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
