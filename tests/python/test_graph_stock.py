@@ -250,7 +250,7 @@ def test_values_beyond_f16_need_f32(tmp_path):
     vectors[123, 5] = -70000
     table = create(PaimonTable, tmp_path, vectors)
     version = table.version
-    with pytest.raises(lakedex.InvalidArgumentError, match="70000.*encoding=f32"):
+    with pytest.raises(lakedex.InvalidArgumentError, match=r"70000.*encoding=f32"):
         build(table)
     assert table.version == version
     build(table, options={"encoding": "f32"})
