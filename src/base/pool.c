@@ -15,6 +15,7 @@ typedef struct loop {
     ldx_item_fn run;
     void *payload;
     size_t count;
+    size_t workers;
     atomic_size_t next_item;
     /* Under the pool's lock. */
     size_t workers_joined;
@@ -56,7 +57,8 @@ static void *serve(void *argument) {
     pthread_mutex_lock(&pool->lock);
     while (!pool->stopping) {
         loop *work = pool->loops;
-        while (work && atomic_load(&work->next_item) >= work->count)
+        while (work && (atomic_load(&work->next_item) >= work->count ||
+                        work->workers_joined + 1 == work->workers))
             work = work->next;
         if (!work) {
             pthread_cond_wait(&pool->loop_added, &pool->lock);
@@ -123,7 +125,12 @@ static void wait_for_helpers(ldx_context *ctx, ldx_pool *pool, loop *work) {
 }
 
 ldx_status ldx_parallel_for(ldx_context *ctx, size_t count, ldx_item_fn run, void *payload) {
-    if (count < 2 || ldx_thread_count(ctx) < 2 || ctx->runtime->pool->process != getpid()) {
+    return ldx_parallel_within(ctx, ldx_thread_count(ctx), count, run, payload);
+}
+
+ldx_status ldx_parallel_within(ldx_context *ctx, size_t workers, size_t count, ldx_item_fn run,
+                               void *payload) {
+    if (count < 2 || workers < 2 || ctx->runtime->pool->process != getpid()) {
         for (size_t item = 0; item < count; item++) {
             LDX_TRY(ldx_poll(ctx));
             LDX_TRY(run(ctx, payload, item, 0));
@@ -131,8 +138,12 @@ ldx_status ldx_parallel_for(ldx_context *ctx, size_t count, ldx_item_fn run, voi
         return LDX_OK;
     }
     ldx_pool *pool = ctx->runtime->pool;
-    loop work = {
-        .caller = ctx, .run = run, .payload = payload, .count = count, .failed_item = SIZE_MAX};
+    loop work = {.caller = ctx,
+                 .run = run,
+                 .payload = payload,
+                 .count = count,
+                 .workers = workers,
+                 .failed_item = SIZE_MAX};
     add_loop(pool, &work);
     run_items(pool, &work, ctx, 0);
     wait_for_helpers(ctx, pool, &work);

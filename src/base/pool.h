@@ -14,6 +14,9 @@ typedef ldx_status (*ldx_item_fn)(ldx_context *ctx, void *payload, size_t item, 
  * further item starts, and the error is that of the lowest item that failed. */
 LDX_MUST_USE ldx_status ldx_parallel_for(ldx_context *ctx, size_t count, ldx_item_fn run,
                                          void *payload);
+/* The same on no more than `workers` of the session's threads, so `worker` is below that. */
+LDX_MUST_USE ldx_status ldx_parallel_within(ldx_context *ctx, size_t workers, size_t count,
+                                            ldx_item_fn run, void *payload);
 
 /* Threads start with the first loop that can use them. NULL when out of memory. */
 ldx_pool *ldx_pool_new(ldx_context *ctx, size_t threads);

@@ -148,6 +148,10 @@ struct ldx_kind {
                                 bool *answered);
 };
 
+/* For a vector type's `configure`. */
+LDX_MUST_USE ldx_status ldx_check_vector_column(ldx_context *ctx, const ldx_index_spec *spec,
+                                                size_t most_dimensions);
+
 static inline bool ldx_kind_is_vector(const ldx_kind *kind) { return kind->search_vectors != NULL; }
 
 #endif

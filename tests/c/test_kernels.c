@@ -154,6 +154,36 @@ static void check_products(size_t rows, size_t length, size_t strips) {
     CHECK(all_near(rows * panel.columns, 999 * (float)length));
 }
 
+static void check_code_dots(size_t length, size_t rows, bool has_pairs) {
+    ldx_code_rows codes = {bytes + 1, length + 3, length, has_pairs};
+    int8_t *weights = (int8_t *)wanted_bytes + 1;
+    uint32_t chosen[16];
+    int32_t dots[2][16];
+    fill(rows * codes.stride + 2 * length);
+    for (size_t i = 0; i < 2 * length; i++)
+        weights[i] = (int8_t)(a[i] * 127.9f);
+    for (size_t i = 0; !has_pairs && i <= rows * codes.stride; i++)
+        bytes[i] &= 127;
+    for (size_t row = 0; row < rows; row++)
+        chosen[row] = (uint32_t)(ldx_random_next(&seed) % rows);
+    scalar->code_dots(&codes, chosen, rows, weights, dots[0]);
+    tested->code_dots(&codes, chosen, rows, weights, dots[1]);
+    CHECK(memcmp(dots[0], dots[1], rows * sizeof **dots) == 0);
+}
+
+static void check_graph_kernels(void) {
+    for (size_t count = 1; count < 70; count++) {
+        check_code_dots(64 * (1 + count % 5), 1 + count % 16, count % 3 == 0);
+        fill(count + 16);
+        memcpy(wanted, a, (count + 16) * sizeof *a);
+        memcpy(got, a, (count + 16) * sizeof *a);
+        scalar->strike_out(wanted, count, b, 2, 0.25f);
+        tested->strike_out(got, count, b, 2, 0.25f);
+        for (size_t i = 0; i < count + 16; i++)
+            CHECK(wanted[i] == got[i]);
+    }
+}
+
 static void check_hadamard(size_t length, size_t block) {
     fill(length);
     memcpy(wanted, a, length * sizeof *a);
@@ -213,6 +243,7 @@ static void check_transposes(size_t rows, size_t columns) {
 int main(void) {
     scalar = ldx_kernels_at(0);
     for (size_t at = 0; (tested = ldx_kernels_at(at)); at++) {
+        check_graph_kernels();
         for (size_t length = 1; length < 1500; length += 1 + length / 70 * 37) {
             check_floats(length);
             check_rounding_to_halves(length);

@@ -23,9 +23,9 @@ enum {
 typedef struct trial {
     uint32_t node;
     size_t count;
-    ldx_hit hits[TRUE_HITS];     /* its neighbours, nearest first */
-    uint32_t widths[TRUE_HITS];  /* that find each; 0 if none did */
-    uint32_t ranks[TRUE_HITS];   /* by the vectors as stored */
+    ldx_hit hits[TRUE_HITS];    /* its neighbours, nearest first */
+    uint32_t widths[TRUE_HITS]; /* that find each; 0 if none did */
+    uint32_t ranks[TRUE_HITS];  /* by the vectors as stored */
 } trial;
 
 typedef struct calibrator {
@@ -94,7 +94,8 @@ static ldx_status find_truth(ldx_context *ctx, calibrator *self, uint64_t seed) 
 static void round_as_stored(ldx_graph_rounding rounding, const float *vector, size_t dimension,
                             float *stored) {
     for (size_t i = 0; i < dimension; i++) {
-        stored[i] = rounding.to_half ? ldx_half_to_float(ldx_half_from_float(vector[i])) : vector[i];
+        stored[i] =
+            rounding.to_half ? ldx_half_to_float(ldx_half_from_float(vector[i])) : vector[i];
         if (rounding.step > 0)
             stored[i] = rounding.low +
                         (floorf((stored[i] - rounding.low) / rounding.step) + 0.5f) * rounding.step;
@@ -107,8 +108,8 @@ static void rank_as_stored(const calibrator *self, trial *own, float *scratch) {
     for (size_t hit = 0; hit < own->count; hit++) {
         round_as_stored(self->rounding, vector_of(self->graph, own->hits[hit].position),
                         shape->dimension, scratch);
-        distances[hit] = ldx_exact_distance(shape->metric, vector_of(self->graph, own->node), scratch,
-                                            shape->dimension);
+        distances[hit] = ldx_exact_distance(shape->metric, vector_of(self->graph, own->node),
+                                            scratch, shape->dimension);
     }
     for (size_t hit = 0; hit < own->count; hit++)
         for (size_t other = 0; other < own->count; other++)
@@ -139,9 +140,11 @@ static ldx_status follow_walk(ldx_context *ctx, const calibrator *self, ldx_walk
     /* A neighbour must also stay in the beam. */
     for (size_t hit = 0; hit < wanted; hit++) {
         size_t place = 0;
-        while (place < walker->size && ldx_beam_node(walker->beam[place]) != own->hits[hit].position)
+        while (place < walker->size &&
+               ldx_beam_node(walker->beam[place]) != own->hits[hit].position)
             place++;
-        own->widths[hit] = place < walker->size ? (uint32_t)LDX_MAX(own->widths[hit], place + 1) : 0;
+        own->widths[hit] =
+            place < walker->size ? (uint32_t)LDX_MAX(own->widths[hit], place + 1) : 0;
     }
     return ldx_poll(ctx);
 }
@@ -187,11 +190,13 @@ static ldx_status calibrate(ldx_context *ctx, calibrator *self, const ldx_graph_
 }
 
 ldx_status ldx_graph_calibrate(ldx_context *ctx, const ldx_graph *graph,
-                               ldx_graph_rounding rounding, uint64_t seed, ldx_recall_curve *curve) {
+                               ldx_graph_rounding rounding, uint64_t seed,
+                               ldx_recall_curve *curve) {
     ldx_graph_part part = {0, (uint32_t)graph->count, graph->entry};
     ldx_graph_file file = {
         .shape = graph->shape, .count = graph->count, .part_count = 1, .parts = &part};
-    calibrator self = {{graph->count, scan_graph}, graph, rounding, LDX_MIN(graph->count, MOST_QUERIES)};
+    calibrator self = {
+        {graph->count, scan_graph}, graph, rounding, LDX_MIN(graph->count, MOST_QUERIES)};
     ldx_status status = calibrate(ctx, &self, &file, seed, curve);
     ldx_nodes_release(&self.nodes);
     ldx_arena_release(&self.arena);

@@ -14,7 +14,8 @@ typedef struct ldx_graph_shape {
     float alpha;   /* from 1 up: how many of the longer links pruning spares */
 } ldx_graph_shape;
 
-/* A node's links take degree + 1 words: their count, then distinct other nodes, the near ones first. */
+/* A node's links take degree + 1 words: their count, then distinct other nodes, the near ones
+ * first. */
 static inline size_t ldx_link_words(const ldx_graph_shape *shape) { return shape->degree + 1; }
 
 /* Links `count` nodes so that `entry` reaches them all. Node i has row `rows[i]` of `vectors`, or
@@ -28,7 +29,7 @@ size_t ldx_graph_link_bytes(const ldx_graph_shape *shape, size_t count);
 
 typedef struct ldx_graph {
     ldx_graph_shape shape;
-    size_t count; /* below 2^31 */
+    size_t count;        /* below 2^31 */
     const uint64_t *ids; /* in no order */
     const float *vectors;
     const uint32_t *links;

@@ -21,9 +21,10 @@ static ldx_status read_shape(ldx_context *ctx, const ldx_index_spec *spec, ldx_g
 
 static ldx_status configure(ldx_context *ctx, const ldx_index_spec *spec, ldx_options *complete) {
     if (spec->kind == &ldx_hnsw_kind && strcmp(spec->dialect, ldx_hnsw_codec.dialect) != 0)
-        return ldx_fail(ctx, LDX_UNSUPPORTED,
-                        "hnsw is stored only in a Lance dataset's own manifest; use --type diskann, "
-                        "which is the same graph in another file format");
+        return ldx_fail(
+            ctx, LDX_UNSUPPORTED,
+            "hnsw is stored only in a Lance dataset's own manifest; use --type diskann, "
+            "which is the same graph in another file format");
     LDX_TRY(ldx_check_vector_column(ctx, spec, MOST_DIMENSIONS));
     ldx_graph_shape shape;
     return read_shape(ctx, spec, &shape, complete);

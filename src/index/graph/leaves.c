@@ -6,11 +6,8 @@
 #include "base/random.h"
 #include "index/graph/linking.h"
 
-#include <float.h>
 #include <math.h>
 #include <string.h>
-#include <stdlib.h>
-#define TUNE(n,d) (getenv(n)?atof(getenv(n)):(d))
 
 enum { MOST_LEADERS = 1024, STRIPE_ROWS = 96, MOST_DEPTH = 16 };
 
@@ -58,7 +55,8 @@ size_t ldx_leaf_worker_bytes(size_t dimension) {
     return sizeof(bench) + MOST_LEADERS * panel_length(dimension);
 }
 
-static void pack_panel(const ldx_points *points, const uint32_t *members, size_t count, bench *own) {
+static void pack_panel(const ldx_points *points, const uint32_t *members, size_t count,
+                       bench *own) {
     const size_t width = LDX_BYTE_PANEL_WIDTH, length = panel_length(points->shape.dimension);
     const ldx_code_rows *codes = &points->codes;
     for (size_t column = 0; column < count; column++) {
@@ -98,7 +96,7 @@ static void score_stripe(const ldx_code_rows *codes, const uint32_t *members, si
  * and reach beyond a tight cluster. */
 static void pick_for(const picker *self, const group *leaf, size_t member, bench *own) {
     const ldx_kernel_table *kernels = ldx_kernels();
-    static float alpha; if (!alpha) alpha = TUNE("LA", 1.2);
+    const float alpha = self->points->shape.alpha;
     size_t columns = own->panel.columns, count = 0;
     uint32_t picked[LDX_MOST_PICKS];
     memcpy(own->left, own->scores + member * columns, leaf->count * sizeof(float));
@@ -183,7 +181,8 @@ static ldx_status run_cut(ldx_context *ctx, cut *self) {
     uint64_t state = self->whole.seed;
     size_t count = self->whole.count, step = count / self->leaders;
     for (size_t at = 0; at < self->leaders; at++)
-        leaders[at] = self->whole.members[at * count / self->leaders + ldx_random_next(&state) % step];
+        leaders[at] =
+            self->whole.members[at * count / self->leaders + ldx_random_next(&state) % step];
     bench *own = self->picker->benches[self->worker];
     pack_panel(self->picker->points, leaders, self->leaders, own);
     self->panel = &own->panel;
@@ -193,9 +192,9 @@ static ldx_status run_cut(ldx_context *ctx, cut *self) {
 }
 
 static ldx_status cut_group(ldx_context *ctx, const picker *self, group whole, size_t worker) {
-    struct {
+    static const struct {
         size_t fanout, rows_per_leader;
-    } depths[] = {{TUNE("F0",8), TUNE("R0",128)}, {TUNE("F1",3), TUNE("R1",64)}, {1, 128}};
+    } depths[] = {{8, 128}, {3, 64}, {1, 128}};
     size_t depth = LDX_MIN(whole.depth, LDX_COUNT_OF(depths) - 1), fanout = depths[depth].fanout;
     size_t leaders = LDX_MAX(whole.count / depths[depth].rows_per_leader, 3 * fanout);
     cut work = {self, whole, LDX_MIN(leaders, MOST_LEADERS), fanout, .worker = worker};
@@ -233,11 +232,12 @@ static ldx_status pick_in_all(ldx_context *ctx, ldx_arena *arena, picker *self) 
     for (size_t worker = 0; worker < points->workers; worker++) {
         size_t columns = ldx_round_up(LDX_MIN(points->count, MOST_LEADERS), LDX_BYTE_PANEL_WIDTH);
         bench *own = self->benches[worker] = ldx_arena_alloc_aligned(ctx, arena, 1, sizeof *own);
-        if (!own || !(own->values = ldx_arena_alloc_aligned(
-                          ctx, arena, columns, panel_length(points->shape.dimension))))
+        if (!own || !(own->values = ldx_arena_alloc_aligned(ctx, arena, columns,
+                                                            panel_length(points->shape.dimension))))
             return LDX_NO_MEMORY;
     }
-    return pick_in_group(ctx, self, (group){all, points->count, 0, TUNE("PK",LDX_MOST_PICKS), points->seed}, 0);
+    return pick_in_group(ctx, self, (group){all, points->count, 0, LDX_MOST_PICKS, points->seed},
+                         0);
 }
 
 ldx_status ldx_pick_in_leaves(ldx_context *ctx, const ldx_points *points, uint32_t *picks) {

@@ -38,9 +38,10 @@ static float length_of(const linker *self, size_t node) {
     return sqrtf(ldx_kernels()->dot(vector, vector, self->points.shape.dimension));
 }
 
-/* Under dot, a vector x lies at x / |x|^2 (Zhou et al., Möbius Transformation for Fast Inner Product
- * Search on Graph, 2019): long vectors, which win most searches, become each other's neighbours. A
- * zero vector has no direction, and would be near to everything, so it is put far out. */
+/* Under dot, a vector x lies at x / |x|^2 (Zhou et al., Möbius Transformation for Fast Inner
+ * Product Search on Graph, 2019): long vectors, which win most searches, become each other's
+ * neighbours. A zero vector has no direction, and would be near to everything, so it is put far
+ * out. */
 static void place(const linker *self, size_t node, float *point) {
     const ldx_graph_shape *shape = &self->points.shape;
     float length = shape->metric == LDX_METRIC_L2 ? 1 : length_of(self, node), factor = 1;
@@ -94,7 +95,8 @@ static ldx_status encode_block(ldx_context *ctx, void *payload, size_t block, si
  * leave no way out. */
 static ldx_status keep_distinct(ldx_context *ctx, linker *self) {
     const ldx_code_rows *codes = &self->points.codes;
-    size_t slots = 2 * self->count, key_size = codes->length + sizeof(float), *count = &self->points.count;
+    size_t slots = 2 * self->count, key_size = codes->length + sizeof(float),
+           *count = &self->points.count;
     uint32_t *table = ldx_alloc(ctx, slots + self->count, sizeof *table);
     if (!table)
         return LDX_NO_MEMORY;
@@ -152,7 +154,8 @@ static ldx_status link_hubs(ldx_context *ctx, ldx_arena *arena, const ldx_points
     if (!records || !point_of || !far)
         return LDX_NO_MEMORY;
     for (size_t hub = 0; hub < hubs.count; hub++) {
-        point_of[hub] = (uint32_t)(hub * POINTS_PER_HUB + ldx_mix(hubs.seed + hub) % POINTS_PER_HUB);
+        point_of[hub] =
+            (uint32_t)(hub * POINTS_PER_HUB + ldx_mix(hubs.seed + hub) % POINTS_PER_HUB);
         memcpy(records + hub * stride, ldx_code_record(&points->codes, point_of[hub]), stride);
     }
     hubs.codes.bytes = records;
@@ -192,8 +195,8 @@ static ldx_status link_points(ldx_context *ctx, const ldx_points *points, uint32
     return ldx_connect_points(ctx, points, *entry, links);
 }
 
-/* Twins form a chain in the order of their nodes, each linked to the next two. The first keeps the
- * point's nearest links and the others its farthest, so that none is lost. */
+/* Twins form a chain in the order of their nodes, each linked to the next two and to the first. The
+ * first keeps the point's nearest links and the others its farthest, so that none is lost. */
 static void spread_to_twins(const linker *self, uint32_t first, const uint32_t *shared,
                             uint32_t *all_links) {
     const ldx_graph_shape *shape = &self->points.shape;
@@ -202,6 +205,8 @@ static void spread_to_twins(const linker *self, uint32_t first, const uint32_t *
         for (uint32_t twin = self->next_twins[node]; twin != NO_NODE && count < 2;
              twin = self->next_twins[twin])
             links[++count] = twin;
+        if (node != first)
+            links[++count] = first;
         size_t taken = LDX_MIN(shared[0], shape->degree - count);
         for (size_t at = 0; at < taken; at++)
             links[++count] = self->nodes[shared[1 + at + (node == first ? 0 : shared[0] - taken)]];
@@ -248,10 +253,8 @@ ldx_status ldx_graph_link(ldx_context *ctx, const ldx_graph_shape *shape, const 
     size_t held = ldx_graph_link_bytes(shape, count) + ldx_graph_bytes(shape, count);
     size_t workers = LDX_MIN(ldx_scan_workers(ctx, held, ldx_leaf_worker_bytes(shape->dimension)),
                              ldx_divide_up(count, LDX_MOST_LEAF_ROWS));
-    linker self = {{*shape, ldx_code_layout(shape->dimension, false), 0, seed, workers},
-                   vectors,
-                   rows,
-                   count};
+    linker self = {
+        {*shape, ldx_code_layout(shape->dimension, false), 0, seed, workers}, vectors, rows, count};
     ldx_status status = link_nodes(ctx, &self, links, entry);
     ldx_arena_release(&self.arena);
     return status;

@@ -89,7 +89,8 @@ static ldx_status produce(ldx_context *ctx, const ldx_nodes *nodes, size_t first
     else
         vectors = (const float *)(const void *)nodes->whole[LDX_NODE_VECTORS] + first * dimension;
     for (size_t at = 0; wanted.ids && at < count; at++)
-        wanted.ids[at] = nodes->codec ? ldx_id_map_position(nodes->ids, wanted.ids[at]) : first + at;
+        wanted.ids[at] =
+            nodes->codec ? ldx_id_map_position(nodes->ids, wanted.ids[at]) : first + at;
     for (size_t at = 0; records && at < count; at++)
         encode(nodes, vectors + at * dimension, floats, records + at * nodes->layout.stride);
     return LDX_OK;
@@ -227,7 +228,8 @@ static ldx_status settle(ldx_context *ctx, ldx_nodes *nodes) {
     while (positions && placed < nodes->file->count && positions[placed] != LDX_NO_ROW)
         placed++;
     nodes->places_all = placed == nodes->file->count;
-    for (size_t column = end; status == LDX_OK && ctx->runtime && column < LDX_NODE_COLUMNS; column++)
+    for (size_t column = end; status == LDX_OK && ctx->runtime && column < LDX_NODE_COLUMNS;
+         column++)
         status = add_cache(ctx, nodes, column);
     nodes->is_settled = true;
     return status;

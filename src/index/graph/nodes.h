@@ -36,7 +36,7 @@ typedef struct ldx_nodes {
     _Atomic(const uint8_t *) whole[LDX_NODE_COLUMNS];
     uint8_t *owned[LDX_NODE_COLUMNS];
     ldx_node_cache caches[LDX_NODE_COLUMNS];
-    uint64_t demand; /* the reads that searches have announced */
+    uint64_t demand;        /* the reads that searches have announced */
     atomic_bool is_settled; /* all that will be in memory is */
     atomic_bool places_all; /* every node is known to have a position */
     ldx_runtime *runtime;

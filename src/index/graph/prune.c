@@ -6,8 +6,6 @@
 
 #include <math.h>
 #include <string.h>
-#include <stdlib.h>
-#define TUNE(n,d) (getenv(n)?atof(getenv(n)):(d))
 
 enum { MOST_CANDIDATES = 256, BLOCK_POINTS = 256, SEEN_SLOTS = 512 };
 

@@ -102,10 +102,10 @@ static ldx_status scan_part(ldx_context *ctx, search *work, ldx_walker *walker,
     LDX_TRY(status);
     size_t first = matches_below(&work->matches, part->first);
     size_t count = matches_below(&work->matches, part->first + part->count) - first;
-    return count == 0 ? LDX_OK
-                      : ldx_walker_scan(ctx, walker,
-                                        LDX_BUFFER_ITEMS(&work->matches, uint32_t) + first, 0,
-                                        count, best);
+    return count == 0
+               ? LDX_OK
+               : ldx_walker_scan(ctx, walker, LDX_BUFFER_ITEMS(&work->matches, uint32_t) + first, 0,
+                                 count, best);
 }
 
 static bool is_walked(const search *work, size_t nodes) {
@@ -158,7 +158,8 @@ static ldx_status search_segment(ldx_context *ctx, search *work, double share) {
     const ldx_vector_request *request = work->request;
     ldx_nodes *nodes = &work->segment->nodes;
     size_t count = nodes->file->count;
-    uint64_t passing = work->filter ? ldx_id_map_count_in(nodes->ids, work->filter) : nodes->ids->rows;
+    uint64_t passing =
+        work->filter ? ldx_id_map_count_in(nodes->ids, work->filter) : nodes->ids->rows;
     work->width = choose_width(work, share);
     if (passing == 0)
         return LDX_OK;
@@ -168,8 +169,8 @@ static ldx_status search_segment(ldx_context *ctx, search *work, double share) {
         work->report->strategy = walks          ? "walk the graph"
                                  : work->filter ? "score only the matching rows"
                                                 : "score every row";
-    LDX_TRY(ldx_nodes_prepare(ctx, nodes,
-                              request->count * (walks ? work->beam * ROWS_PER_BEAM_NODE : passing)));
+    LDX_TRY(ldx_nodes_prepare(
+        ctx, nodes, request->count * (walks ? work->beam * ROWS_PER_BEAM_NODE : passing)));
     work->skips_rows = work->filter || !nodes->places_all;
     work->is_listed = false;
     return ldx_parallel_for(ctx, ldx_divide_up(request->count, work->block_queries), search_block,

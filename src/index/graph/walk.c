@@ -9,7 +9,8 @@
 
 enum { EXPANDED = 1, SCAN_BATCH = 64, WEIGHT_ZERO = 128 };
 
-/* How many standard errors of its estimate a node may lie beyond the limit and still be rescored. */
+/* How many standard errors of its estimate a node may lie beyond the limit and still be rescored.
+ */
 #define WALK_DOUBT 2.5f
 #define SCAN_DOUBT 6.0f
 
@@ -215,8 +216,8 @@ static void skip_expanded(ldx_walker *walker) {
 
 ldx_status ldx_walk_step(ldx_context *ctx, ldx_walker *walker) {
     const void *value;
-    LDX_TRY(value_of(ctx, walker, LDX_NODE_LINKS, ldx_beam_node(walker->beam[walker->cursor]),
-                     &value));
+    LDX_TRY(
+        value_of(ctx, walker, LDX_NODE_LINKS, ldx_beam_node(walker->beam[walker->cursor]), &value));
     const uint32_t *links = value;
     walker->beam[walker->cursor] |= EXPANDED;
     skip_expanded(walker);
@@ -231,7 +232,8 @@ static float doubt_of(const ldx_walker *walker, const ldx_code_factors *row, flo
     const ldx_graph_query *query = &walker->query;
     float dimension = (float)walker->nodes->file->shape.dimension, weight = query->square_weight;
     if (weight == 0)
-        return (sqrtf(query->square) * sqrtf(row->error) + sqrtf(query->error) * sqrtf(row->square)) /
+        return (sqrtf(query->square) * sqrtf(row->error) +
+                sqrtf(query->error) * sqrtf(row->square)) /
                    sqrtf(dimension) +
                1e-6f * (fabsf(query->base) + fabsf(estimate));
     float error = row->error + query->error;
@@ -247,8 +249,9 @@ static ldx_status rescore(ldx_context *ctx, ldx_walker *walker, uint32_t node, l
     if (!ldx_position_passes(walker->filter, position))
         return LDX_OK;
     LDX_TRY(value_of(ctx, walker, LDX_NODE_VECTORS, node, &value));
-    ldx_top_k_offer(best, position,
-                    ldx_exact_distance(shape->metric, walker->query.vector, value, shape->dimension));
+    ldx_top_k_offer(
+        best, position,
+        ldx_exact_distance(shape->metric, walker->query.vector, value, shape->dimension));
     walker->rescored++;
     return LDX_OK;
 }
@@ -259,8 +262,9 @@ static ldx_status offer_batch(ldx_context *ctx, ldx_walker *walker, size_t count
     LDX_TRY(estimate(ctx, walker, count));
     float *bounds = walker->estimates;
     for (size_t at = 0; at < count; at++)
-        bounds[at] -= doubt * doubt_of(walker, ldx_code_factors_of(&walker->codes, walker->rows[at]),
-                                       bounds[at]);
+        bounds[at] -=
+            doubt *
+            doubt_of(walker, ldx_code_factors_of(&walker->codes, walker->rows[at]), bounds[at]);
     for (size_t at = 0; at < count; at++) {
         if (bounds[at] > ldx_top_k_limit(best))
             continue;

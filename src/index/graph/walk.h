@@ -42,8 +42,9 @@ typedef struct ldx_walker {
 } ldx_walker;
 
 /* For beams of up to `capacity` nodes. `filter` may be NULL. */
-LDX_MUST_USE ldx_status ldx_walker_init(ldx_context *ctx, ldx_nodes *nodes, const ldx_rowset *filter,
-                                        bool skips_rows, size_t capacity, ldx_walker *walker);
+LDX_MUST_USE ldx_status ldx_walker_init(ldx_context *ctx, ldx_nodes *nodes,
+                                        const ldx_rowset *filter, bool skips_rows, size_t capacity,
+                                        ldx_walker *walker);
 void ldx_walker_release(ldx_walker *walker);
 void ldx_walker_set_query(ldx_walker *walker, const float *query);
 

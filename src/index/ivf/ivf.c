@@ -102,15 +102,7 @@ static ldx_status configure(ldx_context *ctx, const ldx_index_spec *spec, ldx_op
                                            [LDX_IVF_SQ] = {"nlist", "bits"},
                                            [LDX_IVF_PQ] = {"nlist", "bits", "m"},
                                            [LDX_IVF_RQ] = {"nlist", "bits"}};
-    char type[LDX_TYPE_TEXT_SIZE];
-    if (!ldx_type_is_vector(&spec->column->type))
-        return ldx_fail(ctx, LDX_INVALID, "%s needs a list of floats, but '%s' is %s",
-                        spec->kind->name, spec->column->name,
-                        ldx_type_text(&spec->column->type, type));
-    if (spec->dimension == 0 || spec->dimension > LDX_IVF_MOST_DIMENSIONS)
-        return ldx_fail(ctx, LDX_UNSUPPORTED, "%s takes 1 to %d dimensions, but '%s' has %zu",
-                        spec->kind->name, LDX_IVF_MOST_DIMENSIONS, spec->column->name,
-                        spec->dimension);
+    LDX_TRY(ldx_check_vector_column(ctx, spec, LDX_IVF_MOST_DIMENSIONS));
     const ldx_ivf_codec *codec;
     ldx_ivf_shape shape;
     LDX_TRY(ldx_options_check(ctx, spec->options, known[coding_of(spec->kind)]));
