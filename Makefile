@@ -47,7 +47,7 @@ quick: release-with-tests $(VENV)/test.installed
 races: thread-sanitized $(VENV)/test.installed
 	LAKEDEX_BUILD=build/tsan $(BIN)/pytest -n $(JOBS) tests/python/test_threads.py
 
-soak: races release-with-tests
+soak: races release-with-tests fuzz
 	LAKEDEX_FAULTS=$(FAULTS) $(BIN)/pytest -n $(JOBS) -rP tests/python/test_faults.py
 
 lint: release-with-tests $(VENV)/test.installed
