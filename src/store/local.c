@@ -257,11 +257,24 @@ static void local_close_upload(ldx_upload *upload) {
     ldx_free(upload);
 }
 
-/* NFS and some others lack RENAME_NOREPLACE, but have hard links. */
-static bool publish(const char *from, const char *to, bool overwrite) {
+/* Keeps errno. */
+static bool is_at(int descriptor, const char *path) {
+    struct stat own, there;
+    int failure = errno;
+    bool is_same =
+        fstat(descriptor, &own) == 0 && stat(path, &there) == 0 && own.st_ino == there.st_ino;
+    errno = failure;
+    return is_same;
+}
+
+/* NFS and some others lack RENAME_NOREPLACE, but have hard links. When a reply is lost, NFS repeats
+ * the request, and then reports that the file it has just made exists. */
+static bool publish(int descriptor, const char *from, const char *to, bool overwrite) {
     if (renameat2(AT_FDCWD, from, AT_FDCWD, to, overwrite ? 0 : RENAME_NOREPLACE) == 0)
         return true;
-    return !overwrite && (errno == EINVAL || errno == ENOSYS) && link(from, to) == 0;
+    if (!overwrite && (errno == EINVAL || errno == ENOSYS) && link(from, to) == 0)
+        return true;
+    return errno == EEXIST && is_at(descriptor, to);
 }
 
 static ldx_status local_put(ldx_context *ctx, ldx_store *store, const char *path, ldx_bytes bytes,
@@ -280,7 +293,7 @@ static ldx_status local_put(ldx_context *ctx, ldx_store *store, const char *path
         return ldx_fail_errno(ctx, "cannot write %s", path);
     ldx_status status = LDX_OK;
     if (!ldx_write_fully(descriptor, 0, bytes.data, bytes.size) || fsync(descriptor) != 0 ||
-        !publish(temporary, path, overwrite) || !sync_parent(path))
+        !publish(descriptor, temporary, path, overwrite) || !sync_parent(path))
         status = ldx_fail_errno(ctx, "cannot write %s", path);
     close(descriptor);
     unlink(temporary);
