@@ -1,9 +1,10 @@
 """Graphs
 
 k = 10, on the first 100,000 rows unless a row says otherwise. Each build is compared at the peer's
-degree: 64 for pypaimon and Lumina (with a build list of 100), 40 for pylance, 32 for rabitqlib. Builds
-by lakedex, pypaimon and pylance run from the files to a committed index; the libraries start from an
-array in memory. Searches are warm and on one core; pylance and Lumina take one query at a time.
+degree: 64 for pypaimon and Lumina (with a build list of 100), 40 for pylance, 32 for rabitqlib.
+Builds by lakedex, pypaimon and pylance run from the files to a committed index; the libraries start
+from an array in memory. Searches are warm and on one core; pylance and Lumina take one query at a
+time.
 """
 
 import os

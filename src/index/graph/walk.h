@@ -46,7 +46,7 @@ LDX_MUST_USE ldx_status ldx_walker_init(ldx_context *ctx, ldx_nodes *nodes,
                                         const ldx_rowset *filter, bool skips_rows, size_t capacity,
                                         ldx_walker *walker);
 void ldx_walker_release(ldx_walker *walker);
-void ldx_walker_set_query(ldx_walker *walker, const float *query);
+void ldx_walker_set_query(ldx_walker *walker, const float *vector);
 
 #define LDX_NO_NODE UINT32_MAX
 
