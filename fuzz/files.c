@@ -123,6 +123,18 @@ ldx_status fuzz_avro(ldx_context *ctx, ldx_bytes input) {
     return status;
 }
 
+/* Where Jansson's parser accepts the text too, the values must be equal. */
+ldx_status fuzz_json(ldx_context *ctx, ldx_bytes input) {
+    json_t *ours;
+    LDX_TRY(ldx_json_parse(ctx, input, "the input", &ours));
+    json_t *theirs = json_loadb((const char *)input.data, input.size, JSON_DECODE_ANY, NULL);
+    if (theirs && !json_equal(ours, theirs))
+        fuzz_finding("Jansson reads another value", "");
+    json_decref(theirs);
+    json_decref(ours);
+    return LDX_OK;
+}
+
 static ldx_status check_runs(ldx_context *ctx, void *payload, const ldx_range *runs, size_t count) {
     (void)ctx;
     ldx_range *last = payload;

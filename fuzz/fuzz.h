@@ -7,7 +7,7 @@
 /* LDX_OK if the input was accepted whole, as every seed must be. */
 typedef ldx_status fuzz_fn(ldx_context *ctx, ldx_bytes input);
 
-fuzz_fn fuzz_arrow, fuzz_avro, fuzz_lance_file, fuzz_lzo, fuzz_parquet, fuzz_roaring;
+fuzz_fn fuzz_arrow, fuzz_avro, fuzz_json, fuzz_lance_file, fuzz_lzo, fuzz_parquet, fuzz_roaring;
 fuzz_fn fuzz_sql, fuzz_substrait, fuzz_queries;
 /* These take a folder, packed as fuzz_store_mount describes. */
 fuzz_fn fuzz_vector_index, fuzz_scalar_index, fuzz_metadata, fuzz_plan, fuzz_descriptor;

@@ -19,6 +19,7 @@ static const struct {
     {"descriptor", fuzz_descriptor},
     {"ivf-lance", fuzz_vector_index},
     {"ivf-paimon", fuzz_vector_index},
+    {"json", fuzz_json},
     {"lance-metadata", fuzz_metadata},
     {"lance-pages", fuzz_lance_file},
     {"lzo", fuzz_lzo},

@@ -223,6 +223,7 @@ def seeds(folder):
         "arrow": arrow_files(),
         "avro": avro_files(),
         "descriptor": descriptors,
+        "json": [json.dumps({"a": [1, -2.5e-30, None, True, {}], "é\n": '😀"'}).encode()],
         "lance-metadata": [
             *metadata_tables(folder, "lance", *lance_metadata),
             *metadata_tables(folder, "lance-stable", *lance_metadata),
