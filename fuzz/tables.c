@@ -2,6 +2,7 @@
 #include "fuzz.h"
 
 #include <string.h>
+#include <zlib.h>
 
 enum { DIMENSION = 8 };
 
@@ -68,6 +69,22 @@ static void use_vector_index(trial *self, ldx_bytes subject) {
     search(self);
     verify(self);
 }
+
+/* A block of a Paimon scalar index is followed by its CRC. Taking that on trust lets damage reach
+ * the block's parser. */
+static bool trusts_crc;
+
+/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl*): the linker sets the names. */
+__typeof__(crc32_z) __real_crc32_z, __wrap_crc32_z;
+
+uLong __wrap_crc32_z(uLong crc, const Bytef *bytes, z_size_t size) {
+    if (!trusts_crc)
+        return __real_crc32_z(crc, bytes, size);
+    uint32_t stated;
+    memcpy(&stated, bytes + size, sizeof stated);
+    return stated;
+}
+/* NOLINTEND(bugprone-reserved-identifier,cert-dcl*) */
 
 static void use_scalar_index(trial *self, ldx_bytes subject) {
     (void)subject;
@@ -139,6 +156,7 @@ ldx_status fuzz_vector_index(ldx_context *ctx, ldx_bytes input) {
 }
 
 ldx_status fuzz_scalar_index(ldx_context *ctx, ldx_bytes input) {
+    trusts_crc = true;
     return with_table(ctx, input, use_scalar_index);
 }
 

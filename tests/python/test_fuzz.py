@@ -27,12 +27,8 @@ def seeds(tmp_path_factory):
 
 
 @pytest.mark.parametrize("target", TARGETS)
-def test_every_seed_is_accepted(target, seeds):
+def test_seeds_are_accepted_and_past_findings_do_no_harm(target, seeds):
     paths = sorted((seeds / target).iterdir())
     assert paths
     assert refusals(target, paths) == ""
-
-
-@pytest.mark.parametrize("path", sorted(FINDINGS.glob("*/*")), ids=lambda path: path.name)
-def test_a_past_finding_does_no_harm(path):
-    assert "out of memory" not in refusals(path.parent.name, [path])
+    assert "out of memory" not in refusals(target, sorted(FINDINGS.glob(f"{target}/*")))
