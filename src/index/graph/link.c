@@ -139,6 +139,18 @@ static void add_far_links(const uint32_t *far, const uint32_t *point_of, size_t 
     }
 }
 
+/* Stock DiskANN readers stop after a few rounds of hops, so the first hop must reach everywhere. */
+static void widen_entry(const ldx_points *points, const uint32_t *point_of, size_t hubs,
+                        uint32_t entry, uint32_t *links) {
+    uint32_t far[LDX_GRAPH_MOST_DEGREE + 1] = {0};
+    size_t count = LDX_MIN(points->shape.degree * 3 / 4, hubs);
+    for (size_t at = 0; at < count; at++)
+        if (point_of[at * hubs / count] != entry)
+            far[++far[0]] = (uint32_t)(at * hubs / count);
+    add_far_links(far, point_of, points->shape.degree,
+                  links + entry * ldx_link_words(&points->shape));
+}
+
 /* Leaves give short links only. So a sample of the points, the hubs, spend half of their links on a
  * graph of their own, as on HNSW's upper levels, and searches enter through that. */
 static ldx_status link_hubs(ldx_context *ctx, ldx_arena *arena, const ldx_points *points,
@@ -164,6 +176,7 @@ static ldx_status link_hubs(ldx_context *ctx, ldx_arena *arena, const ldx_points
     for (size_t hub = 0; hub < hubs.count; hub++)
         add_far_links(far + hub * words, point_of, points->shape.degree,
                       links + point_of[hub] * ldx_link_words(&points->shape));
+    widen_entry(points, point_of, hubs.count, *entry, links);
     return LDX_OK;
 }
 
