@@ -8,7 +8,8 @@ FUZZ_SECONDS ?= 300
 FAULTS ?= all
 
 BIN := $(abspath $(VENV))/bin
-export PATH := $(CURDIR)/build/release:$(BIN):$(PATH)
+SEAWEEDFS := $(CURDIR)/build/seaweedfs
+export PATH := $(CURDIR)/build/release:$(BIN):$(SEAWEEDFS)/bin:$(PATH)
 export PYTHONPATH := $(CURDIR)/build/release/python
 
 WERROR := $(if $(filter true,$(CI)),ON,OFF)
@@ -19,7 +20,7 @@ PYTEST := $(BIN)/pytest -n $(JOBS) --dist loadfile
 
 .PHONY: all install demo test quick races soak lint abi format bench fuzz clean
 .PHONY: release release-with-tests sanitized thread-sanitized
-.PHONY: debian-build debian-demo debian-test
+.PHONY: debian-build debian-demo debian-test seaweedfs
 
 all: release
 
@@ -32,7 +33,7 @@ demo: debian-demo release $(VENV)/demo.installed
 
 # Downloads run beside the compiler.
 test: debian-test
-	$(MAKE) -j3 $(VENV)/test.installed build/jars/installed sanitized
+	$(MAKE) -j3 $(VENV)/test.installed build/jars/installed seaweedfs sanitized
 	$(MAKE) races
 	$(MAKE) lint abi
 	$(CTEST) build/release
@@ -117,6 +118,9 @@ $(VENV)/pyvenv.cfg: | debian-build
 $(VENV)/%.installed: requirements/%.txt requirements/demo.txt requirements/pins.txt | $(VENV)/pyvenv.cfg
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check -r $<
 	touch $@
+
+seaweedfs:
+	@scripts/install-seaweedfs $(SEAWEEDFS)
 
 build/jars/installed: tests/java/pom.xml | debian-test
 	mvn --batch-mode --quiet -f $< dependency:copy-dependencies -DoutputDirectory=$(CURDIR)/$(@D)

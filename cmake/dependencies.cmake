@@ -1,10 +1,12 @@
 # The system libraries, as the target PkgConfig::DEPENDENCIES. A failure names all that are missing.
 set(dependency_modules jansson libzstd liblz4 snappy zlib libbrotlidec)
+# These are loaded when S3 is first used, so the build takes only their headers.
+set(loaded_modules libcurl libcrypto)
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig)
 set(missing "")
-foreach(module ${dependency_modules})
+foreach(module ${dependency_modules} ${loaded_modules})
   pkg_check_modules(has_${module} QUIET ${module})
   if(NOT has_${module}_FOUND)
     list(APPEND missing ${module})
@@ -20,3 +22,5 @@ if(missing)
                       "For other systems see docs/install.md.")
 endif()
 pkg_check_modules(DEPENDENCIES REQUIRED QUIET IMPORTED_TARGET ${dependency_modules})
+target_include_directories(PkgConfig::DEPENDENCIES INTERFACE ${has_libcurl_INCLUDE_DIRS}
+                                                             ${has_libcrypto_INCLUDE_DIRS})

@@ -124,15 +124,17 @@ static void add_columns(ldx_options *options, const char *list) {
     } while (*next++);
 }
 
-static void add_index_option(ldx_options *options, const char *setting) {
+/* False if the setting is not KEY=VALUE. */
+static bool add_setting(ldx_options *options, const char *prefix, const char *setting) {
     const char *value = strchr(setting, '=');
     if (!value || value == setting)
-        fail(EXIT_WRONG_CALL, "-o takes KEY=VALUE, such as nprobe=32, not '%s'", setting);
+        return false;
     char *key = NULL;
-    if (asprintf(&key, "option.%.*s", (int)(value - setting), setting) < 0)
+    if (asprintf(&key, "%s.%.*s", prefix, (int)(value - setting), setting) < 0)
         allocated(NULL);
     add(options, key, value + 1, strlen(value + 1));
     free(key);
+    return true;
 }
 
 static void set_flag(invocation *call, flag_id id, const char *value) {
@@ -143,7 +145,11 @@ static void set_flag(invocation *call, flag_id id, const char *value) {
     if (id == FLAG_SELECT) {
         add_columns(call->options[TO_CALL], value);
     } else if (id == FLAG_OPTION) {
-        add_index_option(call->options[TO_CALL], value);
+        if (!add_setting(call->options[TO_CALL], "option", value))
+            fail(EXIT_WRONG_CALL, "-o takes KEY=VALUE, such as nprobe=32, not '%s'", value);
+    } else if (id == FLAG_STORAGE) {
+        if (!add_setting(call->options[TO_SESSION], "storage", value)) /* it may be a secret */
+            fail(EXIT_WRONG_CALL, "--storage takes KEY=VALUE, such as region=eu-west-1");
     } else if (entry->target != TO_COMMAND) {
         char key[LONGEST_NAME] = "";
         for (size_t i = 0; entry->name[i]; i++)

@@ -63,6 +63,9 @@ const flag FLAGS[FLAG_ID_COUNT] = {
     [FLAG_THREADS] = {"threads", "N", "threads to use (default: one for each core)", TO_SESSION},
     [FLAG_MEMORY] = {"memory", "SIZE", "the most memory to use, such as 2G", TO_SESSION},
     [FLAG_TEMP_DIR] = {"temp-dir", "DIR", "where to spill what does not fit in memory", TO_SESSION},
+    [FLAG_STORAGE] = {"storage", "KEY=VALUE",
+                      "an S3 setting, such as region or endpoint; may be repeated", TO_SESSION,
+                      .repeats = true},
     [FLAG_PLUGIN] = {"plugin", "LIBRARY", "load index types from a shared library; may be repeated",
                      TO_SESSION, .repeats = true},
     [FLAG_JSON] = {"json", NULL, "print a report that a program can read", TO_COMMAND},
@@ -71,7 +74,8 @@ const flag FLAGS[FLAG_ID_COUNT] = {
 };
 
 #define ON(name) (UINT64_C(1) << FLAG_##name)
-#define SESSION_FLAGS (ON(THREADS) | ON(MEMORY) | ON(TEMP_DIR) | ON(PLUGIN) | ON(JSON) | ON(QUIET))
+#define SESSION_FLAGS                                                                              \
+    (ON(THREADS) | ON(MEMORY) | ON(TEMP_DIR) | ON(STORAGE) | ON(PLUGIN) | ON(JSON) | ON(QUIET))
 #define TABLE_FLAGS (SESSION_FLAGS | ON(INDEX_LOCATION))
 #define VERSION_FLAGS (TABLE_FLAGS | ON(AT))
 #define ROW_FLAGS (VERSION_FLAGS | ON(WHERE) | ON(SELECT) | ON(FORMAT) | ON(EXPLAIN))

@@ -41,6 +41,7 @@ typedef enum flag_id {
     FLAG_THREADS,
     FLAG_MEMORY,
     FLAG_TEMP_DIR,
+    FLAG_STORAGE,
     FLAG_PLUGIN,
     FLAG_JSON,
     FLAG_QUIET,

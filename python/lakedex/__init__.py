@@ -26,6 +26,7 @@ from ._plugins import check_plugin
 from ._results import Hits, Rows
 from ._session import Path as _Path
 from ._session import Session
+from ._session import StorageOptions as _StorageOptions
 from ._table import Table
 
 __all__ = [
@@ -58,9 +59,16 @@ def open(
     memory: int | str | None = None,
     temp_dir: _Path | None = None,
     plugins: _Path | Iterable[_Path] | None = None,
+    storage_options: _StorageOptions | None = None,
 ) -> Table:
     """Opens a table in a session of its own. See `Session` and `Session.open`."""
-    session = Session(threads=threads, memory=memory, temp_dir=temp_dir, plugins=plugins)
+    session = Session(
+        threads=threads,
+        memory=memory,
+        temp_dir=temp_dir,
+        plugins=plugins,
+        storage_options=storage_options,
+    )
     return session.open(uri, at=at, index_location=index_location)
 
 

@@ -2,13 +2,13 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from ._errors import Error
 from ._plans import Progress, Segment, Task
 from ._results import Report
-from ._session import Path, Session
+from ._session import Path, Session, StorageOptions
 from ._table import BuildKeywords
 
 
@@ -20,6 +20,7 @@ class Grant:
     memory: int
     temp_dir: Path | None
     plugins: Path | Sequence[Path] | None
+    storage_options: StorageOptions | None = field(repr=False)
 
     def run(self, task: Task) -> Segment | Error:
         """Raises only what is worth a retry; an error that would recur comes back as a value."""
@@ -29,6 +30,7 @@ class Grant:
                 memory=self.memory,
                 temp_dir=self.temp_dir,
                 plugins=self.plugins,
+                storage_options=self.storage_options,
             ) as session:
                 return task.run(session)
         except Error as error:
@@ -70,7 +72,9 @@ def build_index(
 ) -> Report:
     started = time.monotonic()
     # With the workers' budget, the planner makes no segment that they could not build.
-    session = Session(memory=grant.memory, plugins=grant.plugins)
+    session = Session(
+        memory=grant.memory, plugins=grant.plugins, storage_options=grant.storage_options
+    )
     with session.open(uri, index_location=index_location) as table:
         if keywords.get("tasks") is None:
             keywords["tasks"] = max(slots, 1)

@@ -8,7 +8,7 @@ import threading
 import warnings
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
 from typing import Any, TypeAlias
@@ -18,7 +18,7 @@ import ray
 
 from ._errors import ConflictError, Error, LakedexWarning
 from ._results import HitBuffers, Hits, Report
-from ._session import Path, Session
+from ._session import Path, Session, StorageOptions
 from ._table import Table
 from ._vectors import Vectors
 
@@ -40,10 +40,16 @@ class _Source:
     threads: int | None
     memory: int | str | None
     plugins: tuple[str, ...]
+    storage_options: tuple[tuple[str, Any], ...] = field(repr=False)
 
     def open(self) -> tuple[Table, str]:
         """The table, and a text that is equal only where its rows and segments are."""
-        session = Session(threads=self.threads, memory=self.memory, plugins=self.plugins)
+        session = Session(
+            threads=self.threads,
+            memory=self.memory,
+            plugins=self.plugins,
+            storage_options=dict(self.storage_options),
+        )
         table = session.open(self.uri, at=self.at, index_location=self.index_location)
         with warnings.catch_warnings(action="ignore", category=LakedexWarning):
             info = {**table.info(), "seconds": None, "warnings": None}
@@ -181,6 +187,7 @@ def search(
     threads: int | None = None,
     memory: int | str | None = None,
     plugins: Path | Sequence[Path] | None = None,
+    storage_options: StorageOptions | None = None,
     **keywords: Any,
 ) -> Hits:
     """`Table.search`, whose other keywords it takes, on `actors` actors: by default one a node.
@@ -192,7 +199,10 @@ def search(
         ray.init()
     libraries = [plugins] if isinstance(plugins, (str, os.PathLike)) else plugins or ()
     location = None if index_location is None else _absolute(index_location)
-    source = _Source(_absolute(uri), at, location, threads, memory, tuple(map(str, libraries)))
+    storage = tuple(sorted((storage_options or {}).items()))
+    source = _Source(
+        _absolute(uri), at, location, threads, memory, tuple(map(str, libraries)), storage
+    )
     count = max(actors or len(worker_nodes(1)), 1)
     key = (ray.get_runtime_context().get_worker_id(), source, count)  # New after each ray.init.
     with _pools_lock:

@@ -1,7 +1,7 @@
 """Sessions: threads, the memory budget, caches and plugins."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Self, TypeAlias
 
 from . import _native
@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from ._table import Table
 
 Path: TypeAlias = str | os.PathLike[str]
+StorageOptions: TypeAlias = Mapping[str, str | float | bool | None]
 
 
 def _optional_path(path: Path | None) -> bytes | None:
@@ -21,6 +22,7 @@ class Session:
     """What tables share. It may be used from many threads; a forked child opens its own.
 
     `memory` is a number of bytes or text such as "2G". `plugins` are paths of shared libraries.
+    `storage_options` say how to reach S3, such as `{"region": "eu-west-1"}`.
     """
 
     def __init__(
@@ -30,6 +32,7 @@ class Session:
         memory: int | str | None = None,
         temp_dir: Path | None = None,
         plugins: Path | Iterable[Path] | None = None,
+        storage_options: StorageOptions | None = None,
     ) -> None:
         libraries = [plugins] if isinstance(plugins, (str, os.PathLike)) else plugins or ()
         self._handle: _native.Session | None = _native.session_open(
@@ -38,6 +41,11 @@ class Session:
                 "memory": memory,
                 "temp_dir": _optional_path(temp_dir),
                 "plugin": tuple(map(os.fsencode, libraries)),
+                **{
+                    f"storage.{name}": str(value)
+                    for name, value in (storage_options or {}).items()
+                    if value is not None
+                },
             }
         )
 

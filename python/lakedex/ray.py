@@ -10,7 +10,7 @@ from ._errors import Error
 from ._plans import Progress, Segment, Task
 from ._ray_search import release, search, worker_nodes
 from ._results import Report
-from ._session import Path
+from ._session import Path, StorageOptions
 from ._table import BuildKeywords
 
 __all__ = ["build_index", "release", "search"]
@@ -38,6 +38,7 @@ def build_index(
     index_location: Path | None = None,
     temp_dir: Path | None = None,
     plugins: Path | Sequence[Path] | None = None,
+    storage_options: StorageOptions | None = None,
     progress: Progress | None = None,
     **keywords: Unpack[BuildKeywords],
 ) -> Report:
@@ -48,7 +49,9 @@ def build_index(
     """
     if not ray.is_initialized():
         ray.init()
-    grant = _cluster.Grant(num_cpus, memory or _memory_share(num_cpus), temp_dir, plugins)
+    grant = _cluster.Grant(
+        num_cpus, memory or _memory_share(num_cpus), temp_dir, plugins, storage_options
+    )
     options = {"num_cpus": num_cpus, "memory": memory, "max_retries": max_retries}
     remote: Any = ray.remote(_run_task)
     remote = remote.options(**{**options, "retry_exceptions": [Error], **(remote_options or {})})

@@ -13,7 +13,7 @@ from . import _cluster
 from ._errors import Error
 from ._plans import Progress, Segment, Task
 from ._results import Report
-from ._session import Path
+from ._session import Path, StorageOptions
 from ._table import BuildKeywords
 
 __all__ = ["build_index"]
@@ -56,6 +56,7 @@ def build_index(
     index_location: Path | None = None,
     temp_dir: Path | None = None,
     plugins: Path | Sequence[Path] | None = None,
+    storage_options: StorageOptions | None = None,
     progress: Progress | None = None,
     **keywords: Unpack[BuildKeywords],
 ) -> Report:
@@ -66,7 +67,9 @@ def build_index(
     """
     context = spark.sparkContext
     cpus = int(context.getConf().get("spark.task.cpus") or 1)
-    grant = _cluster.Grant(cpus, memory or _memory_share(context, cpus), temp_dir, plugins)
+    grant = _cluster.Grant(
+        cpus, memory or _memory_share(context, cpus), temp_dir, plugins, storage_options
+    )
 
     def map_tasks(tasks: Sequence[Task], report: Callable[[int], object]) -> list[Segment | Error]:
         group = f"lakedex-{uuid.uuid4()}"

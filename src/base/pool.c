@@ -124,20 +124,18 @@ static void wait_for_helpers(ldx_context *ctx, ldx_pool *pool, loop *work) {
     pthread_mutex_unlock(&pool->lock);
 }
 
-ldx_status ldx_parallel_for(ldx_context *ctx, size_t count, ldx_item_fn run, void *payload) {
-    return ldx_parallel_within(ctx, ldx_thread_count(ctx), count, run, payload);
+ldx_status ldx_serial_for(ldx_context *ctx, size_t count, ldx_item_fn run, void *payload) {
+    for (size_t item = 0; item < count; item++) {
+        LDX_TRY(ldx_poll(ctx));
+        LDX_TRY(run(ctx, payload, item, 0));
+    }
+    return LDX_OK;
 }
 
-ldx_status ldx_parallel_within(ldx_context *ctx, size_t workers, size_t count, ldx_item_fn run,
-                               void *payload) {
-    if (count < 2 || workers < 2 || ctx->runtime->pool->process != getpid()) {
-        for (size_t item = 0; item < count; item++) {
-            LDX_TRY(ldx_poll(ctx));
-            LDX_TRY(run(ctx, payload, item, 0));
-        }
-        return LDX_OK;
-    }
-    ldx_pool *pool = ctx->runtime->pool;
+static ldx_status run_loop(ldx_context *ctx, ldx_pool *pool, size_t workers, size_t count,
+                           ldx_item_fn run, void *payload) {
+    if (count < 2 || workers < 2 || !pool || pool->process != getpid())
+        return ldx_serial_for(ctx, count, run, payload);
     loop work = {.caller = ctx,
                  .run = run,
                  .payload = payload,
@@ -151,6 +149,20 @@ ldx_status ldx_parallel_within(ldx_context *ctx, size_t workers, size_t count, l
         return LDX_OK;
     ctx->error = work.error;
     return (ldx_status)work.error.status;
+}
+
+ldx_status ldx_parallel_for(ldx_context *ctx, size_t count, ldx_item_fn run, void *payload) {
+    return ldx_parallel_within(ctx, ldx_thread_count(ctx), count, run, payload);
+}
+
+ldx_status ldx_parallel_within(ldx_context *ctx, size_t workers, size_t count, ldx_item_fn run,
+                               void *payload) {
+    return run_loop(ctx, ctx->runtime ? ctx->runtime->pool : NULL, workers, count, run, payload);
+}
+
+ldx_status ldx_parallel_waits(ldx_context *ctx, size_t count, ldx_item_fn run, void *payload) {
+    return run_loop(ctx, ctx->runtime ? ctx->runtime->waiting_pool : NULL, LDX_WAITING_THREADS,
+                    count, run, payload);
 }
 
 ldx_pool *ldx_pool_new(ldx_context *ctx, size_t threads) {

@@ -51,13 +51,16 @@ static ldx_status start(ldx_context *ctx, const ldx_options *options, ldx_runtim
     if (memory == 0)
         return ldx_fail(ctx, LDX_INVALID, "memory is 0; give a size such as 512M or 2G");
     LDX_TRY(choose_temp_dir(ctx, options, &runtime->temp_dir));
+    LDX_TRY(ldx_options_copy(ctx, &runtime->storage, options, LDX_STORAGE_PREFIX));
     runtime->threads = threads;
     runtime->memory_budget = memory;
     if (options)
         runtime->callbacks = options->callbacks;
     runtime->ledger = ldx_ledger_new();
     runtime->pool = ldx_pool_new(ctx, threads);
-    return runtime->ledger && runtime->pool ? LDX_OK : ldx_fail_no_memory(ctx);
+    runtime->waiting_pool = ldx_pool_new(ctx, LDX_WAITING_THREADS);
+    return runtime->ledger && runtime->pool && runtime->waiting_pool ? LDX_OK
+                                                                     : ldx_fail_no_memory(ctx);
 }
 
 ldx_status ldx_runtime_open(ldx_context *ctx, const ldx_options *options, ldx_runtime **runtime) {
@@ -74,6 +77,8 @@ void ldx_runtime_close(ldx_runtime *runtime) {
     if (!runtime)
         return;
     ldx_pool_free(runtime->pool);
+    ldx_pool_free(runtime->waiting_pool);
+    ldx_options_release(&runtime->storage);
     ldx_ledger_release(runtime->ledger);
     ldx_free(runtime->temp_dir);
     ldx_free(runtime);

@@ -11,14 +11,17 @@ struct ldx_runtime {
     size_t threads;
     size_t memory_budget; /* the whole process's, in bytes */
     char *temp_dir;
+    ldx_options storage; /* without their prefix; some are secret */
     ldx_callbacks callbacks;
     struct ldx_ledger *ledger;
-    struct ldx_pool *pool;
+    struct ldx_pool *pool, *waiting_pool;
     atomic_uint cancel_epoch;
     atomic_size_t cached_bytes; /* held by search caches, which share ldx_cache_budget */
 };
 
-/* Reads the keys threads, memory and temp_dir, and the callbacks. */
+#define LDX_STORAGE_PREFIX "storage."
+
+/* Reads the keys threads, memory, temp_dir and storage.*, and the callbacks. */
 LDX_MUST_USE ldx_status ldx_runtime_open(ldx_context *ctx, const ldx_options *options,
                                          ldx_runtime **runtime);
 void ldx_runtime_close(ldx_runtime *runtime);

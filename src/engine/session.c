@@ -2,15 +2,18 @@
 #include "engine/session.h"
 
 #include "base/memory.h"
+#include "store/store.h"
 
 #include <string.h>
 
 const char *ldx_version(void) { return LDX_VERSION; }
 
 static ldx_status open_session(ldx_context *ctx, const ldx_options *options, ldx_session *session) {
-    static const char *const keys[] = {"threads", "memory", "temp_dir", "plugin", NULL};
+    static const char *const keys[] = {"threads", "memory",           "temp_dir",
+                                       "plugin",  LDX_STORAGE_PREFIX, NULL};
     LDX_TRY(ldx_options_check(ctx, options, keys));
     LDX_TRY(ldx_runtime_open(ctx, options, &session->runtime));
+    LDX_TRY(ldx_store_check_options(ctx, &session->runtime->storage));
     session->plugins.host = ldx_plugin_host(session->runtime);
     LDX_TRY(ldx_plugins_load_shipped(ctx, &session->plugins, &session->kinds));
     for (size_t at = 0; at < ldx_options_count(options); at++) {

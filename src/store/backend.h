@@ -5,8 +5,14 @@
 
 #include "store/store.h"
 
+/* Round the name of a scratch file beside a put's target. */
+#define LDX_TEMPORARY_PREFIX ".lakedex-"
+#define LDX_TEMPORARY_SUFFIX ".tmp"
+
 /* A new file, as its backend sees it. */
-typedef struct ldx_upload ldx_upload;
+typedef struct ldx_upload {
+    ldx_store *store;
+} ldx_upload;
 
 typedef struct ldx_store_backend {
     void (*close)(ldx_store *store);
@@ -36,6 +42,7 @@ typedef struct ldx_store_backend {
 struct ldx_store {
     const ldx_store_backend *backend;
     size_t piece_bytes; /* every piece of an upload but the file's last is a multiple of this */
+    size_t read_ahead_bytes; /* 0 for a local store */
 };
 
 struct ldx_reader {
@@ -51,5 +58,7 @@ uint64_t ldx_checksum_piece(uint64_t offset, ldx_bytes piece);
 
 LDX_MUST_USE ldx_status ldx_local_store_open(ldx_context *ctx, const char *uri, ldx_store **store,
                                              char **path);
+LDX_MUST_USE ldx_status ldx_s3_store_open(ldx_context *ctx, const char *uri, ldx_store **opened,
+                                          char **path);
 
 #endif

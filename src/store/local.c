@@ -17,9 +17,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define TEMPORARY_PREFIX ".lakedex-"
-#define TEMPORARY_SUFFIX ".tmp"
-
 enum { PIECE_BYTES = 1 << 20, WRITEBACK_BYTES = 8 << 20, MOST_HELD_DESCRIPTORS = 64 };
 
 typedef struct local_store {
@@ -33,12 +30,13 @@ typedef struct local_reader {
     struct stat identity;
 } local_reader;
 
-struct ldx_upload {
+typedef struct local_upload {
+    ldx_upload base;
     int descriptor;
     bool finished;
     uint64_t written_back;
     char path[];
-};
+} local_upload;
 
 /* ---- Folders ---- */
 
@@ -214,8 +212,7 @@ static int create_file(const char *path) {
 
 static ldx_status local_open_upload(ldx_context *ctx, ldx_store *store, const char *path,
                                     ldx_upload **opened) {
-    (void)store;
-    ldx_upload *upload = ldx_alloc_zeroed(ctx, 1, sizeof *upload + strlen(path) + 1);
+    local_upload *upload = ldx_alloc_zeroed(ctx, 1, sizeof *upload + strlen(path) + 1);
     if (!upload)
         return LDX_NO_MEMORY;
     memcpy(upload->path, path, strlen(path) + 1);
@@ -225,12 +222,14 @@ static ldx_status local_open_upload(ldx_context *ctx, ldx_store *store, const ch
         ldx_free(upload);
         return status;
     }
-    *opened = upload;
+    upload->base.store = store;
+    *opened = &upload->base;
     return LDX_OK;
 }
 
-static ldx_status local_write(ldx_context *ctx, ldx_upload *upload, uint64_t offset,
+static ldx_status local_write(ldx_context *ctx, ldx_upload *base, uint64_t offset,
                               ldx_bytes piece) {
+    local_upload *upload = (local_upload *)base;
     if (!ldx_write_fully(upload->descriptor, offset, piece.data, piece.size))
         return ldx_fail_errno(ctx, "cannot write %s", upload->path);
     /* Start the disk now, so that little is left for the sync at the end. */
@@ -243,14 +242,16 @@ static ldx_status local_write(ldx_context *ctx, ldx_upload *upload, uint64_t off
     return LDX_OK;
 }
 
-static ldx_status local_finish_upload(ldx_context *ctx, ldx_upload *upload) {
+static ldx_status local_finish_upload(ldx_context *ctx, ldx_upload *base) {
+    local_upload *upload = (local_upload *)base;
     if (fsync(upload->descriptor) != 0 || !sync_parent(upload->path))
         return ldx_fail_errno(ctx, "cannot write %s", upload->path);
     upload->finished = true;
     return LDX_OK;
 }
 
-static void local_close_upload(ldx_upload *upload) {
+static void local_close_upload(ldx_upload *base) {
+    local_upload *upload = (local_upload *)base;
     close(upload->descriptor);
     if (!upload->finished)
         unlink(upload->path);
@@ -286,8 +287,8 @@ static ldx_status local_put(ldx_context *ctx, ldx_store *store, const char *path
     ldx_uuid_format(&uuid, name);
     if (!parent_of(path, parent))
         return ldx_fail_errno(ctx, "cannot write %s", path);
-    snprintf(temporary, sizeof temporary, "%s/" TEMPORARY_PREFIX "%s" TEMPORARY_SUFFIX, parent,
-             name);
+    snprintf(temporary, sizeof temporary, "%s/" LDX_TEMPORARY_PREFIX "%s" LDX_TEMPORARY_SUFFIX,
+             parent, name);
     int descriptor = create_file(temporary);
     if (descriptor < 0)
         return ldx_fail_errno(ctx, "cannot write %s", path);
@@ -298,12 +299,6 @@ static ldx_status local_put(ldx_context *ctx, ldx_store *store, const char *path
     close(descriptor);
     unlink(temporary);
     return status;
-}
-
-bool ldx_store_is_leftover(const char *name) {
-    const char *slash = strrchr(name, '/');
-    name = slash ? slash + 1 : name;
-    return ldx_starts_with(name, TEMPORARY_PREFIX) && ldx_ends_with(name, TEMPORARY_SUFFIX);
 }
 
 /* ---- The store ---- */

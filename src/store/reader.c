@@ -18,6 +18,7 @@ void ldx_reader_close(ldx_reader *reader) {
 
 uint64_t ldx_reader_size(const ldx_reader *reader) { return reader->size; }
 const char *ldx_reader_path(const ldx_reader *reader) { return reader->path; }
+size_t ldx_reader_read_ahead(const ldx_reader *reader) { return reader->store->read_ahead_bytes; }
 
 static ldx_status check_range(ldx_context *ctx, const ldx_reader *reader, uint64_t offset,
                               uint64_t size) {
@@ -54,10 +55,10 @@ uint64_t ldx_checksum_piece(uint64_t offset, ldx_bytes piece) {
 ldx_status ldx_reader_checksum(ldx_context *ctx, ldx_reader *reader, uint64_t *checksum) {
     ldx_buffer piece = {0};
     ldx_status status = LDX_OK;
+    size_t step = LDX_MAX(ldx_reader_read_ahead(reader), CHECKSUM_READ_BYTES);
     *checksum = 0;
-    for (uint64_t at = 0; status == LDX_OK && at < reader->size; at += CHECKSUM_READ_BYTES) {
-        status = ldx_reader_load(ctx, reader, at, LDX_MIN(reader->size - at, CHECKSUM_READ_BYTES),
-                                 &piece);
+    for (uint64_t at = 0; status == LDX_OK && at < reader->size; at += step) {
+        status = ldx_reader_load(ctx, reader, at, LDX_MIN(reader->size - at, step), &piece);
         if (status == LDX_OK) {
             *checksum += ldx_checksum_piece(at, ldx_buffer_bytes(&piece));
             status = ldx_poll(ctx);

@@ -9,10 +9,13 @@ ldx_status ldx_store_open(ldx_context *ctx, const char *uri, ldx_store **store, 
     *path = NULL;
     if (!*uri)
         return ldx_fail(ctx, LDX_INVALID, "the path is empty");
+    if (ldx_starts_with(uri, "s3://") || ldx_starts_with(uri, "s3a://"))
+        return ldx_s3_store_open(ctx, uri, store, path);
     size_t scheme = strspn(uri, "abcdefghijklmnopqrstuvwxyz0123456789+");
     if (ldx_starts_with(uri + scheme, "://") && !ldx_starts_with(uri, "file:"))
-        return ldx_fail(ctx, LDX_UNSUPPORTED, "%.*s:// is not supported; give a local path",
-                        (int)scheme, uri);
+        return ldx_fail(ctx, LDX_UNSUPPORTED,
+                        "%.*s:// is not supported; give a local path or an s3:// URL", (int)scheme,
+                        uri);
     return ldx_local_store_open(ctx, uri, store, path);
 }
 
@@ -57,3 +60,11 @@ ldx_status ldx_store_put_if_absent(ldx_context *ctx, ldx_store *store, const cha
 ldx_status ldx_store_remove(ldx_context *ctx, ldx_store *store, const char *path) {
     return store->backend->remove(ctx, store, path);
 }
+
+bool ldx_store_is_leftover(const char *name) {
+    const char *slash = strrchr(name, '/');
+    name = slash ? slash + 1 : name;
+    return ldx_starts_with(name, LDX_TEMPORARY_PREFIX) && ldx_ends_with(name, LDX_TEMPORARY_SUFFIX);
+}
+
+bool ldx_store_is_remote(const ldx_store *store) { return store->read_ahead_bytes > 0; }

@@ -1,9 +1,10 @@
-/* Bytes by path. A store serves one URI scheme, and paths are whole ("/data/t/file"). Everything
- * here is safe for many threads, except that a writer belongs to one. Errors name the path. */
+/* Bytes by path. A store serves one URI scheme, and paths are whole ("/data/t/file",
+ * "s3://bucket/t/file"). Everything here is safe for many threads, except that a writer belongs to
+ * one. Errors name the path. */
 #ifndef LDX_STORE_STORE_H
 #define LDX_STORE_STORE_H
 
-#include "base/buffer.h"
+#include "base/options.h"
 
 typedef struct ldx_store ldx_store;
 typedef struct ldx_reader ldx_reader;
@@ -23,6 +24,11 @@ typedef ldx_status (*ldx_entry_fn)(ldx_context *ctx, void *payload, const ldx_en
 LDX_MUST_USE ldx_status ldx_store_open(ldx_context *ctx, const char *uri, ldx_store **store,
                                        char **path);
 void ldx_store_close(ldx_store *store);
+/* Refuses a storage option that no store knows. */
+LDX_MUST_USE ldx_status ldx_store_check_options(ldx_context *ctx, const ldx_options *options);
+/* Whether each read waits for a network, so that many should be in flight: see ldx_parallel_waits.
+ */
+bool ldx_store_is_remote(const ldx_store *store);
 
 /* LDX_NOT_FOUND if there is nothing at `path`. */
 LDX_MUST_USE ldx_status ldx_store_stat(ldx_context *ctx, ldx_store *store, const char *path,
@@ -52,6 +58,8 @@ LDX_MUST_USE ldx_status ldx_reader_open(ldx_context *ctx, ldx_store *store, cons
 void ldx_reader_close(ldx_reader *reader);
 uint64_t ldx_reader_size(const ldx_reader *reader);
 const char *ldx_reader_path(const ldx_reader *reader);
+/* How much the store would have a scan read at a time; 0 if small reads cost it little. */
+size_t ldx_reader_read_ahead(const ldx_reader *reader);
 /* LDX_BAD_DATA if the range passes the end of the file. */
 LDX_MUST_USE ldx_status ldx_reader_read(ldx_context *ctx, ldx_reader *reader, uint64_t offset,
                                         size_t size, void *into);
@@ -62,7 +70,8 @@ LDX_MUST_USE ldx_status ldx_reader_load(ldx_context *ctx, ldx_reader *reader, ui
 LDX_MUST_USE ldx_status ldx_reader_checksum(ldx_context *ctx, ldx_reader *reader,
                                             uint64_t *checksum);
 
-/* A new file, written in place through a buffer. LDX_CONFLICT if it exists. */
+/* A new file, written in place through a buffer. LDX_CONFLICT if it exists, at the latest when it
+ * is finished. */
 LDX_MUST_USE ldx_status ldx_writer_open(ldx_context *ctx, ldx_store *store, const char *path,
                                         ldx_writer **writer);
 LDX_MUST_USE ldx_status ldx_writer_append(ldx_context *ctx, ldx_writer *writer, const void *bytes,

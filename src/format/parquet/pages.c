@@ -7,8 +7,8 @@
 enum {
     USUAL_HEADER_SIZE = 1 << 10,
     MAX_HEADER_SIZE = 16 << 20,
-    FIRST_READ_SIZE = 16 << 10,
-    LONGEST_READ_AHEAD = 256 << 10,
+    LONGEST_READ_AHEAD = 256 << 10, /* unless the store asks for more */
+    READ_AHEAD_GROWTH = 16,
     LARGE_PAGE_SIZE = 3 << 20,
     PIECE_SIZE = 512 << 10,
     CODEC_LZO = 3,
@@ -45,8 +45,9 @@ static ldx_status fetch(ldx_context *ctx, ldx_parquet_pages *pages, uint64_t off
     size = LDX_MIN(size, ldx_reader_size(pages->reader) - offset);
     if (held.left >= size)
         return LDX_OK;
+    size_t longest = LDX_MAX(ldx_reader_read_ahead(pages->reader), LONGEST_READ_AHEAD);
     pages->read_size =
-        held.left > 0 ? LDX_MIN(2 * pages->read_size, LONGEST_READ_AHEAD) : FIRST_READ_SIZE;
+        held.left > 0 ? LDX_MIN(2 * pages->read_size, longest) : longest / READ_AHEAD_GROWTH;
     uint64_t chunk_end = pages->chunk->pages.offset + pages->chunk->pages.size;
     uint64_t ahead =
         LDX_MIN(offset + LDX_MAX(size + USUAL_HEADER_SIZE, pages->read_size), chunk_end);

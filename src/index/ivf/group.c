@@ -188,7 +188,8 @@ static ldx_status warm_list(ldx_context *ctx, void *payload, size_t item, size_t
 
 ldx_status ldx_ivf_group_warm(ldx_context *ctx, ldx_ivf_group *group, const uint32_t *numbers,
                               size_t count) {
-    size_t missing = 0, threads = ldx_thread_count(ctx);
+    bool is_remote = ((const ldx_ivf_segment *)group->members[0])->file->is_remote;
+    size_t missing = 0, threads = is_remote ? LDX_WAITING_THREADS : ldx_thread_count(ctx);
     for (size_t i = 0; threads > 1 && i < count; i++)
         if (!atomic_load(&group->cached[numbers[i]]))
             missing += list_bytes(group, group->sizes[numbers[i]]);
@@ -198,7 +199,8 @@ ldx_status ldx_ivf_group_warm(ldx_context *ctx, ldx_ivf_group *group, const uint
     warming work = {group, numbers, ldx_alloc_zeroed(ctx, threads, sizeof *work.readers)};
     if (!work.readers)
         return LDX_NO_MEMORY;
-    ldx_status status = ldx_parallel_for(ctx, count, warm_list, &work);
+    ldx_loop_fn loop = is_remote ? ldx_parallel_waits : ldx_parallel_for;
+    ldx_status status = loop(ctx, count, warm_list, &work);
     for (size_t i = 0; i < threads; i++)
         ldx_list_reader_release(&work.readers[i]);
     ldx_free(work.readers);

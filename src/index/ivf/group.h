@@ -9,7 +9,7 @@
 #include "index/ivf/router.h"
 #include "index/ivf/segment.h"
 
-enum { LDX_IVF_LIST_LOCKS = 64, LDX_IVF_KEPT_FILTERS = 4 };
+enum { LDX_IVF_LIST_LOCKS = 1024, LDX_IVF_KEPT_FILTERS = 4 };
 
 typedef struct ldx_ivf_matches ldx_ivf_matches;
 
@@ -55,7 +55,7 @@ void ldx_list_reader_release(ldx_list_reader *reader);
 /* A list that the cache cannot hold is valid until the reader's next use. */
 LDX_MUST_USE ldx_status ldx_ivf_group_list(ldx_context *ctx, ldx_ivf_group *group, size_t number,
                                            ldx_list_reader *reader, const ldx_ivf_list **list);
-/* Reads on all threads those of the lists that are not cached yet, if the cache has room. */
+/* Reads together those of the lists that are not cached yet, if the cache has room. */
 LDX_MUST_USE ldx_status ldx_ivf_group_warm(ldx_context *ctx, ldx_ivf_group *group,
                                            const uint32_t *numbers, size_t count);
 

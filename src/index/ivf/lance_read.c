@@ -1,6 +1,7 @@
 #include "index/ivf/lance_codec.h"
 
 #include "base/memory.h"
+#include "base/pool.h"
 #include "base/text.h"
 #include "format/lance/ivf_message.h"
 
@@ -240,20 +241,41 @@ ldx_status ldx_lance_ivf_read_model(ldx_context *ctx, const ldx_ivf_file *file,
     return status;
 }
 
+typedef struct columns_read {
+    const lance_file *file;
+    size_t first, count;
+    uint64_t *ids;
+    uint8_t *columns; /* one after another */
+} columns_read;
+
+/* Item 0 is the ids, and the columns follow. */
+static ldx_status read_column(ldx_context *ctx, void *payload, size_t item, size_t worker) {
+    (void)worker;
+    const columns_read *read = payload;
+    const lance_file *file = read->file;
+    if (item == 0)
+        return read->ids ? ldx_lance_file_read_rows(ctx, file->rows, file->id_field, read->first,
+                                                    read->count, sizeof *read->ids, read->ids)
+                         : LDX_OK;
+    size_t column = item - 1, at = 0;
+    for (size_t i = 0; i < column; i++)
+        at += read->count * file->columns[i].row_bytes;
+    return ldx_lance_file_read_rows(ctx, file->rows, file->fields[column], read->first, read->count,
+                                    file->columns[column].row_bytes, read->columns + at);
+}
+
 ldx_status ldx_lance_ivf_read_rows(ldx_context *ctx, const ldx_ivf_file *base, size_t list,
                                    size_t first, size_t count, uint64_t *ids, uint8_t *records,
                                    ldx_buffer *scratch) {
     const lance_file *file = (const lance_file *)base;
-    first += file->offsets[list];
-    if (ids)
-        LDX_TRY(ldx_lance_file_read_rows(ctx, file->rows, file->id_field, first, count, sizeof *ids,
-                                         ids));
+    columns_read read = {file, first + file->offsets[list], count};
+    read.ids = ids;
     if (!records)
-        return LDX_OK;
+        return read_column(ctx, &read, 0, 0);
     LDX_TRY(ldx_buffer_resize(ctx, scratch, count * file->row_bytes));
-    for (size_t i = 0, at = 0; i < file->column_count; at += count * file->columns[i++].row_bytes)
-        LDX_TRY(ldx_lance_file_read_rows(ctx, file->rows, file->fields[i], first, count,
-                                         file->columns[i].row_bytes, scratch->data + at));
+    read.columns = scratch->data;
+    ldx_loop_fn loop = base->is_remote ? ldx_parallel_waits : ldx_serial_for;
+    LDX_TRY(loop(ctx, file->column_count + 1, read_column, &read));
     ldx_lance_columns_unpack(&base->shape, file->layout, scratch->data, count, records);
     return LDX_OK;
 }

@@ -2,6 +2,7 @@
 
 #include "base/call.h"
 #include "base/memory.h"
+#include "base/pool.h"
 #include "base/random.h"
 #include "index/ivf/group.h"
 
@@ -48,6 +49,7 @@ static ldx_status open_files(ldx_context *ctx, ldx_ivf_coding coding,
                              const ldx_stored_index *stored, ldx_ivf_segment *segment) {
     LDX_TRY(ldx_ivf_codec_find(ctx, stored->dialect, &segment->codec));
     LDX_TRY(segment->codec->open(ctx, stored->files, &segment->file));
+    segment->file->is_remote = ldx_store_is_remote(stored->files->store);
     const ldx_ivf_shape *shape = &segment->file->shape;
     ldx_index *index = &segment->base;
     if (shape->coding != coding)
@@ -128,20 +130,46 @@ void ldx_ivf_translate_ids(ldx_ivf_rows *rows, size_t first, size_t record_bytes
     rows->count = kept;
 }
 
+typedef struct list_read {
+    ldx_index *const *segments;
+    size_t list, record_bytes;
+    ldx_ivf_rows *rows;
+    ldx_buffer *scratch; /* worker 0's */
+} list_read;
+
+static ldx_status read_share(ldx_context *ctx, void *payload, size_t item, size_t worker) {
+    const list_read *read = payload;
+    const ldx_ivf_segment *segment = (const ldx_ivf_segment *)read->segments[item];
+    if (segment->file->sizes[read->list] == 0)
+        return LDX_OK;
+    size_t first = ldx_ivf_list_size(read->segments, item, read->list);
+    ldx_buffer own = {0};
+    ldx_status status = segment->codec->read_list(
+        ctx, segment->file, read->list, ldx_ivf_ids(read->rows) + first,
+        read->rows->records.data + first * read->record_bytes, worker == 0 ? read->scratch : &own);
+    ldx_buffer_release(&own);
+    return status;
+}
+
 ldx_status ldx_ivf_read_list(ldx_context *ctx, ldx_index *const *segments, size_t count,
                              size_t list, ldx_ivf_rows *rows, ldx_buffer *scratch) {
-    size_t record_bytes =
-        ldx_ivf_record_bytes(&((const ldx_ivf_segment *)segments[0])->file->shape);
+    const ldx_ivf_file *leader = ((const ldx_ivf_segment *)segments[0])->file;
+    size_t record_bytes = ldx_ivf_record_bytes(&leader->shape);
     LDX_TRY(ldx_ivf_rows_resize(ctx, rows, ldx_ivf_list_size(segments, count, list), record_bytes));
+    ldx_loop_fn loop = leader->is_remote ? ldx_parallel_waits : ldx_serial_for;
+    LDX_TRY(
+        loop(ctx, count, read_share, &(list_read){segments, list, record_bytes, rows, scratch}));
     rows->count = 0;
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0, from = 0; i < count; i++) {
         const ldx_ivf_segment *segment = (const ldx_ivf_segment *)segments[i];
-        size_t first = rows->count;
-        if (segment->file->sizes[list] == 0)
-            continue;
-        LDX_TRY(segment->codec->read_list(ctx, segment->file, list, ldx_ivf_ids(rows) + first,
-                                          rows->records.data + first * record_bytes, scratch));
-        rows->count += segment->file->sizes[list];
+        size_t first = rows->count, size = segment->file->sizes[list];
+        if (first < from) { /* an earlier segment had rows that are gone */
+            memmove(ldx_ivf_ids(rows) + first, ldx_ivf_ids(rows) + from, size * sizeof(uint64_t));
+            memmove(rows->records.data + first * record_bytes,
+                    rows->records.data + from * record_bytes, size * record_bytes);
+        }
+        from += size;
+        rows->count += size;
         ldx_ivf_translate_ids(rows, first, record_bytes, segment->ids, ldx_id_map_position);
     }
     return LDX_OK;

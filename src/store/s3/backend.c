@@ -1,0 +1,66 @@
+/* S3 and the servers that speak its protocol, as a store. */
+#include "store/s3/client.h"
+
+#include "base/memory.h"
+#include "base/runtime.h"
+
+#include <string.h>
+
+enum { READ_AHEAD_BYTES = 8 << 20 };
+
+static void s3_close(ldx_store *base) {
+    ldx_s3_store *store = (ldx_s3_store *)base;
+    ldx_http_release(&store->http);
+    ldx_s3_settings_release(&store->settings);
+    explicit_bzero(&store->credentials.keys, sizeof store->credentials.keys);
+    ldx_free(store);
+}
+
+static const ldx_store_backend s3_backend = {
+    .close = s3_close,
+    .stat = ldx_s3_stat,
+    .list = ldx_s3_list,
+    .put = ldx_s3_put,
+    .remove = ldx_s3_remove,
+    .open_reader = ldx_s3_open_reader,
+    .read = ldx_s3_read,
+    .close_reader = ldx_s3_close_reader,
+    .open_upload = ldx_s3_open_upload,
+    .write = ldx_s3_write,
+    .finish_upload = ldx_s3_finish_upload,
+    .close_upload = ldx_s3_close_upload,
+};
+
+static ldx_status start(ldx_context *ctx, ldx_s3_store *store, const char *location, char **path) {
+    size_t length = strspn(location, LDX_S3_NAME_CHARACTERS);
+    /* The URL is not repeated, since it may have a key in it. */
+    if (length == 0 || (location[length] && location[length] != '/'))
+        return ldx_fail(ctx, LDX_INVALID,
+                        "an S3 URL is s3://bucket/key, with no credentials or port in it");
+    LDX_TRY(
+        ldx_s3_settings_init(ctx, ctx->runtime ? &ctx->runtime->storage : NULL, &store->settings));
+    LDX_TRY(ldx_s3_libraries_load(ctx, &store->http.libraries));
+    store->http.ca_file = store->settings.ca_file;
+    ldx_s3_keys keys;
+    LDX_TRY(
+        ldx_s3_credentials_get(ctx, &store->credentials, &store->settings, &store->http, &keys));
+    for (length = strlen(location); location[length - 1] == '/';)
+        length--;
+    *path = ldx_format(ctx, LDX_S3_SCHEME "%.*s", (int)length, location);
+    return *path ? LDX_OK : LDX_NO_MEMORY;
+}
+
+ldx_status ldx_s3_store_open(ldx_context *ctx, const char *uri, ldx_store **opened, char **path) {
+    ldx_s3_store *store = LDX_NEW(ctx, ldx_s3_store);
+    if (!store)
+        return LDX_NO_MEMORY;
+    store->base = (ldx_store){&s3_backend, LDX_S3_PART_BYTES, READ_AHEAD_BYTES};
+    pthread_mutex_init(&store->http.lock, NULL);
+    pthread_mutex_init(&store->credentials.lock, NULL);
+    ldx_status status = start(ctx, store, strstr(uri, "://") + strlen("://"), path);
+    if (status == LDX_OK)
+        *opened = &store->base;
+    else
+        s3_close(&store->base);
+    return status;
+}

@@ -1,0 +1,68 @@
+/* The inside of an S3 store: signed requests, tried again while that may help. Paths are whole,
+ * as in "s3://bucket/key". */
+#ifndef LDX_STORE_S3_CLIENT_H
+#define LDX_STORE_S3_CLIENT_H
+
+#include "store/backend.h"
+#include "store/s3/credentials.h"
+
+#include <stdatomic.h>
+
+#define LDX_S3_SCHEME "s3://"
+
+enum { LDX_S3_PART_BYTES = 8 << 20, LDX_S3_TAG_SIZE = 128 };
+
+typedef struct ldx_s3_store {
+    ldx_store base;
+    ldx_s3_settings settings;
+    ldx_http http;
+    ldx_s3_credentials credentials;
+    atomic_bool obeys_conditions; /* it has been seen to refuse to overwrite */
+} ldx_s3_store;
+
+typedef struct ldx_s3_request {
+    const char *path;
+    bool is_for_bucket;     /* the path's key is only for errors */
+    ldx_s3_message message; /* without its host and path */
+    uint8_t *into;          /* as in ldx_http_request */
+    size_t into_size;
+} ldx_s3_request;
+
+/* What follows the bucket and its slash. */
+const char *ldx_s3_key(const char *path);
+
+/* Fails unless the reply is a success. The reply's status is then 0 if none came, and the error is
+ * LDX_NOT_FOUND for 404 and LDX_CONFLICT for 412. The caller releases the reply. */
+LDX_MUST_USE ldx_status ldx_s3_send(ldx_context *ctx, ldx_s3_store *store,
+                                    const ldx_s3_request *request, ldx_http_reply *reply);
+/* The same, for a reply that says nothing more. */
+LDX_MUST_USE ldx_status ldx_s3_perform(ldx_context *ctx, ldx_s3_store *store,
+                                       const ldx_s3_request *request);
+ldx_status ldx_s3_fail_malformed(ldx_context *ctx, const char *path, const char *what);
+
+/* The backend's functions, from listing.c, download.c and upload.c. */
+ldx_status ldx_s3_stat(ldx_context *ctx, ldx_store *store, const char *path, ldx_entry *entry);
+ldx_status ldx_s3_list(ldx_context *ctx, ldx_store *store, const char *folder, ldx_entry_fn visit,
+                       void *payload);
+ldx_status ldx_s3_open_reader(ldx_context *ctx, ldx_store *store, const char *path,
+                              ldx_reader **opened);
+ldx_status ldx_s3_read(ldx_context *ctx, ldx_reader *base, uint64_t offset, size_t size,
+                       void *into);
+void ldx_s3_close_reader(ldx_reader *base);
+ldx_status ldx_s3_put(ldx_context *ctx, ldx_store *store, const char *path, ldx_bytes bytes,
+                      bool overwrite);
+ldx_status ldx_s3_remove(ldx_context *ctx, ldx_store *store, const char *path);
+ldx_status ldx_s3_open_upload(ldx_context *ctx, ldx_store *store, const char *path,
+                              ldx_upload **opened);
+ldx_status ldx_s3_write(ldx_context *ctx, ldx_upload *base, uint64_t offset, ldx_bytes piece);
+ldx_status ldx_s3_finish_upload(ldx_context *ctx, ldx_upload *base);
+void ldx_s3_close_upload(ldx_upload *base);
+
+/* Visits the entries of one page of a listing of `prefix`, and gives the token of the next page,
+ * which is empty after the last. Times are whole seconds, as no more is known of a single key. */
+enum { LDX_S3_TOKEN_SIZE = 4096 };
+LDX_MUST_USE ldx_status ldx_s3_parse_page(ldx_context *ctx, ldx_bytes xml, const char *prefix,
+                                          ldx_entry_fn visit, void *payload,
+                                          char token[LDX_S3_TOKEN_SIZE]);
+
+#endif

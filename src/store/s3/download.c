@@ -1,0 +1,118 @@
+/* Reading from S3. Opening a file fetches its end, which tells its size and is where formats keep
+ * their metadata; a small file needs no other request. Later reads name the version first seen. */
+#include "store/s3/client.h"
+
+#include "base/memory.h"
+#include "base/pool.h"
+#include "base/text.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define TAIL_RANGE "bytes=-65536"
+
+/* One connection is slow, so a long read is cut into slices that are fetched at once. */
+enum { SLICE_BYTES = 2 << 20 };
+
+typedef struct s3_reader {
+    ldx_reader base;
+    char tag[LDX_S3_TAG_SIZE];
+    ldx_buffer tail;
+} s3_reader;
+
+typedef struct sliced_read {
+    const s3_reader *reader;
+    uint64_t offset;
+    size_t size, slice_bytes;
+    uint8_t *into;
+} sliced_read;
+
+/* From "bytes FIRST-LAST/SIZE". */
+static bool parse_range(const ldx_http_reply *reply, uint64_t *first, uint64_t *size) {
+    const char *range = ldx_http_header(reply, "content-range"), *slash = strchr(range, '/');
+    if (!ldx_starts_with(range, "bytes ") || !slash)
+        return false;
+    *first = strtoull(range + strlen("bytes "), NULL, 10);
+    *size = strtoull(slash + 1, NULL, 10);
+    return true;
+}
+
+static ldx_status fetch_tail(ldx_context *ctx, s3_reader *reader, ldx_http_reply *reply) {
+    ldx_reader *base = &reader->base;
+    ldx_s3_request request = {base->path, .message = {"GET", .headers = {{"range", TAIL_RANGE}}}};
+    ldx_status status = ldx_s3_send(ctx, (ldx_s3_store *)base->store, &request, reply);
+    if (reply->status == LDX_HTTP_BAD_RANGE) /* the file is empty */
+        return LDX_OK;
+    LDX_TRY(status);
+    uint64_t first = 0;
+    base->size = reply->body.size;
+    if (reply->status == LDX_HTTP_PARTIAL &&
+        (!parse_range(reply, &first, &base->size) || first > base->size ||
+         base->size - first != reply->body.size))
+        return ldx_s3_fail_malformed(ctx, base->path, "range");
+    snprintf(reader->tag, sizeof reader->tag, "%s", ldx_http_header(reply, "etag"));
+    reader->tail = reply->body;
+    reply->body = (ldx_buffer){0};
+    return LDX_OK;
+}
+
+ldx_status ldx_s3_open_reader(ldx_context *ctx, ldx_store *store, const char *path,
+                              ldx_reader **opened) {
+    s3_reader *reader = ldx_alloc_zeroed(ctx, 1, sizeof *reader + strlen(path) + 1);
+    if (!reader)
+        return LDX_NO_MEMORY;
+    reader->base = (ldx_reader){store, memcpy(reader + 1, path, strlen(path) + 1)};
+    ldx_http_reply reply = {0};
+    ldx_status status = fetch_tail(ctx, reader, &reply);
+    ldx_http_reply_release(&reply);
+    if (status == LDX_OK)
+        *opened = &reader->base;
+    else
+        ldx_s3_close_reader(&reader->base);
+    return status;
+}
+
+static ldx_status fetch_slice(ldx_context *ctx, void *payload, size_t slice, size_t worker) {
+    (void)worker;
+    const sliced_read *read = payload;
+    const s3_reader *reader = read->reader;
+    size_t start = slice * read->slice_bytes, size = LDX_MIN(read->size - start, read->slice_bytes);
+    uint64_t offset = read->offset + start, first, file_size;
+    char range[64];
+    snprintf(range, sizeof range, "bytes=%" PRIu64 "-%" PRIu64, offset, offset + size - 1);
+    ldx_s3_request request = {
+        reader->base.path,
+        .message = {"GET", .headers = {{"range", range},
+                                       {"if-match", reader->tag[0] ? reader->tag : NULL}}},
+        .into = read->into + start, .into_size = size};
+    ldx_http_reply reply = {0};
+    ldx_status status = ldx_s3_send(ctx, (ldx_s3_store *)reader->base.store, &request, &reply);
+    if (status == LDX_OK && (!parse_range(&reply, &first, &file_size) || first != offset))
+        status = ldx_s3_fail_malformed(ctx, reader->base.path, "range");
+    ldx_http_reply_release(&reply);
+    if (status == LDX_CONFLICT)
+        return ldx_fail(ctx, status, "%s changed while it was open; open the table again",
+                        reader->base.path);
+    return status;
+}
+
+ldx_status ldx_s3_read(ldx_context *ctx, ldx_reader *base, uint64_t offset, size_t size,
+                       void *into) {
+    const s3_reader *reader = (const s3_reader *)base;
+    uint64_t tail_start = base->size - reader->tail.size;
+    size_t before_tail = offset < tail_start ? LDX_MIN(size, tail_start - offset) : 0;
+    if (before_tail < size)
+        memcpy((uint8_t *)into + before_tail,
+               reader->tail.data + (offset + before_tail - tail_start), size - before_tail);
+    if (before_tail == 0)
+        return LDX_OK;
+    size_t slices = ldx_divide_up(before_tail, SLICE_BYTES);
+    sliced_read read = {reader, offset, before_tail, ldx_divide_up(before_tail, slices), into};
+    return ldx_parallel_waits(ctx, slices, fetch_slice, &read);
+}
+
+void ldx_s3_close_reader(ldx_reader *base) {
+    ldx_buffer_release(&((s3_reader *)base)->tail);
+    ldx_free(base);
+}

@@ -1,0 +1,29 @@
+/* libcurl and libcrypto, loaded when an S3 store opens. Linking them would load some thirty
+ * libraries at every start, which takes longer than a local search. */
+#ifndef LDX_STORE_S3_LIBRARIES_H
+#define LDX_STORE_S3_LIBRARIES_H
+
+#include "base/context.h"
+
+#define CURL_DISABLE_TYPECHECK /* its macros would hide the functions' names */
+#include <curl/curl.h>
+#include <openssl/hmac.h>
+#include <openssl/sha.h>
+
+#define LDX_CURL_FUNCTIONS(each)                                                                   \
+    each(curl_global_init) each(curl_easy_init) each(curl_easy_reset) each(curl_easy_setopt)       \
+        each(curl_easy_perform) each(curl_easy_cleanup) each(curl_easy_strerror)                   \
+            each(curl_slist_append) each(curl_slist_free_all) each(curl_getdate)
+#define LDX_CRYPTO_FUNCTIONS(each) each(SHA256) each(HMAC) each(EVP_sha256)
+
+typedef struct ldx_s3_libraries {
+#define LDX_POINTER_TO(function) __typeof__(function) *(function);
+    LDX_CURL_FUNCTIONS(LDX_POINTER_TO)
+    LDX_CRYPTO_FUNCTIONS(LDX_POINTER_TO)
+#undef LDX_POINTER_TO
+} ldx_s3_libraries;
+
+/* They stay loaded, as neither can be unloaded safely. */
+LDX_MUST_USE ldx_status ldx_s3_libraries_load(ldx_context *ctx, ldx_s3_libraries *libraries);
+
+#endif

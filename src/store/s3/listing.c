@@ -1,0 +1,167 @@
+/* Folders on S3. One exists while some key starts with its name and a slash. */
+#include "store/s3/client.h"
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "store/s3/xml.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { KEY_SIZE = 1025, NANOS = 1000000000 };
+
+static int64_t nanos_of(time_t seconds) {
+    return LDX_MIN(LDX_MAX(seconds, 0), INT64_MAX / NANOS) * NANOS;
+}
+
+static bool parse_size(const char *text, uint64_t *size) {
+    char *end;
+    *size = strtoull(text, &end, 10);
+    return isdigit((unsigned char)*text) && !*end;
+}
+
+static bool parse_file(ldx_bytes xml, ldx_entry *entry) {
+    char text[64];
+    time_t modified;
+    if (!ldx_xml_text(xml, "Size", text, sizeof text) || !parse_size(text, &entry->size) ||
+        !ldx_xml_text(xml, "LastModified", text, sizeof text) ||
+        !ldx_xml_parse_time(text, &modified))
+        return false;
+    entry->modified_nanos = nanos_of(modified);
+    return true;
+}
+
+static ldx_status visit_entries(ldx_context *ctx, ldx_bytes xml, const char *prefix, bool is_folder,
+                                ldx_entry_fn visit, void *payload) {
+    for (ldx_bytes item; ldx_xml_next(&xml, is_folder ? "CommonPrefixes" : "Contents", &item);) {
+        char key[KEY_SIZE];
+        ldx_entry entry = {.is_folder = is_folder};
+        if (!ldx_xml_text(item, is_folder ? "Prefix" : "Key", key, sizeof key) ||
+            !ldx_starts_with(key, prefix) || (!is_folder && !parse_file(item, &entry)))
+            return ldx_s3_fail_malformed(ctx, prefix, "entry");
+        char *name = key + strlen(prefix);
+        if (is_folder && ldx_ends_with(name, "/"))
+            name[strlen(name) - 1] = '\0';
+        entry.name = name;
+        /* Left out: the marker that some tools put for a folder, and names no file can have. */
+        if (*name && !strchr(name, '/') && strcmp(name, ".") != 0 && strcmp(name, "..") != 0)
+            LDX_TRY(visit(ctx, payload, &entry));
+    }
+    return LDX_OK;
+}
+
+ldx_status ldx_s3_parse_page(ldx_context *ctx, ldx_bytes xml, const char *prefix,
+                             ldx_entry_fn visit, void *payload, char token[LDX_S3_TOKEN_SIZE]) {
+    ldx_bytes page;
+    char is_truncated[8];
+    *token = '\0';
+    if (!ldx_xml_next(&xml, "ListBucketResult", &page) ||
+        !ldx_xml_text(page, "IsTruncated", is_truncated, sizeof is_truncated))
+        return ldx_s3_fail_malformed(ctx, prefix, "listing");
+    if (strcmp(is_truncated, "false") != 0 &&
+        (!ldx_xml_text(page, "NextContinuationToken", token, LDX_S3_TOKEN_SIZE) || !*token))
+        return ldx_s3_fail_malformed(ctx, prefix, "token for its next page");
+    LDX_TRY(visit_entries(ctx, page, prefix, false, visit, payload));
+    return visit_entries(ctx, page, prefix, true, visit, payload);
+}
+
+typedef struct listing {
+    ldx_s3_store *store;
+    const char *folder;
+    char *prefix;
+    char token[LDX_S3_TOKEN_SIZE], next_token[LDX_S3_TOKEN_SIZE];
+    ldx_http_reply reply;
+} listing;
+
+static listing *open_listing(ldx_context *ctx, ldx_store *store, const char *folder) {
+    const char *key = ldx_s3_key(folder);
+    listing *self = ldx_alloc_zeroed(ctx, 1, sizeof *self + strlen(key) + 2);
+    if (!self)
+        return NULL;
+    self->store = (ldx_s3_store *)store;
+    self->folder = folder;
+    self->prefix = (char *)(self + 1);
+    *stpcpy(self->prefix, key) = *key && !ldx_ends_with(key, "/") ? '/' : '\0';
+    return self;
+}
+
+static void close_listing(listing *self) {
+    ldx_http_reply_release(&self->reply);
+    ldx_free(self);
+}
+
+static ldx_status fetch_page(ldx_context *ctx, listing *self, const char *most_keys) {
+    ldx_s3_request request = {
+        self->folder,
+        true,
+        {"GET", .query = {{"list-type", "2"},
+                          {"prefix", self->prefix},
+                          {"delimiter", "/"},
+                          {"max-keys", most_keys},
+                          {"continuation-token", self->token[0] ? self->token : NULL}}}};
+    return ldx_s3_send(ctx, self->store, &request, &self->reply);
+}
+
+static ldx_status visit_pages(ldx_context *ctx, listing *self, ldx_entry_fn visit, void *payload) {
+    do {
+        LDX_TRY(fetch_page(ctx, self, "1000"));
+        LDX_TRY(ldx_s3_parse_page(ctx, ldx_buffer_bytes(&self->reply.body), self->prefix, visit,
+                                  payload, self->next_token));
+        if (self->token[0] && strcmp(self->token, self->next_token) == 0)
+            return ldx_s3_fail_malformed(ctx, self->folder, "token for its next page");
+        memcpy(self->token, self->next_token, sizeof self->token);
+    } while (self->token[0]);
+    return LDX_OK;
+}
+
+ldx_status ldx_s3_list(ldx_context *ctx, ldx_store *store, const char *folder, ldx_entry_fn visit,
+                       void *payload) {
+    listing *self = open_listing(ctx, store, folder);
+    if (!self)
+        return LDX_NO_MEMORY;
+    ldx_status status = visit_pages(ctx, self, visit, payload);
+    close_listing(self);
+    return status;
+}
+
+static bool has_element(ldx_bytes xml, const char *name) {
+    ldx_bytes content;
+    return ldx_xml_next(&xml, name, &content);
+}
+
+static ldx_status stat_key(ldx_context *ctx, listing *self, ldx_entry *entry) {
+    ldx_s3_request request = {self->folder, .message = {"HEAD"}};
+    LDX_TRY(ldx_s3_send(ctx, self->store, &request, &self->reply));
+    time_t modified = self->store->http.libraries.curl_getdate(
+        ldx_http_header(&self->reply, "last-modified"), NULL);
+    *entry = (ldx_entry){self->folder, .modified_nanos = nanos_of(modified)};
+    if (modified < 0 || !parse_size(ldx_http_header(&self->reply, "content-length"), &entry->size))
+        return ldx_s3_fail_malformed(ctx, self->folder, "size or time");
+    return LDX_OK;
+}
+
+static ldx_status stat_key_or_folder(ldx_context *ctx, listing *self, ldx_entry *entry) {
+    ldx_status status = self->prefix[0] ? stat_key(ctx, self, entry) : LDX_NOT_FOUND;
+    /* A policy for a folder's keys forbids the folder's own name. And since the reply to a HEAD
+     * has no body, it takes the listing to tell what is wrong with the credentials. */
+    if (status != LDX_NOT_FOUND && self->reply.status != LDX_HTTP_FORBIDDEN)
+        return status;
+    LDX_TRY(fetch_page(ctx, self, "1"));
+    ldx_bytes page = ldx_buffer_bytes(&self->reply.body);
+    *entry = (ldx_entry){self->folder, .is_folder = true};
+    if (has_element(page, "Contents") || has_element(page, "CommonPrefixes") || !self->prefix[0])
+        return LDX_OK;
+    return status == LDX_NOT_FOUND
+               ? ldx_fail(ctx, status, "cannot find %s", self->folder)
+               : ldx_fail(ctx, status, "the credentials are not allowed to read %s", self->folder);
+}
+
+ldx_status ldx_s3_stat(ldx_context *ctx, ldx_store *store, const char *path, ldx_entry *entry) {
+    listing *self = open_listing(ctx, store, path);
+    if (!self)
+        return LDX_NO_MEMORY;
+    ldx_status status = stat_key_or_folder(ctx, self, entry);
+    close_listing(self);
+    return status;
+}

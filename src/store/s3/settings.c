@@ -1,0 +1,206 @@
+#include "store/s3/settings.h"
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "store/backend.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { USUAL_ATTEMPTS = 8, MOST_ATTEMPTS = 100, USUAL_TIMEOUT = 30, LONGEST_TIMEOUT = 86400 };
+
+ldx_status ldx_store_check_options(ldx_context *ctx, const ldx_options *options) {
+    static const char *const names[] = {
+        "access_key_id", "secret_access_key", "session_token", "credentials", "profile", "region",
+        "endpoint",      "path_style",        "ca_file",       "attempts",    "timeout", NULL};
+    return ldx_failed_in(ctx, ldx_options_check(ctx, options, names), "storage options");
+}
+
+const char *ldx_s3_variable(const char *name) {
+    const char *value = getenv(name);
+    return value && *value ? value : NULL;
+}
+
+ldx_status ldx_s3_read_text(ldx_context *ctx, const char *path, ldx_buffer *text) {
+    ldx_store *store;
+    char *whole_path;
+    LDX_TRY(ldx_local_store_open(ctx, path, &store, &whole_path));
+    ldx_status status = ldx_store_get(ctx, store, whole_path, text);
+    ldx_store_close(store);
+    ldx_free(whole_path);
+    return status == LDX_OK ? ldx_buffer_append(ctx, text, "", 1) : status;
+}
+
+/* ---- Profiles ---- */
+
+static char *trim(char *text) {
+    for (size_t length = strlen(text); length > 0 && isspace((unsigned char)text[length - 1]);)
+        text[--length] = '\0';
+    return text + strspn(text, " \t");
+}
+
+/* A section is [name] in the credentials file, and [profile name] in the other. */
+static bool opens_profile(char *line, const char *name) {
+    line[strcspn(line, "]")] = '\0';
+    char *section = trim(line + 1);
+    if (ldx_starts_with(section, "profile "))
+        section = trim(section + strlen("profile "));
+    return strcmp(section, name) == 0;
+}
+
+static ldx_status parse_profile(ldx_context *ctx, char *text, const char *name,
+                                ldx_options *profile, bool *found) {
+    bool is_inside = false;
+    for (char *line; (line = strsep(&text, "\n"));) {
+        line = trim(line);
+        if (*line == '[') {
+            is_inside = opens_profile(line, name);
+            *found |= is_inside;
+        } else if (is_inside && *line != '#' && *line != ';') {
+            const char *key = trim(strsep(&line, "="));
+            if (line)
+                LDX_TRY(ldx_options_set(ctx, profile, key, "%s", trim(line)));
+        }
+    }
+    return LDX_OK;
+}
+
+static ldx_status read_profile_file(ldx_context *ctx, const char *path, const char *usual_file,
+                                    const char *name, ldx_s3_settings *settings, bool *found) {
+    const char *home = ldx_s3_variable("HOME");
+    if (!path && !home)
+        return LDX_OK;
+    if (!path && !(path = ldx_arena_format(ctx, &settings->arena, "%s/.aws/%s", home, usual_file)))
+        return LDX_NO_MEMORY;
+    /* A common way to say that there is no such file. */
+    if (strcmp(path, "/dev/null") == 0)
+        return LDX_OK;
+    ldx_buffer text = {0};
+    ldx_status status = ldx_s3_read_text(ctx, path, &text);
+    if (status == LDX_OK)
+        status = parse_profile(ctx, (char *)text.data, name, &settings->profile, found);
+    ldx_buffer_release(&text);
+    return status == LDX_NOT_FOUND ? LDX_OK : status;
+}
+
+static const char *either(const char *first, const char *second) {
+    return first && *first ? first : second;
+}
+
+static ldx_status read_profile(ldx_context *ctx, const ldx_options *options,
+                               ldx_s3_settings *settings) {
+    const char *chosen =
+        either(ldx_options_get(options, "profile"), ldx_s3_variable("AWS_PROFILE"));
+    const char *name = either(chosen, "default");
+    bool found = false;
+    LDX_TRY(read_profile_file(ctx, ldx_s3_variable("AWS_CONFIG_FILE"), "config", name, settings,
+                              &found));
+    LDX_TRY(read_profile_file(ctx, ldx_s3_variable("AWS_SHARED_CREDENTIALS_FILE"), "credentials",
+                              name, settings, &found));
+    if (chosen && !found)
+        return ldx_fail(ctx, LDX_INVALID, "neither AWS file has the profile '%s'", name);
+    return LDX_OK;
+}
+
+/* ---- Keys ---- */
+
+/* The three come from one place, so that a key never meets another's token. */
+static void find_keys(const ldx_options *options, ldx_s3_settings *settings) {
+    settings->key_id = ldx_options_get(options, "access_key_id");
+    settings->secret = ldx_options_get(options, "secret_access_key");
+    settings->token = ldx_options_get(options, "session_token");
+    if (settings->key_id || settings->secret)
+        return;
+    settings->key_id = ldx_s3_variable("AWS_ACCESS_KEY_ID");
+    settings->secret = ldx_s3_variable("AWS_SECRET_ACCESS_KEY");
+    settings->token = ldx_s3_variable("AWS_SESSION_TOKEN");
+    if ((settings->key_id || settings->secret) && !ldx_options_get(options, "profile"))
+        return;
+    settings->key_id = ldx_options_get(&settings->profile, "aws_access_key_id");
+    settings->secret = ldx_options_get(&settings->profile, "aws_secret_access_key");
+    settings->token = ldx_options_get(&settings->profile, "aws_session_token");
+}
+
+static ldx_status choose_keys(ldx_context *ctx, const ldx_options *options,
+                              ldx_s3_settings *settings) {
+    static const char *const sources[] = {"keys", "none", "instance", "container"};
+    const char *source = either(ldx_options_get(options, "credentials"), sources[0]);
+    while (strcmp(source, sources[settings->key_source]) != 0)
+        if (++settings->key_source == LDX_COUNT_OF(sources))
+            return ldx_fail(ctx, LDX_INVALID,
+                            "the storage option credentials is keys, instance, container or none");
+    if (settings->key_source != LDX_S3_GIVEN_KEYS)
+        return LDX_OK;
+    find_keys(options, settings);
+    if (either(settings->key_id, NULL) && either(settings->secret, NULL))
+        return LDX_OK;
+    return ldx_fail(ctx, LDX_INVALID,
+                    "S3 needs an access key and its secret: set AWS_ACCESS_KEY_ID and "
+                    "AWS_SECRET_ACCESS_KEY, choose a profile that has them, or set the storage "
+                    "option credentials to instance, container or none");
+}
+
+/* ---- The server ---- */
+
+static ldx_status choose_region(ldx_context *ctx, const ldx_options *options,
+                                ldx_s3_settings *settings) {
+    const char *variable =
+        either(ldx_s3_variable("AWS_REGION"), ldx_s3_variable("AWS_DEFAULT_REGION"));
+    const char *usual = either(ldx_options_get(&settings->profile, "region"), "us-east-1");
+    const char *given = either(ldx_options_get(options, "region"), either(variable, usual));
+    if (given[strspn(given, LDX_S3_NAME_CHARACTERS)])
+        return ldx_fail(ctx, LDX_INVALID, "the region is not a name such as eu-west-1");
+    settings->region = ldx_arena_strdup(ctx, &settings->arena, given);
+    return settings->region ? LDX_OK : LDX_NO_MEMORY;
+}
+
+static ldx_status choose_endpoint(ldx_context *ctx, const ldx_options *options,
+                                  ldx_s3_settings *settings) {
+    const char *variable =
+        either(ldx_s3_variable("AWS_ENDPOINT_URL_S3"), ldx_s3_variable("AWS_ENDPOINT_URL"));
+    const char *url = either(ldx_options_get(options, "endpoint"),
+                             either(variable, ldx_options_get(&settings->profile, "endpoint_url")));
+    settings->is_aws = !url;
+    settings->scheme = url && ldx_starts_with(url, "http://") ? "http://" : "https://";
+    if (settings->is_aws) {
+        settings->host =
+            ldx_arena_format(ctx, &settings->arena, "s3.%s.amazonaws.com%s", settings->region,
+                             ldx_starts_with(settings->region, "cn-") ? ".cn" : "");
+        return settings->host ? LDX_OK : LDX_NO_MEMORY;
+    }
+    const char *host =
+        url + (ldx_starts_with(url, settings->scheme) ? strlen(settings->scheme) : 0);
+    size_t length = strspn(host, LDX_S3_NAME_CHARACTERS ":[]");
+    if (length == 0 || host[length + (host[length] == '/')])
+        return ldx_fail(ctx, LDX_INVALID,
+                        "the endpoint is not of the form https://host or http://host:port");
+    settings->host = ldx_arena_copy(ctx, &settings->arena, host, length);
+    return settings->host ? LDX_OK : LDX_NO_MEMORY;
+}
+
+ldx_status ldx_s3_settings_init(ldx_context *ctx, const ldx_options *options,
+                                ldx_s3_settings *settings) {
+    LDX_TRY(read_profile(ctx, options, settings));
+    LDX_TRY(choose_region(ctx, options, settings));
+    LDX_TRY(choose_endpoint(ctx, options, settings));
+    LDX_TRY(choose_keys(ctx, options, settings));
+    const char *ca_file = either(
+        ldx_options_get(options, "ca_file"),
+        either(ldx_s3_variable("AWS_CA_BUNDLE"), ldx_options_get(&settings->profile, "ca_bundle")));
+    if (ca_file && !(settings->ca_file = ldx_arena_strdup(ctx, &settings->arena, ca_file)))
+        return LDX_NO_MEMORY;
+    settings->path_style = !settings->is_aws;
+    settings->attempts = USUAL_ATTEMPTS;
+    settings->timeout = USUAL_TIMEOUT;
+    LDX_TRY(ldx_options_flag(ctx, options, "path_style", &settings->path_style));
+    LDX_TRY(ldx_options_integer(ctx, options, "attempts", 1, MOST_ATTEMPTS, &settings->attempts));
+    LDX_TRY(ldx_options_duration(ctx, options, "timeout", &settings->timeout));
+    settings->timeout = LDX_MIN(settings->timeout, LONGEST_TIMEOUT);
+    return LDX_OK;
+}
+
+void ldx_s3_settings_release(ldx_s3_settings *settings) {
+    ldx_options_release(&settings->profile);
+    ldx_arena_release(&settings->arena);
+}

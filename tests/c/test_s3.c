@@ -1,0 +1,121 @@
+/* The S3 client's parts that need no server: the signer, and the reading of replies. */
+#include "support/testing.h"
+
+#include "store/s3/client.h"
+#include "store/s3/xml.h"
+
+#include <string.h>
+
+#define BYTES(text) ((ldx_bytes){(const uint8_t *)(text), strlen(text)})
+#define FRIDAY_24_MAY_2013 1369353600
+
+/* The keys, requests and signatures are the examples of the S3 API reference. */
+static void check_signature(ldx_context *ctx, ldx_s3_message message, const char *target,
+                            const char *signature) {
+    static const ldx_s3_keys keys = {"AKIAIOSFODNN7EXAMPLE",
+                                     "wJalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY"};
+    ldx_s3_libraries libraries;
+    assert_ok(ldx_s3_libraries_load(ctx, &libraries));
+    ldx_s3_signer signer = {&libraries, &keys, "us-east-1", FRIDAY_24_MAY_2013};
+    ldx_buffer url = {0};
+    ldx_http_reply lines = {0};
+    message.host = "examplebucket.s3.amazonaws.com";
+    assert_ok(ldx_s3_sign(ctx, &signer, &message, &url, &lines.headers));
+    assert_string_equal((const char *)url.data, target);
+    const char *authorization = ldx_http_header(&lines, "Authorization");
+    assert_non_null(strstr(authorization,
+                           "Credential=AKIAIOSFODNN7EXAMPLE/20130524/us-east-1/s3/aws4_request"));
+    assert_string_equal(strrchr(authorization, '=') + 1, signature);
+    ldx_buffer_release(&url);
+    ldx_http_reply_release(&lines);
+}
+
+static void signs_the_published_examples(void **state) {
+    ldx_context *ctx = testing_context(state);
+    check_signature(
+        ctx, (ldx_s3_message){"GET", .path = "/test.txt", .headers = {{"range", "bytes=0-9"}}},
+        "/test.txt", "f0e8bdb87c964420e857bd35b5d6ed310bd44f0170aba48dd91039c6036bdb41");
+    check_signature(ctx,
+                    (ldx_s3_message){"PUT", .path = "/test$file.text",
+                                     .headers = {{"x-amz-storage-class", "REDUCED_REDUNDANCY"},
+                                                 {"date", "Fri, 24 May 2013 00:00:00 GMT"}},
+                                     .body = BYTES("Welcome to Amazon S3.")},
+                    "/test%24file.text",
+                    "98ad721746da40c64f1a55b78f14c238d841ea1380cd77a1b5971af0ece108bd");
+    check_signature(
+        ctx, (ldx_s3_message){"GET", .path = "/", .query = {{"lifecycle", ""}}},
+        "/?lifecycle=", "fea454ca298b7da1c68078a5d1bdbfbbe0d65c699e0f91ac7a200a0136783543");
+    check_signature(
+        ctx, (ldx_s3_message){"GET", .path = "/", .query = {{"prefix", "J"}, {"max-keys", "2"}}},
+        "/?max-keys=2&prefix=J",
+        "34b48302e7b5fa45bde8084f4b7868a86f0a534bc59db6670ed5711ef69dc6f7");
+}
+
+static void reads_text_and_refuses_what_is_malformed(void **state) {
+    (void)state;
+    static const char *const cases[][2] = {
+        {"<KeyCount>2</KeyCount><Key>a</Key>", "a"},
+        {"<A><Key xmlns=\"x\">&lt;&amp;&gt;&quot;&apos;</Key></A>", "<&>\"'"},
+        {"<Key>&#34;&#xE9;&#x20AC;&#128512;</Key>", "\"é€😀"},
+        {"<Key/>", ""},
+        {"<Key>fifteen letters</Key>", "fifteen letters"},
+        {"<Key>sixteen letters.</Key>"},
+        {"<Key>a"},
+        {"<Key>a</Key"},
+        {"<Key>a&b</Key>"},
+        {"<Key>&#0;</Key>"},
+        {"<Key>&#x110000;</Key>"},
+        {"<Key>&nbsp;</Key>"},
+        {"<Key><b>a</b></Key>"},
+        {"<>"},
+        {""},
+    };
+    for (size_t at = 0; at < LDX_COUNT_OF(cases); at++) {
+        char text[16];
+        assert_int_equal(ldx_xml_text(BYTES(cases[at][0]), "Key", text, sizeof text),
+                         cases[at][1] != NULL);
+        assert_string_equal(text, cases[at][1] ? cases[at][1] : "");
+    }
+}
+
+static ldx_status describe(ldx_context *ctx, void *payload, const ldx_entry *entry) {
+    ldx_buffer_put_text(ctx, payload, "%s%s %" PRIu64 " %" PRId64 ";", entry->name,
+                        entry->is_folder ? "/" : "", entry->size, entry->modified_nanos);
+    return ldx_buffer_status(ctx, payload);
+}
+
+#define FILE_ENTRY(key)                                                                            \
+    "<Contents><Key>" key "</Key><LastModified>2013-05-24T00:00:00.750Z</LastModified>"            \
+    "<Size>7</Size></Contents>"
+#define FOLDER_ENTRY(key) "<CommonPrefixes><Prefix>" key "</Prefix></CommonPrefixes>"
+
+static void reads_a_page_only_if_it_is_whole(void **state) {
+    ldx_context *ctx = testing_context(state);
+    static const char page[] =
+        "<?xml version=\"1.0\"?><ListBucketResult><Prefix>t/</Prefix>"
+        "<IsTruncated>true</IsTruncated><NextContinuationToken>a+b=</NextContinuationToken>"  //
+        FILE_ENTRY("t/") FILE_ENTRY("t/a&amp;b") FOLDER_ENTRY("t/k=v/") FOLDER_ENTRY("t/../") //
+        "</ListBucketResult>";
+    char token[LDX_S3_TOKEN_SIZE];
+    ldx_buffer seen = {0};
+    assert_ok(ldx_s3_parse_page(ctx, BYTES(page), "t/", describe, &seen, token));
+    assert_string_equal((const char *)seen.data, "a&b 7 1369353600000000000;k=v/ 0 0;");
+    assert_string_equal(token, "a+b=");
+    assert_fails(ldx_s3_parse_page(ctx, BYTES(page), "other/", describe, &seen, token), LDX_IO,
+                 "no valid entry");
+    for (size_t size = 0; size < strlen(page); size++) {
+        ldx_bytes cut = {(const uint8_t *)page, size};
+        assert_fails(ldx_s3_parse_page(ctx, cut, "t/", describe, &seen, token), LDX_IO,
+                     "no valid listing");
+    }
+    ldx_buffer_release(&seen);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        TESTING_CASE(signs_the_published_examples),
+        TESTING_CASE(reads_text_and_refuses_what_is_malformed),
+        TESTING_CASE(reads_a_page_only_if_it_is_whole),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,186 @@
+"""A real S3 server on loopback, and a proxy in front of it that misbehaves on request."""
+
+import http.client
+import json
+import socket
+import subprocess
+import threading
+import time
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from pyarrow import fs
+
+from .peers import require_program
+
+HOST = "127.0.0.1"
+KEY, SECRET, REGION, BUCKET = "lakedex-tests", "very/secret+words", "us-east-1", "lake"
+
+
+def free_ports(count):
+    with ExitStack() as stack:
+        sockets = [stack.enter_context(socket.create_server((HOST, 0))) for _ in range(count)]
+        return [each.getsockname()[1] for each in sockets]
+
+
+class Server:
+    def __init__(self, port):
+        self.port, self.endpoint = port, f"http://{HOST}:{port}"
+        self.files = fs.S3FileSystem(
+            access_key=KEY,
+            secret_key=SECRET,
+            region=REGION,
+            endpoint_override=self.endpoint,
+            allow_bucket_creation=True,
+        )
+
+    def write(self, key, data):
+        with self.files.open_output_stream(f"{BUCKET}/{key}") as stream:
+            stream.write(data)
+
+    def upload(self, folder, prefix):
+        for path in folder.rglob("*"):
+            if path.is_file():
+                self.write(f"{prefix}/{path.relative_to(folder)}", path.read_bytes())
+
+    def sizes(self, uri):
+        """Of every file under a URL."""
+        selector = fs.FileSelector(uri.removeprefix("s3://"), recursive=True, allow_not_found=True)
+        return {info.path: info.size for info in self.files.get_file_info(selector) if info.is_file}
+
+
+def wait_until_writable(port, process, log):
+    deadline = time.monotonic() + 120
+    while process.poll() is None and time.monotonic() < deadline:
+        with suppress(OSError):
+            socket.create_connection((HOST, port)).close()
+            server = Server(port)
+            server.files.create_dir(BUCKET)
+            server.write("ready", b"ready")
+            return server
+        time.sleep(0.2)
+    raise AssertionError(f"SeaweedFS did not start:\n{log.read_text()[-3000:]}")
+
+
+@contextmanager
+def seaweedfs(folder):
+    weed = require_program("weed")
+    identity = {"name": "tests", "actions": ["Admin", "Read", "Write", "List"]}
+    identity["credentials"] = [{"accessKey": KEY, "secretKey": SECRET}]
+    (folder / "identities.json").write_text(json.dumps({"identities": [identity]}))
+    names = [
+        f"{part}.port{kind}"
+        for part in ("master", "volume", "filer", "s3")
+        for kind in ("", ".grpc")
+    ]
+    ports = dict(zip(names, free_ports(len(names)), strict=True))
+    flags = {
+        **ports,
+        "dir": folder,
+        "ip": HOST,
+        "ip.bind": HOST,
+        "master.telemetry": "false",
+        "master.volumeSizeLimitMB": 256,
+        "volume.max": 32,
+        "volume.minFreeSpace": 0,
+        "s3": "true",
+        "s3.config": folder / "identities.json",
+        "s3.port.iceberg": 0,
+    }
+    words = [weed, "server", *(f"-{name}={value}" for name, value in flags.items())]
+    log = folder / "log"
+    with log.open("w") as output:
+        process = subprocess.Popen(words, cwd=folder, stdout=output, stderr=output)
+    try:
+        yield wait_until_writable(ports["s3.port"], process, log)
+    finally:
+        process.kill()
+        process.wait()
+
+
+@dataclass
+class Request:
+    method: str
+    path: str
+    headers: dict
+    body: bytes
+    status: int = 0  # the server's
+
+    @property
+    def is_commit(self):
+        folders = ("/snapshot/", "/_versions/", "/versions/")
+        is_scratch = self.path.endswith(".tmp")
+        is_conditional = "if-none-match" in self.headers
+        return is_conditional and not is_scratch and any(name in self.path for name in folders)
+
+
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def serve(self):
+        body = self.rfile.read(int(self.headers.get("content-length", 0)))
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        request = Request(self.command, self.path, headers, body)
+        self.server.requests.append(request)
+        reply = self.server.answer(request)
+        if reply is None:
+            self.close_connection = True
+            return
+        status, headers, body = reply
+        headers = {"content-length": str(len(body)), **headers}
+        self.close_connection = self.command != "HEAD" and int(headers["content-length"]) > len(
+            body
+        )
+        with suppress(ConnectionError):
+            self.send_response_only(status)
+            for header in headers.items():
+                self.send_header(*header)
+            self.end_headers()
+            self.wfile.write(body)
+
+    do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = serve
+
+    def log_message(self, *arguments):
+        pass
+
+
+class Mock(ThreadingHTTPServer):
+    """`answer(request)` gives (status, headers, body), or None to hang up."""
+
+    request_queue_size = 128
+
+    def __init__(self, answer):
+        super().__init__((HOST, 0), Handler)
+        self.answer, self.requests = answer, []
+        self.endpoint = f"http://{HOST}:{self.server_port}"
+        threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
+
+    def __exit__(self, *exception):
+        self.shutdown()
+        self.server_close()
+
+
+def error_reply(status, code, message=""):
+    return status, {}, f"<Error><Code>{code}</Code><Message>{message}</Message></Error>".encode()
+
+
+class Proxy(Mock):
+    """Passes requests on, unless a test sets `answer` to something else than `forward`."""
+
+    def __init__(self, server):
+        self.target_port = server.port
+        super().__init__(self.forward)
+
+    def forward(self, request):
+        connection = http.client.HTTPConnection(HOST, self.target_port)
+        try:
+            connection.request(request.method, request.path, request.body, request.headers)
+            reply = connection.getresponse()
+            request.status, body = reply.status, reply.read()
+        finally:
+            connection.close()
+        headers = {name.lower(): value for name, value in reply.getheaders()}
+        headers.pop("transfer-encoding", None)
+        return reply.status, headers, body

@@ -1,0 +1,449 @@
+"""Tables on a real S3 server, reached through a proxy that can misbehave. All is on loopback."""
+
+import json
+import os
+import pickle
+import threading
+import time
+import uuid
+from collections import Counter
+
+import lance
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from pypaimon import CatalogFactory
+
+import lakedex
+from lakedex import _cluster
+from support import s3
+from support.tables import clustered_vectors, make_rows, nearest, table_format
+
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::lakedex.LakedexWarning")]
+each_format = pytest.mark.parametrize("format", ["paimon", "lance", "parquet"])
+QUERIES = clustered_vectors(3, seed=99)
+KEYS = {"access_key_id": s3.KEY, "secret_access_key": s3.SECRET}
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with s3.seaweedfs(tmp_path_factory.mktemp("seaweedfs")) as server:
+        yield server
+
+
+@pytest.fixture(autouse=True)
+def proxy(server, monkeypatch, tmp_path):
+    """Makes the proxy the endpoint, and hides the developer's own AWS settings."""
+    for name in list(os.environ):
+        is_setting = name.startswith("AWS_") or name.lower().endswith("_proxy")
+        if is_setting and name != "AWS_EC2_METADATA_DISABLED":
+            monkeypatch.delenv(name)
+    with s3.Proxy(server) as proxy:
+        monkeypatch.setenv("HOME", str(tmp_path))
+        monkeypatch.setenv("AWS_ENDPOINT_URL", proxy.endpoint)
+        monkeypatch.setenv("AWS_ACCESS_KEY_ID", s3.KEY)
+        monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", s3.SECRET)
+        yield proxy
+
+
+@pytest.fixture
+def upload(server, tmp_path):
+    """Has a stock writer make a table, and copies it to S3. Gives its URL and its rows."""
+
+    def upload(format, rows=None, **keywords):
+        name = uuid.uuid4().hex
+        (tmp_path / name).mkdir()
+        stock = table_format(format).create(tmp_path / name, rows or make_rows(500), **keywords)
+        server.upload(tmp_path / name, name)
+        return f"s3://{s3.BUCKET}/{stock.path.relative_to(tmp_path)}", stock.read()
+
+    return upload
+
+
+@pytest.fixture
+def without_keys(monkeypatch):
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+    monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
+
+
+def assert_index_answers(uri, rows, queries=QUERIES):
+    hits = lakedex.open(uri).search("embedding", queries, k=5, options={"nprobe": 4})
+    assert (hits.report["index"], hits.report["rows_scanned_exactly"]) == ("ivf-flat", 0)
+    assert np.asarray(hits.row_ids).tolist() == nearest(rows, queries, 5)[0].tolist()
+
+
+def build(uri, nlist=4, **keywords):
+    table = lakedex.open(uri, **keywords)
+    return table.build_index("embedding", type="ivf-flat", options={"nlist": nlist})
+
+
+def stock_search(format, server, uri, query):
+    """Row ids from the index alone."""
+    if format == "lance":
+        options = {**KEYS, "endpoint": server.endpoint, "region": s3.REGION, "allow_http": "true"}
+        wanted = {"column": "embedding", "q": query, "k": 5, "nprobes": 4}
+        found = lance.dataset(uri, storage_options=options).to_table(
+            columns=["_distance"], nearest=wanted, fast_search=True, with_row_id=True
+        )
+        return found["_rowid"].to_pylist()
+    options = {
+        "warehouse": uri.removesuffix("/db.db/rows"),
+        "fs.s3.accessKeyId": s3.KEY,
+        "fs.s3.accessKeySecret": s3.SECRET,
+        "fs.s3.endpoint": server.endpoint,
+        "fs.s3.region": s3.REGION,
+    }
+    builder = CatalogFactory.create(options).get_table("db.rows").new_vector_search_builder()
+    builder = builder.with_vector_column("embedding").with_query_vector(query.tolist())
+    return list(builder.with_limit(5).execute_local().results())
+
+
+@each_format
+def test_every_command(format, cli, server, upload, tmp_path):
+    uri, rows = upload(format)
+    before = server.sizes(uri)
+    flags = ["--type", "ivf-flat", "-o", "nlist=4", "--tasks", 2]
+    secret = ["--storage", f"access_key_id={s3.KEY}", "--storage", f"secret_access_key={s3.SECRET}"]
+    plan = cli("plan", uri, "embedding", *flags, *secret).stdout
+    (tmp_path / "plan.json").write_text(plan)
+    segments = [tmp_path / f"{task}.json" for task in range(2)]
+    for task, path in enumerate(segments):
+        path.write_text(cli("segment", "build", tmp_path / "plan.json", task, *secret).stdout)
+    written = plan + segments[0].read_text()
+    assert s3.SECRET not in written
+    assert s3.KEY not in written
+    assert json.loads(cli("segment", "plan", uri, *segments, "--target-bytes", "1G").stdout)
+    assert cli.json("commit", uri, *segments)["segments_added"] == 2
+    assert_index_answers(uri, rows)
+    assert cli.json("optimize", uri, "--target-bytes", "1G")["segments_removed"] == 2
+    assert cli.json("build", uri, "price")["rows"] == 500
+    counted = cli.json("query", uri, "--where", "price < 100", "--count")
+    assert counted["filter_indexes"] == ["btree(price)"]
+    assert counted["count"] == (rows["price"].to_numpy() < 100).sum()
+    assert cli.rows("search", uri, "embedding", "--like-row", 7, "--select", "id")[0]["id"] == 7
+    assert cli.json("eval", uri, "embedding", "--samples", 5)["points"][-1]["recall"] == 1
+
+    cli("gc", uri, "--older-than", 0)
+    assert before.items() - server.sizes(uri).items() <= {
+        item for item in before.items() if "hint" in item[0] or item[0].endswith("LATEST")
+    }
+    assert cli.json("verify", uri)["ok"]
+    if format != "parquet":
+        found = stock_search(format, server, uri, QUERIES[0])
+        assert set(found) == set(nearest(rows, QUERIES[:1], 5)[0][0])
+    cli("drop", uri, "embedding")
+    assert [index["column"] for index in cli.json("info", uri)["indexes"]] == ["price"]
+
+
+def test_gc_deletes_a_dropped_index(server, upload):
+    uri, _ = upload("parquet")
+    size = build(uri)["bytes"]
+    lakedex.open(uri).drop_index("embedding")
+    before = sum(server.sizes(uri).values())
+    assert lakedex.open(uri).gc()["files"] == []
+    assert lakedex.open(uri).gc(older_than=0)["bytes"] >= size
+    assert sum(server.sizes(uri).values()) <= before - size
+
+
+def test_odd_keys_single_files_and_an_index_location(server, upload, tmp_path):
+    rows = make_rows(40)
+    pq.write_table(rows, tmp_path / "rows.parquet")
+    for folder in ("k=a b", "k=é+&<%25"):
+        server.write(f"odd/{folder}/rows.parquet", (tmp_path / "rows.parquet").read_bytes())
+    server.write("odd/_SUCCESS", b"")
+    found = pa.table(lakedex.open("s3a://lake/odd/").query(select=["k"]))
+    assert Counter(found["k"].to_pylist()) == {"a b": 40, "é+&<%": 40}
+    assert build("s3://lake/odd/k=a b/rows.parquet")["rows"] == 40
+    assert build(tmp_path / "rows.parquet", index_location="s3://lake/elsewhere")["rows"] == 40
+    assert server.sizes("s3://lake/elsewhere")
+    assert build(upload("paimon", partition_keys=["category"])[0])["rows"] == 500
+    with pytest.raises(lakedex.NotFoundError, match="no table at s3://lake/od:"):
+        lakedex.open("s3://lake/od")
+
+
+def test_a_listing_of_many_pages(server, proxy, tmp_path):
+    pq.write_table(make_rows(1), tmp_path / "row.parquet")
+    for name in ("a", "z"):
+        server.write(f"many/{name}.parquet", (tmp_path / "row.parquet").read_bytes())
+    for number in range(1000):
+        server.files.create_dir(f"{s3.BUCKET}/many/_{number}", recursive=False)
+    assert lakedex.open("s3://lake/many").info()["rows"] == 2
+    assert any("continuation-token" in request.path for request in proxy.requests)
+
+
+@each_format
+def test_every_request_fails_once_or_twice(format, proxy, upload):
+    uri, rows = upload(format)
+    tries, faults = Counter(), Counter()
+
+    def answer(request):
+        key = (request.method, request.path, request.headers.get("range"))
+        tries[key] += 1
+        fault = ("busy", "lost", "cut")[len(tries) % 3] if tries[key] == 1 else None
+        faults[fault] += 1
+        if fault == "busy":
+            return s3.error_reply(503, "SlowDown")
+        status, headers, body = proxy.forward(request)
+        if fault == "cut":
+            return (
+                status,
+                {**headers, "content-length": headers.get("content-length", len(body))},
+                body[: len(body) // 2],
+            )
+        return None if fault == "lost" else (status, headers, body)
+
+    proxy.answer = answer
+    assert build(uri)["committed"]
+    assert_index_answers(uri, rows)
+    assert min(faults[fault] for fault in ("busy", "lost", "cut")) > 2
+
+
+def test_large_files_go_in_parts(proxy, server, upload):
+    uri, rows = upload("parquet", make_rows(4500, dimension=1024))
+    endings = []
+
+    def answer(request):
+        if request.method == "POST" and "uploadId" in request.path:
+            endings.append(request)
+            if len(endings) == 1:
+                return s3.error_reply(200, "InternalError")
+            if len(endings) == 2:
+                proxy.forward(request)
+                return None
+        return proxy.forward(request)
+
+    proxy.answer = answer
+    build(uri)
+    assert len(endings) > 2
+    assert sum("partNumber" in request.path for request in proxy.requests) == 3
+    assert_index_answers(uri, rows, clustered_vectors(2, 1024, seed=9))
+    assert lakedex.open(uri).verify()["ok"]
+
+    lakedex.open(uri).drop_index("embedding")
+    before, refusal = server.sizes(uri), s3.error_reply(403, "AccessDenied")
+    proxy.answer = lambda request: (
+        refusal if "partNumber=3" in request.path else proxy.forward(request)
+    )
+    with pytest.raises(lakedex.Error, match="AccessDenied"):
+        build(uri)
+    assert [r.status for r in proxy.requests if r.method == "DELETE" and "uploadId" in r.path] == [
+        204
+    ]
+    assert all("/jobs/" in path for path in server.sizes(uri).keys() - before)
+
+
+@each_format
+def test_a_commit_whose_replies_are_all_lost_is_read_back(format, proxy, upload):
+    uri, rows = upload(format)
+
+    def answer(request):
+        reply = proxy.forward(request)
+        return None if request.is_commit else reply
+
+    proxy.answer = answer
+    assert build(uri, storage_options={"attempts": 2})["committed"]
+    commits = [request for request in proxy.requests if request.is_commit]
+    assert len({request.path for request in commits}) == 1
+    assert [request.status for request in commits[:2]] == [200, 412]
+    assert_index_answers(uri, rows)
+
+
+@each_format
+def test_a_commit_that_cannot_be_read_back_keeps_its_files(format, proxy, upload):
+    uri, rows = upload(format)
+    commits = set()
+
+    def answer(request):
+        reply = proxy.forward(request)
+        commits.update([request.path] if request.is_commit else [])
+        return None if request.path in commits else reply
+
+    proxy.answer = answer
+    with pytest.raises(lakedex.Error, match="whether it was written is unknown"):
+        build(uri, storage_options={"attempts": 2})
+    proxy.answer = proxy.forward
+    assert_index_answers(uri, rows)
+
+
+@each_format
+def test_a_commit_that_loses_a_race_tries_again(format, proxy, server, upload):
+    uri, rows = upload(format)
+    rivals = [lakedex.open(uri, storage_options={"endpoint": server.endpoint})]
+
+    def answer(request):
+        if request.is_commit and rivals:
+            rivals.pop().build_index("price")
+        return proxy.forward(request)
+
+    proxy.answer = answer
+    build(uri)
+    assert [request.status for request in proxy.requests if request.is_commit] == [412, 200]
+    assert len(lakedex.open(uri).info()["indexes"]) == 2
+    assert_index_answers(uri, rows)
+
+
+@each_format
+def test_a_store_that_ignores_the_condition_is_refused(format, proxy, server, upload):
+    uri, _ = upload(format)
+    direct = {"endpoint": server.endpoint}
+    seen = set()
+
+    def answer(request):
+        if request.method == "PUT" and "if-none-match" in request.headers and request.path in seen:
+            return 200, {}, b""
+        seen.add(request.path)
+        return proxy.forward(request)
+
+    proxy.answer = answer
+    with pytest.raises(lakedex.UnsupportedError, match="does not honour If-None-Match"):
+        build(uri)
+    assert not any(request.is_commit for request in proxy.requests)
+    assert not any(path.endswith(".tmp") for path in server.sizes(uri))
+    assert lakedex.open(uri, storage_options=direct).info()["indexes"] == []
+
+
+@pytest.mark.parametrize("format", ["paimon", "lance"])
+def test_a_cold_search_fetches_its_lists_together_and_a_warm_one_nothing(format, proxy, upload):
+    options = {"max_rows_per_file": 4000} if format == "lance" else None
+    uri, _ = upload(format, make_rows(4000, dimension=64), options=options)
+    build(uri, nlist=32)
+    table, query = lakedex.open(uri, threads=1), clustered_vectors(1, 64, seed=9)
+    in_flight, most = set(), [0]
+
+    def answer(request):
+        in_flight.add(threading.get_ident())
+        most[0] = max(most[0], len(in_flight))
+        time.sleep(0.1)
+        reply = proxy.forward(request)
+        in_flight.remove(threading.get_ident())
+        return reply
+
+    proxy.answer = answer
+    table.search("embedding", query, options={"nprobe": 16})
+    assert most[0] >= 8
+    proxy.requests.clear()
+    table.search("embedding", query, options={"nprobe": 16})
+    assert proxy.requests == []
+
+
+def test_a_silent_or_failing_server_gives_a_clear_error(proxy):
+    proxy.answer = lambda request: s3.error_reply(503, "SlowDown")
+    with pytest.raises(lakedex.Error, match=r"s3://lake/t.*gave up at attempt 3: HTTP 503"):
+        lakedex.open("s3://lake/t", storage_options={"attempts": 3})
+    assert len(proxy.requests) == 3
+    test_is_over = threading.Event()
+    proxy.answer = lambda request: test_is_over.wait(60) and None
+    with pytest.raises(lakedex.Error, match="Timeout"):
+        lakedex.open("s3://lake/t", storage_options={"attempts": 1, "timeout": 1})
+    test_is_over.set()
+    proxy.answer = lambda request: (301, {"x-amz-bucket-region": "eu-west-3"}, b"")
+    with pytest.raises(lakedex.InvalidArgumentError, match="the bucket is in eu-west-3"):
+        lakedex.open("s3://lake/t")
+
+
+@pytest.mark.parametrize(
+    ("uri", "settings", "cause"),
+    [
+        (
+            "s3://lake/t",
+            [f"access_key_id={s3.KEY}", "secret_access_key=hush"],
+            "SignatureDoesNotMatch",
+        ),
+        ("s3://lake/t", ["secret_access_key=hush"], "needs an access key"),
+        (
+            "s3://lake/t",
+            ["access_key_id=k", "secret_access_key=s", "session_token=hush\nx"],
+            "line break",
+        ),
+        ("s3://lake/t", ["secret_acess_key=hush"], "did you mean 'secret_access_key'"),
+        ("s3://lake/t", ["hush"], "KEY=VALUE"),
+        ("s3://lake/t", ["endpoint=http://me:hush@127.0.0.1"], "not of the form"),
+        ("s3://lake/t", ["profile=absent"], "profile 'absent'"),
+        ("s3://lake/t", ["credentials=none"], "AccessDenied"),
+        ("s3://me:hush@lake/t", [], "no credentials"),
+    ],
+)
+def test_errors_name_the_cause_and_no_secret(cli, uri, settings, cause):
+    done = cli("info", uri, *(f"--storage={setting}" for setting in settings), status=None)
+    assert done.returncode != 0
+    assert cause in done.stderr
+    assert "hush" not in done.stderr + done.stdout
+
+
+def test_profiles(proxy, upload, tmp_path, monkeypatch, without_keys):
+    uri, _ = upload("parquet")
+    (tmp_path / ".aws").mkdir()
+    (tmp_path / ".aws/config").write_text(
+        "[default]\nregion=a\n[profile work]\nregion = eu-west-1\n"
+    )
+    (tmp_path / ".aws/credentials").write_text(
+        f"[work]\r\n# note\r\naws_access_key_id = {s3.KEY}\r\naws_secret_access_key={s3.SECRET}\r\n"
+        "[other]\naws_access_key_id = wrong"
+    )
+    with pytest.raises(lakedex.InvalidArgumentError, match="needs an access key"):
+        lakedex.open(uri)
+    monkeypatch.setenv("AWS_PROFILE", "work")
+    assert lakedex.open(uri).info()["rows"] == 500
+    assert "/eu-west-1/s3/" in proxy.requests[0].headers["authorization"]
+
+
+@pytest.mark.parametrize("source", ["instance", "container"])
+def test_service_credentials_are_opt_in_and_renewed(source, upload, monkeypatch, without_keys):
+    uri, _ = upload("parquet")
+    keys = {
+        "AccessKeyId": s3.KEY,
+        "SecretAccessKey": s3.SECRET,
+        "Expiration": "2001-01-01T00:00:00Z",
+    }
+    roles = "/latest/meta-data/iam/security-credentials/"
+
+    def answer(request):
+        if (request.method, request.path) == ("PUT", "/latest/api/token"):
+            return 200, {}, b"pass"
+        header = "authorization" if source == "container" else "x-aws-ec2-metadata-token"
+        text = {roles: "role", f"{roles}role": json.dumps(keys), "/keys": json.dumps(keys)}
+        return (
+            200 if request.headers.get(header) == "pass" else 401,
+            {},
+            text[request.path].encode(),
+        )
+
+    with s3.Mock(answer) as service:
+        monkeypatch.setenv("AWS_EC2_METADATA_SERVICE_ENDPOINT", service.endpoint)
+        monkeypatch.setenv("AWS_CONTAINER_CREDENTIALS_FULL_URI", f"{service.endpoint}/keys")
+        monkeypatch.setenv("AWS_CONTAINER_AUTHORIZATION_TOKEN", "pass")
+        monkeypatch.delenv("AWS_EC2_METADATA_DISABLED")
+        with pytest.raises(lakedex.InvalidArgumentError, match="needs an access key"):
+            lakedex.open(uri)
+        assert service.requests == []
+        table = lakedex.open(uri, storage_options={"credentials": source})
+        keys["Expiration"] = "2201-01-01T00:00:00Z"
+        service.requests.clear()
+        assert table.build_index("price")["rows"] == 500
+        renewals = len(service.requests)
+        assert pa.table(table.query(select=["id"])).num_rows == 500
+        assert len(service.requests) == renewals > 0
+
+
+def test_a_cluster_build_carries_the_options_to_its_workers(upload, without_keys):
+    uri, rows = upload("paimon")
+    grant = _cluster.Grant(1, 1 << 28, None, None, KEYS)
+    assert s3.SECRET not in repr(grant)
+
+    def map_tasks(tasks, report):
+        assert s3.SECRET.encode() not in pickle.dumps(tasks)
+        return map(pickle.loads(pickle.dumps(grant)).run, tasks)
+
+    unset = dict.fromkeys(["target_bytes", "index_location", "progress"])
+    report = _cluster.build_index(uri, "price", map_tasks, grant, slots=2, keywords={}, **unset)
+    assert (report["rows"], report["segments_added"]) == (len(rows), 2)
+
+
+def test_local_use_loads_no_network_library(cli, tmp_path, upload):
+    pq.write_table(make_rows(1), tmp_path / "row.parquet")
+    env = {**os.environ, "LD_DEBUG": "files"}
+    assert "libcurl" in cli("info", upload("parquet")[0], env=env).stderr
+    loaded = cli("info", tmp_path / "row.parquet", env=env).stderr
+    assert "libcurl" not in loaded
+    assert "libcrypto" not in loaded
