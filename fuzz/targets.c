@@ -17,6 +17,8 @@ static const struct {
     {"btree-lance", fuzz_scalar_index},
     {"btree-paimon", fuzz_scalar_index},
     {"descriptor", fuzz_descriptor},
+    {"diskann", fuzz_vector_index},
+    {"hnsw", fuzz_vector_index},
     {"ivf-lance", fuzz_vector_index},
     {"ivf-paimon", fuzz_vector_index},
     {"json", fuzz_json},

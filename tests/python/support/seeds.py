@@ -223,6 +223,8 @@ def seeds(folder):
         "arrow": arrow_files(),
         "avro": avro_files(),
         "descriptor": descriptors,
+        "diskann": index_tables(folder, "paimon", "diskann", ["embedding"]),
+        "hnsw": index_tables(folder, "lance", "hnsw", ["embedding"]),
         "json": [json.dumps({"a": [1, -2.5e-30, None, True, {}], "é\n": '😀"'}).encode()],
         "lance-metadata": [
             *metadata_tables(folder, "lance", *lance_metadata),
