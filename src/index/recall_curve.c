@@ -35,7 +35,8 @@ ldx_status ldx_curve_fit(ldx_context *ctx, ldx_recall_gain *gains, size_t count,
                after = recalls[gains[at].query] += gains[at].recall;
         sum += after - before;
         squares += after * after - before * before;
-        double error = sqrt(fmax(squares / n - sum * sum / (n * n), 0) / n);
+        /* The spread of a sample with few misses says too little, so one more miss is assumed. */
+        double error = sqrt(fmax(squares / n - sum * sum / (n * n), 0) / n) + gains[at].recall / n;
         for (; level < LDX_CURVE_LEVELS &&
                sum / n - STANDARD_ERRORS * error - PRUNING_LOSS >= levels[level];
              level++)
