@@ -1,0 +1,244 @@
+/* The filter's tree is walked once for each stage, from the cheapest. A walk narrows the rows that
+ * may pass, and a leaf spends its stage's effort only on rows that are still in question. So no
+ * file is opened that a partition or an index rules out, whichever test comes first. */
+#include "engine/read/filter.h"
+
+#include "engine/read/condition.h"
+#include "expr/substrait.h"
+
+#include <string.h>
+
+typedef enum stage { BY_INDEXES, BY_PARTITIONS, BY_ZONES, BY_VALUES } stage;
+
+/* With a limit, rows are decided in windows that start at this size and grow. */
+enum { FIRST_WINDOW_ROWS = 1 << 13 };
+
+typedef struct filtering {
+    ldx_view *view;
+    ldx_matches *matches;
+    ldx_arena arena;
+    ldx_expr *root;   /* NULL if there is no filter */
+    ldx_buffer tests; /* of ldx_condition, in the order of a walk */
+    size_t next_test;
+    ldx_rowset candidates, window;
+} filtering;
+
+static const ldx_option *find_option(const ldx_options *options, const char *key) {
+    for (size_t at = ldx_options_count(options); at-- > 0;)
+        if (strcmp(ldx_options_at(options, at)->key, key) == 0)
+            return ldx_options_at(options, at);
+    return NULL;
+}
+
+void ldx_filter_put_key(ldx_context *ctx, const ldx_options *options, ldx_buffer *key) {
+    static const char *const keys[] = {LDX_FILTER_KEYS};
+    for (size_t at = 0; at < LDX_COUNT_OF(keys); at++) {
+        const ldx_option *option = find_option(options, keys[at]);
+        if (option) {
+            ldx_buffer_put_le(ctx, key, option->size << 1 | at, sizeof(uint64_t));
+            ldx_buffer_put(ctx, key, option->value, option->size);
+        }
+    }
+}
+
+static ldx_status parse(ldx_context *ctx, filtering *self, const ldx_options *options) {
+    const ldx_snapshot *snapshot = self->view->snapshot;
+    ldx_expr_scope scope = {snapshot->columns, snapshot->column_count, &self->arena};
+    const ldx_option *text = find_option(options, "where");
+    if (text && strlen(text->value) != text->size)
+        return ldx_fail(ctx, LDX_INVALID, "the filter's text holds a NUL character");
+    const ldx_option *message = find_option(options, "substrait");
+    if (text && message)
+        return ldx_fail(ctx, LDX_INVALID, "give the filter as `where` or as `substrait`, not both");
+    if (message)
+        return ldx_substrait_parse(
+            ctx, &scope, (ldx_bytes){(const uint8_t *)message->value, message->size}, &self->root);
+    return text ? ldx_expr_parse(ctx, &scope, text->value, &self->root) : LDX_OK;
+}
+
+static ldx_status list_tests(ldx_context *ctx, filtering *self, const ldx_expr *node) {
+    if (node->kind == LDX_EXPR_LEAF) {
+        ldx_condition test = {self->view, node};
+        return ldx_buffer_append(ctx, &self->tests, &test, sizeof test);
+    }
+    for (const ldx_expr *child = node->children; child; child = child->next)
+        LDX_TRY(list_tests(ctx, self, child));
+    return LDX_OK;
+}
+
+static bool is_empty(const ldx_rowset *rows) { return ldx_rowset_next(rows, 0) == rows->size; }
+
+static bool is_on_partition_key(const ldx_condition *test) {
+    const ldx_snapshot *snapshot = test->view->snapshot;
+    for (size_t at = 0; at < snapshot->partition_key_count; at++)
+        if (strcmp(snapshot->partition_keys[at], test->leaf->predicate.field->name) == 0)
+            return true;
+    return false;
+}
+
+/* `open` is scratch space. */
+static ldx_status narrow_by_test(ldx_context *ctx, filtering *self, stage by, ldx_rowset *open,
+                                 ldx_rowset *rows) {
+    ldx_condition *test = LDX_BUFFER_ITEMS(&self->tests, ldx_condition) + self->next_test++;
+    ldx_answer *answer = &test->answer;
+    if (is_empty(rows)) /* and so it will be at every later stage */
+        return LDX_OK;
+    if (by == BY_INDEXES)
+        LDX_TRY(ldx_condition_ask_indexes(ctx, test, &self->matches->indexes));
+    bool has_work = by == BY_VALUES || by == (is_on_partition_key(test) ? BY_PARTITIONS : BY_ZONES);
+    LDX_TRY(ldx_rowset_copy(ctx, open, &answer->possible));
+    LDX_TRY(ldx_rowset_intersect(ctx, open, rows));
+    if (has_work && !is_empty(open)) {
+        LDX_TRY(by == BY_VALUES ? ldx_condition_read_values(ctx, test, open)
+                                : ldx_condition_judge_zones(ctx, test, open));
+        LDX_TRY(ldx_rowset_intersect(ctx, open, &answer->possible));
+    }
+    LDX_TRY(ldx_rowset_intersect(ctx, rows, &answer->sure));
+    return ldx_rowset_unite(ctx, rows, open);
+}
+
+static ldx_status narrow(ldx_context *ctx, filtering *self, const ldx_expr *node, stage by,
+                         ldx_rowset *rows);
+
+/* `scratch` is two sets. */
+static ldx_status narrow_by_any(ldx_context *ctx, filtering *self, const ldx_expr *children,
+                                stage by, ldx_rowset *scratch, ldx_rowset *rows) {
+    ldx_rowset *passed = &scratch[0], *own = &scratch[1];
+    LDX_TRY(ldx_rowset_init(ctx, passed, rows->size));
+    for (const ldx_expr *child = children; child; child = child->next) {
+        ldx_rowset_release(own);
+        LDX_TRY(ldx_rowset_copy(ctx, own, rows));
+        if (by == BY_VALUES) /* only now is a row in `passed` certain */
+            LDX_TRY(ldx_rowset_subtract(ctx, own, passed));
+        LDX_TRY(narrow(ctx, self, child, by, own));
+        LDX_TRY(ldx_rowset_unite(ctx, passed, own));
+    }
+    return ldx_rowset_intersect(ctx, rows, passed);
+}
+
+/* Removes from `rows` those that are known not to pass once this stage has had its say. */
+static ldx_status narrow(ldx_context *ctx, filtering *self, const ldx_expr *node, stage by,
+                         ldx_rowset *rows) {
+    if (node->kind == LDX_EXPR_AND) {
+        for (const ldx_expr *child = node->children; child; child = child->next)
+            LDX_TRY(narrow(ctx, self, child, by, rows));
+        return LDX_OK;
+    }
+    ldx_rowset scratch[2] = {0};
+    ldx_status status = node->kind == LDX_EXPR_LEAF
+                            ? narrow_by_test(ctx, self, by, scratch, rows)
+                            : narrow_by_any(ctx, self, node->children, by, scratch, rows);
+    ldx_rowset_release(&scratch[0]);
+    ldx_rowset_release(&scratch[1]);
+    return status;
+}
+
+static ldx_status run_stage(ldx_context *ctx, filtering *self, stage by, ldx_rowset *rows) {
+    self->next_test = 0;
+    return self->root ? narrow(ctx, self, self->root, by, rows) : LDX_OK;
+}
+
+/* Whether the indexes have left nothing in question. */
+static bool is_decided(const filtering *self) {
+    const ldx_condition *tests = LDX_BUFFER_ITEMS(&self->tests, ldx_condition);
+    for (size_t at = 0; at < LDX_BUFFER_COUNT(&self->tests, ldx_condition); at++)
+        if (tests[at].answer.possible.chunks && !is_empty(&tests[at].answer.possible))
+            return false;
+    return true;
+}
+
+static ldx_status decide_windows(ldx_context *ctx, filtering *self, uint64_t limit) {
+    ldx_rowset *candidates = &self->candidates, *window = &self->window;
+    ldx_rowset *rows = &self->matches->rows;
+    LDX_TRY(run_stage(ctx, self, BY_PARTITIONS, candidates));
+    LDX_TRY(ldx_rowset_init(ctx, rows, candidates->size));
+    uint64_t length = limit < candidates->size ? FIRST_WINDOW_ROWS : candidates->size;
+    for (uint64_t first = ldx_rowset_next(candidates, 0), found = 0;
+         first < candidates->size && found < limit; length *= 4) {
+        ldx_range span = {first, LDX_MIN(length, candidates->size - first)};
+        ldx_rowset_release(window);
+        LDX_TRY(ldx_rowset_init(ctx, window, candidates->size));
+        LDX_TRY(ldx_rowset_add_range(ctx, window, span));
+        LDX_TRY(ldx_rowset_intersect(ctx, window, candidates));
+        LDX_TRY(run_stage(ctx, self, BY_ZONES, window));
+        LDX_TRY(run_stage(ctx, self, BY_VALUES, window));
+        LDX_TRY(ldx_rowset_unite(ctx, rows, window));
+        found += ldx_rowset_count(window);
+        first = ldx_rowset_next(candidates, ldx_range_end(span));
+    }
+    return LDX_OK;
+}
+
+static ldx_status cut_at_limit(ldx_context *ctx, ldx_matches *matches, uint64_t limit) {
+    ldx_rowset *rows = &matches->rows;
+    matches->count = ldx_rowset_count(rows);
+    if (matches->count <= limit)
+        return LDX_OK;
+    matches->count = limit;
+    ldx_range run = {0, 0};
+    while (ldx_rowset_next_run(rows, rows->size, &run) && run.count <= limit)
+        limit -= run.count;
+    uint64_t end = run.first + limit;
+    return ldx_rowset_remove_range(ctx, rows, (ldx_range){end, rows->size - end});
+}
+
+static ldx_status account(ldx_context *ctx, filtering *self, bool explains) {
+    ldx_buffer *text = &self->matches->explanation;
+    for (size_t at = 0; at < LDX_BUFFER_COUNT(&self->tests, ldx_condition); at++) {
+        const ldx_condition *test = LDX_BUFFER_ITEMS(&self->tests, ldx_condition) + at;
+        self->matches->rows_scanned += test->rows_read;
+        if (!explains)
+            continue;
+        ldx_buffer_put_text(ctx, text, "test ");
+        ldx_expr_put_text(ctx, text, test->leaf);
+        ldx_buffer_put_text(ctx, text,
+                            ": %zu index segments asked, %" PRIu64
+                            " rows decided by statistics, %" PRIu64 " rows read%c",
+                            test->segments_used, test->rows_skipped, test->rows_read, 0);
+    }
+    if (explains)
+        ldx_buffer_put_text(ctx, text, "%" PRIu64 " rows match%c", self->matches->count, 0);
+    return ldx_buffer_status(ctx, text);
+}
+
+static ldx_status match(ldx_context *ctx, filtering *self, const ldx_options *options,
+                        uint64_t limit) {
+    LDX_TRY(parse(ctx, self, options));
+    if (self->root)
+        LDX_TRY(list_tests(ctx, self, self->root));
+    const ldx_rowset *live;
+    LDX_TRY(ldx_view_live_rows(ctx, self->view, &live));
+    /* From every row, not from a copy of the live ones: a look-up must not pay for deletions. */
+    LDX_TRY(ldx_rowset_init(ctx, &self->candidates, live->size));
+    ldx_rowset_invert(&self->candidates);
+    LDX_TRY(run_stage(ctx, self, BY_INDEXES, &self->candidates));
+    LDX_TRY(ldx_rowset_intersect(ctx, &self->candidates, live));
+    if (is_decided(self)) {
+        self->matches->rows = self->candidates;
+        self->candidates = (ldx_rowset){0};
+    } else {
+        LDX_TRY(decide_windows(ctx, self, limit));
+    }
+    return cut_at_limit(ctx, self->matches, limit);
+}
+
+ldx_status ldx_filter_match(ldx_context *ctx, ldx_view *view, const ldx_options *options,
+                            uint64_t limit, bool explains, ldx_matches *matches) {
+    filtering self = {view, matches};
+    ldx_status status = match(ctx, &self, options, limit);
+    if (status == LDX_OK)
+        status = account(ctx, &self, explains);
+    for (size_t at = 0; at < LDX_BUFFER_COUNT(&self.tests, ldx_condition); at++)
+        ldx_answer_release(&LDX_BUFFER_ITEMS(&self.tests, ldx_condition)[at].answer);
+    ldx_buffer_release(&self.tests);
+    ldx_rowset_release(&self.candidates);
+    ldx_rowset_release(&self.window);
+    ldx_arena_release(&self.arena);
+    return status;
+}
+
+void ldx_matches_release(ldx_matches *matches) {
+    ldx_rowset_release(&matches->rows);
+    ldx_buffer_release(&matches->indexes);
+    ldx_buffer_release(&matches->explanation);
+}

@@ -1,0 +1,45 @@
+#include "engine/read/index_use.h"
+
+#include <string.h>
+
+static const char *column_of(const ldx_view *view, const ldx_placed_segment *placed) {
+    return view->snapshot->columns[placed->column].name;
+}
+
+ldx_status ldx_failed_in_index(ldx_context *ctx, ldx_status status, const ldx_view *view,
+                               const ldx_placed_segment *placed) {
+    if (status != LDX_BAD_DATA && status != LDX_NOT_FOUND)
+        return status;
+    ldx_error cause = ctx->error;
+    const char *column = column_of(view, placed), *type = placed->record->type;
+    return ldx_fail(ctx, LDX_BAD_DATA,
+                    "the %s index on '%s' is damaged: %s; repair it with `lakedex build %s %s "
+                    "--type %s --replace%s%s`",
+                    type, column, cause.message, view->snapshot->path, column, type,
+                    view->index_location ? " --index-location " : "",
+                    view->index_location ? view->index_location : "");
+}
+
+ldx_status ldx_use_index(ldx_context *ctx, ldx_view *view, ldx_placed_segment *placed,
+                         ldx_index **index) {
+    ldx_status status = ldx_view_open_index(ctx, view, placed, index);
+    if (status == LDX_UNSUPPORTED) {
+        ldx_warn(ctx, "the %s index on '%s' is not used, and its rows are scanned: %s",
+                 placed->record->type, column_of(view, placed), ctx->error.message);
+        return LDX_OK;
+    }
+    const ldx_file_set *files = &placed->record->files;
+    if (status != LDX_OK && ldx_file_set_count(files) > 0 && !strchr(ctx->error.message, '/'))
+        ldx_failed_in(ctx, status, "%s", ldx_file_set_at(files, 0)->path);
+    return ldx_failed_in_index(ctx, status, view, placed);
+}
+
+void ldx_warn_if_confirmed_by_content(ldx_context *ctx, const ldx_view *view,
+                                      const ldx_placed_segment *placed) {
+    if (placed->confirmed_by_content)
+        ldx_warn(ctx,
+                 "the data files under the %s index on '%s' were rewritten; the index is still "
+                 "valid, but each new machine must read the column once to know it; `lakedex "
+                 "optimize %s` records that in the table",
+                 placed->record->type, column_of(view, placed), view->snapshot->path);
+}

@@ -1,0 +1,17 @@
+/* How searches and filters meet an index that cannot serve: one that lakedex cannot read is warned
+ * of and passed over, and a damaged one is an error that says how to repair it. */
+#ifndef LDX_ENGINE_READ_INDEX_USE_H
+#define LDX_ENGINE_READ_INDEX_USE_H
+
+#include "engine/view.h"
+
+/* Leaves `*index` NULL after a warning. */
+LDX_MUST_USE ldx_status ldx_use_index(ldx_context *ctx, ldx_view *view, ldx_placed_segment *placed,
+                                      ldx_index **index);
+/* Adds the remedy to an error that shows the segment's index to be damaged. Returns `status`. */
+ldx_status ldx_failed_in_index(ldx_context *ctx, ldx_status status, const ldx_view *view,
+                               const ldx_placed_segment *placed);
+void ldx_warn_if_confirmed_by_content(ldx_context *ctx, const ldx_view *view,
+                                      const ldx_placed_segment *placed);
+
+#endif

@@ -1,0 +1,251 @@
+#include "engine/read/recall.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "index/exact.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { CALIBRATION_QUERIES = 256, MOST_CALIBRATED_K = 1000, EFFORT_KEY = 'e' };
+/* Recall has levelled off when this many steps, four times the effort, bring less than the gain. */
+enum { LEVEL_STEPS = 4 };
+static const double LEAST_GAIN = 0.001;
+/* The share of the allowed misses that a calibration holds back. */
+static const double MARGIN = 0.4;
+
+static ldx_status read_sample(ldx_context *ctx, ldx_trial *self, const ldx_rowset *sample,
+                              size_t *count) {
+    const ldx_vector_column *column = self->searcher->scope->column;
+    uint64_t rows = ldx_rowset_count(sample);
+    LDX_TRY(ldx_buffer_resize(ctx, &self->sampled_positions, rows * sizeof(uint64_t)));
+    LDX_TRY(
+        ldx_buffer_resize(ctx, &self->sampled_vectors, rows * column->dimension * sizeof(float)));
+    return ldx_read_vectors(ctx, self->searcher->view, column->column, column->dimension, sample,
+                            LDX_BUFFER_ITEMS(&self->sampled_vectors, float),
+                            LDX_BUFFER_ITEMS(&self->sampled_positions, uint64_t), count);
+}
+
+/* Where most vectors are null, it asks for more rows. */
+static ldx_status sample_queries(ldx_context *ctx, ldx_trial *self) {
+    enum { MOST_OVERSAMPLING = 64 };
+    const ldx_rowset *live;
+    LDX_TRY(ldx_view_live_rows(ctx, self->searcher->view, &live));
+    size_t count = 0, vector_bytes = self->searcher->scope->column->dimension * sizeof(float);
+    for (size_t times = 1; times <= MOST_OVERSAMPLING && 4 * count < self->count; times *= 4) {
+        ldx_rowset sample = {0};
+        ldx_status status =
+            ldx_sample_rows(ctx, live, times * self->count, vector_bytes, 0, &sample);
+        if (status == LDX_OK)
+            status = read_sample(ctx, self, &sample, &count);
+        ldx_rowset_release(&sample);
+        LDX_TRY(status);
+    }
+    self->queries = LDX_BUFFER_ITEMS(&self->sampled_vectors, float);
+    self->count = LDX_MIN(count, self->count);
+    return LDX_OK;
+}
+
+/* One more for a sampled row, which finds itself. */
+static uint64_t hits_wanted(const ldx_trial *self) {
+    return LDX_MIN(self->searcher->k + (self->sampled_positions.size > 0),
+                   ldx_searcher_rows(self->searcher));
+}
+
+static int compare_hit_positions(const void *a, const void *b) {
+    uint64_t left = ((const ldx_hit *)a)->position, right = ((const ldx_hit *)b)->position;
+    return (left > right) - (left < right);
+}
+
+/* Leaves each query's k nearest other rows, in order of position. */
+static void keep_neighbours(const ldx_trial *self, ldx_hits *hits) {
+    for (size_t query = 0; query < hits->count; query++) {
+        ldx_top_k *best = &hits->best[query];
+        uint64_t own = self->sampled_positions.size > 0
+                           ? LDX_BUFFER_ITEMS(&self->sampled_positions, uint64_t)[query]
+                           : LDX_NO_ROW;
+        size_t kept = 0;
+        for (size_t at = 0; at < best->count && kept < self->searcher->k; at++)
+            if (best->hits[at].position != own)
+                best->hits[kept++] = best->hits[at];
+        best->count = kept;
+        qsort(best->hits, kept, sizeof(ldx_hit), compare_hit_positions);
+    }
+}
+
+static ldx_status find_truth(ldx_context *ctx, ldx_trial *self) {
+    const ldx_searcher *searcher = self->searcher;
+    const ldx_vector_column *column = searcher->scope->column;
+    ldx_scan scan = {.view = searcher->view,
+                     .column = column->column,
+                     .dimension = column->dimension,
+                     .rows = searcher->scope->rows};
+    ldx_scan_init(&scan);
+    LDX_TRY(ldx_hits_reset(ctx, &self->truth, self->count, hits_wanted(self)));
+    ldx_progress_stage(ctx, "finding exact answers", scan.source.rows);
+    double start = ldx_clock_seconds();
+    LDX_TRY(ldx_exact_search(ctx, searcher->metric, self->queries, self->count, column->dimension,
+                             &scan.source, self->truth.best));
+    self->exact_seconds = ldx_clock_seconds() - start;
+    ldx_hits_sort(&self->truth);
+    keep_neighbours(self, &self->truth);
+    return LDX_OK;
+}
+
+static double recall_of(const ldx_hits *found, const ldx_hits *truth) {
+    uint64_t right = 0, wanted = 0;
+    for (size_t query = 0; query < truth->count; query++) {
+        const ldx_top_k *own = &found->best[query], *exact = &truth->best[query];
+        wanted += exact->count;
+        for (size_t at = 0; at < own->count; at++)
+            right += bsearch(&own->hits[at], exact->hits, exact->count, sizeof(ldx_hit),
+                             compare_hit_positions) != NULL;
+    }
+    return wanted > 0 ? (double)right / (double)wanted : 1;
+}
+
+static ldx_status measure(ldx_context *ctx, ldx_trial *self, ldx_recall_point *point) {
+    self->searcher->effort = point->effort;
+    for (int run = 0; run <= self->is_timed; run++) {
+        double start = ldx_clock_seconds();
+        LDX_TRY(ldx_searcher_run(ctx, self->searcher, self->queries, self->count, hits_wanted(self),
+                                 &self->found));
+        point->seconds = ldx_clock_seconds() - start;
+    }
+    keep_neighbours(self, &self->found);
+    point->recall = recall_of(&self->found, &self->truth);
+    LDX_TRY(ldx_buffer_append(ctx, &self->points, point, sizeof *point));
+    return ldx_poll(ctx);
+}
+
+/* 0 for a kind that has no effort to vary. */
+static uint64_t most_effort(const ldx_vector_column *column) {
+    const ldx_kind *kind = ldx_leading_segment(column)->kind;
+    uint64_t most = 0;
+    for (size_t at = 0; at < LDX_BUFFER_COUNT(&column->segments, ldx_placed_segment *); at++) {
+        const ldx_placed_segment *placed =
+            LDX_BUFFER_ITEMS(&column->segments, ldx_placed_segment *)[at];
+        if (placed->kind == kind && kind->effort_option)
+            most = LDX_MAX(most, placed->index->max_effort);
+    }
+    return LDX_MIN(most, UINT32_MAX);
+}
+
+/* A graph treats every effort below k alike, so that stretch does not count as level. */
+static bool has_levelled_off(const ldx_trial *self) {
+    const ldx_recall_point *points = LDX_BUFFER_ITEMS(&self->points, ldx_recall_point);
+    size_t count = LDX_BUFFER_COUNT(&self->points, ldx_recall_point);
+    if (count <= LEVEL_STEPS)
+        return false;
+    const ldx_recall_point *earlier = &points[count - 1 - LEVEL_STEPS];
+    return earlier->effort >= hits_wanted(self) * LDX_MAX(self->searcher->refine, 1) &&
+           points[count - 1].recall - earlier->recall < LEAST_GAIN;
+}
+
+/* 1, 2, 3, 4, 6, 8, 12, 16 and so on. */
+static uint64_t next_effort(uint64_t effort) {
+    bool is_power_of_two = (effort & (effort - 1)) == 0;
+    return effort + LDX_MAX(effort / (is_power_of_two ? 2 : 3), 1);
+}
+
+ldx_status ldx_trial_run(ldx_context *ctx, ldx_trial *trial, double enough) {
+    if (!trial->queries)
+        LDX_TRY(sample_queries(ctx, trial));
+    if (trial->count == 0 || hits_wanted(trial) == 0)
+        return LDX_OK;
+    LDX_TRY(find_truth(ctx, trial));
+    uint64_t most = most_effort(trial->searcher->scope->column);
+    for (uint64_t effort = 1;; effort = next_effort(effort)) {
+        ldx_recall_point point = {LDX_MIN(effort, most)};
+        ldx_progress_stage(ctx, "measuring recall", 0);
+        LDX_TRY(measure(ctx, trial, &point));
+        if (effort >= most || point.recall >= enough || has_levelled_off(trial))
+            return LDX_OK;
+    }
+}
+
+void ldx_trial_release(ldx_trial *trial) {
+    ldx_buffer_release(&trial->points);
+    ldx_buffer_release(&trial->sampled_vectors);
+    ldx_buffer_release(&trial->sampled_positions);
+    ldx_hits_release(&trial->truth);
+    ldx_hits_release(&trial->found);
+}
+
+/* What a target recall takes on the whole column, without a filter. */
+typedef struct settled_effort {
+    ldx_cached cached;
+    uint64_t effort;
+    bool is_measured; /* else it is the kind's own choice */
+    double limit;
+} settled_effort;
+
+static ldx_status calibrate(ldx_context *ctx, ldx_searcher *whole, settled_effort *settled) {
+    /* The sample is small, and its rows, which the index was trained on, are a little easier than
+     * real queries. */
+    double target = whole->recall, enough = target + (1 - target) * MARGIN;
+    ldx_trial trial = {whole, .count = CALIBRATION_QUERIES};
+    ldx_status status = ldx_trial_run(ctx, &trial, enough);
+    const ldx_recall_point *points = LDX_BUFFER_ITEMS(&trial.points, ldx_recall_point);
+    size_t count = LDX_BUFFER_COUNT(&trial.points, ldx_recall_point);
+    if (status == LDX_OK && count > 0) {
+        double best = points[count - 1].recall;
+        while (points->recall < LDX_MIN(enough, best - LEAST_GAIN))
+            points++;
+        settled->effort = points->effort;
+        settled->is_measured = true;
+        settled->limit = best < target ? best : 1;
+    }
+    ldx_trial_release(&trial);
+    return status;
+}
+
+/* One query shows whether the kind has a calibration, and which effort it takes. */
+static ldx_status settle(ldx_context *ctx, const ldx_searcher *searcher, const float *query,
+                         settled_effort *settled) {
+    ldx_searcher whole = *searcher; /* borrows the kind's options */
+    whole.key = (ldx_scope_key){searcher->key.column, .shares = 1};
+    whole.k = LDX_MIN(searcher->k, MOST_CALIBRATED_K);
+    LDX_TRY(ldx_search_scope_get(ctx, whole.view, whole.key, NULL, &whole.scope));
+    ldx_hits hits = {0};
+    ldx_status status = ldx_searcher_run(ctx, &whole, query, 1, searcher->k, &hits);
+    ldx_hits_release(&hits);
+    settled->effort = whole.report.effort;
+    /* The notes know nothing of refinement, which lifts the limit. */
+    settled->limit = whole.report.calibrated && !whole.refine ? whole.report.recall_limit : 1;
+    if (status == LDX_OK && whole.has_recall && !whole.report.calibrated)
+        status = calibrate(ctx, &whole, settled);
+    ldx_cached_drop(whole.scope);
+    return status;
+}
+
+static void release_nothing(ldx_cached *cached) { (void)cached; }
+
+ldx_status ldx_settle_effort(ldx_context *ctx, ldx_searcher *searcher, const float *query,
+                             double *limit) {
+    bool is_share = searcher->key.shares > 1;
+    *limit = 1;
+    if (searcher->effort > 0 || !(searcher->has_recall || is_share) ||
+        searcher->scope->groups.size == 0)
+        return LDX_OK;
+    uint64_t words[6] = {EFFORT_KEY, searcher->key.column, searcher->k, searcher->refine,
+                         searcher->has_recall};
+    memcpy(&words[5], &searcher->recall, sizeof searcher->recall);
+    ldx_bytes key = {(const uint8_t *)words, sizeof words};
+    ldx_status status = LDX_OK;
+    settled_effort *settled = ldx_cache_find(&searcher->view->cache, key);
+    if (!settled) {
+        settled = ldx_cached_new(ctx, sizeof *settled, key, release_nothing);
+        if (!settled)
+            return LDX_NO_MEMORY;
+        status = settle(ctx, searcher, query, settled);
+        settled->cached.is_pinned = settled->is_measured;
+        if (status == LDX_OK)
+            ldx_cache_add(&searcher->view->cache, &settled->cached);
+    }
+    if (settled->is_measured || is_share)
+        searcher->effort = settled->effort;
+    *limit = settled->limit;
+    ldx_cached_drop(settled);
+    return status;
+}

@@ -1,0 +1,38 @@
+/* Measuring recall against exact answers: for ldx_eval, and to meet a target recall with an index
+ * that carries no calibration. */
+#ifndef LDX_ENGINE_READ_RECALL_H
+#define LDX_ENGINE_READ_RECALL_H
+
+#include "engine/read/searcher.h"
+
+typedef struct ldx_recall_point {
+    uint64_t effort;
+    double recall;
+    double seconds;
+} ldx_recall_point;
+
+/* Starts zeroed but for the inputs. */
+typedef struct ldx_trial {
+    ldx_searcher *searcher;
+    const float
+        *queries; /* NULL to sample about `count` rows, which are not their own neighbours */
+    size_t count;
+    bool is_timed; /* each effort then runs twice, the first time to fill the caches */
+
+    double exact_seconds;
+    ldx_buffer points; /* of ldx_recall_point */
+
+    ldx_buffer sampled_vectors, sampled_positions;
+    ldx_hits truth, found;
+} ldx_trial;
+
+/* Measures rising efforts until `enough` recall is reached, or more effort brings no more. */
+LDX_MUST_USE ldx_status ldx_trial_run(ldx_context *ctx, ldx_trial *trial, double enough);
+void ldx_trial_release(ldx_trial *trial);
+
+/* Sets the searcher's effort where its kind cannot be left to choose: for a target recall without
+ * notes, and for a share. `limit` is the best recall if the target is out of reach, else 1. */
+LDX_MUST_USE ldx_status ldx_settle_effort(ldx_context *ctx, ldx_searcher *searcher,
+                                          const float *query, double *limit);
+
+#endif

@@ -1,0 +1,211 @@
+#include "engine/read/rows.h"
+
+#include "base/memory.h"
+#include "base/pool.h"
+#include "engine/column_cursor.h"
+#include "engine/scan.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { BATCH_BYTES = 16 << 20, MOST_BATCH_ROWS = 1 << 16 };
+
+static ldx_status select_once(ldx_context *ctx, size_t column, ldx_buffer *selected) {
+    for (size_t at = 0; at < LDX_BUFFER_COUNT(selected, size_t); at++)
+        if (LDX_BUFFER_ITEMS(selected, size_t)[at] == column)
+            return LDX_OK;
+    return ldx_buffer_append(ctx, selected, &column, sizeof column);
+}
+
+/* The name of a part of the type that cannot be read, or NULL. */
+static const char *unreadable_in(const ldx_type *type) {
+    const char *name = type->id == LDX_TYPE_UNSUPPORTED ? type->native_name : NULL;
+    for (size_t child = 0; child < type->child_count && !name; child++)
+        name = unreadable_in(&type->children[child].type);
+    return name;
+}
+
+ldx_status ldx_select_all(ldx_context *ctx, const ldx_snapshot *snapshot, ldx_buffer *selected) {
+    for (size_t column = 0; column < snapshot->column_count; column++) {
+        const ldx_field *field = &snapshot->columns[column];
+        const char *unreadable = unreadable_in(&field->type);
+        if (unreadable)
+            ldx_warn(ctx, "column '%s' is left out: lakedex cannot read the type %s", field->name,
+                     unreadable);
+        else
+            LDX_TRY(select_once(ctx, column, selected));
+    }
+    return LDX_OK;
+}
+
+static ldx_status select_by_name(ldx_context *ctx, const ldx_snapshot *snapshot, const char *name,
+                                 const ldx_row_layout *layout, ldx_buffer *selected) {
+    if (strcmp(name, "*") == 0)
+        return ldx_select_all(ctx, snapshot, selected);
+    for (size_t at = 0; at < layout->field_count; at++)
+        if (strcmp(name, layout->fields[at].name) == 0)
+            return LDX_OK;
+    size_t column;
+    LDX_TRY(ldx_snapshot_find_column(ctx, snapshot, name, &column));
+    const char *unreadable = unreadable_in(&snapshot->columns[column].type);
+    if (unreadable)
+        return ldx_fail(ctx, LDX_UNSUPPORTED,
+                        "column '%s' cannot be selected: lakedex cannot read the type %s", name,
+                        unreadable);
+    return select_once(ctx, column, selected);
+}
+
+ldx_status ldx_select_columns(ldx_context *ctx, const ldx_snapshot *snapshot,
+                              const ldx_options *options, const ldx_row_layout *layout,
+                              ldx_buffer *selected) {
+    for (size_t at = 0; at < ldx_options_count(options); at++) {
+        const ldx_option *option = ldx_options_at(options, at);
+        if (strcmp(option->key, "select") == 0)
+            LDX_TRY(select_by_name(ctx, snapshot, option->value, layout, selected));
+    }
+    return LDX_OK;
+}
+
+void *ldx_rows_extend(ldx_context *ctx, ldx_array *column, size_t count) {
+    column->length += count;
+    return ldx_buffer_extend(ctx, &column->values, count * ldx_type_width(column->type));
+}
+
+size_t ldx_first_at_least(const uint64_t *positions, size_t count, uint64_t position) {
+    size_t low = 0;
+    while (low < count) {
+        size_t middle = low + (count - low) / 2;
+        if (positions[middle] < position)
+            low = middle + 1;
+        else
+            count = middle;
+    }
+    return low;
+}
+
+typedef struct row_stream {
+    ldx_batch_stream stream;
+    ldx_result *result;
+    const ldx_row_layout *layout;
+    ldx_type row;
+    size_t column_count; /* of the table's */
+    ldx_column_cursor *cursors;
+    size_t batch_rows;
+    uint64_t resume;
+
+    ldx_array *columns;   /* the table's, in the batch being filled */
+    ldx_buffer positions; /* of its rows */
+    ldx_buffer sorted;    /* the same, ascending and distinct; empty if they are so already */
+} row_stream;
+
+static int compare_positions(const void *a, const void *b) {
+    uint64_t left = *(const uint64_t *)a, right = *(const uint64_t *)b;
+    return (left > right) - (left < right);
+}
+
+static ldx_status sort_positions(ldx_context *ctx, row_stream *self) {
+    const uint64_t *positions = LDX_BUFFER_ITEMS(&self->positions, uint64_t);
+    size_t count = LDX_BUFFER_COUNT(&self->positions, uint64_t), ascending = 1;
+    while (ascending < count && positions[ascending - 1] < positions[ascending])
+        ascending++;
+    self->sorted.size = 0;
+    if (ascending == count)
+        return LDX_OK;
+    LDX_TRY(ldx_buffer_append(ctx, &self->sorted, positions, self->positions.size));
+    uint64_t *sorted = LDX_BUFFER_ITEMS(&self->sorted, uint64_t);
+    qsort(sorted, count, sizeof *sorted, compare_positions);
+    size_t distinct = 1;
+    for (size_t at = 1; at < count; at++)
+        if (sorted[at] != sorted[distinct - 1])
+            sorted[distinct++] = sorted[at];
+    self->sorted.size = distinct * sizeof *sorted;
+    return LDX_OK;
+}
+
+static ldx_status fetch_and_arrange(ldx_context *ctx, row_stream *self, size_t column,
+                                    ldx_array *fetched) {
+    const uint64_t *positions = LDX_BUFFER_ITEMS(&self->positions, uint64_t);
+    const uint64_t *sorted = LDX_BUFFER_ITEMS(&self->sorted, uint64_t);
+    size_t count = LDX_BUFFER_COUNT(&self->positions, uint64_t);
+    size_t distinct = LDX_BUFFER_COUNT(&self->sorted, uint64_t);
+    ldx_array *into = &self->columns[column];
+    if (distinct == 0)
+        return ldx_column_cursor_fetch(ctx, &self->cursors[column], positions, count, into);
+    LDX_TRY(ldx_array_init(ctx, fetched, into->type));
+    LDX_TRY(ldx_column_cursor_fetch(ctx, &self->cursors[column], sorted, distinct, fetched));
+    for (size_t at = 0; at < count; at++)
+        LDX_TRY(ldx_array_append_rows(ctx, into, fetched,
+                                      ldx_first_at_least(sorted, distinct, positions[at]), 1));
+    return LDX_OK;
+}
+
+static ldx_status fill_column(ldx_context *ctx, void *payload, size_t column, size_t worker) {
+    (void)worker;
+    ldx_array fetched = {0};
+    ldx_status status = fetch_and_arrange(ctx, payload, column, &fetched);
+    ldx_array_release(&fetched);
+    return status;
+}
+
+static ldx_status fill_batch(ldx_context *ctx, row_stream *self, ldx_array *batch) {
+    LDX_TRY(ldx_poll(ctx));
+    self->positions.size = 0;
+    LDX_TRY(self->layout->next(ctx, self->result, self->batch_rows, &self->resume, batch->children,
+                               &self->positions));
+    batch->length = batch->children[0].length;
+    if (batch->length == 0 || self->column_count == 0)
+        return LDX_OK;
+    LDX_TRY(sort_positions(ctx, self));
+    self->columns = batch->children + self->layout->field_count;
+    return ldx_parallel_for(ctx, self->column_count, fill_column, self);
+}
+
+/* A consumer of an Arrow stream calls from outside, so each of its batches is a call of its own. */
+static ldx_status next_batch(ldx_context *ctx, ldx_batch_stream *stream, ldx_array *batch) {
+    row_stream *self = (row_stream *)stream;
+    if (ctx->call)
+        return fill_batch(ctx, self, batch);
+    ldx_call call;
+    ldx_context *own = ldx_call_begin(&call, self->result->view->session->runtime, NULL);
+    return ldx_call_end(&call, fill_batch(own, self, batch), &ctx->error);
+}
+
+static void close_rows(ldx_batch_stream *stream) {
+    row_stream *self = (row_stream *)stream;
+    for (size_t column = 0; column < self->column_count; column++)
+        ldx_column_cursor_release(&self->cursors[column]);
+    ldx_buffer_release(&self->positions);
+    ldx_buffer_release(&self->sorted);
+    ldx_result_free(self->result);
+    ldx_free(self);
+}
+
+ldx_status ldx_rows_open(ldx_context *ctx, ldx_result *result, const ldx_row_layout *layout,
+                         const ldx_buffer *selected, ldx_batch_stream **stream) {
+    size_t count = LDX_BUFFER_COUNT(selected, size_t), field_count = layout->field_count + count;
+    row_stream *self = ldx_alloc_zeroed(
+        ctx, 1, sizeof *self + count * sizeof *self->cursors + field_count * sizeof(ldx_field));
+    if (!self)
+        return LDX_NO_MEMORY;
+    ldx_column_cursor *cursors = (ldx_column_cursor *)(self + 1);
+    ldx_field *fields = (ldx_field *)(cursors + count);
+    memcpy(fields, layout->fields, layout->field_count * sizeof *fields);
+    ldx_snapshot *snapshot = result->view->snapshot;
+    size_t row_bytes = sizeof(uint64_t);
+    for (size_t at = 0; at < count; at++) {
+        size_t column = LDX_BUFFER_ITEMS(selected, size_t)[at];
+        cursors[at] = (ldx_column_cursor){snapshot, column};
+        fields[layout->field_count + at] = snapshot->columns[column];
+        row_bytes += ldx_row_bytes(snapshot, column, 0);
+    }
+    ldx_result_retain(result);
+    *self = (row_stream){{&self->row, next_batch, close_rows},
+                         result,
+                         layout,
+                         {.id = LDX_TYPE_STRUCT, .child_count = field_count, .children = fields},
+                         count,
+                         cursors,
+                         LDX_MIN(BATCH_BYTES / row_bytes + 1, MOST_BATCH_ROWS)};
+    *stream = &self->stream;
+    return LDX_OK;
+}

@@ -1,0 +1,35 @@
+/* The rows of a result as a stream of bounded batches: a few columns of the result's own, then the
+ * selected columns of the table, which are read only as the stream is. */
+#ifndef LDX_ENGINE_READ_ROWS_H
+#define LDX_ENGINE_READ_ROWS_H
+
+#include "engine/result.h"
+
+typedef struct ldx_row_layout {
+    const ldx_field *fields; /* the result's own */
+    size_t field_count;
+    /* Appends at most `most` further rows to `columns`, one for each field, and their positions (of
+     * uint64_t). `*resume` is 0 at first, and then as this left it. */
+    ldx_status (*next)(ldx_context *ctx, const ldx_result *result, size_t most, uint64_t *resume,
+                       ldx_array *columns, ldx_buffer *positions);
+} ldx_row_layout;
+
+/* Appends to `selected` (of size_t) each column that the key "select" names; "*" names all. */
+LDX_MUST_USE ldx_status ldx_select_columns(ldx_context *ctx, const ldx_snapshot *snapshot,
+                                           const ldx_options *options, const ldx_row_layout *layout,
+                                           ldx_buffer *selected);
+/* Every column that can be read. */
+LDX_MUST_USE ldx_status ldx_select_all(ldx_context *ctx, const ldx_snapshot *snapshot,
+                                       ldx_buffer *selected);
+
+LDX_MUST_USE ldx_status ldx_rows_open(ldx_context *ctx, ldx_result *result,
+                                      const ldx_row_layout *layout, const ldx_buffer *selected,
+                                      ldx_batch_stream **stream);
+
+/* For `next`: adds `count` values of a type of fixed width, to be filled in; or NULL. */
+void *ldx_rows_extend(ldx_context *ctx, ldx_array *column, size_t count);
+
+/* The first of these ascending positions that is at least `position`, or `count`. */
+size_t ldx_first_at_least(const uint64_t *positions, size_t count, uint64_t position);
+
+#endif

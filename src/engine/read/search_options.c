@@ -1,0 +1,169 @@
+/* From a call's options to a searcher. */
+#include "base/text.h"
+#include "engine/read/searcher.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { DEFAULT_K = 10, MOST_REFINE = 1 << 20 };
+static const double DEFAULT_RECALL = 0.95;
+
+static ldx_status read_share(ldx_context *ctx, const ldx_options *options, ldx_scope_key *key) {
+    const char *text = ldx_options_get(options, "share");
+    key->shares = 1;
+    if (!text)
+        return LDX_OK;
+    char *end;
+    key->share = strtoull(text, &end, 10);
+    key->shares = end > text && *end == '/' ? strtoull(end + 1, &end, 10) : 0;
+    if (*end || key->share >= key->shares || key->shares > UINT32_MAX)
+        return ldx_fail(ctx, LDX_INVALID, "share must be I/N with I from 0 to N - 1, not '%s'",
+                        text);
+    return LDX_OK;
+}
+
+static ldx_status read_metric(ldx_context *ctx, ldx_searcher *self, const ldx_options *options) {
+    const ldx_vector_column *column = self->scope->column;
+    const char *name = ldx_options_get(options, "metric");
+    self->metric = column->metric;
+    if (name)
+        LDX_TRY(ldx_metric_parse(ctx, name, &self->metric));
+    if (self->metric == column->metric || !ldx_leading_segment(column))
+        return LDX_OK;
+    return ldx_fail(ctx, LDX_INVALID,
+                    "the index on '%s' is for the metric %s, not %s; leave --metric out, add "
+                    "--exact, or build the index again with --metric %s --replace",
+                    self->view->snapshot->columns[column->column].name,
+                    ldx_metric_name(column->metric), name, name);
+}
+
+static bool is_option_of(const ldx_kind *kind, const char *name, ldx_suggestion *suggestion) {
+    if (kind->effort_option) {
+        if (strcmp(name, kind->effort_option) == 0)
+            return true;
+        ldx_suggestion_offer(suggestion, kind->effort_option);
+    }
+    for (const char *const *known = kind->search_options; known && *known; known++) {
+        if (ldx_ends_with(*known, ".") ? ldx_starts_with(name, *known) : strcmp(name, *known) == 0)
+            return true;
+        ldx_suggestion_offer(suggestion, *known);
+    }
+    return false;
+}
+
+/* Without an index any type's option is let through, so one call suits a table before and after. */
+static bool is_search_option(const ldx_searcher *self, const char *name,
+                             ldx_suggestion *suggestion) {
+    const ldx_buffer *segments = &self->scope->column->segments;
+    const ldx_kind *kind = NULL;
+    for (size_t at = 0; at < LDX_BUFFER_COUNT(segments, ldx_placed_segment *); at++) {
+        const ldx_kind *own = LDX_BUFFER_ITEMS(segments, ldx_placed_segment *)[at]->kind;
+        if (own != kind && is_option_of(own, name, suggestion))
+            return true;
+        kind = own;
+    }
+    for (size_t at = 0;
+         segments->size == 0 && (kind = ldx_registry_at(&self->view->session->kinds, at)); at++)
+        if (is_option_of(kind, name, suggestion))
+            return true;
+    return false;
+}
+
+/* Tries `option` as one of the table format's own names. `scratch` is two sets of options. */
+static ldx_status take_format_option(ldx_context *ctx, ldx_searcher *self, const char *name,
+                                     const char *value, ldx_options *scratch, bool *is_taken) {
+    static const char MARK[] = "?"; /* shows which name the format turns this one into */
+    const ldx_vector_column *column = self->scope->column;
+    const ldx_placed_segment *leading = ldx_leading_segment(column);
+    ldx_catalog *catalog = self->view->catalogs[0];
+    if (!catalog->ops->read_options)
+        return LDX_OK;
+    LDX_TRY(ldx_options_set(ctx, &scratch[0], name, "%s", MARK));
+    LDX_TRY(catalog->ops->read_options(ctx, catalog, column->column,
+                                       leading ? leading->record->type : NULL, &scratch[0],
+                                       &scratch[1]));
+    for (size_t at = 0; at < ldx_options_count(&scratch[1]); at++) {
+        const ldx_option *read = ldx_options_at(&scratch[1], at);
+        ldx_suggestion unused = {read->key};
+        *is_taken = strcmp(read->value, MARK) == 0 && is_search_option(self, read->key, &unused);
+        if (*is_taken)
+            return ldx_options_set(ctx, &self->kind_options, read->key, "%s", value);
+    }
+    return LDX_OK;
+}
+
+static ldx_status take_option(ldx_context *ctx, ldx_searcher *self, const char *name,
+                              const char *value) {
+    ldx_suggestion suggestion = {name};
+    if (is_search_option(self, name, &suggestion))
+        return ldx_options_set(ctx, &self->kind_options, name, "%s", value);
+    ldx_options scratch[2] = {0};
+    bool is_taken = false;
+    ldx_status status = take_format_option(ctx, self, name, value, scratch, &is_taken);
+    ldx_options_release(&scratch[0]);
+    ldx_options_release(&scratch[1]);
+    if (status != LDX_OK || is_taken)
+        return status;
+    const ldx_placed_segment *leading = ldx_leading_segment(self->scope->column);
+    return ldx_fail(ctx, LDX_INVALID, "unknown option '%s' for a search%s%s%s", name,
+                    leading ? " of the type " : "", leading ? leading->record->type : "",
+                    suggestion.hint);
+}
+
+/* The call's effort wins over its recall, which wins over the table's effort. */
+static ldx_status read_effort(ldx_context *ctx, ldx_searcher *self) {
+    const ldx_placed_segment *leading = ldx_leading_segment(self->scope->column);
+    const char *name = leading ? leading->kind->effort_option : NULL;
+    if (!name)
+        return LDX_OK;
+    LDX_TRY(ldx_options_integer(ctx, &self->kind_options, name, 1, INT64_MAX, &self->effort));
+    if (self->effort > 0 && self->has_recall)
+        ldx_warn(ctx, "the target recall is ignored, since %s is given", name);
+    if (self->effort == 0 && !self->has_recall)
+        LDX_TRY(ldx_options_integer(ctx, &self->scope->column->table_options, name, 1, INT64_MAX,
+                                    &self->effort));
+    self->effort = LDX_MIN(self->effort, UINT32_MAX);
+    return LDX_OK;
+}
+
+static ldx_status read_plain_keys(ldx_context *ctx, ldx_searcher *self,
+                                  const ldx_options *options) {
+    bool is_exact = false;
+    LDX_TRY(ldx_options_flag(ctx, options, "exact", &is_exact));
+    LDX_TRY(ldx_options_integer(ctx, options, "k", 1, INT64_MAX, &self->k));
+    LDX_TRY(ldx_options_integer(ctx, options, "refine", 0, MOST_REFINE, &self->refine));
+    LDX_TRY(ldx_options_number(ctx, options, "recall", 0, 1, &self->recall));
+    self->key.is_exact = is_exact;
+    self->has_recall = ldx_options_get(options, "recall") != NULL;
+    if (!(self->recall > 0))
+        return ldx_fail(ctx, LDX_INVALID, "recall must be above 0 and at most 1");
+    if (self->has_recall && is_exact)
+        return ldx_fail(ctx, LDX_INVALID, "give either recall or exact, not both");
+    return read_share(ctx, options, &self->key);
+}
+
+ldx_status ldx_searcher_init(ldx_context *ctx, ldx_searcher *searcher, ldx_view *view,
+                             const char *column, const ldx_options *options) {
+    *searcher = (ldx_searcher){view, .k = DEFAULT_K, .recall = DEFAULT_RECALL};
+    if (!column)
+        return ldx_fail(ctx, LDX_INVALID, "the column's name is NULL");
+    size_t number;
+    LDX_TRY(ldx_snapshot_find_column(ctx, view->snapshot, column, &number));
+    searcher->key.column = number;
+    LDX_TRY(read_plain_keys(ctx, searcher, options));
+    LDX_TRY(ldx_search_scope_get(ctx, view, searcher->key, options, &searcher->scope));
+    LDX_TRY(read_metric(ctx, searcher, options));
+    for (size_t at = 0; at < ldx_options_count(options); at++) {
+        const ldx_option *option = ldx_options_at(options, at);
+        if (ldx_starts_with(option->key, LDX_OPTION_PREFIX))
+            LDX_TRY(
+                take_option(ctx, searcher, option->key + strlen(LDX_OPTION_PREFIX), option->value));
+    }
+    return read_effort(ctx, searcher);
+}
+
+void ldx_searcher_release(ldx_searcher *searcher) {
+    ldx_cached_drop(searcher->scope);
+    ldx_options_release(&searcher->kind_options);
+    searcher->scope = NULL;
+}

@@ -1,0 +1,62 @@
+/* What a vector search has to look at, worked out once and kept in the view's cache: the column's
+ * usable segments, and how one filter's rows divide among them and the rest of the table. */
+#ifndef LDX_ENGINE_READ_SEARCH_SCOPE_H
+#define LDX_ENGINE_READ_SEARCH_SCOPE_H
+
+#include "engine/read/filter.h"
+#include "engine/read/kept_vectors.h"
+
+typedef struct ldx_vector_column {
+    ldx_cached cached;
+    size_t column;
+    size_t dimension; /* 0 if it has no vector */
+    ldx_metric metric;
+    bool ids_ascend;           /* rows by position are also by row id */
+    ldx_buffer segments;       /* of ldx_placed_segment *: open, disjoint, and of this metric */
+    ldx_options table_options; /* what the table says of the first segment's type */
+    ldx_rowset uncovered;      /* the live rows in none of them */
+    ldx_kept_vectors kept;
+    ldx_buffer warnings;
+} ldx_vector_column;
+
+/* The segments of one kind, which it searches together. */
+typedef struct ldx_segment_group {
+    const ldx_placed_segment *first;
+    ldx_buffer indexes; /* of ldx_index * */
+    uint64_t rows;
+    ldx_row_filter filter; /* needed if its count is below `rows` */
+} ldx_segment_group;
+
+/* Which search a scope is for. */
+typedef struct ldx_scope_key {
+    uint64_t column;
+    uint64_t is_exact;
+    uint64_t share, shares; /* every `shares`th segment; share 0 has the uncovered rows too */
+} ldx_scope_key;
+
+typedef struct ldx_search_scope {
+    ldx_cached cached;
+    ldx_vector_column *column;
+    ldx_matches matches;    /* zeroed if there is no filter */
+    const ldx_rowset *rows; /* that may be returned */
+    ldx_buffer groups;      /* of ldx_segment_group; only those with such rows */
+    uint64_t indexed_count; /* of `rows`, in the groups */
+    bool has_estimates;     /* some group gives distances that are not exact */
+    bool needs_rescoring;   /* or even not on our scale */
+    ldx_rowset rest;        /* of `rows`, to be scanned */
+    uint64_t rest_count;
+    ldx_buffer warnings;
+} ldx_search_scope;
+
+/* Takes the filter from `options`, and repeats the warnings of the call that made the scope. Drop
+ * the scope before releasing the view. */
+LDX_MUST_USE ldx_status ldx_search_scope_get(ldx_context *ctx, ldx_view *view, ldx_scope_key key,
+                                             const ldx_options *options, ldx_search_scope **scope);
+
+/* The segment whose kind the effort and the report speak of; NULL if the column has none. */
+static inline const ldx_placed_segment *ldx_leading_segment(const ldx_vector_column *column) {
+    return column->segments.size > 0 ? *LDX_BUFFER_ITEMS(&column->segments, ldx_placed_segment *)
+                                     : NULL;
+}
+
+#endif

@@ -1,0 +1,189 @@
+#include "engine/read/searcher.h"
+
+#include "base/memory.h"
+#include "engine/read/index_use.h"
+#include "index/exact.h"
+#include "simd/kernels.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+ldx_status ldx_hits_reset(ldx_context *ctx, ldx_hits *hits, size_t count, uint64_t k) {
+    ldx_hits_release(hits);
+    hits->best = ldx_alloc(ctx, count, sizeof(ldx_top_k) + k * sizeof(ldx_hit));
+    if (!hits->best)
+        return LDX_NO_MEMORY;
+    hits->count = count;
+    ldx_hit *storage = (ldx_hit *)(hits->best + count);
+    for (size_t query = 0; query < count; query++)
+        hits->best[query] = (ldx_top_k){storage + query * k, k};
+    return LDX_OK;
+}
+
+void ldx_hits_sort(ldx_hits *hits) {
+    for (size_t query = 0; query < hits->count; query++)
+        ldx_top_k_sort(&hits->best[query]);
+}
+
+void ldx_hits_release(ldx_hits *hits) {
+    ldx_free(hits->best);
+    *hits = (ldx_hits){0};
+}
+
+ldx_status ldx_searcher_check_queries(ldx_context *ctx, const ldx_searcher *searcher,
+                                      const float *queries, size_t count, size_t dimension) {
+    const ldx_vector_column *column = searcher->scope->column;
+    if (count == 0)
+        return LDX_OK;
+    if (!queries)
+        return ldx_fail(ctx, LDX_INVALID, "there is no query: give vectors or like_row");
+    if (dimension != column->dimension && column->dimension > 0)
+        return ldx_fail(ctx, LDX_INVALID,
+                        "the query has length %zu, but the vectors of column '%s' have length %zu",
+                        dimension, searcher->view->snapshot->columns[column->column].name,
+                        column->dimension);
+    if (count > INT32_MAX)
+        return ldx_fail(ctx, LDX_INVALID, "%zu queries are too many for one call", count);
+    if (ldx_kernels()->all_finite(queries, count * dimension))
+        return LDX_OK;
+    size_t at = 0;
+    while (isfinite(queries[at]))
+        at++;
+    return ldx_fail(ctx, LDX_INVALID, "element %zu of query %zu is %s; a query must be finite",
+                    at % dimension, at / dimension, isnan(queries[at]) ? "NaN" : "infinite");
+}
+
+static uint64_t effort_for(const ldx_searcher *self, const ldx_kind *kind) {
+    const char *leading = ldx_leading_segment(self->scope->column)->kind->effort_option;
+    bool is_same = leading && kind->effort_option && strcmp(leading, kind->effort_option) == 0;
+    return is_same ? self->effort : 0;
+}
+
+static ldx_status search_groups(ldx_context *ctx, ldx_searcher *self, const float *queries,
+                                ldx_hits *hits) {
+    const ldx_buffer *groups = &self->scope->groups;
+    for (size_t at = 0; at < LDX_BUFFER_COUNT(groups, ldx_segment_group); at++) {
+        const ldx_segment_group *group = LDX_BUFFER_ITEMS(groups, ldx_segment_group) + at;
+        const ldx_kind *kind = group->first->kind;
+        ldx_vector_request request = {queries,
+                                      hits->count,
+                                      group->filter.count < group->rows ? &group->filter : NULL,
+                                      effort_for(self, kind),
+                                      self->recall,
+                                      &self->kind_options};
+        ldx_vector_report report = {0};
+        ldx_status status = kind->search_vectors(
+            ctx, LDX_BUFFER_ITEMS(&group->indexes, ldx_index *),
+            LDX_BUFFER_COUNT(&group->indexes, ldx_index *), &request, hits->best, &report);
+        LDX_TRY(ldx_failed_in_index(ctx, status, self->view, group->first));
+        if (at == 0)
+            self->report = report;
+    }
+    return LDX_OK;
+}
+
+/* A row that a query's search has found. */
+typedef struct candidate {
+    uint64_t position;
+    uint32_t query;
+    float distance; /* NaN until its vector has been read */
+} candidate;
+
+typedef struct refining {
+    const ldx_searcher *searcher;
+    const float *queries;
+    ldx_hits found;
+    ldx_buffer candidates; /* by position */
+    ldx_rowset rows;
+} refining;
+
+static int compare_candidates(const void *a, const void *b) {
+    uint64_t left = ((const candidate *)a)->position, right = ((const candidate *)b)->position;
+    return (left > right) - (left < right);
+}
+
+static ldx_status rescore(ldx_context *ctx, void *payload, const ldx_batch *batch, size_t worker) {
+    (void)ctx, (void)worker;
+    const refining *self = payload;
+    size_t dimension = self->searcher->scope->column->dimension;
+    candidate *first = LDX_BUFFER_ITEMS(&self->candidates, candidate);
+    size_t count = LDX_BUFFER_COUNT(&self->candidates, candidate);
+    for (size_t row = 0; row < batch->count; row++) {
+        candidate wanted = {batch->ids[row]};
+        candidate *at = bsearch(&wanted, first, count, sizeof wanted, compare_candidates);
+        while (at > first && at[-1].position == wanted.position)
+            at--;
+        for (; at < first + count && at->position == wanted.position; at++)
+            at->distance =
+                ldx_exact_distance(self->searcher->metric, self->queries + at->query * dimension,
+                                   batch->vectors + row * dimension, dimension);
+    }
+    return LDX_OK;
+}
+
+static ldx_status list_candidates(ldx_context *ctx, refining *self) {
+    LDX_TRY(ldx_rowset_init(ctx, &self->rows, self->searcher->view->snapshot->rows));
+    for (size_t query = 0; query < self->found.count; query++) {
+        const ldx_top_k *found = &self->found.best[query];
+        for (size_t at = 0; at < found->count; at++) {
+            candidate one = {found->hits[at].position, (uint32_t)query, NAN};
+            LDX_TRY(ldx_buffer_append(ctx, &self->candidates, &one, sizeof one));
+            LDX_TRY(ldx_rowset_add(ctx, &self->rows, one.position));
+        }
+    }
+    if (self->candidates.size > 0)
+        qsort(self->candidates.data, LDX_BUFFER_COUNT(&self->candidates, candidate),
+              sizeof(candidate), compare_candidates);
+    return LDX_OK;
+}
+
+/* The whole batch's candidates are read in one pass, so queries share the pages. */
+static ldx_status refine_hits(ldx_context *ctx, ldx_searcher *searcher, refining *self,
+                              ldx_hits *hits) {
+    const ldx_search_scope *scope = searcher->scope;
+    uint64_t wanted = LDX_MIN(hits->best->k * ldx_searcher_refine(searcher), scope->indexed_count);
+    LDX_TRY(ldx_hits_reset(ctx, &self->found, hits->count, wanted));
+    LDX_TRY(search_groups(ctx, searcher, self->queries, &self->found));
+    LDX_TRY(list_candidates(ctx, self));
+    ldx_scan scan = {.view = searcher->view,
+                     .column = scope->column->column,
+                     .dimension = scope->column->dimension,
+                     .rows = &self->rows};
+    ldx_scan_init(&scan);
+    ldx_progress_stage(ctx, "refining", scan.source.rows);
+    LDX_TRY(scan.source.scan(ctx, &scan.source, ldx_scan_workers(ctx, 0, 0), rescore, self));
+    for (size_t at = 0; at < LDX_BUFFER_COUNT(&self->candidates, candidate); at++) {
+        const candidate *one = LDX_BUFFER_ITEMS(&self->candidates, candidate) + at;
+        ldx_top_k_offer(&hits->best[one->query], one->position, one->distance);
+    }
+    return LDX_OK;
+}
+
+static ldx_status search_segments(ldx_context *ctx, ldx_searcher *searcher, const float *queries,
+                                  ldx_hits *hits) {
+    if (ldx_searcher_refine(searcher) == 0)
+        return search_groups(ctx, searcher, queries, hits);
+    refining self = {searcher, queries};
+    ldx_status status = refine_hits(ctx, searcher, &self, hits);
+    ldx_hits_release(&self.found);
+    ldx_buffer_release(&self.candidates);
+    ldx_rowset_release(&self.rows);
+    return status;
+}
+
+ldx_status ldx_searcher_run(ldx_context *ctx, ldx_searcher *searcher, const float *queries,
+                            size_t count, uint64_t k, ldx_hits *hits) {
+    ldx_search_scope *scope = searcher->scope;
+    k = LDX_MIN(k, ldx_searcher_rows(searcher));
+    if (k > UINT32_MAX)
+        return ldx_fail(ctx, LDX_INVALID, "a search returns at most %u rows a query", UINT32_MAX);
+    LDX_TRY(ldx_hits_reset(ctx, hits, count, k));
+    if (k == 0 || count == 0)
+        return LDX_OK;
+    LDX_TRY(search_segments(ctx, searcher, queries, hits));
+    if (scope->rest_count > 0)
+        LDX_TRY(ldx_kept_vectors_search(ctx, &scope->column->kept, &scope->rest, scope->rest_count,
+                                        searcher->metric, queries, count, hits->best));
+    ldx_hits_sort(hits);
+    return LDX_OK;
+}

@@ -1,0 +1,59 @@
+/* One configured vector search, which ldx_search runs once and ldx_eval at many efforts: each
+ * kind's segments, then refinement, then the rows that no segment covers, under one heap. */
+#ifndef LDX_ENGINE_READ_SEARCHER_H
+#define LDX_ENGINE_READ_SEARCHER_H
+
+#include "engine/read/search_scope.h"
+
+typedef struct ldx_searcher {
+    ldx_view *view;
+    ldx_scope_key key;
+    ldx_search_scope *scope;
+    ldx_metric metric;
+    uint64_t k;
+    uint64_t refine; /* 0 for none */
+    double recall;
+    bool has_recall; /* the caller asked for it */
+    uint64_t effort; /* of the leading segment's kind; 0 to go by `recall` */
+    ldx_options kind_options;
+
+    ldx_vector_report report; /* of the last run */
+} ldx_searcher;
+
+/* The hits of a batch of queries. Starts zeroed. */
+typedef struct ldx_hits {
+    size_t count;
+    ldx_top_k *best; /* one for each query */
+} ldx_hits;
+
+/* Reads those of ldx_search's keys that say how to search. `searcher` starts zeroed, and is to be
+ * released also after a failure. */
+LDX_MUST_USE ldx_status ldx_searcher_init(ldx_context *ctx, ldx_searcher *searcher, ldx_view *view,
+                                          const char *column, const ldx_options *options);
+void ldx_searcher_release(ldx_searcher *searcher);
+
+LDX_MUST_USE ldx_status ldx_searcher_check_queries(ldx_context *ctx, const ldx_searcher *searcher,
+                                                   const float *queries, size_t count,
+                                                   size_t dimension);
+/* Replaces `hits` by the nearest `k` for each query, nearest first and ties by position. */
+LDX_MUST_USE ldx_status ldx_searcher_run(ldx_context *ctx, ldx_searcher *searcher,
+                                         const float *queries, size_t count, uint64_t k,
+                                         ldx_hits *hits);
+
+/* The rows that a search could return at most. */
+static inline uint64_t ldx_searcher_rows(const ldx_searcher *searcher) {
+    return searcher->scope->indexed_count + searcher->scope->rest_count;
+}
+
+/* How many times k candidates are rescored from the table; 0 if none are. */
+static inline uint64_t ldx_searcher_refine(const ldx_searcher *searcher) {
+    const ldx_search_scope *scope = searcher->scope;
+    return LDX_MAX(scope->has_estimates ? searcher->refine : 0, (uint64_t)scope->needs_rescoring);
+}
+
+/* Replaces `hits` by empty heaps. */
+LDX_MUST_USE ldx_status ldx_hits_reset(ldx_context *ctx, ldx_hits *hits, size_t count, uint64_t k);
+void ldx_hits_sort(ldx_hits *hits);
+void ldx_hits_release(ldx_hits *hits);
+
+#endif

@@ -1,0 +1,50 @@
+/* Segments that are offered for a commit or a merge, and the proofs that both ask of them. */
+#ifndef LDX_ENGINE_WRITE_CANDIDATES_H
+#define LDX_ENGINE_WRITE_CANDIDATES_H
+
+#include "engine/write/membership.h"
+
+typedef struct ldx_candidate {
+    json_t *descriptor; /* borrowed */
+    ldx_segment_record record;
+    ldx_placed_segment placed;
+    bool is_skipped; /* by the proofs */
+} ldx_candidate;
+
+/* Starts zeroed, and is released before its view. */
+typedef struct ldx_candidates {
+    ldx_view *view;
+    ldx_catalog *catalog;
+    size_t count;
+    ldx_candidate *items;
+    ldx_rowset rows; /* of those that were proved */
+} ldx_candidates;
+
+/* Refuses a segment of another table, a duplicate, and mixed columns, types or metrics. */
+LDX_MUST_USE ldx_status ldx_candidates_read(ldx_context *ctx, ldx_view *view,
+                                            const json_t *descriptors, ldx_candidates *list);
+/* Places them, and proves that their column, rows and values are as they were built, that their
+ * files exist at their size, and that no two overlap. */
+LDX_MUST_USE ldx_status ldx_candidates_prove(ldx_context *ctx, ldx_candidates *list);
+/* Fails if the view is newer than the one that a segment was planned on, where `always` or its plan
+ * says so. */
+LDX_MUST_USE ldx_status ldx_candidates_check_latest(ldx_context *ctx, const ldx_candidates *list,
+                                                    bool always);
+void ldx_candidates_release(ldx_candidates *list);
+
+/* Fails if a file is missing or not of its recorded size. */
+LDX_MUST_USE ldx_status ldx_files_check_sizes(ldx_context *ctx, const ldx_file_set *files);
+/* The same, and LDX_BAD_DATA if it differs from a recorded checksum. */
+LDX_MUST_USE ldx_status ldx_file_check_content(ldx_context *ctx, const ldx_file_set *files,
+                                               const ldx_file *file);
+
+/* Whether `to` gives every row of `from` its id plus one and the same `*shift` (modulo 2^64). */
+bool ldx_id_maps_differ_by_shift(const ldx_id_map *from, const ldx_id_map *to, uint64_t *shift);
+
+/* Adds the strings of an array to a set, which is an object whose members are all true. */
+LDX_MUST_USE ldx_status ldx_id_set_add_all(ldx_context *ctx, json_t *set, const json_t *ids);
+/* Adds a descriptor's "completes", which counts finished tasks by job, to `sum`. */
+LDX_MUST_USE ldx_status ldx_add_completed_tasks(ldx_context *ctx, json_t *sum,
+                                                const json_t *descriptor);
+
+#endif

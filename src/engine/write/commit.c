@@ -1,0 +1,288 @@
+/* The checks of a commit, which are made anew against the newest version on every attempt. */
+#include "engine/write/commit.h"
+
+#include "engine/table.h"
+#include "engine/write/document.h"
+#include "engine/write/job.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct commit {
+    const json_t *descriptors;
+    bool if_latest;
+
+    /* Of the latest attempt. The first two are sets of ids. */
+    json_t *replaced;
+    json_t *elsewhere; /* replaced segments that the other catalog holds */
+    json_t *recorded;  /* the catalog's ids */
+} commit;
+
+/* Marks the segments that need no commit, and collects what the others replace. */
+static ldx_status skip_committed(ldx_context *ctx, commit *state, ldx_draft *draft) {
+    json_object_clear(state->replaced);
+    json_object_clear(state->elsewhere);
+    json_object_clear(state->recorded);
+    for (size_t at = 0; at < draft->catalog->segment_count; at++)
+        LDX_TRY(ldx_json_set(ctx, state->recorded, draft->catalog->segments[at].id, json_true()));
+    draft->was_done_before = true;
+    for (size_t at = 0; at < draft->candidates.count; at++) {
+        ldx_candidate *candidate = &draft->candidates.items[at];
+        const char *id = candidate->record.id;
+        const json_t *replaces = json_object_get(candidate->descriptor, "replaces");
+        const char *first = json_string_value(json_array_get(replaces, 0));
+        bool wants_stamp = first && strcmp(first, id) == 0;
+        /* One that only wants a new stamp must not come back after a drop. */
+        candidate->is_skipped = (json_object_get(state->recorded, id) != NULL) != wants_stamp;
+        if (candidate->is_skipped)
+            continue;
+        draft->was_done_before = false;
+        LDX_TRY(ldx_id_set_add_all(ctx, state->replaced, replaces));
+    }
+    return LDX_OK;
+}
+
+/* Makes the record say that it holds the view's values, so that no reader needs to compare them
+ * again. It is left alone if its rows can no longer be named in a way that keeps their ids. */
+static ldx_status restamp(ldx_context *ctx, ldx_candidate *candidate, bool *stamped) {
+    ldx_catalog *catalog = candidate->placed.catalog;
+    ldx_segment_record renewed = candidate->record;
+    renewed.built_from = catalog->snapshot->version;
+    renewed.coverage = NULL;
+    ldx_buffer ranges = {0};
+    ldx_placement placement = {0};
+    ldx_status status = ldx_segment_ranges(ctx, &candidate->placed, &ranges);
+    if (status == LDX_OK)
+        status = catalog->ops->cover(ctx, catalog, candidate->placed.column, renewed.type,
+                                     LDX_BUFFER_ITEMS(&ranges, const ldx_range),
+                                     LDX_BUFFER_COUNT(&ranges, ldx_range), &renewed.coverage);
+    if (status == LDX_OK)
+        status = catalog->ops->place(ctx, catalog, &renewed, &placement);
+    uint64_t shift;
+    *stamped = status == LDX_OK && placement.ids.rows == candidate->placed.ids.rows &&
+               placement.suspect.size == 0 &&
+               ldx_id_maps_differ_by_shift(&candidate->placed.ids, &placement.ids, &shift) &&
+               shift == 0;
+    json_decref(*stamped ? candidate->record.coverage : renewed.coverage);
+    if (*stamped)
+        candidate->record = renewed;
+    ldx_placement_release(&placement);
+    ldx_buffer_release(&ranges);
+    return status == LDX_INVALID ? LDX_OK : status;
+}
+
+static ldx_status list_added(ldx_context *ctx, commit *state, ldx_draft *draft) {
+    for (size_t at = 0; at < draft->candidates.count; at++) {
+        ldx_candidate *candidate = &draft->candidates.items[at];
+        if (candidate->is_skipped || ldx_file_set_count(&candidate->record.files) == 0)
+            continue;
+        bool stamped = false;
+        if (ldx_segment_wants_stamp(&candidate->placed))
+            LDX_TRY(restamp(ctx, candidate, &stamped));
+        if (stamped || !json_object_get(state->recorded, candidate->record.id)) {
+            LDX_TRY(ldx_draft_list(ctx, &draft->added, &candidate->record));
+            continue;
+        }
+        json_object_del(state->replaced, candidate->record.id);
+        size_t count;
+        const ldx_id_run *runs = ldx_id_map_runs(&candidate->placed.existing, &count);
+        for (size_t run = 0; run < count; run++)
+            LDX_TRY(ldx_rowset_remove_range(ctx, &draft->candidates.rows,
+                                            (ldx_range){runs[run].position, runs[run].count}));
+    }
+    return LDX_OK;
+}
+
+static ldx_status refuse_rival(ldx_context *ctx, const ldx_segment_record *added,
+                               const ldx_placed_segment *rival, const char *metric) {
+    return ldx_fail(ctx, LDX_CONFLICT,
+                    "column '%s' has another index (%s%s%s) that these segments do not replace; "
+                    "commit all of the plan's segments together, or build again with --replace",
+                    added->column_name, rival->record->type, metric ? ", " : "",
+                    metric ? metric : "");
+}
+
+/* A segment of the same index that stays. */
+static ldx_status check_neighbour(ldx_context *ctx, const ldx_draft *draft,
+                                  const ldx_segment_record *added, ldx_placed_segment *segment) {
+    const char *metric;
+    LDX_TRY(ldx_segment_metric(ctx, draft->view, segment, &metric));
+    if (metric && added->metric && strcmp(metric, added->metric) != 0)
+        return refuse_rival(ctx, added, segment, metric);
+    if (!ldx_segment_touches(segment, &draft->candidates.rows))
+        return LDX_OK;
+    return ldx_fail(ctx, LDX_CONFLICT,
+                    "the segments overlap segment %s, which column '%s' has been given since the "
+                    "plan; build again to cover the rows that are left",
+                    segment->record->id, added->column_name);
+}
+
+/* Lists the column's replaced and dead segments, and checks the new ones against those that stay.
+ */
+static ldx_status list_removed(ldx_context *ctx, commit *state, ldx_draft *draft,
+                               const ldx_candidate *added) {
+    ldx_placed_segment *segments;
+    size_t count;
+    const ldx_rowset *live;
+    LDX_TRY(ldx_view_segments(ctx, draft->view, added->placed.column, &segments, &count));
+    LDX_TRY(ldx_view_live_rows(ctx, draft->view, &live));
+    ldx_index_key key = ldx_index_key_of(&added->placed);
+    const ldx_placed_segment *rival = NULL;
+    bool exists = false;
+    for (ldx_placed_segment *segment = segments; segment < segments + count; segment++) {
+        const ldx_segment_record *record = segment->record;
+        if (!ldx_segment_competes(draft->view, segment, key.type))
+            continue;
+        bool is_own = ldx_segment_belongs(segment, &key);
+        bool is_dead = ldx_segment_is_dead(segment, live);
+        exists |= is_own && !is_dead;
+        if (is_dead || json_object_get(state->replaced, record->id))
+            LDX_TRY(segment->catalog == draft->catalog
+                        ? ldx_draft_list(ctx, &draft->removed, record)
+                        : ldx_json_set(ctx, state->elsewhere, record->id, json_true()));
+        else if (is_own)
+            LDX_TRY(check_neighbour(ctx, draft, &added->record, segment));
+        else
+            rival = segment;
+    }
+    return rival && !exists ? refuse_rival(ctx, &added->record, rival, rival->record->metric)
+                            : LDX_OK;
+}
+
+/* Segments from when the column had another type: stock readers would misread them. */
+static ldx_status list_retyped(ldx_context *ctx, ldx_draft *draft,
+                               const ldx_segment_record *added) {
+    ldx_placed_segment *segments;
+    size_t count;
+    LDX_TRY(ldx_view_segments(ctx, draft->view, LDX_NO_COLUMN, &segments, &count));
+    for (size_t at = 0; added->column_id >= 0 && at < count; at++)
+        if (segments[at].catalog == draft->catalog &&
+            segments[at].record->column_id == added->column_id)
+            LDX_TRY(ldx_draft_list(ctx, &draft->removed, segments[at].record));
+    return LDX_OK;
+}
+
+static ldx_status draft_commit(ldx_context *ctx, void *payload, ldx_draft *draft) {
+    commit *state = payload;
+    ldx_candidates *candidates = &draft->candidates;
+    LDX_TRY(ldx_candidates_read(ctx, draft->view, state->descriptors, candidates));
+    LDX_TRY(skip_committed(ctx, state, draft));
+    if (draft->was_done_before)
+        return LDX_OK;
+    LDX_TRY(ldx_candidates_check_latest(ctx, candidates, state->if_latest));
+    LDX_TRY(ldx_candidates_prove(ctx, candidates));
+    const ldx_candidate *first = candidates->items;
+    while (first->is_skipped)
+        first++;
+    ldx_catalog *catalog = draft->catalog;
+    if (!catalog->ops->accepts(catalog, first->placed.column, first->record.type))
+        return ldx_fail(ctx, LDX_INVALID, "%s cannot record an index of type %s; plan again",
+                        catalog->name, first->record.type);
+    if (catalog->ops->check_build)
+        LDX_TRY(catalog->ops->check_build(ctx, catalog, first->placed.column, first->record.type));
+    LDX_TRY(list_added(ctx, state, draft));
+    LDX_TRY(list_retyped(ctx, draft, &first->record));
+    return list_removed(ctx, state, draft, first);
+}
+
+/* Lets gc have the leftovers of each plan whose tasks this commit accounts for. Otherwise its lease
+ * runs out, so a failure here costs only time. */
+static void end_completed_plans(const ldx_context *ctx, const ldx_view *view,
+                                const json_t *descriptors) {
+    ldx_context cleanup = ldx_context_for_cleanup(ctx);
+    json_t *completed = json_object();
+    ldx_status status = LDX_OK;
+    for (size_t at = 0; status == LDX_OK && at < json_array_size(descriptors); at++)
+        status = ldx_add_completed_tasks(&cleanup, completed, json_array_get(descriptors, at));
+    const char *id;
+    json_t *count;
+    json_object_foreach(completed, id, count) {
+        ldx_job job = {0};
+        if (status == LDX_OK &&
+            json_equal(json_object_get(count, "tasks"), json_object_get(count, "of"))) {
+            status = ldx_job_init(&cleanup, &job, view, strtoull(id, NULL, 16));
+            if (status == LDX_OK)
+                status = ldx_job_end_plan(&cleanup, &job);
+        }
+        ldx_job_release(&cleanup, &job);
+    }
+    json_decref(completed);
+}
+
+static ldx_status commit_all(ldx_context *ctx, ldx_table *table, const ldx_view *view,
+                             commit *state, ldx_outcome *outcome) {
+    ldx_catalog *catalog;
+    LDX_TRY(ldx_failed_in(
+        ctx, ldx_document_catalog(ctx, json_array_get(state->descriptors, 0), view, &catalog),
+        "segment 0"));
+    LDX_TRY(ldx_publish(ctx, table, view, catalog, draft_commit, state, outcome));
+    end_completed_plans(ctx, view, state->descriptors);
+    if (json_object_size(state->elsewhere) == 0)
+        return LDX_OK;
+    /* An index that moves between the manifest and the sidecar takes a commit in each. */
+    ldx_view *latest = NULL;
+    ldx_status status = ldx_view_open_latest(ctx, view, &latest);
+    if (status == LDX_OK)
+        status = ldx_publish_removal(ctx, table, latest, state->elsewhere, outcome);
+    ldx_view_release(latest);
+    return ldx_failed_in(ctx, status, "the new index is committed, but the old one is still there");
+}
+
+ldx_status ldx_commit_descriptors(ldx_context *ctx, ldx_table *table, const ldx_view *view,
+                                  const json_t *descriptors, bool if_latest, ldx_outcome *outcome) {
+    commit state = {descriptors, if_latest, json_object(), json_object(), json_object()};
+    ldx_status status = state.replaced && state.elsewhere && state.recorded
+                            ? commit_all(ctx, table, view, &state, outcome)
+                            : ldx_fail_no_memory(ctx);
+    json_decref(state.replaced);
+    json_decref(state.elsewhere);
+    json_decref(state.recorded);
+    return status;
+}
+
+ldx_status ldx_commit_report(ldx_context *ctx, const char *column, const ldx_index_key *index,
+                             const char *metric, const ldx_outcome *outcome, json_t *report) {
+    json_t *fields = json_pack("{s:s,s:s,s:s?,s:s,s:I,s:I}", "column", column, "type", index->type,
+                               "metric", metric, "location", index->catalog->name, "rows",
+                               (json_int_t)outcome->rows, "bytes", (json_int_t)outcome->bytes);
+    if (json_object_update_new(report, fields) != 0)
+        return ldx_fail_no_memory(ctx);
+    return ldx_outcome_report(ctx, outcome, report);
+}
+
+/* ---- The public call ---- */
+
+typedef struct commit_request {
+    const ldx_segment *const *segments;
+    size_t count;
+    json_t *descriptors;
+    ldx_segment_record first;
+} commit_request;
+
+static ldx_status commit_segments(ldx_context *ctx, ldx_table *table, ldx_view *view,
+                                  const ldx_options *options, void *payload, json_t *report) {
+    commit_request *request = payload;
+    bool if_latest = false;
+    LDX_TRY(ldx_options_flag(ctx, options, "if_latest", &if_latest));
+    LDX_TRY(ldx_segments_unwrap(ctx, request->segments, request->count, &request->descriptors));
+    ldx_outcome outcome = {0};
+    LDX_TRY(ldx_commit_descriptors(ctx, table, view, request->descriptors, if_latest, &outcome));
+    const json_t *first = json_array_get(request->descriptors, 0);
+    ldx_catalog *catalog;
+    LDX_TRY(ldx_document_catalog(ctx, first, view, &catalog));
+    LDX_TRY(ldx_descriptor_record(ctx, first, catalog, &request->first));
+    return ldx_commit_report(ctx, request->first.column_name,
+                             &(ldx_index_key){catalog, request->first.type}, request->first.metric,
+                             &outcome, report);
+}
+
+ldx_status ldx_commit(ldx_table *table, const ldx_segment *const *segments, size_t count,
+                      const ldx_options *options, ldx_result **result, ldx_error *error) {
+    static const char *const known[] = {"if_latest", "explain", NULL};
+    commit_request request = {.segments = segments, .count = count};
+    ldx_status status =
+        ldx_table_call(table, options, known, commit_segments, &request, result, error);
+    json_decref(request.descriptors);
+    ldx_segment_record_release(&request.first);
+    return status;
+}

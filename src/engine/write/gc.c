@@ -1,0 +1,147 @@
+/* Deletes the files of lakedex's that nothing needs.
+ *
+ * A writer takes a lease before its first file and gives it up after its commit. So gc lists the
+ * unused files, then reads the leases, then lists the unused files again in the newest version: a
+ * file on both lists whose job has no lease was neither committed in between nor is about to be. */
+#include "base/clock.h"
+#include "engine/table.h"
+#include "engine/write/job.h"
+#include "engine/write/membership.h"
+
+static const double default_age_seconds = 24 * 60 * 60;
+
+typedef struct collector {
+    const ldx_view *view;
+    bool dry_run;
+    int64_t cutoff_nanos; /* a file modified later is kept */
+    json_t *unused;       /* the paths on the first list, as a set */
+    ldx_buffer jobs;      /* of uint64_t: all that have a folder */
+    ldx_buffer running;   /* of uint64_t */
+    size_t spared;        /* files of running jobs */
+    json_t *files;        /* the paths to delete */
+    uint64_t bytes;
+} collector;
+
+static ldx_status note_unused(ldx_context *ctx, void *payload, const char *path,
+                              const ldx_entry *entry, const ldx_uuid *uuid) {
+    const collector *state = payload;
+    if ((uuid && !ldx_uuid_is_ours(uuid)) || entry->modified_nanos > state->cutoff_nanos)
+        return LDX_OK;
+    return ldx_json_set(ctx, state->unused, path, json_true());
+}
+
+static ldx_status confirm_unused(ldx_context *ctx, void *payload, const char *path,
+                                 const ldx_entry *entry, const ldx_uuid *uuid) {
+    collector *state = payload;
+    if (!json_object_get(state->unused, path))
+        return LDX_OK;
+    for (size_t at = 0; at < LDX_BUFFER_COUNT(&state->running, uint64_t); at++)
+        if (!uuid || ldx_uuid_is_of_job(uuid, LDX_BUFFER_ITEMS(&state->running, uint64_t)[at])) {
+            state->spared++;
+            return LDX_OK;
+        }
+    state->bytes += entry->size;
+    return ldx_json_append(ctx, state->files, json_string(path));
+}
+
+static ldx_status list_unused(ldx_context *ctx, collector *state, ldx_unused_file_fn visit) {
+    ldx_view *latest;
+    LDX_TRY(ldx_view_open_latest(ctx, state->view, &latest));
+    ldx_status status = LDX_OK;
+    for (size_t at = 0; status == LDX_OK && at < latest->catalog_count; at++) {
+        ldx_catalog *catalog = latest->catalogs[at];
+        if (ldx_view_may_write(latest, catalog))
+            status = catalog->ops->visit_unused(ctx, catalog, visit, state);
+    }
+    ldx_view_release(latest);
+    return status;
+}
+
+typedef struct job_listing {
+    collector *state;
+    const ldx_job *job;
+} job_listing;
+
+static ldx_status collect_job_file(ldx_context *ctx, void *payload, const ldx_entry *entry) {
+    const job_listing *listing = payload;
+    collector *state = listing->state;
+    if (entry->is_folder || entry->modified_nanos > state->cutoff_nanos ||
+        !ldx_job_owns_name(entry->name))
+        return LDX_OK;
+    state->bytes += entry->size;
+    return ldx_json_append(ctx, state->files,
+                           json_pack("s++", listing->job->folder, "/", entry->name));
+}
+
+static ldx_status sort_out_job(ldx_context *ctx, collector *state, const ldx_job *job) {
+    bool is_running;
+    LDX_TRY(ldx_job_runs_elsewhere(ctx, job, &is_running));
+    if (is_running)
+        return ldx_buffer_append(ctx, &state->running, &job->id, sizeof job->id);
+    job_listing listing = {state, job};
+    return ldx_store_list(ctx, state->view->own_store, job->folder, collect_job_file, &listing);
+}
+
+static ldx_status sort_out_jobs(ldx_context *ctx, collector *state) {
+    LDX_TRY(ldx_job_list(ctx, state->view, &state->jobs));
+    for (size_t at = 0; at < LDX_BUFFER_COUNT(&state->jobs, uint64_t); at++) {
+        ldx_job job = {0};
+        ldx_status status =
+            ldx_job_init(ctx, &job, state->view, LDX_BUFFER_ITEMS(&state->jobs, uint64_t)[at]);
+        if (status == LDX_OK)
+            status = sort_out_job(ctx, state, &job);
+        ldx_job_release(ctx, &job);
+        LDX_TRY(status);
+    }
+    return LDX_OK;
+}
+
+/* Job files come first in the list, so no later run is offered a segment that is about to go. */
+static ldx_status delete_files(ldx_context *ctx, const collector *state) {
+    ldx_progress_stage(ctx, "delete", json_array_size(state->files));
+    for (size_t at = 0; at < json_array_size(state->files); at++) {
+        const char *path = json_string_value(json_array_get(state->files, at));
+        LDX_TRY(ldx_store_remove(ctx, state->view->own_store, path));
+        ldx_prune_folders(ctx, state->view, path);
+        LDX_TRY(ldx_progress_advance(ctx, 1));
+    }
+    return LDX_OK;
+}
+
+static ldx_status collect(ldx_context *ctx, collector *state, const ldx_options *options,
+                          json_t *report) {
+    double age = default_age_seconds;
+    LDX_TRY(ldx_options_duration(ctx, options, "older_than", &age));
+    LDX_TRY(ldx_options_flag(ctx, options, "dry_run", &state->dry_run));
+    double cutoff_millis = (double)ldx_clock_unix_millis() + 1 - age * 1e3;
+    state->cutoff_nanos = (int64_t)LDX_MAX(cutoff_millis, -1) * 1000000;
+    LDX_TRY(list_unused(ctx, state, note_unused));
+    LDX_TRY(sort_out_jobs(ctx, state));
+    if (json_object_size(state->unused) > 0)
+        LDX_TRY(list_unused(ctx, state, confirm_unused));
+    if (!state->dry_run)
+        LDX_TRY(delete_files(ctx, state));
+    json_t *fields = json_pack("{s:b,s:O,s:I,s:I,s:I}", "dry_run", state->dry_run, "files",
+                               state->files, "bytes", (json_int_t)state->bytes, "running_jobs",
+                               (json_int_t)LDX_BUFFER_COUNT(&state->running, uint64_t),
+                               "files_of_running_jobs", (json_int_t)state->spared);
+    return json_object_update_new(report, fields) == 0 ? LDX_OK : ldx_fail_no_memory(ctx);
+}
+
+static ldx_status gc(ldx_context *ctx, ldx_table *table, ldx_view *view, const ldx_options *options,
+                     void *payload, json_t *report) {
+    (void)table, (void)payload;
+    collector state = {.view = view, .unused = json_object(), .files = json_array()};
+    ldx_status status = collect(ctx, &state, options, report);
+    json_decref(state.unused);
+    json_decref(state.files);
+    ldx_buffer_release(&state.jobs);
+    ldx_buffer_release(&state.running);
+    return status;
+}
+
+ldx_status ldx_gc(ldx_table *table, const ldx_options *options, ldx_result **result,
+                  ldx_error *error) {
+    static const char *const known[] = {"older_than", "dry_run", "explain", NULL};
+    return ldx_table_call(table, options, known, gc, NULL, result, error);
+}

@@ -1,0 +1,278 @@
+/* Job folders, their leases, and the UUIDs that tie files to them. */
+#include "engine/write/job.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/text.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum {
+    LEASE_VERSION = 1,
+    /* As long as Paimon's own clean-up spares a file that no snapshot names. */
+    LEASE_MILLIS = 24 * 60 * 60 * 1000,
+    RENEW_AFTER_MILLIS = 10 * 60 * 1000,
+    JOB_ID_DIGITS = 16,
+    HOST_TEXT_SIZE = 80,
+    /* A UUID is 5 bytes of the job's id, 7 random ones, and 4 of a hash of those. */
+    UUID_JOB_BYTES = 5,
+    UUID_TAG_AT = 12,
+};
+#define UUID_TAG_SEED UINT64_C(0x6c616b65646578) /* "lakedex" */
+static const char plan_lease[] = "lease-plan.json";
+
+ldx_status ldx_job_init(ldx_context *ctx, ldx_job *job, const ldx_view *view, uint64_t id) {
+    *job = (ldx_job){.view = view, .id = id};
+    job->folder = ldx_format(ctx, "%s/jobs/%016" PRIx64, view->own_folder, id);
+    return job->folder ? LDX_OK : LDX_NO_MEMORY;
+}
+
+static ldx_status remove_file(ldx_context *ctx, const ldx_job *job, const char *name) {
+    char *path = ldx_format(ctx, "%s/%s", job->folder, name);
+    if (!path)
+        return LDX_NO_MEMORY;
+    ldx_status status = ldx_store_remove(ctx, job->view->own_store, path);
+    ldx_prune_folders(ctx, job->view, path);
+    ldx_free(path);
+    return status;
+}
+
+void ldx_job_release(const ldx_context *ctx, ldx_job *job) {
+    ldx_context cleanup = ldx_context_for_cleanup(ctx);
+    if (job->held_lease)
+        remove_file(&cleanup, job, job->held_lease);
+    ldx_free(job->held_lease);
+    ldx_free(job->folder);
+    *job = (ldx_job){0};
+}
+
+void ldx_prune_folders(const ldx_context *ctx, const ldx_view *view, const char *path) {
+    ldx_context cleanup = ldx_context_for_cleanup(ctx);
+    const char *root = view->index_location ? view->own_folder : view->snapshot->path;
+    size_t keep = strlen(root);
+    if (!ldx_starts_with(view->own_folder, root)) /* the table is one file: keep its folder */
+        keep = (size_t)(strrchr(root, '/') - root);
+    char *folder = ldx_strdup(&cleanup, path);
+    for (char *slash;
+         folder && (slash = strrchr(folder, '/')) && (size_t)(slash - folder) > keep;) {
+        slash[1] = '\0'; /* with its slash, the name of a link to a folder removes nothing */
+        if (ldx_store_remove(&cleanup, view->own_store, folder) != LDX_OK)
+            break;
+        slash[0] = '\0';
+    }
+    ldx_free(folder);
+}
+
+/* ---- Files ---- */
+
+ldx_status ldx_job_get(ldx_context *ctx, const ldx_job *job, const char *name, ldx_buffer *bytes,
+                       bool *found) {
+    char *path = ldx_format(ctx, "%s/%s", job->folder, name);
+    ldx_status status =
+        path ? ldx_store_get(ctx, job->view->own_store, path, bytes) : LDX_NO_MEMORY;
+    ldx_free(path);
+    *found = status == LDX_OK;
+    return status == LDX_NOT_FOUND ? LDX_OK : status;
+}
+
+ldx_status ldx_job_put(ldx_context *ctx, const ldx_job *job, const char *name, ldx_bytes bytes) {
+    char *path = ldx_format(ctx, "%s/%s", job->folder, name);
+    if (!path)
+        return LDX_NO_MEMORY;
+    ldx_status status = ldx_store_put(ctx, job->view->own_store, path, bytes);
+    ldx_free(path);
+    return status;
+}
+
+ldx_status ldx_job_put_json(ldx_context *ctx, const ldx_job *job, const char *name,
+                            const json_t *value) {
+    ldx_buffer text = {0};
+    ldx_status status = ldx_json_write(ctx, value, &text);
+    if (status == LDX_OK)
+        status = ldx_job_put(ctx, job, name, ldx_buffer_bytes(&text));
+    ldx_buffer_release(&text);
+    return status;
+}
+
+ldx_status ldx_job_get_json(ldx_context *ctx, const ldx_job *job, const char *name,
+                            json_t **value) {
+    *value = NULL;
+    ldx_buffer text = {0};
+    bool found;
+    ldx_status status = ldx_job_get(ctx, job, name, &text, &found);
+    if (found)
+        status = ldx_json_parse_if_valid(ctx, ldx_buffer_bytes(&text), value);
+    ldx_buffer_release(&text);
+    return status;
+}
+
+bool ldx_job_owns_name(const char *name) {
+    return ldx_starts_with(name, "lease-") || ldx_starts_with(name, "task-") ||
+           strcmp(name, "model") == 0 || ldx_store_is_leftover(name);
+}
+
+static ldx_status collect_name(ldx_context *ctx, void *names, const ldx_entry *entry) {
+    if (!ldx_job_owns_name(entry->name))
+        return LDX_OK;
+    return ldx_buffer_append(ctx, names, entry->name, strlen(entry->name) + 1);
+}
+
+/* The name after `name` in a list from collect_name; the first for NULL, and NULL after the last.
+ */
+static const char *next_name(const ldx_buffer *names, const char *name) {
+    size_t at = name ? (size_t)(name - (const char *)names->data) + strlen(name) + 1 : 0;
+    return at < names->size ? (const char *)names->data + at : NULL;
+}
+
+ldx_status ldx_job_clear(ldx_context *ctx, const ldx_job *job) {
+    ldx_buffer names = {0};
+    ldx_status status =
+        ldx_store_list(ctx, job->view->own_store, job->folder, collect_name, &names);
+    for (const char *name = NULL; status == LDX_OK && (name = next_name(&names, name));)
+        status = remove_file(ctx, job, name);
+    ldx_buffer_release(&names);
+    return status;
+}
+
+static ldx_status collect_id(ldx_context *ctx, void *ids, const ldx_entry *entry) {
+    if (!entry->is_folder || entry->is_link || strlen(entry->name) != JOB_ID_DIGITS ||
+        strspn(entry->name, "0123456789abcdef") != JOB_ID_DIGITS)
+        return LDX_OK;
+    uint64_t id = strtoull(entry->name, NULL, 16);
+    return ldx_buffer_append(ctx, ids, &id, sizeof id);
+}
+
+ldx_status ldx_job_list(ldx_context *ctx, const ldx_view *view, ldx_buffer *ids) {
+    char *folder = ldx_format(ctx, "%s/jobs", view->own_folder);
+    ldx_status status =
+        folder ? ldx_store_list(ctx, view->own_store, folder, collect_id, ids) : LDX_NO_MEMORY;
+    ldx_free(folder);
+    return status;
+}
+
+/* ---- Leases ---- */
+
+/* Names the scope of this process's id: one boot of one kernel, and a process namespace. NULL if
+ * the system does not tell. */
+static const char *name_host(char text[HOST_TEXT_SIZE]) {
+    char boot[LDX_UUID_TEXT_SIZE];
+    FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
+    if (!file)
+        return NULL;
+    bool has_boot = fgets(boot, sizeof boot, file) != NULL;
+    fclose(file);
+    struct stat space;
+    if (!has_boot || stat("/proc/self/ns/pid", &space) != 0)
+        return NULL;
+    snprintf(text, HOST_TEXT_SIZE, "%s/%ju", boot, (uintmax_t)space.st_ino);
+    return text;
+}
+
+static bool lease_holds(const json_t *lease) {
+    if (json_integer_value(json_object_get(lease, "version")) > LEASE_VERSION)
+        return true;
+    if (json_integer_value(json_object_get(lease, "expires_at")) <= ldx_clock_unix_millis())
+        return false;
+    char text[HOST_TEXT_SIZE];
+    const char *host = json_string_value(json_object_get(lease, "host")), *here = name_host(text);
+    json_int_t process = json_integer_value(json_object_get(lease, "process"));
+    if (!host || !here || strcmp(host, here) != 0 || process <= 0 || process > INT_MAX)
+        return true;
+    return kill((pid_t)process, 0) == 0 || errno != ESRCH; /* signal 0 only asks */
+}
+
+static ldx_status renew_lease(ldx_context *ctx, const ldx_job *job, const char *name,
+                              const char *host) {
+    json_t *lease;
+    LDX_TRY(ldx_job_get_json(ctx, job, name, &lease));
+    json_int_t expiry = ldx_clock_unix_millis() + LEASE_MILLIS;
+    bool is_fresh =
+        json_integer_value(json_object_get(lease, "expires_at")) > expiry - RENEW_AFTER_MILLIS;
+    json_decref(lease);
+    if (is_fresh)
+        return LDX_OK;
+    lease = host ? json_pack("{s:i,s:I,s:s,s:i}", "version", LEASE_VERSION, "expires_at", expiry,
+                             "host", host, "process", (int)getpid())
+                 : json_pack("{s:i,s:I}", "version", LEASE_VERSION, "expires_at", expiry);
+    ldx_status status = ldx_job_put_json(ctx, job, name, lease);
+    json_decref(lease);
+    return status;
+}
+
+ldx_status ldx_job_hold(ldx_context *ctx, ldx_job *job) {
+    if (!job->held_lease) {
+        ldx_uuid uuid;
+        char text[LDX_UUID_TEXT_SIZE];
+        LDX_TRY(ldx_uuid_random(ctx, &uuid));
+        ldx_uuid_format(&uuid, text);
+        job->held_lease = ldx_format(ctx, "lease-%s.json", text);
+        if (!job->held_lease)
+            return LDX_NO_MEMORY;
+    }
+    char host[HOST_TEXT_SIZE];
+    ldx_status status = renew_lease(ctx, job, job->held_lease, name_host(host));
+    if (status != LDX_IO)
+        return status;
+    return ldx_failed_in(ctx, status, "cannot record the job (%s)",
+                         job->view->index_location
+                             ? "is the index location writable?"
+                             : "for a table that you may not write to, pass --index-location");
+}
+
+ldx_status ldx_job_extend(ldx_context *ctx, const ldx_job *job) {
+    return renew_lease(ctx, job, plan_lease, NULL);
+}
+
+ldx_status ldx_job_end_plan(ldx_context *ctx, const ldx_job *job) {
+    return remove_file(ctx, job, plan_lease);
+}
+
+ldx_status ldx_job_runs_elsewhere(ldx_context *ctx, const ldx_job *job, bool *running) {
+    *running = false;
+    ldx_buffer names = {0};
+    ldx_status status =
+        ldx_store_list(ctx, job->view->own_store, job->folder, collect_name, &names);
+    for (const char *name = NULL; status == LDX_OK && (name = next_name(&names, name));) {
+        if (!ldx_starts_with(name, "lease-") ||
+            (job->held_lease && strcmp(name, job->held_lease) == 0))
+            continue;
+        json_t *lease;
+        status = ldx_job_get_json(ctx, job, name, &lease);
+        *running |= lease && lease_holds(lease);
+        json_decref(lease);
+    }
+    ldx_buffer_release(&names);
+    return status;
+}
+
+/* ---- UUIDs ---- */
+
+static uint32_t tag_of(const ldx_uuid *uuid) {
+    return (uint32_t)ldx_hash(uuid->bytes, UUID_TAG_AT, UUID_TAG_SEED);
+}
+
+ldx_status ldx_job_new_uuid(ldx_context *ctx, const ldx_job *job, ldx_uuid *uuid) {
+    LDX_TRY(ldx_uuid_random(ctx, uuid));
+    uint64_t leading = __builtin_bswap64(job->id);
+    memcpy(uuid->bytes, &leading, UUID_JOB_BYTES);
+    uint32_t tag = tag_of(uuid);
+    memcpy(uuid->bytes + UUID_TAG_AT, &tag, sizeof tag);
+    return LDX_OK;
+}
+
+bool ldx_uuid_is_ours(const ldx_uuid *uuid) {
+    uint32_t tag = tag_of(uuid);
+    return memcmp(uuid->bytes + UUID_TAG_AT, &tag, sizeof tag) == 0;
+}
+
+bool ldx_uuid_is_of_job(const ldx_uuid *uuid, uint64_t job) {
+    uint64_t leading = __builtin_bswap64(job);
+    return memcmp(uuid->bytes, &leading, UUID_JOB_BYTES) == 0;
+}

@@ -1,0 +1,16 @@
+/* The merges that use their inputs' files: segments of one model are joined without reading the
+ * table, and a type that can extend a segment starts from the largest. */
+#ifndef LDX_ENGINE_WRITE_JOIN_H
+#define LDX_ENGINE_WRITE_JOIN_H
+
+#include "engine/notes.h"
+#include "engine/write/recipe.h"
+
+/* Merges the segments of an array of descriptors, leaving out deleted rows. `*joined` is false, and
+ * nothing is written, if they must be built anew from the data instead. `hash->rows` stays 0 if
+ * theirs do not add up to one for the output. */
+LDX_MUST_USE ldx_status ldx_join_segments(ldx_context *ctx, const ldx_recipe *recipe,
+                                          const json_t *descriptors, ldx_new_index *output,
+                                          ldx_value_hash *hash, bool *joined);
+
+#endif

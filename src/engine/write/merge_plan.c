@@ -1,0 +1,303 @@
+/* Walks segments in the table's order, and adds each to the group before it while that is allowed
+ * and worth while. */
+#include "engine/write/merge_plan.h"
+
+#include "base/memory.h"
+#include "engine/table.h"
+#include "engine/write/document.h"
+#include "engine/write/planner.h"
+
+#include <stdlib.h>
+
+enum {
+    SMALL_SEGMENT_BYTES = 32 << 20, /* rebuilt in seconds */
+    LIKE_SIZE_RATIO = 4,            /* keeps the rebuilds of a growing table logarithmic */
+    SHED_ONE_IN = 5,                /* of a segment's entries, deleted, make it worth rewriting */
+};
+
+typedef struct group {
+    ldx_candidate **members;
+    size_t count;
+    uint64_t bytes;
+    uint64_t rows;
+    uint64_t model; /* that all members have, or 0; known only to a frugal policy */
+} group;
+
+typedef struct grouping {
+    const ldx_recipe *recipe;
+    const ldx_merge_policy *policy;
+    const ldx_rowset *live;
+    uint64_t most_rows;
+    ldx_candidate **order;
+    ldx_buffer ranges; /* of ldx_range */
+    ldx_buffer pieces; /* of ldx_range */
+    json_t *replaced;  /* a set of ids */
+    ldx_error apart;   /* why the open group does not continue the last, or empty */
+    size_t forbidden;  /* joins that the table's format does not allow */
+} grouping;
+
+ldx_status ldx_merge_policy_read(ldx_context *ctx, const ldx_options *options,
+                                 ldx_merge_policy *policy) {
+    LDX_TRY(ldx_options_size(ctx, options, "target_bytes", &policy->target_bytes));
+    if (ldx_options_get(options, "target_bytes") && policy->target_bytes == 0)
+        return ldx_fail(ctx, LDX_INVALID, "target_bytes must be above 0; give a size such as 1G");
+    policy->target_bytes = LDX_MIN(policy->target_bytes, LDX_SEGMENT_BYTES_LIMIT);
+    return LDX_OK;
+}
+
+static uint64_t first_position(const ldx_candidate *segment) {
+    size_t count;
+    return ldx_id_map_runs(&segment->placed.existing, &count)[0].position;
+}
+
+static int by_position(const void *a, const void *b) {
+    uint64_t left = first_position(*(ldx_candidate *const *)a);
+    uint64_t right = first_position(*(ldx_candidate *const *)b);
+    return (left > right) - (left < right);
+}
+
+static int by_first_row(const void *a, const void *b) {
+    uint64_t left = ((const ldx_range *)a)->first, right = ((const ldx_range *)b)->first;
+    return (left > right) - (left < right);
+}
+
+/* Sets `ranges` to the members' rows, with neighbours made one. */
+static ldx_status list_ranges(ldx_context *ctx, grouping *state, ldx_candidate *const *members,
+                              size_t count, ldx_range **ranges, size_t *range_count) {
+    state->ranges.size = 0;
+    for (size_t at = 0; at < count; at++)
+        LDX_TRY(ldx_segment_ranges(ctx, &members[at]->placed, &state->ranges));
+    ldx_range *all = LDX_BUFFER_ITEMS(&state->ranges, ldx_range);
+    size_t listed = LDX_BUFFER_COUNT(&state->ranges, ldx_range), last = 0;
+    qsort(all, listed, sizeof *all, by_first_row);
+    for (size_t at = 1; at < listed; at++)
+        if (all[at].first == ldx_range_end(all[last]))
+            all[last].count += all[at].count;
+        else
+            all[++last] = all[at];
+    *ranges = all;
+    *range_count = last + 1;
+    return LDX_OK;
+}
+
+static ldx_status group_of_one(ldx_context *ctx, const grouping *state, ldx_candidate **member,
+                               group *single) {
+    ldx_index *index = NULL;
+    if (state->policy->is_frugal)
+        LDX_TRY(ldx_segment_try_open(ctx, state->recipe->view, &(*member)->placed, &index));
+    *single = (group){member, 1, ldx_file_set_bytes(&(*member)->record.files),
+                      (*member)->placed.ids.rows, index ? index->model_hash : 0};
+    return LDX_OK;
+}
+
+/* NULL if the policy lets the two groups become one. */
+static const char *weigh(const grouping *state, const group *open, const group *next) {
+    uint64_t larger = LDX_MAX(open->bytes, next->bytes),
+             smaller = LDX_MIN(open->bytes, next->bytes);
+    if (open->bytes + next->bytes > state->policy->target_bytes)
+        return "together they would pass the target size";
+    if (open->rows + next->rows > state->most_rows)
+        return "together they would pass the largest file or the memory budget";
+    bool is_cheap = (open->model != 0 && open->model == next->model) ||
+                    larger <= SMALL_SEGMENT_BYTES || smaller * LIKE_SIZE_RATIO >= larger;
+    if (state->policy->is_frugal && !is_cheap)
+        return "their models differ, and one is too large to rebuild for the other's sake";
+    return NULL;
+}
+
+/* LDX_INVALID, saying why, if the table's format or shard size keeps `next` from the group. */
+static ldx_status check_allowed(ldx_context *ctx, grouping *state, const group *open,
+                                const group *next) {
+    const ldx_recipe *recipe = state->recipe;
+    ldx_catalog *catalog = recipe->catalog;
+    ldx_range *ranges;
+    size_t count;
+    LDX_TRY(list_ranges(ctx, state, next->members - 1, 2, &ranges, &count));
+    json_t *coverage = NULL;
+    LDX_TRY(catalog->ops->cover(ctx, catalog, recipe->column, recipe->spec.kind->name, ranges,
+                                count, &coverage));
+    json_decref(coverage);
+    if (!state->policy->is_upkeep || recipe->shard_rows == 0)
+        return LDX_OK;
+    uint64_t first = first_position(open->members[0]);
+    ldx_range span = {first, ldx_range_end(ranges[count - 1]) - first};
+    state->pieces.size = 0;
+    LDX_TRY(catalog->ops->cut(ctx, catalog, span, recipe->shard_rows, &state->pieces));
+    if (LDX_BUFFER_COUNT(&state->pieces, ldx_range) == 1)
+        return LDX_OK;
+    return ldx_fail(ctx, LDX_INVALID, "the shard size is %" PRIu64 " rows", recipe->shard_rows);
+}
+
+static ldx_status is_worth_shedding(ldx_context *ctx, const grouping *state, ldx_candidate *segment,
+                                    bool *worth) {
+    ldx_index *index;
+    LDX_TRY(ldx_segment_try_open(ctx, state->recipe->view, &segment->placed, &index));
+    uint64_t live = ldx_id_map_count_in(&segment->placed.ids, state->live);
+    *worth =
+        index && index->entries > live && (index->entries - live) * SHED_ONE_IN >= index->entries;
+    return LDX_OK;
+}
+
+/* A merged segment displaces what its inputs would have, and the inputs if they are committed. */
+static ldx_status list_inputs(ldx_context *ctx, grouping *state, const group *whole, bool rewrites,
+                              json_t *task) {
+    json_t *inputs = json_array();
+    LDX_TRY(ldx_json_set(ctx, task, "inputs", inputs));
+    json_object_clear(state->replaced);
+    for (size_t at = 0; at < whole->count; at++) {
+        const ldx_candidate *member = whole->members[at];
+        LDX_TRY(ldx_json_append(ctx, inputs, json_incref(member->descriptor)));
+        LDX_TRY(ldx_id_set_add_all(ctx, state->replaced,
+                                   json_object_get(member->descriptor, "replaces")));
+        if (rewrites)
+            LDX_TRY(ldx_json_set(ctx, state->replaced, member->record.id, json_true()));
+    }
+    const char *id;
+    json_t *member;
+    json_object_foreach(state->replaced, id, member) {
+        LDX_TRY(ldx_json_append(ctx, json_object_get(task, "replaces"), json_string(id)));
+    }
+    return LDX_OK;
+}
+
+static ldx_status add_task(ldx_context *ctx, grouping *state, const group *whole, json_t *tasks) {
+    bool rewrites = whole->count > 1;
+    if (!rewrites && state->policy->is_upkeep)
+        LDX_TRY(is_worth_shedding(ctx, state, whole->members[0], &rewrites));
+    json_t *task;
+    if (rewrites) {
+        ldx_range *ranges;
+        size_t count;
+        LDX_TRY(list_ranges(ctx, state, whole->members, whole->count, &ranges, &count));
+        LDX_TRY(ldx_task_new(ctx, state->recipe, ranges, count, whole->bytes, &task));
+    } else {
+        task = json_pack("{s:I,s:I,s:[]}", "rows", (json_int_t)whole->rows, "bytes",
+                         (json_int_t)whole->bytes, "replaces");
+    }
+    LDX_TRY(ldx_json_append(ctx, tasks, task));
+    if (state->apart.message[0])
+        LDX_TRY(ldx_json_set(ctx, task, "apart", json_string(state->apart.message)));
+    return list_inputs(ctx, state, whole, rewrites, task);
+}
+
+/* Adds `next` to the open group, or closes that and opens another. */
+static ldx_status place_next(ldx_context *ctx, grouping *state, group *open, const group *next,
+                             json_t *tasks) {
+    const char *objection =
+        state->policy->target_bytes == 0 ? "no target size was given" : weigh(state, open, next);
+    ldx_status status = objection ? ldx_fail(ctx, LDX_INVALID, "%s", objection)
+                                  : check_allowed(ctx, state, open, next);
+    if (status == LDX_OK) {
+        *open = (group){open->members, open->count + 1, open->bytes + next->bytes,
+                        open->rows + next->rows, open->model == next->model ? open->model : 0};
+        return LDX_OK;
+    }
+    if (status != LDX_INVALID)
+        return status;
+    ldx_failed_in(ctx, status, "segments %s and %s cannot be joined", next->members[-1]->record.id,
+                  next->members[0]->record.id);
+    ldx_error apart = ctx->error;
+    if (!objection && !state->policy->is_upkeep && state->forbidden++ == 0)
+        ldx_warn(ctx, "%s (the plan's tasks give each such reason under \"apart\")", apart.message);
+    LDX_TRY(add_task(ctx, state, open, tasks));
+    state->apart = apart;
+    *open = *next;
+    return LDX_OK;
+}
+
+static ldx_status plan_merges(ldx_context *ctx, grouping *state, ldx_candidates *segments,
+                              json_t *tasks) {
+    LDX_TRY(ldx_view_live_rows(ctx, segments->view, &state->live));
+    LDX_TRY(ldx_recipe_most_rows(ctx, state->recipe, state->live->size, LDX_SEGMENT_BYTES_LIMIT,
+                                 &state->most_rows));
+    for (size_t at = 0; at < segments->count; at++)
+        state->order[at] = &segments->items[at];
+    qsort(state->order, segments->count, sizeof(void *), by_position);
+    group open, next;
+    LDX_TRY(group_of_one(ctx, state, state->order, &open));
+    for (size_t at = 1; at < segments->count; at++) {
+        LDX_TRY(group_of_one(ctx, state, state->order + at, &next));
+        LDX_TRY(place_next(ctx, state, &open, &next, tasks));
+    }
+    return add_task(ctx, state, &open, tasks);
+}
+
+ldx_status ldx_plan_merges(ldx_context *ctx, const ldx_recipe *recipe, ldx_candidates *segments,
+                           const ldx_merge_policy *policy, json_t *tasks) {
+    grouping state = {.recipe = recipe,
+                      .policy = policy,
+                      .order = ldx_alloc(ctx, segments->count, sizeof(void *)),
+                      .replaced = json_object()};
+    ldx_status status = state.order && state.replaced ? plan_merges(ctx, &state, segments, tasks)
+                                                      : ldx_fail_no_memory(ctx);
+    ldx_free(state.order);
+    ldx_buffer_release(&state.ranges);
+    ldx_buffer_release(&state.pieces);
+    json_decref(state.replaced);
+    return status;
+}
+
+/* ---- The public call ---- */
+
+typedef struct merge_request {
+    const ldx_segment *const *segments;
+    size_t count;
+    ldx_plan **result;
+
+    json_t *descriptors;
+    ldx_view *latest;
+    ldx_candidates candidates;
+    ldx_recipe recipe;
+    json_t *tasks;
+    json_t *plan;
+    ldx_job job;
+} merge_request;
+
+/* The segments may be newer than the table's handle, so this works on the newest version. */
+static ldx_status plan_on_latest(ldx_context *ctx, const ldx_view *view, const ldx_options *options,
+                                 merge_request *state) {
+    ldx_merge_policy policy = {0};
+    LDX_TRY(ldx_merge_policy_read(ctx, options, &policy));
+    LDX_TRY(ldx_segments_unwrap(ctx, state->segments, state->count, &state->descriptors));
+    LDX_TRY(ldx_view_open_latest(ctx, view, &state->latest));
+    LDX_TRY(ldx_candidates_read(ctx, state->latest, state->descriptors, &state->candidates));
+    LDX_TRY(ldx_candidates_check_latest(ctx, &state->candidates, false));
+    LDX_TRY(ldx_candidates_prove(ctx, &state->candidates));
+    ldx_candidate *first = &state->candidates.items[0];
+    LDX_TRY(json_object_get(first->descriptor, "index")
+                ? ldx_recipe_read(ctx, state->latest, first->descriptor, &state->recipe)
+                : ldx_recipe_continue(ctx, state->latest, &first->placed, &state->recipe));
+    state->tasks = json_array();
+    LDX_TRY(ldx_plan_merges(ctx, &state->recipe, &state->candidates, &policy, state->tasks));
+    ldx_origin origin;
+    LDX_TRY(ldx_origin_read(ctx, first->descriptor, &origin));
+    LDX_TRY(ldx_plan_assemble(ctx, &state->recipe, state->tasks, origin.if_latest, &state->job,
+                              &state->plan));
+    return ldx_plan_issue(ctx, options, &state->job, state->plan, state->result);
+}
+
+static ldx_status plan_segments(ldx_context *ctx, ldx_table *table, ldx_view *view,
+                                const ldx_options *options, void *payload, json_t *report) {
+    (void)table, (void)report;
+    merge_request *state = payload;
+    if (!state->result)
+        return ldx_fail(ctx, LDX_INVALID, "the output is NULL");
+    ldx_status status = plan_on_latest(ctx, view, options, state);
+    ldx_job_release(ctx, &state->job);
+    json_decref(state->plan);
+    json_decref(state->tasks);
+    ldx_recipe_release(&state->recipe);
+    ldx_candidates_release(&state->candidates);
+    ldx_view_release(state->latest);
+    json_decref(state->descriptors);
+    return status;
+}
+
+ldx_status ldx_plan_segments(ldx_table *table, const ldx_segment *const *segments, size_t count,
+                             const ldx_options *options, ldx_plan **plan, ldx_error *error) {
+    static const char *const known[] = {"target_bytes", "explain", NULL};
+    ldx_plan *made = NULL;
+    merge_request request = {.segments = segments, .count = count, .result = plan ? &made : NULL};
+    ldx_status status = ldx_table_call(table, options, known, plan_segments, &request, NULL, error);
+    return ldx_plan_hand_over(status, made, plan);
+}

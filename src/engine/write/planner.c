@@ -1,0 +1,296 @@
+/* Works out which rows need a segment and which segments give way, and turns that into tasks. */
+#include "engine/write/planner.h"
+
+#include "engine/table.h"
+#include "engine/write/document.h"
+#include "engine/write/explain.h"
+#include "engine/write/model.h"
+#include "engine/write/shards.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    MOST_TASKS = 1 << 20,
+    /* Every file embeds the model, so it is sized for no more than this many of the largest. */
+    SEGMENTS_PER_MODEL = 128,
+    /* A task with under this share of the model's rows trains a small one of its own. */
+    SMALL_TASK_RATIO = 512,
+};
+
+const char *const ldx_build_keys[] = {"type",    "metric",    "name",    "shard_rows",
+                                      "tasks",   "partition", "replace", "if_latest",
+                                      "sidecar", "explain",   "option.", NULL};
+
+typedef struct planner {
+    const ldx_recipe *recipe;
+    bool replace;
+    const ldx_rowset *live;
+    ldx_rowset chosen;   /* by --partition */
+    ldx_rowset wanted;   /* the rows that need a segment */
+    ldx_rowset sharing;  /* the live rows of the tasks that share the model */
+    ldx_buffer replaced; /* of const ldx_placed_segment * */
+    ldx_buffer shards;   /* of ldx_shard */
+    json_t *tasks;
+    uint64_t model_rows;
+} planner;
+
+static void planner_release(planner *state) {
+    ldx_rowset_release(&state->chosen);
+    ldx_rowset_release(&state->wanted);
+    ldx_rowset_release(&state->sharing);
+    ldx_buffer_release(&state->replaced);
+    ldx_buffer_release(&state->shards);
+    json_decref(state->tasks);
+}
+
+static ldx_status refuse_rival(ldx_context *ctx, const planner *state,
+                               const ldx_placed_segment *rival) {
+    const ldx_segment_record *record = rival->record;
+    return ldx_fail(ctx, LDX_INVALID,
+                    "column '%s' has another index already (%s%s%s%s%s, recorded in %s); %s",
+                    state->recipe->spec.column->name, record->type, record->metric ? ", " : "",
+                    record->metric ? record->metric : "", record->name ? ", named " : "",
+                    record->name ? record->name : "", rival->catalog->name,
+                    state->replace ? "it reaches beyond --partition, so replace it on all rows"
+                                   : "pass --replace to swap it for the new one");
+}
+
+static ldx_status set_wanted(ldx_context *ctx, planner *state, const ldx_id_map *ids, bool wanted) {
+    size_t count;
+    const ldx_id_run *runs = ldx_id_map_runs(ids, &count);
+    for (size_t at = 0; at < count; at++) {
+        ldx_range rows = {runs[at].position, runs[at].count};
+        LDX_TRY(wanted ? ldx_rowset_add_range(ctx, &state->wanted, rows)
+                       : ldx_rowset_remove_range(ctx, &state->wanted, rows));
+    }
+    return LDX_OK;
+}
+
+/* Whether the segment is of the recipe's index, and has its metric. */
+static ldx_status is_own(ldx_context *ctx, const ldx_recipe *recipe, ldx_placed_segment *segment,
+                         bool *own) {
+    ldx_index_key key = ldx_recipe_key(recipe);
+    const char *metric = NULL, *wanted = ldx_recipe_metric(recipe);
+    *own = ldx_segment_belongs(segment, &key);
+    if (*own && wanted)
+        LDX_TRY(ldx_segment_metric(ctx, recipe->view, segment, &metric));
+    *own = *own && (!metric || strcmp(metric, wanted) == 0);
+    return LDX_OK;
+}
+
+/* Dead segments are not listed as replaced, since every commit removes them. */
+static ldx_status sort_out_segments(ldx_context *ctx, planner *state) {
+    const ldx_recipe *recipe = state->recipe;
+    ldx_placed_segment *segments;
+    size_t count;
+    LDX_TRY(ldx_view_segments(ctx, recipe->view, recipe->column, &segments, &count));
+    ldx_index_key key = ldx_recipe_key(recipe);
+    const ldx_placed_segment *rival = NULL;
+    bool exists = false;
+    for (ldx_placed_segment *segment = segments; segment < segments + count; segment++) {
+        if (!ldx_segment_competes(recipe->view, segment, key.type) ||
+            ldx_segment_is_dead(segment, state->live))
+            continue;
+        bool own;
+        LDX_TRY(is_own(ctx, recipe, segment, &own));
+        exists |= own;
+        bool is_due = state->replace || (own && ldx_segment_is_stale(segment));
+        if (is_due && ldx_segment_touches(segment, &state->chosen)) {
+            LDX_TRY(ldx_buffer_append(ctx, &state->replaced, &segment, sizeof(void *)));
+            LDX_TRY(set_wanted(ctx, state, &segment->existing, true));
+        } else if (own) {
+            LDX_TRY(set_wanted(ctx, state, &segment->existing, false));
+        } else if (ldx_segment_belongs(segment, &key)) {
+            return refuse_rival(ctx, state, segment);
+        } else {
+            rival = segment;
+        }
+    }
+    /* Where other tools have put two indexes side by side, either may be continued. */
+    return rival && !exists ? refuse_rival(ctx, state, rival) : LDX_OK;
+}
+
+static ldx_status check_parts(ldx_context *ctx, const planner *state) {
+    ldx_snapshot *snapshot = state->recipe->view->snapshot;
+    for (size_t at = 0; snapshot->format->check_column && at < snapshot->part_count; at++)
+        if (ldx_rowset_count_in(&state->wanted, snapshot->parts[at].rows) > 0)
+            LDX_TRY(snapshot->format->check_column(ctx, snapshot, at, state->recipe->column));
+    return LDX_OK;
+}
+
+ldx_status ldx_task_new(ldx_context *ctx, const ldx_recipe *recipe, const ldx_range *ranges,
+                        size_t count, uint64_t bytes, json_t **task) {
+    ldx_catalog *catalog = recipe->catalog;
+    json_t *coverage = NULL;
+    LDX_TRY(catalog->ops->cover(ctx, catalog, recipe->column, recipe->spec.kind->name, ranges,
+                                count, &coverage));
+    ldx_segment_record record = ldx_recipe_record(recipe, coverage);
+    ldx_placement placement = {0};
+    ldx_status status = catalog->ops->place(ctx, catalog, &record, &placement);
+    if (status == LDX_OK) {
+        *task = json_pack("{s:I,s:I,s:O,s:[]}", "rows", (json_int_t)placement.ids.rows, "bytes",
+                          (json_int_t)bytes, "coverage", coverage, "replaces");
+        status = *task ? LDX_OK : ldx_fail_no_memory(ctx);
+    }
+    ldx_placement_release(&placement);
+    json_decref(coverage);
+    return status;
+}
+
+/* Sizes the model, and refuses a budget that is too small for the largest task. */
+static ldx_status size_model(ldx_context *ctx, planner *state) {
+    const ldx_shard *shards = LDX_BUFFER_ITEMS(&state->shards, const ldx_shard);
+    uint64_t largest = 0, largest_live = 0, total_live = 0;
+    for (size_t at = 0; at < LDX_BUFFER_COUNT(&state->shards, ldx_shard); at++) {
+        uint64_t live = ldx_rowset_count_in(state->live, shards[at].rows);
+        largest = LDX_MAX(largest, shards[at].rows.count);
+        largest_live = LDX_MAX(largest_live, live);
+        total_live += live;
+    }
+    if (largest == 0)
+        return LDX_OK;
+    LDX_TRY(ldx_recipe_check_budget(ctx, state->recipe, largest));
+    return ldx_recipe_most_rows(ctx, state->recipe,
+                                LDX_MIN(total_live, largest_live * SEGMENTS_PER_MODEL), UINT64_MAX,
+                                &state->model_rows);
+}
+
+static ldx_status add_task(ldx_context *ctx, planner *state, const ldx_shard *shard) {
+    json_t *task;
+    LDX_TRY(ldx_task_new(ctx, state->recipe, &shard->rows, 1, shard->bytes, &task));
+    LDX_TRY(ldx_json_append(ctx, state->tasks, task));
+    if (ldx_rowset_count_in(state->live, shard->rows) * SMALL_TASK_RATIO < state->model_rows)
+        return LDX_OK;
+    LDX_TRY(ldx_rowset_add_range(ctx, &state->sharing, shard->rows));
+    return ldx_json_set(ctx, task, "shares_model", json_true());
+}
+
+/* Names an old segment in each task that takes over some of its rows. */
+static ldx_status assign_replaced(ldx_context *ctx, const planner *state,
+                                  const ldx_placed_segment *old) {
+    const ldx_shard *shards = LDX_BUFFER_ITEMS(&state->shards, const ldx_shard);
+    size_t run_count, run = 0;
+    const ldx_id_run *runs = ldx_id_map_runs(&old->existing, &run_count);
+    for (size_t at = 0; at < LDX_BUFFER_COUNT(&state->shards, ldx_shard); at++) {
+        while (run < run_count && runs[run].position + runs[run].count <= shards[at].rows.first)
+            run++;
+        if (run == run_count)
+            break;
+        if (runs[run].position < ldx_range_end(shards[at].rows))
+            LDX_TRY(ldx_json_append(ctx,
+                                    json_object_get(json_array_get(state->tasks, at), "replaces"),
+                                    json_string(old->record->id)));
+    }
+    return LDX_OK;
+}
+
+static ldx_status make_tasks(ldx_context *ctx, planner *state, uint64_t wanted_tasks) {
+    LDX_TRY(check_parts(ctx, state));
+    LDX_TRY(ldx_cut_shards(ctx, state->recipe, &state->wanted, wanted_tasks, &state->shards));
+    LDX_TRY(size_model(ctx, state));
+    LDX_TRY(ldx_rowset_init(ctx, &state->sharing, state->wanted.size));
+    size_t count = LDX_BUFFER_COUNT(&state->shards, ldx_shard);
+    ldx_progress_stage(ctx, "plan", count);
+    for (size_t at = 0; at < count; at++) {
+        LDX_TRY(add_task(ctx, state, LDX_BUFFER_ITEMS(&state->shards, const ldx_shard) + at));
+        LDX_TRY(ldx_progress_advance(ctx, 1));
+    }
+    const ldx_placed_segment **replaced =
+        LDX_BUFFER_ITEMS(&state->replaced, const ldx_placed_segment *);
+    for (size_t at = 0; at < LDX_BUFFER_COUNT(&state->replaced, void *); at++)
+        LDX_TRY(assign_replaced(ctx, state, replaced[at]));
+    return ldx_rowset_intersect(ctx, &state->sharing, state->live);
+}
+
+ldx_status ldx_plan_assemble(ldx_context *ctx, const ldx_recipe *recipe, json_t *tasks,
+                             bool if_latest, ldx_job *job, json_t **plan) {
+    json_t *index = ldx_recipe_to_json(recipe);
+    *plan = ldx_plan_document_new(ldx_origin_new(recipe->view, recipe->catalog, if_latest), index,
+                                  tasks);
+    json_decref(index);
+    uint64_t id;
+    LDX_TRY(ldx_document_hash(ctx, *plan, 0, &id));
+    LDX_TRY(ldx_json_set(ctx, *plan, "job",
+                         json_pack("{s:o,s:I}", "id", ldx_json_from_hash(id), "tasks",
+                                   (json_int_t)json_array_size(tasks))));
+    return ldx_job_init(ctx, job, recipe->view, id);
+}
+
+static ldx_status plan_build(ldx_context *ctx, planner *state, const ldx_options *options,
+                             ldx_job *job, json_t **plan) {
+    const ldx_recipe *recipe = state->recipe;
+    uint64_t wanted_tasks = 1;
+    bool if_latest = false;
+    LDX_TRY(ldx_options_integer(ctx, options, "tasks", 1, MOST_TASKS, &wanted_tasks));
+    LDX_TRY(ldx_options_flag(ctx, options, "replace", &state->replace));
+    LDX_TRY(ldx_options_flag(ctx, options, "if_latest", &if_latest));
+    LDX_TRY(ldx_view_live_rows(ctx, recipe->view, &state->live));
+    LDX_TRY(ldx_select_partitions(ctx, recipe->view->snapshot, options, &state->chosen));
+    LDX_TRY(ldx_rowset_copy(ctx, &state->wanted, &state->chosen));
+    LDX_TRY(sort_out_segments(ctx, state));
+    if (ldx_recipe_is_blank(recipe))
+        ldx_warn(ctx, "column '%s' holds no vector, so there is nothing to index",
+                 recipe->spec.column->name);
+    else
+        LDX_TRY(make_tasks(ctx, state, wanted_tasks));
+    LDX_TRY(ldx_plan_assemble(ctx, recipe, state->tasks, if_latest, job, plan));
+    if (json_array_size(state->tasks) == 0)
+        return LDX_OK;
+    LDX_TRY(ldx_job_hold(ctx, job));
+    return ldx_model_provide(ctx, recipe, job, &state->sharing, state->model_rows, *plan);
+}
+
+ldx_status ldx_plan_build(ldx_context *ctx, const ldx_recipe *recipe, const ldx_options *options,
+                          ldx_job *job, json_t **plan) {
+    planner state = {.recipe = recipe, .tasks = json_array()};
+    ldx_status status =
+        state.tasks ? plan_build(ctx, &state, options, job, plan) : ldx_fail_no_memory(ctx);
+    planner_release(&state);
+    return status;
+}
+
+ldx_status ldx_plan_issue(ldx_context *ctx, const ldx_options *options, const ldx_job *job,
+                          json_t *document, ldx_plan **plan) {
+    LDX_TRY(ldx_explain_begin(ctx, options, document));
+    LDX_TRY(ldx_explain_plan(ctx, document, document));
+    if (json_array_size(json_object_get(document, "tasks")) > 0)
+        LDX_TRY(ldx_job_extend(ctx, job));
+    return ldx_plan_wrap(ctx, document, plan);
+}
+
+typedef struct plan_request {
+    const char *column;
+    ldx_plan **plan;
+} plan_request;
+
+static ldx_status plan_index(ldx_context *ctx, ldx_table *table, ldx_view *view,
+                             const ldx_options *options, void *payload, json_t *report) {
+    (void)table, (void)report;
+    const plan_request *request = payload;
+    if (!request->column || !request->plan)
+        return ldx_fail(ctx, LDX_INVALID, "the column or the output is NULL");
+    size_t column;
+    LDX_TRY(ldx_snapshot_find_column(ctx, view->snapshot, request->column, &column));
+    ldx_recipe recipe = {0};
+    ldx_job job = {0};
+    json_t *plan = NULL;
+    ldx_status status = ldx_recipe_choose(ctx, view, column, options, &recipe);
+    if (status == LDX_OK)
+        status = ldx_plan_build(ctx, &recipe, options, &job, &plan);
+    if (status == LDX_OK)
+        status = ldx_plan_issue(ctx, options, &job, plan, request->plan);
+    json_decref(plan);
+    ldx_job_release(ctx, &job);
+    ldx_recipe_release(&recipe);
+    return status;
+}
+
+ldx_status ldx_plan_index(ldx_table *table, const char *column, const ldx_options *options,
+                          ldx_plan **plan, ldx_error *error) {
+    ldx_plan *made = NULL;
+    plan_request request = {column, plan ? &made : NULL};
+    ldx_status status =
+        ldx_table_call(table, options, ldx_build_keys, plan_index, &request, NULL, error);
+    return ldx_plan_hand_over(status, made, plan);
+}

@@ -1,0 +1,48 @@
+/* The loop under every change to a table's indexes: read the newest version, draft the change
+ * against it, try to publish, and start again if another writer was faster. */
+#ifndef LDX_ENGINE_WRITE_PUBLISH_H
+#define LDX_ENGINE_WRITE_PUBLISH_H
+
+#include "engine/write/candidates.h"
+
+/* One attempt's change. Its lists are of const ldx_segment_record *. */
+typedef struct ldx_draft {
+    ldx_view *view;       /* the newest version */
+    ldx_catalog *catalog; /* in it, the one to change */
+    ldx_buffer added;
+    ldx_buffer removed;
+    ldx_candidates candidates; /* for the drafter's use; released with the draft */
+    bool was_done_before;      /* the change is empty because the version holds it already */
+} ldx_draft;
+
+/* Makes every check and fills the draft. An empty one publishes nothing. */
+typedef ldx_status (*ldx_draft_fn)(ldx_context *ctx, void *payload, ldx_draft *draft);
+
+/* Starts zeroed, and sums up any number of changes. */
+typedef struct ldx_outcome {
+    bool committed;
+    bool may_have_committed; /* an attempt ended in something other than a lost race */
+    int64_t version;
+    uint64_t rows, bytes; /* of the added segments */
+    size_t added, removed;
+} ldx_outcome;
+
+/* `catalog` is one of `view`'s. After a commit, the table has moved to the newest version. */
+LDX_MUST_USE ldx_status ldx_publish(ldx_context *ctx, ldx_table *table, const ldx_view *view,
+                                    const ldx_catalog *catalog, ldx_draft_fn write_draft,
+                                    void *payload, ldx_outcome *outcome);
+/* Removes those of a set of ids that `view` has and the newest version still has. */
+LDX_MUST_USE ldx_status ldx_publish_removal(ldx_context *ctx, ldx_table *table,
+                                            const ldx_view *view, json_t *ids,
+                                            ldx_outcome *outcome);
+
+static inline LDX_MUST_USE ldx_status ldx_draft_list(ldx_context *ctx, ldx_buffer *list,
+                                                     const ldx_segment_record *record) {
+    return ldx_buffer_append(ctx, list, &record, sizeof(void *));
+}
+
+/* Sets version, committed, segments_added and segments_removed. */
+LDX_MUST_USE ldx_status ldx_outcome_report(ldx_context *ctx, const ldx_outcome *outcome,
+                                           json_t *report);
+
+#endif

@@ -1,0 +1,60 @@
+/* What is to be built: the column, type, metric, options and catalog, settled once by the planner
+ * and carried to every worker. */
+#ifndef LDX_ENGINE_WRITE_RECIPE_H
+#define LDX_ENGINE_WRITE_RECIPE_H
+
+#include "engine/scan.h"
+#include "engine/write/membership.h"
+
+/* Starts zeroed, is never copied, and borrows from its view and from what it was made of. */
+typedef struct ldx_recipe {
+    ldx_view *view;
+    size_t column;
+    ldx_catalog *catalog;
+    const char *name;
+    ldx_index_spec spec;
+    ldx_options options; /* what `spec` points at */
+    uint64_t shard_rows; /* from a flag, the table or the type; 0 if none says */
+} ldx_recipe;
+
+/* From a build's options. A flag wins over the column's present index, which wins over a table
+ * option, which wins over the default. Without "replace", a flag that contradicts the present index
+ * is an error. */
+LDX_MUST_USE ldx_status ldx_recipe_choose(ldx_context *ctx, ldx_view *view, size_t column,
+                                          const ldx_options *options, ldx_recipe *recipe);
+/* For more segments like this one. */
+LDX_MUST_USE ldx_status ldx_recipe_continue(ldx_context *ctx, ldx_view *view,
+                                            ldx_placed_segment *present, ldx_recipe *recipe);
+/* From the "index" of a plan or descriptor. */
+LDX_MUST_USE ldx_status ldx_recipe_read(ldx_context *ctx, ldx_view *view, const json_t *document,
+                                        ldx_recipe *recipe);
+/* NULL when out of memory. */
+json_t *ldx_recipe_to_json(const ldx_recipe *recipe);
+void ldx_recipe_release(ldx_recipe *recipe);
+
+static inline ldx_index_key ldx_recipe_key(const ldx_recipe *recipe) {
+    return (ldx_index_key){recipe->catalog, recipe->spec.kind->name, recipe->name};
+}
+
+/* NULL for a scalar index. */
+const char *ldx_recipe_metric(const ldx_recipe *recipe);
+/* A vector column that holds only nulls has no dimension, and nothing to index. */
+bool ldx_recipe_is_blank(const ldx_recipe *recipe);
+/* A record that is fit for a catalog's `place`. It borrows all that it holds. */
+ldx_segment_record ldx_recipe_record(const ldx_recipe *recipe, json_t *coverage);
+/* The source that a segment over `ids` is built from. It hashes the values. */
+ldx_scan ldx_recipe_scan(const ldx_recipe *recipe, const ldx_id_map *ids);
+
+LDX_MUST_USE ldx_status ldx_recipe_estimate(ldx_context *ctx, const ldx_recipe *recipe,
+                                            uint64_t rows, ldx_estimate *estimate);
+/* Fails, naming the minimum, if the memory budget is too small for a segment of `rows` rows. */
+LDX_MUST_USE ldx_status ldx_recipe_check_budget(ldx_context *ctx, const ldx_recipe *recipe,
+                                                uint64_t rows);
+/* The most rows, up to `rows`, whose segment fits both the memory budget and `file_bytes`. */
+LDX_MUST_USE ldx_status ldx_recipe_most_rows(ldx_context *ctx, const ldx_recipe *recipe,
+                                             uint64_t rows, uint64_t file_bytes, uint64_t *most);
+
+/* Below the 2 GiB that stock readers can address, with room for an estimate that falls short. */
+#define LDX_SEGMENT_BYTES_LIMIT (UINT64_C(1900) << 20)
+
+#endif

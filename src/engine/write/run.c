@@ -1,0 +1,130 @@
+/* Runs large tasks one by one on all threads and small ones side by side, and clears up. */
+#include "engine/write/run.h"
+
+#include "base/memory.h"
+#include "base/pool.h"
+#include "engine/write/document.h"
+#include "engine/write/model.h"
+
+/* Below this, a task's own loops are too short to keep every thread busy. */
+enum { SMALL_TASK_ROWS = 200000 };
+
+struct ldx_task_result {
+    json_t *descriptor;
+    bool reused;
+};
+
+/* Tasks that run side by side. */
+typedef struct batch {
+    ldx_run *run;
+    size_t first;
+} batch;
+
+static const json_t *task_at(const ldx_run *run, size_t at) {
+    return json_array_get(json_object_get(run->plan, "tasks"), at);
+}
+
+static ldx_status run_task(ldx_context *ctx, void *payload, size_t item, size_t worker) {
+    (void)worker;
+    const batch *tasks = payload;
+    size_t at = tasks->first + item;
+    struct ldx_task_result *result = &tasks->run->results[at];
+    return ldx_task_run(ctx, &tasks->run->worker, task_at(tasks->run, at), &result->descriptor,
+                        &result->reused);
+}
+
+/* Whether each thread could run such a task, all in memory, within the budget. */
+static ldx_status is_small(ldx_context *ctx, const ldx_run *run, size_t at, bool *small) {
+    uint64_t rows = ldx_task_rows(task_at(run, at));
+    ldx_estimate estimate;
+    LDX_TRY(ldx_recipe_estimate(ctx, run->worker.recipe, rows, &estimate));
+    size_t threads = ldx_thread_count(ctx);
+    uint64_t needed = estimate.least_memory + 2 * estimate.file_bytes +
+                      rows * run->worker.recipe->spec.dimension * sizeof(float) +
+                      threads * LDX_SCAN_THREAD_BYTES;
+    *small = rows <= SMALL_TASK_ROWS && needed <= ldx_working_budget(ctx) / threads;
+    return LDX_OK;
+}
+
+static ldx_status run_all(ldx_context *ctx, ldx_run *run) {
+    /* The lease is renewed between batches. */
+    size_t most_at_once = 64 * ldx_thread_count(ctx);
+    for (batch tasks = {run, 0}; tasks.first < run->task_count;) {
+        size_t count = 0;
+        for (bool small = true;
+             small && count < most_at_once && tasks.first + count < run->task_count; count += small)
+            LDX_TRY(is_small(ctx, run, tasks.first + count, &small));
+        LDX_TRY(ldx_job_hold(ctx, &run->job));
+        LDX_TRY(count > 1 ? ldx_parallel_for(ctx, count, run_task, &tasks)
+                          : run_task(ctx, &tasks, 0, 0));
+        tasks.first += LDX_MAX(count, 1);
+    }
+    return LDX_OK;
+}
+
+ldx_status ldx_run_tasks(ldx_context *ctx, const ldx_recipe *recipe, ldx_run *run,
+                         json_t *descriptors) {
+    size_t count = json_array_size(json_object_get(run->plan, "tasks"));
+    if (count == 0)
+        return LDX_OK;
+    run->results = ldx_alloc_zeroed(ctx, count, sizeof *run->results);
+    if (!run->results)
+        return LDX_NO_MEMORY;
+    run->task_count = count;
+    LDX_TRY(ldx_model_load(ctx, &run->job, run->plan, &run->model));
+    run->worker = (ldx_worker){recipe, &run->job, run->plan, ldx_buffer_bytes(&run->model)};
+    uint64_t rows = 0;
+    for (size_t at = 0; at < count; at++)
+        rows += ldx_task_rows(task_at(run, at));
+    ldx_progress_stage(ctx, "build", rows);
+    LDX_TRY(run_all(ctx, run));
+    for (size_t at = 0; at < count; at++) {
+        run->reused += run->results[at].reused;
+        LDX_TRY(ldx_json_append(ctx, descriptors, json_incref(run->results[at].descriptor)));
+    }
+    return LDX_OK;
+}
+
+/* Only those that this run wrote: an earlier run's may have been committed since. */
+static void discard_segments(ldx_context *ctx, const ldx_run *run) {
+    for (size_t at = 0; at < run->task_count; at++) {
+        const struct ldx_task_result *result = &run->results[at];
+        if (!result->descriptor || result->reused)
+            continue;
+        ldx_segment_record record = {0};
+        if (ldx_descriptor_record(ctx, result->descriptor, run->worker.recipe->catalog, &record) ==
+            LDX_OK)
+            for (size_t file = 0; file < ldx_file_set_count(&record.files); file++) {
+                const char *path = ldx_file_set_at(&record.files, file)->path;
+                ldx_store_remove(ctx, record.files.store, path);
+                ldx_prune_folders(ctx, run->job.view, path);
+            }
+        ldx_segment_record_release(&record);
+    }
+}
+
+static ldx_status clear_up(ldx_context *ctx, const ldx_run *run, bool discards) {
+    bool is_shared;
+    LDX_TRY(ldx_job_runs_elsewhere(ctx, &run->job, &is_shared));
+    if (is_shared)
+        return LDX_OK;
+    LDX_TRY(ldx_job_clear(ctx, &run->job));
+    if (discards)
+        discard_segments(ctx, run);
+    return LDX_OK;
+}
+
+void ldx_run_end(const ldx_context *ctx, ldx_run *run, ldx_status status,
+                 const ldx_outcome *outcome) {
+    ldx_context cleanup = ldx_context_for_cleanup(ctx);
+    bool is_refused = ldx_status_is_verdict(status) && !outcome->may_have_committed;
+    if (run->job.held_lease && (status == LDX_OK || is_refused))
+        clear_up(&cleanup, run, is_refused); /* what it fails to remove is left to gc */
+    ldx_job_release(ctx, &run->job);
+    for (size_t at = 0; at < run->task_count; at++)
+        json_decref(run->results[at].descriptor);
+    ldx_free(run->results);
+    ldx_buffer_release(&run->model);
+    json_decref(run->plan);
+    *run = (ldx_run){0};
+}

@@ -1,0 +1,255 @@
+/* Builds a task's segment from the table or from its inputs, or finds it finished. */
+#include "engine/write/task.h"
+
+#include "engine/write/candidates.h"
+#include "engine/write/document.h"
+#include "engine/write/join.h"
+#include "engine/write/model.h"
+
+#include <stdio.h>
+
+enum { RESULT_NAME_SIZE = 32 };
+
+/* A segment in the making. */
+typedef struct product {
+    char id[LDX_UUID_TEXT_SIZE];
+    ldx_segment_record record; /* owns only its files and notes */
+    ldx_placed_segment placed;
+    ldx_new_index output;
+    ldx_value_hash hash; /* `rows` is 0 if it is not known */
+    ldx_rowset rows;
+    ldx_buffer model;
+} product;
+
+static void product_release(product *made) {
+    ldx_placed_segment_release(&made->placed);
+    ldx_file_set_release(&made->record.files);
+    json_decref(made->record.notes);
+    ldx_buffer_release(&made->output.details);
+    json_decref(made->output.notes);
+    ldx_rowset_release(&made->rows);
+    ldx_buffer_release(&made->model);
+}
+
+static ldx_status begin_product(ldx_context *ctx, const ldx_worker *worker, const json_t *task,
+                                product *made) {
+    const ldx_recipe *recipe = worker->recipe;
+    ldx_uuid uuid;
+    LDX_TRY(ldx_job_new_uuid(ctx, worker->job, &uuid));
+    ldx_uuid_format(&uuid, made->id);
+    made->record = ldx_recipe_record(recipe, json_object_get(task, "coverage"));
+    made->record.id = made->id;
+    made->record.options = recipe->options;
+    made->record.rows = ldx_task_rows(task);
+    LDX_TRY(ldx_view_place(ctx, recipe->view, recipe->catalog, &made->record, &made->placed));
+    if (made->placed.ids.rows != made->record.rows)
+        return ldx_fail(ctx, LDX_CONFLICT,
+                        "the task covers %" PRIu64 " rows, but the table now has %" PRIu64
+                        " there: they have been rewritten since the plan; plan again",
+                        made->record.rows, made->placed.ids.rows);
+    made->output.ids = &made->placed.ids;
+    made->output.files = &made->record.files;
+    return recipe->catalog->ops->locate_files(ctx, recipe->catalog, &made->record);
+}
+
+static ldx_status obtain_model(ldx_context *ctx, const ldx_worker *worker, const json_t *task,
+                               product *made, ldx_bytes *model) {
+    if (json_is_true(json_object_get(task, "shares_model"))) {
+        if (worker->model.size == 0)
+            LDX_TRY(ldx_model_load(ctx, worker->job, worker->plan, &made->model));
+        *model = worker->model.size > 0 ? worker->model : ldx_buffer_bytes(&made->model);
+        return LDX_OK;
+    }
+    LDX_TRY(ldx_view_live_rows_of(ctx, worker->recipe->view, &made->placed.ids, &made->rows));
+    LDX_TRY(ldx_model_train(ctx, worker->recipe, &made->rows, ldx_rowset_count(&made->rows),
+                            &made->model));
+    *model = ldx_buffer_bytes(&made->model);
+    return LDX_OK;
+}
+
+static ldx_status build_from_table(ldx_context *ctx, const ldx_worker *worker, const json_t *task,
+                                   product *made) {
+    const ldx_recipe *recipe = worker->recipe;
+    LDX_TRY(ldx_recipe_check_budget(ctx, recipe, made->record.rows));
+    ldx_bytes model;
+    LDX_TRY(obtain_model(ctx, worker, task, made, &model));
+    ldx_scan scan = ldx_recipe_scan(recipe, &made->placed.ids);
+    LDX_TRY(recipe->spec.kind->build(ctx, &recipe->spec, model, &scan.source, &made->output));
+    if (scan.hash.rows != made->record.rows)
+        return ldx_fail(ctx, LDX_BAD_DATA,
+                        "column '%s' gave %" PRIu64 " rows where the table's metadata has %" PRIu64,
+                        recipe->spec.column->name, scan.hash.rows, made->record.rows);
+    made->hash = scan.hash;
+    return LDX_OK;
+}
+
+/* A descriptor that stands for this task and for all that its inputs stood for. Takes over
+ * `record`. */
+static ldx_status describe(ldx_context *ctx, const ldx_worker *worker, const json_t *task,
+                           json_t *origin, json_t *record, json_t **descriptor) {
+    *descriptor = ldx_descriptor_new(origin, json_object_get(worker->plan, "index"), record);
+    char job[RESULT_NAME_SIZE];
+    snprintf(job, sizeof job, "%016" PRIx64, worker->job->id);
+    json_int_t tasks =
+        json_integer_value(json_object_get(json_object_get(worker->plan, "job"), "tasks"));
+    json_t *completes = json_pack("{s:{s:i,s:I}}", job, "tasks", 1, "of", tasks);
+    LDX_TRY(ldx_json_set(ctx, *descriptor, "completes", completes));
+    const json_t *inputs = json_object_get(task, "inputs");
+    for (size_t at = 0; at < json_array_size(inputs); at++)
+        LDX_TRY(ldx_add_completed_tasks(ctx, completes, json_array_get(inputs, at)));
+    json_t *replaces = json_object_get(task, "replaces");
+    return replaces ? ldx_json_set(ctx, *descriptor, "replaces", json_incref(replaces)) : LDX_OK;
+}
+
+static ldx_status make_product(ldx_context *ctx, const ldx_worker *worker, const json_t *task,
+                               product *made, json_t **descriptor) {
+    LDX_TRY(begin_product(ctx, worker, task, made));
+    const json_t *inputs = json_object_get(task, "inputs");
+    bool joined = false;
+    if (json_array_size(inputs) > 0)
+        LDX_TRY(
+            ldx_join_segments(ctx, worker->recipe, inputs, &made->output, &made->hash, &joined));
+    if (!joined)
+        LDX_TRY(build_from_table(ctx, worker, task, made));
+    made->record.details = ldx_buffer_bytes(&made->output.details);
+    made->record.details_version = made->output.details_version;
+    made->record.notes =
+        ldx_notes_new(made->hash.rows > 0 ? &made->hash : NULL, made->output.notes);
+    if (!made->record.notes)
+        return ldx_fail_no_memory(ctx);
+    json_t *record;
+    LDX_TRY(ldx_segment_record_to_json(ctx, &made->record, worker->recipe->catalog->root, &record));
+    return describe(ctx, worker, task, json_object_get(worker->plan, "table"), record, descriptor);
+}
+
+/* Named by all that decides the segment, so a task keeps its result when it is singled out. */
+static ldx_status name_result(ldx_context *ctx, const ldx_worker *worker, const json_t *task,
+                              char name[RESULT_NAME_SIZE]) {
+    uint64_t hash = 0;
+    ldx_json_to_hash(json_object_get(json_object_get(worker->plan, "model"), "hash"), &hash);
+    LDX_TRY(ldx_document_hash(ctx, json_object_get(worker->plan, "index"), hash, &hash));
+    LDX_TRY(ldx_document_hash(ctx, task, hash, &hash));
+    snprintf(name, RESULT_NAME_SIZE, "task-%016" PRIx64 ".json", hash);
+    return LDX_OK;
+}
+
+/* `*descriptor` is NULL unless the task has a result whose files are whole. */
+static ldx_status find_result(ldx_context *ctx, const ldx_worker *worker, const char *name,
+                              json_t **descriptor) {
+    LDX_TRY(ldx_job_get_json(ctx, worker->job, name, descriptor));
+    if (!*descriptor)
+        return LDX_OK;
+    ldx_segment_record record = {0};
+    ldx_status status = ldx_descriptor_check(ctx, *descriptor);
+    if (status == LDX_OK)
+        status = ldx_descriptor_record(ctx, *descriptor, worker->recipe->catalog, &record);
+    if (status == LDX_OK)
+        status = ldx_files_check_sizes(ctx, &record.files);
+    ldx_segment_record_release(&record);
+    if (status != LDX_OK) {
+        json_decref(*descriptor);
+        *descriptor = NULL;
+    }
+    return ldx_status_is_verdict(status) ? LDX_OK : status;
+}
+
+static ldx_status run(ldx_context *ctx, const ldx_worker *worker, const json_t *task,
+                      json_t **descriptor, bool *reused) {
+    if (!json_object_get(task, "coverage")) { /* a segment that stays alone */
+        const json_t *input = json_array_get(json_object_get(task, "inputs"), 0);
+        return describe(ctx, worker, task, json_object_get(input, "table"),
+                        json_incref(json_object_get(input, "segment")), descriptor);
+    }
+    char name[RESULT_NAME_SIZE];
+    LDX_TRY(name_result(ctx, worker, task, name));
+    LDX_TRY(find_result(ctx, worker, name, descriptor));
+    *reused = *descriptor != NULL;
+    if (*reused)
+        return ldx_progress_advance(ctx, ldx_task_rows(task));
+
+    product made = {0};
+    ldx_status status = make_product(ctx, worker, task, &made, descriptor);
+    if (status == LDX_OK) {
+        /* If this fails the result may be there all the same, so the files are left to gc. */
+        status = ldx_job_put_json(ctx, worker->job, name, *descriptor);
+    } else if (made.record.files.prefix) {
+        ldx_file_set_discard(ctx, &made.record.files);
+        ldx_prune_folders(ctx, worker->job->view, made.record.files.prefix);
+    }
+    product_release(&made);
+    return status;
+}
+
+ldx_status ldx_task_run(ldx_context *ctx, const ldx_worker *worker, const json_t *task,
+                        json_t **descriptor, bool *reused) {
+    *descriptor = NULL;
+    *reused = false;
+    ldx_status status = run(ctx, worker, task, descriptor, reused);
+    if (status != LDX_OK) {
+        json_decref(*descriptor);
+        *descriptor = NULL;
+    }
+    return status;
+}
+
+/* ---- The public call: a worker that has nothing but the plan ---- */
+
+typedef struct visit {
+    ldx_view *view;
+    ldx_recipe recipe;
+    ldx_job job;
+    json_t *descriptor;
+} visit;
+
+static ldx_status open_planned_version(ldx_context *ctx, ldx_session *session, const json_t *plan,
+                                       ldx_view **view) {
+    ldx_origin origin;
+    LDX_TRY(ldx_origin_read(ctx, plan, &origin));
+    char at[24];
+    snprintf(at, sizeof at, "%" PRId64, origin.version);
+    return ldx_failed_in(ctx,
+                         ldx_view_open(ctx, session, origin.uri, origin.has_versions ? at : NULL,
+                                       origin.index_location, view),
+                         "cannot open the table as it was planned");
+}
+
+static ldx_status build_segment(ldx_context *ctx, ldx_session *session, const json_t *plan,
+                                size_t number, visit *state) {
+    json_t *task;
+    LDX_TRY(ldx_plan_find_task(ctx, plan, number, &task));
+    uint64_t job;
+    if (!ldx_json_to_hash(json_object_get(json_object_get(plan, "job"), "id"), &job))
+        return ldx_fail(ctx, LDX_BAD_DATA, "the plan names no job; plan again");
+    LDX_TRY(open_planned_version(ctx, session, plan, &state->view));
+    LDX_TRY(ldx_recipe_read(ctx, state->view, plan, &state->recipe));
+    LDX_TRY(ldx_job_init(ctx, &state->job, state->view, job));
+    LDX_TRY(ldx_job_extend(ctx, &state->job));
+    ldx_worker worker = {.recipe = &state->recipe, .job = &state->job, .plan = plan};
+    bool reused;
+    ldx_progress_stage(ctx, "build", ldx_task_rows(task));
+    return ldx_task_run(ctx, &worker, task, &state->descriptor, &reused);
+}
+
+ldx_status ldx_segment_build(ldx_session *session, const ldx_plan *plan, size_t task,
+                             const ldx_options *options, ldx_segment **segment, ldx_error *error) {
+    static const char *const known[] = {NULL};
+    if (segment)
+        *segment = NULL;
+    ldx_call call;
+    ldx_context *ctx = ldx_call_begin(&call, session ? session->runtime : NULL, options);
+    if (!session || !plan || !segment)
+        return ldx_call_end(
+            &call, ldx_fail(ctx, LDX_INVALID, "the session, the plan or the output is NULL"),
+            error);
+    visit state = {0};
+    ldx_status status = ldx_options_check(ctx, options, known);
+    if (status == LDX_OK)
+        status = build_segment(ctx, session, ldx_plan_document(plan), task, &state);
+    if (status == LDX_OK)
+        status = ldx_segment_wrap(ctx, state.descriptor, segment);
+    json_decref(state.descriptor);
+    ldx_job_release(ctx, &state.job);
+    ldx_recipe_release(&state.recipe);
+    ldx_view_release(state.view);
+    return ldx_call_end(&call, status, error);
+}
