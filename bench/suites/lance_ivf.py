@@ -3,6 +3,9 @@
 `ivf-rq` with 7 bits on both sides, as pylance's default of 5 stays under recall 0.95 on `sift`.
 lakedex builds under `--memory 256M`. Searches are warm, on one core, at recall 0.95 for k = 10:
 lakedex's batch has 1,000 queries and pylance's 200, and both also take 200 one at a time.
+
+The lists are as long as pylance's, so that its default search keeps its recall; that is what costs
+lakedex speed against its finer lists on Paimon.
 """
 
 from pathlib import Path
