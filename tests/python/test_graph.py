@@ -1,13 +1,17 @@
 """The graph builder and search: recall, reachability, determinism and memory."""
 
+import json
+import struct
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 import lakedex
+from support.builds import index_files
 from support.tables import clustered_vectors, distances, each_format, make_rows, recall
-from test_ivf import METRICS, folded_sheet, indexed, search, true_rows, write
+from test_ivf import METRICS, folded_sheet, indexed, run_measured, search, true_rows, write
 
 pytestmark = pytest.mark.filterwarnings("ignore:this index uses the metric")
 EXACT = {"encoding": "f32"}
@@ -135,6 +139,53 @@ def test_a_plan_with_merged_segments(tmp_path, format):
     merges = table.plan_segments([task.run() for task in tasks], target_bytes=1 << 30).tasks
     table.commit([task.run() for task in merges])
     assert table.info()["indexes"][0]["covered_rows"] == 3000
+    assert table.verify()["ok"]
+
+
+def strand_every_row(path):
+    """Makes the last node the entry, and takes its links away."""
+    content = bytearray(path.read_bytes())
+    (rows,) = struct.unpack_from("<Q", content, 24)
+    locators, _, pages, page_bytes = struct.unpack_from("<4Q", content, 160)
+    blocks, last = (rows + 15) // 16, rows - 1
+    (base,) = struct.unpack_from("<Q", content, locators + 8 * (blocks - 1))
+    (offset,) = struct.unpack_from("<H", content, locators + 8 * blocks + 2 * last)
+    content[pages + base + offset : pages + page_bytes] = bytes(page_bytes - base - offset)
+    struct.pack_into("<H", content, locators + 8 * blocks + 2 * (rows + last), 0)
+    struct.pack_into("<I", content, 32, last)
+    path.write_bytes(content)
+
+
+def test_verify_finds_rows_that_no_link_leads_to(tmp_path):
+    indexed(tmp_path, clustered_vectors(100, 8), type="diskann")
+    strand_every_row(*index_files(tmp_path))
+    # Without the checksum, only the walk can tell.
+    (version,) = tmp_path.glob("_lakedex/versions/*.json")
+    unchecked = json.loads(
+        version.read_text(),
+        object_hook=lambda fields: {key: fields[key] for key in fields if key != "checksum"},
+    )
+    version.write_text(json.dumps(unchecked))
+    (problem,) = lakedex.open(tmp_path).verify()["problems"]
+    assert "no links lead to 99 of the 100 rows" in problem["message"]
+
+
+def test_a_build_stays_inside_its_budget(tmp_path):
+    folder = write(tmp_path, folded_sheet(150_000, 48, 1))
+    _, peak = run_measured("build", folder, "v", "--type", "diskann", "--memory", "160M")
+    assert peak <= 160
+    assert len(index_files(folder)) > 1
+
+
+def test_a_cancelled_build_resumes(tmp_path):
+    def stop_at_commit(stage, done, total):
+        if stage == "commit":
+            raise KeyboardInterrupt
+
+    table = lakedex.open(write(tmp_path, clustered_vectors(2000, 16)))
+    with pytest.raises(KeyboardInterrupt):
+        table.build_index("v", type="diskann", tasks=2, progress=stop_at_commit)
+    assert table.build_index("v", type="diskann", tasks=2)["segments_reused"] == 2
     assert table.verify()["ok"]
 
 

@@ -42,6 +42,10 @@ def test_build_and_merge(format, tmp_path):
     clusters.check_build_and_merge(lakedex.ray.build_index, format, tmp_path)
 
 
+def test_graphs(tmp_path):
+    clusters.check_graphs(lakedex.ray.build_index, tmp_path)
+
+
 def test_killed_workers_give_the_same_index(tmp_path, monkeypatch):
     clusters.check_killed_workers(lakedex.ray.build_index, tmp_path, monkeypatch)
 

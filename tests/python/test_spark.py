@@ -48,6 +48,10 @@ def test_build_and_merge(build, format, tmp_path):
     clusters.check_build_and_merge(build, format, tmp_path)
 
 
+def test_graphs(build, tmp_path):
+    clusters.check_graphs(build, tmp_path)
+
+
 def test_killed_workers_give_the_same_index(build, tmp_path, monkeypatch):
     clusters.check_killed_workers(build, tmp_path, monkeypatch)
 

@@ -51,6 +51,15 @@ def check_build_and_merge(build, format, folder):
     assert build(stock.uri, "price")["segments_added"] == 2  # One for each slot of the cluster.
 
 
+def check_graphs(build, folder):
+    for format, type in (("paimon", "diskann"), ("lance", "hnsw")):
+        stock = make_table(table_format(format), folder / format)
+        lakedex.open(stock.uri).build_index("embedding", type=type, tasks=2)
+        local = index_digests(stock.uri)
+        report = build(stock.uri, "embedding", type=type, tasks=2, replace=True)
+        assert (report["segments_added"], index_digests(stock.uri)) == (2, local)
+
+
 def check_killed_workers(build, folder, monkeypatch):
     stock = make_table(table_format("paimon"), folder)
     lakedex.open(stock.uri).build_index("embedding", tasks=4)
