@@ -259,7 +259,7 @@ int run_commit(invocation *call) {
 int run_plugin_list(invocation *call) {
     ldx_error error;
     ldx_result *result;
-    check(ldx_plugin_list(open_session(call), &result, &error), &error);
+    check(ldx_plugin_list(open_session(call), NULL, &result, &error), &error);
     return finish(call, result, summarize_plugins);
 }
 

@@ -10,7 +10,9 @@
  *           its own session.
  * Options   Keys are the command's flags with underscores ("shard_rows"); values are their text,
  *           "true" for a switch. `-o name=value` is the key "option.name". A key that a call does
- *           not know is an error. */
+ *           not know is an error.
+ * Growth    Later releases add functions, keys, report fields and statuses, and change none. Keys
+ *           and report fields that start with an underscore are lakedex's own, and may change. */
 #ifndef LAKEDEX_LAKEDEX_H
 #define LAKEDEX_LAKEDEX_H
 
@@ -70,6 +72,7 @@ struct ArrowArrayStream {
 
 /* ---- Errors ---- */
 
+/* Take a value that is not listed here for a failure. */
 typedef enum ldx_status {
     LDX_OK = 0,
     LDX_INVALID = 1,     /* a wrong call: an option, a column, a query */
@@ -84,7 +87,7 @@ typedef enum ldx_status {
 } ldx_status;
 
 typedef struct ldx_error {
-    int32_t status;
+    int32_t status;     /* an ldx_status */
     char message[1020]; /* UTF-8: the cause and, where there is one, the remedy */
 } ldx_error;
 
@@ -129,10 +132,12 @@ LDX_API void ldx_session_cancel(ldx_session *session);
 
 typedef struct ldx_result ldx_result;
 
-/* What the call did, as a JSON object. For `query` it is complete once the rows have been read. */
+/* What the call did, as a JSON object; NULL when out of memory. That of a query is complete once
+ * its rows have been read. */
 LDX_API const char *ldx_result_report(ldx_result *result);
-/* Of a search: k places for each query, nearest first, valid up to that query's count. */
-LDX_API size_t ldx_result_queries(const ldx_result *result);
+/* Of a search: k places for each query, nearest first, valid up to that query's count. This k is
+ * the one asked for, unless that is above both 1,024 and the number of rows that could match. */
+LDX_API size_t ldx_result_query_count(const ldx_result *result);
 LDX_API size_t ldx_result_k(const ldx_result *result);
 LDX_API const uint64_t *ldx_result_row_ids(const ldx_result *result);
 LDX_API const float *ldx_result_distances(const ldx_result *result);
@@ -157,7 +162,8 @@ LDX_API ldx_status ldx_table_open(ldx_session *session, const char *uri, const l
                                   ldx_table **table, ldx_error *error);
 LDX_API void ldx_table_close(ldx_table *table);
 /* Moves to the newest version. */
-LDX_API ldx_status ldx_table_refresh(ldx_table *table, ldx_error *error);
+LDX_API ldx_status ldx_table_refresh(ldx_table *table, const ldx_options *options,
+                                     ldx_error *error);
 LDX_API int64_t ldx_table_version(ldx_table *table);
 
 /* Columns, indexes, segments, and their covered, uncovered and stale rows. */
@@ -242,10 +248,11 @@ LDX_API ldx_status ldx_commit(ldx_table *table, const ldx_segment *const *segmen
 /* ---- Plugins: see plugin.h ---- */
 
 /* The index types that the session has from plugins, shipped ones included. */
-LDX_API ldx_status ldx_plugin_list(ldx_session *session, ldx_result **result, ldx_error *error);
+LDX_API ldx_status ldx_plugin_list(ldx_session *session, const ldx_options *options,
+                                   ldx_result **result, ldx_error *error);
 /* Runs each index type of a library, or the shipped one of that name, against a scan. Faults that
- * it finds do not fail the call: the report has "ok": false, and the verdicts under "checks". Keys:
- * threads, memory, temp_dir, option.*. */
+ * it finds do not fail the call: the report has "ok": false, and the verdicts under "checks".
+ * Keys: option.*. */
 LDX_API ldx_status ldx_plugin_check(const char *library, const ldx_options *options,
                                     ldx_result **result, ldx_error *error);
 

@@ -65,7 +65,7 @@ static PyObject *table_refresh(PyObject *Py_UNUSED(module), PyObject *capsule) {
     bridge_call call;
     ldx_table *table;
     if (!as_table(capsule, &table) || !call_begin(&call, Py_None, Py_None) ||
-        !call_end(&call, ldx_table_refresh(table, &call.error)))
+        !call_end(&call, ldx_table_refresh(table, call.options, &call.error)))
         return NULL;
     Py_RETURN_NONE;
 }
@@ -185,7 +185,7 @@ static PyObject *result_hits(PyObject *Py_UNUSED(module), PyObject *capsule) {
     ldx_result *result;
     if (!as_result(capsule, &result))
         return NULL;
-    size_t queries = ldx_result_queries(result), k = ldx_result_k(result);
+    size_t queries = ldx_result_query_count(result), k = ldx_result_k(result);
     return Py_BuildValue("(nn)y#y#y#", queries, k, ldx_result_row_ids(result),
                          queries * k * sizeof(uint64_t), ldx_result_distances(result),
                          queries * k * sizeof(float), ldx_result_counts(result),
@@ -351,7 +351,7 @@ static PyObject *plugin_list(PyObject *Py_UNUSED(module), PyObject *capsule) {
     ldx_result *result;
     if (!as_session(capsule, &session) || !call_begin(&call, Py_None, Py_None))
         return NULL;
-    ldx_status status = ldx_plugin_list(session, &result, &call.error);
+    ldx_status status = ldx_plugin_list(session, call.options, &result, &call.error);
     return end_with_result(&call, status, result);
 }
 

@@ -22,7 +22,9 @@ static ldx_status end_with_report(ldx_call *call, ldx_status status, double star
     return ldx_call_end(call, status, error);
 }
 
-static ldx_status list_plugins(ldx_context *ctx, const ldx_plugins *plugins, json_t *report) {
+static ldx_status list_plugins(ldx_context *ctx, const ldx_plugins *plugins,
+                               const ldx_options *options, json_t *report) {
+    LDX_TRY(ldx_options_check(ctx, options, NULL));
     LDX_TRY(ldx_json_set(ctx, report, "plugins", json_array()));
     const ldx_kind *kind;
     for (size_t at = 0; (kind = ldx_plugins_at(plugins, at)); at++)
@@ -30,12 +32,13 @@ static ldx_status list_plugins(ldx_context *ctx, const ldx_plugins *plugins, jso
     return LDX_OK;
 }
 
-ldx_status ldx_plugin_list(ldx_session *session, ldx_result **result, ldx_error *error) {
+ldx_status ldx_plugin_list(ldx_session *session, const ldx_options *options, ldx_result **result,
+                           ldx_error *error) {
     double start = ldx_clock_seconds();
     ldx_call call;
-    ldx_context *ctx = ldx_call_begin(&call, session ? session->runtime : NULL, NULL);
+    ldx_context *ctx = ldx_call_begin(&call, session ? session->runtime : NULL, options);
     json_t *report = json_object();
-    ldx_status status = session ? list_plugins(ctx, &session->plugins, report)
+    ldx_status status = session ? list_plugins(ctx, &session->plugins, options, report)
                                 : ldx_fail(ctx, LDX_INVALID, "the session is NULL");
     return end_with_report(&call, status, start, report, result, error);
 }
@@ -61,7 +64,7 @@ static ldx_status load_subject(ldx_context *ctx, check *state, const char *libra
 
 static ldx_status run_check(ldx_context *ctx, check *state, const char *library,
                             const ldx_options *options, json_t *report) {
-    static const char *const keys[] = {"threads", "memory", "temp_dir", LDX_OPTION_PREFIX, NULL};
+    static const char *const keys[] = {LDX_OPTION_PREFIX, NULL};
     if (!library)
         return ldx_fail(ctx, LDX_INVALID, "the library is NULL");
     LDX_TRY(ldx_options_check(ctx, options, keys));

@@ -73,7 +73,7 @@ const char *ldx_result_report(ldx_result *result) {
     return (const char *)result->report_text.data;
 }
 
-size_t ldx_result_queries(const ldx_result *result) { return result ? result->queries : 0; }
+size_t ldx_result_query_count(const ldx_result *result) { return result ? result->queries : 0; }
 
 size_t ldx_result_k(const ldx_result *result) { return result ? result->k : 0; }
 

@@ -84,9 +84,9 @@ static ldx_status refresh(ldx_context *ctx, ldx_table *table, ldx_view *view,
     return LDX_OK;
 }
 
-ldx_status ldx_table_refresh(ldx_table *table, ldx_error *error) {
+ldx_status ldx_table_refresh(ldx_table *table, const ldx_options *options, ldx_error *error) {
     static const char *const keys[] = {NULL};
-    return ldx_table_call(table, NULL, keys, refresh, NULL, NULL, error);
+    return ldx_table_call(table, options, keys, refresh, NULL, NULL, error);
 }
 
 ldx_status ldx_result_call(ldx_table *table, const ldx_options *options, const char *const *known,

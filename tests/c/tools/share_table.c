@@ -61,7 +61,7 @@ static void *read_table(void *unused) {
         search(queries, QUERIES, filtered);
         finish(ldx_query(table, counted, &result, &error));
         finish(ldx_info(table, NULL, &result, &error));
-        check(ldx_table_refresh(table, &error));
+        check(ldx_table_refresh(table, NULL, &error));
     }
     ldx_options_free(plain);
     ldx_options_free(filtered);
