@@ -69,8 +69,9 @@ void summarize_commit(const json_t *report) {
                    index_text(report).text, text(report, "column"), version(report));
         return;
     }
-    print_line(results, "Indexed %s of %s with %s in %.2f s.", counted(report, "rows", "row").text,
-               text(report, "column"), index_text(report).text, number(report, "seconds"));
+    print_line(results, "Indexed %s of %s with %s in %.2f s.",
+               counted(report, "rows_indexed", "row").text, text(report, "column"),
+               index_text(report).text, number(report, "seconds"));
     fprintf(results, "Version %lld (%s): %s added, %s", version(report), text(report, "location"),
             counted(report, "segments_added", "segment").text,
             size_text(integer(report, "bytes")).text);
@@ -104,7 +105,7 @@ void summarize_verify(const json_t *report) {
         print_line(results, "%s: %s", *file ? file : text(problem, "segment"),
                    text(problem, "message"));
     }
-    print_line(results, "Checked %s: %s.", counted(report, "segments", "segment").text,
+    print_line(results, "Checked %s: %s.", counted(report, "segments_checked", "segment").text,
                is_set(report, "ok") ? "no problems"
                                     : plural_text(json_array_size(problems), "problem").text);
 }

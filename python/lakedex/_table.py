@@ -110,7 +110,7 @@ class Table:
             "refine": refine,
             "metric": metric,
             "explain": explain,
-            "share": self._share,
+            "_share": self._share,
         }
         with_options(keywords, options)
         return Hits(_native.search(self._handle, column, as_matrix(queries), keywords, progress))

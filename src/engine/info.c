@@ -125,8 +125,8 @@ static ldx_status describe_table(ldx_context *ctx, ldx_table *table, ldx_view *v
                   "partition_keys", "columns", "indexes");
     if (json_object_update_new(report, head) != 0)
         return ldx_fail_no_memory(ctx);
-    LDX_TRY(ldx_json_set(ctx, report, "data_fingerprint",
-                         ldx_json_from_hash(fingerprint_data(snapshot))));
+    LDX_TRY(
+        ldx_json_set(ctx, report, "_fingerprint", ldx_json_from_hash(fingerprint_data(snapshot))));
     for (size_t at = 0; at < snapshot->partition_key_count; at++)
         LDX_TRY(ldx_json_append(ctx, json_object_get(report, "partition_keys"),
                                 json_string(snapshot->partition_keys[at])));

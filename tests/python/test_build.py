@@ -43,7 +43,7 @@ def with_vectors(rows, vectors):
 def test_a_second_build_covers_new_rows_with_the_first_ones_settings(format, tmp_path):
     stock = make_table(format, tmp_path, parts=2)
     first = build(stock, type="ivf-flat", metric="cosine", options={"nlist": 4})
-    assert (first["committed"], first["rows"], first["segments_added"]) == (True, 500, 1)
+    assert (first["committed"], first["rows_indexed"], first["segments_added"]) == (True, 500, 1)
     assert (first["location"] != "sidecar") == format.has_stock_index
     assert first["bytes"] == sum(path.stat().st_size for path in index_files(stock.uri))
     assert not (stock.path / "_lakedex" / "jobs").exists()
@@ -54,7 +54,7 @@ def test_a_second_build_covers_new_rows_with_the_first_ones_settings(format, tmp
 
     stock.append(make_rows(100, first_id=500))
     second = build(stock)
-    assert (second["type"], second["metric"], second["rows"]) == ("ivf-flat", "cosine", 100)
+    assert (second["type"], second["metric"], second["rows_indexed"]) == ("ivf-flat", "cosine", 100)
     assert only_index(stock.uri)["options"]["nlist"] in (4, "4")
     assert_index_answers(stock, metric="cosine")
 
@@ -130,24 +130,26 @@ def test_a_stock_index_is_continued(format, tmp_path):
     stock.build_index("embedding", "ivf-flat", metric="cosine")
     stock.append(make_rows(40, first_id=600))
     report = build(stock)
-    assert (report["type"], report["metric"], report["rows"]) == ("ivf-flat", "cosine", 40)
+    assert (report["type"], report["metric"], report["rows_indexed"]) == ("ivf-flat", "cosine", 40)
     assert_index_answers(stock, metric="cosine")
 
 
 @each_format("has_partitions")
 def test_partitions_are_built_and_dropped_one_by_one(format, tmp_path):
     stock = format.create(tmp_path, make_rows(400), partition_keys=["category"])
-    assert build(stock, type="ivf-flat", partition=["category=a", "category=c"])["rows"] == 200
+    assert (
+        build(stock, type="ivf-flat", partition=["category=a", "category=c"])["rows_indexed"] == 200
+    )
     with pytest.raises(lakedex.InvalidArgumentError, match="beyond --partition"):
         build(stock, metric="dot", partition="category=b", replace=True)
     with pytest.raises(lakedex.InvalidArgumentError, match="did you mean 'category'"):
         build(stock, partition="categry=a")
     with pytest.raises(lakedex.InvalidArgumentError, match="no partition"):
         build(stock, partition="category=z")
-    assert build(stock, partition={"category": "b"})["rows"] == 100
+    assert build(stock, partition={"category": "b"})["rows_indexed"] == 100
     lakedex.open(stock.uri).drop_index("embedding", partition="category=b")
     assert only_index(stock.uri)["uncovered_rows"] == 200
-    assert build(stock)["rows"] == 200
+    assert build(stock)["rows_indexed"] == 200
     assert_index_answers(stock)
 
 
@@ -156,7 +158,7 @@ def test_dead_segments_go_in_the_same_commit(format, tmp_path):
     stock = make_table(format, tmp_path, parts=1)
     build(stock, type="ivf-flat")
     stock.overwrite(make_rows(120, first_id=1000))
-    assert build(stock, type="ivf-flat")["rows"] == 120
+    assert build(stock, type="ivf-flat")["rows_indexed"] == 120
     assert len(only_index(stock.uri)["segments"]) == 1
     assert_index_answers(stock)
 
@@ -166,7 +168,7 @@ def test_stale_rows_are_indexed_again(format, tmp_path):
     stock = make_table(format, tmp_path, parts=2)
     build(stock, type="ivf-flat", tasks=2)
     stock.update(make_rows(8, first_id=10, seed=12345).select(["id", "embedding"]))
-    assert 8 <= build(stock)["rows"] <= 250
+    assert 8 <= build(stock)["rows_indexed"] <= 250
     index = only_index(stock.uri)
     assert (index["stale_rows"], index["uncovered_rows"]) == (0, 0)
     assert_index_answers(stock)

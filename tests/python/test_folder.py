@@ -29,7 +29,7 @@ def read(path, where=None, **keywords):
 
 def assert_indexed_search_finds_each_row(folder, rows):
     table = lakedex.open(folder)
-    assert table.build_index("embedding", type="ivf-flat")["rows"] == len(rows)
+    assert table.build_index("embedding", type="ivf-flat")["rows_indexed"] == len(rows)
     queries = np.stack(rows["embedding"].to_pylist()).astype(np.float32)[::37]
     hits = table.search("embedding", queries, k=1, select="id")
     assert pa.table(hits)["id"].to_pylist() == rows["id"].to_pylist()[::37]
@@ -139,7 +139,7 @@ def test_a_build_can_take_one_partition(tmp_path):
     write(tmp_path / "lang=en" / "a.parquet", make_rows(200))
     write(tmp_path / "lang=fr" / "a.parquet", make_rows(300, first_id=200))
     report = lakedex.open(tmp_path).build_index("embedding", partition={"lang": "fr"})
-    assert report["rows"] == 300
+    assert report["rows_indexed"] == 300
 
 
 @pytest.mark.parametrize(

@@ -386,7 +386,7 @@ def test_segments_that_pylance_built_are_committed_and_merged(format, tmp_path):
     ours = lakedex.open(table.uri)
     halves = [[0, 1], [2, 3]]
     report = ours.commit(stock_segments(table, "price", "BTREE", halves, name="by_price"))
-    assert (report["type"], report["column"], report["rows"]) == ("btree", "price", 1000)
+    assert (report["type"], report["column"], report["rows_indexed"]) == ("btree", "price", 1000)
     assert table.query("price < 300") == ids_where(table.read(), 0, 300)
 
     quantized = stock_segments(table, "embedding", "IVF_SQ", halves, num_partitions=4, metric="dot")

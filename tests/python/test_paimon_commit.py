@@ -322,4 +322,4 @@ def test_one_partition_can_be_indexed(tmp_path):
     stock = PaimonTable.create(
         tmp_path, make_rows(120).append_column("day", days), partition_keys=["day"]
     )
-    assert build(stock, partition={"day": "2022-01-09"})["rows"] == 70
+    assert build(stock, partition={"day": "2022-01-09"})["rows_indexed"] == 70

@@ -79,7 +79,7 @@ def test_compaction_costs_no_rebuild_and_no_scan(builder, tmp_path):
     stock.delete([9])
     stock.compact()
     assert rows_scanned(stock) == 50
-    assert lakedex.open(stock.uri).build_index("embedding")["rows"] == 50
+    assert lakedex.open(stock.uri).build_index("embedding")["rows_indexed"] == 50
     assert rows_scanned(stock) == 0
     for path in stock.path.rglob("*.parquet"):
         path.unlink()

@@ -124,7 +124,7 @@ def test_keywords_reach_the_library(writable):
     built = table.build_index(
         "embedding", type="ivf-flat", partition={"category": "a"}, options={"nlist": 4}
     )
-    assert (built["type"], built["rows"], table.version) == ("ivf-flat", 500, 2)
+    assert (built["type"], built["rows_indexed"], table.version) == ("ivf-flat", 500, 2)
     assert table.optimize(target_bytes="1G")["version"] == table.version
     assert table.search("embedding", FLOATS, options={"nprobe": 2}).report["effort"] == 2
     assert table.search("embedding", FLOATS, exact=True).report["rows_scanned_exactly"] == 2000
@@ -176,7 +176,7 @@ def test_plans_tasks_and_segments_travel(writable):
     with pytest.raises(lakedex.Error):
         lakedex.Segment.from_json(plan.to_json())
     segments = [travel(travel(task).run()) for task in plan.tasks]
-    assert table.commit(iter(segments))["rows"] == 2000
+    assert table.commit(iter(segments))["rows_indexed"] == 2000
 
 
 def test_threads_share_a_table(table):

@@ -117,7 +117,7 @@ def test_every_command(format, cli, server, upload, tmp_path):
     assert cli.json("commit", uri, *segments)["segments_added"] == 2
     assert_index_answers(uri, rows)
     assert cli.json("optimize", uri, "--target-bytes", "1G")["segments_removed"] == 2
-    assert cli.json("build", uri, "price")["rows"] == 500
+    assert cli.json("build", uri, "price")["rows_indexed"] == 500
     counted = cli.json("query", uri, "--where", "price < 100", "--count")
     assert counted["filter_indexes"] == ["btree(price)"]
     assert counted["count"] == (rows["price"].to_numpy() < 100).sum()
@@ -154,10 +154,12 @@ def test_odd_keys_single_files_and_an_index_location(server, upload, tmp_path):
     server.write("odd/_SUCCESS", b"")
     found = pa.table(lakedex.open("s3a://lake/odd/").query(select=["k"]))
     assert Counter(found["k"].to_pylist()) == {"a b": 40, "é+&<%": 40}
-    assert build("s3://lake/odd/k=a b/rows.parquet")["rows"] == 40
-    assert build(tmp_path / "rows.parquet", index_location="s3://lake/elsewhere")["rows"] == 40
+    assert build("s3://lake/odd/k=a b/rows.parquet")["rows_indexed"] == 40
+    assert (
+        build(tmp_path / "rows.parquet", index_location="s3://lake/elsewhere")["rows_indexed"] == 40
+    )
     assert server.sizes("s3://lake/elsewhere")
-    assert build(upload("paimon", partition_keys=["category"])[0])["rows"] == 500
+    assert build(upload("paimon", partition_keys=["category"])[0])["rows_indexed"] == 500
     with pytest.raises(lakedex.NotFoundError, match="no table at s3://lake/od:"):
         lakedex.open("s3://lake/od")
 
@@ -420,7 +422,7 @@ def test_service_credentials_are_opt_in_and_renewed(source, upload, monkeypatch,
         table = lakedex.open(uri, storage_options={"credentials": source})
         keys["Expiration"] = "2201-01-01T00:00:00Z"
         service.requests.clear()
-        assert table.build_index("price")["rows"] == 500
+        assert table.build_index("price")["rows_indexed"] == 500
         renewals = len(service.requests)
         assert pa.table(table.query(select=["id"])).num_rows == 500
         assert len(service.requests) == renewals > 0
@@ -437,7 +439,7 @@ def test_a_cluster_build_carries_the_options_to_its_workers(upload, without_keys
 
     unset = dict.fromkeys(["target_bytes", "index_location", "progress"])
     report = _cluster.build_index(uri, "price", map_tasks, grant, slots=2, keywords={}, **unset)
-    assert (report["rows"], report["segments_added"]) == (len(rows), 2)
+    assert (report["rows_indexed"], report["segments_added"]) == (len(rows), 2)
 
 
 def test_local_use_loads_no_network_library(cli, tmp_path, upload):

@@ -204,4 +204,4 @@ def test_a_second_build_may_repeat_its_options(tmp_path):
     lakedex.open(stock.uri).build_index("price", options={"compression": "zstd"})
     stock.append(make_rows(50, first_id=100))
     report = lakedex.open(stock.uri).build_index("price", options={"compression": "zstd"})
-    assert report["rows"] == 50
+    assert report["rows_indexed"] == 50

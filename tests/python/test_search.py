@@ -382,7 +382,7 @@ def test_shares_add_up_to_the_whole_search(shares, tmp_path):
     stock.append(make_rows(100, first_id=3000))
     table, found, reports = lakedex.open(stock.uri), [], []
     for share in range(shares):
-        keywords, queries = {"share": f"{share}/{shares}"}, as_matrix(QUERIES)
+        keywords, queries = {"_share": f"{share}/{shares}"}, as_matrix(QUERIES)
         hits = lakedex.Hits(_native.search(table._handle, "embedding", queries, keywords, None))
         found.append(pa.table(hits))
         reports.append(hits.report)

@@ -41,7 +41,7 @@ def test_segments_are_written_in_place_and_the_commit_moves_nothing(format, tmp_
     assert max(len(segment.to_json()) for segment in segments) < 4096
     written = {path: path.stat().st_ino for path in new_files(stock, before)}
     report = lakedex.open(stock.uri).commit(pickle.loads(pickle.dumps(segments)))
-    assert (report["segments_added"], report["rows"]) == (4, 1000)
+    assert (report["segments_added"], report["rows_indexed"]) == (4, 1000)
     named = [path for segment in only_index(stock.uri)["segments"] for path in segment["files"]]
     assert {str(path): inode for path, inode in written.items()} == {
         path: os.stat(path).st_ino for path in named
@@ -63,7 +63,7 @@ def test_the_command_runs_the_same_steps(format, cli, tmp_path):
     assert "0 to 1" in cli("segment", "build", plan, 2, status=2).stderr
     merges = save("merge.json", "segment", "plan", stock.uri, *segments, "--target-bytes", "1G")
     merged = save("merged.json", "segment", "build", merges, 0)
-    assert cli.json("commit", stock.uri, merged)["rows"] == 500
+    assert cli.json("commit", stock.uri, merged)["rows_indexed"] == 500
     assert "overlap" in cli("commit", stock.uri, *segments, status=3).stderr
     assert_index_answers(stock)
 

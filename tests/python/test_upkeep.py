@@ -207,7 +207,7 @@ def test_verify_passes_stock_indexes(format, tmp_path):
     stock.build_index("embedding", "ivf-flat")
     stock.build_index("price", "btree")
     report = lakedex.open(stock.uri).verify()
-    assert (report["segments"], report["problems"], report["warnings"]) == (2, [], [])
+    assert (report["segments_checked"], report["problems"], report["warnings"]) == (2, [], [])
 
 
 def expire_jobs(stock):

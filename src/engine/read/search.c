@@ -278,7 +278,7 @@ static ldx_status run_search(ldx_context *ctx, ldx_view *view, const ldx_options
         return LDX_NO_MEMORY;
     *result = &self->result;
     LDX_TRY(ldx_options_flag(ctx, options, "explain", &self->explains));
-    self->layout = ldx_options_get(options, "share") ? &share_layout : &hit_layout;
+    self->layout = ldx_options_get(options, "_share") ? &share_layout : &hit_layout;
     LDX_TRY(ldx_select_columns(ctx, view->snapshot, options, self->layout, &self->selected));
     LDX_TRY(ldx_searcher_init(ctx, &self->searcher, view, call->column, options));
     LDX_TRY(find_queries(ctx, self, options, call));
@@ -291,9 +291,9 @@ static ldx_status run_search(ldx_context *ctx, ldx_view *view, const ldx_options
 ldx_status ldx_search(ldx_table *table, const char *column, const float *queries, size_t count,
                       size_t dimension, const ldx_options *options, ldx_result **result,
                       ldx_error *error) {
-    static const char *const keys[] = {"k",     "recall",        LDX_OPTION_PREFIX, "select",
-                                       "exact", LDX_FILTER_KEYS, "refine",          "metric",
-                                       "share", "like_row",      "explain",         NULL};
+    static const char *const keys[] = {"k",      "recall",        LDX_OPTION_PREFIX, "select",
+                                       "exact",  LDX_FILTER_KEYS, "refine",          "metric",
+                                       "_share", "like_row",      "explain",         NULL};
     search_call call = {column, queries, count, dimension};
     return ldx_result_call(table, options, keys, run_search, &call, result, error);
 }

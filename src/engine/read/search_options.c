@@ -9,7 +9,7 @@ enum { DEFAULT_K = 10, MOST_REFINE = 1 << 20 };
 static const double DEFAULT_RECALL = 0.95;
 
 static ldx_status read_share(ldx_context *ctx, const ldx_options *options, ldx_scope_key *key) {
-    const char *text = ldx_options_get(options, "share");
+    const char *text = ldx_options_get(options, "_share");
     key->shares = 1;
     if (!text)
         return LDX_OK;

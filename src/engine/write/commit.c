@@ -243,7 +243,7 @@ ldx_status ldx_commit_descriptors(ldx_context *ctx, ldx_table *table, const ldx_
 ldx_status ldx_commit_report(ldx_context *ctx, const char *column, const ldx_index_key *index,
                              const char *metric, const ldx_outcome *outcome, json_t *report) {
     json_t *fields = json_pack("{s:s,s:s,s:s?,s:s,s:I,s:I}", "column", column, "type", index->type,
-                               "metric", metric, "location", index->catalog->name, "rows",
+                               "metric", metric, "location", index->catalog->name, "rows_indexed",
                                (json_int_t)outcome->rows, "bytes", (json_int_t)outcome->bytes);
     if (json_object_update_new(report, fields) != 0)
         return ldx_fail_no_memory(ctx);
@@ -278,7 +278,7 @@ static ldx_status commit_segments(ldx_context *ctx, ldx_table *table, ldx_view *
 
 ldx_status ldx_commit(ldx_table *table, const ldx_segment *const *segments, size_t count,
                       const ldx_options *options, ldx_result **result, ldx_error *error) {
-    static const char *const known[] = {"if_latest", "explain", NULL};
+    static const char *const known[] = {"if_latest", NULL};
     commit_request request = {.segments = segments, .count = count};
     ldx_status status =
         ldx_table_call(table, options, known, commit_segments, &request, result, error);

@@ -188,7 +188,8 @@ static ldx_status verify(ldx_context *ctx, ldx_table *table, ldx_view *view,
                  "%zu segments belong to a column that was dropped or changed; `lakedex optimize` "
                  "removes them",
                  count);
-    LDX_TRY(ldx_json_set(ctx, report, "segments", json_integer((json_int_t)state.segments)));
+    LDX_TRY(
+        ldx_json_set(ctx, report, "segments_checked", json_integer((json_int_t)state.segments)));
     return ldx_json_set(ctx, report, "ok", json_boolean(json_array_size(state.problems) == 0));
 }
 

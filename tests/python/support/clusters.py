@@ -44,7 +44,7 @@ def check_build_and_merge(build, format, folder):
         target_bytes="1G",
         progress=lambda *step: seen.append(step),
     )
-    assert (report["rows"], report["segments_added"]) == (1000, 1)
+    assert (report["rows_indexed"], report["segments_added"]) == (1000, 1)
     assert {("build", 4, 4), ("merge", 1, 1)} <= set(seen)
     assert_index_answers(stock)
     assert not build(stock.uri, "embedding")["committed"]
