@@ -20,7 +20,7 @@ CONTRACTS = {
     "scalar-index-plugin": ["scalar_plugin", "predicate", "query_plan"],
     "scalar-index": ["scalar_index", "scalar_query", "matches"],
     "vector-index-plugin": ["vector_plugin"],
-    "vector-index": ["vector_index", "vector_query", "neighbours"],
+    "vector-index": ["vector_index", "vector_query", "hits"],
     "training-data": ["training_data"],
     "index-store": ["store"],
     "index-build-progress": ["progress"],

@@ -2,11 +2,13 @@
  * nothing of lakedex. Plugins are trusted code; the host checks for mistakes, not for malice.
  *
  * Growth    Every struct starts with its size and LDX_ABI_VERSION, and only ever gains fields at
- * its end. A field past the other side's `size` reads as zero, and is not written. The three value
- * types (view, bytes, range) have no prefix and never change. Objects   An object is a table of
- * methods with capabilities, `self` and `release`; its methods start at byte 32. Those past the
- * minimum size are optional: one that is absent or NULL is unsupported. Whoever receives an object
- * as a result releases it once. The host's own objects are only lent, and have no `release`.
+ *           its end. A field past the other side's `size` reads as zero, and is not written.
+ *           Growth leaves the version as it is. The three value types (view, bytes, range) have no
+ *           prefix and never change.
+ * Objects   An object is a table of methods with capabilities, `self` and `release`; its methods
+ *           start at byte 32. Those past the minimum size are optional: one that is absent or NULL
+ *           is unsupported. Whoever receives an object as a result releases it once. The host's own
+ *           objects are only lent, and have no `release`.
  * Ownership Arguments are borrowed for the call, except that the host lives until the plugin's
  *           `release`, and the store of load_index until that index's. The caller allocates
  *           results, zeroed but for the prefix. It frees the bytes in them, also after a failure.
@@ -144,7 +146,7 @@ enum {
     LDX_ABI_NO_MEMORY = 4,
     LDX_ABI_CANCELLED = 5,
     LDX_ABI_INTERNAL = 6,
-    LDX_ABI_DAMAGED = 7 /* an index file is not as it was written */
+    LDX_ABI_BAD_DATA = 7 /* an index file is not as it was written */
 };
 
 typedef struct ldx_abi_error {
@@ -201,8 +203,7 @@ typedef ldx_abi_status (*ldx_abi_item_fn)(void *payload, uint64_t item, uint32_t
 /* One session's services. */
 typedef struct ldx_abi_host {
     LDX_ABI_OBJECT;
-    /* Aligned to 64 bytes and not zeroed. NULL for a large block that would pass the memory budget.
-     */
+    /* Aligned to 64 bytes and not zeroed. NULL for a large block that would pass the budget. */
     void *(*allocate)(void *self, uint64_t size);
     /* Takes NULL too, and may serve as the `free` of bytes. */
     void (*deallocate)(void *block);
@@ -369,8 +370,7 @@ typedef struct ldx_abi_scalar_index {
     ldx_abi_status (*search)(void *self, const ldx_abi_scalar_query *query,
                              ldx_abi_matches *matches, ldx_abi_error *error);
 
-    /* Reads what searches would read lazily. `verify` calls it, so it should check what it reads.
-     */
+    /* Reads what searches would read lazily. `verify` calls it, so it should check that too. */
     ldx_abi_status (*prewarm)(void *self, ldx_abi_error *error);
     /* A JSON object, for `lakedex info`. */
     ldx_abi_status (*statistics)(void *self, ldx_abi_bytes *json, ldx_abi_error *error);
@@ -428,17 +428,17 @@ typedef struct ldx_abi_vector_query {
 
 /* The host's arrays: k places for each query, of which the plugin fills the first `counts[query]`
  * with distinct ids. Distances are squared L2, 1 - cosine or 1 - dot. */
-typedef struct ldx_abi_neighbours {
+typedef struct ldx_abi_hits {
     LDX_ABI_PREFIX;
     uint64_t *ids;
     float *distances;
     uint32_t *counts;
-} ldx_abi_neighbours;
+} ldx_abi_hits;
 
 typedef struct ldx_abi_vector_index {
     LDX_ABI_OBJECT;
     ldx_abi_status (*search)(void *self, const ldx_abi_vector_query *query,
-                             const ldx_abi_neighbours *found, ldx_abi_error *error);
+                             const ldx_abi_hits *found, ldx_abi_error *error);
 
     ldx_abi_status (*prewarm)(void *self, ldx_abi_error *error);
     ldx_abi_status (*statistics)(void *self, ldx_abi_bytes *json, ldx_abi_error *error);
@@ -474,7 +474,7 @@ typedef struct ldx_abi_export {
     /* The rest may be left out. In a list of options, names stand between spaces, and one that ends
      * in a dot admits all that start with it. The host refuses other names. */
     ldx_abi_view summary;        /* one line, for `lakedex plugin list` */
-    ldx_abi_view build_options;  /* left out, any name passes */
+    ldx_abi_view build_options;  /* left out, any name passes; "", none does */
     ldx_abi_view effort_option;  /* the search option that trades speed for recall */
     ldx_abi_view search_options; /* the other options of a vector search */
 } ldx_abi_export;

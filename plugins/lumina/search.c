@@ -102,8 +102,7 @@ static uint32_t tidy(const shard *state, uint64_t k, uint64_t *ids, float *dista
 }
 
 static ldx_abi_status run_queries(const shard *state, const ldx_abi_vector_query *query,
-                                  request *made, const ldx_abi_neighbours *found,
-                                  ldx_abi_error *error) {
+                                  request *made, const ldx_abi_hits *found, ldx_abi_error *error) {
     LDX_ABI_TRY(query->allowed ? list_allowed(state, query, made) : LDX_ABI_OK);
     if (!state->searcher || (made->allowed && made->allowed_count == 0))
         return LDX_ABI_OK;
@@ -131,7 +130,7 @@ static ldx_abi_status run_queries(const shard *state, const ldx_abi_vector_query
 }
 
 static ldx_abi_status search(void *self, const ldx_abi_vector_query *query,
-                             const ldx_abi_neighbours *found, ldx_abi_error *error) {
+                             const ldx_abi_hits *found, ldx_abi_error *error) {
     const shard *state = self;
     request made = {0};
     ldx_abi_status status = run_queries(state, query, &made, found, error);
@@ -178,7 +177,7 @@ static ldx_abi_status open_shard(shard *state, const ldx_abi_load *load, ldx_abi
     state->options = lumina_options_parse(load->details);
     const char *metric = lumina_option(state->options, "distance.metric");
     if (!metric || !lumina_option(state->options, "index.dimension") || load->file_count > 1)
-        return ldx_abi_fail(error, LDX_ABI_DAMAGED,
+        return ldx_abi_fail(error, LDX_ABI_BAD_DATA,
                             "a shard must have one file, index.dimension and distance.metric");
     state->is_dot = strcmp(metric, "inner_product") == 0;
     LDX_ABI_TRY(lumina_api_load(&state->api, error));
@@ -198,7 +197,7 @@ static ldx_abi_status open_shard(shard *state, const ldx_abi_load *load, ldx_abi
         return lumina_failed(error, LDX_ABI_UNSUPPORTED, "Lumina refused the shard's options");
     if (state->api.searcher_open_stream(state->searcher, state, stream_read, stream_seek,
                                         stream_tell, stream_length, LUMINA_INTO(error)))
-        return lumina_failed(error, LDX_ABI_DAMAGED, "Lumina cannot open the file");
+        return lumina_failed(error, LDX_ABI_BAD_DATA, "Lumina cannot open the file");
     state->count = state->api.searcher_get_count(state->searcher);
     return LDX_ABI_OK;
 }

@@ -35,7 +35,7 @@ struct walk {
 };
 
 static ldx_abi_status damaged(ldx_abi_error *error) {
-    return ldx_abi_fail(error, LDX_ABI_DAMAGED, "its file is damaged; build the index again");
+    return ldx_abi_fail(error, LDX_ABI_BAD_DATA, "its file is damaged; build the index again");
 }
 
 static bool take_varint(const uint8_t **at, const uint8_t *end, uint64_t *value) {

@@ -86,7 +86,7 @@ static ldx_abi_status merge(void *self, void *const *indexes,
 typedef struct batch {
     const flat *index;
     const ldx_abi_vector_query *query;
-    const ldx_abi_neighbours *found;
+    const ldx_abi_hits *found;
 } batch;
 
 /* An insertion sort into the query's k places. */
@@ -121,7 +121,7 @@ static ldx_abi_status search_one(void *payload, uint64_t item, uint32_t worker,
 }
 
 static ldx_abi_status search(void *self, const ldx_abi_vector_query *query,
-                             const ldx_abi_neighbours *found, ldx_abi_error *error) {
+                             const ldx_abi_hits *found, ldx_abi_error *error) {
     const flat *index = self;
     return index->host->parallel_for(index->host->self, query->progress, query->count, search_one,
                                      &(batch){index, query, found}, error);

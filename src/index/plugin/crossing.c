@@ -17,7 +17,7 @@ static const ldx_status host_statuses[] = {
     [LDX_ABI_NO_MEMORY] = LDX_NO_MEMORY,
     [LDX_ABI_CANCELLED] = LDX_CANCELLED,
     [LDX_ABI_INTERNAL] = LDX_INTERNAL,
-    [LDX_ABI_DAMAGED] = LDX_BAD_DATA,
+    [LDX_ABI_BAD_DATA] = LDX_BAD_DATA,
 };
 
 ldx_abi_status ldx_callback_end(const ldx_context *ctx, ldx_status status, ldx_fault *fault,

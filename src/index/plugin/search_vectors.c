@@ -85,9 +85,9 @@ static ldx_status ask(ldx_context *ctx, segment_search *state, ldx_range queries
                                   .allowed = state->allowed,
                                   .allowed_bits = state->allowed ? ldx_id_limit(loaded->ids) : 0,
                                   .progress = &crossing.progress};
-    ldx_abi_neighbours found = {
-        LDX_ABI_INIT(ldx_abi_neighbours), LDX_BUFFER_ITEMS(&given->ids, uint64_t),
-        LDX_BUFFER_ITEMS(&given->distances, float), LDX_BUFFER_ITEMS(&given->counts, uint32_t)};
+    ldx_abi_hits found = {LDX_ABI_INIT(ldx_abi_hits), LDX_BUFFER_ITEMS(&given->ids, uint64_t),
+                          LDX_BUFFER_ITEMS(&given->distances, float),
+                          LDX_BUFFER_ITEMS(&given->counts, uint32_t)};
     return ldx_crossing_end(&crossing, loaded->abi.vector.search(loaded->abi.vector.self, &query,
                                                                  &found, &crossing.error));
 }
