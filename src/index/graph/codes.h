@@ -5,6 +5,7 @@
 
 #include "base/context.h"
 #include "simd/kernels.h"
+#include "simd/prefetch.h"
 
 typedef struct ldx_code_factors {
     float scale;
@@ -33,12 +34,6 @@ static inline const uint8_t *ldx_code_record(const ldx_code_rows *codes, size_t 
 
 static inline const ldx_code_factors *ldx_code_factors_of(const ldx_code_rows *codes, size_t row) {
     return (const void *)(ldx_code_record(codes, row) + codes->length);
-}
-
-static inline void ldx_prefetch(const void *bytes, size_t size) {
-    for (size_t at = 0; at < size; at += 64)
-        __builtin_prefetch((const char *)bytes + at);
-    __builtin_prefetch((const char *)bytes + size - 1);
 }
 
 /* How many of the sorted keys are below `key`, found without a branch to mispredict. */
