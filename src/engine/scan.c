@@ -152,6 +152,10 @@ static ldx_status gather_values(ldx_context *ctx, const pass *self, lane *own, l
     return LDX_OK;
 }
 
+static ldx_status report_rows(ldx_context *ctx, const ldx_scan *scan, uint64_t rows) {
+    return ldx_progress_advance(ctx, scan->source.defers_progress ? 0 : rows);
+}
+
 static ldx_status flush(ldx_context *ctx, void *payload, size_t lane_number) {
     const pass *self = payload;
     lane *own = &self->lanes[lane_number];
@@ -173,7 +177,7 @@ static ldx_status flush(ldx_context *ctx, void *payload, size_t lane_number) {
     own->rows_given += batch.count;
     ldx_array_clear(&own->values);
     own->positions.size = 0;
-    return ldx_progress_advance(ctx, length);
+    return report_rows(ctx, self->scan, length);
 }
 
 static size_t bytes_in(const ldx_array *array) {
@@ -224,7 +228,7 @@ static ldx_status choose_rows(ldx_context *ctx, pass *self) {
         return LDX_OK;
     }
     LDX_TRY(ldx_rowset_intersect(ctx, &self->rows, self->live));
-    return ldx_progress_advance(ctx, scan->source.rows - ldx_rowset_count(&self->rows));
+    return report_rows(ctx, scan, scan->source.rows - ldx_rowset_count(&self->rows));
 }
 
 static ldx_status open_lanes(ldx_context *ctx, pass *self, size_t count) {

@@ -40,6 +40,8 @@ struct ldx_source {
      * `worker` is below `workers`. May be called again. */
     ldx_status (*scan)(ldx_context *ctx, ldx_source *source, size_t workers, ldx_batch_fn visit,
                        void *payload);
+    /* Set by a reader whose work mostly comes after the scan. It then reports the rows itself. */
+    bool defers_progress;
 };
 
 #endif

@@ -189,6 +189,15 @@ def test_a_cancelled_build_resumes(tmp_path):
     assert table.verify()["ok"]
 
 
+@pytest.mark.parametrize("rows", [1, 300, 20000])
+def test_progress_adds_up_to_the_rows(tmp_path, rows):
+    seen, vectors = [], clustered_vectors(rows, 16)
+    vectors[rows // 2 :] = vectors[0]
+    table = lakedex.open(write(tmp_path, vectors))
+    table.build_index("v", type="diskann", progress=lambda *report: seen.append(report))
+    assert [report for report in seen if report[0] == "build"][-1] == ("build", rows, rows)
+
+
 def test_hnsw_outside_lance_names_diskann(tmp_path):
     with pytest.raises(lakedex.UnsupportedError, match="--type diskann"):
         indexed(tmp_path, [[1.0, 2.0]], type="hnsw")

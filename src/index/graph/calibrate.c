@@ -192,6 +192,13 @@ static ldx_status calibrate(ldx_context *ctx, calibrator *self, const ldx_graph_
 ldx_status ldx_graph_calibrate(ldx_context *ctx, const ldx_graph *graph,
                                ldx_graph_rounding rounding, uint64_t seed,
                                ldx_recall_curve *curve) {
+    /* A lone row has no neighbour to miss. */
+    if (graph->count <= 1) {
+        *curve = (ldx_recall_curve){.limits = {1, 1, 1}};
+        for (size_t at = 0; at < (size_t)LDX_CURVE_KS * LDX_CURVE_LEVELS; at++)
+            curve->efforts[at / LDX_CURVE_LEVELS][at % LDX_CURVE_LEVELS] = 1;
+        return LDX_OK;
+    }
     ldx_graph_part part = {0, (uint32_t)graph->count, graph->entry};
     ldx_graph_file file = {
         .shape = graph->shape, .count = graph->count, .part_count = 1, .parts = &part};

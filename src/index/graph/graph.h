@@ -18,12 +18,19 @@ typedef struct ldx_graph_shape {
  * first. */
 static inline size_t ldx_link_words(const ldx_graph_shape *shape) { return shape->degree + 1; }
 
-/* Links `count` nodes so that `entry` reaches them all. Node i has row `rows[i]` of `vectors`, or
- * row i if `rows` is NULL; links and the entry are node numbers. For cosine, vectors have length 1
- * or 0. The result depends on neither the thread count nor the memory budget. */
+typedef struct ldx_link_input {
+    const float *vectors; /* for cosine, of length 1 or 0 */
+    const uint32_t *rows; /* each node's row of `vectors`; NULL for its own number */
+    size_t count;
+    uint64_t seed;
+    uint64_t progress; /* to report in all */
+} ldx_link_input;
+
+/* Links the nodes so that `entry` reaches them all. The result depends on neither the thread count
+ * nor the memory budget. */
 LDX_MUST_USE ldx_status ldx_graph_link(ldx_context *ctx, const ldx_graph_shape *shape,
-                                       const float *vectors, const uint32_t *rows, size_t count,
-                                       uint64_t seed, uint32_t *links, uint32_t *entry);
+                                       const ldx_link_input *input, uint32_t *links,
+                                       uint32_t *entry);
 /* What that allocates on one thread. */
 size_t ldx_graph_link_bytes(const ldx_graph_shape *shape, size_t count);
 

@@ -92,8 +92,8 @@ static ldx_status link_upper_levels(ldx_context *ctx, writing *work, uint64_t se
                                                  count * ldx_link_words(&shape), sizeof *links);
         if (!links)
             return LDX_NO_MEMORY;
-        LDX_TRY(
-            ldx_graph_link(ctx, &shape, graph->vectors, members, count, seed + at, links, &entry));
+        ldx_link_input input = {graph->vectors, members, count, seed + at};
+        LDX_TRY(ldx_graph_link(ctx, &shape, &input, links, &entry));
         work->levels[at] = (level){count, ldx_link_words(&shape), members, links};
     }
     return LDX_OK;

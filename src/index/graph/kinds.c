@@ -1,6 +1,7 @@
 /* The graph types' checks and sizes, and a segment's build: read, link, write, calibrate. */
 #include "index/graph/kinds.h"
 
+#include "base/call.h"
 #include "index/cluster/sample.h"
 #include "index/graph/calibrate.h"
 #include "index/graph/segment.h"
@@ -114,25 +115,22 @@ static ldx_status read_rows(ldx_context *ctx, builder *self, ldx_source *source)
 static ldx_status run(ldx_context *ctx, builder *self, ldx_source *source, ldx_new_index *output) {
     ldx_graph *graph = &self->graph;
     LDX_TRY(read_shape(ctx, self->spec, &graph->shape, NULL));
+    source->defers_progress = true;
     LDX_TRY(read_rows(ctx, self, source));
     if (graph->count == 0 && !self->codec->writes_empty_segments)
-        return LDX_OK;
+        return ldx_progress_advance(ctx, source->rows);
+    uint64_t linking_share = source->rows * 3 / 4;
     uint32_t *links = ldx_arena_alloc(ctx, &self->arena, graph->count,
                                       ldx_link_words(&graph->shape) * sizeof *links);
     if (!(graph->links = links))
         return LDX_NO_MEMORY;
-    LDX_TRY(ldx_graph_link(ctx, &graph->shape, graph->vectors, NULL, graph->count, self->spec->seed,
-                           links, &graph->entry));
+    ldx_link_input input = {graph->vectors, NULL, graph->count, self->spec->seed, linking_share};
+    LDX_TRY(ldx_graph_link(ctx, &graph->shape, &input, links, &graph->entry));
     ldx_graph_rounding rounding = {0};
     LDX_TRY(self->codec->write(ctx, self->spec, graph, output, &rounding));
-
-    /* A lone row has no neighbour to find. */
-    ldx_recall_curve curve = {.limits = {1, 1, 1}};
-    if (graph->count > 1)
-        LDX_TRY(ldx_graph_calibrate(ctx, graph, rounding, self->spec->seed, &curve));
-    else
-        for (size_t at = 0; at < (size_t)LDX_CURVE_KS * LDX_CURVE_LEVELS; at++)
-            curve.efforts[at / LDX_CURVE_LEVELS][at % LDX_CURVE_LEVELS] = 1;
+    ldx_recall_curve curve;
+    LDX_TRY(ldx_graph_calibrate(ctx, graph, rounding, self->spec->seed, &curve));
+    LDX_TRY(ldx_progress_advance(ctx, source->rows - linking_share));
     output->notes = json_object();
     return ldx_json_set(ctx, output->notes, "recall", ldx_curve_to_json(&curve));
 }

@@ -17,6 +17,7 @@ typedef struct group {
     size_t depth;
     size_t picks; /* that each member may make in it */
     uint64_t seed;
+    uint64_t progress; /* to report; only the group of all has any */
 } group;
 
 /* One worker's room: a panel of leaders or of a leaf, and scores against it. */
@@ -154,7 +155,10 @@ static ldx_status pick_under_leader(ldx_context *ctx, void *payload, size_t lead
     size_t first = leader ? self->ends[leader - 1] : 0;
     group part = {self->members + first, self->ends[leader] - first, self->whole.depth + 1,
                   self->whole.picks / self->fanout, ldx_mix(self->whole.seed + leader + 1)};
-    return pick_in_group(ctx, self->picker, part, worker);
+    LDX_TRY(pick_in_group(ctx, self->picker, part, worker));
+    return ldx_progress_advance(ctx,
+                                ldx_progress_part(self->whole.progress, first, self->ends[leader],
+                                                  self->whole.count * self->fanout));
 }
 
 static ldx_status run_items(ldx_context *ctx, cut *self, size_t count, ldx_item_fn run) {
@@ -218,7 +222,7 @@ static ldx_status pick_in_group(ldx_context *ctx, const picker *self, group whol
                       .picks = whole.picks};
         pick_in_leaf(self, &leaf, self->benches[worker]);
     }
-    return ldx_poll(ctx);
+    return ldx_progress_advance(ctx, whole.progress);
 }
 
 static ldx_status pick_in_all(ldx_context *ctx, ldx_arena *arena, picker *self) {
@@ -236,8 +240,8 @@ static ldx_status pick_in_all(ldx_context *ctx, ldx_arena *arena, picker *self) 
                                                             panel_length(points->shape.dimension))))
             return LDX_NO_MEMORY;
     }
-    return pick_in_group(ctx, self, (group){all, points->count, 0, LDX_MOST_PICKS, points->seed},
-                         0);
+    group whole = {all, points->count, 0, LDX_MOST_PICKS, points->seed, points->progress / 2};
+    return pick_in_group(ctx, self, whole, 0);
 }
 
 ldx_status ldx_pick_in_leaves(ldx_context *ctx, const ldx_points *points, uint32_t *picks) {

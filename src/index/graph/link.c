@@ -159,6 +159,7 @@ static ldx_status link_hubs(ldx_context *ctx, ldx_arena *arena, const ldx_points
     hubs.count /= POINTS_PER_HUB;
     hubs.shape.degree /= 2;
     hubs.seed = ldx_mix(~points->seed);
+    hubs.progress = 0;
     size_t stride = hubs.codes.stride, words = ldx_link_words(&hubs.shape);
     uint8_t *records = ldx_arena_alloc(ctx, arena, hubs.count, stride);
     uint32_t *point_of = ldx_arena_alloc(ctx, arena, hubs.count, sizeof *point_of);
@@ -257,17 +258,20 @@ size_t ldx_graph_link_bytes(const ldx_graph_shape *shape, size_t count) {
                     (2 * LDX_PICK_WORDS + 8) * sizeof(uint32_t));
 }
 
-ldx_status ldx_graph_link(ldx_context *ctx, const ldx_graph_shape *shape, const float *vectors,
-                          const uint32_t *rows, size_t count, uint64_t seed, uint32_t *links,
-                          uint32_t *entry) {
+ldx_status ldx_graph_link(ldx_context *ctx, const ldx_graph_shape *shape,
+                          const ldx_link_input *input, uint32_t *links, uint32_t *entry) {
+    size_t count = input->count;
     *entry = 0;
     if (count == 0)
-        return LDX_OK;
+        return ldx_progress_advance(ctx, input->progress);
     size_t held = ldx_graph_link_bytes(shape, count) + ldx_graph_bytes(shape, count);
     size_t workers = LDX_MIN(ldx_scan_workers(ctx, held, ldx_leaf_worker_bytes(shape->dimension)),
                              ldx_divide_up(count, LDX_MOST_LEAF_ROWS));
-    linker self = {
-        {*shape, ldx_code_layout(shape->dimension, false), 0, seed, workers}, vectors, rows, count};
+    ldx_code_rows codes = ldx_code_layout(shape->dimension, false);
+    linker self = {{*shape, codes, 0, input->seed, workers, input->progress},
+                   input->vectors,
+                   input->rows,
+                   count};
     ldx_status status = link_nodes(ctx, &self, links, entry);
     ldx_arena_release(&self.arena);
     return status;

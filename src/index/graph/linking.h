@@ -16,8 +16,15 @@ typedef struct ldx_points {
     ldx_code_rows codes;
     size_t count;
     uint64_t seed;
-    size_t workers; /* that the memory budget allows */
+    size_t workers;    /* that the memory budget allows */
+    uint64_t progress; /* to report: half while picking, and the rest while pruning */
 } ldx_points;
+
+/* The part of `amount` that falls to items `first` to `end` of `count`. The parts add up to it. */
+static inline uint64_t ldx_progress_part(uint64_t amount, size_t first, size_t end, size_t count) {
+    return (uint64_t)((double)end / (double)count * (double)amount) -
+           (uint64_t)((double)first / (double)count * (double)amount);
+}
 
 /* Fills the zeroed `picks`, LDX_PICK_WORDS for each point: a count, then the points that it chose
  * in its leaves, in no order and with repeats. */

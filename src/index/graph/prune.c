@@ -82,8 +82,7 @@ static ldx_status list_pickers(ldx_context *ctx, ldx_arena *arena, pruner *self)
     return LDX_OK;
 }
 
-/* Ties go by point,
- * so the order in which threads made the picks does not matter. */
+/* Ties go by point, so the order in which threads made the picks does not matter. */
 static void keep_nearest(candidates *list) {
     uint64_t keys[2 * MOST_CANDIDATES];
     for (size_t at = 0; at < list->count; at++) {
@@ -185,7 +184,9 @@ static ldx_status prune_block(ldx_context *ctx, void *payload, size_t block, siz
         gather(self, (uint32_t)point, &list);
         prune(self->points, &list, self->links + point * ldx_link_words(&self->points->shape));
     }
-    return ldx_poll(ctx);
+    uint64_t progress = self->points->progress - self->points->progress / 2;
+    return ldx_progress_advance(
+        ctx, ldx_progress_part(progress, block * BLOCK_POINTS, end, self->points->count));
 }
 
 ldx_status ldx_prune_picks(ldx_context *ctx, const ldx_points *points, uint32_t *picks,

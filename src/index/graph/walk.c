@@ -7,7 +7,13 @@
 #include <float.h>
 #include <string.h>
 
-enum { EXPANDED = 1, SCAN_BATCH = 64, WEIGHT_ZERO = 128 };
+enum {
+    EXPANDED = 1,
+    SCAN_BATCH = 64,
+    WEIGHT_ZERO = 128,
+    NODES_PER_TRAIL_ENTRY = 256,
+    FETCHED_AHEAD_BYTES = 4096
+};
 
 /* How many standard errors of its estimate a node may lie beyond the limit and still be rescored.
  */
@@ -32,10 +38,13 @@ ldx_status ldx_walker_init(ldx_context *ctx, ldx_nodes *nodes, const ldx_rowset 
     }
     walker->beam = ldx_arena_alloc(ctx, arena, capacity + 1, sizeof(uint64_t));
     walker->visited = ldx_arena_alloc(ctx, arena, nodes->file->count / 64 + 1, sizeof(uint64_t));
+    walker->trail_room = nodes->file->count / NODES_PER_TRAIL_ENTRY;
+    walker->trail = ldx_arena_alloc(ctx, arena, walker->trail_room + 1, sizeof(uint32_t));
     walker->query.weights = ldx_arena_alloc_aligned(ctx, arena, codes, 1);
     walker->floats = ldx_arena_alloc(ctx, arena, codes, sizeof(float));
     uint32_t *counting = ldx_arena_alloc(ctx, arena, batch, sizeof *counting);
-    if (!walker->beam || !walker->visited || !walker->query.weights || !walker->floats || !counting)
+    if (!walker->beam || !walker->visited || !walker->trail || !walker->query.weights ||
+        !walker->floats || !counting)
         return LDX_NO_MEMORY;
     for (uint32_t at = 0; at < batch; at++)
         counting[at] = at;
@@ -156,6 +165,8 @@ static ldx_status admit(ldx_context *ctx, ldx_walker *walker, uint64_t entry) {
     size_t place = ldx_key_place(beam, walker->size, entry);
     memmove(beam + place + 1, beam + place, (walker->size++ - place) * sizeof *beam);
     beam[place] = entry;
+    if (place <= walker->cursor + 1)
+        prefetch(walker, LDX_NODE_LINKS, ldx_beam_node(entry));
     walker->cursor = LDX_MIN(walker->cursor, place);
     bool passes;
     LDX_TRY(may_return(ctx, walker, entry, &passes));
@@ -176,13 +187,37 @@ static uint64_t beam_limit(const ldx_walker *walker) {
     return walker->matches < walker->width ? UINT64_MAX : walker->beam[walker->size - 1];
 }
 
-static ldx_status visit(ldx_context *ctx, ldx_walker *walker, const uint32_t *nodes, size_t count) {
-    size_t fresh = 0, near = 0;
+/* Puts in the batch the nodes that were not met before, and returns their count. */
+static size_t meet(ldx_walker *walker, const uint32_t *nodes, size_t count) {
+    uint64_t *visited = walker->visited;
+    size_t fresh = 0;
     for (size_t at = 0; at < count; at++) {
-        uint32_t node = walker->batch[fresh] = nodes[at];
-        fresh += !ldx_walk_has_met(walker, node);
-        walker->visited[node / 64] |= (uint64_t)1 << node % 64;
+        uint32_t node = nodes[at];
+        uint64_t word = visited[node / 64];
+        walker->batch[fresh] = node;
+        fresh += ~word >> node % 64 & 1;
+        visited[node / 64] = word | (uint64_t)1 << node % 64;
     }
+    if (walker->met + fresh <= walker->trail_room)
+        memcpy(walker->trail + walker->met, walker->batch, fresh * sizeof *walker->trail);
+    walker->met += fresh;
+    return fresh;
+}
+
+static void forget_nodes(ldx_walker *walker) {
+    if (walker->met > walker->trail_room) {
+        const ldx_graph_part *part = walker->part;
+        size_t first = part->first / 64, last = (part->first + part->count - 1) / 64;
+        memset(walker->visited + first, 0, (last - first + 1) * sizeof *walker->visited);
+    } else {
+        for (size_t at = 0; at < walker->met; at++)
+            walker->visited[walker->trail[at] / 64] = 0;
+    }
+    walker->met = 0;
+}
+
+static ldx_status visit(ldx_context *ctx, ldx_walker *walker, const uint32_t *nodes, size_t count) {
+    size_t fresh = meet(walker, nodes, count), near = 0;
     LDX_TRY(estimate(ctx, walker, fresh));
     uint64_t entries[LDX_WALK_BATCH], limit = beam_limit(walker);
     for (size_t at = 0; at < fresh; at++) {
@@ -197,10 +232,9 @@ static ldx_status visit(ldx_context *ctx, ldx_walker *walker, const uint32_t *no
 
 ldx_status ldx_walk_begin(ldx_context *ctx, ldx_walker *walker, const ldx_graph_part *part,
                           size_t width, uint32_t shunned) {
-    size_t first = part->first / 64, last = (part->first + part->count - 1) / 64;
-    memset(walker->visited + first, 0, (last - first + 1) * sizeof *walker->visited);
-    if (shunned != LDX_NO_NODE)
-        walker->visited[shunned / 64] |= (uint64_t)1 << shunned % 64;
+    forget_nodes(walker);
+    walker->part = part;
+    meet(walker, &shunned, shunned != LDX_NO_NODE);
     walker->width = width;
     walker->size = walker->matches = walker->cursor = 0;
     uint32_t seeds[LDX_NODE_SEEDS + 1] = {part->entry};
@@ -265,13 +299,16 @@ static ldx_status offer_batch(ldx_context *ctx, ldx_walker *walker, size_t count
         bounds[at] -=
             doubt *
             doubt_of(walker, ldx_code_factors_of(&walker->codes, walker->rows[at]), bounds[at]);
-    for (size_t at = 0; at < count; at++) {
+    size_t lead = LDX_MAX(FETCHED_AHEAD_BYTES / walker->nodes->widths[LDX_NODE_VECTORS], 1);
+    for (size_t at = 0, fetched = 0; at < count; at++) {
+        for (; fetched < count && fetched <= at + lead; fetched++) {
+            if (bounds[fetched] > ldx_top_k_limit(best))
+                continue;
+            prefetch(walker, LDX_NODE_POSITIONS, walker->batch[fetched]);
+            prefetch(walker, LDX_NODE_VECTORS, walker->batch[fetched]);
+        }
         if (bounds[at] > ldx_top_k_limit(best))
             continue;
-        if (at + 1 < count && bounds[at + 1] <= ldx_top_k_limit(best)) {
-            prefetch(walker, LDX_NODE_POSITIONS, walker->batch[at + 1]);
-            prefetch(walker, LDX_NODE_VECTORS, walker->batch[at + 1]);
-        }
         LDX_TRY(rescore(ctx, walker, walker->batch[at], best));
     }
     return LDX_OK;

@@ -28,7 +28,10 @@ typedef struct ldx_walker {
     uint64_t *beam;
     size_t size, capacity, width, matches;
     size_t cursor; /* the first that is not expanded */
-    uint64_t *visited;
+    const ldx_graph_part *part;
+    uint64_t *visited; /* a bit for each node */
+    uint32_t *trail;   /* the nodes met, as far as they fit, so that few words need clearing */
+    size_t met, trail_room;
     uint64_t scored, rescored;
 
     uint32_t batch[LDX_WALK_BATCH];
