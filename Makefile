@@ -58,6 +58,7 @@ lint: release-with-tests $(VENV)/test.installed
 	$(BIN)/mypy
 	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml lakedex._native
 	$(BIN)/python scripts/check_layers.py
+	clang-tidy --quiet src/simd/neon.c -- --target=aarch64-linux-gnu -std=c11 -Isrc
 	run-clang-tidy -quiet -j $(JOBS) -p build/release > build/tidy.log 2>&1 || \
 	    { grep -v -e '^clang-tidy' -e 'warnings* generated' build/tidy.log; false; }
 

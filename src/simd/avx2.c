@@ -8,7 +8,7 @@
 #define KERNEL static __attribute__((TARGET))
 #define INLINE static inline __attribute__((always_inline, TARGET))
 
-enum { LANES = 8 };
+enum { LANES = 8, TILE_ROWS = 4, TILE_VECTORS = 2 };
 typedef __m256 vector;
 typedef __m256i integers;
 
@@ -83,6 +83,8 @@ INLINE vector hadamard_lanes(vector values) {
                         _mm256_permute2f128_ps(values, values, 1));
 }
 
+INLINE integers splat_integer(int32_t value) { return _mm256_set1_epi32(value); }
+INLINE vector to_floats(integers values) { return _mm256_cvtepi32_ps(values); }
 INLINE integers add_integers(integers a, integers b) { return _mm256_add_epi32(a, b); }
 
 INLINE integers add_products(integers sums, integers unsigned_bytes, integers signed_bytes) {
@@ -97,51 +99,8 @@ INLINE void integer_sums_of_four(const integers values[4], int32_t sums[4]) {
                      _mm_add_epi32(_mm256_castsi256_si128(all), _mm256_extracti128_si256(all, 1)));
 }
 
-#include "simd/vector_kernels.h"
-
-/* `height` rows against 16 columns. */
-INLINE void byte_tile(const uint8_t *const *rows, const float *row_scales, size_t height,
-                      const ldx_byte_panel *panel, size_t column, float *scores) {
-    const size_t length = panel->length;
-    const int8_t *values = panel->values + column * length;
-    __m256i sums[4][2];
-    UNROLLED
-    for (size_t row = 0; row < height; row++) {
-        UNROLLED
-        for (size_t j = 0; j < 2; j++)
-            sums[row][j] = load_integers(panel->starts + column + j * LANES);
-    }
-    for (size_t i = 0; i < length; i += 4, values += 64) {
-        __m256i strip[2] = {load_integers(values), load_integers(values + 32)};
-        UNROLLED
-        for (size_t row = 0; row < height; row++) {
-            __m256i bytes = _mm256_set1_epi32(four_bytes(rows[row] + i));
-            UNROLLED
-            for (size_t j = 0; j < 2; j++)
-                sums[row][j] = add_products(sums[row][j], bytes, strip[j]);
-        }
-    }
-    UNROLLED
-    for (size_t row = 0; row < height; row++) {
-        UNROLLED
-        for (size_t j = 0; j < 2; j++)
-            store_scores(panel, column + j * LANES, row_scales[row],
-                         _mm256_cvtepi32_ps(sums[row][j]), scores + row * panel->columns);
-    }
-}
-
-KERNEL void byte_panel_scores(const uint8_t *const *rows, const float *row_scales, size_t count,
-                              const ldx_byte_panel *panel, float *scores) {
-    for (size_t column = 0; column < panel->columns; column += LDX_BYTE_PANEL_WIDTH) {
-        size_t row = 0;
-        for (; row + 4 <= count; row += 4)
-            byte_tile(rows + row, row_scales + row, 4, panel, column,
-                      scores + row * panel->columns);
-        for (; row < count; row++)
-            byte_tile(rows + row, row_scales + row, 1, panel, column,
-                      scores + row * panel->columns);
-    }
-}
+#include "simd/byte_kernels.h"
+#include "simd/float_kernels.h"
 
 /* A chunk keeps the 16 rows' bytes for one table together, rows 0 to 7 at the even places. */
 KERNEL void pack_signs(const uint8_t *levels, size_t length, unsigned bit, size_t row,

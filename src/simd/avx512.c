@@ -8,7 +8,7 @@
 #define KERNEL static __attribute__((TARGET))
 #define INLINE static inline __attribute__((always_inline, TARGET))
 
-enum { LANES = 16 };
+enum { LANES = 16, TILE_ROWS = 6, TILE_VECTORS = 4 };
 typedef __m512 vector;
 typedef __m512i integers;
 
@@ -69,6 +69,8 @@ INLINE vector hadamard_lanes(vector values) {
 }
 
 INLINE integers load_integers(const void *from) { return _mm512_loadu_si512(from); }
+INLINE integers splat_integer(int32_t value) { return _mm512_set1_epi32(value); }
+INLINE vector to_floats(integers values) { return _mm512_cvtepi32_ps(values); }
 INLINE integers add_integers(integers a, integers b) { return _mm512_add_epi32(a, b); }
 
 /* GCC copies the sum before and after its own intrinsic, which halves the speed. */
@@ -88,65 +90,8 @@ INLINE void integer_sums_of_four(const integers values[4], int32_t sums[4]) {
                                                  _mm256_extracti128_si256(half, 1)));
 }
 
-#include "simd/vector_kernels.h"
-
-/* `height` rows against `width` vectors of columns. */
-INLINE void byte_tile(const uint8_t *const *rows, const float *row_scales, size_t height,
-                      const ldx_byte_panel *panel, size_t column, size_t width, float *scores) {
-    const size_t length = panel->length;
-    const int8_t *values = panel->values + column * length;
-    __m512i sums[6][4];
-    UNROLLED
-    for (size_t row = 0; row < height; row++) {
-        UNROLLED
-        for (size_t j = 0; j < width; j++)
-            sums[row][j] = _mm512_loadu_si512(panel->starts + column + j * LANES);
-    }
-    for (size_t i = 0; i < length; i += 4) {
-        __m512i strip[4];
-        UNROLLED
-        for (size_t j = 0; j < width; j++)
-            strip[j] = _mm512_loadu_si512(values + (j * length + i) * LANES);
-        UNROLLED
-        for (size_t row = 0; row < height; row++) {
-            __m512i bytes = _mm512_set1_epi32(four_bytes(rows[row] + i));
-            UNROLLED
-            for (size_t j = 0; j < width; j++)
-                sums[row][j] = add_products(sums[row][j], bytes, strip[j]);
-        }
-    }
-    UNROLLED
-    for (size_t row = 0; row < height; row++) {
-        UNROLLED
-        for (size_t j = 0; j < width; j++)
-            store_scores(panel, column + j * LANES, row_scales[row],
-                         _mm512_cvtepi32_ps(sums[row][j]), scores + row * panel->columns);
-    }
-}
-
-INLINE void byte_strip(const uint8_t *const *rows, const float *row_scales, size_t count,
-                       const ldx_byte_panel *panel, size_t column, size_t width, float *scores) {
-    size_t row = 0;
-    for (; row + 6 <= count; row += 6)
-        byte_tile(rows + row, row_scales + row, 6, panel, column, width,
-                  scores + row * panel->columns);
-    for (; row < count; row++)
-        byte_tile(rows + row, row_scales + row, 1, panel, column, width,
-                  scores + row * panel->columns);
-}
-
-KERNEL void byte_panel_scores(const uint8_t *const *rows, const float *row_scales, size_t count,
-                              const ldx_byte_panel *panel, float *scores) {
-    size_t column = 0;
-    for (; column + 4 * LANES <= panel->columns; column += 4 * LANES)
-        byte_strip(rows, row_scales, count, panel, column, 4, scores);
-    if (panel->columns - column == 3 * LANES)
-        byte_strip(rows, row_scales, count, panel, column, 3, scores);
-    else if (panel->columns - column == 2 * LANES)
-        byte_strip(rows, row_scales, count, panel, column, 2, scores);
-    else if (panel->columns > column)
-        byte_strip(rows, row_scales, count, panel, column, 1, scores);
-}
+#include "simd/byte_kernels.h"
+#include "simd/float_kernels.h"
 
 /* A chunk keeps each row's 4 bytes together, so that one instruction sums their look-ups. */
 KERNEL void pack_signs(const uint8_t *levels, size_t length, unsigned bit, size_t row,

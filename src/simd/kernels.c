@@ -12,6 +12,8 @@ const ldx_kernel_table *ldx_kernels_at(size_t at) {
         tables[1] = &ldx_avx2_kernels;
     if (tables[1] && __builtin_cpu_supports("avx512vnni") && __builtin_cpu_supports("avx512vbmi"))
         tables[2] = &ldx_avx512_kernels;
+#elif defined(__aarch64__)
+    tables[1] = &ldx_neon_kernels;
 #endif
     return at < 3 ? tables[at] : NULL;
 }

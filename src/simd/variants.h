@@ -7,6 +7,8 @@
 extern const ldx_kernel_table ldx_scalar_kernels;
 #ifdef __x86_64__
 extern const ldx_kernel_table ldx_avx2_kernels, ldx_avx512_kernels;
+#elif defined(__aarch64__)
+extern const ldx_kernel_table ldx_neon_kernels;
 #endif
 
 /* Each table's file names its functions as the table's fields. */

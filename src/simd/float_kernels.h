@@ -1,45 +1,8 @@
-/* The kernels that differ between instruction sets only in the width of a vector. A table's file
- * includes this once, after defining KERNEL, INLINE, LANES, `vector` and these on vectors:
- *
- *   splat, load, store, load_some, store_some (fewer than LANES; the rest read as 0)
- *   load_bytes, store_bytes (truncating), load_halves, store_halves
- *   multiply_add, lesser, greater, magnitude, with_sign_of, sum_of, sums_of_four, least_of
- *   where_less (a < b ? x : y)
- *   at_most (a bit for each lane), hadamard_lanes (the transform within one vector)
- *
- * and `integers`, with load_integers, add_integers, add_products (of unsigned and signed bytes, in
- * fours) and integer_sums_of_four. */
-#include "simd/variants.h"
+/* The kernels on floats, for any width of vector. */
+#ifndef LDX_SIMD_FLOAT_KERNELS_H
+#define LDX_SIMD_FLOAT_KERNELS_H
 
-#include <math.h>
-#include <string.h>
-
-#define UNROLLED _Pragma("GCC unroll 16")
-
-INLINE vector load_up_to(const float *from, size_t left) {
-    return left >= LANES ? load(from) : load_some(from, left);
-}
-
-INLINE void store_up_to(float *to, size_t left, vector values) {
-    if (left >= LANES)
-        store(to, values);
-    else
-        store_some(to, left, values);
-}
-
-INLINE vector load_bytes_up_to(const uint8_t *from, size_t left) {
-    if (left >= LANES)
-        return load_bytes(from);
-    uint8_t padded[LANES] = {0};
-    for (size_t i = 0; i < left; i++)
-        padded[i] = from[i];
-    return load_bytes(padded);
-}
-
-INLINE unsigned at_most_up_to(const float *values, size_t left, vector limit) {
-    return left >= LANES ? at_most(load(values), limit)
-                         : at_most(load_some(values, left), limit) & ((1u << left) - 1);
-}
+#include "simd/lanes.h"
 
 KERNEL bool all_finite(const float *values, size_t count) {
     /* Zero times infinity or NaN is NaN, which then stays. */
@@ -224,89 +187,6 @@ KERNEL size_t find_at_most(const float *values, size_t count, float limit, uint3
     return found;
 }
 
-KERNEL void to_bytes(const float *values, size_t length, float factor, float offset, uint8_t top,
-                     uint8_t *bytes) {
-    size_t i = 0;
-    for (; i + LANES <= length; i += LANES) {
-        vector levels = load(values + i) * splat(factor) + splat(offset);
-        store_bytes(bytes + i, lesser(greater(levels, splat(0)), splat(top)));
-    }
-    if (i < length)
-        ldx_scalar_kernels.to_bytes(values + i, length - i, factor, offset, top, bytes + i);
-}
-
-KERNEL void add_bytes(const uint8_t *bytes, size_t length, float scale, float *sums) {
-    for (size_t i = 0; i < length; i += LANES) {
-        vector values = load_bytes_up_to(bytes + i, length - i) - splat(LDX_BYTE_ZERO);
-        store_up_to(sums + i, length - i,
-                    multiply_add(values, splat(scale), load_up_to(sums + i, length - i)));
-    }
-}
-
-KERNEL void byte_row_dots(const uint8_t *bytes, size_t length, const uint32_t *rows, size_t count,
-                          const float *weights, float *dots) {
-    for (size_t at = 0; at < count; at += 4) {
-        const uint8_t *row[4];
-        vector sums[4];
-        UNROLLED
-        for (size_t j = 0; j < 4; j++) {
-            row[j] = bytes + rows[at + j < count ? at + j : at] * length;
-            sums[j] = splat(0);
-        }
-        for (size_t i = 0; i < length; i += LANES) {
-            vector weight = load(weights + i);
-            UNROLLED
-            for (size_t j = 0; j < 4; j++)
-                sums[j] = multiply_add(load_bytes(row[j] + i), weight, sums[j]);
-        }
-        float four[4];
-        sums_of_four(sums, four);
-        UNROLLED
-        for (size_t j = 0; j < 4; j++)
-            dots[at + j < count ? at + j : at] = four[j];
-    }
-}
-
-INLINE void code_tile(const uint8_t *const row[4], size_t length, bool has_pairs,
-                      const int8_t *weights, int32_t four[4]) {
-    const long long low_halves = 0x0F0F0F0F0F0F0F0F;
-    const long long first_codes = has_pairs ? low_halves : -1;
-    integers sums[4] = {0}, high_sums[4] = {0};
-    for (size_t i = 0; i < length; i += sizeof(integers)) {
-        integers low = load_integers(weights + i);
-        integers high = has_pairs ? load_integers(weights + length + i) : low;
-        UNROLLED
-        for (size_t j = 0; j < 4; j++) {
-            integers bytes = load_integers(row[j] + i);
-            sums[j] = add_products(sums[j], bytes & first_codes, low);
-            if (has_pairs)
-                high_sums[j] = add_products(high_sums[j], bytes >> 4 & low_halves, high);
-        }
-    }
-    UNROLLED
-    for (size_t j = 0; j < 4; j++)
-        sums[j] = add_integers(sums[j], high_sums[j]);
-    integer_sums_of_four(sums, four);
-}
-
-KERNEL void code_dots(const ldx_code_rows *codes, const uint32_t *rows, size_t count,
-                      const int8_t *weights, int32_t *dots) {
-    for (size_t at = 0; at < count; at += 4) {
-        const uint8_t *row[4];
-        UNROLLED
-        for (size_t j = 0; j < 4; j++)
-            row[j] = codes->bytes + rows[at + j < count ? at + j : at] * codes->stride;
-        int32_t four[4];
-        if (codes->has_pairs)
-            code_tile(row, codes->length, true, weights, four);
-        else
-            code_tile(row, codes->length, false, weights, four);
-        UNROLLED
-        for (size_t j = 0; j < 4; j++)
-            dots[at + j < count ? at + j : at] = four[j];
-    }
-}
-
 KERNEL void strike_out(float *values, size_t count, const float *limits, float factor,
                        float offset) {
     for (size_t i = 0; i < count; i += LANES) {
@@ -355,63 +235,4 @@ KERNEL void hadamard(float *values, const float *factors, size_t length, size_t 
     }
 }
 
-KERNEL ldx_level_sums level_sums(const float *r, const float *c, const uint8_t *levels,
-                                 size_t length, float middle) {
-    vector sums[4] = {splat(0), splat(0), splat(0), splat(0)}, u_u = splat(0);
-    size_t i = 0;
-    for (; i + LANES <= length; i += LANES) {
-        vector u = load_bytes(levels + i) - splat(middle), s = with_sign_of(splat(0.5f), u);
-        sums[0] = multiply_add(load(r + i), u, sums[0]);
-        sums[1] = multiply_add(load(c + i), u, sums[1]);
-        sums[2] = multiply_add(load(r + i), s, sums[2]);
-        sums[3] = multiply_add(load(c + i), s, sums[3]);
-        u_u = multiply_add(u, u, u_u);
-    }
-    float four[4];
-    sums_of_four(sums, four);
-    ldx_level_sums rest = {0};
-    if (i < length)
-        rest = ldx_scalar_kernels.level_sums(r + i, c + i, levels + i, length - i, middle);
-    return (ldx_level_sums){rest.r_u + four[0], rest.u_u + sum_of(u_u), rest.c_u + four[1],
-                            rest.r_s + four[2], rest.c_s + four[3]};
-}
-
-KERNEL void sign_table(const float *values, size_t length, float factor, uint8_t *table) {
-    static const float sides[4][16] = {{-1, 1, -1, 1, -1, 1, -1, 1, -1, 1, -1, 1, -1, 1, -1, 1},
-                                       {-1, -1, 1, 1, -1, -1, 1, 1, -1, -1, 1, 1, -1, -1, 1, 1},
-                                       {-1, -1, -1, -1, 1, 1, 1, 1, -1, -1, -1, -1, 1, 1, 1, 1},
-                                       {-1, -1, -1, -1, -1, -1, -1, -1, 1, 1, 1, 1, 1, 1, 1, 1}};
-    for (size_t quad = 0; quad < length / 4; quad++) {
-        UNROLLED
-        for (size_t subset = 0; subset < 16; subset += LANES) {
-            vector sum = splat(0);
-            UNROLLED
-            for (size_t i = 0; i < 4; i++)
-                sum += greater(splat(values[4 * quad + i]) * load(sides[i] + subset), splat(0));
-            store_bytes(table + ldx_sign_table_at(quad) + subset,
-                        lesser(sum * splat(factor) + splat(0.5f), splat(127)));
-        }
-    }
-}
-
-/* The end of byte_panel_scores, for the vector of columns at `column`. */
-INLINE void store_scores(const ldx_byte_panel *panel, size_t column, float row_scale, vector sums,
-                         float *scores) {
-    vector scale = splat(row_scale) * load(panel->scales + column);
-    store(scores + column, multiply_add(scale, sums, load(panel->biases + column)));
-}
-
-/* The end of scan_signs, for the vector of rows at `row`. Returns their mask. */
-INLINE unsigned store_bounds(const ldx_sign_blocks *blocks, size_t row, const ldx_sign_query *query,
-                             vector sums) {
-    vector dots = multiply_add(sums, splat(query->step), splat(query->offset));
-    vector bounds = multiply_add(load(blocks->scale + row), dots, load(blocks->add + row));
-    store(query->bounds + row, bounds);
-    return at_most(bounds, splat(query->limit));
-}
-
-INLINE int32_t four_bytes(const uint8_t *bytes) {
-    int32_t word;
-    memcpy(&word, bytes, sizeof word);
-    return word;
-}
+#endif
