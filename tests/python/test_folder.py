@@ -160,6 +160,7 @@ def test_a_build_can_take_one_partition(tmp_path):
             pa.array([[2.0, 3.0]]),
             pa.list_(pa.float64()),
         ),
+        (pa.array([-7], pa.int8()), pa.array([np.float16(0.5)], pa.float16()), pa.float32()),
         (
             pa.array([{"a": 1}]),
             pa.array([{"b": "x"}]),
@@ -171,7 +172,12 @@ def test_a_build_can_take_one_partition(tmp_path):
 def test_types_widen_to_hold_every_file(tmp_path, first, second, common):
     write(tmp_path / "a.parquet", {"c": first})
     write(tmp_path / "b.parquet", {"c": second})
-    expected = [pa.array(part.to_pylist(), common)[0].as_py() for part in (first, second)]
+    expected = [
+        (part.cast(common) if part.type == pa.float16() else pa.array(part.to_pylist(), common))[
+            0
+        ].as_py()
+        for part in (first, second)
+    ]
     column = read(tmp_path)["c"]
     assert (column.type, column.to_pylist()) == (common, expected)
 

@@ -45,7 +45,7 @@ bool ldx_parquet_can_convert(const ldx_type *from, const ldx_type *to, bool is_l
     if (from->id == LDX_TYPE_INT64 && to->id == LDX_TYPE_DOUBLE)
         return true;
     if (from_integer)
-        return is_wider &&
+        return is_wider && to->id != LDX_TYPE_HALF &&
                (is_signed(to) || is_float(to) || (is_unsigned(to) && is_unsigned(from)));
     return is_bytes(from) && is_bytes(to);
 }
@@ -101,6 +101,7 @@ static void convert_integers(const ldx_parquet_leaf *leaf, const ldx_array *stor
     }
 }
 
+/* `to` is float or double. */
 static void convert_floats(const ldx_parquet_leaf *leaf, const ldx_array *stored, ldx_type_id to,
                            void *into) {
     ldx_type_id from = leaf->type->id;

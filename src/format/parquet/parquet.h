@@ -24,7 +24,8 @@ size_t ldx_parquet_footer_size(const ldx_parquet *file);
 
 /* The functions below read a top-level column as `type`, which must outlive the reader. It may
  * differ from the file's type by:
- *   - a widening that loses nothing (integers, floats, integer to float, decimal precision);
+ *   - a widening that loses nothing (integers, floats, integer to float or double, decimal
+ * precision);
  *   - double for int64, where reading a value that would change is an error;
  *   - the unit or zone of a time, and string for binary or the reverse;
  *   - float for double as the elements of a list;
