@@ -305,6 +305,9 @@ def test_the_stored_arrow_schema_restores_what_parquet_cannot_say(tmp_path):
     }
     pq.write_table(pa.table(columns), tmp_path / "t.parquet")
     assert read(tmp_path / "t.parquet").equals(pq.read_table(tmp_path / "t.parquet"))
+    category = pa.array(["a"]).dictionary_encode()
+    pq.write_table(pa.table({"category": category, **columns}), tmp_path / "t.parquet")
+    assert read(tmp_path / "t.parquet").equals(pa.table({"category": ["a"], **columns}))
 
 
 def test_times_round_down_and_never_wrap(tmp_path):

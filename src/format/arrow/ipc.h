@@ -29,6 +29,8 @@ typedef struct ldx_ipc_reader {
  * must not move, and is to be released even after a failure. */
 LDX_MUST_USE ldx_status ldx_ipc_reader_init(ldx_context *ctx, ldx_ipc_reader *reader,
                                             ldx_bytes bytes);
+/* LDX_UNSUPPORTED, naming the field, if the schema has a type whose rows cannot be read. */
+LDX_MUST_USE ldx_status ldx_ipc_check_types(ldx_context *ctx, const ldx_ipc_reader *reader);
 /* Appends the rows of every batch to `into`, an array of type `reader->row`. */
 LDX_MUST_USE ldx_status ldx_ipc_read_all(ldx_context *ctx, ldx_ipc_reader *reader, ldx_array *into);
 void ldx_ipc_reader_release(ldx_ipc_reader *reader);

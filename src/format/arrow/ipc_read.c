@@ -99,10 +99,11 @@ static ldx_status parse_field(ldx_context *ctx, schema_parser *parser, ldx_flat_
     bool is_dictionary = ldx_flat_child(field, FIELD_DICTIONARY).at != 0;
     if (field.whole->failed)
         return damaged(ctx, "the schema");
-    if (!form || is_dictionary)
-        return ldx_fail(ctx, LDX_UNSUPPORTED, "the Arrow field '%s' %s", schema->name,
-                        is_dictionary ? "is a dictionary, which lakedex cannot read"
-                                      : "has a type that lakedex cannot read");
+    if (!form || is_dictionary) {
+        /* Names that are no format, so the type is imported as unsupported. */
+        schema->format = is_dictionary ? "a dictionary" : "of a rare type";
+        return LDX_OK;
+    }
     if (tag == LDX_IPC_TIMESTAMP)
         LDX_TRY(parse_text(ctx, parser, parameters, TIMESTAMP_ZONE, &type.zone));
     schema->format = ldx_arrow_format(ctx, parser->arena, form, &type);
@@ -256,8 +257,6 @@ static ldx_status parse_arrays(ldx_context *ctx, batch_parser *parser,
         const ldx_type *child_type = &type->children[at].type;
         struct ArrowArray *child = parent->children[at] = &children[at].array;
         child->buffers = children[at].buffers;
-        if (child_type->id == LDX_TYPE_UNSUPPORTED)
-            return damaged(ctx, "the schema");
         const ldx_arrow_form *form = ldx_arrow_form_of_format(schema->children[at]->format);
         LDX_TRY(parse_array(ctx, parser, form, child_type, child));
         LDX_TRY(parse_arrays(ctx, parser, schema->children[at], child_type, child));
@@ -298,7 +297,24 @@ static ldx_status next_message(ldx_context *ctx, ldx_ipc_reader *reader, message
     return read->type == 0 ? damaged(ctx, "the footer") : LDX_OK;
 }
 
+static ldx_status check_fields(ldx_context *ctx, const ldx_type *parent) {
+    for (size_t at = 0; at < parent->child_count; at++) {
+        const ldx_field *field = &parent->children[at];
+        if (field->type.id == LDX_TYPE_UNSUPPORTED)
+            return ldx_fail(ctx, LDX_UNSUPPORTED,
+                            "the Arrow field '%s' is %s, which lakedex cannot read", field->name,
+                            field->type.native_name);
+        LDX_TRY(check_fields(ctx, &field->type));
+    }
+    return LDX_OK;
+}
+
+ldx_status ldx_ipc_check_types(ldx_context *ctx, const ldx_ipc_reader *reader) {
+    return check_fields(ctx, &reader->row);
+}
+
 ldx_status ldx_ipc_read_all(ldx_context *ctx, ldx_ipc_reader *reader, ldx_array *into) {
+    LDX_TRY(ldx_ipc_check_types(ctx, reader));
     while (reader->rest.left > 0) {
         message read;
         LDX_TRY(next_message(ctx, reader, &read));

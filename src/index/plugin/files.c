@@ -74,6 +74,8 @@ static ldx_status write_ipc(ldx_context *ctx, ldx_plugin_files *files, ldx_abi_v
     LDX_TRY(ldx_abi_view_check(ctx, ipc, 1, "the IPC bytes"));
     ldx_ipc_reader reader;
     ldx_status status = ldx_ipc_reader_init(ctx, &reader, (ldx_bytes){ipc.data, ipc.size});
+    if (status == LDX_OK)
+        status = ldx_ipc_check_types(ctx, &reader);
     ldx_ipc_reader_release(&reader);
     LDX_TRY(status);
     uint64_t handle = 0;
