@@ -87,8 +87,12 @@ static outcome decode_brotli(ldx_compressor *compressor, ldx_bytes input, window
     uint8_t *next = out->data;
     BrotliDecoderResult result =
         BrotliDecoderDecompressStream(state, &input.size, &input.data, &room, &next, NULL);
+    BrotliDecoderErrorCode error = BrotliDecoderGetErrorCode(state);
     BrotliDecoderDestroyInstance(state);
     out->size = out->capacity - room;
+    if (error >= BROTLI_DECODER_ERROR_ALLOC_BLOCK_TYPE_TREES &&
+        error <= BROTLI_DECODER_ERROR_ALLOC_CONTEXT_MODES)
+        return OUT_OF_MEMORY;
     if (result == BROTLI_DECODER_RESULT_SUCCESS)
         return DECODED;
     return result == BROTLI_DECODER_RESULT_NEEDS_MORE_OUTPUT ? TOO_SMALL : DAMAGED;
@@ -174,7 +178,6 @@ static outcome decode(ldx_compressor *compressor, ldx_compression method, ldx_by
 void ldx_compressor_release(ldx_compressor *compressor) {
     ZSTD_freeDCtx(compressor->zstd_decoder);
     ZSTD_freeCCtx(compressor->zstd_encoder);
-    ldx_buffer_release(&compressor->snappy_piece);
     *compressor = (ldx_compressor){0};
 }
 
@@ -225,77 +228,6 @@ ldx_status ldx_decompress_append(ldx_context *ctx, ldx_compressor *compressor,
                             "a %s block is damaged or passes the limit of %zu bytes",
                             methods[method].name, limit);
     }
-}
-
-static ldx_status zstd_piece(ldx_context *ctx, ldx_compressor *compressor, bool is_first,
-                             ldx_cursor *input, window *out) {
-    if (!compressor->zstd_decoder && !(compressor->zstd_decoder = ZSTD_createDCtx()))
-        return ldx_fail_no_memory(ctx);
-    if (is_first)
-        ZSTD_DCtx_reset(compressor->zstd_decoder, ZSTD_reset_session_only);
-    ZSTD_inBuffer from = {input->at, input->left, 0};
-    ZSTD_outBuffer to = {out->data, out->capacity, 0};
-    if (!ZSTD_isError(ZSTD_decompressStream(compressor->zstd_decoder, &to, &from))) {
-        ldx_cursor_take(input, from.pos);
-        out->size = to.pos;
-    }
-    return LDX_OK;
-}
-
-/* Passes one literal or copy, and returns how many bytes it stands for. */
-static size_t pass_snappy_element(ldx_cursor *input) {
-    enum { LITERAL, SHORT_COPY, LONGEST_INLINE_LITERAL = 59 };
-    size_t tag = ldx_cursor_le(input, 1), kind = tag & 3, length = tag >> 2;
-    if (kind == LITERAL && length > LONGEST_INLINE_LITERAL)
-        length = ldx_cursor_le(input, length - LONGEST_INLINE_LITERAL);
-    ldx_cursor_take(input, kind == LITERAL ? length + 1 : (size_t)1 << (kind - 1));
-    return kind == SHORT_COPY ? (length & 7) + 4 : length + 1;
-}
-
-/* Snappy's own encoder starts afresh every 64 KiB, so the elements between two such points make a
- * block of their own once a size is put before them. */
-static ldx_status snappy_piece(ldx_context *ctx, ldx_compressor *compressor, bool is_first,
-                               ldx_cursor *input, window *out) {
-    enum { FRAGMENT = 64 << 10 };
-    ldx_cursor start = *input;
-    if (is_first)
-        ldx_cursor_varint(&start);
-    ldx_cursor ahead = start, end = start;
-    size_t size = 0;
-    for (size_t passed = 0; passed < out->capacity && !ahead.failed;) {
-        passed += pass_snappy_element(&ahead);
-        if (!ahead.failed && (passed % FRAGMENT == 0 || passed == out->capacity)) {
-            end = ahead;
-            size = passed;
-        }
-    }
-    ldx_buffer *piece = &compressor->snappy_piece;
-    piece->size = 0;
-    ldx_buffer_put_varint(ctx, piece, size);
-    ldx_buffer_put(ctx, piece, start.at, start.left - end.left);
-    LDX_TRY(ldx_buffer_status(ctx, piece));
-    if (size > 0 && decode_snappy(compressor, ldx_buffer_bytes(piece), out) == DECODED)
-        *input = end;
-    else
-        out->size = 0;
-    return LDX_OK;
-}
-
-ldx_status ldx_decompress_piece(ldx_context *ctx, ldx_compressor *compressor,
-                                ldx_compression method, bool is_first, ldx_cursor *input,
-                                size_t room, ldx_buffer *output) {
-    if (method == LDX_COMPRESSION_NONE) {
-        size_t size = LDX_MIN(room, input->left);
-        return ldx_buffer_append(ctx, output, ldx_cursor_take(input, size), size);
-    }
-    LDX_TRY(ldx_buffer_reserve(ctx, output, room));
-    window out = {output->data + output->size, room, 0};
-    if (method == LDX_COMPRESSION_ZSTD)
-        LDX_TRY(zstd_piece(ctx, compressor, is_first, input, &out));
-    else if (method == LDX_COMPRESSION_SNAPPY)
-        LDX_TRY(snappy_piece(ctx, compressor, is_first, input, &out));
-    output->size += out.size;
-    return LDX_OK;
 }
 
 ldx_status ldx_compress_zstd(ldx_context *ctx, ldx_compressor *compressor, ldx_bytes input,

@@ -21,7 +21,6 @@ typedef enum ldx_compression {
 typedef struct ldx_compressor {
     struct ZSTD_DCtx_s *zstd_decoder;
     struct ZSTD_CCtx_s *zstd_encoder;
-    ldx_buffer snappy_piece;
 } ldx_compressor;
 
 void ldx_compressor_release(ldx_compressor *compressor);
@@ -34,14 +33,6 @@ LDX_MUST_USE ldx_status ldx_decompress(ldx_context *ctx, ldx_compressor *compres
 LDX_MUST_USE ldx_status ldx_decompress_append(ldx_context *ctx, ldx_compressor *compressor,
                                               ldx_compression method, ldx_bytes input, size_t limit,
                                               ldx_buffer *output);
-/* For a block too large to hold: decodes from the start of `input`, which need not reach the
- * block's end, and appends up to `room` bytes. `room` is a multiple of 64 KiB or all that the block
- * has left. The compressor serves no other block meanwhile. It takes nothing and appends nothing
- * where the block is damaged or cannot be decoded in pieces, as only plain, zstd and most snappy
- * blocks can. */
-LDX_MUST_USE ldx_status ldx_decompress_piece(ldx_context *ctx, ldx_compressor *compressor,
-                                             ldx_compression method, bool is_first,
-                                             ldx_cursor *input, size_t room, ldx_buffer *output);
 /* Whether `compressed` bytes could hold `size` at the method's best ratio. Ask before allocating a
  * size that a file states. */
 bool ldx_compression_can_hold(ldx_compression method, uint64_t compressed, uint64_t size);

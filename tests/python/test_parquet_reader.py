@@ -193,18 +193,42 @@ def test_other_writers(tmp_path, writer):
         assert sum(count > 0 for count in check_zones(path)) > len(FLAT_TYPES) / 2
 
 
-@pytest.mark.parametrize("codec", ["uncompressed", "snappy", "zstd", "lz4"])
-def test_duckdbs_large_pages_are_read_in_pieces(tmp_path, codec):
+def write_large_pages(table, path, writer, codec):
+    if writer == "duckdb":
+        codec = codec.replace("none", "uncompressed")
+        statement = f"COPY t TO '{path}' (COMPRESSION {codec}, DICTIONARY_SIZE_LIMIT 1)"
+        duckdb.from_arrow(table).query("t", statement)
+        return
+    settings = {"data_page_version": "2.0", "data_page_size": 1 << 30, "use_dictionary": False}
+    level = {"gzip": 1, "brotli": 1}.get(codec)
+    pq.write_table(
+        table,
+        path,
+        compression=codec,
+        compression_level=level,
+        write_page_checksum=True,
+        **settings,
+    )
+
+
+@pytest.mark.parametrize(
+    ("writer", "codec"),
+    [
+        *(("duckdb", codec) for codec in ("none", "snappy", "zstd", "lz4")),
+        *(("pyarrow", codec) for codec in ("none", "zstd", "lz4", "gzip", "brotli")),
+    ],
+)
+def test_large_pages_are_read_in_pieces(tmp_path, writer, codec):
     path, rng = tmp_path / "t.parquet", np.random.default_rng(6)
     values = rng.normal(size=12_000 * 192).astype(np.float32)
     values[100_000:500_000:3] = 0  # so that there is something to compress
+    values[600_000:900_000] = 1  # and a match that is longer than a piece
     vectors = pa.FixedSizeListArray.from_arrays(values, 192)
     texts = [None if n % 7 == 0 else f"{n} " * (n % 300) for n in range(12_000)]
-    statement = f"COPY t TO '{path}' (COMPRESSION {codec}, DICTIONARY_SIZE_LIMIT 1)"
-    duckdb.from_arrow(pa.table({"vector": vectors, "text": texts})).query("t", statement)
+    write_large_pages(pa.table({"vector": vectors, "text": texts}), path, writer, codec)
     check(path)
     held = map(int, run("rows", path, None).stderr.split())
-    assert [size < 3 << 20 for size in held] == [codec != "lz4"] * 2
+    assert [size < 3 << 20 for size in held] == [True, True]
 
     content = path.read_bytes()
     for start in (60, 200, *rng.integers(len(content) - 5000, size=3)):

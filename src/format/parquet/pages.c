@@ -125,20 +125,46 @@ ldx_status ldx_parquet_page_header(ldx_context *ctx, ldx_parquet_pages *pages, u
     return ldx_parquet_damaged(ctx, "page header");
 }
 
+static ldx_compression method_of(const ldx_parquet_pages *pages, const ldx_parquet_page *page) {
+    return page->is_compressed ? codecs[pages->chunk->codec] : LDX_COMPRESSION_NONE;
+}
+
+static ldx_status fetch_body(ldx_context *ctx, ldx_parquet_pages *pages,
+                             const ldx_parquet_page *page, uint64_t from, size_t most,
+                             ldx_cursor *bytes) {
+    size_t size = LDX_MIN(page->body.size - from, most);
+    LDX_TRY(fetch(ctx, pages, page->body.offset + from, size));
+    ldx_cursor held = held_from(pages, page->body.offset + from);
+    *bytes = ldx_cursor_slice(&held, size);
+    return LDX_OK;
+}
+
+/* Before any value is used, so a large page that has a checksum is read twice. */
+static ldx_status check_page(ldx_context *ctx, ldx_parquet_pages *pages,
+                             const ldx_parquet_page *page, size_t read_size) {
+    uLong checksum = 0;
+    for (uint64_t at = 0; page->has_checksum && at < page->body.size; at += read_size) {
+        ldx_cursor bytes;
+        LDX_TRY(fetch_body(ctx, pages, page, at, read_size, &bytes));
+        checksum = crc32_z(checksum, bytes.at, bytes.left);
+    }
+    if (page->has_checksum && checksum != page->checksum)
+        return ldx_parquet_damaged(ctx, "page: its checksum does not match");
+    if ((uint64_t)page->repetition_size + page->definition_size >
+        LDX_MIN(page->body.size, page->full_size))
+        return ldx_parquet_damaged(ctx, "page: its levels pass its end");
+    return LDX_OK;
+}
+
 ldx_status ldx_parquet_page_content(ldx_context *ctx, ldx_parquet_pages *pages,
                                     const ldx_parquet_page *page, ldx_cursor *levels,
                                     ldx_cursor *content) {
     pages->undecoded = 0;
-    LDX_TRY(fetch(ctx, pages, page->body.offset, page->body.size));
-    ldx_cursor held = held_from(pages, page->body.offset);
-    *content = ldx_cursor_slice(&held, page->body.size);
-    if (page->has_checksum && crc32_z(0, content->at, content->left) != page->checksum)
-        return ldx_parquet_damaged(ctx, "page: its checksum does not match");
+    LDX_TRY(check_page(ctx, pages, page, page->body.size));
+    LDX_TRY(fetch_body(ctx, pages, page, 0, page->body.size, content));
     *levels = ldx_cursor_slice(content, (uint64_t)page->repetition_size + page->definition_size);
-    if (content->failed || levels->left > page->full_size)
-        return ldx_parquet_damaged(ctx, "page: its levels pass its end");
-    ldx_compression method = codecs[pages->chunk->codec];
-    if (method == LDX_COMPRESSION_NONE || !page->is_compressed)
+    ldx_compression method = method_of(pages, page);
+    if (method == LDX_COMPRESSION_NONE)
         return LDX_OK;
     size_t size = page->full_size - levels->left;
     if (!ldx_compression_can_hold(method, content->left, size))
@@ -151,30 +177,37 @@ ldx_status ldx_parquet_page_content(ldx_context *ctx, ldx_parquet_pages *pages,
     return LDX_OK;
 }
 
-bool ldx_parquet_page_begin_large(ldx_parquet_pages *pages, const ldx_parquet_page *page) {
-    /* A checksum must be verified before any value is used. */
-    if (page->kind != LDX_PARQUET_DATA_PAGE || page->full_size < LARGE_PAGE_SIZE ||
-        page->has_checksum)
-        return false;
-    pages->large = *page;
+ldx_status ldx_parquet_page_begin(ldx_context *ctx, ldx_parquet_pages *pages,
+                                  const ldx_parquet_page *page, ldx_cursor *levels,
+                                  ldx_cursor *content) {
+    if (page->full_size < LARGE_PAGE_SIZE)
+        return ldx_parquet_page_content(ctx, pages, page, levels, content);
+    LDX_TRY(check_page(ctx, pages, page, PIECE_SIZE));
+    size_t size = (size_t)page->repetition_size + page->definition_size;
+    LDX_TRY(fetch_body(ctx, pages, page, 0, size, levels));
+    pages->large_levels.size = 0;
+    LDX_TRY(ldx_buffer_append(ctx, &pages->large_levels, levels->at, size));
+    *levels = ldx_cursor_over(pages->large_levels.data, size);
+    *content = (ldx_cursor){0};
+    pages->large = (ldx_parquet_page){.body = {page->body.offset + size, page->body.size - size},
+                                      .full_size = page->full_size - size,
+                                      .is_compressed = page->is_compressed};
     pages->large_taken = 0;
-    pages->undecoded = page->full_size;
-    return true;
+    pages->undecoded = pages->large.full_size;
+    ldx_piecewise_start(&pages->decoder, method_of(pages, page));
+    return LDX_OK;
 }
 
 /* Appends to the content, unless the page turns out not to come in pieces. */
 static ldx_status decode_piece(ldx_context *ctx, ldx_parquet_pages *pages, bool *advanced) {
-    uint64_t offset = pages->large.body.offset + pages->large_taken;
-    size_t size = LDX_MIN(pages->large.body.size - pages->large_taken, PIECE_SIZE);
-    LDX_TRY(fetch(ctx, pages, offset, size));
-    ldx_cursor input = ldx_cursor_over(held_from(pages, offset).at, size);
-    size_t before = pages->content.size;
-    LDX_TRY(ldx_decompress_piece(ctx, &pages->large_compressor, codecs[pages->chunk->codec],
-                                 pages->large_taken == 0, &input,
-                                 LDX_MIN(pages->undecoded, PIECE_SIZE), &pages->content));
-    pages->large_taken += size - input.left;
+    ldx_cursor input;
+    LDX_TRY(fetch_body(ctx, pages, &pages->large, pages->large_taken, PIECE_SIZE, &input));
+    size_t offered = input.left, before = pages->content.size;
+    LDX_TRY(ldx_piecewise_next(ctx, &pages->decoder, &input, LDX_MIN(pages->undecoded, PIECE_SIZE),
+                               &pages->content));
+    pages->large_taken += offered - input.left;
     pages->undecoded -= pages->content.size - before;
-    *advanced = input.left < size || pages->content.size > before;
+    *advanced = input.left < offered || pages->content.size > before;
     return LDX_OK;
 }
 
@@ -199,7 +232,8 @@ ldx_status ldx_parquet_page_extend(ldx_context *ctx, ldx_parquet_pages *pages, s
 }
 
 void ldx_parquet_pages_release(ldx_parquet_pages *pages) {
-    ldx_compressor_release(&pages->large_compressor);
+    ldx_piecewise_release(&pages->decoder);
+    ldx_buffer_release(&pages->large_levels);
     ldx_buffer_release(&pages->window);
     ldx_buffer_release(&pages->content);
 }

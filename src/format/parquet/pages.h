@@ -3,8 +3,8 @@
 #ifndef LDX_FORMAT_PARQUET_PAGES_H
 #define LDX_FORMAT_PARQUET_PAGES_H
 
-#include "format/compression.h"
 #include "format/parquet/file.h"
+#include "format/piecewise.h"
 
 typedef enum ldx_parquet_page_kind {
     LDX_PARQUET_DATA_PAGE = 0,
@@ -36,10 +36,11 @@ typedef struct ldx_parquet_pages {
     ldx_buffer content;
 
     /* A large page that is being decoded a piece at a time. */
-    ldx_parquet_page large;
-    uint64_t large_taken; /* bytes of its body */
-    size_t undecoded;     /* bytes of its content; 0 for any other page */
-    ldx_compressor large_compressor;
+    ldx_parquet_page large; /* without the levels that version 2 has before its content */
+    uint64_t large_taken;   /* bytes of its body */
+    size_t undecoded;       /* bytes of its content; 0 for any other page */
+    ldx_buffer large_levels;
+    ldx_piecewise decoder;
 } ldx_parquet_pages;
 
 /* LDX_UNSUPPORTED if the footer shows that the chunk cannot be read. */
@@ -52,10 +53,11 @@ LDX_MUST_USE ldx_status ldx_parquet_page_header(ldx_context *ctx, ldx_parquet_pa
 LDX_MUST_USE ldx_status ldx_parquet_page_content(ldx_context *ctx, ldx_parquet_pages *pages,
                                                  const ldx_parquet_page *page, ldx_cursor *levels,
                                                  ldx_cursor *content);
-/* In place of ldx_parquet_page_content, for content that is read once from front to back. If the
- * page is large, returns true; its content then starts empty, and comes by ldx_parquet_page_extend.
- */
-bool ldx_parquet_page_begin_large(ldx_parquet_pages *pages, const ldx_parquet_page *page);
+/* The same for content that is read once from front to back. That of a large page starts empty, and
+ * comes by ldx_parquet_page_extend. */
+LDX_MUST_USE ldx_status ldx_parquet_page_begin(ldx_context *ctx, ldx_parquet_pages *pages,
+                                               const ldx_parquet_page *page, ldx_cursor *levels,
+                                               ldx_cursor *content);
 /* Makes `content` hold `size` bytes, if the page has them. Bytes that it has passed are dropped. */
 LDX_MUST_USE ldx_status ldx_parquet_page_extend(ldx_context *ctx, ldx_parquet_pages *pages,
                                                 size_t size, ldx_cursor *content);

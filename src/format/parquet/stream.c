@@ -114,8 +114,8 @@ static ldx_status load_page(ldx_context *ctx, ldx_parquet_stream *stream,
     ldx_cursor levels = {0}, content = {0};
     bool is_sequential =
         page->encoding == LDX_PARQUET_PLAIN && leaf->physical != LDX_PARQUET_BOOLEAN;
-    if (!is_sequential || !ldx_parquet_page_begin_large(pages, page))
-        LDX_TRY(ldx_parquet_page_content(ctx, pages, page, &levels, &content));
+    LDX_TRY(is_sequential ? ldx_parquet_page_begin(ctx, pages, page, &levels, &content)
+                          : ldx_parquet_page_content(ctx, pages, page, &levels, &content));
     if (page->kind == LDX_PARQUET_DATA_PAGE_V2) {
         stream->repetitions =
             levels_over(ldx_cursor_slice(&levels, page->repetition_size), leaf->max_repetition);
