@@ -1,3 +1,4 @@
+/* Small requests share blocks that double in size; a large one gets a block of its own. */
 #include "base/arena.h"
 
 #include "base/buffer.h"

@@ -1,3 +1,4 @@
+/* A buffer grows by half, so appending takes constant time on average. */
 #include "base/buffer.h"
 
 #include "base/memory.h"

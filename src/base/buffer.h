@@ -6,12 +6,25 @@
 #include "base/context.h"
 
 #include <stdarg.h>
+#include <string.h>
 
 /* Borrowed bytes. */
 typedef struct ldx_bytes {
     const uint8_t *data;
     size_t size;
 } ldx_bytes;
+
+static inline ldx_bytes ldx_bytes_of(const char *text) {
+    return (ldx_bytes){(const uint8_t *)text, strlen(text)};
+}
+
+static inline bool ldx_bytes_equal(ldx_bytes a, ldx_bytes b) {
+    return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
+}
+
+static inline bool ldx_bytes_are(ldx_bytes bytes, const char *text) {
+    return ldx_bytes_equal(bytes, ldx_bytes_of(text));
+}
 
 typedef struct ldx_buffer {
     uint8_t *data; /* from ldx_alloc */

@@ -1,3 +1,4 @@
+/* Warnings queue under a lock and progress adds up in an atomic, until the calling thread polls. */
 #include "base/call.h"
 
 #include "base/clock.h"

@@ -1,3 +1,4 @@
+/* The POSIX clocks. */
 #include "base/clock.h"
 
 #include <time.h>

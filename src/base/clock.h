@@ -1,3 +1,4 @@
+/* Time, for measuring, for stamping files and for waiting. */
 #ifndef LDX_BASE_CLOCK_H
 #define LDX_BASE_CLOCK_H
 

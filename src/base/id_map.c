@@ -1,3 +1,4 @@
+/* The runs are kept twice, sorted each way, and both directions are a binary search. */
 #include "base/id_map.h"
 
 #include <stdlib.h>

@@ -1,3 +1,4 @@
+/* Writing JSON, and the forms in which options, hashes and bytes travel in it. */
 #include "base/json.h"
 
 #include "base/memory.h"

@@ -1,3 +1,4 @@
+/* The names of the metrics. */
 #include "base/metric.h"
 
 #include <strings.h>

@@ -1,3 +1,4 @@
+/* Options are few, so they are a plain list, searched from its end. */
 #include "base/options.h"
 
 #include "base/memory.h"

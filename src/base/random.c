@@ -1,3 +1,4 @@
+/* What is not inline: xxHash's calls and the text of UUIDs. */
 #include "base/random.h"
 
 #include <ctype.h>

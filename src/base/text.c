@@ -1,3 +1,4 @@
+/* Nothing here allocates. */
 #include "base/text.h"
 
 #include <ctype.h>

@@ -1,3 +1,4 @@
+/* A binary heap with the farthest hit at its root. */
 #include "base/top_k.h"
 
 static bool is_farther(ldx_hit a, ldx_hit b) {

@@ -150,7 +150,7 @@ static ldx_status name_call(ldx_context *ctx, const ldx_substrait_parser *state,
     for (ldx_proto_field field; ldx_proto_next_of(&fields, CALL_OPTIONS, &field);) {
         LDX_TRY(ldx_proto_parse(ctx, field.bytes, &option));
         ldx_bytes option_name = option.bytes[OPTION_NAME];
-        if (!ldx_proto_text_is(option.bytes[OPTION_PREFERENCE], "CASE_SENSITIVE"))
+        if (!ldx_bytes_are(option.bytes[OPTION_PREFERENCE], "CASE_SENSITIVE"))
             return ldx_fail(ctx, LDX_INVALID, "the option '%.*s' of '%s' is not supported",
                             (int)LDX_MIN(option_name.size, 100),
                             option_name.size ? (const char *)option_name.data : "", *name);

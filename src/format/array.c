@@ -1,3 +1,4 @@
+/* Appending to arrays, and the two readers that need no file. */
 #include "format/array.h"
 
 #include "base/memory.h"

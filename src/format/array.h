@@ -11,10 +11,9 @@
 typedef struct ldx_array {
     const ldx_type *type; /* borrowed */
     size_t length;
-    ldx_buffer nulls; /* 1 for a null row; rows past its size are not null */
-    ldx_buffer
-        offsets; /* length + 1 of int64_t from 0, into `values` or the child; nulls are empty */
-    ldx_buffer values;          /* a null row keeps its place in a type of fixed width */
+    ldx_buffer nulls;   /* 1 for a null row; rows past its size are not null */
+    ldx_buffer offsets; /* length + 1 of int64_t, into `values` or the child; nulls are empty */
+    ldx_buffer values;  /* a null row keeps its place in a type of fixed width */
     struct ldx_array *children; /* a struct's children have a row for each of its own */
 } ldx_array;
 

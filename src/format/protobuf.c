@@ -107,7 +107,7 @@ void ldx_proto_put_bytes(ldx_context *ctx, ldx_buffer *out, uint32_t number, ldx
 }
 
 void ldx_proto_put_text(ldx_context *ctx, ldx_buffer *out, uint32_t number, const char *text) {
-    ldx_proto_put_bytes(ctx, out, number, (ldx_bytes){(const uint8_t *)text, strlen(text)});
+    ldx_proto_put_bytes(ctx, out, number, ldx_bytes_of(text));
 }
 
 void ldx_proto_put_entry(ldx_context *ctx, ldx_buffer *out, uint32_t number, const char *key,

@@ -48,11 +48,6 @@ static inline ldx_cursor ldx_proto_fields(const ldx_proto_message *message) {
     return ldx_cursor_over(message->whole.data, message->whole.size);
 }
 
-static inline bool ldx_proto_text_is(ldx_bytes bytes, const char *text) {
-    return bytes.size == strlen(text) &&
-           (bytes.size == 0 || memcmp(bytes.data, text, bytes.size) == 0);
-}
-
 /* Replaces the content of `values` (of uint64_t) by a repeated varint field, packed or not. */
 LDX_MUST_USE ldx_status ldx_proto_integers(ldx_context *ctx, const ldx_proto_message *message,
                                            uint32_t number, ldx_buffer *values);

@@ -1,3 +1,4 @@
+/* What each type is, and comparing, describing and copying types. */
 #include "format/type.h"
 
 #include <stdarg.h>
@@ -45,7 +46,7 @@ bool ldx_type_is_vector(const ldx_type *type) {
            type->children[0].type.id <= LDX_TYPE_DOUBLE;
 }
 
-static bool has_unit(const ldx_type *type) {
+bool ldx_type_has_unit(const ldx_type *type) {
     return type->id >= LDX_TYPE_TIME && type->id <= LDX_TYPE_DURATION;
 }
 
@@ -55,7 +56,7 @@ bool ldx_type_equal(const ldx_type *a, const ldx_type *b) {
     if (a->id != b->id || a->length != b->length || a->child_count != b->child_count ||
         !same_text(a->zone, b->zone) ||
         (a->id == LDX_TYPE_UNSUPPORTED && !same_text(a->native_name, b->native_name)) ||
-        (has_unit(a) && a->unit != b->unit) ||
+        (ldx_type_has_unit(a) && a->unit != b->unit) ||
         (a->id == LDX_TYPE_DECIMAL && (a->precision != b->precision || a->scale != b->scale)))
         return false;
     for (size_t i = 0; i < a->child_count; i++)
@@ -63,6 +64,22 @@ bool ldx_type_equal(const ldx_type *a, const ldx_type *b) {
             (a->id == LDX_TYPE_STRUCT && !same_text(a->children[i].name, b->children[i].name)))
             return false;
     return true;
+}
+
+const ldx_field *ldx_type_field_by_id(const ldx_type *row, int32_t id) {
+    for (size_t i = 0; i < row->child_count; i++) {
+        if (row->children[i].id == id)
+            return &row->children[i];
+    }
+    return NULL;
+}
+
+const ldx_field *ldx_type_field_by_name(const ldx_type *row, const char *name) {
+    for (size_t i = 0; i < row->child_count; i++) {
+        if (strcmp(row->children[i].name, name) == 0)
+            return &row->children[i];
+    }
+    return NULL;
 }
 
 LDX_PRINTF(2) static void add_text(char *text, const char *format, ...) {
@@ -83,7 +100,7 @@ static void describe(const ldx_type *type, char *text) {
                                                                    : facts[type->id].name);
     if (type->id == LDX_TYPE_DECIMAL)
         add_text(text, "(%d, %d)", type->precision, type->scale);
-    if (has_unit(type))
+    if (ldx_type_has_unit(type))
         add_text(text, "[%s%s%s]", units[type->unit], type->zone ? ", " : "",
                  type->zone ? type->zone : "");
     if (type->id == LDX_TYPE_BINARY && type->length > 0)

@@ -44,8 +44,7 @@ typedef struct ldx_type {
     const char *zone; /* of a timestamp that is an instant; NULL for a local one */
     size_t child_count;
     const ldx_field *children;
-    const char
-        *native_name; /* the format's: always for an unsupported type, else NULL if of no use */
+    const char *native_name; /* the format's; may be NULL unless the type is unsupported */
 } ldx_type;
 
 struct ldx_field {
@@ -61,10 +60,15 @@ enum { LDX_TYPE_TEXT_SIZE = 160, LDX_TYPE_MAX_DEPTH = 64 };
 size_t ldx_type_width(const ldx_type *type);
 /* Strings, binaries, lists and maps. */
 bool ldx_type_has_offsets(const ldx_type *type);
+/* Times, timestamps and durations. */
+bool ldx_type_has_unit(const ldx_type *type);
 /* A list of half, float or double. */
 bool ldx_type_is_vector(const ldx_type *type);
 /* Ignores field ids, nullability and the names of list elements. */
 bool ldx_type_equal(const ldx_type *a, const ldx_type *b);
+/* A struct's field, or NULL. */
+const ldx_field *ldx_type_field_by_id(const ldx_type *row, int32_t id);
+const ldx_field *ldx_type_field_by_name(const ldx_type *row, const char *name);
 /* Such as "list<float, 128>", cut short if need be. Returns `text`. */
 const char *ldx_type_text(const ldx_type *type, char text[LDX_TYPE_TEXT_SIZE]);
 LDX_MUST_USE ldx_status ldx_type_copy(ldx_context *ctx, ldx_arena *arena, const ldx_type *type,

@@ -1,3 +1,4 @@
+/* The list of table formats, and what is the same for all their snapshots. */
 #include "table/snapshot.h"
 
 #include "base/text.h"

@@ -146,14 +146,10 @@ static ldx_status decode(ldx_context *ctx, decoder *from, const ldx_avro_type *t
     return status;
 }
 
-static bool bytes_are(ldx_bytes bytes, const char *text) {
-    return bytes.size == strlen(text) && memcmp(bytes.data, text, bytes.size) == 0;
-}
-
 static ldx_status choose_codec(ldx_context *ctx, ldx_bytes name, ldx_compression *method) {
     for (size_t i = 0; i < LDX_COUNT_OF(codecs); i++) {
         *method = codecs[i].method;
-        if (bytes_are(name, codecs[i].name))
+        if (ldx_bytes_are(name, codecs[i].name))
             return LDX_OK;
     }
     return ldx_fail(ctx, LDX_UNSUPPORTED,
@@ -163,16 +159,16 @@ static ldx_status choose_codec(ldx_context *ctx, ldx_bytes name, ldx_compression
 
 static ldx_status read_header(ldx_context *ctx, container *avro) {
     ldx_cursor *file = &avro->file;
-    if (!bytes_are(take(file, LDX_AVRO_MAGIC_SIZE), LDX_AVRO_MAGIC))
+    if (!ldx_bytes_are(take(file, LDX_AVRO_MAGIC_SIZE), LDX_AVRO_MAGIC))
         return ldx_fail(ctx, LDX_BAD_DATA, "this is not an Avro file");
     ldx_bytes schema = {0};
     for (uint64_t left; (left = take_item_count(file)) > 0;) {
         for (; left > 0 && !file->failed; left--) {
             ldx_bytes key = take_sized(file);
             ldx_bytes value = take_sized(file);
-            if (bytes_are(key, "avro.schema"))
+            if (ldx_bytes_are(key, "avro.schema"))
                 schema = value;
-            else if (bytes_are(key, "avro.codec") && !file->failed)
+            else if (ldx_bytes_are(key, "avro.codec") && !file->failed)
                 LDX_TRY(choose_codec(ctx, value, &avro->method));
         }
     }

@@ -26,7 +26,7 @@ static void put_sized(ldx_context *ctx, ldx_buffer *bytes, ldx_bytes value) {
 }
 
 static void put_text(ldx_context *ctx, ldx_buffer *bytes, const char *text) {
-    put_sized(ctx, bytes, (ldx_bytes){(const uint8_t *)text, strlen(text)});
+    put_sized(ctx, bytes, ldx_bytes_of(text));
 }
 
 static bool fits(const ldx_avro_type *type, const json_t *value) {

@@ -45,10 +45,7 @@ static ldx_status refuse(ldx_context *ctx, uint32_t number) {
                                         "fixed_size_binary",
                                         "bitpacked_for_non_neg",
                                         "constant"};
-    return ldx_fail(ctx, LDX_UNSUPPORTED,
-                    "lakedex cannot read this use of the Lance 2.0 encoding '%s' (number %" PRIu32
-                    "); rewrite the column with Lance's default encodings",
-                    number < LDX_COUNT_OF(names) ? names[number] : "unknown", number);
+    return ldx_lance_refuse_encoding(ctx, names, LDX_COUNT_OF(names), number);
 }
 
 /* Also steps through the wrapper that says there are no nulls. */

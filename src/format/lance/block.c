@@ -8,6 +8,14 @@ ldx_status ldx_lance_fail_page(ldx_context *ctx, const char *part) {
     return ldx_fail(ctx, LDX_BAD_DATA, "a page is damaged in its %s", part);
 }
 
+ldx_status ldx_lance_refuse_encoding(ldx_context *ctx, const char *const *names, size_t count,
+                                     uint32_t number) {
+    return ldx_fail(ctx, LDX_UNSUPPORTED,
+                    "lakedex cannot read this use of the Lance encoding '%s' (number %" PRIu32
+                    "); rewrite the column with Lance's default encodings",
+                    number < count ? names[number] : "unknown", number);
+}
+
 static ldx_status fail_type(ldx_context *ctx, const ldx_array *into) {
     char text[LDX_TYPE_TEXT_SIZE];
     return ldx_fail(ctx, LDX_BAD_DATA, "a page does not hold values of type %s",

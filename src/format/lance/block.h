@@ -52,5 +52,8 @@ void *ldx_lance_extend_plain(ldx_context *ctx, ldx_array *array, size_t count);
 void ldx_lance_expand_bits(ldx_lance_bitmap bitmap, size_t count, uint8_t *bytes);
 /* For encodings whose sizes or counts contradict each other. */
 ldx_status ldx_lance_fail_page(ldx_context *ctx, const char *part);
+/* For a case of an encoding's message that lakedex lacks. `names` go by the case's number. */
+ldx_status ldx_lance_refuse_encoding(ldx_context *ctx, const char *const *names, size_t count,
+                                     uint32_t number);
 
 #endif

@@ -26,10 +26,7 @@ static ldx_status refuse(ldx_context *ctx, uint32_t number) {
                                         "general",       "fixed_size_list",
                                         "packed_struct", "variable_packed_struct",
                                         "range",         "delta"};
-    return ldx_fail(ctx, LDX_UNSUPPORTED,
-                    "lakedex cannot read this use of the Lance encoding '%s' (number %" PRIu32
-                    "); rewrite the column with Lance's default encodings",
-                    number < LDX_COUNT_OF(names) ? names[number] : "unknown", number);
+    return ldx_lance_refuse_encoding(ctx, names, LDX_COUNT_OF(names), number);
 }
 
 static ldx_status parse_flat_bits(ldx_context *ctx, ldx_bytes bytes, uint64_t *bits) {

@@ -93,8 +93,8 @@ static ldx_status read_page_encoding(ldx_context *ctx, const open_file *file, ld
         return ldx_fail(ctx, LDX_UNSUPPORTED, "lakedex cannot read indirect page encodings");
     LDX_TRY(ldx_proto_parse(ctx, message.bytes[1], &message));
     ldx_bytes url = message.bytes[1];
-    if (!ldx_proto_text_is(url, file->base.minor_version == 0 ? LDX_LANCE_ARRAY_ENCODING_URL
-                                                              : "/lance.encodings21.PageLayout"))
+    if (!ldx_bytes_are(url, file->base.minor_version == 0 ? LDX_LANCE_ARRAY_ENCODING_URL
+                                                          : "/lance.encodings21.PageLayout"))
         return ldx_fail(ctx, LDX_UNSUPPORTED, "lakedex cannot read pages of the encoding '%.*s'",
                         (int)LDX_MIN(url.size, 100), url.size ? (const char *)url.data : "");
     *encoding = message.bytes[2];

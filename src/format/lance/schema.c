@@ -138,11 +138,11 @@ static ldx_status read_packing(ldx_context *ctx, const ldx_proto_message *messag
         ldx_proto_message entry;
         LDX_TRY(ldx_proto_parse(ctx, field.bytes, &entry));
         ldx_bytes key = entry.bytes[1], value = entry.bytes[2];
-        bool is_blob = ldx_proto_text_is(key, "lance-encoding:blob") ||
-                       ldx_proto_text_is(value, "lance.blob.v2");
+        bool is_blob =
+            ldx_bytes_are(key, "lance-encoding:blob") || ldx_bytes_are(value, "lance.blob.v2");
         bool is_packed =
-            (ldx_proto_text_is(key, "packed") || ldx_proto_text_is(key, "lance-encoding:packed")) &&
-            !ldx_proto_text_is(value, "false") && strcmp(stored->logical_type, "struct") == 0;
+            (ldx_bytes_are(key, "packed") || ldx_bytes_are(key, "lance-encoding:packed")) &&
+            !ldx_bytes_are(value, "false") && strcmp(stored->logical_type, "struct") == 0;
         if (is_blob || is_packed) {
             stored->is_packed = true;
             stored->logical_type = is_blob ? "blob" : "packed struct";
@@ -240,11 +240,10 @@ ldx_status ldx_lance_schema_parse(ldx_context *ctx, const ldx_proto_message *mes
  * came from a Lance schema keeps its name there. */
 static const char *simple_name(const ldx_type *type) {
     const char *usual = NULL;
-    bool has_unit = type->id == LDX_TYPE_TIME || type->id == LDX_TYPE_DURATION;
     for (size_t i = 0; i < LDX_COUNT_OF(simple_types); i++) {
         const struct simple_type *simple = &simple_types[i];
         bool is_native = type->native_name && strcmp(type->native_name, simple->name) == 0;
-        if (simple->id == type->id && (!has_unit || simple->unit == type->unit) &&
+        if (simple->id == type->id && (!ldx_type_has_unit(type) || simple->unit == type->unit) &&
             (!usual || is_native))
             usual = simple->name;
     }

@@ -362,7 +362,7 @@ ldx_status ldx_lance_writer_add_buffer(ldx_context *ctx, ldx_lance_writer *write
 ldx_status ldx_lance_writer_set_metadata(ldx_context *ctx, ldx_lance_writer *writer,
                                          const char *key, const char *value) {
     ldx_proto_put_entry(ctx, &writer->metadata, LDX_LANCE_SCHEMA_METADATA, key,
-                        (ldx_bytes){(const uint8_t *)value, strlen(value)});
+                        ldx_bytes_of(value));
     return ldx_buffer_status(ctx, &writer->metadata);
 }
 

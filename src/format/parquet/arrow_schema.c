@@ -16,7 +16,7 @@ static ldx_bytes find_value(ldx_cursor *cursor, ldx_thrift_field list, const cha
             else
                 ldx_thrift_skip(cursor, field);
         }
-        if (pair[KEY].size == strlen(key) && memcmp(pair[KEY].data, key, strlen(key)) == 0)
+        if (ldx_bytes_are(pair[KEY], key))
             return pair[VALUE];
     }
     return (ldx_bytes){0};

@@ -194,11 +194,3 @@ ldx_status ldx_parquet_open_column(ldx_context *ctx, const ldx_parquet *file, si
         close_column(&self->base);
     return ldx_parquet_failed_in(ctx, status, file, column);
 }
-
-ldx_status ldx_parquet_check_column(ldx_context *ctx, const ldx_parquet *file, size_t column,
-                                    const ldx_type *type) {
-    ldx_column_reader *reader;
-    LDX_TRY(ldx_parquet_open_column(ctx, file, column, type, &reader));
-    reader->close(reader);
-    return LDX_OK;
-}

@@ -21,9 +21,6 @@ static bool is_float(const ldx_type *type) {
 static bool is_bytes(const ldx_type *type) {
     return type->id == LDX_TYPE_STRING || type->id == LDX_TYPE_BINARY;
 }
-static bool has_unit(const ldx_type *type) {
-    return type->id >= LDX_TYPE_TIME && type->id <= LDX_TYPE_DURATION;
-}
 
 static int whole_digits(const ldx_type *type) {
     static const int digits[] = {[1] = 3, [2] = 5, [4] = 10, [8] = 19};
@@ -59,7 +56,7 @@ bool ldx_parquet_is_stored_as(const ldx_parquet_leaf *leaf, const ldx_type *to) 
     if (is_bytes(to))
         return leaf->width == 0;
     return from->id == to->id && to->id != LDX_TYPE_DECIMAL && leaf->width == ldx_type_width(to) &&
-           (!has_unit(to) || from->unit == to->unit);
+           (!ldx_type_has_unit(to) || from->unit == to->unit);
 }
 
 static int128 power_of_ten(int exponent) {
@@ -156,7 +153,7 @@ static int128 int96_nanos(ldx_bytes stored) {
 
 static ldx_status convert_times(ldx_context *ctx, const ldx_parquet_leaf *leaf,
                                 const ldx_array *stored, ldx_time_unit unit, int64_t *into) {
-    int exponent = has_unit(leaf->type) ? 3 * ((int)unit - (int)leaf->type->unit) : 0;
+    int exponent = ldx_type_has_unit(leaf->type) ? 3 * ((int)unit - (int)leaf->type->unit) : 0;
     int128 factor = power_of_ten(exponent), divisor = power_of_ten(-exponent);
     bool is_int96 = leaf->physical == LDX_PARQUET_INT96, overflows = false;
     for (size_t row = 0; row < stored->length; row++) {
@@ -193,7 +190,7 @@ ldx_status ldx_parquet_convert(ldx_context *ctx, const ldx_parquet_leaf *leaf,
     into->length += stored->length;
     if (ldx_parquet_is_stored_as(leaf, to))
         memcpy(added, stored->values.data, stored->length * width);
-    else if (has_unit(to))
+    else if (ldx_type_has_unit(to))
         return convert_times(ctx, leaf, stored, to->unit, added);
     else if (to->id == LDX_TYPE_DECIMAL)
         convert_decimals(leaf, stored, to->scale, added);

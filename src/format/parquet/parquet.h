@@ -22,8 +22,8 @@ uint64_t ldx_parquet_footer_hash(const ldx_parquet *file);
 /* An open file takes a few times this much memory. */
 size_t ldx_parquet_footer_size(const ldx_parquet *file);
 
-/* The functions below read a top-level column as `type`, which must outlive the reader. It may
- * differ from the file's type by:
+/* Reads a top-level column as `type`, which must outlive the reader. It may differ
+ * from the file's type by:
  *   - a widening that loses nothing (integers, floats, integer to float or double, decimal
  * precision);
  *   - double for int64, where reading a value that would change is an error;
@@ -33,8 +33,6 @@ size_t ldx_parquet_footer_size(const ldx_parquet *file);
  *   - a struct's fields, matched by id where both sides have ids and else by name; one that the
  *     file lacks is null.
  * Any other change is LDX_UNSUPPORTED, naming both types. */
-LDX_MUST_USE ldx_status ldx_parquet_check_column(ldx_context *ctx, const ldx_parquet *file,
-                                                 size_t column, const ldx_type *type);
 LDX_MUST_USE ldx_status ldx_parquet_open_column(ldx_context *ctx, const ldx_parquet *file,
                                                 size_t column, const ldx_type *type,
                                                 ldx_column_reader **reader);

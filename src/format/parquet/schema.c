@@ -23,11 +23,6 @@ typedef struct target {
 static ldx_status build_field(ldx_context *ctx, builder *self, target into);
 static ldx_status build_type(ldx_context *ctx, builder *self, target into);
 
-static bool is_named(const ldx_parquet_element *element, const char *name) {
-    return element->name.size == strlen(name) &&
-           memcmp(element->name.data, name, strlen(name)) == 0;
-}
-
 static ldx_status name_field(ldx_context *ctx, builder *self, ldx_field *field) {
     field->id = self->next->id;
     field->name =
@@ -97,7 +92,7 @@ static bool is_wrapper(const builder *self, const ldx_parquet_element *list) {
         repeated[1].repetition == LDX_PARQUET_REPEATED)
         return false;
     /* DuckDB 1.2 gave the old layout's name to the wrapper of its fixed-size arrays. */
-    if (is_named(repeated, "array"))
+    if (ldx_bytes_are(repeated->name, "array"))
         return self->is_from_duckdb;
     return repeated->name.size != list->name.size + strlen(suffix) ||
            memcmp(repeated->name.data + list->name.size, suffix, strlen(suffix)) != 0;

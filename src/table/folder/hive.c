@@ -53,10 +53,6 @@ const ldx_hive_pair *ldx_hive_find(const ldx_hive_path *path, const char *key) {
     return NULL;
 }
 
-static ldx_bytes bytes_of(const char *text) {
-    return (ldx_bytes){(const uint8_t *)text, strlen(text)};
-}
-
 static ldx_type_id type_of(const char *value) {
     char written[24];
     snprintf(written, sizeof written, "%lld", strtoll(value, NULL, 10));
@@ -66,7 +62,7 @@ static ldx_type_id type_of(const char *value) {
     ldx_literal date;
     bool is_date =
         strlen(value) == strlen("2024-02-29") && value[4] == '-' && value[7] == '-' &&
-        ldx_literal_parse(&aside, LDX_LITERAL_TIMESTAMP, bytes_of(value), &date) == LDX_OK;
+        ldx_literal_parse(&aside, LDX_LITERAL_TIMESTAMP, ldx_bytes_of(value), &date) == LDX_OK;
     return is_date ? LDX_TYPE_DATE : LDX_TYPE_STRING;
 }
 
@@ -83,7 +79,8 @@ static bool find_rank(const char *text, const ldx_type *type, ldx_int128 *rank) 
     ldx_int128 least, most;
     bool exact;
     if (!ldx_type_is_ordered(type) ||
-        ldx_literal_parse(&aside, ldx_literal_kind_of(type), bytes_of(text), &literal) != LDX_OK ||
+        ldx_literal_parse(&aside, ldx_literal_kind_of(type), ldx_bytes_of(text), &literal) !=
+            LDX_OK ||
         ldx_literal_rank(&aside, &literal, type, rank, &exact) != LDX_OK)
         return false;
     ldx_type_ranks(type, &least, &most);
@@ -92,7 +89,7 @@ static bool find_rank(const char *text, const ldx_type *type, ldx_int128 *rank) 
 
 ldx_status ldx_hive_convert(ldx_context *ctx, ldx_arena *arena, const char *text,
                             const ldx_type *type, ldx_bytes *value) {
-    *value = text ? bytes_of(text) : (ldx_bytes){0};
+    *value = text ? ldx_bytes_of(text) : (ldx_bytes){0};
     if (!text || type->id == LDX_TYPE_STRING || type->id == LDX_TYPE_BINARY)
         return LDX_OK;
     ldx_int128 rank;

@@ -149,9 +149,9 @@ typedef struct comparison {
 static ldx_status find_undeleted(ldx_context *ctx, comparison *state,
                                  const ldx_lance_fragment *then, const ldx_lance_fragment *now,
                                  bool *found) {
-    ldx_bytes old = then->deletions, new = now->deletions;
+    ldx_bytes old = then->deletions;
     *found = false;
-    if (!old.data || (old.size == new.size &&new.data &&memcmp(old.data, new.data, old.size) == 0))
+    if (!old.data || ldx_bytes_equal(old, now->deletions))
         return LDX_OK;
     for (size_t side = 0; side < 2; side++) {
         ldx_rowset_release(&state->deleted[side]);
@@ -177,8 +177,7 @@ static ldx_status find_change(ldx_context *ctx, comparison *state, const ldx_fie
         ldx_lance_put_source(ctx, side ? now : then, field, &sources[side]);
         LDX_TRY(ldx_buffer_status(ctx, &sources[side]));
     }
-    if (sources[0].size != sources[1].size ||
-        (sources[0].size > 0 && memcmp(sources[0].data, sources[1].data, sources[0].size) != 0))
+    if (!ldx_bytes_equal(ldx_buffer_bytes(&sources[0]), ldx_buffer_bytes(&sources[1])))
         return LDX_OK;
     return find_undeleted(ctx, state, then, now, has_changed);
 }

@@ -106,7 +106,7 @@ static ldx_status read_vector_details(ldx_context *ctx, ldx_bytes bytes,
          !record->notes && ldx_proto_next_of(&hints, RUNTIME_HINTS, &field);) {
         ldx_proto_message hint;
         LDX_TRY(ldx_proto_parse(ctx, field.bytes, &hint));
-        if (ldx_proto_text_is(hint.bytes[1], ADVICE_HINT))
+        if (ldx_bytes_are(hint.bytes[1], ADVICE_HINT))
             LDX_TRY(ldx_advice_read(ctx, hint.bytes[2], LDX_LANCE_ROWS_HASH, record));
     }
     record->metric = ldx_metric_name((ldx_metric)details.integers[METRIC]);

@@ -198,10 +198,9 @@ const ldx_lance_fragment *ldx_lance_find_fragment(const ldx_lance_manifest *mani
 }
 
 const ldx_field *ldx_lance_find_field(const ldx_lance_manifest *manifest, int32_t id) {
-    for (size_t i = 0; i < manifest->schema.field_count; i++)
-        if (manifest->schema.fields[i].id == id)
-            return &manifest->schema.fields[i];
-    return NULL;
+    ldx_type row = {.child_count = manifest->schema.field_count,
+                    .children = manifest->schema.fields};
+    return ldx_type_field_by_id(&row, id);
 }
 
 const ldx_lance_data_file *ldx_lance_find_column(const ldx_lance_fragment *fragment,

@@ -44,7 +44,7 @@ static ldx_status add_file(ldx_context *ctx, ldx_file_set *files, const char *fo
 
 static ldx_status add_listed_file(ldx_context *ctx, void *payload, const ldx_entry *entry) {
     entry_reader *reader = payload;
-    ldx_bytes name = {(const uint8_t *)entry->name, strlen(entry->name)};
+    ldx_bytes name = ldx_bytes_of(entry->name);
     return entry->is_folder
                ? LDX_OK
                : add_file(ctx, &reader->record.files, reader->folder, name, entry->size);
@@ -137,7 +137,7 @@ static ldx_status read_entry(ldx_context *ctx, ldx_lance_catalog *catalog, ldx_b
                              bool wants_reuse, entry_reader *reader) {
     const ldx_proto_message *entry = &reader->entry;
     LDX_TRY(ldx_proto_parse(ctx, bytes, &reader->entry));
-    if (ldx_proto_text_is(entry->bytes[LDX_INDEX_NAME], LDX_LANCE_REUSE_INDEX) != wants_reuse)
+    if (ldx_bytes_are(entry->bytes[LDX_INDEX_NAME], LDX_LANCE_REUSE_INDEX) != wants_reuse)
         return LDX_OK;
     LDX_TRY(ldx_lance_segment_id(ctx, entry, reader->id));
     LDX_TRY(ldx_lance_locate(ctx, catalog->manifest, ldx_lance_base_of(entry, LDX_INDEX_BASE),

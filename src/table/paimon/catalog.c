@@ -34,8 +34,7 @@ static bool accepts(const ldx_catalog *catalog, size_t column, const char *type)
 /* Why a segment cannot go on from the part before `part` into it, or NULL if it can. */
 static const char *barrier_before(const ldx_paimon_table *table, size_t part) {
     const ldx_paimon_group *before = &table->groups[part - 1], *after = &table->groups[part];
-    ldx_bytes a = before->files->partition, b = after->files->partition;
-    if (a.size != b.size || memcmp(a.data, b.data, a.size) != 0 ||
+    if (!ldx_bytes_equal(before->files->partition, after->files->partition) ||
         before->files->bucket != after->files->bucket)
         return "they lie in different partitions";
     return ldx_range_end(before->ids) == after->ids.first ? NULL : "their row ids have a gap";
@@ -129,8 +128,7 @@ static ldx_status place(ldx_context *ctx, ldx_catalog *base, const ldx_segment_r
     ldx_paimon_catalog *catalog = ldx_paimon_catalog_of(base);
     ldx_range ids;
     LDX_TRY(ldx_paimon_covered_ids(ctx, record, &ids));
-    const ldx_field *column =
-        ldx_paimon_field_by_id(&catalog->table->schema->row, record->column_id);
+    const ldx_field *column = ldx_type_field_by_id(&catalog->table->schema->row, record->column_id);
     if (column)
         LDX_TRY(ldx_paimon_has_same_type(ctx, catalog, record, column, &placement->has_column));
     if (!placement->has_column)

@@ -71,7 +71,7 @@ static ldx_status use_old_names(ldx_context *ctx, ldx_arena *arena, const ldx_ty
     type->children = children;
     for (size_t i = 0; i < type->child_count; i++) {
         const ldx_field *was =
-            children[i].id < 0 ? &old->children[i] : ldx_paimon_field_by_id(old, children[i].id);
+            children[i].id < 0 ? &old->children[i] : ldx_type_field_by_id(old, children[i].id);
         children[i].id = -1;
         children[i].name = was ? was->name : "";
         if (was)
@@ -85,9 +85,9 @@ static ldx_status stored_column_init(ldx_context *ctx, ldx_paimon_table *table,
                                      stored_column *stored) {
     LDX_TRY(check_file(ctx, file, column));
     LDX_TRY(open_parquet(ctx, table, file, stored));
-    const ldx_field *was = ldx_paimon_field_by_id(&file->schema->row, column->id);
+    const ldx_field *was = ldx_type_field_by_id(&file->schema->row, column->id);
     const ldx_type *file_row = ldx_parquet_schema(stored->parquet);
-    const ldx_field *found = ldx_paimon_field_by_name(file_row, was->name);
+    const ldx_field *found = ldx_type_field_by_name(file_row, was->name);
     if (!found)
         return ldx_fail(ctx, LDX_BAD_DATA, "the data file %s lacks the column '%s'", file->name,
                         was->name);
@@ -214,7 +214,7 @@ static void describe_file(const ldx_paimon_file *file, const ldx_field *column,
     const ldx_type *type = &column->type;
     size_t at, count = file->described.count;
     if (!ldx_paimon_fields_find(&file->described, column->id, &at) || !ldx_type_is_ordered(type) ||
-        !ldx_type_equal(&ldx_paimon_field_by_id(&file->schema->row, column->id)->type, type))
+        !ldx_type_equal(&ldx_type_field_by_id(&file->schema->row, column->id)->type, type))
         return;
     if (file->null_counts) {
         zone->may_have_nulls = file->null_counts[at] != 0;

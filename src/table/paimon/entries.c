@@ -31,7 +31,7 @@ static int64_t source_snapshot(const json_t *index) {
 /* A dropped column goes by its last name. */
 static const char *name_of_column(const ldx_paimon_table *table, int32_t id) {
     for (size_t i = (size_t)(table->schema - table->schemas.items) + 1; i-- > 0;) {
-        const ldx_field *column = ldx_paimon_field_by_id(&table->schemas.items[i].row, id);
+        const ldx_field *column = ldx_type_field_by_id(&table->schemas.items[i].row, id);
         if (column)
             return column->name;
     }

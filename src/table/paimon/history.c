@@ -138,7 +138,7 @@ static ldx_status find_arrival(ldx_context *ctx, ldx_paimon_catalog *catalog,
 /* The schema in which the column took its present type; -1 if it never had another. */
 static int64_t last_retyping(const ldx_paimon_table *table, const ldx_field *column) {
     for (const ldx_paimon_schema *schema = table->schema; schema > table->schemas.items; schema--) {
-        const ldx_field *before = ldx_paimon_field_by_id(&schema[-1].row, column->id);
+        const ldx_field *before = ldx_type_field_by_id(&schema[-1].row, column->id);
         if (before && !ldx_type_equal(&before->type, &column->type))
             return schema->id;
     }

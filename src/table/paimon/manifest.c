@@ -66,7 +66,7 @@ static ldx_status resolve_names(ldx_context *ctx, ldx_arena *arena, const ldx_ty
             return ldx_fail(ctx, LDX_BAD_DATA, "an entry lists a column without a name");
         bool is_in_place = i < row->child_count && strcmp(row->children[i].name, name) == 0;
         const ldx_field *field =
-            is_in_place ? &row->children[i] : ldx_paimon_field_by_name(row, name);
+            is_in_place ? &row->children[i] : ldx_type_field_by_name(row, name);
         if (!field) {
             field = enclosing_row(row, name);
             fields->has_partial_rows |= field != NULL;

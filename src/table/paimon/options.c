@@ -213,7 +213,7 @@ static bool has_one_key_order(const ldx_type *type, const ldx_file *file) {
 void ldx_paimon_advise(ldx_context *ctx, ldx_catalog *base, const ldx_segment_record *record) {
     const ldx_paimon_catalog *catalog = ldx_paimon_catalog_of(base);
     const ldx_paimon_schema *schema = catalog->table->schema;
-    const ldx_field *column = ldx_paimon_field_by_id(&schema->row, record->column_id);
+    const ldx_field *column = ldx_type_field_by_id(&schema->row, record->column_id);
     option_scope scope = {ldx_paimon_index_type_named(record->type), column ? column->name : NULL};
     if (!scope.type || !column)
         return;

@@ -186,7 +186,7 @@ static ldx_status write_manifest(ldx_context *ctx, attempt *commit, const char *
 
 static ldx_status write_index_manifest(ldx_context *ctx, attempt *commit) {
     json_t *needed;
-    ldx_bytes text = {(const uint8_t *)index_entry_schema, strlen(index_entry_schema)};
+    ldx_bytes text = ldx_bytes_of(index_entry_schema);
     LDX_TRY(ldx_json_parse(ctx, text, "the index manifest's schema", &needed));
     json_t *schema =
         json_deep_copy(commit->table->index_schema ? commit->table->index_schema : needed);
@@ -288,7 +288,7 @@ static ldx_status put_snapshot(ldx_context *ctx, attempt *commit) {
     if (status != LDX_OK)
         LDX_TRY(read_back(ctx, commit, status));
     ldx_context aside = ldx_context_for_cleanup(ctx);
-    ldx_bytes hint_bytes = {(const uint8_t *)hint, strlen(hint)};
+    ldx_bytes hint_bytes = ldx_bytes_of(hint);
     if (ldx_store_put(&aside, table->store, hint_path, hint_bytes) != LDX_OK)
         ldx_warn(ctx, "the commit is done, but its hint was not written: %s", aside.error.message);
     return LDX_OK;

@@ -170,7 +170,7 @@ static ldx_status parse_partition_keys(ldx_context *ctx, ldx_arena *arena,
         return LDX_NO_MEMORY;
     for (size_t i = 0; i < count; i++) {
         const char *name = json_string_value(json_array_get(keys, i));
-        const ldx_field *column = name ? ldx_paimon_field_by_name(&schema->row, name) : NULL;
+        const ldx_field *column = name ? ldx_type_field_by_name(&schema->row, name) : NULL;
         if (!column)
             return ldx_fail(ctx, LDX_BAD_DATA, "a partition key is not a column");
         schema->partition_keys[i] = name;
@@ -261,20 +261,4 @@ const char *ldx_paimon_option(const ldx_paimon_schema *schema, const char *key) 
 bool ldx_paimon_option_is(const ldx_paimon_schema *schema, const char *key, const char *value) {
     const char *set = ldx_paimon_option(schema, key);
     return set && strcasecmp(set, value) == 0;
-}
-
-const ldx_field *ldx_paimon_field_by_id(const ldx_type *row, int32_t id) {
-    for (size_t i = 0; i < row->child_count; i++) {
-        if (row->children[i].id == id)
-            return &row->children[i];
-    }
-    return NULL;
-}
-
-const ldx_field *ldx_paimon_field_by_name(const ldx_type *row, const char *name) {
-    for (size_t i = 0; i < row->child_count; i++) {
-        if (strcmp(row->children[i].name, name) == 0)
-            return &row->children[i];
-    }
-    return NULL;
 }

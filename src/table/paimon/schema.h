@@ -36,8 +36,4 @@ const char *ldx_paimon_option(const ldx_paimon_schema *schema, const char *key);
 /* Ignores case, as Paimon does. */
 bool ldx_paimon_option_is(const ldx_paimon_schema *schema, const char *key, const char *value);
 
-/* A struct's field, or NULL. */
-const ldx_field *ldx_paimon_field_by_id(const ldx_type *row, int32_t id);
-const ldx_field *ldx_paimon_field_by_name(const ldx_type *row, const char *name);
-
 #endif
