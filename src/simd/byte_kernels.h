@@ -117,6 +117,7 @@ KERNEL void byte_row_dots(const uint8_t *bytes, size_t length, const uint32_t *r
 INLINE void code_tile(const uint8_t *const row[4], size_t length, bool has_pairs,
                       const int8_t *weights, int32_t four[4]) {
     const integers low_halves = splat_integer(0x0F0F0F0F);
+    const integers first_codes = splat_integer(has_pairs ? 0x0F0F0F0F : -1);
     integers sums[4] = {0}, high_sums[4] = {0};
     for (size_t i = 0; i < length; i += sizeof(integers)) {
         integers low = load_integers(weights + i);
@@ -124,7 +125,7 @@ INLINE void code_tile(const uint8_t *const row[4], size_t length, bool has_pairs
         UNROLLED
         for (size_t j = 0; j < 4; j++) {
             integers bytes = load_integers(row[j] + i);
-            sums[j] = add_products(sums[j], has_pairs ? bytes & low_halves : bytes, low);
+            sums[j] = add_products(sums[j], bytes & first_codes, low);
             if (has_pairs)
                 high_sums[j] = add_products(high_sums[j], bytes >> 4 & low_halves, high);
         }
