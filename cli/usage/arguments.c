@@ -35,6 +35,21 @@ static void consider(nearest *best, const char *typed, const char *name) {
         *best = (nearest){name, distance};
 }
 
+/* What other tools call a command or a flag of ours. Each is suggested, and none is accepted. */
+static const char *our_word(const char *typed) {
+    static const char *const WORDS[][2] = {
+        {"version", "--version"},   {"-v", "--version"},       {"-V", "--version"},
+        {"index", "build"},         {"create", "build"},       {"list", "info"},
+        {"show", "info"},           {"describe", "info"},      {"scan", "query"},
+        {"--filter", "--where"},    {"--columns", "--select"}, {"--top-k", "-k"},
+        {"--topk", "-k"},           {"--limit", "-k"},         {"--index-type", "--type"},
+        {"--distance", "--metric"}, {"--force", "--replace"},  {"--overwrite", "--replace"}};
+    for (size_t i = 0; i < COUNT_OF(WORDS); i++)
+        if (!strcmp(typed, WORDS[i][0]))
+            return WORDS[i][1];
+    return NULL;
+}
+
 /* ---- The command ---- */
 
 static bool is_help(const char *word) {
@@ -53,8 +68,10 @@ static _Noreturn void refuse_command(const char *first, const char *both) {
     }
     if (*group)
         fail(EXIT_WRONG_CALL, "'%s' is half a command; use %s", first, group);
-    if (*first == '-')
+    if (*first == '-' && strlen(first) > 2)
         fail(EXIT_WRONG_CALL, "the command comes before %s; see 'lakedex --help'", first);
+    if (our_word(first))
+        best.name = our_word(first);
     if (best.name)
         fail(EXIT_WRONG_CALL, "unknown command '%s'; did you mean '%s'?", first, best.name);
     fail(EXIT_WRONG_CALL, "unknown command '%s'; see 'lakedex --help'", first);
@@ -83,21 +100,33 @@ static char **parse_command(invocation *call, char **words) {
 
 /* ---- Flags ---- */
 
-static flag_id find_flag(const command *entry, const char *word) {
-    bool is_long = word[1] == '-';
+/* FLAG_ID_COUNT if no command has such a flag. */
+static flag_id flag_named(const char *word) {
+    flag_id id = 0;
+    while (id < FLAG_ID_COUNT &&
+           (word[1] == '-' ? strcmp(word + 2, FLAGS[id].name) != 0 : word[1] != FLAGS[id].letter))
+        id++;
+    return id;
+}
+
+static _Noreturn void refuse_flag(const command *entry, const char *word) {
+    const char *name = word + strspn(word, "-"), *ours = our_word(word);
+    if (ours && command_takes(entry, flag_named(ours)))
+        fail(EXIT_WRONG_CALL, "%s does not take %s; did you mean %s?", entry->name, word, ours);
+    if (flag_named(word) != FLAG_ID_COUNT)
+        fail(EXIT_WRONG_CALL, "%s does not take %s; see 'lakedex %s --help'", entry->name, word,
+             entry->name);
     nearest best = {0};
-    for (flag_id id = 0; id < FLAG_ID_COUNT; id++) {
-        bool matches = is_long ? !strcmp(word + 2, FLAGS[id].name) : word[1] == FLAGS[id].letter;
-        if (matches && command_takes(entry, id))
-            return id;
-        if (matches)
-            fail(EXIT_WRONG_CALL, "%s does not take %s; see 'lakedex %s --help'", entry->name, word,
-                 entry->name);
+    for (flag_id id = 0; id < FLAG_ID_COUNT; id++)
         if (command_takes(entry, id))
-            consider(&best, word + 1 + is_long, FLAGS[id].name);
-    }
+            consider(&best, name, FLAGS[id].name);
     if (best.name)
         fail(EXIT_WRONG_CALL, "unknown flag %s; did you mean --%s?", word, best.name);
+    if (command_takes(entry, FLAG_OPTION))
+        fail(EXIT_WRONG_CALL,
+             "unknown flag %s; see 'lakedex %s --help', or give an option of the index as -o "
+             "%s=VALUE",
+             word, entry->name, name);
     fail(EXIT_WRONG_CALL, "unknown flag %s; see 'lakedex %s --help'", word, entry->name);
 }
 
@@ -165,7 +194,9 @@ static char **parse_flag(invocation *call, char **words) {
         strsep(&value, "=");
     else
         value = word[2] ? word + 2 + (word[2] == '=') : NULL;
-    flag_id id = find_flag(call->command, word);
+    flag_id id = flag_named(word);
+    if (!command_takes(call->command, id))
+        refuse_flag(call->command, word);
     const flag *entry = &FLAGS[id];
     if (!entry->value && value)
         fail(EXIT_WRONG_CALL, "--%s takes no value", entry->name);
@@ -188,8 +219,8 @@ static void check_operands(const invocation *call) {
         fail(EXIT_WRONG_CALL, "%s needs %s, as in:\n  %s", name, operands, call->command->example);
     if (call->operand_count > wanted && !strstr(operands, "..."))
         fail(EXIT_WRONG_CALL,
-             "unexpected '%s'; put quotes around a value that has spaces\nusage: lakedex %s %s",
-             call->operands[wanted], name, operands);
+             "unexpected '%s'; a value needs its flag, and quotes if it has spaces, as in:\n  %s",
+             call->operands[wanted], call->command->example);
 }
 
 /* A negative number is an operand, so that it gets the message that fits. */

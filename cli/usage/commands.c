@@ -137,12 +137,11 @@ const command COMMANDS[] = {
      "Prints a plan whose tasks are run with segment build. Without --target-bytes each segment "
      "stays alone.",
      "lakedex segment plan warehouse/db.db/docs segment*.json --target-bytes 1G > merge.json",
-     VERSION_FLAGS | ON(TARGET_BYTES), run_segment_plan},
+     TABLE_FLAGS | ON(TARGET_BYTES), run_segment_plan},
     {"commit", "TABLE SEGMENT_FILE...", "add built segments to the table in one version",
      "Either all of them are added or the table is unchanged. Committing the same segments again "
      "changes nothing.",
-     "lakedex commit warehouse/db.db/docs segment*.json", VERSION_FLAGS | ON(IF_LATEST),
-     run_commit},
+     "lakedex commit warehouse/db.db/docs segment*.json", TABLE_FLAGS | ON(IF_LATEST), run_commit},
     {"plugin list", "", "list the index types that plugins provide",
      "The plugins that ship with lakedex are always there; --plugin adds others.",
      "lakedex plugin list", ON(PLUGIN) | ON(JSON), run_plugin_list},
