@@ -83,7 +83,7 @@ static ldx_result *on_vectors(invocation *call, vectors_fn *function) {
     if (call->given[FLAG_VECTOR])
         queries = vectors_from_text(call->given[FLAG_VECTOR]);
     else if (call->given[FLAG_QUERIES])
-        queries = vectors_from_file(call->given[FLAG_QUERIES], column);
+        queries = vectors_from_file(call->options[TO_SESSION], call->given[FLAG_QUERIES], column);
     ldx_error error;
     ldx_result *result;
     check(function(open_table(call), column, queries.values, queries.count, queries.dimension,
@@ -174,8 +174,13 @@ static ldx_plan *read_plan(const char *path) {
     ldx_error error;
     ldx_plan *plan;
     input_file file = read_file(path);
-    const char *text = file_text(&file);
-    check_file(ldx_plan_parse(text, strlen(text), &plan, &error), &error, file.name);
+    json_values values = json_values_of(&file);
+    json_decref(json_values_next(&values, 0));
+    check_file(ldx_plan_parse(values.start, values.next - values.start, &plan, &error), &error,
+               file.name);
+    if (json_values_next(&values, 0))
+        fail(EXIT_WRONG_CALL, "%s holds more than one plan; write each with > rather than >>",
+             file.name);
     free(file.bytes);
     return plan;
 }

@@ -26,7 +26,10 @@ void warn(const char *format, ...) { (void)format; }
 void check(ldx_status status, const ldx_error *error) { (void)status, (void)error; }
 void console_clear_progress(void) {}
 void console_poll(void) {}
-void read_table(vectors *queries) { vectors_fail(queries, "tables have targets of their own"); }
+void read_table(vectors *queries, const ldx_options *session_options) {
+    (void)session_options;
+    vectors_fail(queries, "tables have targets of their own");
+}
 
 void *allocated(void *pointer) {
     if (block_count == block_room) {

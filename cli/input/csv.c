@@ -21,6 +21,7 @@ typedef struct csv_reader {
     size_t next_line;
     size_t rank, delimiters_before; /* of the last record: its delimiter, and how many it had */
     record header, row;
+    size_t *columns, column_count; /* the fields that make a vector, if the header numbers them */
     bool saw_point, saw_decimal_comma;
     size_t doubtful_line; /* the first with a number such as 1,234, or 0 */
 } csv_reader;
@@ -148,16 +149,19 @@ static bool is_all_words(const record *row) {
 static bool is_numbered_header(const csv_reader *reader) {
     enum { TOO_LONG_FOR_CHANCE = 8 };
     size_t numbers = 0;
+    bool are_labels = true;
     for (size_t i = 0; i < reader->row.count; i++) {
         char expected[24];
         snprintf(expected, sizeof expected, "%zu", numbers);
         if (!strcmp(reader->row.fields[i], expected))
             numbers++;
-        else if (!is_row_label(reader->row.fields[i]))
+        else if (read_number(reader->row.fields[i], &(double){0}))
             return false;
+        else
+            are_labels &= is_row_label(reader->row.fields[i]);
     }
     if (numbers < reader->row.count)
-        return true;
+        return are_labels || numbers >= TOO_LONG_FOR_CHANCE;
     bool rows_follow = strpbrk(reader->rest, "0123456789") != NULL;
     if (!rows_follow || (numbers < TOO_LONG_FOR_CHANCE && !strchr(reader->rest, '.')))
         return false;
@@ -170,6 +174,36 @@ static bool is_heading(const csv_reader *reader) {
     if (reader->queries->count)
         return false;
     return is_all_words(&reader->row) || (!reader->header.count && is_numbered_header(reader));
+}
+
+static size_t stem_size(const char *name) {
+    size_t size = strlen(name);
+    while (size && strchr("0123456789", name[size - 1]))
+        size--;
+    return size;
+}
+
+/* If most of the header is one stem with the numbers from 0 or 1 up, such as e0, e1 and e2, those
+ * columns are the vector, by number. Tools that sort names put e10 before e2. */
+static void find_numbered_columns(csv_reader *reader) {
+    const record *header = &reader->header;
+    const char *middle = header->fields[header->count / 2];
+    size_t stem = stem_size(middle), found = 0, run = 0;
+    size_t *places = allocated(calloc(header->count + 2, sizeof *places)); /* from 1, by number */
+    for (size_t i = 0; i < header->count; i++) {
+        const char *name = header->fields[i];
+        if (stem_size(name) != stem || strncmp(name, middle, stem) != 0 || !name[stem])
+            continue;
+        size_t number = strtoull(name + stem, NULL, 10);
+        if (number <= header->count)
+            places[number] = i + 1;
+        found++;
+    }
+    for (const size_t *place = places + !places[0]; *place; place++)
+        places[run++] = *place - 1;
+    free(reader->columns);
+    reader->columns = places;
+    reader->column_count = run == found && run > 1 && 2 * run > header->count ? run : 0;
 }
 
 static const char *column_name(const csv_reader *reader, size_t column) {
@@ -196,25 +230,32 @@ static char *list_field(const csv_reader *reader) {
     return found;
 }
 
+static void add_field(csv_reader *reader, size_t column) {
+    const char *field = column < reader->row.count ? reader->row.fields[column] : "";
+    double value;
+    if (!read_number(field, &value))
+        vectors_fail(reader->queries, "field %zu is '%.40s', not a number; correct it, or %s",
+                     column + 1, field,
+                     reader->column_count ? "remove the row"
+                                          : "name its column 'label' in a header to skip it");
+    note_decimal_mark(reader, field);
+    vectors_add(reader->queries, value);
+}
+
 static void add_row(csv_reader *reader) {
     char *list = list_field(reader);
     if (list) {
         vectors_add_list(reader->queries, list);
         return;
     }
-    for (size_t i = 0; i < reader->row.count; i++) {
-        const char *field = reader->row.fields[i];
-        double value;
-        if (is_row_label(column_name(reader, i)))
-            continue;
-        if (!read_number(field, &value))
-            vectors_fail(reader->queries,
-                         "field %zu is '%.40s', not a number; a row holds one vector and nothing "
-                         "else",
-                         i + 1, field);
-        note_decimal_mark(reader, field);
-        vectors_add(reader->queries, value);
-    }
+    if (reader->column_count && reader->row.count > reader->header.count)
+        vectors_fail(reader->queries, "the row has %zu fields, but the header has %zu",
+                     reader->row.count, reader->header.count);
+    for (size_t i = 0; i < reader->column_count; i++)
+        add_field(reader, reader->columns[i]);
+    for (size_t i = 0; i < reader->row.count && !reader->column_count; i++)
+        if (!is_row_label(column_name(reader, i)))
+            add_field(reader, i);
     vectors_end(reader->queries);
 }
 
@@ -228,6 +269,7 @@ void read_csv(vectors *queries, const input_file *file) {
             record spare = reader.header;
             reader.header = reader.row;
             reader.row = spare;
+            find_numbered_columns(&reader);
         } else {
             add_row(&reader);
         }
@@ -237,6 +279,7 @@ void read_csv(vectors *queries, const input_file *file) {
         vectors_fail(queries, "in a number such as 1,234 the comma may be a decimal mark or group "
                               "thousands; write 1.234 or 1234");
     }
+    free(reader.columns);
     free(reader.header.fields);
     free(reader.row.fields);
 }

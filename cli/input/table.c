@@ -63,11 +63,11 @@ static void add_list(vectors *queries, cell list) {
     vectors_end(queries);
 }
 
-void read_table(vectors *queries) {
+void read_table(vectors *queries, const ldx_options *session_options) {
     ldx_error error;
     ldx_session *session;
     ldx_table *table;
-    check(ldx_session_open(NULL, &session, &error), &error);
+    check(ldx_session_open(session_options, &session, &error), &error);
     check(ldx_table_open(session, queries->source, NULL, &table, &error), &error);
     ldx_result *rows = query_vector_column(queries, table);
     row_reader reader;

@@ -72,13 +72,17 @@ void vectors_add_list(vectors *queries, char *text) {
 
 vectors vectors_from_text(const char *text) {
     vectors queries = {.source = "--vector"};
+    struct stat status;
+    if (stat(text, &status) == 0 && !parse_number(text, &(double){0}))
+        vectors_fail(&queries, "'%s' is a file; give it to --queries", text);
     char *copy = allocated(strdup(text));
     vectors_add_list(&queries, copy);
     free(copy);
     return queries;
 }
 
-static void read_by_content(vectors *queries, const char *path) {
+static void read_by_content(vectors *queries, const ldx_options *session_options,
+                            const char *path) {
     input_file file = read_file(path);
     const char *extension = strrchr(path, '.');
     queries->source = file.name;
@@ -87,7 +91,7 @@ static void read_by_content(vectors *queries, const char *path) {
     } else if (!strncmp(file.bytes, "PAR1", 4)) {
         if (!strcmp(path, "-"))
             vectors_fail(queries, "Parquet cannot be read from a pipe; name the file");
-        read_table(queries);
+        read_table(queries, session_options);
     } else if (!strncmp(file.bytes, "PK\3\4", 4)) {
         vectors_fail(queries, "this is a zip archive, such as .npz or .xlsx; save the vectors with "
                               "numpy.save or as CSV");
@@ -102,13 +106,14 @@ static void read_by_content(vectors *queries, const char *path) {
     free(file.bytes);
 }
 
-vectors vectors_from_file(const char *path, const char *column) {
+vectors vectors_from_file(const ldx_options *session_options, const char *path,
+                          const char *column) {
     vectors queries = {.source = path, .column = column};
     struct stat status;
     if (strstr(path, "://") || (stat(path, &status) == 0 && S_ISDIR(status.st_mode)))
-        read_table(&queries);
+        read_table(&queries, session_options);
     else
-        read_by_content(&queries, path);
+        read_by_content(&queries, session_options, path);
     queries.line = 0;
     if (!queries.count)
         vectors_fail(&queries, "it holds no vectors");

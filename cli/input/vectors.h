@@ -17,8 +17,9 @@ typedef struct vectors {
 } vectors;
 
 vectors vectors_from_text(const char *text);
-/* The kind of file is told from its content, but for .fvecs, which has no mark. */
-vectors vectors_from_file(const char *path, const char *column);
+/* The kind of file is told from its content, but for .fvecs, which has no mark. A table is opened
+ * in a session with those options. */
+vectors vectors_from_file(const ldx_options *session_options, const char *path, const char *column);
 
 /* ---- For the readers ---- */
 
@@ -36,6 +37,6 @@ void read_fvecs(vectors *queries, const input_file *file);
 void read_json(vectors *queries, const input_file *file);
 void read_csv(vectors *queries, const input_file *file);
 /* A Parquet file, or any other table that the library opens. */
-void read_table(vectors *queries);
+void read_table(vectors *queries, const ldx_options *session_options);
 
 #endif

@@ -53,7 +53,8 @@ void print_rows_with_report(ldx_result *result) {
         put_json(results, row);
     }
     row_reader_release(&reader);
-    fprintf(results, "],%s\n", ldx_result_report(result) + strlen("{"));
+    const char *report = allocated((void *)ldx_result_report(result));
+    fprintf(results, "],%s\n", report + strlen("{"));
 }
 
 static bool is_one_of(char character, const char *set) {

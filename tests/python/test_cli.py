@@ -149,6 +149,9 @@ def test_plans_and_segments_as_people_save_them(cli, table, tmp_path):
     plan = save("plan.json", cli("plan", table.uri, "embedding", "--shard-rows", 1000).stdout)
     segments = save("all.json", *(cli("segment", "build", plan, task).stdout for task in (0, 1)))
     assert "plan.json" in cli("commit", table.uri, plan, status=None).stderr
+    twice = plan.read_text("utf-8-sig") * 2
+    assert "more than one plan" in cli("segment", "build", "-", 0, input=twice, status=2).stderr
+    assert "not valid JSON" in cli("segment", "build", "-", 0, input=twice[:99], status=2).stderr
     assert "is empty" in cli("commit", table.uri, "-", input="", status=2).stderr
     assert cli.json("commit", table.uri, segments)["segments_added"] == 2
 

@@ -34,6 +34,9 @@ GOOD = {
     "pandas.csv": pd.DataFrame(QUERIES).to_csv(),
     "pandas-no-index.csv": pd.DataFrame(QUERIES).to_csv(index=False),
     "ids.csv": "id,x,y,z\n7,1.5,-2,0.25\n8,0,3,100\n",
+    "numbered.csv": "question,e0,e1,e2,score\nwhy,1.5,-2,0.25,7\nhow,0,3,100,\n",
+    "shuffled.csv": "d3,d1,d2\n0.25,1.5,-2\n100,0,3\n",
+    "pairs.csv": "x1,y1,x2\n1.5,-2,0.25\n0,3,100\n",
     "lists.csv": 'text,v\n"a, b","[1.5, -2, 0.25]"\nc,"[  0.   3.\n 100.]"\n',
     "delimiter-in-text.csv": 'text,v\na;\tb,"[1.5,-2,0.25]"\nc,"[0,3,100]"\n',
     "nested.json": "\ufeff[[1.5, -2, 0.25],\r\n [0, 3, 100]]",
@@ -59,6 +62,8 @@ BAD = {
     "word.csv": ("1,2,3\n1,two,3\n", "line 2: field 2 is 'two'"),
     "first-row.csv": ("0,1,x\n1,2,3\n", "line 1: field 3 is 'x'"),
     "spreadsheet-error.csv": ("#DIV/0!,2,3\n1,2,3\n", "line 1: field 1 is '#DIV/0!'"),
+    "short-row.csv": ("e0,e1,e2\n1,2\n", "line 2: field 3 is ''"),
+    "long-row.csv": ("e0,e1,e2\nwhy,1,2,3\n", "4 fields, but the header has 3"),
     "gap.csv": ("1,,3\n", "field 2 is ''"),
     "nan.csv": ("1,nan,3\n", "finite"),
     "huge.csv": ("1,1e39,3\n", "finite"),
@@ -117,6 +122,26 @@ def test_files_that_are_refused(search, tmp_path, name):
 def test_one_vector_of_integers(search, tmp_path, type):
     path = write(tmp_path / "one.npy", saved(np.save, np.array([0, 3, 100], type)))
     assert search("--queries", path).stdout == search("--vector", "0,3,100").stdout
+
+
+def test_wide_frames_as_pandas_saves_them(cli, tmp_path):
+    vectors = np.random.default_rng(0).normal(size=(5, 12))
+    (tmp_path / "rows.parquet").write_bytes(parquet(v=vectors.tolist()))
+    plain = pd.DataFrame(vectors).assign(question="why, then?")
+    sorted_as_text = plain.add_prefix("dim_").sort_index(axis="columns")
+    for frame in (plain, sorted_as_text):
+        rows = cli.rows("search", tmp_path, "v", "-k1", "--queries", "-", input=frame.to_csv())
+        assert [(row["_row_id"], row["_distance"]) for row in rows] == [(n, 0) for n in range(5)]
+
+
+def test_a_file_given_to_vector(search, tmp_path):
+    path = write(tmp_path / "plain.csv", GOOD["plain.csv"])
+    assert "give it to --queries" in search("--vector", path, status=2).stderr
+
+
+def test_a_table_of_queries_is_opened_with_the_session_flags(search, tmp_path):
+    done = search("--queries", tmp_path, "--storage", "regoin=x", status=2)
+    assert "did you mean 'region'" in done.stderr
 
 
 def test_a_row_that_counts_up_is_a_query_among_integers(search):
