@@ -6,8 +6,6 @@
 
 #include <string.h>
 
-enum { LONGEST_NAME = 32 };
-
 /* ---- Suggestions ---- */
 
 typedef struct nearest {
@@ -99,15 +97,6 @@ static char **parse_command(invocation *call, char **words) {
 }
 
 /* ---- Flags ---- */
-
-/* FLAG_ID_COUNT if no command has such a flag. */
-static flag_id flag_named(const char *word) {
-    flag_id id = 0;
-    while (id < FLAG_ID_COUNT &&
-           (word[1] == '-' ? strcmp(word + 2, FLAGS[id].name) != 0 : word[1] != FLAGS[id].letter))
-        id++;
-    return id;
-}
 
 static _Noreturn void refuse_flag(const command *entry, const char *word) {
     const char *name = word + strspn(word, "-"), *ours = our_word(word);

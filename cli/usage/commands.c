@@ -5,6 +5,8 @@
 #include "run.h"
 #include "usage/help.h"
 
+#include <string.h>
+
 const char ABOUT[] =
     "vector and scalar indexes on Paimon tables, Lance datasets and Parquet folders";
 
@@ -12,6 +14,15 @@ const char CONVENTIONS[] =
     "TABLE is a path or an s3:// URL; its format is detected. Results go to standard output, "
     "progress and warnings to standard error. Exit status: 0 done, 1 failed, 2 wrong call, 3 "
     "conflict with another writer.";
+
+const char *const VARIABLES[][2] = {
+    {"AWS_*", "the usual keys, profile, region and endpoint for S3; --storage wins over them"},
+    {"LAKEDEX_SIMD", "avx2 or scalar: a lesser set of kernels than the processor allows"},
+    {"LUMINA_LIB_PATH", "the Lumina library or its folder, if not in a Python environment nearby"},
+    {"TMPDIR", "the default of --temp-dir"},
+    {"XDG_CACHE_HOME", "its folder lakedex holds hashes of column values, and is safe to delete"},
+    {NULL},
+};
 
 const flag FLAGS[FLAG_ID_COUNT] = {
     [FLAG_VECTOR] = {"vector", "1,2,3", "one query vector", TO_COMMAND},
@@ -157,3 +168,11 @@ const command COMMANDS[] = {
 };
 
 const size_t COMMAND_COUNT = COUNT_OF(COMMANDS);
+
+flag_id flag_named(const char *word) {
+    flag_id id = 0;
+    while (id < FLAG_ID_COUNT &&
+           (word[1] == '-' ? strcmp(word + 2, FLAGS[id].name) != 0 : word[1] != FLAGS[id].letter))
+        id++;
+    return id;
+}

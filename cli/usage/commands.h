@@ -7,6 +7,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+enum { LONGEST_NAME = 32 }; /* of a command or a flag */
+
 /* In the order that help lists them. */
 typedef enum flag_id {
     FLAG_VECTOR,
@@ -83,6 +85,12 @@ extern const size_t COMMAND_COUNT;
 
 extern const char ABOUT[];
 extern const char CONVENTIONS[];
+
+/* Names and meanings of environment variables, up to a NULL name. */
+extern const char *const VARIABLES[][2];
+
+/* `word` is such as "-k" or "--where". FLAG_ID_COUNT, which no command takes, if there is none. */
+flag_id flag_named(const char *word);
 
 static inline bool command_takes(const command *entry, flag_id id) {
     return id == FLAG_HELP || entry->flags >> id & 1;

@@ -6,26 +6,32 @@
 
 #include <string.h>
 
+/* bash makes three words of --flag=value, so the = is taken out. */
 static const char BASH[] =
     "_lakedex() {\n"
-    "    mapfile -t COMPREPLY < <(lakedex --complete \"${COMP_WORDS[@]:1:COMP_CWORD}\")\n"
+    "    local word words=()\n"
+    "    for word in \"${COMP_WORDS[@]:1:COMP_CWORD}\"; do [[ $word == = ]] || words+=(\"$word\"); "
+    "done\n"
+    "    [[ $word == = ]] && words+=('')\n"
+    "    mapfile -t COMPREPLY < <(\"${1/#\\~/$HOME}\" --complete \"${words[@]}\")\n"
     "}\n"
     "complete -o default -F _lakedex lakedex\n";
 
 static const char ZSH[] =
     "#compdef lakedex\n"
     "_lakedex() {\n"
-    "    compadd -- ${(f)\"$(lakedex --complete \"${(@)words[2,CURRENT]}\")\"} || _files\n"
+    "    compadd -- ${(f)\"$(${~words[1]} --complete \"${(@)words[2,CURRENT]}\")\"} || _files\n"
     "}\n"
     "if [[ $funcstack[1] == _lakedex ]]; then _lakedex; else compdef _lakedex lakedex; fi\n";
 
-static const char FISH[] =
-    "function __lakedex_complete\n"
-    "    set -l word (commandline -ct)\n"
-    "    lakedex --complete (commandline -opc)[2..] \"$word\" | string match -r '.+'\n"
-    "    or __fish_complete_path \"$word\"\n"
-    "end\n"
-    "complete -c lakedex -f -a '(__lakedex_complete)'\n";
+static const char FISH[] = "function __lakedex_complete\n"
+                           "    set -l before (commandline -opc)\n"
+                           "    set -l word (commandline -ct)\n"
+                           "    set -l program (string replace -r '^~' $HOME $before[1])\n"
+                           "    $program --complete $before[2..] \"$word\" | string match -r '.+'\n"
+                           "    or __fish_complete_path \"$word\"\n"
+                           "end\n"
+                           "complete -c lakedex -f -a '(__lakedex_complete)'\n";
 
 int print_completion(invocation *call) {
     const char *shell = call->operands[0];
@@ -39,47 +45,50 @@ int print_completion(invocation *call) {
     return EXIT_SUCCESS;
 }
 
-/* Prints the first of the words if it starts as `typed` does. Returns the others. */
-static const char *offer(const char *words, const char *typed) {
-    size_t length = strcspn(words, " ");
-    if (!strncmp(words, typed, strlen(typed)))
-        fprintf(results, "%.*s\n", (int)length, words);
-    return words + length + (words[length] == ' ');
-}
-
-static void offer_each(const char *words, const char *typed) {
-    while (words && *words)
-        words = offer(words, typed);
+/* Prints, after `lead`, each of the words with which that starts as `typed` does. */
+static void offer(const char *lead, const char *words, const char *typed) {
+    for (; words && *words; words += strspn(words, " ")) {
+        char whole[2 * LONGEST_NAME];
+        size_t length = strcspn(words, " ");
+        snprintf(whole, sizeof whole, "%s%.*s", lead, (int)length, words);
+        if (!strncmp(whole, typed, strlen(typed)))
+            fprintf(results, "%s\n", whole);
+        words += length;
+    }
 }
 
 static void complete_argument(const command *entry, const char *before, const char *typed) {
-    char spellings[FLAG_ID_COUNT][32];
-    for (flag_id id = 0; id < FLAG_ID_COUNT; id++) {
-        const flag *known = &FLAGS[id];
-        snprintf(spellings[id], sizeof spellings[id], "-%s%s", known->name[1] ? "-" : "",
-                 known->name);
-        if (known->value && !strcmp(before, spellings[id])) {
-            offer_each(known->choices, typed);
-            return;
-        }
+    flag_id open = *before == '-' ? flag_named(before) : FLAG_ID_COUNT;
+    if (command_takes(entry, open) && FLAGS[open].value) {
+        offer("", FLAGS[open].choices, typed);
+        return;
     }
-    offer_each(entry->choices, typed);
-    for (flag_id id = 0; id < FLAG_ID_COUNT && *typed == '-'; id++)
-        if (command_takes(entry, id))
-            offer(spellings[id], typed);
+    offer("", entry->choices, typed);
+    for (flag_id id = 0; id < FLAG_ID_COUNT && *typed == '-'; id++) {
+        if (!command_takes(entry, id))
+            continue;
+        char with_value[LONGEST_NAME];
+        snprintf(with_value, sizeof with_value, "--%s=", FLAGS[id].name);
+        offer(FLAGS[id].name[1] ? "--" : "-", FLAGS[id].name, typed);
+        offer(with_value, strchr(typed, '=') ? FLAGS[id].choices : NULL, typed);
+    }
 }
 
 void print_candidates(char *const *words, size_t count) {
+    const char *typed = count ? words[count - 1] : "";
+    if (count == 1 && *typed == '-')
+        offer("--", "help version", typed);
     for (size_t i = 0; i < COMMAND_COUNT && count; i++) {
-        const char *name = COMMANDS[i].name, *typed = words[count - 1];
-        size_t length = strcspn(name, " ");
-        const char *second = name[length] ? name + length + 1 : NULL;
-        if (count == 1 && (!i || strncmp(COMMANDS[i - 1].name, name, length + 1) != 0))
-            offer(name, typed);
-        if (count == 1 || strlen(words[0]) != length || strncmp(words[0], name, length) != 0)
+        char first[LONGEST_NAME], *second = first;
+        snprintf(first, sizeof first, "%s", COMMANDS[i].name);
+        strsep(&second, " ");
+        bool is_repeat = i && second && !strncmp(COMMANDS[i - 1].name, first, strlen(first));
+        if (count == 1 && !is_repeat)
+            offer("", first, typed);
+        if (count == 1 || strcmp(words[0], first) != 0)
             continue;
         if (second && count == 2)
-            offer(second, typed);
+            offer("", second, typed);
         else if (!second || !strcmp(second, words[1]))
             complete_argument(&COMMANDS[i], words[count - 2], typed);
     }

@@ -115,5 +115,10 @@ int print_manual(invocation *call) {
         print_roff(".TP\n.B ", flag_spelling(&FLAGS[id], text));
         print_roff("", flag_meaning(&FLAGS[id], text));
     }
+    fputs(".SH ENVIRONMENT\n", results);
+    for (size_t i = 0; VARIABLES[i][0]; i++) {
+        print_roff(".TP\n.B ", VARIABLES[i][0]);
+        print_roff("", VARIABLES[i][1]);
+    }
     return EXIT_SUCCESS;
 }

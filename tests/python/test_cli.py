@@ -1,6 +1,7 @@
 """The command as a whole: calls right and wrong, summaries, the terminal, completion."""
 
 import json
+import os
 import re
 import signal
 import subprocess
@@ -177,32 +178,52 @@ def test_a_full_disk_is_a_failure(cli, table):
     assert b"No space left" in done.stderr
 
 
-COMPLETE = {
-    "bash": 'source <(lakedex completion bash); read -ra COMP_WORDS <<< "{line}"; '
-    "COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1)); _lakedex; echo ${{COMPREPLY[@]}}",
-    "zsh": "compdef() {{ :; }}; compadd() {{ shift; print -rl -- ${{(M)@:#$words[-1]*}}; }}; "
-    "source <(lakedex completion zsh); words=({line}); CURRENT=$#words; _lakedex",
-    "fish": "lakedex completion fish | source; complete -C '{line}'",
+# A real shell on a terminal, since each has its own way of cutting a line into words.
+SHELLS = {
+    "bash": (["--norc", "-i"], "source <({} completion bash)"),
+    "zsh": (["-f", "-i"], "autoload compinit; compinit -uD; source <({} completion zsh)"),
+    "fish": (["--no-config", "-i"], "{} completion fish | source"),
+}
+COMPLETIONS = {
+    "sea": "search",
+    "--v": "--version",
+    "segment p": "segment plan",
+    "build t v --re": "build t v --replace",
+    "search t v --rec": "search t v --recall",
+    "search t v --metric c": "search t v --metric cosine",
+    "search t v --metric=d": "search t v --metric=dot",
+    "segment plan t --ta": "segment plan t --target-bytes",
+    "completion z": "completion zsh",
+    "search t v --queries que": "search t v --queries queries.npy",
 }
 
 
-@pytest.mark.parametrize("shell", COMPLETE)
-@pytest.mark.parametrize(
-    ("line", "expected"),
-    [
-        ("se", {"search", "segment"}),
-        ("segment p", {"plan"}),
-        ("build t v --re", {"--replace"}),
-        ("search t v --re", {"--recall", "--refine"}),
-        ("search t v --metric c", {"cosine"}),
-        ("segment plan t --ta", {"--target-bytes"}),
-    ],
-)
-def test_completion(shell, line, expected, tmp_path, monkeypatch):
+@pytest.mark.parametrize("shell", SHELLS)
+def test_the_tab_key(cli, shell, tmp_path, monkeypatch):
+    """A stand-in that is not on PATH has the command complete each line, and logs the result."""
+    monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HOME", str(tmp_path))
-    script = COMPLETE[shell].format(line=f"lakedex {line}")
-    offered = subprocess.check_output([require_program(shell), "-c", script], text=True)
-    assert set(offered.split()) == expected
+    monkeypatch.setenv("TERM", "dumb")
+    flags, load = SHELLS[shell]
+    command = [
+        "setsid",
+        "--ctty",
+        "timeout",
+        "--foreground",
+        "-sKILL",
+        60,
+        require_program(shell),
+        *flags,
+    ]
+    monkeypatch.setenv("PATH", os.defpath)
+    (tmp_path / "queries.npy").touch()
+    (tmp_path / "lakedex").write_text(
+        f'#!/bin/sh\n[ "$1" = --complete ] && exec {cli.path} "$@"\necho "$@" >> log\n'
+    )
+    (tmp_path / "lakedex").chmod(0o755)
+    lines = [load.format(cli.path), *(f"./lakedex {start}\t" for start in COMPLETIONS), "exit"]
+    on_terminal(*command, typed="".join(f"{line}\n" for line in lines))
+    assert (tmp_path / "log").read_text().splitlines() == list(COMPLETIONS.values())
 
 
 def test_manual_page(cli):

@@ -10,13 +10,14 @@ import termios
 from contextlib import suppress
 
 
-def on_terminal(*words, columns=80, interrupt_at=None):
+def on_terminal(*words, columns=80, typed="", interrupt_at=None):
     """The exit status and the screen's text. Presses Ctrl-C once `interrupt_at` has appeared."""
     ours, theirs = pty.openpty()
     fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
     screen = b""
     with subprocess.Popen(map(str, words), stdin=theirs, stdout=theirs, stderr=theirs) as process:
         os.close(theirs)
+        os.write(ours, typed.encode())
         with suppress(OSError):  # Linux ends a terminal's output with EIO.
             while chunk := os.read(ours, 1 << 16):
                 screen += chunk
