@@ -1,15 +1,17 @@
 """Vector and scalar indexes on Paimon tables, Lance datasets and Parquet folders."""
 
-from collections.abc import Iterable
 from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING
 
 try:
-    from . import _native
+    from . import _keywords, _native
 except ImportError as error:
     if "cannot open shared object" in str(error):
-        error.add_note("lakedex uses the system's libraries; docs/install.md lists their packages.")
+        error.add_note(
+            "lakedex uses the system's libraries. On Debian: apt-get install libjansson4 libzstd1 "
+            "liblz4-1 libsnappy1v5 zlib1g libbrotli1"
+        )
     raise
 
 from ._errors import (
@@ -24,9 +26,7 @@ from ._errors import (
 from ._plans import Plan, Segment, Task
 from ._plugins import check_plugin
 from ._results import Hits, Rows
-from ._session import Path as _Path
 from ._session import Session
-from ._session import StorageOptions as _StorageOptions
 from ._table import Table
 
 __all__ = [
@@ -51,15 +51,15 @@ __version__ = _native.version()
 
 
 def open(
-    uri: _Path,
+    uri: _keywords.Path,
     *,
     at: int | str | None = None,
-    index_location: _Path | None = None,
+    index_location: _keywords.Path | None = None,
     threads: int | None = None,
     memory: int | str | None = None,
-    temp_dir: _Path | None = None,
-    plugins: _Path | Iterable[_Path] | None = None,
-    storage_options: _StorageOptions | None = None,
+    temp_dir: _keywords.Path | None = None,
+    plugins: _keywords.Paths | None = None,
+    storage_options: _keywords.StorageOptions | None = None,
 ) -> Table:
     """Opens a table in a session of its own. See `Session` and `Session.open`."""
     session = Session(
@@ -70,6 +70,15 @@ def open(
         storage_options=storage_options,
     )
     return session.open(uri, at=at, index_location=index_location)
+
+
+# Pickles and tracebacks then hold the public names, and the private modules are free to change.
+for _name in __all__:
+    globals()[_name].__module__ = __name__
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
 
 
 if not TYPE_CHECKING:

@@ -1,15 +1,16 @@
 """What the Ray and Spark builds share: plan here, map the tasks over workers, commit here."""
 
+import json
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from ._errors import Error
+from ._keywords import BuildKeywords, Path, StorageOptions
 from ._plans import Progress, Segment, Task
 from ._results import Report
-from ._session import Path, Session, StorageOptions
-from ._table import BuildKeywords
+from ._session import Session
 
 
 @dataclass(frozen=True)
@@ -17,9 +18,9 @@ class Grant:
     """What one task may use on its worker."""
 
     threads: int
-    memory: int
+    memory: int | str
     temp_dir: Path | None
-    plugins: Path | Sequence[Path] | None
+    plugins: tuple[Path, ...]
     storage_options: StorageOptions | None = field(repr=False)
 
     def run(self, task: Task) -> Segment | Error:
@@ -78,13 +79,15 @@ def build_index(
     with session.open(uri, index_location=index_location) as table:
         if keywords.get("tasks") is None:
             keywords["tasks"] = max(slots, 1)
-        tasks = table.plan_index(column, progress=progress, **keywords).tasks
-        if not tasks:
+        plan = table.plan_index(column, progress=progress, **keywords)
+        if not plan.tasks:
             return table.build_index(column, progress=progress, **keywords)
-        segments = list(_run_all(map_tasks, tasks, "build", progress))
+        segments = list(_run_all(map_tasks, plan.tasks, "build", progress))
         if target_bytes is not None:
             merges = table.plan_segments(segments, target_bytes=target_bytes).tasks
             if len(merges) < len(segments):
                 segments = list(_run_all(map_tasks, merges, "merge", progress))
         report = table.commit(segments, progress=progress)
+    if keywords.get("explain"):
+        report["explain"] = json.loads(plan.to_json())["explain"]
     return {**report, "seconds": time.monotonic() - started}

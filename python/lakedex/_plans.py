@@ -54,7 +54,7 @@ class Task(_Document):
             )
         return cls(tasks[0])
 
-    def run(self, session: Session | None = None, progress: Progress | None = None) -> Segment:
+    def run(self, session: Session | None = None, *, progress: Progress | None = None) -> Segment:
         """Writes the segment, on any machine that reaches the table. Safe to run again."""
         handle = (session or Session())._handle
         return Segment(_native.segment_build(handle, self._json, progress))
@@ -69,5 +69,5 @@ class Plan(_Document):
         return cls(text)
 
     @cached_property
-    def tasks(self) -> list[Task]:
-        return [Task(text) for text in _native.plan_tasks(self._json)]
+    def tasks(self) -> tuple[Task, ...]:
+        return tuple(map(Task, _native.plan_tasks(self._json)))

@@ -17,8 +17,9 @@ import pyarrow as pa
 import ray
 
 from ._errors import ConflictError, Error, LakedexWarning
+from ._keywords import Path, Paths, StorageOptions, each_path
 from ._results import HitBuffers, Hits, Report
-from ._session import Path, Session, StorageOptions
+from ._session import Session
 from ._table import Table
 from ._vectors import Vectors
 
@@ -39,7 +40,7 @@ class _Source:
     index_location: str | None
     threads: int | None
     memory: int | str | None
-    plugins: tuple[str, ...]
+    plugins: tuple[Path, ...]
     storage_options: tuple[tuple[str, Any], ...] = field(repr=False)
 
     def open(self) -> tuple[Table, str]:
@@ -170,7 +171,7 @@ def worker_nodes(cpus: int) -> list[dict[str, float]]:
 
 
 def _absolute(path: Path) -> str:
-    text = os.fspath(path)
+    text = os.path.expanduser(path)
     return text if "://" in text else os.path.abspath(text)
 
 
@@ -186,7 +187,7 @@ def search(
     index_location: Path | None = None,
     threads: int | None = None,
     memory: int | str | None = None,
-    plugins: Path | Sequence[Path] | None = None,
+    plugins: Paths | None = None,
     storage_options: StorageOptions | None = None,
     **keywords: Any,
 ) -> Hits:
@@ -197,12 +198,9 @@ def search(
     """
     if not ray.is_initialized():
         ray.init()
-    libraries = [plugins] if isinstance(plugins, (str, os.PathLike)) else plugins or ()
     location = None if index_location is None else _absolute(index_location)
     storage = tuple(sorted((storage_options or {}).items()))
-    source = _Source(
-        _absolute(uri), at, location, threads, memory, tuple(map(str, libraries)), storage
-    )
+    source = _Source(_absolute(uri), at, location, threads, memory, each_path(plugins), storage)
     count = max(actors or len(worker_nodes(1)), 1)
     key = (ray.get_runtime_context().get_worker_id(), source, count)  # New after each ray.init.
     with _pools_lock:

@@ -33,6 +33,9 @@ class Rows:
         """A new stream from the first row on. The reader casts it if it wants another schema."""
         return _native.result_stream(self._result)
 
+    def __repr__(self) -> str:
+        return "<lakedex.Rows: read them with pyarrow.table, polars.DataFrame or DuckDB>"
+
 
 class Hits(Rows):
     """A search's answer: k places for each query, nearest first, valid up to its count."""

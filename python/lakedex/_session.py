@@ -1,21 +1,14 @@
 """Sessions: threads, the memory budget, caches and plugins."""
 
 import os
-from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Self, TypeAlias
+from typing import TYPE_CHECKING, Self
 
 from . import _native
+from ._keywords import Path, Paths, StorageOptions, each_path, optional_path, path_bytes, prefixed
 from ._results import Report, report_of
 
 if TYPE_CHECKING:
     from ._table import Table
-
-Path: TypeAlias = str | os.PathLike[str]
-StorageOptions: TypeAlias = Mapping[str, str | float | bool | None]
-
-
-def _optional_path(path: Path | None) -> bytes | None:
-    return None if path is None else os.fsencode(path)
 
 
 class Session:
@@ -31,21 +24,16 @@ class Session:
         threads: int | None = None,
         memory: int | str | None = None,
         temp_dir: Path | None = None,
-        plugins: Path | Iterable[Path] | None = None,
+        plugins: Paths | None = None,
         storage_options: StorageOptions | None = None,
     ) -> None:
-        libraries = [plugins] if isinstance(plugins, (str, os.PathLike)) else plugins or ()
         self._handle: _native.Session | None = _native.session_open(
             {
                 "threads": threads,
                 "memory": memory,
-                "temp_dir": _optional_path(temp_dir),
-                "plugin": tuple(map(os.fsencode, libraries)),
-                **{
-                    f"storage.{name}": str(value)
-                    for name, value in (storage_options or {}).items()
-                    if value is not None
-                },
+                "temp_dir": optional_path(temp_dir),
+                "plugin": tuple(map(path_bytes, each_path(plugins))),
+                **prefixed("storage", storage_options),
             }
         )
 
@@ -55,8 +43,8 @@ class Session:
         """Opens a table at its newest version, or at a version or tag. The format is detected."""
         from ._table import Table  # Tables make tasks, and tasks make sessions.
 
-        keywords: dict[str, object] = {"at": at, "index_location": _optional_path(index_location)}
-        handle = _native.table_open(self._handle, os.fsencode(uri), keywords)
+        keywords: dict[str, object] = {"at": at, "index_location": optional_path(index_location)}
+        handle = _native.table_open(self._handle, path_bytes(uri), keywords)
         return Table(handle, os.fspath(uri))
 
     def list_plugins(self) -> Report:

@@ -1,62 +1,17 @@
 """Tables: every command as a method, and every flag as a keyword."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from datetime import timedelta
-from typing import Self, TypeAlias, TypedDict, Unpack
+from typing import NoReturn, Self, Unpack
 
 from . import _native
 from ._errors import InvalidArgumentError
 from ._filters import Where, filter_keywords
+from ._keywords import BuildKeywords, Options, Partition, build_keywords, items, prefixed
 from ._lance import LanceSegment, describe_lance_segment
 from ._plans import Plan, Progress, Segment
 from ._results import Hits, Report, Rows, report_of
 from ._vectors import Vectors, as_matrix
-
-Options: TypeAlias = Mapping[str, object]
-"""The command's `-o name=value`."""
-
-Partition: TypeAlias = Mapping[str, object] | str | Iterable[str]
-"""{"day": "2024-05-01"}, or the command's "day=2024-05-01" once or several times."""
-
-
-class BuildKeywords(TypedDict, total=False):
-    """The keywords of `Table.build_index` and `Table.plan_index`."""
-
-    type: str | None
-    metric: str | None
-    name: str | None
-    shard_rows: int | None
-    tasks: int | None
-    partition: Partition | None
-    replace: bool
-    if_latest: bool
-    sidecar: bool
-    explain: bool
-    options: Options | None
-
-
-def _items(values: Partition | None) -> tuple[str, ...]:
-    if values is None:
-        return ()
-    if isinstance(values, Mapping):
-        return tuple(f"{key}={_text(value)}" for key, value in values.items())
-    return (values,) if isinstance(values, str) else tuple(values)
-
-
-def _text(value: object) -> str:
-    return str(value).lower() if isinstance(value, bool) else str(value)
-
-
-def with_options(keywords: dict[str, object], options: Options | None) -> dict[str, object]:
-    if options:
-        for name, value in options.items():
-            keywords[f"option.{name}"] = None if value is None else _text(value)
-    return keywords
-
-
-def _build_keywords(given: BuildKeywords) -> dict[str, object]:
-    keywords = {**given, "partition": _items(given.get("partition")), "options": None}
-    return with_options(keywords, given.get("options"))
 
 
 class Table:
@@ -98,21 +53,23 @@ class Table:
         progress: Progress | None = None,
     ) -> Hits:
         """The k nearest rows to each query, or to the row whose id is `like_row`."""
+        if not isinstance(column, str):
+            raise InvalidArgumentError("the column's name comes first: search(column, queries)")
         if queries is None and like_row is None:
             raise InvalidArgumentError("there is no query: give vectors or like_row")
         keywords: dict[str, object] = {
             "k": k,
             "like_row": like_row,
             **self._filter(where),
-            "select": _items(select),
+            "select": items(select),
             "recall": recall,
             "exact": exact,
             "refine": refine,
             "metric": metric,
             "explain": explain,
             "_share": self._share,
+            **prefixed("option", options),
         }
-        with_options(keywords, options)
         return Hits(_native.search(self._handle, column, as_matrix(queries), keywords, progress))
 
     def query(
@@ -128,7 +85,7 @@ class Table:
         """The rows that match a filter. With `count`, their number is `report["count"]`."""
         keywords: dict[str, object] = {
             **self._filter(where),
-            "select": _items(select),
+            "select": items(select),
             "count": count,
             "limit": limit,
             "explain": explain,
@@ -148,9 +105,13 @@ class Table:
         progress: Progress | None = None,
     ) -> Report:
         """Measures recall against queries per second. Without queries it samples rows."""
-        keywords = with_options(
-            {"k": k, **self._filter(where), "refine": refine, "samples": samples}, options
-        )
+        keywords = {
+            "k": k,
+            **self._filter(where),
+            "refine": refine,
+            "samples": samples,
+            **prefixed("option", options),
+        }
         return report_of(_native.eval(self._handle, column, as_matrix(queries), keywords, progress))
 
     def build_index(
@@ -161,14 +122,14 @@ class Table:
         Keywords: type, metric, name, shard_rows, tasks, partition, replace, if_latest, sidecar,
         explain, options.
         """
-        given = _build_keywords(keywords)
+        given = build_keywords(keywords)
         return report_of(_native.build_index(self._handle, column, given, progress))
 
     def drop_index(
         self, column: str, *, type: str | None = None, partition: Partition | None = None
     ) -> Report:
         """Removes an index in a new version. Its files stay for older versions until `gc`."""
-        keywords: dict[str, object] = {"type": type, "partition": _items(partition)}
+        keywords: dict[str, object] = {"type": type, "partition": items(partition)}
         return report_of(_native.drop_index(self._handle, column, keywords, None))
 
     def optimize(
@@ -202,7 +163,7 @@ class Table:
         self, column: str, *, progress: Progress | None = None, **keywords: Unpack[BuildKeywords]
     ) -> Plan:
         """Trains the model and splits a build into tasks. Takes the keywords of `build_index`."""
-        return Plan(_native.plan_index(self._handle, column, _build_keywords(keywords), progress))
+        return Plan(_native.plan_index(self._handle, column, build_keywords(keywords), progress))
 
     def plan_segments(
         self, segments: Iterable[Segment | LanceSegment], *, target_bytes: int | str | None = None
@@ -251,6 +212,9 @@ class Table:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a table cannot be pickled; send its path, and open it in the worker")
 
     def __repr__(self) -> str:
         state = "closed" if self._handle is None else f"version {self.version}"

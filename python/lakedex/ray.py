@@ -7,11 +7,10 @@ import ray
 
 from . import _cluster
 from ._errors import Error
+from ._keywords import BuildKeywords, Path, Paths, StorageOptions, each_path
 from ._plans import Progress, Segment, Task
 from ._ray_search import release, search, worker_nodes
 from ._results import Report
-from ._session import Path, StorageOptions
-from ._table import BuildKeywords
 
 __all__ = ["build_index", "release", "search"]
 
@@ -37,7 +36,7 @@ def build_index(
     target_bytes: int | str | None = None,
     index_location: Path | None = None,
     temp_dir: Path | None = None,
-    plugins: Path | Sequence[Path] | None = None,
+    plugins: Paths | None = None,
     storage_options: StorageOptions | None = None,
     progress: Progress | None = None,
     **keywords: Unpack[BuildKeywords],
@@ -50,7 +49,7 @@ def build_index(
     if not ray.is_initialized():
         ray.init()
     grant = _cluster.Grant(
-        num_cpus, memory or _memory_share(num_cpus), temp_dir, plugins, storage_options
+        num_cpus, memory or _memory_share(num_cpus), temp_dir, each_path(plugins), storage_options
     )
     options = {"num_cpus": num_cpus, "memory": memory, "max_retries": max_retries}
     remote: Any = ray.remote(_run_task)

@@ -11,10 +11,9 @@ from pyspark.sql import SparkSession
 
 from . import _cluster
 from ._errors import Error
+from ._keywords import BuildKeywords, Path, Paths, StorageOptions, each_path
 from ._plans import Progress, Segment, Task
 from ._results import Report
-from ._session import Path, StorageOptions
-from ._table import BuildKeywords
 
 __all__ = ["build_index"]
 
@@ -51,24 +50,24 @@ def build_index(
     uri: Path,
     column: str,
     *,
-    memory: int | None = None,
+    memory: int | str | None = None,
     target_bytes: int | str | None = None,
     index_location: Path | None = None,
     temp_dir: Path | None = None,
-    plugins: Path | Sequence[Path] | None = None,
+    plugins: Paths | None = None,
     storage_options: StorageOptions | None = None,
     progress: Progress | None = None,
     **keywords: Unpack[BuildKeywords],
 ) -> Report:
     """`Table.build_index` with one Spark task for each segment; by default, as many as fit at once.
 
-    Each task uses `spark.task.cpus` threads and `memory` bytes, by default its share of the
+    Each task uses `spark.task.cpus` threads and `memory`, by default its share of the
     executor's memory outside the heap. With `target_bytes`, the executors also merge.
     """
     context = spark.sparkContext
     cpus = int(context.getConf().get("spark.task.cpus") or 1)
     grant = _cluster.Grant(
-        cpus, memory or _memory_share(context, cpus), temp_dir, plugins, storage_options
+        cpus, memory or _memory_share(context, cpus), temp_dir, each_path(plugins), storage_options
     )
 
     def map_tasks(tasks: Sequence[Task], report: Callable[[int], object]) -> list[Segment | Error]:

@@ -19,6 +19,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import lakedex
+from lakedex import _cluster
 from support.paimon import PaimonTable
 from support.tables import make_rows, nearest, vector_array
 
@@ -146,12 +147,41 @@ def test_a_table_stays_at_its_version(writable):
     assert (table.version, table.info()["rows"]) == (2, 2010)
 
 
+def test_a_path_may_start_at_home(stock, monkeypatch):
+    monkeypatch.setenv("HOME", str(stock.path.parent))
+    assert lakedex.open(f"~/{stock.path.name}", temp_dir="~").info()["uri"] == stock.uri
+
+
+def test_a_cluster_build_explains_its_plan(writable):
+    grant = _cluster.Grant(1, "1G", None, (), None)
+    report = _cluster.build_index(
+        writable.uri,
+        "embedding",
+        lambda tasks, report: map(grant.run, tasks),
+        grant,
+        slots=1,
+        target_bytes=None,
+        index_location=None,
+        progress=None,
+        keywords={"explain": True, "sidecar": True},
+    )
+    assert (report["rows_indexed"], report["explain"][0]) == (2000, "ivf-rq on embedding")
+
+
 def test_errors_and_warnings(writable, tmp_path):
     with pytest.raises(lakedex.NotFoundError):
         lakedex.open(tmp_path / "absent")
     table = lakedex.open(writable.uri)
     with pytest.raises(lakedex.InvalidArgumentError, match=r"shard.rows"):
         table.build_index("embedding", shard_row=5)
+    with pytest.raises(lakedex.InvalidArgumentError, match="as options="):
+        table.build_index("embedding", nlist=4)
+    with pytest.raises(lakedex.InvalidArgumentError, match="dict of names and values, not str"):
+        table.build_index("embedding", options="nlist=4")
+    with pytest.raises(lakedex.InvalidArgumentError, match="name comes first"):
+        table.search(FLOATS, "embedding")
+    with pytest.raises(TypeError, match="open it in the worker"):
+        pickle.dumps(table)
     with pytest.raises(lakedex.InvalidArgumentError, match="not dict"):
         table.commit([{}])
     with pytest.warns(lakedex.LakedexWarning) as caught:
@@ -163,6 +193,7 @@ def test_errors_and_warnings(writable, tmp_path):
 
 def test_plans_tasks_and_segments_travel(writable):
     def travel(value):
+        assert b"lakedex._" not in pickle.dumps(value)
         copy = pickle.loads(pickle.dumps(value))
         assert type(value).from_json(copy.to_json()) == value
         return copy

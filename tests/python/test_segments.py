@@ -47,7 +47,7 @@ def test_segments_are_written_in_place_and_the_commit_moves_nothing(format, tmp_
         path: os.stat(path).st_ino for path in named
     }
     assert_index_answers(stock)
-    assert plan_flat(stock).tasks == []
+    assert plan_flat(stock).tasks == ()
 
 
 @each_format()

@@ -28,7 +28,7 @@ class DyingTask(lakedex.Task):
                 (beside / f"died-{moment}").touch(exist_ok=False)
                 os.kill(os.getpid(), signal.SIGKILL)
 
-        segment = super().run(session, lambda stage, done, total: die_once("early"))
+        segment = super().run(session, progress=lambda stage, done, total: die_once("early"))
         die_once("late")
         return segment
 

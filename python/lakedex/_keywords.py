@@ -1,0 +1,88 @@
+"""Python's values as the library's option keys and their text."""
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import TypeAlias, TypedDict
+
+from ._errors import InvalidArgumentError
+
+Path: TypeAlias = str | os.PathLike[str]
+Paths: TypeAlias = Path | Iterable[Path]
+
+Options: TypeAlias = Mapping[str, object]
+"""The command's `-o name=value`."""
+
+StorageOptions: TypeAlias = Mapping[str, str | float | bool | None]
+"""The command's `--storage name=value`."""
+
+Partition: TypeAlias = Mapping[str, object] | str | Iterable[str]
+"""{"day": "2024-05-01"}, or the command's "day=2024-05-01" once or several times."""
+
+
+class BuildKeywords(TypedDict, total=False):
+    """The keywords of `Table.build_index` and `Table.plan_index`."""
+
+    type: str | None
+    metric: str | None
+    name: str | None
+    shard_rows: int | None
+    tasks: int | None
+    partition: Partition | None
+    replace: bool
+    if_latest: bool
+    sidecar: bool
+    explain: bool
+    options: Options | None
+
+
+def path_bytes(path: Path) -> bytes:
+    return os.fsencode(os.path.expanduser(path))
+
+
+def optional_path(path: Path | None) -> bytes | None:
+    return None if path is None else path_bytes(path)
+
+
+def each_path(paths: Paths | None) -> tuple[Path, ...]:
+    return (paths,) if isinstance(paths, (str, os.PathLike)) else tuple(paths or ())
+
+
+def _text(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def items(values: Partition | None) -> tuple[str, ...]:
+    """The value of a key that is added once for each item."""
+    if isinstance(values, Mapping):
+        return tuple(f"{key}={_text(value)}" for key, value in values.items())
+    if values is None:
+        return ()
+    return (values,) if isinstance(values, str) else tuple(values)
+
+
+def prefixed(prefix: str, options: Options | None) -> dict[str, object]:
+    if options is None:
+        return {}
+    if not isinstance(options, Mapping):
+        raise InvalidArgumentError(
+            f"options are a dict of names and values, not {type(options).__name__}"
+        )
+    return {
+        f"{prefix}.{name}": _text(value) for name, value in options.items() if value is not None
+    }
+
+
+def build_keywords(given: BuildKeywords) -> dict[str, object]:
+    for name in given:
+        if name not in BuildKeywords.__annotations__:
+            raise InvalidArgumentError(
+                f"a build has no keyword '{name}', only {', '.join(BuildKeywords.__annotations__)}."
+                " Give an index type's options as options={'nlist': 64}, and threads and memory to"
+                " lakedex.open"
+            )
+    return {
+        **given,
+        "partition": items(given.get("partition")),
+        "options": None,
+        **prefixed("option", given.get("options")),
+    }
