@@ -1,8 +1,9 @@
 /* Deletes the files of lakedex's that nothing needs.
  *
- * A writer takes a lease before its first file and gives it up after its commit. So gc lists the
- * unused files, then reads the leases, then lists the unused files again in the newest version: a
- * file on both lists whose job has no lease was neither committed in between nor is about to be. */
+ * A writer takes a lease before it writes a file or looks for an earlier run's results, and gives
+ * it up after its commit. So gc lists the unused files, deletes the results of idle jobs, reads the
+ * leases again, and lists the unused files again in the newest version. A file on both lists whose
+ * job is still idle was not committed in between, and no writer can come to know of it. */
 #include "base/clock.h"
 #include "engine/table.h"
 #include "engine/write/job.h"
@@ -15,10 +16,11 @@ typedef struct collector {
     bool dry_run;
     int64_t cutoff_nanos; /* a file modified later is kept */
     json_t *unused;       /* the paths on the first list, as a set */
-    ldx_buffer jobs;      /* of uint64_t: all that have a folder */
-    ldx_buffer running;   /* of uint64_t */
-    size_t spared;        /* files of running jobs */
-    json_t *files;        /* the paths to delete */
+    ldx_buffer kept_jobs; /* of uint64_t: those that run, or still have results to resume from */
+    size_t running_jobs;
+    size_t spared;  /* files of kept jobs */
+    json_t *files;  /* the paths to delete */
+    size_t deleted; /* of those */
     uint64_t bytes;
 } collector;
 
@@ -35,8 +37,8 @@ static ldx_status confirm_unused(ldx_context *ctx, void *payload, const char *pa
     collector *state = payload;
     if (!json_object_get(state->unused, path))
         return LDX_OK;
-    for (size_t at = 0; at < LDX_BUFFER_COUNT(&state->running, uint64_t); at++)
-        if (!uuid || ldx_uuid_is_of_job(uuid, LDX_BUFFER_ITEMS(&state->running, uint64_t)[at])) {
+    for (size_t at = 0; at < LDX_BUFFER_COUNT(&state->kept_jobs, uint64_t); at++)
+        if (!uuid || ldx_uuid_is_of_job(uuid, LDX_BUFFER_ITEMS(&state->kept_jobs, uint64_t)[at])) {
             state->spared++;
             return LDX_OK;
         }
@@ -60,47 +62,73 @@ static ldx_status list_unused(ldx_context *ctx, collector *state, ldx_unused_fil
 typedef struct job_listing {
     collector *state;
     const ldx_job *job;
+    bool takes_leases; /* else the job's other files */
+    bool has_young_results;
 } job_listing;
 
 static ldx_status collect_job_file(ldx_context *ctx, void *payload, const ldx_entry *entry) {
-    const job_listing *listing = payload;
+    job_listing *listing = payload;
     collector *state = listing->state;
-    if (entry->is_folder || entry->modified_nanos > state->cutoff_nanos ||
-        !ldx_job_owns_name(entry->name))
+    if (entry->is_folder || !ldx_job_owns_name(entry->name))
+        return LDX_OK;
+    bool is_young = entry->modified_nanos > state->cutoff_nanos;
+    bool is_lease = ldx_job_name_is_lease(entry->name);
+    listing->has_young_results |= is_young && !is_lease;
+    if (is_young || is_lease != listing->takes_leases)
         return LDX_OK;
     state->bytes += entry->size;
     return ldx_json_append(ctx, state->files,
                            json_pack("s++", listing->job->folder, "/", entry->name));
 }
 
-static ldx_status sort_out_job(ldx_context *ctx, collector *state, const ldx_job *job) {
-    bool is_running;
-    LDX_TRY(ldx_job_runs_elsewhere(ctx, job, &is_running));
-    if (is_running)
-        return ldx_buffer_append(ctx, &state->running, &job->id, sizeof job->id);
+typedef ldx_status (*job_fn)(ldx_context *ctx, collector *state, const ldx_job *job, bool runs);
+
+static ldx_status list_results(ldx_context *ctx, collector *state, const ldx_job *job, bool runs) {
     job_listing listing = {state, job};
-    return ldx_store_list(ctx, state->view->own_store, job->folder, collect_job_file, &listing);
+    return runs
+               ? LDX_OK
+               : ldx_store_list(ctx, job->view->own_store, job->folder, collect_job_file, &listing);
 }
 
-static ldx_status sort_out_jobs(ldx_context *ctx, collector *state) {
-    LDX_TRY(ldx_job_list(ctx, state->view, &state->jobs));
-    for (size_t at = 0; at < LDX_BUFFER_COUNT(&state->jobs, uint64_t); at++) {
-        ldx_job job = {0};
-        ldx_status status =
-            ldx_job_init(ctx, &job, state->view, LDX_BUFFER_ITEMS(&state->jobs, uint64_t)[at]);
-        if (status == LDX_OK)
-            status = sort_out_job(ctx, state, &job);
-        ldx_job_release(ctx, &job);
-        LDX_TRY(status);
-    }
-    return LDX_OK;
+/* Leases go last, since a worker renews that of a plan under the same name. */
+static ldx_status keep_or_end(ldx_context *ctx, collector *state, const ldx_job *job, bool runs) {
+    job_listing listing = {state, job, .takes_leases = true};
+    if (!runs)
+        LDX_TRY(ldx_store_list(ctx, job->view->own_store, job->folder, collect_job_file, &listing));
+    state->running_jobs += runs;
+    return runs || listing.has_young_results
+               ? ldx_buffer_append(ctx, &state->kept_jobs, &job->id, sizeof job->id)
+               : LDX_OK;
 }
 
-/* Job files come first in the list, so no later run is offered a segment that is about to go. */
-static ldx_status delete_files(ldx_context *ctx, const collector *state) {
-    ldx_progress_stage(ctx, "delete", json_array_size(state->files));
-    for (size_t at = 0; at < json_array_size(state->files); at++) {
-        const char *path = json_string_value(json_array_get(state->files, at));
+static ldx_status visit_job(ldx_context *ctx, collector *state, uint64_t id, job_fn visit) {
+    ldx_job job = {0};
+    bool runs = false;
+    ldx_status status = ldx_job_init(ctx, &job, state->view, id);
+    if (status == LDX_OK)
+        status = ldx_job_runs_elsewhere(ctx, &job, &runs);
+    if (status == LDX_OK)
+        status = visit(ctx, state, &job, runs);
+    ldx_job_release(ctx, &job);
+    return status;
+}
+
+static ldx_status visit_jobs(ldx_context *ctx, collector *state, job_fn visit) {
+    ldx_buffer ids = {0};
+    ldx_status status = ldx_job_list(ctx, state->view, &ids);
+    for (size_t at = 0; status == LDX_OK && at < LDX_BUFFER_COUNT(&ids, uint64_t); at++)
+        status = visit_job(ctx, state, LDX_BUFFER_ITEMS(&ids, uint64_t)[at], visit);
+    ldx_buffer_release(&ids);
+    return status;
+}
+
+/* Those that have been listed since the last call. */
+static ldx_status delete_files(ldx_context *ctx, collector *state, const char *stage) {
+    if (state->dry_run)
+        return LDX_OK;
+    ldx_progress_stage(ctx, stage, json_array_size(state->files) - state->deleted);
+    for (; state->deleted < json_array_size(state->files); state->deleted++) {
+        const char *path = json_string_value(json_array_get(state->files, state->deleted));
         LDX_TRY(ldx_store_remove(ctx, state->view->own_store, path));
         ldx_prune_folders(ctx, state->view, path);
         LDX_TRY(ldx_progress_advance(ctx, 1));
@@ -116,15 +144,16 @@ static ldx_status collect(ldx_context *ctx, collector *state, const ldx_options 
     double cutoff_millis = (double)ldx_clock_unix_millis() + 1 - age * 1e3;
     state->cutoff_nanos = (int64_t)LDX_MAX(cutoff_millis, -1) * 1000000;
     LDX_TRY(list_unused(ctx, state, note_unused));
-    LDX_TRY(sort_out_jobs(ctx, state));
+    LDX_TRY(visit_jobs(ctx, state, list_results));
+    LDX_TRY(delete_files(ctx, state, "clear jobs"));
+    LDX_TRY(visit_jobs(ctx, state, keep_or_end));
     if (json_object_size(state->unused) > 0)
         LDX_TRY(list_unused(ctx, state, confirm_unused));
-    if (!state->dry_run)
-        LDX_TRY(delete_files(ctx, state));
+    LDX_TRY(delete_files(ctx, state, "delete"));
     json_t *fields = json_pack("{s:b,s:O,s:I,s:I,s:I}", "dry_run", state->dry_run, "files",
                                state->files, "bytes", (json_int_t)state->bytes, "running_jobs",
-                               (json_int_t)LDX_BUFFER_COUNT(&state->running, uint64_t),
-                               "files_of_running_jobs", (json_int_t)state->spared);
+                               (json_int_t)state->running_jobs, "files_of_running_jobs",
+                               (json_int_t)state->spared);
     return json_object_update_new(report, fields) == 0 ? LDX_OK : ldx_fail_no_memory(ctx);
 }
 
@@ -135,8 +164,7 @@ static ldx_status gc(ldx_context *ctx, ldx_table *table, ldx_view *view, const l
     ldx_status status = collect(ctx, &state, options, report);
     json_decref(state.unused);
     json_decref(state.files);
-    ldx_buffer_release(&state.jobs);
-    ldx_buffer_release(&state.running);
+    ldx_buffer_release(&state.kept_jobs);
     return status;
 }
 

@@ -113,8 +113,10 @@ ldx_status ldx_job_get_json(ldx_context *ctx, const ldx_job *job, const char *na
     return status;
 }
 
+bool ldx_job_name_is_lease(const char *name) { return ldx_starts_with(name, "lease-"); }
+
 bool ldx_job_owns_name(const char *name) {
-    return ldx_starts_with(name, "lease-") || ldx_starts_with(name, "task-") ||
+    return ldx_job_name_is_lease(name) || ldx_starts_with(name, "task-") ||
            strcmp(name, "model") == 0 || ldx_store_is_leftover(name);
 }
 
@@ -240,8 +242,7 @@ ldx_status ldx_job_runs_elsewhere(ldx_context *ctx, const ldx_job *job, bool *ru
     ldx_status status =
         ldx_store_list(ctx, job->view->own_store, job->folder, collect_name, &names);
     for (const char *name = NULL; status == LDX_OK && (name = next_name(&names, name));) {
-        if (!ldx_starts_with(name, "lease-") ||
-            (job->held_lease && strcmp(name, job->held_lease) == 0))
+        if (!ldx_job_name_is_lease(name) || (job->held_lease && strcmp(name, job->held_lease) == 0))
             continue;
         json_t *lease;
         status = ldx_job_get_json(ctx, job, name, &lease);

@@ -35,7 +35,8 @@ LDX_MUST_USE ldx_status ldx_job_end_plan(ldx_context *ctx, const ldx_job *job);
 LDX_MUST_USE ldx_status ldx_job_runs_elsewhere(ldx_context *ctx, const ldx_job *job, bool *running);
 /* Whether a file in a job's folder is one that lakedex writes there. */
 bool ldx_job_owns_name(const char *name);
-/* Removes all such files. */
+bool ldx_job_name_is_lease(const char *name);
+/* Removes all the files that it owns. */
 LDX_MUST_USE ldx_status ldx_job_clear(ldx_context *ctx, const ldx_job *job);
 
 /* `*found` is false if there is no such file. */
