@@ -224,6 +224,13 @@ def test_rows_come_in_bounded_batches_and_can_be_read_again(sorted_folder):
     assert again["id"].to_pylist() == again["_row_id"].to_pylist()
 
 
+def test_a_column_does_not_pass_for_the_row_id(tmp_path):
+    pq.write_table(pa.table({"_row_id": [7, 8], "x": [1, 2]}), tmp_path / "saved.parquet")
+    with pytest.warns(lakedex.LakedexWarning, match="'_row_id' is left out"):
+        rows = pa.table(lakedex.open(tmp_path).query())
+    assert rows.to_pylist() == [{"_row_id": 0, "x": 1}, {"_row_id": 1, "x": 2}]
+
+
 def test_a_count_is_also_a_row(sorted_folder):
     counted = lakedex.open(sorted_folder).query("odd = 0 OR id < 10", count=True)
     assert pa.table(counted).to_pylist() == [{"count": 100_005}]

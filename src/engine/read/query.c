@@ -83,7 +83,7 @@ static ldx_status run_query(ldx_context *ctx, ldx_view *view, const ldx_options 
     if (self->counts)
         self->selected.size = 0;
     else if (!ldx_options_get(options, "select"))
-        LDX_TRY(ldx_select_all(ctx, view->snapshot, &self->selected));
+        LDX_TRY(ldx_select_all(ctx, view->snapshot, &match_layout, &self->selected));
     return ldx_filter_match(ctx, view, options, limit, self->explains, &self->matches);
 }
 

@@ -25,13 +25,23 @@ static const char *unreadable_in(const ldx_type *type) {
     return name;
 }
 
-ldx_status ldx_select_all(ldx_context *ctx, const ldx_snapshot *snapshot, ldx_buffer *selected) {
+static bool is_own_field(const ldx_row_layout *layout, const char *name) {
+    for (size_t at = 0; at < layout->field_count; at++)
+        if (strcmp(name, layout->fields[at].name) == 0)
+            return true;
+    return false;
+}
+
+ldx_status ldx_select_all(ldx_context *ctx, const ldx_snapshot *snapshot,
+                          const ldx_row_layout *layout, ldx_buffer *selected) {
     for (size_t column = 0; column < snapshot->column_count; column++) {
         const ldx_field *field = &snapshot->columns[column];
         const char *unreadable = unreadable_in(&field->type);
         if (unreadable)
             ldx_warn(ctx, "column '%s' is left out: lakedex cannot read the type %s", field->name,
                      unreadable);
+        else if (is_own_field(layout, field->name))
+            ldx_warn(ctx, "column '%s' is left out: the result has its own", field->name);
         else
             LDX_TRY(select_once(ctx, column, selected));
     }
@@ -41,10 +51,9 @@ ldx_status ldx_select_all(ldx_context *ctx, const ldx_snapshot *snapshot, ldx_bu
 static ldx_status select_by_name(ldx_context *ctx, const ldx_snapshot *snapshot, const char *name,
                                  const ldx_row_layout *layout, ldx_buffer *selected) {
     if (strcmp(name, "*") == 0)
-        return ldx_select_all(ctx, snapshot, selected);
-    for (size_t at = 0; at < layout->field_count; at++)
-        if (strcmp(name, layout->fields[at].name) == 0)
-            return LDX_OK;
+        return ldx_select_all(ctx, snapshot, layout, selected);
+    if (is_own_field(layout, name))
+        return LDX_OK;
     size_t column;
     LDX_TRY(ldx_snapshot_find_column(ctx, snapshot, name, &column));
     const char *unreadable = unreadable_in(&snapshot->columns[column].type);

@@ -18,9 +18,9 @@ typedef struct ldx_row_layout {
 LDX_MUST_USE ldx_status ldx_select_columns(ldx_context *ctx, const ldx_snapshot *snapshot,
                                            const ldx_options *options, const ldx_row_layout *layout,
                                            ldx_buffer *selected);
-/* Every column that can be read. */
+/* Every column that can be read, and is not named as one of the result's own. */
 LDX_MUST_USE ldx_status ldx_select_all(ldx_context *ctx, const ldx_snapshot *snapshot,
-                                       ldx_buffer *selected);
+                                       const ldx_row_layout *layout, ldx_buffer *selected);
 
 LDX_MUST_USE ldx_status ldx_rows_open(ldx_context *ctx, ldx_result *result,
                                       const ldx_row_layout *layout, const ldx_buffer *selected,
