@@ -3,6 +3,7 @@
 #include "engine/view.h"
 
 #include "base/memory.h"
+#include "base/text.h"
 #include "engine/column_cursor.h"
 #include "engine/notes.h"
 #include "table/sidecar/sidecar.h"
@@ -54,12 +55,19 @@ static column_facts *facts_of(ldx_view *view, size_t column) {
     return &((view_state *)view)->facts[LDX_MIN(column, view->snapshot->column_count)];
 }
 
+/* Reports, plans and manifests name files in JSON or protobuf, which hold only UTF-8. */
+static ldx_status check_path(ldx_context *ctx, const char *path) {
+    if (ldx_is_utf8((const uint8_t *)path, strlen(path)))
+        return LDX_OK;
+    return ldx_fail(ctx, LDX_INVALID, "the path %s is not UTF-8; rename it", path);
+}
+
 static ldx_status open_own_folder(ldx_context *ctx, view_state *state, const char *location) {
     ldx_view *view = &state->view;
     if (location) {
         LDX_TRY(ldx_store_open(ctx, location, &view->own_store, &state->own_folder));
         view->index_location = view->own_folder = state->own_folder;
-        return LDX_OK;
+        return check_path(ctx, state->own_folder);
     }
     ldx_entry entry;
     bool is_file =
@@ -78,6 +86,7 @@ static ldx_status open_view(ldx_context *ctx, view_state *state, const char *uri
                             const char *index_location) {
     ldx_view *view = &state->view;
     LDX_TRY(ldx_store_open(ctx, uri, &state->store, &state->path));
+    LDX_TRY(check_path(ctx, state->path));
     ldx_table_address address = {state->store, state->path, at};
     ldx_snapshot *snapshot = NULL;
     LDX_TRY(ldx_snapshot_open(ctx, &address, &snapshot));

@@ -1,5 +1,6 @@
 """Building and dropping an index in one process, on every table format."""
 
+import os
 import re
 import shutil
 import signal
@@ -238,6 +239,15 @@ def test_a_bad_vector_in_the_sample_is_named_and_leaves_nothing(value, tmp_path)
     assert entries(stock.path) == before
 
 
+def test_a_path_that_is_not_utf8_is_refused_by_name(tmp_path):
+    stock = make_table(PAIMON, tmp_path, parts=1)
+    latin = os.fsencode(tmp_path) + b"/caf\xe9"
+    shutil.copytree(os.fsencode(stock.path), latin)
+    for table in ([latin], [stock.uri, "--index-location", latin]):
+        done = subprocess.run(["lakedex", "build", *table, "price"], capture_output=True)
+        assert (done.returncode, b"is not UTF-8; rename it" in done.stderr) == (2, True)
+
+
 def test_a_budget_below_the_minimum_is_refused_with_the_minimum(tmp_path):
     stock = PAIMON.create(tmp_path, make_rows(600, dimension=2048))
     before = entries(stock.path)
@@ -311,6 +321,22 @@ def test_gc_removes_what_a_killed_build_left(format, tmp_path):
     assert lakedex.open(stock.uri).gc()["files"] == []
     assert lakedex.open(stock.uri).gc(older_than=0)["bytes"] > 0
     assert entries(stock.path) == before
+
+
+@each_format()
+@pytest.mark.parametrize("moment", ["clear jobs", "delete"])
+def test_gc_takes_nothing_from_a_build_that_resumes_beside_it(format, moment, tmp_path):
+    stock = make_table(format, tmp_path)
+    kill_a_build(stock)
+    reports = []
+
+    def resume(stage, done, total):
+        if stage == moment and not reports:
+            reports.append(build(stock, type="ivf-flat", tasks=4))
+
+    lakedex.open(stock.uri).gc(older_than=0, progress=resume)
+    assert reports[0]["committed"]
+    assert_index_answers(stock)
 
 
 @each_format()
