@@ -100,9 +100,9 @@ static ldx_status add_indexes(ldx_context *ctx, ldx_view *view, size_t column, u
     return LDX_OK;
 }
 
-/* Tells two states of a table apart where it has no version number to do so. */
+/* Tells two states of a table apart where its version number does not. */
 static uint64_t fingerprint_data(const ldx_snapshot *snapshot) {
-    uint64_t hash = (uint64_t)snapshot->version;
+    uint64_t hash = snapshot->identity;
     for (size_t at = 0; at < snapshot->part_count; at++) {
         const ldx_part *part = &snapshot->parts[at];
         uint64_t facts[] = {part->rows.count, part->bytes, (uint64_t)part->modified_nanos};

@@ -64,6 +64,7 @@ struct ldx_snapshot {
     const char *path;
     int64_t version;
     bool has_versions; /* if not, `version` is 0 and `at` is refused */
+    uint64_t identity; /* tells the version from one that had its number before a rollback */
 
     size_t column_count;
     const ldx_field *columns;

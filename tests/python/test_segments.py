@@ -282,6 +282,42 @@ def test_rows_rewritten_since_the_plan_are_a_conflict(format, tmp_path):
     assert stock.files() == files
 
 
+@each_format("has_stock_index")
+@pytest.mark.parametrize("later_commits", [0, 1])
+def test_another_version_under_the_planned_number_is_a_conflict(format, later_commits, tmp_path):
+    stock = make_table(format, tmp_path, parts=2)
+    plan = plan_flat(stock)
+    segments = run_all(plan)
+    stock.roll_back()
+    stock.append(make_rows(250, first_id=250, seed=7))
+    for later in range(later_commits):
+        stock.append(make_rows(10, first_id=500 + 10 * later))
+    table = lakedex.open(stock.uri)
+    for step in (table.commit, table.plan_segments, lambda _: run_all(plan)):
+        with pytest.raises(lakedex.ConflictError, match="rolled back"):
+            step(segments)
+    assert table.build_index("embedding", type="ivf-flat")["segments_reused"] == 0
+    assert table.verify()["ok"]
+
+
+@each_format("has_stock_index", "can_delete")
+def test_a_rollback_that_brings_deleted_rows_back_is_a_conflict(format, tmp_path):
+    stock = make_table(format, tmp_path, parts=1)
+    stock.delete(list(range(100)))
+    segments = run_all(plan_flat(stock))
+    stock.roll_back()
+    with pytest.raises(lakedex.ConflictError, match="rolled back"):
+        lakedex.open(stock.uri).commit(segments)
+
+
+def test_a_commit_survives_the_expiry_of_the_planned_version(tmp_path):
+    stock = make_table(PAIMON, tmp_path, parts=1)
+    segments = run_all(plan_flat(stock))
+    stock.append(make_rows(10, first_id=250))
+    (stock.path / "snapshot/snapshot-1").unlink()
+    assert lakedex.open(stock.uri).commit(segments)["committed"]
+
+
 def test_a_dropped_column_is_a_conflict_and_a_renamed_one_is_not(tmp_path):
     from pypaimon.schema.schema_change import SchemaChange
 

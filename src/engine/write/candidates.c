@@ -77,21 +77,45 @@ ldx_status ldx_candidates_read(ldx_context *ctx, ldx_view *view, const json_t *d
     return status;
 }
 
-ldx_status ldx_candidates_check_latest(ldx_context *ctx, const ldx_candidates *list, bool always) {
+static ldx_status check_latest(ldx_context *ctx, const ldx_candidates *list,
+                               const ldx_origin *origin) {
+    int64_t version = list->view->snapshot->version;
+    bool data_moved = origin->version != version;
+    if (!data_moved && origin->catalog_version == list->catalog->version)
+        return LDX_OK;
+    return ldx_fail(ctx, LDX_CONFLICT,
+                    "the %s has moved from version %" PRId64 " to %" PRId64
+                    " since it was read, and --if-latest was given; build again, or leave that "
+                    "flag out",
+                    data_moved ? "table" : "sidecar",
+                    data_moved ? origin->version : origin->catalog_version,
+                    data_moved ? version : list->catalog->version);
+}
+
+/* A version that has expired can tell nothing, which leaves the proof to the catalog. */
+static ldx_status check_ancestor(ldx_context *ctx, const ldx_view *view, const ldx_origin *origin) {
+    if (origin->version >= view->snapshot->version)
+        return ldx_origin_check_snapshot(ctx, origin, view->snapshot);
+    ldx_view *planned = NULL;
+    ldx_status status = ldx_origin_open_view(ctx, view->session, origin, &planned);
+    ldx_view_release(planned);
+    return status == LDX_NOT_FOUND ? LDX_OK : status;
+}
+
+ldx_status ldx_candidates_check_origins(ldx_context *ctx, const ldx_candidates *list,
+                                        bool if_latest) {
+    ldx_origin checked = {.version = -1};
     for (size_t at = 0; at < list->count; at++) {
         ldx_origin origin;
         LDX_TRY(ldx_origin_read(ctx, list->items[at].descriptor, &origin));
-        if (list->items[at].is_skipped || !(always || origin.if_latest))
+        if (list->items[at].is_skipped)
             continue;
-        bool data_moved = origin.version != list->view->snapshot->version;
-        if (data_moved || origin.catalog_version != list->catalog->version)
-            return ldx_fail(ctx, LDX_CONFLICT,
-                            "the %s has moved from version %" PRId64 " to %" PRId64
-                            " since it was read, and --if-latest was given; build again, or leave "
-                            "that flag out",
-                            data_moved ? "table" : "sidecar",
-                            data_moved ? origin.version : origin.catalog_version,
-                            data_moved ? list->view->snapshot->version : list->catalog->version);
+        if (if_latest || origin.if_latest)
+            LDX_TRY(check_latest(ctx, list, &origin));
+        if (origin.has_identity &&
+            (origin.version != checked.version || origin.identity != checked.identity))
+            LDX_TRY(check_ancestor(ctx, list->view, &origin));
+        checked = origin;
     }
     return LDX_OK;
 }

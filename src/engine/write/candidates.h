@@ -26,10 +26,10 @@ LDX_MUST_USE ldx_status ldx_candidates_read(ldx_context *ctx, ldx_view *view,
 /* Places them, and proves that their column, rows and values are as they were built, that their
  * files exist at their size, and that no two overlap. */
 LDX_MUST_USE ldx_status ldx_candidates_prove(ldx_context *ctx, ldx_candidates *list);
-/* Fails if the view is newer than the one that a segment was planned on, where `always` or its plan
- * says so. */
-LDX_MUST_USE ldx_status ldx_candidates_check_latest(ldx_context *ctx, const ldx_candidates *list,
-                                                    bool always);
+/* Fails unless the view descends from the versions that the segments were planned on. Where
+ * `if_latest` or a segment's plan says so, it must be that version itself. */
+LDX_MUST_USE ldx_status ldx_candidates_check_origins(ldx_context *ctx, const ldx_candidates *list,
+                                                     bool if_latest);
 void ldx_candidates_release(ldx_candidates *list);
 
 /* Fails if a file is missing or not of its recorded size. */

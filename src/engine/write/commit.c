@@ -169,7 +169,7 @@ static ldx_status draft_commit(ldx_context *ctx, void *payload, ldx_draft *draft
     LDX_TRY(skip_committed(ctx, state, draft));
     if (draft->was_done_before)
         return LDX_OK;
-    LDX_TRY(ldx_candidates_check_latest(ctx, candidates, state->if_latest));
+    LDX_TRY(ldx_candidates_check_origins(ctx, candidates, state->if_latest));
     LDX_TRY(ldx_candidates_prove(ctx, candidates));
     const ldx_candidate *first = candidates->items;
     while (first->is_skipped)

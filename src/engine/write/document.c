@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 
+#include <stdio.h>
 #include <string.h>
 
 enum { DOCUMENT_VERSION = 1 };
@@ -21,26 +22,49 @@ struct ldx_segment {
 
 json_t *ldx_origin_new(const ldx_view *view, const ldx_catalog *catalog, bool if_latest) {
     const ldx_snapshot *snapshot = view->snapshot;
-    return json_pack("{s:s,s:s*,s:s,s:b,s:I,s:I,s:b}", "uri", snapshot->path, "index_location",
+    return json_pack("{s:s,s:s*,s:s,s:b,s:I,s:o,s:I,s:b}", "uri", snapshot->path, "index_location",
                      view->index_location, "location", catalog->name, "has_versions",
-                     snapshot->has_versions, "version", (json_int_t)snapshot->version,
-                     "catalog_version", (json_int_t)catalog->version, "if_latest", if_latest);
+                     snapshot->has_versions, "version", (json_int_t)snapshot->version, "identity",
+                     ldx_json_from_hash(snapshot->identity), "catalog_version",
+                     (json_int_t)catalog->version, "if_latest", if_latest);
 }
 
 ldx_status ldx_origin_read(ldx_context *ctx, const json_t *document, ldx_origin *origin) {
     *origin = (ldx_origin){0};
     json_int_t version = 0, catalog_version = 0;
     int has_versions = 0, if_latest = 0;
-    LDX_TRY(ldx_json_unpack(ctx, json_object_get(document, "table"), "its \"table\"",
-                            "{s:s,s?s,s:s,s:b,s:I,s:I,s?b}", "uri", &origin->uri, "index_location",
-                            &origin->index_location, "location", &origin->location, "has_versions",
-                            &has_versions, "version", &version, "catalog_version", &catalog_version,
-                            "if_latest", &if_latest));
+    const json_t *table = json_object_get(document, "table");
+    LDX_TRY(ldx_json_unpack(ctx, table, "its \"table\"", "{s:s,s?s,s:s,s:b,s:I,s:I,s?b}", "uri",
+                            &origin->uri, "index_location", &origin->index_location, "location",
+                            &origin->location, "has_versions", &has_versions, "version", &version,
+                            "catalog_version", &catalog_version, "if_latest", &if_latest));
     origin->has_versions = has_versions;
     origin->version = version;
     origin->catalog_version = catalog_version;
     origin->if_latest = if_latest;
+    origin->has_identity = ldx_json_to_hash(json_object_get(table, "identity"), &origin->identity);
     return LDX_OK;
+}
+
+ldx_status ldx_origin_check_snapshot(ldx_context *ctx, const ldx_origin *origin,
+                                     const ldx_snapshot *snapshot) {
+    if (snapshot->version == origin->version &&
+        (!origin->has_identity || snapshot->identity == origin->identity))
+        return LDX_OK;
+    return ldx_fail(ctx, LDX_CONFLICT,
+                    "the table has been rolled back or replaced since the plan, and no longer has "
+                    "the version %" PRId64 " that was read; plan and build again",
+                    origin->version);
+}
+
+ldx_status ldx_origin_open_view(ldx_context *ctx, ldx_session *session, const ldx_origin *origin,
+                                ldx_view **view) {
+    char at[sizeof "-9223372036854775808"];
+    snprintf(at, sizeof at, "%" PRId64, origin->version);
+    ldx_status status = ldx_view_open(ctx, session, origin->uri, origin->has_versions ? at : NULL,
+                                      origin->index_location, view);
+    LDX_TRY(ldx_failed_in(ctx, status, "cannot open the table as it was planned"));
+    return ldx_origin_check_snapshot(ctx, origin, (*view)->snapshot);
 }
 
 ldx_status ldx_document_catalog(ldx_context *ctx, const json_t *document, const ldx_view *view,

@@ -13,6 +13,8 @@ typedef struct ldx_origin {
     const char *location;       /* the catalog's name */
     bool has_versions;
     int64_t version;
+    bool has_identity; /* a descriptor of a stock builder's segment need not */
+    uint64_t identity;
     int64_t catalog_version;
     bool if_latest;
 } ldx_origin;
@@ -21,6 +23,14 @@ typedef struct ldx_origin {
 json_t *ldx_origin_new(const ldx_view *view, const ldx_catalog *catalog, bool if_latest);
 LDX_MUST_USE ldx_status ldx_origin_read(ldx_context *ctx, const json_t *document,
                                         ldx_origin *origin);
+/* Fails unless `snapshot` is the version that the origin names. Catalogs judge a segment by that
+ * version's number, which a rollback gives to other data. */
+LDX_MUST_USE ldx_status ldx_origin_check_snapshot(ldx_context *ctx, const ldx_origin *origin,
+                                                  const ldx_snapshot *snapshot);
+/* Opens the table as the origin names it; at its newest state if it has no versions. The caller
+ * releases `*view` also on failure. */
+LDX_MUST_USE ldx_status ldx_origin_open_view(ldx_context *ctx, ldx_session *session,
+                                             const ldx_origin *origin, ldx_view **view);
 /* The catalog of `view` that a document is meant for. Fails if it is of another table. */
 LDX_MUST_USE ldx_status ldx_document_catalog(ldx_context *ctx, const json_t *document,
                                              const ldx_view *view, ldx_catalog **catalog);

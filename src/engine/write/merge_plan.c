@@ -261,7 +261,7 @@ static ldx_status plan_on_latest(ldx_context *ctx, const ldx_view *view, const l
     LDX_TRY(ldx_segments_unwrap(ctx, state->segments, state->count, &state->descriptors));
     LDX_TRY(ldx_view_open_latest(ctx, view, &state->latest));
     LDX_TRY(ldx_candidates_read(ctx, state->latest, state->descriptors, &state->candidates));
-    LDX_TRY(ldx_candidates_check_latest(ctx, &state->candidates, false));
+    LDX_TRY(ldx_candidates_check_origins(ctx, &state->candidates, false));
     LDX_TRY(ldx_candidates_prove(ctx, &state->candidates));
     ldx_candidate *first = &state->candidates.items[0];
     LDX_TRY(json_object_get(first->descriptor, "index")

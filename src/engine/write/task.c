@@ -201,18 +201,6 @@ typedef struct visit {
     json_t *descriptor;
 } visit;
 
-static ldx_status open_planned_version(ldx_context *ctx, ldx_session *session, const json_t *plan,
-                                       ldx_view **view) {
-    ldx_origin origin;
-    LDX_TRY(ldx_origin_read(ctx, plan, &origin));
-    char at[24];
-    snprintf(at, sizeof at, "%" PRId64, origin.version);
-    return ldx_failed_in(ctx,
-                         ldx_view_open(ctx, session, origin.uri, origin.has_versions ? at : NULL,
-                                       origin.index_location, view),
-                         "cannot open the table as it was planned");
-}
-
 static ldx_status build_segment(ldx_context *ctx, ldx_session *session, const json_t *plan,
                                 size_t number, visit *state) {
     json_t *task;
@@ -220,7 +208,9 @@ static ldx_status build_segment(ldx_context *ctx, ldx_session *session, const js
     uint64_t job;
     if (!ldx_json_to_hash(json_object_get(json_object_get(plan, "job"), "id"), &job))
         return ldx_fail(ctx, LDX_BAD_DATA, "the plan names no job; plan again");
-    LDX_TRY(open_planned_version(ctx, session, plan, &state->view));
+    ldx_origin origin;
+    LDX_TRY(ldx_origin_read(ctx, plan, &origin));
+    LDX_TRY(ldx_origin_open_view(ctx, session, &origin, &state->view));
     LDX_TRY(ldx_recipe_read(ctx, state->view, plan, &state->recipe));
     LDX_TRY(ldx_job_init(ctx, &state->job, state->view, job));
     LDX_TRY(ldx_job_extend(ctx, &state->job));

@@ -6,6 +6,8 @@
 #include "table/paimon/catalog.h"
 #include "table/paimon/paimon.h"
 
+#include <string.h>
+
 static ldx_status detect(ldx_context *ctx, const ldx_table_address *address, bool *found) {
     char *path = ldx_format(ctx, "%s/schema/schema-0", address->path);
     ldx_status status = path ? ldx_store_exists(ctx, address->store, path, found) : LDX_NO_MEMORY;
@@ -61,6 +63,8 @@ static ldx_status load(ldx_context *ctx, const ldx_table_address *address,
     /* The snapshot comes first: every schema that its files need exists by then. */
     LDX_TRY(ldx_paimon_commit_at(ctx, &table->base, address->at, &table->commit));
     table->base.version = table->commit.id;
+    const char *delta_list = table->commit.delta_list; /* its name holds a UUID */
+    table->base.identity = delta_list ? ldx_hash(delta_list, strlen(delta_list), 0) : 0;
     LDX_TRY(choose_schema(ctx, table, address->at));
     LDX_TRY(read_manifests(ctx, table));
     LDX_TRY(ldx_failed_in(ctx, ldx_paimon_arrange_files(ctx, table), "%s", table->base.path));

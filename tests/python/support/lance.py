@@ -65,6 +65,10 @@ class LanceTable(StockTable):
         defaults = {"materialize_deletions_threshold": 0.0}
         return self.stock().optimize.compact_files(**defaults | options)
 
+    def roll_back(self):
+        """As restoring the folder from a backup does. Manifests' names count down."""
+        min(self.path.glob("_versions/*.manifest")).unlink()
+
     def read(self, version=None):
         rows = self.stock(version).to_table(with_row_id=True)
         return rows.rename_columns({"_rowid": "_row_id"}).sort_by("id")

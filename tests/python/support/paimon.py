@@ -136,6 +136,9 @@ class PaimonTable(StockTable):
         self.java("compact", options={"compaction.min.file-num": "2"})
         assert self.version > before, "there was nothing to compact"
 
+    def roll_back(self):
+        self.stock().rollback_to(self.version - 1)
+
     def query_java(self, column=None, test=None, *values, options=None):
         """{"ids", "used_index"} for a filter such as ("price", "between", 1, 5), or for none."""
         return self.java("query", column=column, test=test, values=values, options=options or {})

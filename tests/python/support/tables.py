@@ -71,6 +71,10 @@ class StockTable(ABC):
     def compact(self):
         raise NotImplementedError
 
+    def roll_back(self):
+        """Undoes the newest commit, so that the next one takes its number."""
+        raise NotImplementedError
+
     def build_index(self, column, type, *, metric="l2", options=None):
         """Has the stock builder index a column. `options` are the format's."""
         raise NotImplementedError
