@@ -30,7 +30,8 @@ struct ldx_pool {
     loop *loops;
     bool stopping;
     pid_t process; /* a forked child has none of the threads */
-    size_t helpers_wanted, helpers_started;
+    size_t seats;  /* for helpers, in all the running loops */
+    size_t helpers_allowed, helpers_started;
     pthread_t helpers[];
 };
 
@@ -84,20 +85,24 @@ static void start_helpers(ldx_pool *pool) {
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    while (pool->helpers_started < pool->helpers_wanted &&
-           pthread_create(&pool->helpers[pool->helpers_started], NULL, serve, pool) == 0)
-        pool->helpers_started++;
-    pool->helpers_wanted = pool->helpers_started;
+    while (pool->helpers_started < LDX_MIN(pool->seats, pool->helpers_allowed)) {
+        if (pthread_create(&pool->helpers[pool->helpers_started], NULL, serve, pool) == 0)
+            pool->helpers_started++;
+        else
+            pool->helpers_allowed = pool->helpers_started;
+    }
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
 static void add_loop(ldx_pool *pool, loop *work) {
     pthread_mutex_lock(&pool->lock);
-    if (pool->helpers_started < pool->helpers_wanted)
+    pool->seats += work->workers - 1;
+    if (pool->helpers_started < LDX_MIN(pool->seats, pool->helpers_allowed))
         start_helpers(pool);
     work->next = pool->loops;
     pool->loops = work;
-    pthread_cond_broadcast(&pool->loop_added);
+    for (size_t seat = 1; seat < work->workers; seat++)
+        pthread_cond_signal(&pool->loop_added);
     pthread_mutex_unlock(&pool->lock);
 }
 
@@ -121,6 +126,7 @@ static void wait_for_helpers(ldx_context *ctx, ldx_pool *pool, loop *work) {
         (void)seen_by_helpers;
         pthread_mutex_lock(&pool->lock);
     }
+    pool->seats -= work->workers - 1;
     pthread_mutex_unlock(&pool->lock);
 }
 
@@ -140,7 +146,7 @@ static ldx_status run_loop(ldx_context *ctx, ldx_pool *pool, size_t workers, siz
                  .run = run,
                  .payload = payload,
                  .count = count,
-                 .workers = workers,
+                 .workers = LDX_MIN(workers, count),
                  .failed_item = SIZE_MAX};
     add_loop(pool, &work);
     run_items(pool, &work, ctx, 0);
@@ -173,7 +179,7 @@ ldx_pool *ldx_pool_new(ldx_context *ctx, size_t threads) {
     pthread_cond_init(&pool->loop_added, NULL);
     pthread_cond_init(&pool->worker_left, NULL);
     pool->process = getpid();
-    pool->helpers_wanted = threads - 1;
+    pool->helpers_allowed = threads - 1;
     return pool;
 }
 

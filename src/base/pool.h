@@ -20,7 +20,7 @@ LDX_MUST_USE ldx_status ldx_parallel_within(ldx_context *ctx, size_t workers, si
 
 /* The same for items that wait for a network and compute little. They run on threads of their own,
  * and `worker` is below LDX_WAITING_THREADS. */
-enum { LDX_WAITING_THREADS = 64 };
+enum { LDX_WAITING_THREADS = 256 };
 LDX_MUST_USE ldx_status ldx_parallel_waits(ldx_context *ctx, size_t count, ldx_item_fn run,
                                            void *payload);
 
@@ -29,7 +29,7 @@ typedef ldx_status (*ldx_loop_fn)(ldx_context *ctx, size_t count, ldx_item_fn ru
 LDX_MUST_USE ldx_status ldx_serial_for(ldx_context *ctx, size_t count, ldx_item_fn run,
                                        void *payload);
 
-/* Threads start with the first loop that can use them. NULL when out of memory. */
+/* Threads start when loops can use them. NULL when out of memory. */
 ldx_pool *ldx_pool_new(ldx_context *ctx, size_t threads);
 void ldx_pool_free(ldx_pool *pool);
 
