@@ -12,7 +12,11 @@
 enum {
     MAX_THREADS = 1024,
     /* Code, stacks, table metadata and the allocator's slack. */
-    PROCESS_BYTES = 24 << 20
+    PROCESS_BYTES = 24 << 20,
+    /* libcurl and its libraries, its buffers, the waiting threads, and two parts of an upload. */
+    NETWORK_BYTES = 36 << 20,
+    /* Transfers get a quarter of the rest, up to this. */
+    MOST_TRANSFER_BYTES = 384 << 20
 };
 
 static size_t usable_cores(void) {
@@ -78,6 +82,9 @@ void ldx_runtime_close(ldx_runtime *runtime) {
         return;
     ldx_pool_free(runtime->pool);
     ldx_pool_free(runtime->waiting_pool);
+    ldx_network *network = runtime->network;
+    if (network)
+        network->close(network);
     ldx_options_release(&runtime->storage);
     ldx_ledger_release(runtime->ledger);
     ldx_free(runtime->temp_dir);
@@ -86,12 +93,20 @@ void ldx_runtime_close(ldx_runtime *runtime) {
 
 size_t ldx_thread_count(const ldx_context *ctx) { return ctx->runtime ? ctx->runtime->threads : 1; }
 
+static size_t less(size_t bytes, size_t taken) { return bytes > taken ? bytes - taken : 0; }
+
+static bool uses_network(const ldx_context *ctx) { return ctx->runtime && ctx->runtime->network; }
+
 size_t ldx_working_budget(const ldx_context *ctx) {
-    size_t budget = ctx->runtime ? ctx->runtime->memory_budget : SIZE_MAX / 2;
-    return budget > PROCESS_BYTES ? budget - PROCESS_BYTES : 0;
+    size_t budget = less(ctx->runtime ? ctx->runtime->memory_budget : SIZE_MAX / 2, PROCESS_BYTES);
+    return uses_network(ctx) ? less(budget, NETWORK_BYTES + ldx_transfer_budget(ctx->runtime))
+                             : budget;
 }
 
-size_t ldx_budget_for_working(size_t working) { return working + PROCESS_BYTES; }
+size_t ldx_budget_for_working(const ldx_context *ctx, size_t working) {
+    size_t network = NETWORK_BYTES + LDX_MIN(ldx_divide_up(working, 3), MOST_TRANSFER_BYTES);
+    return working + PROCESS_BYTES + (uses_network(ctx) ? network : 0);
+}
 
 size_t ldx_cache_budget(const ldx_context *ctx) { return ldx_working_budget(ctx) / 4 * 3; }
 
@@ -105,4 +120,21 @@ bool ldx_cache_reserve(ldx_runtime *runtime, size_t size) {
 
 void ldx_cache_return(ldx_runtime *runtime, size_t size) {
     atomic_fetch_sub(&runtime->cached_bytes, size);
+}
+
+size_t ldx_transfer_budget(const ldx_runtime *runtime) {
+    size_t quarter = less(runtime->memory_budget, PROCESS_BYTES + NETWORK_BYTES) / 4;
+    return LDX_MIN(quarter, MOST_TRANSFER_BYTES);
+}
+
+size_t ldx_transfer_reserve(ldx_runtime *runtime, size_t most, size_t size, size_t spared) {
+    size_t taken = atomic_load(&runtime->transfer_bytes), count;
+    do
+        count = LDX_MIN(less(ldx_transfer_budget(runtime), taken + spared) / size, most);
+    while (!atomic_compare_exchange_weak(&runtime->transfer_bytes, &taken, taken + count * size));
+    return count;
+}
+
+void ldx_transfer_return(ldx_runtime *runtime, size_t size) {
+    atomic_fetch_sub(&runtime->transfer_bytes, size);
 }

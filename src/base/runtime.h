@@ -7,6 +7,11 @@
 
 #include <stdatomic.h>
 
+/* A session's connections, which its stores share. An implementation starts with this struct. */
+typedef struct ldx_network {
+    void (*close)(struct ldx_network *network);
+} ldx_network;
+
 struct ldx_runtime {
     size_t threads;
     size_t memory_budget; /* the whole process's, in bytes */
@@ -16,7 +21,9 @@ struct ldx_runtime {
     struct ldx_ledger *ledger;
     struct ldx_pool *pool, *waiting_pool;
     atomic_uint cancel_epoch;
-    atomic_size_t cached_bytes; /* held by search caches, which share ldx_cache_budget */
+    atomic_size_t cached_bytes;   /* held by search caches, which share ldx_cache_budget */
+    ldx_network *_Atomic network; /* NULL until a remote store is opened */
+    atomic_size_t transfer_bytes; /* taken of ldx_transfer_budget */
 };
 
 #define LDX_STORAGE_PREFIX "storage."
@@ -27,14 +34,22 @@ LDX_MUST_USE ldx_status ldx_runtime_open(ldx_context *ctx, const ldx_options *op
 void ldx_runtime_close(ldx_runtime *runtime);
 
 size_t ldx_thread_count(const ldx_context *ctx);
-/* Bytes that one build may allocate in all: the budget less what the process needs to run. */
+/* Bytes that one build may allocate in all: the budget less what the process needs to run, and what
+ * the network takes once the session uses it. */
 size_t ldx_working_budget(const ldx_context *ctx);
 /* The `memory` setting under which ldx_working_budget gives `working` bytes. */
-size_t ldx_budget_for_working(size_t working);
+size_t ldx_budget_for_working(const ldx_context *ctx, size_t working);
 /* Bytes that all search caches of the session may hold together. */
 size_t ldx_cache_budget(const ldx_context *ctx);
 /* Takes `size` bytes of the cache budget; false if they do not fit. */
 bool ldx_cache_reserve(ldx_runtime *runtime, size_t size);
 void ldx_cache_return(ldx_runtime *runtime, size_t size);
+
+/* Bytes for keeping more requests in flight than a transfer strictly needs. */
+size_t ldx_transfer_budget(const ldx_runtime *runtime);
+/* Takes of that budget as many as `most` blocks of `size` bytes, as far as they fit with `spared`
+ * bytes left over, and gives their number. */
+size_t ldx_transfer_reserve(ldx_runtime *runtime, size_t most, size_t size, size_t spared);
+void ldx_transfer_return(ldx_runtime *runtime, size_t size);
 
 #endif

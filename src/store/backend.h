@@ -26,6 +26,10 @@ typedef struct ldx_store_backend {
     /* Sets the reader's size. */
     ldx_status (*open_reader)(ldx_context *ctx, ldx_store *store, const char *path,
                               ldx_reader **reader);
+    /* The same without a request, for a file that should have `size` bytes; its reads give
+     * LDX_BAD_DATA if it has not. Optional. */
+    ldx_status (*open_sized_reader)(ldx_context *ctx, ldx_store *store, const char *path,
+                                    uint64_t size, ldx_reader **reader);
     ldx_status (*read)(ldx_context *ctx, ldx_reader *reader, uint64_t offset, size_t size,
                        void *into);
     void (*close_reader)(ldx_reader *reader);
@@ -43,13 +47,27 @@ struct ldx_store {
     const ldx_store_backend *backend;
     size_t piece_bytes; /* every piece of an upload but the file's last is a multiple of this */
     size_t read_ahead_bytes; /* 0 for a local store */
+    ldx_runtime *runtime;    /* of a remote store, whose buffers come from its transfer budget */
 };
+
+enum { LDX_MOST_KEPT_RANGES = 3 };
+
+typedef struct ldx_kept_range {
+    uint64_t offset;
+    ldx_buffer bytes;
+} ldx_kept_range;
 
 struct ldx_reader {
     ldx_store *store;
     char *path;
     uint64_t size;
+    size_t kept_count;
+    ldx_kept_range kept[LDX_MOST_KEPT_RANGES];
 };
+
+/* Takes over `bytes` of the file to serve later reads, if the budget has room for them. */
+void ldx_reader_offer(ldx_reader *reader, uint64_t offset, ldx_buffer *bytes);
+ldx_status ldx_fail_wrong_size(ldx_context *ctx, const char *path, uint64_t size, uint64_t written);
 
 /* A file's checksum is the sum of its blocks' hashes, each seeded by its offset, so pieces may be
  * hashed in any order. `offset` and `piece_bytes` are multiples of the block size. */

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "store/backend.h"
 
 #include <string.h>
 
@@ -39,8 +40,22 @@ ldx_status ldx_file_set_open(ldx_context *ctx, const ldx_file_set *set, const ld
         return LDX_OK;
     ldx_reader_close(*reader);
     *reader = NULL;
-    return ldx_fail(ctx, LDX_BAD_DATA, "%s has %" PRIu64 " bytes, but was written with %" PRIu64,
-                    file->path, size, file->size);
+    return ldx_fail_wrong_size(ctx, file->path, size, file->size);
+}
+
+ldx_status ldx_file_set_open_at(ldx_context *ctx, const ldx_file_set *set, const ldx_file *file,
+                                const ldx_range *ranges, size_t count, ldx_reader **reader) {
+    const ldx_store_backend *backend = set->store->backend;
+    if (!backend->open_sized_reader)
+        return ldx_file_set_open(ctx, set, file, reader);
+    *reader = NULL;
+    LDX_TRY(backend->open_sized_reader(ctx, set->store, file->path, file->size, reader));
+    ldx_status status = ldx_reader_keep(ctx, *reader, ranges, count);
+    if (status != LDX_OK) {
+        ldx_reader_close(*reader);
+        *reader = NULL;
+    }
+    return status;
 }
 
 ldx_status ldx_file_set_create(ldx_context *ctx, const ldx_file_set *set, const char *name,

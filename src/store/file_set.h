@@ -40,6 +40,11 @@ LDX_MUST_USE ldx_status ldx_file_set_add(ldx_context *ctx, ldx_file_set *set, co
 /* Fails if the file is missing or not of its recorded size. */
 LDX_MUST_USE ldx_status ldx_file_set_open(ldx_context *ctx, const ldx_file_set *set,
                                           const ldx_file *file, ldx_reader **reader);
+/* The same for a caller that knows which bytes it wants first: see ldx_reader_keep. On a remote
+ * store it may be a later read that finds the fault. */
+LDX_MUST_USE ldx_status ldx_file_set_open_at(ldx_context *ctx, const ldx_file_set *set,
+                                             const ldx_file *file, const ldx_range *ranges,
+                                             size_t count, ldx_reader **reader);
 
 /* Refuses a name that is not flat. The caller closes the writer, finished or not. */
 LDX_MUST_USE ldx_status ldx_file_set_create(ldx_context *ctx, const ldx_file_set *set,

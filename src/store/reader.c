@@ -1,19 +1,37 @@
+/* Checks the ranges of reads, and serves from memory those that a remote reader has kept. */
 #include "store/backend.h"
 
 #include "base/call.h"
 #include "base/random.h"
+#include "base/runtime.h"
+#include "base/turns.h"
+
+#include <string.h>
 
 enum { CHECKSUM_READ_BYTES = 16 * LDX_CHECKSUM_BLOCK_BYTES };
 
 ldx_status ldx_reader_open(ldx_context *ctx, ldx_store *store, const char *path,
                            ldx_reader **reader) {
     *reader = NULL;
-    return store->backend->open_reader(ctx, store, path, reader);
+    ldx_turns *turns = ldx_turn_give_up(ctx);
+    ldx_status status = store->backend->open_reader(ctx, store, path, reader);
+    ldx_turn_take(ctx, turns);
+    return status;
+}
+
+static void forget_from(ldx_reader *reader, size_t first) {
+    while (reader->kept_count > first) {
+        ldx_buffer *bytes = &reader->kept[--reader->kept_count].bytes;
+        ldx_transfer_return(reader->store->runtime, bytes->size);
+        ldx_buffer_release(bytes);
+    }
 }
 
 void ldx_reader_close(ldx_reader *reader) {
-    if (reader)
-        reader->store->backend->close_reader(reader);
+    if (!reader)
+        return;
+    forget_from(reader, 0);
+    reader->store->backend->close_reader(reader);
 }
 
 uint64_t ldx_reader_size(const ldx_reader *reader) { return reader->size; }
@@ -30,10 +48,102 @@ static ldx_status check_range(ldx_context *ctx, const ldx_reader *reader, uint64
                     reader->path, reader->size, size, offset);
 }
 
+ldx_status ldx_fail_wrong_size(ldx_context *ctx, const char *path, uint64_t size,
+                               uint64_t written) {
+    return ldx_fail(ctx, LDX_BAD_DATA, "%s has %" PRIu64 " bytes, but was written with %" PRIu64,
+                    path, size, written);
+}
+
+/* NULL unless one kept range has all of these bytes. */
+static const uint8_t *find_kept(const ldx_reader *reader, uint64_t offset, uint64_t size) {
+    for (const ldx_kept_range *at = reader->kept; at < reader->kept + reader->kept_count; at++)
+        if (offset >= at->offset && offset - at->offset + size <= at->bytes.size)
+            return at->bytes.data + (offset - at->offset);
+    return NULL;
+}
+
 ldx_status ldx_reader_read(ldx_context *ctx, ldx_reader *reader, uint64_t offset, size_t size,
                            void *into) {
     LDX_TRY(check_range(ctx, reader, offset, size));
-    return size == 0 ? LDX_OK : reader->store->backend->read(ctx, reader, offset, size, into);
+    if (size == 0)
+        return LDX_OK;
+    const uint8_t *kept = find_kept(reader, offset, size);
+    if (kept) {
+        memcpy(into, kept, size);
+        return LDX_OK;
+    }
+    ldx_turns *turns = ldx_turn_give_up(ctx);
+    ldx_status status = reader->store->backend->read(ctx, reader, offset, size, into);
+    ldx_turn_take(ctx, turns);
+    return status;
+}
+
+typedef struct read_list {
+    ldx_reader *reader;
+    const ldx_read *reads;
+} read_list;
+
+static ldx_status read_one(ldx_context *ctx, void *payload, size_t item, size_t worker) {
+    (void)worker;
+    const read_list *list = payload;
+    const ldx_read *read = &list->reads[item];
+    return ldx_reader_read(ctx, list->reader, read->offset, read->size, read->into);
+}
+
+ldx_status ldx_reader_read_all(ldx_context *ctx, ldx_reader *reader, const ldx_read *reads,
+                               size_t count) {
+    return ldx_store_loop(reader->store, ldx_serial_for)(ctx, count, read_one,
+                                                         &(read_list){reader, reads});
+}
+
+/* Thousands of readers may be open, so they leave half of the budget to scans and uploads. */
+void ldx_reader_offer(ldx_reader *reader, uint64_t offset, ldx_buffer *bytes) {
+    ldx_runtime *runtime = reader->store->runtime;
+    if (bytes->size == 0 || reader->kept_count == LDX_MOST_KEPT_RANGES ||
+        !ldx_transfer_reserve(runtime, 1, bytes->size, ldx_transfer_budget(runtime) / 2))
+        return;
+    reader->kept[reader->kept_count++] = (ldx_kept_range){offset, *bytes};
+    *bytes = (ldx_buffer){0};
+}
+
+static ldx_status make_room(ldx_context *ctx, ldx_reader *reader, ldx_range range) {
+    if (range.first > reader->size || range.count > reader->size - range.first ||
+        range.count > ldx_transfer_budget(reader->store->runtime) / 2 ||
+        find_kept(reader, range.first, range.count))
+        return LDX_OK;
+    ldx_buffer bytes = {0};
+    LDX_TRY(ldx_buffer_resize(ctx, &bytes, range.count));
+    ldx_reader_offer(reader, range.first, &bytes);
+    ldx_buffer_release(&bytes);
+    return LDX_OK;
+}
+
+typedef struct filling {
+    ldx_reader *reader;
+    size_t first;
+} filling;
+
+static ldx_status fill_kept(ldx_context *ctx, void *payload, size_t item, size_t worker) {
+    (void)worker;
+    const filling *work = payload;
+    const ldx_kept_range *kept = &work->reader->kept[work->first + item];
+    return work->reader->store->backend->read(ctx, work->reader, kept->offset, kept->bytes.size,
+                                              kept->bytes.data);
+}
+
+ldx_status ldx_reader_keep(ldx_context *ctx, ldx_reader *reader, const ldx_range *ranges,
+                           size_t count) {
+    if (!ldx_store_is_remote(reader->store))
+        return LDX_OK;
+    filling work = {reader, reader->kept_count};
+    ldx_status status = LDX_OK;
+    for (size_t at = 0; status == LDX_OK && at < count; at++)
+        status = make_room(ctx, reader, ranges[at]);
+    if (status == LDX_OK)
+        status = ldx_parallel_waits(ctx, reader->kept_count - work.first, fill_kept, &work);
+    if (status != LDX_OK)
+        forget_from(reader, work.first);
+    return status;
 }
 
 ldx_status ldx_reader_load(ldx_context *ctx, ldx_reader *reader, uint64_t offset, uint64_t size,

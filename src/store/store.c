@@ -1,6 +1,7 @@
 #include "store/backend.h"
 
 #include "base/text.h"
+#include "base/turns.h"
 
 #include <string.h>
 
@@ -25,7 +26,10 @@ void ldx_store_close(ldx_store *store) {
 }
 
 ldx_status ldx_store_stat(ldx_context *ctx, ldx_store *store, const char *path, ldx_entry *entry) {
-    return store->backend->stat(ctx, store, path, entry);
+    ldx_turns *turns = ldx_turn_give_up(ctx);
+    ldx_status status = store->backend->stat(ctx, store, path, entry);
+    ldx_turn_take(ctx, turns);
+    return status;
 }
 
 ldx_status ldx_store_exists(ldx_context *ctx, ldx_store *store, const char *path, bool *exists) {
@@ -68,3 +72,7 @@ bool ldx_store_is_leftover(const char *name) {
 }
 
 bool ldx_store_is_remote(const ldx_store *store) { return store->read_ahead_bytes > 0; }
+
+ldx_loop_fn ldx_store_loop(const ldx_store *store, ldx_loop_fn if_local) {
+    return ldx_store_is_remote(store) ? ldx_parallel_waits : if_local;
+}

@@ -5,6 +5,8 @@
 #define LDX_STORE_STORE_H
 
 #include "base/options.h"
+#include "base/pool.h"
+#include "base/rowset.h"
 
 typedef struct ldx_store ldx_store;
 typedef struct ldx_reader ldx_reader;
@@ -29,6 +31,8 @@ LDX_MUST_USE ldx_status ldx_store_check_options(ldx_context *ctx, const ldx_opti
 /* Whether each read waits for a network, so that many should be in flight: see ldx_parallel_waits.
  */
 bool ldx_store_is_remote(const ldx_store *store);
+/* The loop for items that mostly wait for the store: ldx_parallel_waits, or else `if_local`. */
+ldx_loop_fn ldx_store_loop(const ldx_store *store, ldx_loop_fn if_local);
 
 /* LDX_NOT_FOUND if there is nothing at `path`. */
 LDX_MUST_USE ldx_status ldx_store_stat(ldx_context *ctx, ldx_store *store, const char *path,
@@ -63,6 +67,19 @@ size_t ldx_reader_read_ahead(const ldx_reader *reader);
 /* LDX_BAD_DATA if the range passes the end of the file. */
 LDX_MUST_USE ldx_status ldx_reader_read(ldx_context *ctx, ldx_reader *reader, uint64_t offset,
                                         size_t size, void *into);
+typedef struct ldx_read {
+    uint64_t offset;
+    size_t size;
+    void *into;
+} ldx_read;
+/* The same for several ranges, which a remote store fetches at once. */
+LDX_MUST_USE ldx_status ldx_reader_read_all(ldx_context *ctx, ldx_reader *reader,
+                                            const ldx_read *reads, size_t count);
+/* Advice that reads within these ranges of bytes will follow. A remote store fetches them at once
+ * and keeps them with the reader, as far as the budget allows. Call it before threads share the
+ * reader. */
+LDX_MUST_USE ldx_status ldx_reader_keep(ldx_context *ctx, ldx_reader *reader,
+                                        const ldx_range *ranges, size_t count);
 /* Replaces the content of `bytes`. Checks the range first, so a damaged size allocates nothing. */
 LDX_MUST_USE ldx_status ldx_reader_load(ldx_context *ctx, ldx_reader *reader, uint64_t offset,
                                         uint64_t size, ldx_buffer *bytes);

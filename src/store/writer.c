@@ -2,17 +2,21 @@
 #include "store/backend.h"
 
 #include "base/memory.h"
+#include "base/runtime.h"
 
 #include <string.h>
+
+enum { MOST_PIECES_AT_ONCE = 16 };
 
 struct ldx_writer {
     ldx_store *store;
     ldx_upload *upload;
     uint64_t size;
     uint64_t checksum;
-    ldx_buffer head;   /* the first whole pieces, held back until the end */
-    size_t head_limit; /* 0 if no head was reserved */
-    ldx_buffer piece;  /* the end of the file, short of a whole piece */
+    ldx_buffer head;    /* the first whole pieces, held back until the end */
+    size_t head_limit;  /* 0 if no head was reserved */
+    ldx_buffer piece;   /* the end of the file, short of `batch_bytes` */
+    size_t batch_bytes; /* whole pieces; those after the first are from the transfer budget */
 };
 
 ldx_status ldx_writer_open(ldx_context *ctx, ldx_store *store, const char *path,
@@ -21,6 +25,7 @@ ldx_status ldx_writer_open(ldx_context *ctx, ldx_store *store, const char *path,
     if (!*writer)
         return LDX_NO_MEMORY;
     (*writer)->store = store;
+    (*writer)->batch_bytes = store->piece_bytes;
     ldx_status status = store->backend->open_upload(ctx, store, path, &(*writer)->upload);
     if (status != LDX_OK) {
         ldx_free(*writer);
@@ -42,24 +47,44 @@ static ldx_status send_piece(ldx_context *ctx, ldx_writer *writer) {
     return send(ctx, writer, writer->size - piece.size, piece);
 }
 
+/* A remote store sends the pieces of one write at once, so it is given as many as fit. */
+static bool widen_batch(ldx_writer *writer) {
+    const ldx_store *store = writer->store;
+    if (!ldx_store_is_remote(store) ||
+        writer->batch_bytes == MOST_PIECES_AT_ONCE * store->piece_bytes ||
+        !ldx_transfer_reserve(store->runtime, 1, store->piece_bytes, 0))
+        return false;
+    writer->batch_bytes += store->piece_bytes;
+    return true;
+}
+
+static void release_buffers(ldx_writer *writer) {
+    ldx_buffer_release(&writer->head);
+    ldx_buffer_release(&writer->piece);
+    if (writer->batch_bytes > writer->store->piece_bytes)
+        ldx_transfer_return(writer->store->runtime,
+                            writer->batch_bytes - writer->store->piece_bytes);
+    writer->batch_bytes = writer->store->piece_bytes;
+}
+
 ldx_status ldx_writer_append(ldx_context *ctx, ldx_writer *writer, const void *bytes, size_t size) {
-    size_t piece_bytes = writer->store->piece_bytes;
+    bool is_remote = ldx_store_is_remote(writer->store);
     for (const uint8_t *next = bytes; size > 0;) {
         size_t taken;
         if (writer->size < writer->head_limit) {
             taken = LDX_MIN(size, writer->head_limit - writer->size);
             LDX_TRY(ldx_buffer_append(ctx, &writer->head, next, taken));
-        } else if (writer->piece.size == 0 && size >= piece_bytes) {
-            taken = piece_bytes;
+        } else if (!is_remote && writer->piece.size == 0 && size >= writer->batch_bytes) {
+            taken = writer->batch_bytes;
             LDX_TRY(send(ctx, writer, writer->size, (ldx_bytes){next, taken}));
         } else {
-            taken = LDX_MIN(size, piece_bytes - writer->piece.size);
+            taken = LDX_MIN(size, writer->batch_bytes - writer->piece.size);
             LDX_TRY(ldx_buffer_append(ctx, &writer->piece, next, taken));
         }
         writer->size += taken;
         next += taken;
         size -= taken;
-        if (writer->piece.size == piece_bytes)
+        if (writer->piece.size == writer->batch_bytes && !widen_batch(writer))
             LDX_TRY(send_piece(ctx, writer));
     }
     return LDX_OK;
@@ -81,6 +106,7 @@ uint64_t ldx_writer_size(const ldx_writer *writer) { return writer->size; }
 ldx_status ldx_writer_finish(ldx_context *ctx, ldx_writer *writer, uint64_t *checksum) {
     LDX_TRY(send_piece(ctx, writer));
     LDX_TRY(send(ctx, writer, 0, ldx_buffer_bytes(&writer->head)));
+    release_buffers(writer);
     if (checksum)
         *checksum = writer->checksum;
     return writer->store->backend->finish_upload(ctx, writer->upload);
@@ -90,7 +116,6 @@ void ldx_writer_close(ldx_writer *writer) {
     if (!writer)
         return;
     writer->store->backend->close_upload(writer->upload);
-    ldx_buffer_release(&writer->head);
-    ldx_buffer_release(&writer->piece);
+    release_buffers(writer);
     ldx_free(writer);
 }

@@ -345,7 +345,7 @@ ldx_status ldx_recipe_check_budget(ldx_context *ctx, const ldx_recipe *recipe, u
     LDX_TRY(ldx_recipe_estimate(ctx, recipe, rows, &estimate));
     if (estimate.least_memory <= ldx_working_budget(ctx))
         return LDX_OK;
-    size_t least = ldx_divide_up(ldx_budget_for_working(estimate.least_memory), 1 << 20);
+    size_t least = ldx_divide_up(ldx_budget_for_working(ctx, estimate.least_memory), 1 << 20);
     return ldx_fail(ctx, LDX_INVALID,
                     "the memory budget of %zuM is below the minimum for this %s build; pass at "
                     "least --memory %zuM",

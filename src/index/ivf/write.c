@@ -7,7 +7,7 @@
 #include <string.h>
 
 /* Lists are taken a few at a time, so that threads seldom wait for their turn. */
-enum { TURN_BYTES = 1 << 20 };
+enum { TURN_BYTES = 1 << 20, MOST_WAITING_WRITERS = 64 };
 
 typedef struct writing {
     const ldx_ivf_codec *codec;
@@ -171,7 +171,7 @@ ldx_status ldx_ivf_write(ldx_context *ctx, const ldx_ivf_codec *codec, const ldx
         return ldx_fail(ctx, LDX_INVALID,
                         "so many vectors are alike that one list needs --memory %zuM; raise it, or "
                         "make smaller segments with --shard-rows",
-                        (ldx_budget_for_working(held + each) >> 20) + 1);
+                        (ldx_budget_for_working(ctx, held + each) >> 20) + 1);
     uint64_t rows = 0;
     for (size_t list = 0; list < shape->lists; list++)
         rows += supply->sizes[list];
@@ -184,9 +184,10 @@ ldx_status ldx_ivf_write(ldx_context *ctx, const ldx_ivf_codec *codec, const ldx
                     .lock = PTHREAD_MUTEX_INITIALIZER,
                     .turn_ended = PTHREAD_COND_INITIALIZER};
     ldx_status status = codec->begin(ctx, model, output, &work.sink);
+    ldx_loop_fn loop = supply->is_remote ? ldx_parallel_waits : ldx_parallel_for;
+    size_t threads = supply->is_remote ? MOST_WAITING_WRITERS : ldx_thread_count(ctx);
     if (status == LDX_OK)
-        status = ldx_parallel_for(ctx, LDX_MIN((budget - held) / each, ldx_thread_count(ctx)),
-                                  write_lists, &work);
+        status = loop(ctx, LDX_MIN((budget - held) / each, threads), write_lists, &work);
     if (status == LDX_OK)
         status = codec->finish(ctx, work.sink);
     codec->close_sink(work.sink);

@@ -6,11 +6,10 @@
 
 #include <string.h>
 
-enum { READ_AHEAD_BYTES = 8 << 20 };
+enum { READ_AHEAD_BYTES = 4 << 20 };
 
 static void s3_close(ldx_store *base) {
     ldx_s3_store *store = (ldx_s3_store *)base;
-    ldx_http_release(&store->http);
     ldx_s3_settings_release(&store->settings);
     explicit_bzero(&store->credentials.keys, sizeof store->credentials.keys);
     ldx_free(store);
@@ -23,6 +22,7 @@ static const ldx_store_backend s3_backend = {
     .put = ldx_s3_put,
     .remove = ldx_s3_remove,
     .open_reader = ldx_s3_open_reader,
+    .open_sized_reader = ldx_s3_open_sized_reader,
     .read = ldx_s3_read,
     .close_reader = ldx_s3_close_reader,
     .open_upload = ldx_s3_open_upload,
@@ -37,9 +37,9 @@ static ldx_status start(ldx_context *ctx, ldx_s3_store *store, const char *locat
     if (length == 0 || (location[length] && location[length] != '/'))
         return ldx_fail(ctx, LDX_INVALID,
                         "an S3 URL is s3://bucket/key, with no credentials or port in it");
-    LDX_TRY(
-        ldx_s3_settings_init(ctx, ctx->runtime ? &ctx->runtime->storage : NULL, &store->settings));
-    LDX_TRY(ldx_s3_libraries_load(ctx, &store->http.libraries));
+    LDX_TRY(ldx_s3_settings_init(ctx, &ctx->runtime->storage, &store->settings));
+    LDX_TRY(ldx_connections_get(ctx, &store->http.connections));
+    store->http.libraries = ldx_connections_libraries(store->http.connections);
     store->http.ca_file = store->settings.ca_file;
     ldx_s3_keys keys;
     LDX_TRY(
@@ -51,11 +51,12 @@ static ldx_status start(ldx_context *ctx, ldx_s3_store *store, const char *locat
 }
 
 ldx_status ldx_s3_store_open(ldx_context *ctx, const char *uri, ldx_store **opened, char **path) {
+    if (!ctx->runtime)
+        return ldx_fail(ctx, LDX_INVALID, "an S3 URL can be opened only in a session");
     ldx_s3_store *store = LDX_NEW(ctx, ldx_s3_store);
     if (!store)
         return LDX_NO_MEMORY;
-    store->base = (ldx_store){&s3_backend, LDX_S3_PART_BYTES, READ_AHEAD_BYTES};
-    pthread_mutex_init(&store->http.lock, NULL);
+    store->base = (ldx_store){&s3_backend, LDX_S3_PART_BYTES, READ_AHEAD_BYTES, ctx->runtime};
     pthread_mutex_init(&store->credentials.lock, NULL);
     ldx_status status = start(ctx, store, strstr(uri, "://") + strlen("://"), path);
     if (status == LDX_OK)

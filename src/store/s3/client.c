@@ -26,7 +26,7 @@ typedef struct sending {
 } sending;
 
 const char *ldx_s3_key(const char *path) {
-    const char *end = strchrnul(path + strlen(LDX_S3_SCHEME), '/');
+    const char *end = strchrnul(path + strnlen(path, strlen(LDX_S3_SCHEME)), '/');
     return end + (*end == '/');
 }
 
@@ -53,7 +53,7 @@ static ldx_status address(ldx_context *ctx, sending *self) {
 }
 
 static bool is_passing(int status, const char *code) {
-    /* A completed upload may be a 200 that holds an error. */
+    /* A completed upload may be a 200 that holds an error, or nothing. */
     static const int statuses[] = {LDX_HTTP_OK, 408, 429, 500, 502, 503, 504};
     for (size_t at = 0; at < LDX_COUNT_OF(statuses); at++)
         if (status == statuses[at])
@@ -69,14 +69,13 @@ static bool holds_secret(const ldx_s3_keys *keys, const char *text) {
 
 static ldx_status judge(ldx_context *ctx, sending *self) {
     const ldx_http_reply *reply = self->reply;
-    ldx_bytes body = ldx_buffer_bytes(&reply->body), error = {0};
-    bool is_post = strcmp(self->message.method, "POST") == 0, succeeded = ldx_http_succeeded(reply);
-    bool has_error = (is_post || !succeeded) && ldx_xml_next(&body, "Error", &error);
-    if (succeeded && !has_error)
+    ldx_bytes body = ldx_buffer_bytes(&reply->body);
+    const char *result = self->request->result;
+    if (ldx_http_succeeded(reply) && (!result || ldx_xml_has(body, result)))
         return LDX_OK;
     char code[64], text[256];
-    ldx_xml_text(error, "Code", code, sizeof code);
-    ldx_xml_text(error, "Message", text, sizeof text);
+    ldx_xml_text(body, "Code", code, sizeof code);
+    ldx_xml_text(body, "Message", text, sizeof text);
     if (holds_secret(&self->keys, text))
         text[0] = '\0';
     self->may_pass = is_passing(reply->status, code);
@@ -104,8 +103,7 @@ static ldx_status attempt(ldx_context *ctx, sending *self) {
                                    &self->keys));
     ldx_buffer_put_text(ctx, &self->url, "%s%s", store->settings.scheme, self->message.host);
     ldx_http_put_header(ctx, &self->headers, "content-type", "application/octet-stream");
-    ldx_s3_signer signer = {&store->http.libraries, &self->keys, store->settings.region,
-                            time(NULL)};
+    ldx_s3_signer signer = {store->http.libraries, &self->keys, store->settings.region, time(NULL)};
     LDX_TRY(ldx_s3_sign(ctx, &signer, &self->message, &self->url, &self->headers));
     ldx_http_request request = {
         self->message.method,   (const char *)self->url.data, ldx_buffer_bytes(&self->headers),

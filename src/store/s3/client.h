@@ -26,6 +26,7 @@ typedef struct ldx_s3_request {
     ldx_s3_message message; /* without its host and path */
     uint8_t *into;          /* as in ldx_http_request */
     size_t into_size;
+    const char *result; /* an element without which the reply is no success; or NULL */
 } ldx_s3_request;
 
 /* What follows the bucket and its slash. */
@@ -46,6 +47,8 @@ ldx_status ldx_s3_list(ldx_context *ctx, ldx_store *store, const char *folder, l
                        void *payload);
 ldx_status ldx_s3_open_reader(ldx_context *ctx, ldx_store *store, const char *path,
                               ldx_reader **opened);
+ldx_status ldx_s3_open_sized_reader(ldx_context *ctx, ldx_store *store, const char *path,
+                                    uint64_t size, ldx_reader **opened);
 ldx_status ldx_s3_read(ldx_context *ctx, ldx_reader *base, uint64_t offset, size_t size,
                        void *into);
 void ldx_s3_close_reader(ldx_reader *base);

@@ -53,7 +53,8 @@ static ldx_status ask(ldx_context *ctx, inquiry *self, const char *method, const
     size_t attempts = 0;
     do
         status = ldx_http_exchange(ctx, self->http, &request, &self->reply);
-    while (self->reply.was_interrupted && ++attempts < SERVICE_ATTEMPTS);
+    while ((self->reply.was_interrupted || self->reply.status / 100 == 5) &&
+           ++attempts < SERVICE_ATTEMPTS);
     LDX_TRY(status);
     if (self->reply.status != LDX_HTTP_OK)
         return ldx_fail(ctx, LDX_IO, "the service answered HTTP %d", self->reply.status);
@@ -105,11 +106,12 @@ static ldx_status ask_container(ldx_context *ctx, inquiry *self) {
     return ask(ctx, self, "GET", path ? path : "", "");
 }
 
-/* Jansson's own errors quote the text, which is secret here. */
-static ldx_status take_keys(ldx_context *ctx, const char *text, ldx_s3_credentials *credentials) {
+/* No error quotes the text, which is secret. */
+ldx_status ldx_s3_parse_keys(ldx_context *ctx, ldx_bytes text, ldx_s3_credentials *credentials) {
     const char *id, *secret, *token = NULL, *expiry;
     time_t expires_at, now = time(NULL);
-    json_t *json = json_loads(text, 0, NULL);
+    json_t *json;
+    LDX_TRY(ldx_json_parse_if_valid(ctx, text, &json));
     bool is_sound = json &&
                     json_unpack(json, "{s:s, s:s, s?s, s:s}", "AccessKeyId", &id, "SecretAccessKey",
                                 &secret, "Token", &token, "Expiration", &expiry) == 0 &&
@@ -129,7 +131,7 @@ static ldx_status renew(ldx_context *ctx, ldx_s3_credentials *credentials, bool 
     inquiry self = {http};
     ldx_status status = is_instance ? ask_instance(ctx, &self) : ask_container(ctx, &self);
     if (status == LDX_OK)
-        status = take_keys(ctx, (const char *)self.text.data, credentials);
+        status = ldx_s3_parse_keys(ctx, ldx_buffer_bytes(&self.reply.body), credentials);
     ldx_buffer_release(&self.url);
     ldx_buffer_release(&self.headers);
     ldx_buffer_release(&self.text);

@@ -17,8 +17,7 @@ enum { SLICE_BYTES = 2 << 20 };
 
 typedef struct s3_reader {
     ldx_reader base;
-    char tag[LDX_S3_TAG_SIZE];
-    ldx_buffer tail;
+    char tag[LDX_S3_TAG_SIZE]; /* empty if it was opened by its size, as index files never change */
 } s3_reader;
 
 typedef struct sliced_read {
@@ -52,25 +51,44 @@ static ldx_status fetch_tail(ldx_context *ctx, s3_reader *reader, ldx_http_reply
          base->size - first != reply->body.size))
         return ldx_s3_fail_malformed(ctx, base->path, "range");
     snprintf(reader->tag, sizeof reader->tag, "%s", ldx_http_header(reply, "etag"));
-    reader->tail = reply->body;
-    reply->body = (ldx_buffer){0};
+    ldx_reader_offer(base, first, &reply->body);
+    return LDX_OK;
+}
+
+ldx_status ldx_s3_open_sized_reader(ldx_context *ctx, ldx_store *store, const char *path,
+                                    uint64_t size, ldx_reader **opened) {
+    s3_reader *reader = ldx_alloc_zeroed(ctx, 1, sizeof *reader + strlen(path) + 1);
+    if (!reader)
+        return LDX_NO_MEMORY;
+    reader->base = (ldx_reader){store, memcpy(reader + 1, path, strlen(path) + 1), size};
+    *opened = &reader->base;
     return LDX_OK;
 }
 
 ldx_status ldx_s3_open_reader(ldx_context *ctx, ldx_store *store, const char *path,
                               ldx_reader **opened) {
-    s3_reader *reader = ldx_alloc_zeroed(ctx, 1, sizeof *reader + strlen(path) + 1);
-    if (!reader)
-        return LDX_NO_MEMORY;
-    reader->base = (ldx_reader){store, memcpy(reader + 1, path, strlen(path) + 1)};
+    ldx_reader *reader;
+    LDX_TRY(ldx_s3_open_sized_reader(ctx, store, path, 0, &reader));
     ldx_http_reply reply = {0};
-    ldx_status status = fetch_tail(ctx, reader, &reply);
+    ldx_status status = fetch_tail(ctx, (s3_reader *)reader, &reply);
     ldx_http_reply_release(&reply);
     if (status == LDX_OK)
-        *opened = &reader->base;
+        *opened = reader;
     else
-        ldx_s3_close_reader(&reader->base);
+        ldx_reader_close(reader);
     return status;
+}
+
+static ldx_status check_slice(ldx_context *ctx, const ldx_reader *reader, ldx_range wanted,
+                              const ldx_http_reply *reply) {
+    uint64_t first, file_size;
+    if (!parse_range(reply, &first, &file_size))
+        return ldx_s3_fail_malformed(ctx, reader->path, "range");
+    if (file_size != reader->size)
+        return ldx_fail_wrong_size(ctx, reader->path, file_size, reader->size);
+    return first == wanted.first && reply->filled == wanted.count
+               ? LDX_OK
+               : ldx_s3_fail_malformed(ctx, reader->path, "range");
 }
 
 static ldx_status fetch_slice(ldx_context *ctx, void *payload, size_t slice, size_t worker) {
@@ -78,7 +96,7 @@ static ldx_status fetch_slice(ldx_context *ctx, void *payload, size_t slice, siz
     const sliced_read *read = payload;
     const s3_reader *reader = read->reader;
     size_t start = slice * read->slice_bytes, size = LDX_MIN(read->size - start, read->slice_bytes);
-    uint64_t offset = read->offset + start, first, file_size;
+    uint64_t offset = read->offset + start;
     char range[64];
     snprintf(range, sizeof range, "bytes=%" PRIu64 "-%" PRIu64, offset, offset + size - 1);
     ldx_s3_request request = {
@@ -88,8 +106,12 @@ static ldx_status fetch_slice(ldx_context *ctx, void *payload, size_t slice, siz
         .into = read->into + start, .into_size = size};
     ldx_http_reply reply = {0};
     ldx_status status = ldx_s3_send(ctx, (ldx_s3_store *)reader->base.store, &request, &reply);
-    if (status == LDX_OK && (!parse_range(&reply, &first, &file_size) || first != offset))
-        status = ldx_s3_fail_malformed(ctx, reader->base.path, "range");
+    if (status == LDX_OK)
+        status = check_slice(ctx, &reader->base, (ldx_range){offset, size}, &reply);
+    else if (reply.status == LDX_HTTP_BAD_RANGE)
+        status =
+            ldx_fail(ctx, LDX_BAD_DATA, "%s is cut short: it was written with %" PRIu64 " bytes",
+                     reader->base.path, reader->base.size);
     ldx_http_reply_release(&reply);
     if (status == LDX_CONFLICT)
         return ldx_fail(ctx, status, "%s changed while it was open; open the table again",
@@ -99,20 +121,9 @@ static ldx_status fetch_slice(ldx_context *ctx, void *payload, size_t slice, siz
 
 ldx_status ldx_s3_read(ldx_context *ctx, ldx_reader *base, uint64_t offset, size_t size,
                        void *into) {
-    const s3_reader *reader = (const s3_reader *)base;
-    uint64_t tail_start = base->size - reader->tail.size;
-    size_t before_tail = offset < tail_start ? LDX_MIN(size, tail_start - offset) : 0;
-    if (before_tail < size)
-        memcpy((uint8_t *)into + before_tail,
-               reader->tail.data + (offset + before_tail - tail_start), size - before_tail);
-    if (before_tail == 0)
-        return LDX_OK;
-    size_t slices = ldx_divide_up(before_tail, SLICE_BYTES);
-    sliced_read read = {reader, offset, before_tail, ldx_divide_up(before_tail, slices), into};
+    size_t slices = ldx_divide_up(size, SLICE_BYTES);
+    sliced_read read = {(const s3_reader *)base, offset, size, ldx_divide_up(size, slices), into};
     return ldx_parallel_waits(ctx, slices, fetch_slice, &read);
 }
 
-void ldx_s3_close_reader(ldx_reader *base) {
-    ldx_buffer_release(&((s3_reader *)base)->tail);
-    ldx_free(base);
-}
+void ldx_s3_close_reader(ldx_reader *base) { ldx_free(base); }

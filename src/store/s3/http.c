@@ -1,21 +1,22 @@
 #include "store/s3/http.h"
 
-#include "base/call.h"
-#include "base/text.h"
-
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
 /* A page of a listing has a thousand keys of a kilobyte at most, before escapes. */
-enum { MOST_BODY_BYTES = 16 << 20, MOST_HEADER_BYTES = 256 << 10, RECEIVE_BYTES = 256 << 10 };
+enum {
+    MOST_BODY_BYTES = 16 << 20,
+    MOST_HEADER_BYTES = 256 << 10,
+};
+/* libcurl has a buffer for each transfer, and hundreds of short ones may be in flight. */
+enum { LEAST_RECEIVE_BYTES = 16 << 10, MOST_RECEIVE_BYTES = 256 << 10, RECEIVES_PER_BODY = 8 };
 
 typedef struct transfer {
-    ldx_context *ctx;
+    ldx_context *ctx; /* its own, as the callbacks may run on any thread */
     const ldx_http_request *request;
     ldx_http_reply *reply;
-    size_t filled;
     ldx_status status; /* of the callbacks */
 } transfer;
 
@@ -33,16 +34,19 @@ static size_t on_header(const char *line, size_t one, size_t size, void *payload
     (void)one;
     transfer *self = payload;
     ldx_buffer *headers = &self->reply->headers;
-    size_t start = headers->size, length = size;
-    if (start + size > MOST_HEADER_BYTES)
+    /* A proxy's reply to CONNECT may come first, with headers of its own. */
+    bool is_first = size >= strlen("HTTP/") && memcmp(line, "HTTP/", strlen("HTTP/")) == 0;
+    size_t length = size;
+    if (is_first)
+        headers->size = 0;
+    if (headers->size + size > MOST_HEADER_BYTES)
         return refuse_excess(self);
     while (length > 0 && (unsigned char)line[length - 1] <= ' ')
         length--;
     ldx_buffer_put(self->ctx, headers, line, length);
     ldx_buffer_put_zeros(self->ctx, headers, 1);
-    const char *text = headers->failed ? "" : (const char *)headers->data + start;
-    if (ldx_starts_with(text, "HTTP/"))
-        self->reply->status = (int)strtol(text + strcspn(text, " "), NULL, 10);
+    if (is_first && !headers->failed)
+        self->reply->status = (int)strtol(strchrnul((const char *)headers->data, ' '), NULL, 10);
     return go_on(self, ldx_buffer_status(self->ctx, headers), size);
 }
 
@@ -50,10 +54,10 @@ static size_t on_body(const char *bytes, size_t one, size_t size, void *payload)
     (void)one;
     transfer *self = payload;
     if (self->request->into && ldx_http_succeeded(self->reply)) {
-        if (size > self->request->into_size - self->filled)
+        if (size > self->request->into_size - self->reply->filled)
             return refuse_excess(self);
-        memcpy(self->request->into + self->filled, bytes, size);
-        self->filled += size;
+        memcpy(self->request->into + self->reply->filled, bytes, size);
+        self->reply->filled += size;
         return size;
     }
     if (self->reply->body.size + size > MOST_BODY_BYTES)
@@ -61,26 +65,21 @@ static size_t on_body(const char *bytes, size_t one, size_t size, void *payload)
     return go_on(self, ldx_buffer_append(self->ctx, &self->reply->body, bytes, size), size);
 }
 
-static int on_progress(void *payload, curl_off_t to_receive, curl_off_t received,
-                       curl_off_t to_send, curl_off_t sent) {
-    (void)to_receive, (void)received, (void)to_send, (void)sent;
-    transfer *self = payload;
-    if (self->status == LDX_OK)
-        self->status = ldx_poll(self->ctx);
-    return self->status != LDX_OK;
-}
-
 /* False when out of memory. */
 static bool configure(const ldx_http *http, CURL *handle, transfer *self,
                       struct curl_slist *headers) {
     const ldx_http_request *request = self->request;
-    __typeof__(curl_easy_setopt) *set = http->libraries.curl_easy_setopt;
+    __typeof__(curl_easy_setopt) *set = http->libraries->curl_easy_setopt;
     long timeout = lround(ceil(request->timeout));
     set(handle, CURLOPT_NOSIGNAL, 1L);
     set(handle, CURLOPT_PATH_AS_IS, 1L);
     /* A connection for each request in flight is what makes S3 fast. */
     set(handle, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
-    set(handle, CURLOPT_BUFFERSIZE, (long)RECEIVE_BYTES);
+    size_t receive_bytes = LDX_MAX(request->into_size / RECEIVES_PER_BODY, LEAST_RECEIVE_BYTES);
+    set(handle, CURLOPT_BUFFERSIZE, (long)LDX_MIN(receive_bytes, MOST_RECEIVE_BYTES));
+    /* With a folder of certificates beside the file, each connection would parse the file anew. */
+    if (http->ca_file || http->libraries->curl_version_info(CURLVERSION_NOW)->cainfo)
+        set(handle, CURLOPT_CAPATH, NULL);
     set(handle, CURLOPT_CONNECTTIMEOUT, timeout);
     set(handle, CURLOPT_LOW_SPEED_TIME, timeout);
     set(handle, CURLOPT_LOW_SPEED_LIMIT, 1L);
@@ -89,9 +88,6 @@ static bool configure(const ldx_http *http, CURL *handle, transfer *self,
     set(handle, CURLOPT_HEADERDATA, self);
     set(handle, CURLOPT_WRITEFUNCTION, on_body);
     set(handle, CURLOPT_WRITEDATA, self);
-    set(handle, CURLOPT_XFERINFOFUNCTION, on_progress);
-    set(handle, CURLOPT_XFERINFODATA, self);
-    set(handle, CURLOPT_NOPROGRESS, 0L);
     set(handle, CURLOPT_NOBODY, (long)(strcmp(request->method, "HEAD") == 0));
     if (strcmp(request->method, "PUT") == 0 || strcmp(request->method, "POST") == 0) {
         set(handle, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->body.size);
@@ -117,57 +113,36 @@ static struct curl_slist *list_headers(const ldx_s3_libraries *libraries, ldx_by
     return list;
 }
 
-static CURL *take_handle(ldx_http *http) {
-    pthread_mutex_lock(&http->lock);
-    CURL *handle = http->idle_count > 0 ? http->idle[--http->idle_count] : NULL;
-    pthread_mutex_unlock(&http->lock);
-    return handle ? handle : http->libraries.curl_easy_init();
-}
-
-static void return_handle(ldx_http *http, CURL *handle) {
-    http->libraries.curl_easy_reset(handle);
-    pthread_mutex_lock(&http->lock);
-    bool is_kept = http->idle_count < LDX_HTTP_KEPT_CONNECTIONS;
-    if (is_kept)
-        http->idle[http->idle_count++] = handle;
-    pthread_mutex_unlock(&http->lock);
-    if (!is_kept)
-        http->libraries.curl_easy_cleanup(handle);
-}
-
-static ldx_status judge(const ldx_http *http, const transfer *self, CURLcode code) {
-    LDX_TRY(self->status);
+static ldx_status judge(ldx_context *ctx, const ldx_http *http, const transfer *self,
+                        CURLcode code) {
+    if (self->status != LDX_OK)
+        return ldx_fail(ctx, self->status, "%s", self->ctx->error.message);
     if (code == CURLE_OUT_OF_MEMORY)
-        return ldx_fail_no_memory(self->ctx);
-    if (code == CURLE_OK && self->request->into && ldx_http_succeeded(self->reply) &&
-        self->filled < self->request->into_size)
-        code = CURLE_PARTIAL_FILE;
+        return ldx_fail_no_memory(ctx);
     if (code == CURLE_OK)
         return LDX_OK;
-    self->reply->was_interrupted = code != CURLE_PEER_FAILED_VERIFICATION &&
-                                   code != CURLE_SSL_CACERT_BADFILE && code != CURLE_URL_MALFORMAT;
-    return ldx_fail(self->ctx, LDX_IO, "%s", http->libraries.curl_easy_strerror(code));
+    bool is_untrusted = code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE;
+    self->reply->was_interrupted = !is_untrusted && code != CURLE_URL_MALFORMAT;
+    return ldx_fail(ctx, LDX_IO, "%s%s", http->libraries->curl_easy_strerror(code),
+                    is_untrusted ? "; name the server's authority in AWS_CA_BUNDLE or the storage "
+                                   "option ca_file"
+                                 : "");
 }
 
-ldx_status ldx_http_exchange(ldx_context *ctx, ldx_http *http, const ldx_http_request *request,
-                             ldx_http_reply *reply) {
+ldx_status ldx_http_exchange(ldx_context *ctx, const ldx_http *http,
+                             const ldx_http_request *request, ldx_http_reply *reply) {
     ldx_http_reply_release(reply);
-    CURL *handle = take_handle(http);
-    if (!handle)
-        return ldx_fail_no_memory(ctx);
-    transfer self = {ctx, request, reply};
-    struct curl_slist *headers = list_headers(&http->libraries, request->headers);
-    CURLcode code = headers && configure(http, handle, &self, headers)
-                        ? http->libraries.curl_easy_perform(handle)
-                        : CURLE_OUT_OF_MEMORY;
-    return_handle(http, handle);
-    http->libraries.curl_slist_free_all(headers);
-    return judge(http, &self, code);
-}
-
-void ldx_http_release(ldx_http *http) {
-    while (http->idle_count > 0)
-        http->libraries.curl_easy_cleanup(http->idle[--http->idle_count]);
+    ldx_context own = ldx_context_for_cleanup(ctx);
+    transfer self = {&own, request, reply};
+    CURL *handle = http->libraries->curl_easy_init();
+    struct curl_slist *headers = list_headers(http->libraries, request->headers);
+    CURLcode code = CURLE_OUT_OF_MEMORY;
+    ldx_status status = handle && headers && configure(http, handle, &self, headers)
+                            ? ldx_connections_perform(ctx, http->connections, handle, &code)
+                            : LDX_OK;
+    http->libraries->curl_easy_cleanup(handle);
+    http->libraries->curl_slist_free_all(headers);
+    return status == LDX_OK ? judge(ctx, http, &self, code) : status;
 }
 
 const char *ldx_http_header(const ldx_http_reply *reply, const char *name) {

@@ -1,30 +1,25 @@
-/* One HTTP exchange at a time for each thread, over connections that are kept for the next. */
+/* One HTTP exchange at a time for each thread, over the connections of its session. */
 #ifndef LDX_STORE_S3_HTTP_H
 #define LDX_STORE_S3_HTTP_H
 
 #include "base/buffer.h"
-#include "store/s3/libraries.h"
-
-#include <pthread.h>
+#include "store/s3/connections.h"
 
 enum {
     LDX_HTTP_OK = 200,
     LDX_HTTP_PARTIAL = 206,
+    LDX_HTTP_BAD_REQUEST = 400,
     LDX_HTTP_FORBIDDEN = 403,
     LDX_HTTP_NOT_FOUND = 404,
     LDX_HTTP_PRECONDITION_FAILED = 412,
     LDX_HTTP_BAD_RANGE = 416,
-    LDX_HTTP_NOT_IMPLEMENTED = 501,
-    LDX_HTTP_KEPT_CONNECTIONS = 64
+    LDX_HTTP_NOT_IMPLEMENTED = 501
 };
 
-/* Starts zeroed but for its lock, with the libraries loaded. */
 typedef struct ldx_http {
-    ldx_s3_libraries libraries;
+    ldx_connections *connections;
+    const ldx_s3_libraries *libraries;
     const char *ca_file; /* NULL for the system's certificates */
-    pthread_mutex_t lock;
-    size_t idle_count;
-    CURL *idle[LDX_HTTP_KEPT_CONNECTIONS];
 } ldx_http;
 
 typedef struct ldx_http_request {
@@ -32,7 +27,7 @@ typedef struct ldx_http_request {
     const char *url;
     ldx_bytes headers; /* "name: value" lines, each ending in NUL */
     ldx_bytes body;
-    uint8_t *into; /* if set, takes the body of a successful reply, which must have `into_size` */
+    uint8_t *into; /* if set, takes the body of a successful reply, up to `into_size` */
     size_t into_size;
     double timeout; /* seconds without progress */
     bool avoids_proxy;
@@ -43,13 +38,13 @@ typedef struct ldx_http_reply {
     int status;
     ldx_buffer headers;
     ldx_buffer body;
+    size_t filled;        /* of the request's `into` */
     bool was_interrupted; /* the exchange failed in a way that another try may mend */
 } ldx_http_reply;
 
 /* Succeeds if a whole reply came, whatever its status. */
-LDX_MUST_USE ldx_status ldx_http_exchange(ldx_context *ctx, ldx_http *http,
+LDX_MUST_USE ldx_status ldx_http_exchange(ldx_context *ctx, const ldx_http *http,
                                           const ldx_http_request *request, ldx_http_reply *reply);
-void ldx_http_release(ldx_http *http);
 
 static inline bool ldx_http_succeeded(const ldx_http_reply *reply) {
     return reply->status / 100 == 2;

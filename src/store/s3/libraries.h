@@ -11,9 +11,12 @@
 #include <openssl/sha.h>
 
 #define LDX_CURL_FUNCTIONS(each)                                                                   \
-    each(curl_global_init) each(curl_easy_init) each(curl_easy_reset) each(curl_easy_setopt)       \
+    each(curl_global_init) each(curl_version_info) each(curl_easy_init) each(curl_easy_setopt)     \
         each(curl_easy_perform) each(curl_easy_cleanup) each(curl_easy_strerror)                   \
-            each(curl_slist_append) each(curl_slist_free_all) each(curl_getdate)
+            each(curl_multi_init) each(curl_multi_setopt) each(curl_multi_add_handle)              \
+                each(curl_multi_remove_handle) each(curl_multi_perform) each(curl_multi_info_read) \
+                    each(curl_multi_poll) each(curl_multi_wakeup) each(curl_multi_cleanup)         \
+                        each(curl_slist_append) each(curl_slist_free_all) each(curl_getdate)
 #define LDX_CRYPTO_FUNCTIONS(each) each(SHA256) each(HMAC) each(EVP_sha256)
 
 typedef struct ldx_s3_libraries {

@@ -125,15 +125,10 @@ ldx_status ldx_s3_list(ldx_context *ctx, ldx_store *store, const char *folder, l
     return status;
 }
 
-static bool has_element(ldx_bytes xml, const char *name) {
-    ldx_bytes content;
-    return ldx_xml_next(&xml, name, &content);
-}
-
 static ldx_status stat_key(ldx_context *ctx, listing *self, ldx_entry *entry) {
     ldx_s3_request request = {self->folder, .message = {"HEAD"}};
     LDX_TRY(ldx_s3_send(ctx, self->store, &request, &self->reply));
-    time_t modified = self->store->http.libraries.curl_getdate(
+    time_t modified = self->store->http.libraries->curl_getdate(
         ldx_http_header(&self->reply, "last-modified"), NULL);
     *entry = (ldx_entry){self->folder, .modified_nanos = nanos_of(modified)};
     if (modified < 0 || !parse_size(ldx_http_header(&self->reply, "content-length"), &entry->size))
@@ -145,12 +140,13 @@ static ldx_status stat_key_or_folder(ldx_context *ctx, listing *self, ldx_entry 
     ldx_status status = self->prefix[0] ? stat_key(ctx, self, entry) : LDX_NOT_FOUND;
     /* A policy for a folder's keys forbids the folder's own name. And since the reply to a HEAD
      * has no body, it takes the listing to tell what is wrong with the credentials. */
-    if (status != LDX_NOT_FOUND && self->reply.status != LDX_HTTP_FORBIDDEN)
+    if (status != LDX_NOT_FOUND && self->reply.status != LDX_HTTP_FORBIDDEN &&
+        self->reply.status != LDX_HTTP_BAD_REQUEST)
         return status;
     LDX_TRY(fetch_page(ctx, self, "1"));
     ldx_bytes page = ldx_buffer_bytes(&self->reply.body);
     *entry = (ldx_entry){self->folder, .is_folder = true};
-    if (has_element(page, "Contents") || has_element(page, "CommonPrefixes") || !self->prefix[0])
+    if (ldx_xml_has(page, "Contents") || ldx_xml_has(page, "CommonPrefixes") || !self->prefix[0])
         return LDX_OK;
     return status == LDX_NOT_FOUND
                ? ldx_fail(ctx, status, "cannot find %s", self->folder)

@@ -4,6 +4,7 @@
 #include "store/s3/client.h"
 
 #include "base/memory.h"
+#include "base/pool.h"
 #include "base/random.h"
 #include "base/text.h"
 #include "store/s3/xml.h"
@@ -36,33 +37,56 @@ static ldx_status make_mark(ldx_context *ctx, char mark[LDX_UUID_TEXT_SIZE]) {
     return LDX_OK;
 }
 
-/* LDX_CONFLICT if the file is another writer's, and LDX_NOT_FOUND if there is none. */
+static ldx_status fail_taken(ldx_context *ctx, const char *path) {
+    return ldx_fail(ctx, LDX_CONFLICT, "cannot write %s: it exists", path);
+}
+
+static ldx_status compare_content(ldx_context *ctx, ldx_s3_store *store, const char *path,
+                                  ldx_bytes ours) {
+    ldx_buffer found = {0};
+    ldx_status status = ldx_store_get(ctx, &store->base, path, &found);
+    if (status == LDX_OK &&
+        (found.size != ours.size || memcmp(found.data, ours.data, ours.size) != 0))
+        status = fail_taken(ctx, path);
+    ldx_buffer_release(&found);
+    return status;
+}
+
+/* LDX_CONFLICT if the file is another writer's, and LDX_NOT_FOUND if there is none. Some gateways
+ * drop a file's metadata, so one without a mark is known by its `content`, if that is given. */
 static ldx_status read_back(ldx_context *ctx, ldx_s3_store *store, const char *path,
-                            const char *mark) {
+                            const char *mark, ldx_bytes content) {
     ldx_http_reply reply = {0};
     ldx_status status =
         ldx_s3_send(ctx, store, &(ldx_s3_request){path, .message = {"HEAD"}}, &reply);
-    if (status == LDX_OK && strcmp(ldx_http_header(&reply, MARK_HEADER), mark) != 0)
-        status = ldx_fail(ctx, LDX_CONFLICT, "cannot write %s: it exists", path);
+    const char *found = ldx_http_header(&reply, MARK_HEADER);
+    if (status == LDX_OK && strcmp(found, mark) != 0)
+        status = !*found && content.size > 0 ? compare_content(ctx, store, path, content)
+                                             : fail_taken(ctx, path);
     ldx_http_reply_release(&reply);
     return status;
 }
 
 /* Sends a request that makes a file unless it exists. LDX_CONFLICT promises that the file is not
- * ours. Cancelling would leave that unknown, so it is not heeded here. */
+ * ours. */
 static ldx_status create(ldx_context *ctx, ldx_s3_store *store, const ldx_s3_request *request,
                          const char *mark) {
-    ldx_context sending = ldx_context_for_cleanup(ctx), checking = sending;
-    ldx_status sent = ldx_s3_perform(&sending, store, request);
-    ldx_status found = sent == LDX_OK ? LDX_OK : read_back(&checking, store, request->path, mark);
-    if (found == LDX_OK)
-        return LDX_OK;
-    if (found == LDX_CONFLICT)
-        return ldx_fail(ctx, found, "%s", checking.error.message);
+    ldx_http_reply reply = {0};
+    ldx_status sent = ldx_s3_send(ctx, store, request, &reply);
+    /* Without a refusal, the server may still be at work on the request. */
+    bool was_refused = reply.status / 100 == LDX_HTTP_BAD_REQUEST / 100;
+    ldx_http_reply_release(&reply);
+    if (sent == LDX_OK || sent == LDX_CANCELLED)
+        return sent;
+    ldx_error failure = ctx->error;
+    ldx_bytes content = request->result ? (ldx_bytes){0} : request->message.body;
+    ldx_status found = read_back(ctx, store, request->path, mark, content);
+    if (found == LDX_OK || found == LDX_CONFLICT || found == LDX_CANCELLED)
+        return found;
     if (found == LDX_NOT_FOUND)
-        return ldx_fail(ctx, sent == LDX_CONFLICT ? sent : LDX_IO, "%s", sending.error.message);
-    return ldx_fail(ctx, LDX_IO, "%s; whether it was written is unknown: %s", sending.error.message,
-                    checking.error.message);
+        return ldx_fail(ctx, sent == LDX_CONFLICT ? sent : LDX_IO, "%s%s", failure.message,
+                        was_refused ? "" : "; the file is not there, but may yet appear");
+    return ldx_failed_in(ctx, LDX_IO, "%s; whether it was written is unknown", failure.message);
 }
 
 static ldx_s3_request conditional_put(const char *path, ldx_bytes bytes, const char *mark) {
@@ -115,7 +139,10 @@ ldx_status ldx_s3_put(ldx_context *ctx, ldx_store *store, const char *path, ldx_
     LDX_TRY(make_mark(ctx, mark));
     LDX_TRY(check_conditions(ctx, s3, path));
     ldx_s3_request request = conditional_put(path, bytes, mark);
-    return create(ctx, s3, &request, mark);
+    /* A cancel would leave the outcome of a commit unknown. */
+    ldx_context steady = ldx_context_for_cleanup(ctx);
+    ldx_status status = create(&steady, s3, &request, mark);
+    return status == LDX_OK ? LDX_OK : ldx_fail(ctx, status, "%s", steady.error.message);
 }
 
 ldx_status ldx_s3_remove(ldx_context *ctx, ldx_store *store, const char *path) {
@@ -155,8 +182,10 @@ static ldx_status send_whole(ldx_context *ctx, s3_upload *upload, ldx_bytes byte
 }
 
 static ldx_status begin_parts(ldx_context *ctx, s3_upload *upload) {
-    ldx_s3_request request = {upload->path, .message = {"POST", .query = {{"uploads", ""}},
-                                                        .headers = {{MARK_HEADER, upload->mark}}}};
+    ldx_s3_request request = {
+        upload->path,
+        .message = {"POST", .query = {{"uploads", ""}}, .headers = {{MARK_HEADER, upload->mark}}},
+        .result = "UploadId"};
     ldx_http_reply reply = {0};
     ldx_status status = ldx_s3_send(ctx, store_of(upload), &request, &reply);
     if (status == LDX_OK)
@@ -166,12 +195,18 @@ static ldx_status begin_parts(ldx_context *ctx, s3_upload *upload) {
     return upload->id[0] ? LDX_OK : ldx_s3_fail_malformed(ctx, upload->path, "upload id");
 }
 
-static ldx_status send_part(ldx_context *ctx, s3_upload *upload, size_t part, ldx_bytes bytes) {
-    if (part >= MOST_PARTS)
-        return ldx_fail(ctx, LDX_UNSUPPORTED, "%s would pass %d GiB; make smaller segments",
-                        upload->path, MOST_PARTS * (LDX_S3_PART_BYTES >> 20) >> 10);
-    size_t tags_size = LDX_MAX(upload->tags.size, (part + 1) * sizeof(part_tag));
-    LDX_TRY(ldx_buffer_resize(ctx, &upload->tags, tags_size));
+typedef struct parts {
+    s3_upload *upload;
+    size_t first;
+    ldx_bytes bytes;
+} parts;
+
+static ldx_status send_part(ldx_context *ctx, void *payload, size_t item, size_t worker) {
+    (void)worker;
+    const parts *batch = payload;
+    s3_upload *upload = batch->upload;
+    size_t part = batch->first + item, at = item * LDX_S3_PART_BYTES;
+    ldx_bytes bytes = {batch->bytes.data + at, LDX_MIN(batch->bytes.size - at, LDX_S3_PART_BYTES)};
     char number[24];
     snprintf(number, sizeof number, "%zu", part + 1);
     ldx_s3_request request = {
@@ -180,23 +215,26 @@ static ldx_status send_part(ldx_context *ctx, s3_upload *upload, size_t part, ld
                     .body = bytes}};
     ldx_http_reply reply = {0};
     ldx_status status = ldx_s3_send(ctx, store_of(upload), &request, &reply);
-    snprintf(LDX_BUFFER_ITEMS(&upload->tags, part_tag)[part].text, sizeof(part_tag), "%s",
-             ldx_http_header(&reply, "etag"));
+    char *tag = LDX_BUFFER_ITEMS(&upload->tags, part_tag)[part].text;
+    snprintf(tag, sizeof(part_tag), "%s", ldx_http_header(&reply, "etag"));
     ldx_http_reply_release(&reply);
-    return status;
+    return status != LDX_OK || *tag ? status : ldx_s3_fail_malformed(ctx, upload->path, "ETag");
 }
 
 ldx_status ldx_s3_write(ldx_context *ctx, ldx_upload *base, uint64_t offset, ldx_bytes piece) {
     s3_upload *upload = (s3_upload *)base;
     if (offset == 0 && piece.size < LDX_S3_PART_BYTES) /* only a file's last piece is short */
         return send_whole(ctx, upload, piece);
+    parts batch = {upload, offset / LDX_S3_PART_BYTES, piece};
+    size_t count = ldx_divide_up(piece.size, LDX_S3_PART_BYTES), end = batch.first + count;
+    if (end > MOST_PARTS)
+        return ldx_fail(ctx, LDX_UNSUPPORTED, "%s would pass %d GiB; make smaller segments",
+                        upload->path, MOST_PARTS * (LDX_S3_PART_BYTES >> 20) >> 10);
+    LDX_TRY(
+        ldx_buffer_resize(ctx, &upload->tags, LDX_MAX(upload->tags.size, end * sizeof(part_tag))));
     if (!upload->id[0])
         LDX_TRY(begin_parts(ctx, upload));
-    for (size_t at = 0; at < piece.size; at += LDX_S3_PART_BYTES) {
-        ldx_bytes part = {piece.data + at, LDX_MIN(piece.size - at, LDX_S3_PART_BYTES)};
-        LDX_TRY(send_part(ctx, upload, (offset + at) / LDX_S3_PART_BYTES, part));
-    }
-    return LDX_OK;
+    return ldx_parallel_waits(ctx, count, send_part, &batch);
 }
 
 static ldx_status join_parts(ldx_context *ctx, s3_upload *upload, ldx_buffer *xml) {
@@ -208,9 +246,11 @@ static ldx_status join_parts(ldx_context *ctx, s3_upload *upload, ldx_buffer *xm
     }
     ldx_buffer_put_text(ctx, xml, "</CompleteMultipartUpload>");
     LDX_TRY(ldx_buffer_status(ctx, xml));
-    ldx_s3_request request = {upload->path, .message = {"POST", .query = {{"uploadId", upload->id}},
-                                                        .headers = {{"if-none-match", "*"}},
-                                                        .body = ldx_buffer_bytes(xml)}};
+    ldx_s3_request request = {upload->path,
+                              .message = {"POST", .query = {{"uploadId", upload->id}},
+                                          .headers = {{"if-none-match", "*"}},
+                                          .body = ldx_buffer_bytes(xml)},
+                              .result = "CompleteMultipartUploadResult"};
     upload->is_sent = true;
     LDX_TRY(create(ctx, store_of(upload), &request, upload->mark));
     upload->id[0] = '\0';
@@ -240,7 +280,7 @@ void ldx_s3_close_upload(ldx_upload *base) {
         (void)left_to_the_bucket;
     }
     if (upload->is_sent && !upload->is_finished &&
-        read_back(ctx, store_of(upload), upload->path, upload->mark) == LDX_OK)
+        read_back(ctx, store_of(upload), upload->path, upload->mark, (ldx_bytes){0}) == LDX_OK)
         ldx_s3_remove(ctx, base->store, upload->path);
     ldx_buffer_release(&upload->tags);
     ldx_free(upload);

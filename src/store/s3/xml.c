@@ -46,6 +46,11 @@ bool ldx_xml_next(ldx_bytes *rest, const char *name, ldx_bytes *content) {
     return end != NULL;
 }
 
+bool ldx_xml_has(ldx_bytes xml, const char *name) {
+    ldx_bytes content;
+    return ldx_xml_next(&xml, name, &content);
+}
+
 /* The code point of "&...;", or 0. */
 static unsigned long code_of(const char *entity) {
     for (size_t at = 0; at < LDX_COUNT_OF(entities); at++)

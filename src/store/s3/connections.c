@@ -1,0 +1,201 @@
+/* Transfers share a few of libcurl's multi handles. A handle for each would cost three descriptors,
+ * and parse the system's certificates once more. No thread is set aside: one of those that wait for
+ * a transfer drives them all, and hands that on when it leaves. */
+#include "store/s3/connections.h"
+
+#include "base/call.h"
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/pool.h"
+#include "base/runtime.h"
+
+#include <unistd.h>
+
+/* One thread decrypts about as much as four decode. */
+enum { THREADS_PER_PUMP = 4, MOST_PUMPS = 8, POLL_MILLIS = 50, NANOS = 1000000000 };
+
+/* It lives on the stack of the thread that waits for it. */
+typedef struct transfer {
+    struct transfer *next;
+    CURL *handle;
+    pthread_cond_t changed;
+    bool is_started, is_abandoned, is_done;
+    CURLcode code;
+} transfer;
+
+typedef struct pump {
+    const ldx_s3_libraries *libraries;
+    CURLM *multi; /* the driver's alone */
+    pthread_mutex_t lock;
+    transfer *transfers; /* those that are not done */
+    bool has_driver;
+} pump;
+
+struct ldx_connections {
+    ldx_network base;
+    ldx_s3_libraries libraries;
+    pid_t process;
+    atomic_size_t transfers_begun;
+    size_t pump_count;
+    pump pumps[MOST_PUMPS];
+};
+
+/* With the lock. */
+static void finish(pump *self, CURL *handle, CURLcode code) {
+    transfer **link = &self->transfers;
+    while ((*link)->handle != handle)
+        link = &(*link)->next;
+    transfer *done = *link;
+    *link = done->next;
+    self->libraries->curl_multi_remove_handle(self->multi, handle);
+    done->code = code;
+    done->is_done = true;
+    pthread_cond_signal(&done->changed);
+}
+
+/* With the lock. */
+static void start_and_abandon(pump *self) {
+    for (transfer *each = self->transfers, *next; each; each = next) {
+        next = each->next;
+        if (each->is_abandoned)
+            finish(self, each->handle, CURLE_ABORTED_BY_CALLBACK);
+        else if (each->is_started ||
+                 self->libraries->curl_multi_add_handle(self->multi, each->handle) == CURLM_OK)
+            each->is_started = true;
+        else
+            finish(self, each->handle, CURLE_OUT_OF_MEMORY);
+    }
+}
+
+/* With the lock, which it lets go while bytes move. */
+static void drive_once(pump *self, const transfer *own) {
+    const ldx_s3_libraries *curl = self->libraries;
+    start_and_abandon(self);
+    if (own->is_done)
+        return;
+    pthread_mutex_unlock(&self->lock);
+    int count;
+    bool has_failed = curl->curl_multi_poll(self->multi, NULL, 0, POLL_MILLIS, NULL) != CURLM_OK ||
+                      curl->curl_multi_perform(self->multi, &count) != CURLM_OK;
+    pthread_mutex_lock(&self->lock);
+    for (CURLMsg *message; (message = curl->curl_multi_info_read(self->multi, &count));)
+        finish(self, message->easy_handle, message->data.result);
+    if (has_failed && !own->is_done)
+        finish(self, own->handle, CURLE_RECV_ERROR);
+}
+
+/* With the lock. Returns when the transfer is done, or it is time to look for a cancel. */
+static void drive_or_wait(pump *self, transfer *own) {
+    if (self->has_driver) {
+        struct timespec until;
+        clock_gettime(CLOCK_MONOTONIC, &until);
+        until.tv_nsec += POLL_MILLIS * (NANOS / 1000L);
+        until.tv_sec += until.tv_nsec / NANOS;
+        until.tv_nsec %= NANOS;
+        pthread_cond_timedwait(&own->changed, &self->lock, &until);
+    }
+    if (self->has_driver || own->is_done)
+        return;
+    self->has_driver = true;
+    double until = ldx_clock_seconds() + POLL_MILLIS / 1e3;
+    while (!own->is_done && ldx_clock_seconds() < until)
+        drive_once(self, own);
+    self->has_driver = false;
+}
+
+/* With the lock. The newest transfer is likely to end last, so its thread drives longest. */
+static void hand_on(pump *self, const transfer *own) {
+    transfer *next = self->transfers == own ? own->next : self->transfers;
+    if (next && !self->has_driver)
+        pthread_cond_signal(&next->changed);
+}
+
+static ldx_status await(ldx_context *ctx, pump *self, transfer *own) {
+    ldx_status status = LDX_OK;
+    pthread_mutex_lock(&self->lock);
+    own->next = self->transfers;
+    self->transfers = own;
+    while (!own->is_done) {
+        if (self->has_driver && (!own->is_started || own->is_abandoned))
+            self->libraries->curl_multi_wakeup(self->multi);
+        drive_or_wait(self, own);
+        hand_on(self, own);
+        if (own->is_done || status != LDX_OK)
+            continue;
+        pthread_mutex_unlock(&self->lock);
+        status = ldx_poll(ctx);
+        pthread_mutex_lock(&self->lock);
+        own->is_abandoned = status != LDX_OK;
+    }
+    hand_on(self, own);
+    pthread_mutex_unlock(&self->lock);
+    return status;
+}
+
+ldx_status ldx_connections_perform(ldx_context *ctx, ldx_connections *connections, CURL *handle,
+                                   CURLcode *code) {
+    LDX_TRY(ldx_poll(ctx));
+    /* A forked child that used its parent's sockets would read its parent's replies. */
+    if (connections->process != getpid()) {
+        *code = connections->libraries.curl_easy_perform(handle);
+        return LDX_OK;
+    }
+    transfer own = {.handle = handle};
+    pthread_condattr_t attributes;
+    pthread_condattr_init(&attributes);
+    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+    pthread_cond_init(&own.changed, &attributes);
+    pthread_condattr_destroy(&attributes);
+    size_t turn = atomic_fetch_add(&connections->transfers_begun, 1);
+    ldx_status status = await(ctx, &connections->pumps[turn % connections->pump_count], &own);
+    pthread_cond_destroy(&own.changed);
+    *code = own.code;
+    return status;
+}
+
+/* A forked child leaves the connections alone, since ending TLS would end it for the parent too. */
+static void close_connections(ldx_network *network) {
+    ldx_connections *self = (ldx_connections *)network;
+    for (size_t at = 0; self->process == getpid() && at < self->pump_count; at++) {
+        self->libraries.curl_multi_cleanup(self->pumps[at].multi);
+        pthread_mutex_destroy(&self->pumps[at].lock);
+    }
+    ldx_free(self);
+}
+
+static ldx_status start(ldx_context *ctx, ldx_connections *self) {
+    LDX_TRY(ldx_s3_libraries_load(ctx, &self->libraries));
+    size_t count = LDX_MIN(ldx_divide_up(ldx_thread_count(ctx), THREADS_PER_PUMP), MOST_PUMPS);
+    while (self->pump_count < count) {
+        CURLM *multi = self->libraries.curl_multi_init();
+        if (!multi)
+            return ldx_fail_no_memory(ctx);
+        self->libraries.curl_multi_setopt(multi, CURLMOPT_MAXCONNECTS,
+                                          (long)(LDX_WAITING_THREADS / count));
+        self->pumps[self->pump_count++] =
+            (pump){&self->libraries, multi, PTHREAD_MUTEX_INITIALIZER};
+    }
+    return LDX_OK;
+}
+
+ldx_status ldx_connections_get(ldx_context *ctx, ldx_connections **connections) {
+    if (!ctx->runtime->network) {
+        ldx_connections *made = LDX_NEW(ctx, ldx_connections);
+        if (!made)
+            return LDX_NO_MEMORY;
+        made->base.close = close_connections;
+        made->process = getpid();
+        ldx_network *none = NULL;
+        ldx_status status = start(ctx, made);
+        if (status != LDX_OK ||
+            !atomic_compare_exchange_strong(&ctx->runtime->network, &none, &made->base))
+            close_connections(&made->base);
+        LDX_TRY(status);
+    }
+    *connections = (ldx_connections *)atomic_load(&ctx->runtime->network);
+    return LDX_OK;
+}
+
+const ldx_s3_libraries *ldx_connections_libraries(const ldx_connections *connections) {
+    return &connections->libraries;
+}

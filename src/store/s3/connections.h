@@ -1,0 +1,17 @@
+/* A session's connections to S3, which outlive its tables and serve all its threads. */
+#ifndef LDX_STORE_S3_CONNECTIONS_H
+#define LDX_STORE_S3_CONNECTIONS_H
+
+#include "store/s3/libraries.h"
+
+typedef struct ldx_connections ldx_connections;
+
+/* Made on first use, which loads the libraries. The session closes them. */
+LDX_MUST_USE ldx_status ldx_connections_get(ldx_context *ctx, ldx_connections **connections);
+const ldx_s3_libraries *ldx_connections_libraries(const ldx_connections *connections);
+/* Runs a transfer to its end, and fails only if the call is cancelled. The handle's callbacks may
+ * run on any thread that is in this function. */
+LDX_MUST_USE ldx_status ldx_connections_perform(ldx_context *ctx, ldx_connections *connections,
+                                                CURL *handle, CURLcode *code);
+
+#endif
