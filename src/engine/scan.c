@@ -173,7 +173,7 @@ static ldx_status flush(ldx_context *ctx, void *payload, size_t lane_number) {
         positions[row] = id_of(self, positions[row], &run);
     batch.ids = positions;
     if (batch.count > 0)
-        LDX_TRY(self->visit(ctx, self->payload, &batch, lane_number));
+        LDX_TRY(self->visit(ctx, self->payload, &batch, ldx_sweep_worker(ctx, lane_number)));
     own->rows_given += batch.count;
     ldx_array_clear(&own->values);
     own->positions.size = 0;
@@ -248,9 +248,12 @@ static ldx_status open_lanes(ldx_context *ctx, pass *self, size_t count) {
 static ldx_status run_pass(ldx_context *ctx, pass *self, size_t workers) {
     const ldx_scan *scan = self->scan;
     LDX_TRY(choose_rows(ctx, self));
-    LDX_TRY(open_lanes(ctx, self, workers));
-    ldx_sweep sweep = {scan->view->snapshot, &self->rows,           .lanes = workers,
-                       .step = read_span,    .finish = finish_lane, .payload = self};
+    size_t lanes =
+        workers == LDX_SCAN_IN_ORDER ? 1 : ldx_sweep_lanes(scan->view->snapshot, workers);
+    LDX_TRY(open_lanes(ctx, self, lanes));
+    ldx_sweep sweep = {
+        scan->view->snapshot, &self->rows,           .lanes = lanes, .workers = LDX_MAX(workers, 1),
+        .step = read_span,    .finish = finish_lane, .payload = self};
     sweep.row_bytes = ldx_row_bytes(sweep.snapshot, scan->column, scan->dimension);
     sweep.step_rows = LDX_MIN(LDX_MAX(LDX_BATCH_BYTES / sweep.row_bytes, 1), MOST_BATCH_ROWS);
     self->batch_rows = sweep.step_rows;

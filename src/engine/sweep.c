@@ -3,9 +3,12 @@
 #include "base/call.h"
 #include "base/memory.h"
 #include "base/pool.h"
+#include "base/turns.h"
+#include "index/source.h"
 
 /* A stretch is worth splitting from this size, or from this many files, on. */
 enum { LEAST_SPLIT_BYTES = 4 << 20, LEAST_SPLIT_PARTS = 4 };
+enum { MOST_WAITING_LANES = 30 };
 
 typedef struct stretch {
     uint64_t next; /* a row of the set, or at least `end` */
@@ -16,6 +19,7 @@ typedef struct sweeper {
     const ldx_sweep *sweep;
     pthread_mutex_t lock;
     stretch *stretches; /* one for each lane */
+    ldx_turns *turns;   /* NULL if every lane is a worker */
     atomic_bool failed;
 } sweeper;
 
@@ -82,7 +86,10 @@ static ldx_status take_steps(ldx_context *ctx, sweeper *state, size_t lane) {
 static ldx_status run_lane(ldx_context *ctx, void *payload, size_t lane, size_t worker) {
     (void)worker;
     sweeper *state = payload;
+    ldx_turn_take(ctx, state->turns);
     ldx_status status = take_steps(ctx, state, lane);
+    if (state->turns)
+        ldx_turn_give_up(ctx);
     if (status != LDX_OK)
         atomic_store(&state->failed, true);
     return status;
@@ -102,6 +109,28 @@ static stretch extent_of(const ldx_rowset *rows) {
     return extent;
 }
 
+size_t ldx_sweep_lanes(const ldx_snapshot *snapshot, size_t workers) {
+    return workers + (ldx_store_is_remote(snapshot->store) ? MOST_WAITING_LANES : 0);
+}
+
+size_t ldx_sweep_worker(const ldx_context *ctx, size_t lane) {
+    return ctx->turns ? ctx->turn : lane;
+}
+
+/* The workers' memory is their caller's concern; the other lanes' is the network's. */
+static ldx_status run_waiting_lanes(ldx_context *ctx, sweeper *state) {
+    const ldx_sweep *sweep = state->sweep;
+    state->turns = ldx_turns_new(ctx, sweep->workers);
+    if (!state->turns)
+        return LDX_NO_MEMORY;
+    size_t extra =
+        ldx_transfer_reserve(ctx->runtime, sweep->lanes - sweep->workers, LDX_SCAN_THREAD_BYTES, 0);
+    ldx_status status = ldx_parallel_waits(ctx, sweep->workers + extra, run_lane, state);
+    ldx_transfer_return(ctx->runtime, extra * LDX_SCAN_THREAD_BYTES);
+    ldx_turns_free(state->turns);
+    return status;
+}
+
 ldx_status ldx_sweep_run(ldx_context *ctx, const ldx_sweep *sweep) {
     sweeper state = {.sweep = sweep};
     state.stretches = ldx_alloc_zeroed(ctx, sweep->lanes, sizeof(stretch));
@@ -110,7 +139,8 @@ ldx_status ldx_sweep_run(ldx_context *ctx, const ldx_sweep *sweep) {
     state.stretches[0] = extent_of(sweep->rows);
     size_t lanes = split_point(sweep, state.stretches[0]) ? sweep->lanes : 1;
     pthread_mutex_init(&state.lock, NULL);
-    ldx_status status = ldx_parallel_for(ctx, lanes, run_lane, &state);
+    ldx_status status = lanes > sweep->workers ? run_waiting_lanes(ctx, &state)
+                                               : ldx_parallel_for(ctx, lanes, run_lane, &state);
     pthread_mutex_destroy(&state.lock);
     ldx_free(state.stretches);
     return status;

@@ -32,12 +32,15 @@ static inline size_t ldx_scan_workers(const ldx_context *ctx, size_t fixed, size
 typedef ldx_status (*ldx_batch_fn)(ldx_context *ctx, void *payload, const ldx_batch *batch,
                                    size_t worker);
 
+/* In place of a number of workers: one, the calling thread, with batches in the table's order. */
+enum { LDX_SCAN_IN_ORDER = 0 };
+
 typedef struct ldx_source ldx_source;
 struct ldx_source {
     uint64_t rows; /* an upper bound: null and deleted rows count */
     /* Visits each row once, and reports progress in rows. `workers` is from 1 to the thread count:
-     * with 1, batches come in the table's order; with more they come at once, in no order, and
-     * `worker` is below `workers`. May be called again. */
+     * that many batches come at once, in no order, and `worker` is below `workers`. May be called
+     * again. */
     ldx_status (*scan)(ldx_context *ctx, ldx_source *source, size_t workers, ldx_batch_fn visit,
                        void *payload);
     /* Set by a reader whose work mostly comes after the scan. It then reports the rows itself. */

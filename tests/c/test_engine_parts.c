@@ -32,7 +32,7 @@ static void a_sweep_visits_each_row_once_in_long_stretches(void **state) {
     assert_ok(ldx_rowset_add(ctx, &rows, 290000));
     for (size_t lanes = 1; lanes <= LANES; lanes++) {
         visits *seen = LDX_NEW(ctx, visits);
-        ldx_sweep sweep = {&snapshot, &rows, 512, 100, lanes, count_visit, NULL, seen};
+        ldx_sweep sweep = {&snapshot, &rows, 512, 100, lanes, lanes, count_visit, NULL, seen};
         assert_ok(ldx_sweep_run(ctx, &sweep));
         for (uint64_t row = 0; row < ROWS; row++)
             assert_in_range(seen->counts[row], ldx_rowset_contains(&rows, row), 1);

@@ -55,6 +55,8 @@ static ldx_status ask_segments(ldx_context *ctx, ldx_condition *test, ldx_rowset
     ldx_placed_segment *segments;
     size_t count;
     LDX_TRY(ldx_view_segments(ctx, test->view, test->leaf->predicate.column, &segments, &count));
+    if (count > 1)
+        LDX_TRY(ldx_open_indexes(ctx, test->view, test->leaf->predicate.column, false));
     for (size_t at = 0; at < count; at++)
         LDX_TRY(ask_segment(ctx, test, &segments[at], answered_rows, used));
     ldx_rowset_invert(answered_rows);
@@ -194,6 +196,7 @@ static ldx_status read_values(ldx_context *ctx, reading *self) {
                        self->open,
                        ldx_row_bytes(snapshot, predicate->column, 0),
                        .lanes = self->lane_count,
+                       .workers = ldx_scan_workers(ctx, 0, 0),
                        .step = test_span,
                        .payload = self};
     sweep.step_rows = LDX_MIN(LDX_BATCH_BYTES / sweep.row_bytes + 1, STEP_ROWS);
@@ -206,7 +209,7 @@ static ldx_status read_values(ldx_context *ctx, reading *self) {
 
 ldx_status ldx_condition_read_values(ldx_context *ctx, ldx_condition *test,
                                      const ldx_rowset *open) {
-    reading self = {test, open, ldx_scan_workers(ctx, 0, 0)};
+    reading self = {test, open, ldx_sweep_lanes(test->view->snapshot, ldx_scan_workers(ctx, 0, 0))};
     self.lanes = ldx_alloc_zeroed(ctx, self.lane_count, sizeof *self.lanes);
     if (!self.lanes)
         return LDX_NO_MEMORY;

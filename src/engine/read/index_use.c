@@ -34,6 +34,38 @@ ldx_status ldx_use_index(ldx_context *ctx, ldx_view *view, ldx_placed_segment *p
     return ldx_failed_in_index(ctx, status, view, placed);
 }
 
+typedef struct opening {
+    ldx_view *view;
+    bool wants_vectors;
+    ldx_placed_segment *segments;
+} opening;
+
+/* Item 0 is the deletions, and the segments follow. */
+static ldx_status open_one(ldx_context *ctx, void *payload, size_t item, size_t worker) {
+    (void)worker;
+    const opening *work = payload;
+    const ldx_rowset *live;
+    if (item == 0)
+        return ldx_view_live_rows(ctx, work->view, &live);
+    ldx_placed_segment *placed = &work->segments[item - 1];
+    if (!placed->kind || ldx_kind_is_vector(placed->kind) != work->wants_vectors ||
+        placed->ids.rows == 0 || ldx_file_set_count(&placed->record->files) == 0)
+        return LDX_OK;
+    ldx_index *index;
+    ldx_status status = ldx_view_open_index(ctx, work->view, placed, &index);
+    return status == LDX_UNSUPPORTED || status == LDX_BAD_DATA || status == LDX_NOT_FOUND ? LDX_OK
+                                                                                          : status;
+}
+
+ldx_status ldx_open_indexes(ldx_context *ctx, ldx_view *view, size_t column, bool wants_vectors) {
+    if (!ldx_store_is_remote(view->snapshot->store) && !ldx_store_is_remote(view->own_store))
+        return LDX_OK;
+    opening work = {view, wants_vectors};
+    size_t count;
+    LDX_TRY(ldx_view_segments(ctx, view, column, &work.segments, &count));
+    return ldx_parallel_waits(ctx, count + 1, open_one, &work);
+}
+
 void ldx_warn_if_confirmed_by_content(ldx_context *ctx, const ldx_view *view,
                                       const ldx_placed_segment *placed) {
     if (placed->confirmed_by_content)

@@ -168,7 +168,7 @@ ldx_status ldx_sample_collect(ldx_context *ctx, ldx_source *source, size_t dimen
     if (!sample->centre || !sample->queries || !work.rows || !work.bytes)
         return LDX_NO_MEMORY;
 
-    ldx_status status = source->scan(ctx, source, 1, take_centre, &work);
+    ldx_status status = source->scan(ctx, source, LDX_SCAN_IN_ORDER, take_centre, &work);
     if (!work.has_centre)
         return status;
     size_t held = work.capacity * (length + LDX_SAMPLE_BYTES_BESIDE_ROW);

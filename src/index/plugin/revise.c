@@ -145,7 +145,7 @@ static ldx_status scan_added(ldx_context *ctx, ldx_source *source, size_t worker
     revision *state = (revision *)source;
     state->visit = visit;
     state->visit_payload = payload;
-    return state->all->scan(ctx, state->all, 1, pass_added, state);
+    return state->all->scan(ctx, state->all, LDX_SCAN_IN_ORDER, pass_added, state);
 }
 
 static ldx_abi_status call_remap(const ldx_plugin_write *write, const ldx_abi_build *build,
@@ -207,7 +207,7 @@ static ldx_status revise(ldx_context *ctx, revision *state, ldx_new_index *outpu
     if (remaps || updates) {
         LDX_TRY(ldx_rowset_init(ctx, &state->kept, ldx_id_limit(state->new_ids)));
         LDX_TRY(ldx_array_init(ctx, &state->values, &state->spec->column->type));
-        LDX_TRY(state->all->scan(ctx, state->all, 1, survey_batch, state));
+        LDX_TRY(state->all->scan(ctx, state->all, LDX_SCAN_IN_ORDER, survey_batch, state));
         LDX_TRY(mapping_init(ctx, &state->map, base->ids, state->new_ids, &state->kept));
     }
     bool ids_hold =

@@ -112,7 +112,7 @@ ldx_status ldx_training_init(ldx_context *ctx, ldx_training *training, const ldx
     if (order == LDX_ABI_ORDER_VALUE)
         return sort_source(ctx, training, source);
     LDX_TRY(ldx_spill_open(ctx, &training->spill));
-    return source->scan(ctx, source, 1, spill_batch, training);
+    return source->scan(ctx, source, LDX_SCAN_IN_ORDER, spill_batch, training);
 }
 
 void ldx_training_release(ldx_training *training) {

@@ -86,7 +86,8 @@ static ldx_status read_footers(ldx_context *ctx, loader *self) {
     for (size_t first = 0; first < count && status == LDX_OK; first += FOOTERS_AT_ONCE) {
         size_t batch = LDX_MIN(count - first, FOOTERS_AT_ONCE);
         self->batch = files + first;
-        status = ldx_parallel_for(ctx, batch, open_footer, self);
+        status = ldx_store_loop(self->folder->base.store, ldx_parallel_for)(ctx, batch, open_footer,
+                                                                            self);
         for (size_t i = 0; i < batch; i++) {
             if (status == LDX_OK)
                 status = take_footer(ctx, self, &files[first + i], self->opened[i]);
