@@ -22,7 +22,7 @@ typedef struct column_facts {
     ldx_buffer segments; /* of ldx_placed_segment */
 } column_facts;
 
-enum { OPENING_LOCKS = 16 };
+enum { OPENING_LOCKS = LDX_WAITING_THREADS };
 
 typedef struct view_state {
     ldx_view view;

@@ -108,6 +108,8 @@ static ldx_status fill_column(ldx_context *ctx, ldx_view *view, bool is_exact,
     size_t warned = ctx->call->warnings.size, count;
     const ldx_rowset *live;
     ldx_placed_segment *segments;
+    if (!is_exact)
+        LDX_TRY(ldx_open_indexes(ctx, view, self->column, true));
     LDX_TRY(ldx_view_dimension(ctx, view, self->column, &self->dimension));
     LDX_TRY(ldx_view_live_rows(ctx, view, &live));
     LDX_TRY(ldx_view_segments(ctx, view, self->column, &segments, &count));

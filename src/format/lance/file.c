@@ -269,6 +269,17 @@ ldx_status ldx_lance_file_load_buffer(ldx_context *ctx, const ldx_lance_file *ba
     return ldx_buffer_append(ctx, bytes, loaded.at, loaded.left);
 }
 
+ldx_status ldx_lance_file_keep_buffers(ldx_context *ctx, ldx_lance_file *base) {
+    const open_file *file = (const open_file *)base;
+    uint64_t first = UINT64_MAX, end = 0;
+    for (size_t number = 1; number < base->buffer_count; number++) {
+        first = LDX_MIN(first, file->buffers[number].first);
+        end = LDX_MAX(end, ldx_range_end(file->buffers[number]));
+    }
+    return first < end ? ldx_reader_keep(ctx, base->reader, &(ldx_range){first, end - first}, 1)
+                       : LDX_OK;
+}
+
 static ldx_status locate_own(ldx_context *ctx, void *payload, const ldx_field *field,
                              const ldx_lance_column **column) {
     const ldx_lance_file *file = payload;

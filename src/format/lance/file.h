@@ -31,6 +31,8 @@ LDX_MUST_USE ldx_status ldx_lance_file_find(ldx_context *ctx, const ldx_lance_fi
 /* Replaces the content of `bytes` by a global buffer. */
 LDX_MUST_USE ldx_status ldx_lance_file_load_buffer(ldx_context *ctx, const ldx_lance_file *file,
                                                    uint64_t number, ldx_buffer *bytes);
+/* Advice that all the global buffers will be loaded: see ldx_reader_keep. */
+LDX_MUST_USE ldx_status ldx_lance_file_keep_buffers(ldx_context *ctx, ldx_lance_file *file);
 
 /* The file outlives the reader, which also takes reads in any order. */
 LDX_MUST_USE ldx_status ldx_lance_file_open_field(ldx_context *ctx, const ldx_lance_file *file,

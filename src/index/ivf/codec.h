@@ -36,7 +36,7 @@ typedef struct ldx_ivf_codec {
     void (*close_sink)(void *sink);
 
     /* `file` is to be closed even after a failure here. */
-    ldx_status (*open)(ldx_context *ctx, const ldx_file_set *files, ldx_ivf_file **file);
+    ldx_status (*open)(ldx_context *ctx, const ldx_stored_index *stored, ldx_ivf_file **file);
     /* Fills the arrays of a model that was initialised with the file's shape. */
     ldx_status (*read_model)(ldx_context *ctx, const ldx_ivf_file *file, ldx_ivf_model *model);
     /* Fills the ids and records of a list that is not empty. */

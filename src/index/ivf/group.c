@@ -28,18 +28,21 @@ static ldx_status set_up(ldx_context *ctx, ldx_index *const *members, size_t cou
     group->member_count = count;
     group->sizes = ldx_arena_alloc(ctx, arena, lists, sizeof *group->sizes);
     group->cached = ldx_arena_alloc(ctx, arena, lists, sizeof *group->cached);
-    if (!group->members || !group->sizes || !group->cached)
+    group->list_locks = ldx_arena_alloc(ctx, arena, lists, sizeof(pthread_mutex_t));
+    if (!group->members || !group->sizes || !group->cached || !group->list_locks)
         return LDX_NO_MEMORY;
     for (size_t list = 0; list < lists; list++) {
         uint64_t rows = ldx_ivf_list_size(members, count, list);
         if (rows > INT32_MAX)
             return ldx_fail(ctx, LDX_UNSUPPORTED,
                             "a list has %" PRIu64 " rows; rebuild with a larger nlist", rows);
+        pthread_mutex_init(&group->list_locks[list], NULL);
         group->entries += group->sizes[list] = (uint32_t)rows;
         group->largest_list = LDX_MAX(group->largest_list, rows);
         group->uncached_bytes += list_bytes(group, rows);
         group->uncached_lists += rows > 0;
     }
+    group->is_remote = ((const ldx_ivf_segment *)members[0])->file->is_remote;
     group->is_calibrated = ldx_ivf_joint_curve(members, count, &group->curve);
     /* The model must stay whatever the budget, but leaves that much less for lists. */
     size_t model_bytes = ldx_ivf_model_bytes(&group->model.shape) * 5 / 4;
@@ -54,8 +57,6 @@ static ldx_status add_group(ldx_context *ctx, ldx_index *const *members, size_t 
         return LDX_NO_MEMORY;
     *group = (ldx_ivf_group){
         .signature = signature, .runtime = ctx->runtime, .lock = PTHREAD_MUTEX_INITIALIZER};
-    for (size_t i = 0; i < LDX_IVF_LIST_LOCKS; i++)
-        pthread_mutex_init(&group->list_locks[i], NULL);
     ldx_status status = set_up(ctx, members, count, group);
     if (status != LDX_OK) {
         ldx_ivf_groups_free(group);
@@ -166,7 +167,7 @@ ldx_status ldx_ivf_group_list(ldx_context *ctx, ldx_ivf_group *group, size_t num
     *list = atomic_load(&group->cached[number]);
     if (*list)
         return LDX_OK;
-    pthread_mutex_t *lock = &group->list_locks[number % LDX_IVF_LIST_LOCKS];
+    pthread_mutex_t *lock = &group->list_locks[number];
     pthread_mutex_lock(lock);
     *list = atomic_load(&group->cached[number]);
     ldx_status status = *list ? LDX_OK : load_list(ctx, group, number, reader, list);
@@ -176,33 +177,71 @@ ldx_status ldx_ivf_group_list(ldx_context *ctx, ldx_ivf_group *group, size_t num
 
 typedef struct warming {
     ldx_ivf_group *group;
-    const uint32_t *numbers;
-    ldx_list_reader *readers;
+    ldx_rowset chosen;
+    ldx_buffer numbers; /* of uint32_t: the chosen lists */
+    size_t bytes;       /* of them all */
+    size_t first;       /* of those that are being read */
 } warming;
 
+static size_t bytes_of(const warming *work, uint32_t number) {
+    return list_bytes(work->group, work->group->sizes[number]);
+}
+
+static ldx_status choose_missing(ldx_context *ctx, warming *work, const uint32_t *numbers,
+                                 size_t count) {
+    const ldx_ivf_group *group = work->group;
+    for (size_t at = 0; at < count; at++) {
+        uint32_t number = numbers ? numbers[at] : (uint32_t)at;
+        if (atomic_load(&group->cached[number]) || ldx_rowset_contains(&work->chosen, number))
+            continue;
+        if (atomic_load(&group->runtime->cached_bytes) + work->bytes + bytes_of(work, number) >
+            ldx_cache_budget(ctx))
+            break;
+        if (work->numbers.size == 0)
+            LDX_TRY(ldx_rowset_init(ctx, &work->chosen, group->model.shape.lists));
+        LDX_TRY(ldx_rowset_add(ctx, &work->chosen, number));
+        LDX_TRY(ldx_buffer_append(ctx, &work->numbers, &number, sizeof number));
+        work->bytes += bytes_of(work, number);
+    }
+    return LDX_OK;
+}
+
 static ldx_status warm_list(ldx_context *ctx, void *payload, size_t item, size_t worker) {
+    (void)worker;
     const warming *work = payload;
+    uint32_t number = LDX_BUFFER_ITEMS(&work->numbers, uint32_t)[work->first + item];
     const ldx_ivf_list *list;
-    return ldx_ivf_group_list(ctx, work->group, work->numbers[item], &work->readers[worker], &list);
+    ldx_list_reader reader = {0};
+    ldx_status status = ldx_ivf_group_list(ctx, work->group, number, &reader, &list);
+    ldx_list_reader_release(&reader);
+    return status;
+}
+
+/* As many at once as the transfer budget allows. A list in flight is held as read and as rows. */
+static ldx_status fetch_lists(ldx_context *ctx, warming *work, size_t count) {
+    const uint32_t *numbers = LDX_BUFFER_ITEMS(&work->numbers, const uint32_t);
+    size_t room = ldx_transfer_reserve(ctx->runtime, work->bytes, 2, 0);
+    ldx_status status = LDX_OK;
+    for (size_t end = 1; status == LDX_OK && work->first < count; work->first = end++) {
+        for (size_t bytes = 0; end < count && (bytes += bytes_of(work, numbers[end])) <= room;)
+            end++;
+        status = ldx_parallel_waits(ctx, end - work->first, warm_list, work);
+    }
+    ldx_transfer_return(ctx->runtime, 2 * room);
+    return status;
 }
 
 ldx_status ldx_ivf_group_warm(ldx_context *ctx, ldx_ivf_group *group, const uint32_t *numbers,
                               size_t count) {
-    bool is_remote = ((const ldx_ivf_segment *)group->members[0])->file->is_remote;
-    size_t missing = 0, threads = is_remote ? LDX_WAITING_THREADS : ldx_thread_count(ctx);
-    for (size_t i = 0; threads > 1 && i < count; i++)
-        if (!atomic_load(&group->cached[numbers[i]]))
-            missing += list_bytes(group, group->sizes[numbers[i]]);
-    if (missing == 0 ||
-        atomic_load(&group->runtime->cached_bytes) + missing > ldx_cache_budget(ctx))
+    if (group->uncached_lists == 0 || (!group->is_remote && ldx_thread_count(ctx) == 1))
         return LDX_OK;
-    warming work = {group, numbers, ldx_alloc_zeroed(ctx, threads, sizeof *work.readers)};
-    if (!work.readers)
-        return LDX_NO_MEMORY;
-    ldx_loop_fn loop = is_remote ? ldx_parallel_waits : ldx_parallel_for;
-    ldx_status status = loop(ctx, count, warm_list, &work);
-    for (size_t i = 0; i < threads; i++)
-        ldx_list_reader_release(&work.readers[i]);
-    ldx_free(work.readers);
+    warming work = {group};
+    ldx_status status = choose_missing(ctx, &work, numbers, count);
+    size_t missing = LDX_BUFFER_COUNT(&work.numbers, uint32_t);
+    if (status == LDX_OK && missing > 0)
+        status = group->is_remote ? fetch_lists(ctx, &work, missing)
+                                  : ldx_parallel_for(ctx, missing, warm_list, &work);
+    ldx_rowset_release(&work.chosen);
+    ldx_buffer_release(&work.numbers);
     return status;
 }

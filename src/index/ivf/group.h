@@ -9,7 +9,7 @@
 #include "index/ivf/router.h"
 #include "index/ivf/segment.h"
 
-enum { LDX_IVF_LIST_LOCKS = 1024, LDX_IVF_KEPT_FILTERS = 4 };
+enum { LDX_IVF_KEPT_FILTERS = 4 };
 
 typedef struct ldx_ivf_matches ldx_ivf_matches;
 
@@ -22,7 +22,7 @@ typedef struct ldx_ivf_group {
     uint64_t entries;
     uint32_t *sizes; /* of the joined lists, at most */
     size_t largest_list;
-    bool is_calibrated;
+    bool is_remote, is_calibrated;
     ldx_recall_curve curve;
 
     ldx_ivf_model model;
@@ -32,7 +32,7 @@ typedef struct ldx_ivf_group {
     ldx_runtime *runtime;
     const ldx_ivf_list *_Atomic *cached;
     atomic_size_t uncached_lists; /* that are not empty */
-    pthread_mutex_t list_locks[LDX_IVF_LIST_LOCKS];
+    pthread_mutex_t *list_locks;
     pthread_mutex_t lock; /* of what follows, and of the model's arena */
     uint8_t *slab;
     size_t slab_left, reserved_bytes, uncached_bytes;
@@ -55,7 +55,8 @@ void ldx_list_reader_release(ldx_list_reader *reader);
 /* A list that the cache cannot hold is valid until the reader's next use. */
 LDX_MUST_USE ldx_status ldx_ivf_group_list(ldx_context *ctx, ldx_ivf_group *group, size_t number,
                                            ldx_list_reader *reader, const ldx_ivf_list **list);
-/* Reads together those of the lists that are not cached yet, if the cache has room. */
+/* Reads together those of the lists that are not cached yet, as far as the cache has room. A number
+ * may be given many times, and NULL stands for all lists. */
 LDX_MUST_USE ldx_status ldx_ivf_group_warm(ldx_context *ctx, ldx_ivf_group *group,
                                            const uint32_t *numbers, size_t count);
 

@@ -7,6 +7,9 @@
 
 #include <string.h>
 
+/* The end of a file that holds its metadata, of which each page adds a little. */
+enum { LEAST_TAIL_BYTES = 64 << 10, FILE_BYTES_PER_TAIL_BYTE = 8 << 10 };
+
 typedef struct lance_file {
     ldx_lance_ivf_file head;
     const char *family;
@@ -30,15 +33,22 @@ static ldx_status older_form(ldx_context *ctx, const lance_file *file, const cha
                     file->head.base.path, what);
 }
 
-static ldx_status open_member(ldx_context *ctx, const ldx_file_set *files, const char *name,
-                              lance_file *file, ldx_lance_file **member) {
-    const ldx_file *found = ldx_file_set_find(files, name);
-    if (!found)
-        return older_form(ctx, file, "one file");
-    file->head.base.path = found->path;
+typedef struct opening {
+    const ldx_file_set *files;
+    const ldx_file *entry;
+    ldx_lance_file **opened;
+} opening;
+
+static ldx_status open_member(ldx_context *ctx, void *payload, size_t item, size_t worker) {
+    (void)worker;
+    const opening *self = (const opening *)payload + item;
+    uint64_t size = self->entry->size;
+    uint64_t tail = LDX_MIN(size, LEAST_TAIL_BYTES + size / FILE_BYTES_PER_TAIL_BYTE);
     ldx_reader *reader;
-    LDX_TRY(ldx_file_set_open(ctx, files, found, &reader));
-    return ldx_lance_file_open(ctx, reader, member);
+    LDX_TRY(ldx_file_set_open_at(ctx, self->files, self->entry, &(ldx_range){size - tail, tail}, 1,
+                                 &reader));
+    LDX_TRY(ldx_lance_file_open(ctx, reader, self->opened));
+    return ldx_lance_file_keep_buffers(ctx, *self->opened);
 }
 
 /* The result points into `message`. */
@@ -182,8 +192,13 @@ ldx_status ldx_lance_ivf_open(ldx_context *ctx, const ldx_file_set *files, const
     file->family = family;
     file->head.base.path =
         ldx_file_set_count(files) > 0 ? ldx_file_set_at(files, 0)->path : "a segment";
-    LDX_TRY(open_member(ctx, files, LDX_LANCE_ROWS_FILE, file, &file->rows));
-    LDX_TRY(open_member(ctx, files, LDX_LANCE_INDEX_FILE, file, &file->head.index));
+    opening members[] = {
+        {files, ldx_file_set_find(files, LDX_LANCE_ROWS_FILE), &file->rows},
+        {files, ldx_file_set_find(files, LDX_LANCE_INDEX_FILE), &file->head.index}};
+    if (!members[0].entry || !members[1].entry)
+        return older_form(ctx, file, "one file");
+    LDX_TRY(ldx_store_loop(files->store, ldx_serial_for)(ctx, LDX_COUNT_OF(members), open_member,
+                                                         members));
     file->head.base.path = ldx_reader_path(file->rows->reader);
     LDX_TRY(read_metadata(ctx, file));
     ldx_buffer message = {0};

@@ -254,8 +254,8 @@ static void close_sink(void *opened) {
     ldx_free(sink);
 }
 
-static ldx_status open_file(ldx_context *ctx, const ldx_file_set *files, ldx_ivf_file **file) {
-    return ldx_lance_ivf_open(ctx, files, FAMILY, file);
+static ldx_status open_file(ldx_context *ctx, const ldx_stored_index *stored, ldx_ivf_file **file) {
+    return ldx_lance_ivf_open(ctx, stored->files, FAMILY, file);
 }
 
 static ldx_status read_list(ldx_context *ctx, const ldx_ivf_file *file, size_t list, uint64_t *ids,

@@ -151,7 +151,7 @@ ldx_list_matches ldx_ivf_matches_in(ldx_ivf_matches *matches, ldx_ivf_group *gro
                                     const ldx_rowset *rows, const ldx_ivf_list *list) {
     list_state *state = &matches->lists[list->number];
     if (atomic_load(&state->count) < 0) {
-        pthread_mutex_t *lock = &group->list_locks[list->number % LDX_IVF_LIST_LOCKS];
+        pthread_mutex_t *lock = &group->list_locks[list->number];
         pthread_mutex_lock(lock);
         if (atomic_load(&state->count) < 0)
             atomic_store(&state->count, test_rows(rows, list, matches->words + state->first_word));

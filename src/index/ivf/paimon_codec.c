@@ -4,6 +4,8 @@
 #include "base/memory.h"
 
 #define FILE_NAME "index"
+/* In the notes: the offset and size of the table of lists, to fetch it along with the header. */
+#define TABLE_NOTE "list_table"
 #define USUAL_ROTATION_SEED 0x9E3779B97F4A7C15u
 
 enum { HEADER_WORDS = 16, HEADER_BYTES = 64, TABLE_ENTRY_BYTES = 16, FORMAT_VERSION = 1 };
@@ -94,6 +96,10 @@ static uint64_t table_offset(const ldx_ivf_shape *shape) {
     return HEADER_BYTES + bound_bytes(shape) + ldx_ivf_model_bytes(&without_bounds);
 }
 
+static ldx_range table_range(const ldx_ivf_shape *shape) {
+    return (ldx_range){table_offset(shape), (uint64_t)TABLE_ENTRY_BYTES * shape->lists};
+}
+
 /* ---- Writing ---- */
 
 typedef struct paimon_sink {
@@ -142,8 +148,7 @@ static ldx_status begin(ldx_context *ctx, const ldx_ivf_model *model, ldx_new_in
     if (!sink)
         return LDX_NO_MEMORY;
     *sink = (paimon_sink){model, output};
-    size_t head_bytes =
-        table_offset(&model->shape) + (size_t)TABLE_ENTRY_BYTES * model->shape.lists;
+    size_t head_bytes = ldx_range_end(table_range(&model->shape));
     LDX_TRY(ldx_file_set_create(ctx, output->files, FILE_NAME, &sink->writer));
     LDX_TRY(ldx_writer_reserve_head(ctx, sink->writer, head_bytes, &sink->head));
     if (model->shape.coding == LDX_IVF_SQ)
@@ -174,6 +179,11 @@ static ldx_status finish(ldx_context *ctx, void *opened) {
     paimon_sink *sink = opened;
     header made = make_header(&sink->model->shape, sink->rows, sink->range);
     memcpy(sink->head, &made, sizeof made);
+    ldx_range table = table_range(&sink->model->shape);
+    sink->output->notes =
+        json_pack("{s:[II]}", TABLE_NOTE, (json_int_t)table.first, (json_int_t)table.count);
+    if (!sink->output->notes)
+        return ldx_fail_no_memory(ctx);
     return ldx_file_set_finish(ctx, sink->output->files, sink->writer,
                                (ldx_file){.name = FILE_NAME});
 }
@@ -203,10 +213,13 @@ static ldx_status damaged(ldx_context *ctx, const ldx_ivf_file *file, const char
     return ldx_fail(ctx, LDX_BAD_DATA, "%s is damaged: %s", file->path, what);
 }
 
-static ldx_status read_table(ldx_context *ctx, paimon_file *file, uint64_t *rows) {
+static ldx_status read_table(ldx_context *ctx, paimon_file *file, ldx_range noted, uint64_t *rows) {
     const ldx_ivf_shape *shape = &file->base.shape;
-    LDX_TRY(ldx_reader_load(ctx, file->reader, table_offset(shape),
-                            (size_t)TABLE_ENTRY_BYTES * shape->lists, &file->table));
+    ldx_range table = table_range(shape);
+    /* Without notes the model is read next, to tell which segments share it. */
+    if (noted.first != table.first)
+        LDX_TRY(ldx_reader_keep(ctx, file->reader, &(ldx_range){0, ldx_range_end(table)}, 1));
+    LDX_TRY(ldx_reader_load(ctx, file->reader, table.first, table.count, &file->table));
     LDX_TRY(ldx_buffer_resize(ctx, &file->sizes, shape->lists * sizeof(uint32_t)));
     uint32_t *sizes = LDX_BUFFER_ITEMS(&file->sizes, uint32_t);
     uint64_t left = ldx_reader_size(file->reader);
@@ -223,7 +236,9 @@ static ldx_status read_table(ldx_context *ctx, paimon_file *file, uint64_t *rows
     return LDX_OK;
 }
 
-static ldx_status open_file(ldx_context *ctx, const ldx_file_set *files, ldx_ivf_file **opened) {
+static ldx_status open_file(ldx_context *ctx, const ldx_stored_index *stored,
+                            ldx_ivf_file **opened) {
+    const ldx_file_set *files = stored->files;
     paimon_file *file = LDX_NEW(ctx, paimon_file);
     *opened = (ldx_ivf_file *)file;
     if (!file)
@@ -233,7 +248,11 @@ static ldx_status open_file(ldx_context *ctx, const ldx_file_set *files, ldx_ivf
                         ldx_file_set_count(files));
     file->base.path = ldx_file_set_at(files, 0)->path;
     header found;
-    LDX_TRY(ldx_file_set_open(ctx, files, ldx_file_set_at(files, 0), &file->reader));
+    const json_t *note = json_object_get(stored->notes, TABLE_NOTE);
+    ldx_range noted = {(uint64_t)json_integer_value(json_array_get(note, 0)),
+                       (uint64_t)json_integer_value(json_array_get(note, 1))};
+    LDX_TRY(ldx_file_set_open_at(ctx, files, ldx_file_set_at(files, 0),
+                                 (ldx_range[]){{0, HEADER_BYTES}, noted}, 2, &file->reader));
     LDX_TRY(ldx_reader_read(ctx, file->reader, 0, sizeof found, &found));
     ldx_ivf_shape *shape = &file->base.shape;
     while (shape->coding < LDX_COUNT_OF(magics) && magics[shape->coding] != found.words[0])
@@ -247,7 +266,7 @@ static ldx_status open_file(ldx_context *ctx, const ldx_file_set *files, ldx_ivf
     read_shape(found.words, shape);
     LDX_TRY(ldx_failed_in(ctx, ldx_ivf_shape_check(ctx, shape), "%s is damaged", file->base.path));
     uint64_t rows = 0;
-    LDX_TRY(read_table(ctx, file, &rows));
+    LDX_TRY(read_table(ctx, file, noted, &rows));
     header expected = make_header(shape, rows, found.words + 9);
     return memcmp(&found, &expected, sizeof found) == 0
                ? LDX_OK
@@ -255,34 +274,34 @@ static ldx_status open_file(ldx_context *ctx, const ldx_file_set *files, ldx_ivf
 }
 
 /* A file repeats the bounds for each list even if they are all the same. */
-static ldx_status read_bounds(ldx_context *ctx, const paimon_file *file, ldx_ivf_model *model) {
+static void take_bounds(const uint8_t *bytes, ldx_ivf_model *model) {
     size_t dimension = model->shape.dimension, size = dimension * sizeof(float);
-    ldx_buffer bytes = {0};
-    ldx_status status =
-        ldx_reader_load(ctx, file->reader, HEADER_BYTES, bound_bytes(&model->shape), &bytes);
     bool are_shared = true;
-    for (size_t list = 0; status == LDX_OK && list < model->shape.lists; list++) {
-        const uint8_t *own = bytes.data + (2 * list + 2) * size;
+    for (size_t list = 0; list < model->shape.lists; list++) {
+        const uint8_t *own = bytes + (2 * list + 2) * size;
         memcpy(model->lower + list * dimension, own, size);
         memcpy(model->upper + list * dimension, own + size, size);
-        are_shared &= memcmp(own, bytes.data + 2 * size, 2 * size) == 0;
+        are_shared &= memcmp(own, bytes + 2 * size, 2 * size) == 0;
     }
     if (are_shared)
         model->shape.bound_sets = 1;
-    ldx_buffer_release(&bytes);
-    return status;
 }
 
 static ldx_status read_model(ldx_context *ctx, const ldx_ivf_file *base, ldx_ivf_model *model) {
     const paimon_file *file = (const paimon_file *)base;
-    if (base->shape.coding == LDX_IVF_SQ)
-        LDX_TRY(read_bounds(ctx, file, model));
+    ldx_buffer bounds = {0};
+    LDX_TRY(ldx_buffer_resize(ctx, &bounds, bound_bytes(&base->shape)));
     ldx_bytes plain[PLAIN_ARRAYS];
     plain_arrays(model, plain);
-    for (size_t i = 0, at = HEADER_BYTES + bound_bytes(&base->shape); i < PLAIN_ARRAYS;
-         at += plain[i++].size)
-        LDX_TRY(ldx_reader_read(ctx, file->reader, at, plain[i].size, (void *)plain[i].data));
-    return LDX_OK;
+    ldx_read reads[1 + PLAIN_ARRAYS] = {{HEADER_BYTES, bounds.size, bounds.data}};
+    for (size_t i = 0; i < PLAIN_ARRAYS; i++)
+        reads[i + 1] =
+            (ldx_read){reads[i].offset + reads[i].size, plain[i].size, (void *)plain[i].data};
+    ldx_status status = ldx_reader_read_all(ctx, file->reader, reads, LDX_COUNT_OF(reads));
+    if (status == LDX_OK && bounds.size > 0)
+        take_bounds(bounds.data, model);
+    ldx_buffer_release(&bounds);
+    return status;
 }
 
 static ldx_status read_list(ldx_context *ctx, const ldx_ivf_file *base, size_t list, uint64_t *ids,

@@ -106,6 +106,48 @@ static size_t take_group(ldx_index **segments, size_t count) {
     return members;
 }
 
+typedef struct warming {
+    const search *work;
+    ldx_index *const *segments; /* group by group */
+    size_t count;
+} warming;
+
+/* Does nothing for a segment that is not the first of its group. */
+static ldx_status warm_group(ldx_context *ctx, void *payload, size_t first, size_t worker) {
+    (void)worker;
+    const warming *all = payload;
+    ldx_index *const *members = all->segments + first;
+    if (first > 0 && ldx_ivf_share_model(members[-1], members[0]))
+        return LDX_OK;
+    size_t count = 1;
+    while (first + count < all->count && ldx_ivf_share_model(members[0], members[count]))
+        count++;
+    ldx_ivf_group *group;
+    LDX_TRY(ldx_ivf_group_find(ctx, members, count, &group));
+    if (group->uncached_lists == 0)
+        return LDX_OK;
+    ldx_vector_report unused = {0};
+    search work = {all->work->request, all->work->best, all->work->entries, &unused};
+    LDX_TRY(plan_walk(ctx, &work, group));
+    work.plan.only_warms = true;
+    ldx_status status = ldx_walk(ctx, &work.plan, work.request->queries, 1, work.best, &unused);
+    ldx_ivf_matches_release(work.plan.matches);
+    return status;
+}
+
+/* Groups are searched one by one, but on a remote store they should not wait one by one. */
+static ldx_status warm_groups(ldx_context *ctx, const search *work, ldx_index **segments,
+                              size_t count) {
+    if (count == 0 || !((const ldx_ivf_segment *)segments[0])->file->is_remote)
+        return LDX_OK;
+    size_t groups = 0;
+    for (size_t first = 0; first < count; groups++)
+        first += take_group(segments + first, count - first);
+    return groups > 1
+               ? ldx_parallel_waits(ctx, count, warm_group, &(warming){work, segments, count})
+               : LDX_OK;
+}
+
 ldx_status ldx_ivf_search(ldx_context *ctx, ldx_index *const *indexes, size_t count,
                           const ldx_vector_request *request, ldx_top_k *best,
                           ldx_vector_report *report) {
@@ -120,7 +162,7 @@ ldx_status ldx_ivf_search(ldx_context *ctx, ldx_index *const *indexes, size_t co
             left[filled++] = indexes[i];
     }
     report->calibrated = filled > 0;
-    ldx_status status = LDX_OK;
+    ldx_status status = warm_groups(ctx, &work, left, filled);
     for (size_t first = 0, members; status == LDX_OK && first < filled; first += members) {
         members = take_group(left + first, filled - first);
         status = search_group(ctx, &work, left + first, members);

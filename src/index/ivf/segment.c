@@ -8,9 +8,12 @@
 
 #include <string.h>
 
+enum { VERIFYING_LANES = 16 };
+
 ldx_status ldx_ivf_notes_write(ldx_context *ctx, uint64_t model_hash, const ldx_recall_curve *curve,
                                json_t **notes) {
-    *notes = json_object();
+    if (!*notes)
+        *notes = json_object();
     LDX_TRY(ldx_json_set(ctx, *notes, "model", ldx_json_from_hash(model_hash)));
     return curve ? ldx_json_set(ctx, *notes, "recall", ldx_curve_to_json(curve)) : LDX_OK;
 }
@@ -48,7 +51,7 @@ static ldx_status hash_model(ldx_context *ctx, ldx_ivf_segment *segment) {
 static ldx_status open_files(ldx_context *ctx, ldx_ivf_coding coding,
                              const ldx_stored_index *stored, ldx_ivf_segment *segment) {
     LDX_TRY(ldx_ivf_codec_find(ctx, stored->dialect, &segment->codec));
-    LDX_TRY(segment->codec->open(ctx, stored->files, &segment->file));
+    LDX_TRY(segment->codec->open(ctx, stored, &segment->file));
     segment->file->is_remote = ldx_store_is_remote(stored->files->store);
     const ldx_ivf_shape *shape = &segment->file->shape;
     ldx_index *index = &segment->base;
@@ -191,31 +194,49 @@ bool ldx_ivf_joint_curve(ldx_index *const *segments, size_t count, ldx_recall_cu
     return entries > 0;
 }
 
-static ldx_status mark_rows(ldx_context *ctx, ldx_index *index, ldx_ivf_rows *rows,
-                            ldx_buffer *scratch, ldx_rowset *held) {
-    const ldx_ivf_file *file = ((const ldx_ivf_segment *)index)->file;
-    for (size_t list = 0; list < file->shape.lists; list++) {
-        LDX_TRY(ldx_ivf_read_list(ctx, &index, 1, list, rows, scratch));
-        for (size_t row = 0; row < rows->count; row++) {
-            if (ldx_rowset_contains(held, ldx_ivf_ids(rows)[row]))
-                return ldx_fail(ctx, LDX_BAD_DATA, "%s is damaged: it holds a row twice",
-                                file->path);
-            LDX_TRY(ldx_rowset_add(ctx, held, ldx_ivf_ids(rows)[row]));
-        }
-        LDX_TRY(ldx_poll(ctx));
+typedef struct marking {
+    ldx_index *index;
+    pthread_mutex_t lock;
+    ldx_rowset *held;
+} marking;
+
+static ldx_status mark_rows(ldx_context *ctx, const marking *work, const ldx_ivf_rows *rows) {
+    for (size_t row = 0; row < rows->count; row++) {
+        if (ldx_rowset_contains(work->held, ldx_ivf_ids(rows)[row]))
+            return ldx_fail(ctx, LDX_BAD_DATA, "%s is damaged: it holds a row twice",
+                            ((const ldx_ivf_segment *)work->index)->file->path);
+        LDX_TRY(ldx_rowset_add(ctx, work->held, ldx_ivf_ids(rows)[row]));
     }
     return LDX_OK;
 }
 
-ldx_status ldx_ivf_verify(ldx_context *ctx, ldx_index *index, ldx_rowset *held) {
-    ldx_ivf_model model = {0};
+/* Takes every VERIFYING_LANES-th list. */
+static ldx_status mark_lists(ldx_context *ctx, void *payload, size_t lane, size_t worker) {
+    (void)worker;
+    marking *work = payload;
+    size_t lists = ((const ldx_ivf_segment *)work->index)->file->shape.lists;
     ldx_ivf_rows rows = {0};
     ldx_buffer scratch = {0};
-    ldx_status status = ldx_ivf_segment_read_model(ctx, (const ldx_ivf_segment *)index, &model);
-    ldx_ivf_model_release(&model);
-    if (status == LDX_OK)
-        status = mark_rows(ctx, index, &rows, &scratch, held);
+    ldx_status status = LDX_OK;
+    for (size_t list = lane; status == LDX_OK && list < lists; list += VERIFYING_LANES) {
+        status = ldx_ivf_read_list(ctx, &work->index, 1, list, &rows, &scratch);
+        pthread_mutex_lock(&work->lock);
+        if (status == LDX_OK)
+            status = mark_rows(ctx, work, &rows);
+        pthread_mutex_unlock(&work->lock);
+    }
     ldx_ivf_rows_release(&rows);
     ldx_buffer_release(&scratch);
     return status;
+}
+
+ldx_status ldx_ivf_verify(ldx_context *ctx, ldx_index *index, ldx_rowset *held) {
+    const ldx_ivf_segment *segment = (const ldx_ivf_segment *)index;
+    ldx_ivf_model model = {0};
+    ldx_status status = ldx_ivf_segment_read_model(ctx, segment, &model);
+    ldx_ivf_model_release(&model);
+    LDX_TRY(status);
+    ldx_loop_fn loop = segment->file->is_remote ? ldx_parallel_waits : ldx_serial_for;
+    return loop(ctx, VERIFYING_LANES, mark_lists,
+                &(marking){index, PTHREAD_MUTEX_INITIALIZER, held});
 }

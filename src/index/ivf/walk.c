@@ -119,8 +119,13 @@ static ldx_status visit_tier(ldx_context *ctx, walker *work, const uint32_t *rou
 static ldx_status walk_leg(ldx_context *ctx, walker *work, const leg *part) {
     LDX_TRY(route(ctx, work, part));
     const uint32_t *routes = LDX_BUFFER_ITEMS(&work->routes, const uint32_t);
-    if (work->active_count == 1)
-        LDX_TRY(ldx_ivf_group_warm(ctx, work->plan->group, routes, leg_width(part)));
+    ldx_ivf_group *group = work->plan->group;
+    if (work->active_count == 1 || group->is_remote)
+        LDX_TRY(ldx_ivf_group_warm(ctx, group, routes, work->active_count * leg_width(part)));
+    if (work->plan->only_warms) {
+        work->active_count = 0;
+        return LDX_OK;
+    }
     for (size_t tier = 0, start = part->first; tier < part->tier_count;
          start = part->ends[tier++]) {
         for (size_t i = 0; i < work->active_count; i++)
@@ -153,7 +158,9 @@ static leg first_leg(const ldx_walk_plan *plan) {
 static ldx_status walk_lists(ldx_context *ctx, walker *work) {
     const ldx_walk_plan *plan = work->plan;
     size_t lists = plan->group->model.shape.lists;
-    for (size_t list = 0; plan->takes_all && list < lists; list++)
+    if (plan->takes_all && plan->group->is_remote)
+        LDX_TRY(ldx_ivf_group_warm(ctx, plan->group, NULL, lists));
+    for (size_t list = 0; plan->takes_all && !plan->only_warms && list < lists; list++)
         LDX_TRY(visit(ctx, work, list, work->active, work->active_count));
     for (leg part = first_leg(plan);
          !plan->takes_all && work->active_count > 0 && part.first < lists;) {

@@ -16,6 +16,7 @@ typedef struct ldx_walk_plan {
     size_t lists;         /* to probe, unless a query turns out to need more */
     uint64_t rows_wanted; /* with `matches`: matching rows that a query should see */
     bool takes_all;       /* every list, without ranking them */
+    bool only_warms;      /* read the lists that would be probed first, and scan none */
 } ldx_walk_plan;
 
 /* What a query takes in a block, in bytes. */
