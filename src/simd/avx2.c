@@ -68,6 +68,12 @@ INLINE float least_of(vector values) {
     return _mm_min_ss(two, _mm_movehdup_ps(two))[0];
 }
 
+INLINE void interleave(vector a, vector b, vector both[2]) {
+    vector low = _mm256_unpacklo_ps(a, b), high = _mm256_unpackhi_ps(a, b);
+    both[0] = _mm256_permute2f128_ps(low, high, 0x20);
+    both[1] = _mm256_permute2f128_ps(low, high, 0x31);
+}
+
 INLINE void sums_of_four(const vector values[4], float sums[4]) {
     vector all =
         _mm256_hadd_ps(_mm256_hadd_ps(values[0], values[1]), _mm256_hadd_ps(values[2], values[3]));
@@ -101,6 +107,7 @@ INLINE void integer_sums_of_four(const integers values[4], int32_t sums[4]) {
 
 #include "simd/byte_kernels.h"
 #include "simd/float_kernels.h"
+#include "simd/rotation_kernels.h"
 
 /* A chunk keeps the 16 rows' bytes for one table together, rows 0 to 7 at the even places. */
 KERNEL void pack_signs(const uint8_t *levels, size_t length, unsigned bit, size_t row,

@@ -48,6 +48,12 @@ INLINE float sum_of(vector values) { return _mm512_reduce_add_ps(values); }
 INLINE float least_of(vector values) { return _mm512_reduce_min_ps(values); }
 INLINE unsigned at_most(vector a, vector b) { return _mm512_cmp_ps_mask(a, b, _CMP_LE_OQ); }
 
+INLINE void interleave(vector a, vector b, vector both[2]) {
+    const __m512i low = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+    both[0] = _mm512_permutex2var_ps(a, low, b);
+    both[1] = _mm512_permutex2var_ps(a, _mm512_add_epi32(low, _mm512_set1_epi32(8)), b);
+}
+
 INLINE void sums_of_four(const vector values[4], float sums[4]) {
     vector ab = _mm512_unpacklo_ps(values[0], values[1]) + _mm512_unpackhi_ps(values[0], values[1]);
     vector cd = _mm512_unpacklo_ps(values[2], values[3]) + _mm512_unpackhi_ps(values[2], values[3]);
@@ -92,6 +98,7 @@ INLINE void integer_sums_of_four(const integers values[4], int32_t sums[4]) {
 
 #include "simd/byte_kernels.h"
 #include "simd/float_kernels.h"
+#include "simd/rotation_kernels.h"
 
 /* A chunk keeps each row's 4 bytes together, so that one instruction sums their look-ups. */
 KERNEL void pack_signs(const uint8_t *levels, size_t length, unsigned bit, size_t row,

@@ -153,6 +153,16 @@ KERNEL void nearest_words(const float *block, size_t width, const float *words, 
     }
 }
 
+/* A bit for each of the first 64 values, or of fewer. */
+INLINE uint64_t word_at_most(const float *values, size_t left, vector limit) {
+    uint64_t word = 0;
+    UNROLLED
+    for (size_t i = 0; i < 64; i += LANES)
+        if (i < left)
+            word |= (uint64_t)at_most_up_to(values + i, left - i, limit) << i;
+    return word;
+}
+
 KERNEL size_t least(const float *values, size_t count) {
     if (count < LANES)
         return ldx_scalar_kernels.least(values, count);
@@ -160,10 +170,10 @@ KERNEL size_t least(const float *values, size_t count) {
     for (size_t i = 0; i + LANES < count; i += LANES)
         best = lesser(load(values + i), best);
     best = splat(least_of(best));
-    for (size_t i = 0; i < count; i += LANES) {
-        unsigned found = at_most_up_to(values + i, count - i, best);
-        if (found)
-            return i + (size_t)__builtin_ctz(found);
+    for (size_t first = 0; first < count; first += 64) {
+        uint64_t word = word_at_most(values + first, count - first, best);
+        if (word)
+            return first + (size_t)__builtin_ctzll(word);
     }
     return 0;
 }
@@ -178,9 +188,7 @@ KERNEL size_t count_at_most(const float *values, size_t count, float limit) {
 KERNEL size_t find_at_most(const float *values, size_t count, float limit, uint32_t *places) {
     size_t found = 0;
     for (size_t first = 0; first < count; first += 64) {
-        uint64_t word = 0;
-        for (size_t i = first; i < first + 64 && i < count; i += LANES)
-            word |= (uint64_t)at_most_up_to(values + i, count - i, splat(limit)) << (i - first);
+        uint64_t word = word_at_most(values + first, count - first, splat(limit));
         for (; word; word &= word - 1)
             places[found++] = (uint32_t)(first + (size_t)__builtin_ctzll(word));
     }
@@ -195,43 +203,6 @@ KERNEL void strike_out(float *values, size_t count, const float *limits, float f
             multiply_add(load_up_to(limits + i, count - i), splat(factor), splat(offset));
         store_up_to(values + i, count - i,
                     greater(own, with_sign_of(splat(INFINITY), own - limit)));
-    }
-}
-
-KERNEL void hadamard(float *values, const float *factors, size_t length, size_t block) {
-    enum { VECTORS = 64 / LANES };
-    if (block < 64) {
-        ldx_scalar_kernels.hadamard(values, factors, length, block);
-        return;
-    }
-    for (size_t first = 0; first < length; first += 64) {
-        vector held[VECTORS];
-        UNROLLED
-        for (size_t j = 0; j < VECTORS; j++)
-            held[j] = hadamard_lanes(load(values + first + j * LANES) *
-                                     load(factors + first + j * LANES));
-        UNROLLED
-        for (size_t gap = 1; gap < VECTORS; gap *= 2) {
-            UNROLLED
-            for (size_t j = 0; j < VECTORS / 2; j++) {
-                size_t low = j / gap * 2 * gap + j % gap;
-                vector a = held[low], b = held[low + gap];
-                held[low] = a + b;
-                held[low + gap] = a - b;
-            }
-        }
-        UNROLLED
-        for (size_t j = 0; j < VECTORS; j++)
-            store(values + first + j * LANES, held[j]);
-    }
-    for (size_t gap = 64; gap < block; gap *= 2) {
-        for (size_t first = 0; first < length; first += 2 * gap) {
-            for (float *low = values + first; low < values + first + gap; low += LANES) {
-                vector a = load(low), b = load(low + gap);
-                store(low, a + b);
-                store(low + gap, a - b);
-            }
-        }
     }
 }
 

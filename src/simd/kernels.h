@@ -15,7 +15,9 @@ enum {
     LDX_FLOAT_PANEL_WIDTH = 32,
     LDX_WORD_BLOCK_ROWS = 64,
     LDX_SIGN_BLOCK_ROWS = 16,
-    LDX_SIGN_QUERIES = 4
+    LDX_SIGN_QUERIES = 4,
+    LDX_MIXED_ROWS = 16,
+    LDX_MIXED_BLOCK = 64
 };
 
 /* Vectors as signed bytes, laid out to be multiplied by byte rows. */
@@ -61,6 +63,13 @@ typedef struct ldx_code_rows {
     size_t length; /* in bytes, a multiple of 64 */
     bool has_pairs;
 } ldx_code_rows;
+
+/* Rounds of `hadamard` in blocks of LDX_MIXED_BLOCK, each followed by a shuffle. */
+typedef struct ldx_mixing {
+    size_t rounds, length;
+    const float *factors;    /* [rounds][length] */
+    const uint32_t *sources; /* [rounds][length]: where the shuffle takes each value from */
+} ldx_mixing;
 
 typedef struct ldx_kernel_table {
     const char *name;
@@ -109,6 +118,8 @@ typedef struct ldx_kernel_table {
     /* Multiplies by `factors`, then applies the unscaled Walsh-Hadamard transform to each `block`
      * values. `block` is a power of two that divides `length`. */
     void (*hadamard)(float *values, const float *factors, size_t length, size_t block);
+    /* Mixes LDX_MIXED_ROWS dense rows in place. `spare` has room for twice as many. */
+    void (*mix_rows)(const ldx_mixing *mixing, float *rows, float *spare);
     ldx_level_sums (*level_sums)(const float *r, const float *c, const uint8_t *levels,
                                  size_t length, float middle);
     /* Fills row `row` of a zeroed block with bit `bit` of each level. */

@@ -1,11 +1,11 @@
-/* What float_kernels.h and byte_kernels.h are written in. They hold the kernels that differ between
+/* What the *_kernels.h files are written in. They hold the kernels that differ between
  * instruction sets only in the width of a vector. A table's file includes them after defining
  * KERNEL, INLINE, LANES, `vector` and these on vectors:
  *
  *   splat, load, store, load_some, store_some (fewer than LANES; the rest read as 0)
  *   load_bytes, store_bytes (truncating), load_halves, store_halves
  *   multiply_add, lesser, greater, magnitude, with_sign_of, sum_of, sums_of_four, least_of
- *   where_less (a < b ? x : y)
+ *   where_less (a < b ? x : y), interleave (two vectors' values in turn)
  *   at_most (a bit for each lane), hadamard_lanes (the transform within one vector)
  *
  * and `integers`, with load_integers, splat_integer, to_floats, add_integers, integer_sums_of_four

@@ -57,6 +57,11 @@ INLINE void store_bytes(uint8_t *to, vector values) {
     memcpy(to, &word, sizeof word);
 }
 
+INLINE void interleave(vector a, vector b, vector both[2]) {
+    both[0] = vzip1q_f32(a, b);
+    both[1] = vzip2q_f32(a, b);
+}
+
 INLINE void sums_of_four(const vector values[4], float sums[4]) {
     store(sums, vpaddq_f32(vpaddq_f32(values[0], values[1]), vpaddq_f32(values[2], values[3])));
 }
@@ -86,6 +91,7 @@ INLINE void integer_sums_of_four(const integers values[4], int32_t sums[4]) {
 
 #include "simd/byte_kernels.h"
 #include "simd/float_kernels.h"
+#include "simd/rotation_kernels.h"
 
 /* A block keeps the 16 rows' bytes for one table together, in order. */
 KERNEL void pack_signs(const uint8_t *levels, size_t length, unsigned bit, size_t row,

@@ -168,6 +168,18 @@ static void hadamard(float *values, const float *factors, size_t length, size_t 
     }
 }
 
+static void mix_rows(const ldx_mixing *mixing, float *rows, float *spare) {
+    const size_t length = mixing->length;
+    for (float *row = rows; row < rows + LDX_MIXED_ROWS * length; row += length) {
+        for (size_t first = 0; first < mixing->rounds * length; first += length) {
+            memcpy(spare, row, length * sizeof *row);
+            hadamard(spare, mixing->factors + first, length, LDX_MIXED_BLOCK);
+            for (size_t i = 0; i < length; i++)
+                row[i] = spare[mixing->sources[first + i]];
+        }
+    }
+}
+
 static ldx_level_sums level_sums(const float *r, const float *c, const uint8_t *levels,
                                  size_t length, float middle) {
     ldx_level_sums sums = {0};

@@ -193,6 +193,19 @@ static void check_hadamard(size_t length, size_t block) {
     CHECK(all_near(length, 9));
 }
 
+static void check_mixing(size_t length, size_t rounds) {
+    static uint32_t sources[MOST];
+    static float spare[MOST];
+    fill(LDX_MIXED_ROWS * length);
+    for (size_t i = 0; i < rounds * length; i++)
+        sources[i] = (uint32_t)(ldx_random_next(&seed) % length);
+    memcpy(wanted, a, LDX_MIXED_ROWS * length * sizeof *a);
+    memcpy(got, a, LDX_MIXED_ROWS * length * sizeof *a);
+    scalar->mix_rows(&(ldx_mixing){rounds, length, b, sources}, wanted, spare);
+    tested->mix_rows(&(ldx_mixing){rounds, length, b, sources}, got, spare + 1);
+    CHECK(all_near(LDX_MIXED_ROWS * length, 9));
+}
+
 typedef struct scanned {
     float bounds[LDX_SIGN_QUERIES][160];
     uint16_t masks[LDX_SIGN_QUERIES][10];
@@ -255,6 +268,7 @@ int main(void) {
             check_products(i, 1 + i * 5 % 23, 1 + i % 7);
             check_words(i, i % 2 ? i : 256);
             check_hadamard((1 + i % 3) << i % 12, (size_t)1 << i % 12);
+            check_mixing(LDX_MIXED_BLOCK * (1 + i % 5), 1 + i % 4);
             check_signs(1 + i % 10, i == 20 ? 8000 : 64 * (1 + i % 13), 1 + i % 4);
             check_transposes(1 + i * 7 % 50, 1 + i * 11 % 70);
         }

@@ -3,6 +3,7 @@
 #include "base/call.h"
 #include "base/pool.h"
 #include "base/random.h"
+#include "simd/prefetch.h"
 
 #include <math.h>
 #include <string.h>
@@ -44,7 +45,7 @@ static void move_to_means(lloyd *state) {
                    clustering->dimension * sizeof(float));
     for (size_t row = 0; row < state->rows.count; row++) {
         if (row + 4 < state->rows.count)
-            __builtin_prefetch(state->rows.bytes[row + 4]);
+            ldx_prefetch(state->rows.bytes[row + 4], clustering->dimension);
         add_row(state, row, 1 / (float)state->sizes[state->nearest[row]], state->nearest[row]);
     }
 }

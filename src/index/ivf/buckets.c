@@ -1,6 +1,7 @@
 #include "index/ivf/buckets.h"
 
 #include "base/memory.h"
+#include "simd/prefetch.h"
 #include "store/spill.h"
 
 #include <string.h>
@@ -82,8 +83,8 @@ static void sort_by_list(const ldx_buckets *buckets, run *own) {
 /* Rows in list order lie all over the run, so the ones to come are fetched early. */
 static const uint8_t *record_in_order(const ldx_buckets *buckets, const run *own, size_t at) {
     size_t coming = own->order[LDX_MIN(at + 8, own->count - 1)];
-    for (size_t line = 0; line < LDX_MIN(buckets->record_bytes + 63, 1024); line += 64)
-        __builtin_prefetch(own->records + coming * buckets->record_bytes + line);
+    ldx_prefetch(own->records + coming * buckets->record_bytes,
+                 LDX_MIN(buckets->record_bytes, 1024));
     return own->records + own->order[at] * buckets->record_bytes;
 }
 

@@ -40,7 +40,8 @@ static size_t fixed_bytes(const ldx_ivf_shape *shape) {
 }
 
 static size_t worker_bytes(const ldx_ivf_shape *shape) {
-    return LDX_CALIBRATOR_WORKER_BYTES + chunk_rows(shape) * shape->dimension;
+    return LDX_CALIBRATOR_WORKER_BYTES + chunk_rows(shape) * shape->dimension +
+           ldx_encoding_scratch_floats(shape) * sizeof(float);
 }
 
 /* Each spilled run leaves an index of its lists in memory, so runs must not be too short. */
@@ -109,8 +110,8 @@ static ldx_status prepare(ldx_context *ctx, size_t workers, size_t run_rows, bui
     for (encoder *own = work->encoders; own < work->encoders + workers; own++) {
         LDX_TRY(ldx_byte_batch_init(ctx, &work->arena, chunk_rows(shape), shape->dimension,
                                     &own->bytes));
-        own->scratch = ldx_arena_alloc_aligned(
-            ctx, &work->arena, ldx_coder_scratch_floats(&work->coder), sizeof(float));
+        own->scratch = ldx_arena_alloc_aligned(ctx, &work->arena,
+                                               ldx_encoding_scratch_floats(shape), sizeof(float));
         if (!own->scratch)
             return LDX_NO_MEMORY;
     }

@@ -25,7 +25,11 @@ LDX_MUST_USE ldx_status ldx_coder_init(ldx_context *ctx, ldx_arena *arena,
 const ldx_quantiser *ldx_quantiser_of(const ldx_ivf_shape *shape);
 size_t ldx_ivf_record_bytes(const ldx_ivf_shape *shape);
 
-/* Floats of scratch space that any quantiser's call may use. */
+/* Floats of scratch space that a quantiser's `encode` may use, and that its other calls may. */
+static inline size_t ldx_encoding_scratch_floats(const ldx_ivf_shape *shape) {
+    return ldx_round_up(shape->dimension, 64) * 3 * LDX_MIXED_ROWS;
+}
+
 static inline size_t ldx_coder_scratch_floats(const ldx_coder *coder) {
     return 3 * ldx_round_up(coder->model->shape.dimension, 64);
 }

@@ -6,7 +6,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { ROUNDS = 4, SHUFFLED_BLOCK = 64 };
+enum { ROUNDS = 4 };
 
 static size_t folded_block(size_t length) { return (size_t)1 << (63 - __builtin_clzll(length)); }
 
@@ -78,7 +78,7 @@ static void rotate_shuffled(const ldx_rotation *rotation, float *vector, float *
     memset(vector + rotation->dimension, 0, (length - rotation->dimension) * sizeof *vector);
     for (size_t round = 0; round < ROUNDS; round++) {
         float *from = round % 2 ? spare : vector, *to = round % 2 ? vector : spare;
-        ldx_kernels()->hadamard(from, rotation->factors + round * length, length, SHUFFLED_BLOCK);
+        ldx_kernels()->hadamard(from, rotation->factors + round * length, length, LDX_MIXED_BLOCK);
         shuffle(from, rotation->sources + round * length, length, to);
     }
 }
@@ -117,4 +117,18 @@ void ldx_rotate(const ldx_rotation *rotation, float *vector, float *spare) {
         rotate_shuffled(rotation, vector, spare);
     else
         rotate_folded(rotation, vector);
+}
+
+void ldx_rotate_rows(const ldx_rotation *rotation, float *rows, size_t count, float *spare) {
+    size_t length = rotation->length, dimension = rotation->dimension;
+    if (rotation->style != LDX_ROTATION_SHUFFLED) {
+        for (size_t row = 0; row < count; row++)
+            rotate_folded(rotation, rows + row * length);
+        return;
+    }
+    for (size_t row = 0; dimension < length && row < count; row++)
+        memset(rows + row * length + dimension, 0, (length - dimension) * sizeof *rows);
+    memset(rows + count * length, 0, (LDX_MIXED_ROWS - count) * length * sizeof *rows);
+    ldx_kernels()->mix_rows(&(ldx_mixing){ROUNDS, length, rotation->factors, rotation->sources},
+                            rows, spare);
 }

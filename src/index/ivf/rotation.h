@@ -21,5 +21,8 @@ LDX_MUST_USE ldx_status ldx_rotation_init(ldx_context *ctx, ldx_arena *arena,
                                           const ldx_ivf_model *model, ldx_rotation *rotation);
 /* Rotates in place the `dimension` values at `vector`. It and `spare` have room for `length`. */
 void ldx_rotate(const ldx_rotation *rotation, float *vector, float *spare);
+/* The same for `count` rows that lie `length` apart, but quicker. `rows` has room for
+ * LDX_MIXED_ROWS, which may all change, and `spare` for twice as many. */
+void ldx_rotate_rows(const ldx_rotation *rotation, float *rows, size_t count, float *spare);
 
 #endif

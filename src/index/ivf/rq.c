@@ -6,6 +6,7 @@
 #include "index/ivf/quantiser.h"
 
 #include "base/random.h"
+#include "simd/prefetch.h"
 
 #include <float.h>
 #include <string.h>
@@ -79,16 +80,16 @@ static ldx_level_sums choose_levels(const ldx_coder *coder, float *residual, flo
     return other;
 }
 
-static void encode_row(const ldx_coder *coder, const float *vector, size_t list, uint8_t *record,
-                       float *scratch) {
+static const float *rotated_centroid(const ldx_coder *coder, size_t list) {
+    return (const float *)coder->encoding + list * coder->rotation.length;
+}
+
+static void encode_row(const ldx_coder *coder, const float *vector, size_t list, float *residual,
+                       uint8_t *record, float *spare) {
     const ldx_kernel_table *kernels = ldx_kernels();
     const ldx_ivf_shape *shape = &coder->model->shape;
     size_t length = coder->rotation.length;
-    const float *centroid = (const float *)coder->encoding + list * length;
-    float *residual = scratch, *spare = scratch + length_of(coder);
-    kernels->scale_subtract(vector, 1, ldx_ivf_centroid(coder->model, list), shape->dimension,
-                            residual);
-    ldx_rotate(&coder->rotation, residual, spare);
+    const float *centroid = rotated_centroid(coder, list);
     float square = kernels->dot(residual, residual, length), weight = ldx_ivf_product_weight(shape);
     ldx_level_sums sums =
         choose_levels(coder, residual, square, centroid, record, (uint8_t *)spare);
@@ -112,9 +113,26 @@ static void encode_row(const ldx_coder *coder, const float *vector, size_t list,
 static ldx_status encode(ldx_context *ctx, const ldx_coder *coder, const float *vectors,
                          const uint32_t *lists, size_t count, uint8_t *records, float *scratch) {
     (void)ctx;
-    for (size_t row = 0; row < count; row++)
-        encode_row(coder, vectors + row * coder->model->shape.dimension, lists[row],
-                   records + row * coder->record_bytes, scratch);
+    size_t dimension = coder->model->shape.dimension, length = coder->rotation.length;
+    float *spare = scratch + LDX_MIXED_ROWS * length;
+    for (size_t first = 0, end; first < count; first = end) {
+        end = LDX_MIN(first + LDX_MIXED_ROWS, count);
+        for (size_t row = first; row < end; row++) {
+            ldx_kernels()->scale_subtract(vectors + row * dimension, 1,
+                                          ldx_ivf_centroid(coder->model, lists[row]), dimension,
+                                          scratch + (row - first) * length);
+            ldx_prefetch(rotated_centroid(coder, lists[row]), length * sizeof(float));
+        }
+        ldx_rotate_rows(&coder->rotation, scratch, end - first, spare);
+        for (size_t row = first; row < end; row++) {
+            if (row + LDX_MIXED_ROWS < count)
+                ldx_prefetch(ldx_ivf_centroid(coder->model, lists[row + LDX_MIXED_ROWS]),
+                             dimension * sizeof(float));
+            encode_row(coder, vectors + row * dimension, lists[row],
+                       scratch + (row - first) * length, records + row * coder->record_bytes,
+                       spare);
+        }
+    }
     return LDX_OK;
 }
 
@@ -225,9 +243,9 @@ static void fetch(const ldx_coder *coder, const ldx_ivf_list *list, const uint32
     size_t length = length_of(coder);
     body_parts parts = parts_of(coder, list->body, list->rows);
     for (size_t at = 0; at < count; at++) {
-        __builtin_prefetch(parts.factors + 2 * (size_t)rows[at]);
+        ldx_prefetch_line(parts.factors + 2 * (size_t)rows[at]);
         for (size_t line = 0; line < length; line += 64)
-            __builtin_prefetch(parts.levels + rows[at] * length + line);
+            ldx_prefetch_line(parts.levels + rows[at] * length + line);
     }
 }
 
