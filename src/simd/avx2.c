@@ -1,4 +1,5 @@
 /* AVX2 with FMA and F16C: Haswell, Zen and later. */
+#include "simd/prefetch.h"
 #include "simd/variants.h"
 
 #ifdef __x86_64__
@@ -145,6 +146,8 @@ INLINE void sign_tile(const ldx_sign_blocks *blocks, size_t block, const ldx_sig
         for (size_t step = first; step < steps && step < first + STEPS_IN_16_BITS; step++) {
             __m256i bytes = load_integers(signs + step * 32), low = bytes & nibble;
             __m256i high = _mm256_srli_epi16(bytes, 4) & nibble;
+            if (width == 1)
+                ldx_prefetch_line(signs + step * 32 + LDX_SIGNS_AHEAD);
             UNROLLED
             for (size_t j = 0; j < width; j++) {
                 const uint8_t *table = queries[j].table + ldx_sign_table_at(4 * step);

@@ -1,4 +1,5 @@
 /* AVX-512 with VNNI and VBMI: Ice Lake, Zen 4 and later. */
+#include "simd/prefetch.h"
 #include "simd/variants.h"
 
 #ifdef __x86_64__
@@ -131,7 +132,12 @@ INLINE void sign_tile(const ldx_sign_blocks *blocks, size_t first, size_t height
         UNROLLED
         for (size_t block = 0; block < height; block++) {
             __m512i bytes = _mm512_loadu_si512(signs + (block * chunks + chunk) * LDX_CHUNK_BYTES);
-            __builtin_prefetch(signs + (height * (chunks + chunk) + block) * LDX_CHUNK_BYTES);
+            const uint8_t *coming = signs + (height * chunk + block) * LDX_CHUNK_BYTES;
+            /* Several queries mostly find a list in the cache, and a lone one does not. */
+            if (width == 1)
+                ldx_prefetch_line(coming + LDX_SIGNS_AHEAD);
+            else
+                __builtin_prefetch(coming + height * chunks * LDX_CHUNK_BYTES);
             low[block] = _mm512_ternarylogic_epi32(bytes, nibble, table_starts, A_AND_B_OR_C);
             high[block] = _mm512_ternarylogic_epi32(_mm512_srli_epi32(bytes, 4), nibble,
                                                     table_starts, A_AND_B_OR_C);

@@ -16,6 +16,7 @@ enum {
     LDX_WORD_BLOCK_ROWS = 64,
     LDX_SIGN_BLOCK_ROWS = 16,
     LDX_SIGN_QUERIES = 4,
+    LDX_SIGNS_AHEAD = 6144, /* the bytes by which a scan fetches ahead */
     LDX_MIXED_ROWS = 16,
     LDX_MIXED_BLOCK = 64
 };

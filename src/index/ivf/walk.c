@@ -92,8 +92,11 @@ static ldx_status visit(ldx_context *ctx, walker *work, size_t list, const uint3
 static ldx_status visit_tier(ldx_context *ctx, walker *work, const uint32_t *routes, size_t count,
                              size_t stride) {
     if (work->active_count == 1) {
-        for (size_t at = 0; at < count; at++)
+        for (size_t at = 0; at < count; at++) {
+            if (at + 1 < count && !work->plan->matches)
+                ldx_ivf_group_expect(work->plan->group, routes[at + 1]);
             LDX_TRY(visit(ctx, work, routes[at], work->active, 1));
+        }
         return LDX_OK;
     }
     size_t lists = work->plan->group->model.shape.lists;
