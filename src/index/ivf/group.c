@@ -4,6 +4,7 @@
 #include "base/pool.h"
 #include "base/random.h"
 #include "index/ivf/matches.h"
+#include "simd/prefetch.h"
 
 #include <string.h>
 
@@ -173,6 +174,19 @@ ldx_status ldx_ivf_group_list(ldx_context *ctx, ldx_ivf_group *group, size_t num
     ldx_status status = *list ? LDX_OK : load_list(ctx, group, number, reader, list);
     pthread_mutex_unlock(lock);
     return status;
+}
+
+void ldx_ivf_group_expect(const ldx_ivf_group *group, size_t number) {
+    const uint8_t *list = (const uint8_t *)atomic_load(&group->cached[number]);
+    size_t rows = group->sizes[number];
+    if (!list || rows == 0)
+        return;
+    ldx_prefetch(ldx_ivf_origin(&group->model, number),
+                 group->model.shape.dimension * sizeof(float));
+    ldx_prefetch_line(list);
+    /* A body starts with a factor or two for each row. Reading the head to find it would wait. */
+    ldx_prefetch(list + LIST_HEAD_BYTES + positions_bytes(rows),
+                 LDX_MIN(2 * rows * sizeof(float), LDX_SIGNS_AHEAD) + LDX_SIGNS_AHEAD);
 }
 
 typedef struct warming {

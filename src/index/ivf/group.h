@@ -55,6 +55,8 @@ void ldx_list_reader_release(ldx_list_reader *reader);
 /* A list that the cache cannot hold is valid until the reader's next use. */
 LDX_MUST_USE ldx_status ldx_ivf_group_list(ldx_context *ctx, ldx_ivf_group *group, size_t number,
                                            ldx_list_reader *reader, const ldx_ivf_list **list);
+/* Starts to bring the beginning of a cached list to the processor. */
+void ldx_ivf_group_expect(const ldx_ivf_group *group, size_t number);
 /* Reads together those of the lists that are not cached yet, as far as the cache has room. A number
  * may be given many times, and NULL stands for all lists. */
 LDX_MUST_USE ldx_status ldx_ivf_group_warm(ldx_context *ctx, ldx_ivf_group *group,

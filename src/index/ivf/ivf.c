@@ -12,8 +12,8 @@ enum {
     SAMPLE_ROWS_PER_LIST = 64,
     LEAST_SAMPLE_ROWS_PER_LIST = 24,
     LEAST_SAMPLE_ROWS = 4096,
-    AMPLE_SAMPLE_ROWS = 65536,
-    SAMPLE_BYTES = 104 << 20, /* keeps the training for any table inside --memory 256M */
+    AMPLE_SAMPLE_ROWS = 32768, /* all that PQ's codebooks read */
+    SAMPLE_BYTES = 104 << 20,  /* keeps the training for any table inside --memory 256M */
     MOST_CHOSEN_LISTS = 16384
 };
 
@@ -45,7 +45,7 @@ static uint64_t sample_rows(const ldx_ivf_shape *shape) {
     uint64_t least =
         shape->coding == LDX_IVF_PQ
             ? AMPLE_SAMPLE_ROWS
-            : LDX_MIN(LEAST_SAMPLE_ROWS + 2 * lists * SAMPLE_ROWS_PER_LIST, AMPLE_SAMPLE_ROWS / 2);
+            : LDX_MIN(LEAST_SAMPLE_ROWS + 2 * lists * SAMPLE_ROWS_PER_LIST, AMPLE_SAMPLE_ROWS);
     uint64_t wanted =
         LDX_MIN(LDX_MAX(lists * SAMPLE_ROWS_PER_LIST, least), most_sample_rows(shape->dimension));
     return LDX_MAX(wanted, lists * LEAST_SAMPLE_ROWS_PER_LIST);
