@@ -3,6 +3,7 @@
 
 #include "base/buffer.h"
 #include "base/memory.h"
+#include "base/sanitizer.h"
 
 #include <string.h>
 
@@ -35,16 +36,19 @@ void *ldx_arena_alloc(ldx_context *ctx, ldx_arena *arena, size_t count, size_t s
     size_t total;
     if (__builtin_mul_overflow(count, size, &total) || total >= OWN_BLOCK_FROM)
         return ldx_arena_alloc_aligned(ctx, arena, count, size);
-    total = ldx_round_up(LDX_MAX(total, 1), 16);
+    /* Under the sanitizer, at least one forbidden byte follows each piece. */
+    total = ldx_round_up(LDX_MAX(total + LDX_CHECKS_ADDRESSES, 1), 16);
     if (total > arena->left) {
         size_t doubled = arena->blocks ? 2 * arena->blocks->shared_size : FIRST_BLOCK;
         size_t block_size = LDX_MAX(total, LDX_MIN(doubled, LARGEST_BLOCK));
         char *start = add_block(ctx, arena, block_size);
         if (!start)
             return NULL;
+        LDX_FORBID(start, block_size);
         arena->next = start;
         arena->left = arena->blocks->shared_size = block_size;
     }
+    LDX_ALLOW(arena->next, count * size);
     arena->next += total;
     arena->left -= total;
     return arena->next - total;

@@ -2,6 +2,7 @@
 #include "base/buffer.h"
 
 #include "base/memory.h"
+#include "base/sanitizer.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -22,6 +23,11 @@ ldx_status ldx_buffer_reserve(ldx_context *ctx, ldx_buffer *buffer, size_t extra
 
 ldx_status ldx_buffer_resize(ldx_context *ctx, ldx_buffer *buffer, size_t size) {
     LDX_TRY(ldx_buffer_reserve(ctx, buffer, size > buffer->size ? size - buffer->size : 0));
+    /* This is how a parser's input is loaded, and spare room would hide a read past its end. */
+    if (LDX_CHECKS_ADDRESSES && buffer->size == 0) {
+        LDX_FORBID(buffer->data + size, buffer->capacity - size);
+        buffer->capacity = size;
+    }
     buffer->size = size;
     return LDX_OK;
 }

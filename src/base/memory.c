@@ -1,6 +1,7 @@
 #include "base/memory.h"
 
 #include "base/runtime.h"
+#include "base/sanitizer.h"
 
 #include <stdarg.h>
 #include <stdlib.h>
@@ -9,14 +10,9 @@
 
 enum { ALIGNMENT = 64, READABLE_TAIL = 64 };
 
-#ifndef __has_feature
-#define __has_feature(feature) 0 /* NOLINT: Clang's way to name a sanitizer */
-#endif
-
 /* Blocks from this size up are mapped: they get huge pages, which fault in several times faster,
  * and go back to the system when freed. Sanitizers only see the heap. */
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__) ||                               \
-    __has_feature(address_sanitizer)
+#if LDX_CHECKS_ADDRESSES || defined(__SANITIZE_THREAD__)
 #define MAPPED_FROM SIZE_MAX
 #else
 #define MAPPED_FROM ((size_t)4 << 20)
@@ -29,7 +25,11 @@ typedef struct header {
     ldx_ledger *ledger;
 } header;
 
-static header *header_of(void *block) { return (header *)block - 1; }
+static header *header_of(void *block) {
+    LDX_ALLOW((header *)block - 1, sizeof(header));
+    return (header *)block - 1;
+}
+
 static size_t with_margins(size_t size) {
     return size + ALIGNMENT + sizeof(header) + READABLE_TAIL;
 }
@@ -60,6 +60,8 @@ static void *place(void *start, size_t size, ldx_ledger *ledger) {
     char *block = (char *)start + sizeof(header);
     block += (ALIGNMENT - (uintptr_t)block % ALIGNMENT) % ALIGNMENT;
     *header_of(block) = (header){start, size, ledger};
+    LDX_FORBID(start, (size_t)(block - (char *)start));
+    LDX_FORBID(block + size, (size_t)((char *)start + with_margins(size) - (block + size)));
     return block;
 }
 
@@ -116,6 +118,7 @@ void *ldx_realloc(ldx_context *ctx, void *block, size_t count, size_t size) {
     }
     void *moved = ldx_alloc(ctx, count, size);
     if (moved && block) {
+        LDX_ALLOW(block, old.size);
         memcpy(moved, block, LDX_MIN(old.size, total));
         ldx_free(block);
     }

@@ -1,6 +1,6 @@
 /* All allocation. Blocks are aligned to 64 bytes, may be read (not written) up to 64 bytes past
- * their end by vector loads, and may outlive their session. A failure returns NULL with the error
- * recorded, so the caller returns LDX_NO_MEMORY. */
+ * their end by ldx_load_word, and may outlive their session. A failure
+ * returns NULL with the error recorded, so the caller returns LDX_NO_MEMORY. */
 #ifndef LDX_BASE_MEMORY_H
 #define LDX_BASE_MEMORY_H
 

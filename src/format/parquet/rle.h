@@ -4,6 +4,7 @@
 #define LDX_FORMAT_PARQUET_RLE_H
 
 #include "base/cursor.h"
+#include "base/sanitizer.h"
 
 typedef struct ldx_rle {
     ldx_cursor input;
@@ -26,9 +27,7 @@ static inline ldx_rle ldx_rle_of_zeros(void) { return (ldx_rle){.repeats = SIZE_
 
 /* At least 57 bits, from bit `at` on. */
 static inline uint64_t ldx_load_bits(const uint8_t *bytes, size_t at) {
-    uint64_t word;
-    memcpy(&word, bytes + at / 8, sizeof word);
-    return word >> (at % 8);
+    return ldx_load_word(bytes + at / 8) >> (at % 8);
 }
 
 /* Each of these returns false if the input ends first. */

@@ -2,6 +2,7 @@
 #ifndef LDX_INDEX_SORT_KEY_H
 #define LDX_INDEX_SORT_KEY_H
 
+#include "base/sanitizer.h"
 #include "expr/value.h"
 
 /* How a type's values become keys. Strings and binaries, of width 0, are their own. */
@@ -25,9 +26,7 @@ static inline ldx_key_form ldx_key_form_of(const ldx_type *type) {
 /* `value` lies in a block from ldx_alloc, so a whole word may be read. */
 static inline uint64_t ldx_word_of_value(ldx_key_form form, const uint8_t *value) {
     uint64_t mask = UINT64_MAX >> (64 - 8 * form.width);
-    uint64_t bits;
-    memcpy(&bits, value, sizeof bits);
-    bits &= mask;
+    uint64_t bits = ldx_load_word(value) & mask;
     if (form.is_floating && (bits & ~form.sign) > ldx_infinity_bits(form.width))
         bits = ldx_nan_bits(form.width);
     return form.is_floating && (bits & form.sign) ? ~bits & mask : bits ^ form.sign;

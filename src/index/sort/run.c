@@ -15,10 +15,7 @@ typedef struct run_block {
 size_t ldx_shared_size(ldx_bytes a, ldx_bytes b) {
     size_t most = LDX_MIN(a.size, b.size);
     for (size_t size = 0; size < most; size += sizeof(uint64_t)) {
-        uint64_t left;
-        uint64_t right;
-        memcpy(&left, a.data + size, sizeof left);
-        memcpy(&right, b.data + size, sizeof right);
+        uint64_t left = ldx_load_word(a.data + size), right = ldx_load_word(b.data + size);
         if (left != right)
             return LDX_MIN(size + (size_t)__builtin_ctzll(left ^ right) / 8, most);
     }
@@ -69,8 +66,7 @@ static inline uint8_t *write_id(uint8_t *at, uint64_t id) {
 
 static inline uint64_t take_id(const uint8_t **at) {
     size_t size = **at;
-    uint64_t word;
-    memcpy(&word, *at + 1, sizeof word);
+    uint64_t word = ldx_load_word(*at + 1);
     *at += 1 + size;
     return word & UINT64_MAX >> (64 - 8 * size);
 }

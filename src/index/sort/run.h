@@ -6,6 +6,7 @@
 #define LDX_INDEX_SORT_RUN_H
 
 #include "base/buffer.h"
+#include "base/sanitizer.h"
 #include "store/spill.h"
 
 #include <pthread.h>
@@ -16,8 +17,7 @@ enum { LDX_RUN_BLOCK_BYTES = 48 << 10, LDX_PREFIX_BYTES = 7 };
 /* The next LDX_PREFIX_BYTES of a key that lies in a block from ldx_alloc, then how many bytes are
  * left, up to one more than those. Prefixes are in the order of their keys. */
 static inline uint64_t ldx_key_prefix(ldx_bytes key, size_t depth) {
-    uint64_t word;
-    memcpy(&word, key.data + depth, sizeof word);
+    uint64_t word = ldx_load_word(key.data + depth);
     size_t left = key.size - depth;
     uint64_t dropped = UINT64_MAX >> (8 * LDX_MIN(left, LDX_PREFIX_BYTES));
     return (__builtin_bswap64(word) & ~dropped) | LDX_MIN(left, LDX_PREFIX_BYTES + 1);
