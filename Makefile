@@ -77,13 +77,13 @@ bench: debian-test release $(VENV)/bench.installed
 	scripts/install-debian-packages requirements/debian-bench.txt
 	$(BIN)/python bench/run.py $(BENCH)
 
-# Each target in turn, or those in FUZZ_TARGETS.
+# Every target, or those in FUZZ_TARGETS.
 fuzz: debian-test release $(VENV)/test.installed
 	CC=clang $(CMAKE) -B build/fuzz -DLAKEDEX_PYTHON=OFF -DCMAKE_BUILD_TYPE=None \
 	    -DLAKEDEX_SANITIZE=address,undefined,fuzzer-no-link
 	cmake --build build/fuzz --target fuzzer
 	cd tests/python && $(BIN)/python -m support.seeds $(CURDIR)/build/fuzz/seeds
-	fuzz/run $(FUZZ_SECONDS) $(FUZZ_TARGETS)
+	JOBS=$(JOBS) fuzz/run $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
 clean:
 	rm -rf build

@@ -6,6 +6,7 @@
 #include "format/lance/file.h"
 #include "format/lzo.h"
 #include "format/parquet/parquet.h"
+#include "format/piecewise.h"
 #include "format/roaring.h"
 
 #include <stdlib.h>
@@ -154,13 +155,41 @@ ldx_status fuzz_roaring(ldx_context *ctx, ldx_bytes input) {
                             check_runs, &(ldx_range){0});
 }
 
-/* The first byte is the size of the output. */
-ldx_status fuzz_lzo(ldx_context *ctx, ldx_bytes input) {
-    if (input.size == 0)
+/* Each way to decode a block of `size` bytes, of which the first decides. */
+static ldx_status decompress(ldx_context *ctx, ldx_compression method, ldx_bytes block,
+                             uint8_t *into, size_t size) {
+    ldx_compressor compressor = {0};
+    ldx_buffer output = {0};
+    ldx_context others = {0};
+    ldx_status status = ldx_decompress(ctx, &compressor, method, block, into, size);
+    if (ldx_decompress_append(&others, &compressor, method, block, size, &output) == LDX_OK &&
+        output.size > size)
+        fuzz_finding("a block passed its limit", "");
+    ldx_buffer_release(&output);
+    ldx_cursor rest = ldx_cursor_over(block.data, block.size);
+    ldx_piecewise decoder = {0};
+    ldx_piecewise_start(&decoder, method);
+    for (size_t room = 1 << 16, round = 0; round < 3; round++, output.size = 0)
+        if (ldx_piecewise_next(&others, &decoder, &rest, round == 2 ? size : room, &output) ==
+                LDX_OK &&
+            output.size > room)
+            fuzz_finding("a piece passed its room", "");
+    ldx_piecewise_release(&decoder);
+    ldx_buffer_release(&output);
+    ldx_compressor_release(&compressor);
+    return status;
+}
+
+/* The first byte is an ldx_compression, or above those for LZO. The second is the output's size. */
+ldx_status fuzz_compression(ldx_context *ctx, ldx_bytes input) {
+    if (input.size < 2)
         return LDX_BAD_DATA;
-    uint8_t *output = malloc(input.data[0]);
-    ldx_status status =
-        ldx_lzo_decompress(ctx, (ldx_bytes){input.data + 1, input.size - 1}, output, input.data[0]);
+    size_t method = input.data[0], size = input.data[1];
+    ldx_bytes block = {input.data + 2, input.size - 2};
+    uint8_t *output = malloc(size);
+    ldx_status status = method > LDX_COMPRESSION_LZ4_HADOOP
+                            ? ldx_lzo_decompress(ctx, block, output, size)
+                            : decompress(ctx, (ldx_compression)method, block, output, size);
     free(output);
     return status;
 }

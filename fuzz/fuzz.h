@@ -7,8 +7,8 @@
 /* LDX_OK if the input was accepted whole, as every seed must be. */
 typedef ldx_status fuzz_fn(ldx_context *ctx, ldx_bytes input);
 
-fuzz_fn fuzz_arrow, fuzz_avro, fuzz_json, fuzz_lance_file, fuzz_lzo, fuzz_parquet, fuzz_roaring;
-fuzz_fn fuzz_sql, fuzz_substrait, fuzz_queries;
+fuzz_fn fuzz_arrow, fuzz_avro, fuzz_compression, fuzz_json, fuzz_lance_file, fuzz_parquet;
+fuzz_fn fuzz_queries, fuzz_roaring, fuzz_s3, fuzz_sql, fuzz_substrait;
 /* These take a folder, packed as fuzz_store_mount describes. */
 fuzz_fn fuzz_vector_index, fuzz_scalar_index, fuzz_metadata, fuzz_plan, fuzz_descriptor;
 
@@ -20,12 +20,15 @@ _Noreturn void fuzz_finding(const char *what, const char *detail);
 /* ---- The store that every URI leads to. It forgets what is written to it. ---- */
 
 #define FUZZ_ROOT "/table"
+#define FUZZ_FILE FUZZ_ROOT "/file"
 
 /* Each file of `packed` is a line "PATH SIZE MODIFIED_NANOS" and then its bytes. The last is the
  * subject, which has the size "-" and runs to the end. Returns the subject, or no data if the
  * packing is broken. `packed` is borrowed until the next mount. */
 ldx_bytes fuzz_store_mount(ldx_bytes packed);
-/* Mounts `content` alone, and opens it. */
+/* Mounts `content` alone, as FUZZ_FILE. */
+void fuzz_store_mount_file(ldx_bytes content);
+/* The same, and opens it. */
 LDX_MUST_USE ldx_status fuzz_store_open_file(ldx_context *ctx, ldx_bytes content,
                                              ldx_reader **reader);
 

@@ -169,23 +169,32 @@ static const ldx_store_backend backend = {.close = close_store,
                                           .close_upload = close_upload};
 static ldx_store the_store = {.backend = &backend, .piece_bytes = LDX_CHECKSUM_BLOCK_BYTES};
 
-/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl*): the linker sets the name. */
-__typeof__(ldx_store_open) __wrap_ldx_store_open;
+/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl*): the linker sets the names. */
+__typeof__(ldx_store_open) __wrap_ldx_store_open, __wrap_ldx_local_store_open;
 
 ldx_status __wrap_ldx_store_open(ldx_context *ctx, const char *uri, ldx_store **store,
                                  char **path) {
     *store = NULL;
     *path = NULL;
-    if (strcmp(uri, FUZZ_ROOT) != 0)
+    if (strcmp(uri, FUZZ_ROOT) != 0 && strcmp(uri, FUZZ_FILE) != 0)
         return ldx_fail(ctx, LDX_NOT_FOUND, "cannot find %s", uri);
     *store = &the_store;
     *path = ldx_strdup(ctx, uri);
     return *path ? LDX_OK : LDX_NO_MEMORY;
 }
+
+ldx_status __wrap_ldx_local_store_open(ldx_context *ctx, const char *uri, ldx_store **store,
+                                       char **path) {
+    return __wrap_ldx_store_open(ctx, uri, store, path);
+}
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl*) */
 
-ldx_status fuzz_store_open_file(ldx_context *ctx, ldx_bytes content, ldx_reader **reader) {
-    files[0] = (packed_file){FUZZ_ROOT "/file", content};
+void fuzz_store_mount_file(ldx_bytes content) {
+    files[0] = (packed_file){FUZZ_FILE, content};
     file_count = 1;
-    return ldx_reader_open(ctx, &the_store, files[0].path, reader);
+}
+
+ldx_status fuzz_store_open_file(ldx_context *ctx, ldx_bytes content, ldx_reader **reader) {
+    fuzz_store_mount_file(content);
+    return ldx_reader_open(ctx, &the_store, FUZZ_FILE, reader);
 }

@@ -70,19 +70,25 @@ static void use_vector_index(trial *self, ldx_bytes subject) {
     verify(self);
 }
 
-/* A block of a Paimon scalar index is followed by its CRC. Taking that on trust lets damage reach
- * the block's parser. */
+/* A block of a Paimon scalar index is followed by its CRC, and so is a deletion vector, big-endian.
+ * Taking that on trust lets damage reach the parser. */
 static bool trusts_crc;
+
+static bool is_deletion_vector(const uint8_t *bytes, size_t size) {
+    return size >= 4 &&
+           (memcmp(bytes, "\x5e\x43\xf2\xd0", 4) == 0 || memcmp(bytes, "\xd1\xd3\x39\x64", 4) == 0);
+}
 
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl*): the linker sets the names. */
 __typeof__(crc32_z) __real_crc32_z, __wrap_crc32_z;
 
 uLong __wrap_crc32_z(uLong crc, const Bytef *bytes, z_size_t size) {
-    if (!trusts_crc)
+    bool is_vector = is_deletion_vector(bytes, size);
+    if (!trusts_crc && !is_vector)
         return __real_crc32_z(crc, bytes, size);
     uint32_t stated;
     memcpy(&stated, bytes + size, sizeof stated);
-    return stated;
+    return is_vector ? __builtin_bswap32(stated) : stated;
 }
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl*) */
 

@@ -8,7 +8,7 @@ import pytest
 from support.command import ROOT, Command
 from support.seeds import write_seeds
 
-TARGETS = re.findall(r'\{"([a-z-]+)", fuzz_', (ROOT / "fuzz" / "targets.c").read_text())
+TARGETS = re.findall(r'\{"([a-z0-9-]+)", fuzz_', (ROOT / "fuzz" / "targets.c").read_text())
 FINDINGS = ROOT / "fuzz" / "findings"
 
 

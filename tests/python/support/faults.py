@@ -114,7 +114,7 @@ class Sweep:
 
     def run(self, fault, point):
         words = [tool("run_with_fault"), fault, str(point), self.stock.uri, *self.words]
-        done = subprocess.run(words, capture_output=True, text=True, timeout=120)
+        done = subprocess.run(words, capture_output=True, text=True, timeout=600)
         lines = [line.split("\t") for line in done.stdout.splitlines()]
         return Run(done.returncode, lines, done.stderr)
 

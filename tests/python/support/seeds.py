@@ -6,8 +6,10 @@ import json
 import sys
 import tempfile
 import warnings
+import zlib
 from decimal import Decimal
 from pathlib import Path
+from struct import pack
 
 import fastavro
 import numpy as np
@@ -73,13 +75,30 @@ def parquet_files():
 
 
 def lance_files(folder):
+    def write(rows, version):
+        with LanceFileWriter(str(folder / "file.lance"), version=version) as writer:
+            writer.write_batch(rows)
+        return (folder / "file.lance").read_bytes()
+
     long_text = pa.table({"text": ["ab" * (n * 40) if n else None for n in range(9)]})
-    for rows in [*COLUMNS, long_text, pa.table({"wide": vector_array(clustered_vectors(6, 80))})]:
+    wide = pa.table({"wide": vector_array(clustered_vectors(6, 80))})
+    for rows in [*COLUMNS, long_text, wide]:
         has_null_records = rows.column_names == ["record"]
         for version in ("2.1", "2.2") if has_null_records else ("2.0", "2.1", "2.2"):
-            with LanceFileWriter(str(folder / "file.lance"), version=version) as writer:
-                writer.write_batch(rows)
-            yield (folder / "file.lance").read_bytes()
+            yield write(rows, version)
+    # Lance packs bits, finds runs and compresses only where there is enough to gain.
+    many = np.arange(1100)
+    for values, compression in (
+        (pa.array(many * 7 % 13, mask=many % 5 == 0), None),
+        (pa.array(many // 300), None),
+        (pa.array([f"{'the same words ' * 3}{n}" for n in many]), "fsst"),
+        (pa.array(many / 4), "zstd"),
+        (pa.array(many % 9 / 4), "lz4"),
+        (long_text["text"], "zstd"),
+    ):
+        metadata = compression and {"lance-encoding:compression": compression}
+        schema = pa.schema([pa.field("x", values.type, metadata=metadata)])
+        yield write(pa.table([values], schema=schema), "2.2")
 
 
 def arrow_files():
@@ -108,6 +127,53 @@ def avro_files():
     record = {name: value for name, (_, value) in fields.items()}
     for codec in ("null", "deflate"):
         yield written(fastavro.writer, schema, [record] * 3, codec=codec)
+
+
+def compressed_blocks():
+    """The first two bytes are an ldx_compression and the size of the text."""
+    text = b"a block of text, " * 9
+    codecs = {1: "zstd", 2: "snappy", 3: "gzip", 5: "brotli", 6: "lz4_raw", 7: "lz4"}
+    blocks = {method: pa.compress(text, codec, asbytes=True) for method, codec in codecs.items()}
+    blocks |= {4: zlib.compress(text)[2:-4], 8: pack(">II", len(text), len(blocks[6])) + blocks[6]}
+    yield from (bytes([method, len(text)]) + block for method, block in blocks.items())
+    yield b"\x09\4\x15abcd\x11\0\0"
+
+
+def s3_exchanges():
+    """The scenarios of fuzz/s3.c, in order: each a profile file and the replies."""
+
+    def reply(body="", *headers, status=200):
+        return "\r\n".join([f"HTTP/1.1 {status} X", *headers]) + "\n\n" + body
+
+    def error(status, code):
+        body = f"<Error><Code>{code}</Code><Message>It&apos;s &#xE9;</Message></Error>"
+        return reply(body, "x-amz-bucket-region: eu-west-1", status=status)
+
+    def page(ending):
+        return reply(
+            "<ListBucketResult><Contents><Key>t/a&amp;b</Key><Size>7</Size><LastModified>"
+            "2013-05-24T00:00:00.750Z</LastModified></Contents><CommonPrefixes><Prefix>t/d/"
+            f"</Prefix></CommonPrefixes>{ending}</ListBucketResult>"
+        )
+
+    profile = "[profile a]\n# b\n[default]\naws_access_key_id = c\naws_secret_access_key=secret\n"
+    more = page("<IsTruncated>true</IsTruncated><NextContinuationToken>a=</NextContinuationToken>")
+    last = page("<IsTruncated>false</IsTruncated>")
+    head = reply("", "Content-Length: 7", "Last-Modified: Fri, 24 May 2013 00:00:00 GMT")
+    tail = reply("5678", "Content-Range: bytes 4-7/8", 'ETag: "a"', status=206)
+    keys = {"AccessKeyId": "a", "SecretAccessKey": "secret", "Token": "token"}
+    granted = reply(json.dumps(keys | {"Expiration": "2999-01-01T00:00:00Z"}))
+    scenarios = [
+        [more, last],
+        [error(404, "NoSuchKey"), last],
+        [tail, reply("1234", "Content-Range: bytes 0-3/8", status=206)],
+        [reply(), error(412, "PreconditionFailed"), reply(status=204), reply()],
+        [reply("<UploadId>a</UploadId>"), reply("", 'ETag: "a"'), reply("<Done/>")],
+        [reply("token"), reply("role"), granted, head],
+        [granted, head],
+    ]
+    for number, replies in enumerate(scenarios):
+        yield bytes([number]) + "\f".join([profile, *replies]).encode()
 
 
 def roaring_bitmaps():
@@ -207,11 +273,11 @@ def job_documents(folder):
             stock = small_table(format, folder)
             plan = lakedex.open(stock.uri).plan_index(column, type=type)
 
-            def pack(document, stock=stock):
+            def beside_table(document, stock=stock):
                 text = json.dumps(json.loads(document.to_json())).replace(stock.uri, ROOT)
                 return packed(stock, stock.path / "_document.json", text.encode())
 
-            yield pack(plan), pack(plan.tasks[0].run())
+            yield beside_table(plan), beside_table(plan.tasks[0].run())
 
 
 def seeds(folder):
@@ -222,6 +288,7 @@ def seeds(folder):
     found = {
         "arrow": arrow_files(),
         "avro": avro_files(),
+        "compression": compressed_blocks(),
         "descriptor": descriptors,
         "diskann": index_tables(folder, "paimon", "diskann", ["embedding"]),
         "hnsw": index_tables(folder, "lance", "hnsw", ["embedding"]),
@@ -231,13 +298,13 @@ def seeds(folder):
             *metadata_tables(folder, "lance-stable", *lance_metadata),
         ],
         "lance-pages": lance_files(folder),
-        "lzo": [b"\4\x15abcd\x11\0\0"],
         "ngram": index_tables(folder, "parquet", "ngram", ["text"]),
         "paimon-metadata": metadata_tables(folder, "paimon", *paimon_metadata),
         "parquet": parquet_files(),
         "plan": plans,
         "queries": query_files(),
         "roaring": roaring_bitmaps(),
+        "s3": s3_exchanges(),
         "sidecar": [
             *metadata_tables(folder, "parquet", "_lakedex/versions/*"),
             *metadata_tables(folder, "paimon-plain", "_lakedex/versions/*"),
