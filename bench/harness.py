@@ -48,6 +48,14 @@ class Row:
         return self.ratio <= self.target if self.at_most else self.ratio >= self.target
 
 
+@dataclass
+class Grid:
+    """Figures that are not set against a peer's."""
+
+    head: list[str]
+    lines: list[list[str]]
+
+
 def figure(value: float) -> str:
     """To three significant digits."""
     if not math.isfinite(value) or value == 0:
@@ -292,26 +300,41 @@ def sweep(
     widths: Sequence[int],
     queries: Array,
     truth: Array,
-    until: float = TARGET_RECALL,
+    recalls: Sequence[float] = (TARGET_RECALL,),
 ) -> Sweep:
-    """Widens a search on one core until it passes a recall, and times its last two points again."""
+    """Widens a search on one core until it passes the last of `recalls` or stops gaining. The
+    points on either side of each recall get the best of several timings."""
     points: list[tuple[int, float, float]] = []
     with one_core():
+        search(queries, widths[0])
         for width in widths:
             start = time.perf_counter()
             found = search(queries, width)
-            points.append(
-                (width, recall(found, truth), len(queries) / (time.perf_counter() - start))
-            )
-            if points[-1][1] >= until or (
-                len(points) > 3 and points[-1][1] - points[-3][1] < 0.002
-            ):
+            qps = len(queries) / (time.perf_counter() - start)
+            points.append((width, recall(found, truth), qps))
+            has_stalled = len(points) > 3 and 0 <= points[-1][1] - points[-3][1] < 0.001
+            if points[-1][1] >= recalls[-1] or (has_stalled and points[-1][1] > 0.5):
                 break
-        for at, (width, reached, qps) in list(enumerate(points))[-2:]:
+        passing = ([at for at, point in enumerate(points) if point[1] >= r] for r in recalls)
+        for at in {max(past[0] - back, 0) for past in passing if past for back in (0, 1)}:
+            width, reached, qps = points[at]
             repeats = min(max(int(3 * qps / len(queries)), 1), 7)
             seconds = min(timed(search, queries, width).seconds for _ in range(repeats))
             points[at] = (width, reached, max(qps, len(queries) / seconds))
     return Sweep(points)
+
+
+def latencies(search: Search, queries: Array, width: float) -> tuple[float, float]:
+    """The median and the 99th percentile of warm queries one at a time, in microseconds."""
+    seconds = []
+    with one_core():
+        search(queries, math.ceil(width))
+        for query in queries:
+            start = time.perf_counter()
+            search(query[None], math.ceil(width))
+            seconds.append(time.perf_counter() - start)
+    median, slowest = np.percentile(seconds, [50, 99]) * 1e6
+    return median, slowest
 
 
 def lakedex_search(path: Path, option: str = "nprobe") -> Search:

@@ -12,7 +12,30 @@ from typing import Any
 from harness import Data, K, Search, Sweep, Timing, open_paimon, sweep, timed
 from make_data import Array
 
-PROBES = [2, 4, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 320, 384, 512, 768]
+PROBES = [
+    2,
+    4,
+    8,
+    12,
+    16,
+    24,
+    32,
+    48,
+    64,
+    96,
+    128,
+    192,
+    256,
+    320,
+    384,
+    512,
+    768,
+    1024,
+    1536,
+    2048,
+    3072,
+]
+WIDTHS = [10, 14, 20, 28, 40, 56, 80, 112, 160, 224, 320, 448, 640, 900, 1280]
 
 
 def paimon_build(path: Path, data: Data, kind: str, extra: dict[str, str]) -> None:

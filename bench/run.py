@@ -1,7 +1,7 @@
 """Runs benchmark suites, and writes their sections of docs/performance.md.
 
-A suite is a module of `suites/` with `run(quick) -> list[Row]`. The first line of its docstring is
-its section's title, and the rest is its method.
+A suite is a module of `suites/` with `run(quick)`, which yields or returns its rows, grids and
+plots. The first line of its docstring is its section's title, and the rest is its method.
 """
 
 import argparse
@@ -10,40 +10,60 @@ import shutil
 from importlib import import_module
 from pathlib import Path
 
-from harness import SCRATCH, Row, figure
+from harness import SCRATCH, Grid, Row, figure
+from plots import Plot
 
 PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
 SUITES = sorted(path.stem for path in (Path(__file__).parent / "suites").glob("*.py"))
+Result = Row | Grid | Plot
 
 
-def table_line(row: Row) -> str:
+def line_of(cells: list[str]) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
+def table_of(grid: Grid) -> str:
+    return "\n".join(map(line_of, [grid.head, ["---"] * len(grid.head), *grid.lines]))
+
+
+def cells_of(row: Row) -> list[str]:
     target = ""
     if row.target is not None:
         bound = "at most" if row.at_most else "at least"
         target = f"{bound} {row.target:g}{'' if row.is_met else ': **missed**'}"
-    return f"| {row.measure} | {row.ours} | {row.against} | {figure(row.ratio)} | {target} |"
+    return [row.measure, row.ours, row.against, figure(row.ratio), target]
 
 
-def run_suite(name: str, quick: bool) -> tuple[str, str]:
-    """The title and the text of a suite's section."""
-    suite = import_module(f"suites.{name}")
-    title, _, method = (suite.__doc__ or name).partition("\n")
-    title = title.rstrip(".")
+def measure(name: str, quick: bool) -> list[Result]:
+    """Prints figures as they come, since a suite may take an hour."""
+    results = []
     SCRATCH.mkdir(parents=True)
     try:
-        rows = suite.run(quick)
+        for result in import_module(f"suites.{name}").run(quick):
+            results.append(result)
+            if isinstance(result, Row):
+                print(line_of(cells_of(result)), flush=True)
+            elif isinstance(result, Grid):
+                print(table_of(result), flush=True)
     finally:
         shutil.rmtree(SCRATCH)
-    head = ["| Measure | lakedex | Against | Ratio | Target |", "| --- | --- | --- | --- | --- |"]
-    table = "\n".join([*head, *map(table_line, rows)])
-    return title, f"## {title}\n\n`make bench BENCH={name}`. {method.strip()}\n\n{table}\n"
+    return results
 
 
-def replace_section(title: str, section: str) -> None:
-    heading = re.escape(f"## {title}\n")
-    page, found = re.subn(
-        rf"^{heading}.*?(?=\n## |\Z)", lambda _: section, PAGE.read_text(), flags=re.M | re.S
-    )
+def write_section(name: str, results: list[Result]) -> None:
+    title, _, method = (import_module(f"suites.{name}").__doc__ or name).partition("\n")
+    blocks = [f"## {title}", method.strip(), f"Measured by `make bench BENCH={name}`."]
+    for result in results:
+        if isinstance(result, Plot):
+            (PAGE.parent / "plots").mkdir(exist_ok=True)
+            result.save(PAGE.parent / "plots" / f"{result.name}.svg")
+            blocks.append(f"![{result.caption}](plots/{result.name}.svg)")
+        elif isinstance(result, Grid):
+            blocks.append(table_of(result))
+    if rows := [cells_of(result) for result in results if isinstance(result, Row)]:
+        blocks.append(table_of(Grid(["Measure", "lakedex", "Against", "Ratio", "Target"], rows)))
+    section, old = "\n\n".join(blocks) + "\n", rf"^## {re.escape(title)}\n.*?(?=\n## |\Z)"
+    page, found = re.subn(old, lambda _: section, PAGE.read_text(), flags=re.M | re.S)
     PAGE.write_text(page if found else f"{page}\n{section}")
 
 
@@ -55,10 +75,9 @@ def main() -> None:
     for name in set(arguments.suites) - set(SUITES):
         parser.error(f"there is no suite '{name}'")
     for name in arguments.suites or SUITES:
-        title, section = run_suite(name, arguments.quick)
-        print(section, flush=True)
+        results = measure(name, arguments.quick)
         if not arguments.quick:
-            replace_section(title, section)
+            write_section(name, results)
 
 
 if __name__ == "__main__":

@@ -3,12 +3,13 @@
 k = 10, on the first 100,000 rows unless a row says otherwise. Each build is compared at the peer's
 degree: 64 for pypaimon and Lumina (with a build list of 100), 40 for pylance, 32 for rabitqlib.
 Builds by lakedex, pypaimon and pylance run from the files to a committed index; the libraries start
-from an array in memory. Searches are warm and on one core; pylance and Lumina take one query at a
-time.
+from an array in memory. Searches are warm and on one core. lakedex and rabitqlib take a batch of
+1,000 queries and pypaimon one of 200; pylance and Lumina take one query at a time.
 """
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -31,33 +32,54 @@ from harness import (
     sweep,
     timed,
 )
-from peers import PROBES, lance_build, lance_search, paimon_build, paimon_search
+from make_data import Array
+from peers import WIDTHS, lance_build, lance_search, paimon_build, paimon_search
+from plots import Bars, Curves, Plot
 
-WIDTHS = [10, 14, 20, 28, 40, 56, 80, 112, 160, 224, 320, 448, 640, 900, 1280]
 STOCK_QUERIES = 200
+RECALLS = (0.95, 0.99)
 
 
-def run(quick: bool) -> list[Row]:
+@dataclass
+class Contest:
+    """The builders and searchers of one data set."""
+
+    data: Data
+    seconds: dict[str, float] = field(default_factory=dict)
+    sweeps: dict[str, Sweep] = field(default_factory=dict)
+
+    def enter(self, name: str, build: Timing, found: Sweep) -> tuple[float, float]:
+        """Returns the seconds to build, and the queries per second."""
+        self.seconds[name], self.sweeps[name] = build.seconds, found
+        return build.seconds, found.qps
+
+    def enter_ours(self, name: str, path: Path, kind: str, *flags: str) -> tuple[float, float]:
+        data = self.data
+        build = build_with_command(path, "v", "--type", kind, "--metric", data.metric, *flags)
+        found = sweep(lakedex_search(path, "l_search"), WIDTHS, data.queries, data.truth, RECALLS)
+        return self.enter(f"lakedex {name}", build, found)
+
+
+def run(quick: bool) -> Iterator[Row | Plot]:
     sets = [load("sift", 3000)] if quick else [load("sift", 100_000), load("phrases", 100_000)]
-    comparisons = (on_paimon, on_lance, against_rabitqlib)
-    rows = [row for data in sets for compare in comparisons for row in compare(data)]
-    return rows if quick else rows + against_rabitqlib(load("sift"))
+    contests = [Contest(data) for data in sets]
+    for contest in contests:
+        for compare in (on_paimon, on_lance, against_rabitqlib):
+            yield from compare(contest)
+    curves = [Curves(contest.data.name, contest.sweeps) for contest in contests]
+    yield Plot("graph-search", "Recall against speed for graphs", curves)
+    bars = [Bars(contest.data.name, contest.seconds) for contest in contests]
+    yield Plot("graph-build", "Build times of graphs", bars)
+    if not quick:
+        yield from against_rabitqlib(Contest(load("sift")))
 
 
 def label(data: Data, kind: str) -> str:
     return f"`{data.name}`{'' if data.rows <= 100_000 else ', all rows'}, `{kind}`"
 
 
-def ours(path: Path, data: Data, kind: str, *flags: str) -> tuple[float, float]:
-    """The seconds to build, and queries per second."""
-    build = build_with_command(path, "v", "--type", kind, "--metric", data.metric, *flags)
-    search = lakedex_search(path, "nprobe" if kind == "ivf-rq" else "l_search")
-    widths = PROBES if kind == "ivf-rq" else WIDTHS
-    return build.seconds, sweep(search, widths, data.queries, data.truth).qps
-
-
 def slow_sweep(search: Search, data: Data) -> Sweep:
-    return sweep(search, WIDTHS, data.queries[:STOCK_QUERIES], data.truth)
+    return sweep(search, WIDTHS, data.queries[:STOCK_QUERIES], data.truth, RECALLS)
 
 
 def reader_rows(name: str, qps: float, peer: str, on_ours: Sweep, on_theirs: Sweep) -> list[Row]:
@@ -75,55 +97,44 @@ def reader_rows(name: str, qps: float, peer: str, on_ours: Sweep, on_theirs: Swe
     ]
 
 
-def index_megabytes(path: Path) -> float:
-    return sum(file.stat().st_size for file in (path / "index").iterdir()) / 2**20
-
-
-def on_paimon(data: Data) -> list[Row]:
-    name = label(data, "diskann")
-    path, theirs, lists = (data.paimon(copy) for copy in ("ours", "theirs", "lists"))
-    seconds, qps = ours(path, data, "diskann")
-    ivf_seconds, ivf_qps = ours(lists, data, "ivf-rq")
-    size, ivf_size = index_megabytes(path), index_megabytes(lists)
+def on_paimon(contest: Contest) -> Iterator[Row]:
+    data = contest.data
+    name, path, theirs = label(data, "diskann"), data.paimon("ours"), data.paimon("theirs")
+    seconds, qps = contest.enter_ours("diskann", path, "diskann")
     stock = apart(timed, paimon_build, theirs, data, "diskann", {}, imports="pypaimon")
     sweeps = [slow_sweep(paimon_search(p, "diskann.l_search"), data) for p in (path, theirs)]
-    lumina, lumina_sweep = apart(measure, lumina_graph, data)
-    return [
-        speed_row(f"{name}: build", seconds, "pypaimon", stock.seconds, 10),
-        speed_row(f"{name}: build", seconds, "Lumina", lumina.seconds, 10),
-        *reader_rows(name, qps, "pypaimon", *sweeps),
-        rate_row(f"{name}: queries at recall 0.95", qps, "Lumina", lumina_sweep.qps, 10),
-        speed_row(f"{name}: build", seconds, "our `ivf-rq`", ivf_seconds),
-        speed_row(f"{name}: size", size, "our `ivf-rq`", ivf_size, unit="MiB"),
-        rate_row(f"{name}: queries at recall 0.95", qps, "our `ivf-rq`", ivf_qps),
-    ]
+    contest.enter("pypaimon", stock, sweeps[1])
+    yield speed_row(f"{name}: build", seconds, "pypaimon", stock.seconds, 10)
+    yield from reader_rows(name, qps, "pypaimon", *sweeps)
+    lumina_seconds, lumina_qps = contest.enter("Lumina", *apart(measure, lumina_graph, data))
+    yield speed_row(f"{name}: build", seconds, "Lumina", lumina_seconds, 10)
+    yield rate_row(f"{name}: queries at recall 0.95", qps, "Lumina", lumina_qps, 10)
 
 
-def on_lance(data: Data) -> list[Row]:
+def on_lance(contest: Contest) -> Iterator[Row]:
+    data = contest.data
     name, path, theirs = label(data, "hnsw"), data.lance("ours"), data.lance("theirs")
-    seconds, qps = ours(path, data, "hnsw")
+    seconds, qps = contest.enter_ours("hnsw", path, "hnsw")
     stock = apart(timed, lance_build, theirs, data, "IVF_HNSW_SQ", {}, imports="lance")
     sweeps = [slow_sweep(lance_search(p, "ef", nprobes=1), data) for p in (path, theirs)]
-    return [
-        speed_row(f"{name}: build", seconds, "pylance", stock.seconds, 3),
-        *reader_rows(name, qps, "pylance", *sweeps),
-    ]
+    contest.enter("pylance", stock, sweeps[1])
+    yield speed_row(f"{name}: build", seconds, "pylance", stock.seconds, 3)
+    yield from reader_rows(name, qps, "pylance", *sweeps)
 
 
-def against_rabitqlib(data: Data) -> list[Row]:
+def against_rabitqlib(contest: Contest) -> Iterator[Row]:
+    data = contest.data
     name = f"{label(data, 'diskann')} of degree 32"
     flags = ("-o", "degree=32", "--shard-rows", str(data.rows))
-    seconds, qps = ours(data.paimon("ours"), data, "diskann", *flags)
-    build, found = apart(measure, rabitqlib_graph, data)
-    return [
-        speed_row(f"{name}: build", seconds, "rabitqlib", build.seconds, 2),
-        rate_row(f"{name}: queries at recall 0.95", qps, "rabitqlib", found.qps),
-    ]
+    seconds, qps = contest.enter_ours("degree 32", data.paimon("ours"), "diskann", *flags)
+    their_seconds, their_qps = contest.enter("rabitqlib", *apart(measure, rabitqlib_graph, data))
+    yield speed_row(f"{name}: build", seconds, "rabitqlib", their_seconds, 2)
+    yield rate_row(f"{name}: queries at recall 0.95", qps, "rabitqlib", their_qps, 1)
 
 
 def measure(build: Callable[[Data], tuple[Timing, Search]], data: Data) -> tuple[Timing, Sweep]:
     timing, search = build(data)
-    return timing, sweep(search, WIDTHS, data.queries, data.truth)
+    return timing, sweep(search, WIDTHS, data.queries, data.truth, RECALLS)
 
 
 def rabitqlib_graph(data: Data) -> tuple[Timing, Search]:
@@ -159,10 +170,9 @@ def lumina_graph(data: Data) -> tuple[Timing, Search]:
 
     timing, searcher = timed(build), LuminaSearcher(common)
     searcher.open(path)
-    knobs = {"search.parallel_number": "1"}
-    return timing, lambda queries, width: [
-        searcher.search_numpy(query[None], K, knobs | {"diskann.search.list_size": str(width)})[1][
-            0
-        ]
-        for query in queries
-    ]
+
+    def search(queries: Array, width: int) -> list[Array]:
+        knobs = {"search.parallel_number": "1", "diskann.search.list_size": str(width)}
+        return [searcher.search_numpy(query[None], K, knobs)[1][0] for query in queries]
+
+    return timing, search
