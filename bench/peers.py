@@ -1,15 +1,9 @@
-"""The IVF peers, and the stock readers of tables.
+"""The tables' own tools. Their builds use every core, from files on disk to a committed index."""
 
-Builds use every core. A table's own tools are timed from files on disk to a committed index;
-libraries start from an array that is already in memory.
-"""
-
-import math
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from harness import Data, K, Search, Sweep, Timing, open_paimon, sweep, timed
+from harness import Data, K, Search, open_paimon
 from make_data import Array
 
 PROBES = [
@@ -92,69 +86,3 @@ def lance_batch_search(path: Path) -> Search:
         return answer.sort_by("query_index")["_rowid"].to_numpy().reshape(len(queries), K)
 
     return search
-
-
-def _list_count(data: Data) -> int:
-    return 1 << round(math.log2(2 * math.sqrt(data.rows)))
-
-
-def _rabitqlib(data: Data) -> tuple[Timing, Search]:
-    import rabitqlib
-
-    index = rabitqlib.IvfIndex(data.dimension, _list_count(data), nbits=7, metric=data.metric)
-    index.cp.max_points_per_centroid = 64
-    timing = timed(lambda base: index.add(base, fast_quantization=True), data.base())
-    return timing, lambda queries, width: index.search(queries, K, width, num_threads=1)[0]
-
-
-def _faiss(data: Data) -> tuple[Timing, Search]:
-    """4-bit PQ FastScan, rescored from the raw vectors: the fastest of Faiss's IVF indexes here."""
-    import faiss
-
-    lists = _list_count(data)
-    index = faiss.index_factory(data.dimension, f"IVF{lists},PQ{data.dimension // 2}x4fs,RFlat")
-    inverted = faiss.extract_index_ivf(index)
-    inverted.cp.max_points_per_centroid, inverted.cp.use_super_kmeans = 64, True
-    timing = timed(lambda base: (index.train(base[: 64 * lists]), index.add(base)), data.base())
-    index.k_factor = 12 if data.dimension < 256 else 5
-    faiss.omp_set_num_threads(1)
-
-    def search(queries: Array, width: int) -> Array:
-        inverted.nprobe = width
-        return index.search(queries, K)[1]
-
-    return timing, search
-
-
-def _scann(data: Data) -> tuple[Timing, Search]:
-    import scann
-
-    built = []
-    lists, by_dot = _list_count(data), data.metric == "cosine"
-
-    def build(base: Array) -> None:
-        builder = scann.scann_ops_pybind.builder(base, K, "dot_product" if by_dot else "squared_l2")
-        builder = builder.tree(
-            lists, 32, training_sample_size=64 * lists, spherical=by_dot, quantize_centroids=True
-        )
-        builder = builder.score_ah(
-            2, anisotropic_quantization_threshold=0.2 if by_dot else math.nan
-        )
-        built.append(builder.reorder(150 if data.dimension < 256 else 50).build())
-
-    timing = timed(build, data.base())
-    return timing, lambda queries, width: built[0].search_batched(queries, leaves_to_search=width)[
-        0
-    ]
-
-
-LIBRARIES: dict[str, Callable[[Data], tuple[Timing, Search]]] = {
-    "Faiss": _faiss,
-    "rabitqlib": _rabitqlib,
-    "ScaNN": _scann,
-}
-
-
-def measure_library(name: str, data: Data) -> tuple[Timing, Sweep]:
-    timing, search = LIBRARIES[name](data)
-    return timing, sweep(search, PROBES, data.queries, data.truth)

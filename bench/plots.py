@@ -1,4 +1,4 @@
-"""The plots of the performance page: a row of panels in one SVG file."""
+"""The plots of the performance page: panels, two abreast, in one SVG file."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -62,9 +62,10 @@ class Plot:
         from matplotlib.figure import Figure
 
         height = 3.8 if isinstance(self.panels[0], Curves) else 2.6
-        canvas = Figure((4.6 * len(self.panels), height), layout="constrained")
-        row = canvas.subplots(1, len(self.panels), squeeze=False)[0]
-        for axes, panel in zip(row, self.panels, strict=True):
+        rows = (len(self.panels) + 1) // 2
+        canvas = Figure((9.2, height * rows), layout="constrained")
+        for place, panel in enumerate(self.panels, 1):
+            axes = canvas.add_subplot(rows, 2, place)
             axes.set_title(panel.title)
             axes.spines[["top", "right"]].set_visible(False)
             panel.draw(axes)

@@ -1,9 +1,7 @@
 """IVF on Paimon
 
-`ivf-rq` with 7 bits, k = 10. The table is zstd Parquet that pypaimon wrote. Builds by lakedex and
-pypaimon run from the files to a committed index; the libraries start from an array in memory, have
-as many lists as lakedex, and rescore from raw vectors (Faiss, ScaNN) or use 7 bits (rabitqlib).
-Searches are warm, one batch of 1,000 queries on one core.
+`ivf-rq` with 7 bits on both sides, k = 10. The table is zstd Parquet that pypaimon wrote. Builds
+run from the files to a committed index.
 """
 
 from harness import (
@@ -14,13 +12,11 @@ from harness import (
     figure,
     lakedex_search,
     load,
-    rate_row,
     recall,
     speed_row,
-    sweep,
     timed,
 )
-from peers import LIBRARIES, PROBES, measure_library, paimon_build, paimon_search
+from peers import paimon_build, paimon_search
 
 STOCK_QUERIES = 50
 
@@ -35,10 +31,7 @@ def compare(data: Data) -> list[Row]:
     small = build_with_command(data.paimon("ours"), "v", "--memory", "256M")
     ours = data.paimon("ours")
     build = build_with_command(ours, "v")
-    search = lakedex_search(ours)
-    ceiling = recall(search(data.queries, 1 << 20), data.truth)
-    qps = sweep(search, PROBES, data.queries, data.truth).qps
-    del search
+    ceiling = recall(lakedex_search(ours)(data.queries, 1 << 20), data.truth)
 
     theirs = data.paimon("theirs")
     stock = apart(timed, paimon_build, theirs, data, "ivf-rq", {"rq.bits": "7"}, imports="pypaimon")
@@ -46,11 +39,8 @@ def compare(data: Data) -> list[Row]:
         recall(paimon_search(path)(data.queries[:STOCK_QUERIES], 0), data.truth)
         for path in (ours, theirs)
     )
-    libraries = {library: apart(measure_library, library, data) for library in LIBRARIES}
-    quickest = min(libraries, key=lambda library: libraries[library][0].seconds)
     return [
-        speed_row(f"{name}: build", build.seconds, "pypaimon", stock.seconds, 10),
-        speed_row(f"{name}: build", build.seconds, quickest, libraries[quickest][0].seconds),
+        speed_row(f"{name}: build", build.seconds, "pypaimon", stock.seconds, 20),
         Row(
             f"{name}: peak memory under `--memory 256M`",
             f"{figure(small.peak_mb)} MiB",
@@ -66,10 +56,6 @@ def compare(data: Data) -> list[Row]:
             small.seconds / build.seconds,
             2,
             at_most=True,
-        ),
-        *(
-            rate_row(f"{name}: queries at recall 0.95", qps, library, found.qps, 1)
-            for library, (_, found) in libraries.items()
         ),
         Row(
             f"{name}: recall with every list, no refinement",

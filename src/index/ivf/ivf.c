@@ -1,6 +1,7 @@
 /* The IVF types' options and sizes, and their entry points. */
 #include "index/ivf/ivf.h"
 
+#include "index/cluster/codebooks.h"
 #include "index/ivf/build.h"
 #include "index/ivf/search.h"
 #include "index/ivf/segment.h"
@@ -12,7 +13,7 @@ enum {
     SAMPLE_ROWS_PER_LIST = 64,
     LEAST_SAMPLE_ROWS_PER_LIST = 24,
     LEAST_SAMPLE_ROWS = 4096,
-    AMPLE_SAMPLE_ROWS = 32768, /* all that PQ's codebooks read */
+    AMPLE_SAMPLE_ROWS = LDX_CODEBOOK_TRAINING_ROWS,
     SAMPLE_BYTES = 104 << 20,  /* keeps the training for any table inside --memory 256M */
     MOST_CHOSEN_LISTS = 16384
 };

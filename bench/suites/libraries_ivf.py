@@ -1,0 +1,76 @@
+"""IVF against libraries
+
+`ivf-rq` on Paimon, k = 10. lakedex builds from zstd Parquet files to a committed index, with its
+defaults; for recall 0.99 it has `bits=8`. The libraries start from an array in memory. Faiss has
+4-bit PQ FastScan and ScaNN its own 4-bit codes, both rescored from raw vectors; rabitqlib has 8
+bits. Each library is tried with several list counts and amounts of rescoring, and every figure is
+its best. Searches are warm and from Python, on one core: 1,000 queries in one batch, or one at a
+time at recall 0.95. lakedex was tuned on `sift` and `phrases` alone.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from harness import (
+    Data,
+    Row,
+    Sweep,
+    build_with_command,
+    lakedex_search,
+    latencies,
+    load,
+    rate_row,
+    speed_row,
+    sweep,
+)
+from libraries import LIBRARIES, RECALLS, Trial, tune
+from peers import PROBES
+from plots import Bars, Curves, Plot
+
+TARGETS = {0.95: 2, 0.99: 1.3}
+
+
+@dataclass
+class Ours:
+    seconds: float
+    found: Sweep
+    latency: tuple[float, float]
+
+
+def run(quick: bool) -> Iterator[Row | Plot]:
+    names = ["sift", "phrases", "fashion", "glosses"]
+    curves, bars = [], []
+    for data in [load("sift", 6000)] if quick else map(load, names):
+        ours = {0.95: measure_ours(data), 0.99: measure_ours(data, "-o", "bits=8")}
+        trials = {library: tune(library, data) for library in LIBRARIES}
+        builds = {name: min(trial.seconds for trial in tried) for name, tried in trials.items()}
+        quickest = min(builds, key=builds.__getitem__)
+        yield speed_row(f"`{data.name}`: build", ours[0.95].seconds, quickest, builds[quickest], 4)
+        for library, tried in trials.items():
+            yield from search_rows(data, ours, library, tried)
+        best = {name: max(tried, key=Trial.qps).best_at(0.95) for name, tried in trials.items()}
+        curves.append(Curves(data.name, {"lakedex": ours[0.95].found, **best}))
+        bars.append(Bars(data.name, {"lakedex": ours[0.95].seconds, **builds}))
+    yield Plot("ivf-search", "Recall against speed for IVF indexes", curves)
+    yield Plot("ivf-build", "Build times of IVF indexes", bars)
+
+
+def measure_ours(data: Data, *flags: str) -> Ours:
+    path = data.paimon("ours")
+    build = build_with_command(path, "v", *flags)
+    search = lakedex_search(path)
+    found = sweep(search, PROBES, data.queries, data.truth, RECALLS)
+    return Ours(build.seconds, found, latencies(search, data.queries, found.at()[0]))
+
+
+def search_rows(
+    data: Data, ours: dict[float, Ours], library: str, tried: list[Trial]
+) -> Iterator[Row]:
+    for recall, target in TARGETS.items():
+        qps, lists = max((trial.qps(recall), trial.lists) for trial in tried)
+        measure, peer = f"`{data.name}`: batch at recall {recall}", f"{library}, {lists:,} lists"
+        yield rate_row(measure, ours[recall].found.at(recall)[1], peer, qps, target)
+    for at, statistic in enumerate(["median", "99th percentile"]):
+        theirs = min(trial.latency[at] for trial in tried)
+        measure = f"`{data.name}`: one query, {statistic}"
+        yield speed_row(measure, ours[0.95].latency[at], library, theirs, 1, "µs")

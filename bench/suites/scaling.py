@@ -1,0 +1,150 @@
+"""Floors and scaling
+
+`ivf-rq` on Paimon unless a row names Lance. Bare decoding is an exact search for one query by the
+command, which reads the column once. A first answer is the best of three new processes, with the
+files cached; pypaimon and pylance search their own default indexes. Exact searches are for 1,000
+queries on one core, with the column already in memory. The ten million rows are ten copies of
+`sift`, each with other noise added.
+"""
+
+import subprocess
+import sys
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+
+import lakedex
+from harness import (
+    Data,
+    K,
+    Row,
+    apart,
+    build_with_command,
+    figure,
+    load,
+    one_core,
+    rate_row,
+    speed_row,
+    timed,
+    write_paimon,
+)
+from peers import lance_build, paimon_build
+
+FIRST_ANSWERS = {
+    "lakedex": "import lakedex; lakedex.open(path).search('v', query)",
+    "pypaimon": "from pypaimon import CatalogFactory as factory\n"
+    "catalog = factory.create({'warehouse': path.rsplit('/', 2)[0]})\n"
+    "call = catalog.get_table('db.theirs').new_vector_search_builder().with_vector_column('v')\n"
+    "call.with_limit(10).with_query_vector(query).execute_local()",
+    "pylance": "import lance; nearest = {'column': 'v', 'q': query, 'k': 10}\n"
+    "lance.dataset(path).to_table(columns=['_distance'], with_row_id=True, nearest=nearest)",
+}
+
+
+def run(quick: bool) -> Iterator[Row]:
+    sift = load("sift", 6000 if quick else None)
+    yield against_decoding(sift if quick else load("phrases"))
+    yield from on_two_cores(sift)
+    yield from first_answers(sift)
+    for data in [sift] if quick else [sift, load("fashion")]:
+        yield rate_row(
+            f"`{data.name}`: `--exact`", exact_rate(data), "Faiss, flat", apart(flat_rate, data), 1
+        )
+    yield ten_times_the_rows(sift)
+
+
+def seconds_of(*command: object, repeats: int = 3) -> float:
+    def call() -> None:
+        subprocess.run([*map(str, command)], check=True, capture_output=True)
+
+    return min(timed(call).seconds for _ in range(repeats))
+
+
+def first_query(data: Data) -> str:
+    return ",".join(map(str, data.queries[0].tolist()))
+
+
+def times_row(measure: str, ours: float, name: str, theirs: float, most: float) -> Row:
+    against = f"{name}: {figure(theirs)} s"
+    return Row(measure, f"{figure(ours)} s", against, ours / theirs, most, at_most=True)
+
+
+def against_decoding(data: Data) -> Row:
+    path = data.paimon("ours")
+    decoding = seconds_of(
+        "lakedex", "search", path, "v", "--exact", f"--vector={first_query(data)}"
+    )
+    build = build_with_command(path, "v").seconds
+    return times_row(f"`{data.name}`: build", build, "bare decoding", decoding, 3)
+
+
+def on_two_cores(data: Data) -> Iterator[Row]:
+    def build(threads: int) -> float:
+        return build_with_command(data.paimon("ours"), "v", "--threads", str(threads)).seconds
+
+    def rate(threads: int) -> float:
+        table, queries = lakedex.open(path, threads=threads), np.tile(data.queries, (4, 1))
+        return len(queries) / min(timed(table.search, "v", queries).seconds for _ in range(5))
+
+    one, two = (min(build(threads) for _ in range(3)) for threads in (1, 2))
+    yield speed_row(f"`{data.name}`: build on two cores", two, "one core", one, 1.8)
+    build_with_command(path := data.paimon("ours"), "v")
+    yield rate_row(f"`{data.name}`: search on two cores", rate(2), "one core", rate(1), 1.8)
+
+
+def first_answers(data: Data) -> Iterator[Row]:
+    def from_python(name: str, path: object) -> float:
+        start = f"path = {str(path)!r}; query = [{first_query(data)}]\n"
+        return seconds_of(sys.executable, "-c", start + FIRST_ANSWERS[name])
+
+    for peer, copy, build, kind in [
+        ("pypaimon", data.paimon, paimon_build, "ivf-rq"),
+        ("pylance", data.lance, lance_build, "IVF_RQ"),
+    ]:
+        ours, theirs = copy("ours"), copy("theirs")
+        build_with_command(ours, "v")
+        apart(build, theirs, data, kind, {})
+        stock = from_python(peer, theirs)
+        command = seconds_of("lakedex", "search", ours, "v", f"--vector={first_query(data)}")
+        measure = f"`{data.name}`{' on Lance' if peer == 'pylance' else ''}: first answer"
+        yield speed_row(f"{measure}, command", command, peer, stock, 10)
+        yield speed_row(f"{measure}, Python", from_python("lakedex", ours), peer, stock, 10)
+
+
+def exact_rate(data: Data) -> float:
+    table = lakedex.open(data.paimon("ours"), threads=1)
+    with one_core():
+        runs = [timed(lambda: table.search("v", data.queries, k=K, exact=True)) for _ in range(3)]
+    return len(data.queries) / min(run.seconds for run in runs)
+
+
+def flat_rate(data: Data) -> float:
+    import faiss
+
+    index = faiss.IndexFlatL2(data.dimension)
+    index.add(data.base())
+    faiss.omp_set_num_threads(1)
+    with one_core():
+        return len(data.queries) / min(
+            timed(index.search, data.queries, K).seconds for _ in range(2)
+        )
+
+
+def noisy_copies(data: Data, copies: int) -> Iterator[pa.Table]:
+    random = np.random.default_rng(1)
+    for _ in range(copies):
+        for batch in data.batches(fixed=False):
+            vectors = batch["v"].chunk(0)
+            noise = random.integers(0, 8, len(vectors.values)).astype(np.float32)
+            values = vectors.values.to_numpy() + noise
+            yield batch.set_column(1, "v", pa.ListArray.from_arrays(vectors.offsets, values))
+
+
+def ten_times_the_rows(data: Data) -> Row:
+    small, large = (
+        build_with_command(write_paimon(f"x{n}", noisy_copies(data, n)), "v", "--memory", "256M")
+        for n in (1, 10)
+    )
+    measure = f"Build of {10 * data.rows:,} rows under `--memory 256M`"
+    return times_row(measure, large.seconds, f"{data.rows:,} rows", small.seconds, 12)
