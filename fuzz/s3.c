@@ -5,7 +5,7 @@
 #include "base/memory.h"
 #include "base/runtime.h"
 #include "store/backend.h"
-#include "store/s3/libraries.h"
+#include "store/s3/connections.h"
 
 #include <stdarg.h>
 #include <stdlib.h>
@@ -38,8 +38,7 @@ static bool deliver(receive_fn *receive, ldx_bytes bytes) {
            receive((const char *)bytes.data, 1, bytes.size, player.payload) == bytes.size;
 }
 
-static CURLcode play_reply(CURL *handle) {
-    (void)handle;
+static CURLcode play_reply(void) {
     if (player.replies.size == 0)
         return CURLE_GOT_NOTHING;
     ldx_bytes reply = take_until(&player.replies, '\f');
@@ -76,8 +75,16 @@ ldx_status __wrap_ldx_s3_libraries_load(ldx_context *ctx, ldx_s3_libraries *libr
     *libraries = loaded;
     libraries->curl_easy_init = open_handle;
     libraries->curl_easy_setopt = set_option;
-    libraries->curl_easy_perform = play_reply;
-    libraries->curl_easy_reset = libraries->curl_easy_cleanup = leave_handle;
+    libraries->curl_easy_cleanup = leave_handle;
+    return LDX_OK;
+}
+
+__typeof__(ldx_connections_perform) __wrap_ldx_connections_perform;
+
+ldx_status __wrap_ldx_connections_perform(ldx_context *ctx, ldx_connections *connections,
+                                          CURL *handle, CURLcode *code) {
+    (void)ctx, (void)connections, (void)handle;
+    *code = play_reply();
     return LDX_OK;
 }
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl*) */
