@@ -19,15 +19,23 @@ static ldx_status fail(ldx_context *ctx, const char *action) {
                     ctx->error.message);
 }
 
+/* A file that kept its name would hold its space for good, so none is written to. */
+static ldx_status open_nameless(ldx_context *ctx, char *pattern, int *descriptor) {
+    *descriptor = mkostemp(pattern, O_CLOEXEC);
+    if (*descriptor < 0)
+        return fail(ctx, "create");
+    if (unlink(pattern) == 0)
+        return LDX_OK;
+    ldx_status status = fail(ctx, "delete");
+    close(*descriptor);
+    return status;
+}
+
 ldx_status ldx_spill_open(ldx_context *ctx, ldx_spill **spill) {
     *spill = LDX_NEW(ctx, ldx_spill);
     char *path = *spill ? ldx_format(ctx, "%s/lakedex-XXXXXX", ctx->runtime->temp_dir) : NULL;
-    ldx_status status = path ? LDX_OK : LDX_NO_MEMORY;
-    if (path && ((*spill)->descriptor = mkostemp(path, O_CLOEXEC)) < 0)
-        status = fail(ctx, "create");
-    if (status == LDX_OK) {
-        unlink(path);
-    } else {
+    ldx_status status = path ? open_nameless(ctx, path, &(*spill)->descriptor) : LDX_NO_MEMORY;
+    if (status != LDX_OK) {
         ldx_free(*spill);
         *spill = NULL;
     }
