@@ -163,12 +163,13 @@ def s3_exchanges():
     tail = reply("5678", "Content-Range: bytes 4-7/8", 'ETag: "a"', status=206)
     keys = {"AccessKeyId": "a", "SecretAccessKey": "secret", "Token": "token"}
     granted = reply(json.dumps(keys | {"Expiration": "2999-01-01T00:00:00Z"}))
+    joined = reply("<CompleteMultipartUploadResult/>")
     scenarios = [
         [more, last],
         [error(404, "NoSuchKey"), last],
-        [tail, reply("1234", "Content-Range: bytes 0-3/8", status=206)],
+        [tail, reply("12345678", "Content-Range: bytes 0-7/8", status=206)],
         [reply(), error(412, "PreconditionFailed"), reply(status=204), reply()],
-        [reply("<UploadId>a</UploadId>"), reply("", 'ETag: "a"'), reply("<Done/>")],
+        [reply("<UploadId>a</UploadId>"), reply("", 'ETag: "a"'), joined],
         [reply("token"), reply("role"), granted, head],
         [granted, head],
     ]
