@@ -21,6 +21,6 @@ endforeach()
 add_executable(run_with_fault faults/run_with_fault.c faults/inject.c)
 target_link_libraries(run_with_fault PRIVATE lakedex_objects)
 foreach(call malloc calloc free mmap munmap open close opendir readdir closedir stat pread pwrite
-             fsync mkdir remove unlink renameat2)
+             fsync mkdir mkostemp remove unlink renameat2)
   target_link_options(run_with_fault PRIVATE LINKER:--wrap=${call})
 endforeach()

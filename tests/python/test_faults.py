@@ -4,7 +4,9 @@ or `all`. With `-rP` the counts are printed."""
 
 import os
 import random
+import re
 from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 
 import pytest
 
@@ -71,13 +73,30 @@ def gc(stock):
     return ["gc", "--older_than", "0"]
 
 
-def chosen_points(stacks, seed):
-    if EXTENT == "all":
+def chosen_points(stacks, seed, repeats):
+    if EXTENT == "all" and repeats:
         return range(len(stacks))
     firsts = sorted({stack: point for point, stack in reversed(list(enumerate(stacks)))}.values())
-    if EXTENT == "stacks":
+    if EXTENT != "slice":
         return firsts
     return random.Random(seed).sample(firsts, min(len(firsts), POINTS_IN_A_SLICE))
+
+
+def check_points(sweep, name, *, repeats):
+    """Without `repeats`, even `all` takes only the first point from each call stack."""
+    problems = []
+    for fault in FAULTS:
+        stacks = sweep.stacks(fault)
+        points = chosen_points(stacks, f"{name} {fault}", repeats)
+        for point in points:
+            try:
+                sweep.check_point(fault, point)
+            except (AssertionError, lakedex.Error) as problem:
+                problems.append(f"{fault} at {point}: {str(problem).splitlines()[0]}")
+                print(f"\n{problems[-1]}", end="")
+        print(f"\n{name} {fault}: {len(points)} of {len(stacks)}", end="")
+    if problems:
+        pytest.fail("\n".join(problems), pytrace=False)
 
 
 @main_formats
@@ -85,19 +104,41 @@ def chosen_points(stacks, seed):
 def test_a_fault_leaves_the_old_table_or_the_new(format, prepare, tmp_path):
     stock = make_table(table_format(format), tmp_path / "table", parts=2, rows=ROWS)
     sweep = Sweep(stock, prepare(stock), tmp_path / "saved")
-    problems = []
-    for fault in FAULTS:
-        stacks = sweep.stacks(fault)
-        points = chosen_points(stacks, f"{format} {prepare.__name__} {fault}")
-        for point in points:
-            try:
-                sweep.check_point(fault, point)
-            except (AssertionError, lakedex.Error) as problem:
-                problems.append(f"{fault} at {point}: {str(problem).splitlines()[0]}")
-                print(f"\n{problems[-1]}", end="")
-        print(f"\n{format} {prepare.__name__} {fault}: {len(points)} of {len(stacks)}", end="")
-    if problems:
-        pytest.fail("\n".join(problems), pytrace=False)
+    check_points(sweep, f"{format} {prepare.__name__}", repeats=True)
+
+
+# A Parquet folder's index files are those of Paimon.
+@pytest.mark.parametrize(
+    ("format", "type"),
+    [
+        *product(["paimon", "lance"], ["ivf-sq", "ivf-pq", "ivf-rq", "bitmap"]),
+        ("paimon", "diskann"),
+        ("lance", "hnsw"),
+    ],
+)
+def test_a_fault_in_a_build_of_another_type(format, type, tmp_path):
+    rows = 260 if type == "ivf-pq" else 2 * ROWS
+    stock = make_table(table_format(format), tmp_path / "table", parts=1, rows=rows)
+    words = ["build", "price" if type == "bitmap" else "embedding", "--type", type]
+    words += ["--option.nlist", "2"] if type.startswith("ivf") else []
+    check_points(Sweep(stock, words, tmp_path / "saved"), f"{format} {type}", repeats=False)
+
+
+@pytest.mark.parametrize(
+    ("column", "type", "count"), [("embedding", "ivf-flat", 40_000), ("text", "btree", 2500)]
+)
+def test_a_fault_in_a_build_that_spills(column, type, count, tmp_path, cli):
+    rows = make_rows(count)
+    if column == "text":
+        rows = rows.append_column("text", [[f"{n:<4000}" for n in range(len(rows))]])
+    stock = table_format("parquet").create(tmp_path / "table", rows)
+    refusal = cli("build", stock.uri, column, "--type", type, "--memory", "1M", status=None)
+    least = re.search(r"--memory (\w+)", refusal.stderr)[1]
+    words = ["build", column, "--type", type, "--memory", least, "--temp_dir", tmp_path]
+    words += ["--option.nlist", "16"] if column == "embedding" else []
+    sweep = Sweep(stock, words, tmp_path / "saved")
+    assert sweep.spills
+    check_points(sweep, f"parquet spilled-{type}", repeats=False)
 
 
 @main_formats

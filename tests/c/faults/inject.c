@@ -123,6 +123,15 @@ WRAP(int, open, const char *path, int flags, ...) {
     return descriptor;
 }
 
+WRAP(int, mkostemp, char *path, int flags) {
+    if (fails(WRITE))
+        return -1;
+    int descriptor = __real_mkostemp(path, flags);
+    live += descriptor >= 0;
+    printf("spill\t%s\n", path);
+    return descriptor;
+}
+
 WRAP(int, close, int descriptor) {
     live--;
     return __real_close(descriptor);

@@ -17,7 +17,7 @@ import lakedex
 
 from .builds import ALL_LISTS, QUERIES
 from .command import tool
-from .tables import nearest
+from .tables import nearest, recall
 
 IO, NO_MEMORY = 6, 7
 # Each fault of tests/c/faults/inject.c, and the status and words of the error that it may cause.
@@ -95,6 +95,7 @@ class Sweep:
         run = self.run("kill", -1)
         assert run.lines[-1] == ["end", "0", "0", ""], run
         assert_durable(run, to_the_end=True)
+        self.spills = bool(run.all("spill"))
         assert files_under(stock.path) != self.inodes.keys()
         self.new = self.checked_state()
         assert len(run.all("publish")) == (self.new != self.old)
@@ -138,9 +139,11 @@ class Sweep:
         table = lakedex.open(self.stock.uri, threads=1)
         assert table.verify()["problems"] == []
         indexes = {index["column"]: index for index in table.info()["indexes"]}
-        hits = table.search(
-            "embedding", QUERIES, options=ALL_LISTS if "embedding" in indexes else {}
-        )
+        type = indexes.get("embedding", {}).get("type", "")
+        options = ALL_LISTS if type.startswith("ivf") else {}
+        # Rescoring makes the answer of a lossy index exact.
+        refine = None if type in ("", "ivf-flat") else 10
+        hits = table.search("embedding", QUERIES, options=options, refine=refine)
         np.testing.assert_array_equal(np.sort(hits.row_ids), self.neighbours)
         found = pa.table(table.query(where="price < 300", select=["id"]))
         assert sorted(found["id"].to_pylist()) == self.cheap_ids
@@ -155,7 +158,8 @@ class Sweep:
         assert self.stock.read().equals(self.rows)
         if self.stock.has_stock_index and vector_index and not vector_index["uncovered_rows"]:
             found = self.stock.search("embedding", QUERIES[:1], 10)
-            np.testing.assert_array_equal(np.sort(found), self.neighbours[:1])
+            least = 1 if vector_index["type"] == "ivf-flat" else 0.5
+            assert recall(found, self.neighbours[:1]) >= least
 
     def allowed_states(self, fault, run):
         """Checks how the run ended."""
