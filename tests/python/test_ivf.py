@@ -237,3 +237,13 @@ def test_the_lesser_kernels_build_and_search_as_well(tmp_path, cli, monkeypatch,
     hits = cli.rows("search", folder, "v", "--queries", tmp_path / "queries.npy")
     found = np.array([hit["_row_id"] for hit in hits]).reshape(-1, 10)
     assert recall(found, true_rows(vectors, queries)) >= 0.95
+
+
+def test_a_filter_over_thousands_of_lists(tmp_path):
+    vectors = folded_sheet(12000, 8, 1)
+    rows = pa.table({"n": np.arange(12000) % 10, "v": vector_array(vectors)})
+    pq.write_table(rows, tmp_path / "rows.parquet")
+    table = lakedex.open(tmp_path)
+    table.build_index("v", type="ivf-flat", options={"nlist": 5000})
+    found, _ = search(table, vectors[:3], where="n = 3", options=ALL_LISTS)
+    assert found.tolist() == (true_rows(vectors[3::10], vectors[:3]) * 10 + 3).tolist()

@@ -182,8 +182,6 @@ ldx_status ldx_diskann_read(ldx_context *ctx, const ldx_graph_file *base, size_t
             decode_vector(header, scratch->data + i * header->vector_bytes,
                           nodes->vectors + i * header->dimension);
     }
-    if (nodes->vectors && !ldx_kernels()->all_finite(nodes->vectors, count * header->dimension))
-        return ldx_diskann_damaged(ctx, file, "a vector is not finite");
     return LDX_OK;
 }
 

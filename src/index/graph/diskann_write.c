@@ -7,6 +7,7 @@
 #include "base/random.h"
 #include "index/cluster/codebooks.h"
 #include "simd/kernels.h"
+#include "simd/prefetch.h"
 
 #include <string.h>
 
@@ -38,11 +39,6 @@ static uint64_t id_above_base(const writing *work, size_t node) {
     return work->graph->ids[work->sources[node]] - work->ids.base;
 }
 
-static void prefetch(const void *bytes, size_t size) {
-    for (size_t at = 0; at < size; at += 64)
-        __builtin_prefetch((const char *)bytes + at);
-}
-
 /* Breadth first from the entry, which reaches every node, so that neighbours share pages. */
 static ldx_status number_nodes(ldx_context *ctx, writing *work) {
     const ldx_graph *graph = work->graph;
@@ -56,7 +52,7 @@ static ldx_status number_nodes(ldx_context *ctx, writing *work) {
     uint32_t found = 1;
     for (size_t node = 0; node < found && found < graph->count; node++) {
         if (node + LOOK_AHEAD < found)
-            prefetch(links_of(work, node + LOOK_AHEAD), graph->shape.degree * sizeof(uint32_t));
+            ldx_prefetch(links_of(work, node + LOOK_AHEAD), graph->shape.degree * sizeof(uint32_t));
         const uint32_t *links = links_of(work, node);
         for (size_t i = 1; i <= links[0]; i++) {
             if (work->numbers[links[i]] == UINT32_MAX) {
@@ -131,7 +127,7 @@ static const float *spaced_row(const spaced_rows *rows, size_t row) {
 }
 
 static void read_spaced(const void *rows, size_t row, size_t first, size_t count, float *values) {
-    __builtin_prefetch(spaced_row(rows, row + 2 * LOOK_AHEAD) + first);
+    ldx_prefetch_line(spaced_row(rows, row + 2 * LOOK_AHEAD) + first);
     memcpy(values, spaced_row(rows, row) + first, count * sizeof *values);
 }
 
@@ -226,7 +222,7 @@ static void put_locator(const writing *work, size_t node, ldx_diskann_locator lo
 static ldx_status append_vector(ldx_context *ctx, const writing *work, size_t node) {
     const ldx_diskann_header *header = &work->header;
     if (node + LOOK_AHEAD < header->count)
-        prefetch(vector_of(work, node + LOOK_AHEAD), header->dimension * sizeof(float));
+        ldx_prefetch(vector_of(work, node + LOOK_AHEAD), header->dimension * sizeof(float));
     if (header->encoding == LDX_DISKANN_F32)
         return ldx_writer_append(ctx, work->writer, vector_of(work, node), header->vector_bytes);
     uint16_t halves[LDX_DISKANN_MOST_DIMENSIONS];
@@ -251,7 +247,7 @@ static ldx_status append_pages(ldx_context *ctx, const writing *work) {
         uint32_t neighbours[LDX_GRAPH_MOST_DEGREE];
         uint8_t list[LDX_GRAPH_MOST_DEGREE * LDX_VARINT_BYTES];
         if (node + LOOK_AHEAD < work->header.count)
-            prefetch(links_of(work, node + LOOK_AHEAD), work->header.degree * sizeof(uint32_t));
+            ldx_prefetch(links_of(work, node + LOOK_AHEAD), work->header.degree * sizeof(uint32_t));
         size_t size = ldx_diskann_encode_list(neighbours, sorted_neighbours(work, node, neighbours),
                                               list, &locator.degree);
         /* Even an empty list must start inside its page. */

@@ -4,7 +4,6 @@
 
 #include "base/call.h"
 #include "base/memory.h"
-#include "simd/kernels.h"
 
 #include <string.h>
 
@@ -208,8 +207,6 @@ static ldx_status read_vectors(ldx_context *ctx, const hnsw_file *file, run rows
                                         (uint8_t *)vectors, scratch));
     if (shape->coding == LDX_IVF_SQ)
         decode_sq(&file->model, rows.count, vectors);
-    if (!ldx_kernels()->all_finite(vectors, rows.count * shape->dimension))
-        return damaged(ctx, file, "a vector is not finite");
     return LDX_OK;
 }
 
