@@ -121,7 +121,7 @@ static ldx_status next_snappy(ldx_context *ctx, ldx_piecewise *decoder, ldx_curs
 
 /* ---- LZ4: sequences of some literals and a match, which copies from up to 64 KiB back ---- */
 
-enum { LZ4_REACH = 64 << 10, LZ4_LONG_LENGTH = 15, LZ4_LEAST_MATCH = 4, SHORT_COPY_BYTES = 16 };
+enum { LZ4_REACH = 64 << 10, LZ4_LONG_LENGTH = 15, LZ4_LEAST_MATCH = 4 };
 
 static inline size_t complete_length(ldx_cursor *input, size_t length) {
     for (size_t more = length == LZ4_LONG_LENGTH ? UINT8_MAX : 0; more == UINT8_MAX; length += more)
@@ -148,12 +148,7 @@ static inline bool read_lengths(ldx_cursor *input, ldx_lz4_sequence *sequence) {
     return true;
 }
 
-/* Most copies are short, and one of a constant size is a single move. It may write past `size`. */
 static inline void copy_match(uint8_t *to, size_t distance, size_t size) {
-    if (size <= SHORT_COPY_BYTES && size <= distance) {
-        memmove(to, to - distance, SHORT_COPY_BYTES);
-        return;
-    }
     /* A match that overlaps itself repeats its start, so each copy can be twice the last. */
     for (size_t done = 0, step; done < size; done += step) {
         step = LDX_MIN(size - done, distance + done);
@@ -161,33 +156,54 @@ static inline void copy_match(uint8_t *to, size_t distance, size_t size) {
     }
 }
 
+/* Most sequences have both lengths in their token. Away from the ends of the input and the output,
+ * those take a few copies of a constant size, which write more than is needed. */
+static uint8_t *run_short_sequences(ldx_cursor *input, const uint8_t *start, uint8_t *at,
+                                    const uint8_t *end) {
+    enum { MARGIN = 64, LITERAL_COPY = 16, MATCH_COPY = 18, WORD = 4 };
+    const uint8_t *in = input->at, *in_end = in + input->left;
+    while (in_end - in >= MARGIN && end - at >= MARGIN) {
+        size_t literals = *in >> 4, match = *in & LZ4_LONG_LENGTH;
+        size_t distance = in[literals + 1] | (size_t)in[literals + 2] << 8;
+        if (literals == LZ4_LONG_LENGTH || match == LZ4_LONG_LENGTH || distance < WORD ||
+            distance > (size_t)(at - start))
+            break;
+        memcpy(at, in + 1, LITERAL_COPY);
+        at += literals;
+        if (distance >= MATCH_COPY)
+            memcpy(at, at - distance, MATCH_COPY);
+        else
+            for (size_t done = 0; done < MATCH_COPY; done += WORD)
+                memcpy(at + done, at + done - distance, WORD);
+        at += match + LZ4_LEAST_MATCH;
+        in += literals + 3;
+    }
+    ldx_cursor_take(input, (size_t)(in - input->at));
+    return at;
+}
+
 /* Writes from `at` towards `end`, after the earlier output that begins at `start`. Returns how far
  * it came, or NULL for a match that reaches before the start. */
 static uint8_t *run_sequences(ldx_cursor *input, ldx_lz4_sequence *sequence, const uint8_t *start,
                               uint8_t *at, const uint8_t *end) {
-    while (at < end) {
-        size_t size;
+    do {
+        size_t *left = sequence->awaits_match ? &sequence->literals : &sequence->match;
+        size_t size = LDX_MIN(*left, (size_t)(end - at));
         if (sequence->awaits_match) {
-            size = LDX_MIN(sequence->literals, LDX_MIN(input->left, (size_t)(end - at)));
-            if (size <= SHORT_COPY_BYTES && input->left >= SHORT_COPY_BYTES)
-                memcpy(at, input->at, SHORT_COPY_BYTES);
-            else if (size > 0)
-                memcpy(at, input->at, size);
-            ldx_cursor_take(input, size);
-            sequence->literals -= size;
+            size = LDX_MIN(size, input->left);
+            memcpy(at, ldx_cursor_take(input, size), size);
+        } else if (size == 0 || sequence->distance - 1 < (size_t)(at - start)) {
+            copy_match(at, sequence->distance, size);
         } else {
-            size = LDX_MIN(sequence->match, (size_t)(end - at));
-            if (size > 0 && sequence->distance - 1 >= (size_t)(at - start))
-                return NULL;
-            if (size > 0)
-                copy_match(at, sequence->distance, size);
-            sequence->match -= size;
+            return NULL;
         }
         at += size;
-        size_t left = sequence->awaits_match ? sequence->literals : sequence->match;
-        if (left > 0 || !read_lengths(input, sequence))
+        *left -= size;
+        if (*left > 0)
             break;
-    }
+        if (!sequence->awaits_match)
+            at = run_short_sequences(input, start, at, end);
+    } while (read_lengths(input, sequence));
     return at;
 }
 
@@ -198,8 +214,8 @@ static ldx_status next_lz4(ldx_context *ctx, ldx_piecewise *decoder, ldx_cursor 
     if (kept > 0)
         memmove(recent->data, recent->data + recent->size - kept, kept);
     recent->size = kept;
-    LDX_TRY(ldx_buffer_reserve(ctx, recent, out->capacity + SHORT_COPY_BYTES));
-    ldx_cursor rest = *input;
+    LDX_TRY(ldx_buffer_reserve(ctx, recent, out->capacity));
+    ldx_cursor rest = input->left > 0 ? *input : ldx_cursor_over("", 0);
     ldx_lz4_sequence sequence = decoder->lz4;
     uint8_t *first = recent->data + kept;
     uint8_t *end = run_sequences(&rest, &sequence, recent->data, first, first + out->capacity);
