@@ -6,6 +6,7 @@
 #include "table/sidecar/chain.h"
 
 #include "base/memory.h"
+#include "table/census.h"
 
 #include <string.h>
 
@@ -18,19 +19,15 @@ typedef struct unused_version {
 
 typedef struct sweep {
     ldx_catalog *catalog;
-    ldx_unused_file_fn visit;
-    void *payload;
-
     ldx_buffer links, table_versions, unused_versions;
     ldx_sidecar_version version;
     json_t *retired; /* for each segment that a version names, the time it fell out of use */
-    ldx_arena paths;
+} sweep;
 
-    const char *folder; /* being listed */
-    /* The segment that it belongs to. */
+typedef struct unused_segment {
     ldx_uuid uuid;
     int64_t retired_at;
-} sweep;
+} unused_segment;
 
 /* Whether the table has a version from `first` to below `end`. */
 static bool table_has_version(const sweep *self, int64_t first, int64_t end) {
@@ -71,76 +68,63 @@ static ldx_status judge_versions(ldx_context *ctx, sweep *self) {
     return LDX_OK;
 }
 
-static ldx_status visit_version(ldx_context *ctx, sweep *self, const unused_version *version) {
-    char *path = ldx_sidecar_version_path(ctx, self->catalog, version->link.number);
+static ldx_status offer_version(ldx_context *ctx, const ldx_census *census,
+                                const unused_version *version) {
+    char *path = ldx_sidecar_version_path(ctx, census->catalog, version->link.number);
     if (!path)
         return LDX_NO_MEMORY;
     ldx_entry entry = {strrchr(path, '/') + 1, version->link.size, version->link.modified_nanos};
-    ldx_status status = self->visit(ctx, self->payload, path, &entry, &version->commit);
+    ldx_status status = census->visit(ctx, census->payload, path, &entry, &version->commit);
     ldx_free(path);
     return status;
 }
 
-static ldx_status visit_file(ldx_context *ctx, void *payload, const ldx_entry *entry) {
-    sweep *self = payload;
-    if (entry->is_folder)
-        return LDX_OK;
+static ldx_status offer_segment_file(ldx_context *ctx, void *payload, const ldx_entry *entry) {
+    const ldx_census_folder *folder = payload;
+    const unused_segment *segment = folder->detail;
     ldx_entry aged = *entry;
-    aged.modified_nanos = LDX_MAX(entry->modified_nanos, self->retired_at);
-    const char *path = ldx_arena_format(ctx, &self->paths, "%s/%s", self->folder, entry->name);
-    return path ? self->visit(ctx, self->payload, path, &aged, &self->uuid) : LDX_NO_MEMORY;
+    aged.modified_nanos = LDX_MAX(entry->modified_nanos, segment->retired_at);
+    return ldx_census_offer(ctx, folder, &aged, &segment->uuid);
 }
 
-static ldx_status visit_segment(ldx_context *ctx, void *payload, const ldx_entry *entry) {
-    sweep *self = payload;
-    self->retired_at = json_integer_value(json_object_get(self->retired, entry->name));
-    if (!entry->is_folder || entry->is_link || self->retired_at == IN_USE ||
-        strlen(entry->name) != LDX_UUID_TEXT_SIZE - 1 || !ldx_uuid_parse(entry->name, &self->uuid))
+static ldx_status offer_segment(ldx_context *ctx, void *payload, const ldx_entry *entry) {
+    const ldx_census_folder *folder = payload;
+    const sweep *self = folder->detail;
+    unused_segment segment = {.retired_at =
+                                  json_integer_value(json_object_get(self->retired, entry->name))};
+    if (!entry->is_folder || entry->is_link || segment.retired_at == IN_USE ||
+        strlen(entry->name) != LDX_UUID_TEXT_SIZE - 1 ||
+        !ldx_uuid_parse(entry->name, &segment.uuid))
         return LDX_OK;
-    self->folder = ldx_arena_format(ctx, &self->paths, "%s/" LDX_SIDECAR_SEGMENTS "/%s",
-                                    self->catalog->root, entry->name);
-    return self->folder ? ldx_store_list(ctx, self->catalog->store, self->folder, visit_file, self)
-                        : LDX_NO_MEMORY;
+    return ldx_census_list(ctx, folder, entry->name, &segment, offer_segment_file);
 }
 
-static ldx_status visit_leftover(ldx_context *ctx, void *payload, const ldx_entry *entry) {
-    sweep *self = payload;
-    if (entry->is_folder || !ldx_store_is_leftover(entry->name))
-        return LDX_OK;
-    const char *path = ldx_arena_format(ctx, &self->paths, "%s/%s", self->folder, entry->name);
-    return path ? self->visit(ctx, self->payload, path, entry, NULL) : LDX_NO_MEMORY;
-}
-
-static ldx_status list_folder(ldx_context *ctx, sweep *self, const char *name, ldx_entry_fn visit) {
-    self->folder = ldx_arena_format(ctx, &self->paths, "%s/%s", self->catalog->root, name);
-    return self->folder ? ldx_store_list(ctx, self->catalog->store, self->folder, visit, self)
-                        : LDX_NO_MEMORY;
-}
-
-static ldx_status run_sweep(ldx_context *ctx, sweep *self) {
-    ldx_catalog *catalog = self->catalog;
-    ldx_snapshot *snapshot = catalog->snapshot;
-    LDX_TRY(ldx_sidecar_list(ctx, catalog, &self->links));
+static ldx_status run_sweep(ldx_context *ctx, const ldx_census_folder *root, sweep *self) {
+    ldx_snapshot *snapshot = self->catalog->snapshot;
+    LDX_TRY(ldx_sidecar_list(ctx, self->catalog, &self->links));
     if (snapshot->has_versions && self->links.size > 0)
         LDX_TRY(snapshot->format->list_versions(ctx, snapshot, &self->table_versions));
     LDX_TRY(judge_versions(ctx, self));
     /* Versions go first, so that none is left naming a deleted file. */
+    const unused_version *unused = LDX_BUFFER_ITEMS(&self->unused_versions, const unused_version);
     for (size_t at = LDX_BUFFER_COUNT(&self->unused_versions, unused_version); at-- > 0;)
-        LDX_TRY(visit_version(ctx, self,
-                              LDX_BUFFER_ITEMS(&self->unused_versions, const unused_version) + at));
-    LDX_TRY(list_folder(ctx, self, LDX_SIDECAR_VERSIONS, visit_leftover));
-    return list_folder(ctx, self, LDX_SIDECAR_SEGMENTS, visit_segment);
+        LDX_TRY(offer_version(ctx, root->census, &unused[at]));
+    LDX_TRY(ldx_census_offer_leftovers(ctx, root, LDX_SIDECAR_VERSIONS));
+    return ldx_census_list(ctx, root, LDX_SIDECAR_SEGMENTS, self, offer_segment);
 }
 
-ldx_status ldx_sidecar_visit_unused(ldx_context *ctx, ldx_catalog *catalog,
-                                    ldx_unused_file_fn visit, void *payload) {
-    sweep self = {catalog, visit, payload, .retired = json_object()};
-    ldx_status status = run_sweep(ctx, &self);
+static ldx_status take_census(ldx_context *ctx, const ldx_census_folder *root) {
+    sweep self = {root->census->catalog, .retired = json_object()};
+    ldx_status status = run_sweep(ctx, root, &self);
     ldx_buffer_release(&self.links);
     ldx_buffer_release(&self.table_versions);
     ldx_buffer_release(&self.unused_versions);
     ldx_sidecar_version_release(&self.version);
     json_decref(self.retired);
-    ldx_arena_release(&self.paths);
     return status;
+}
+
+ldx_status ldx_sidecar_visit_unused(ldx_context *ctx, ldx_catalog *catalog,
+                                    ldx_unused_file_fn visit, void *payload) {
+    return ldx_census_take(ctx, catalog, take_census, visit, payload);
 }
