@@ -18,6 +18,11 @@ bool ldx_ends_with(const char *text, const char *suffix) {
     return length >= wanted && strcmp(text + length - wanted, suffix) == 0;
 }
 
+const char *ldx_last_name(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
 bool ldx_is_utf8(const uint8_t *bytes, size_t size) {
     static const uint32_t least[] = {0, 0x80, 0x800, 0x10000};
     for (size_t at = 0; at < size;) {

@@ -6,6 +6,8 @@
 
 bool ldx_starts_with(const char *text, const char *prefix);
 bool ldx_ends_with(const char *text, const char *suffix);
+/* What follows the last slash, or all of it. */
+const char *ldx_last_name(const char *path);
 bool ldx_is_utf8(const uint8_t *bytes, size_t size);
 /* Reads a decimal number whatever the locale. Returns the first character after it. */
 const char *ldx_parse_double(const char *text, double *value);

@@ -3,15 +3,11 @@
 
 #include "base/memory.h"
 #include "base/metric.h"
+#include "base/text.h"
 
 #include <string.h>
 
 enum { ADVICE_VERSION = 1 };
-
-static const char *last_name(const ldx_file *file) {
-    const char *slash = strrchr(file->path, '/');
-    return slash ? slash + 1 : file->path;
-}
 
 ldx_status ldx_advice_write(ldx_context *ctx, const ldx_segment_record *record, const char *kept,
                             ldx_buffer *text) {
@@ -24,8 +20,8 @@ ldx_status ldx_advice_write(ldx_context *ctx, const ldx_segment_record *record, 
     for (size_t i = 0; status == LDX_OK && i < ldx_file_set_count(&record->files); i++) {
         const ldx_file *file = ldx_file_set_at(&record->files, i);
         if (file->has_checksum)
-            status = ldx_json_set(ctx, json_object_get(json, "checksums"), last_name(file),
-                                  ldx_json_from_hash(file->checksum));
+            status = ldx_json_set(ctx, json_object_get(json, "checksums"),
+                                  ldx_last_name(file->path), ldx_json_from_hash(file->checksum));
     }
     if (status == LDX_OK)
         status = ldx_json_write(ctx, json, text);
@@ -58,8 +54,8 @@ static ldx_status apply(ldx_context *ctx, const json_t *json, const char *kept,
     const json_t *checksums = json_object_get(json, "checksums");
     for (size_t i = 0; is_own && i < ldx_file_set_count(&record->files); i++) {
         ldx_file *file = &LDX_BUFFER_ITEMS(&record->files.files, ldx_file)[i];
-        file->has_checksum =
-            ldx_json_to_hash(json_object_get(checksums, last_name(file)), &file->checksum);
+        file->has_checksum = ldx_json_to_hash(json_object_get(checksums, ldx_last_name(file->path)),
+                                              &file->checksum);
     }
     json_t *member = json_object_get(json, kept);
     if (json_is_string(member))

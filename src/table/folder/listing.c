@@ -141,8 +141,7 @@ ldx_status ldx_folder_list(ldx_context *ctx, const ldx_table_address *address, l
     LDX_TRY(self.folder ? ldx_store_stat(ctx, address->store, address->path, &entry)
                         : LDX_NO_MEMORY);
     if (!entry.is_folder) {
-        const char *slash = strrchr(self.folder, '/');
-        ldx_folder_entry file = {self.folder, slash ? slash + 1 : self.folder, entry.size,
+        ldx_folder_entry file = {self.folder, ldx_last_name(self.folder), entry.size,
                                  entry.modified_nanos};
         return ldx_buffer_append(ctx, files, &file, sizeof file);
     }

@@ -18,11 +18,10 @@ typedef struct commit {
     const ldx_change *change;
     char uuid[LDX_UUID_TEXT_SIZE];
     int64_t millis;
-    json_t *removed;   /* a set of ids */
-    json_t *names;     /* the set of the names of entries that stay */
-    json_t *fragments; /* the set of ids that the index covers */
-    const ldx_segment_record
-        *model; /* a segment of the index that stays, or else the first new one */
+    json_t *removed;                 /* a set of ids */
+    json_t *names;                   /* the set of the names of entries that stay */
+    json_t *fragments;               /* the set of ids that the index covers */
+    const ldx_segment_record *model; /* a segment of the index that stays, or the first new one */
     uint64_t writer_flags;
     ldx_buffer name, entry, section, operation, transaction, manifest;
     ldx_roaring_writer bitmap;

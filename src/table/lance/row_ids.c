@@ -15,8 +15,7 @@ typedef struct id_writer {
     ldx_lance_dataset *dataset;
     const ldx_lance_fragment *fragment;
     uint64_t position;
-    ldx_range
-        next_deleted; /* the first run that does not end before `position`; empty at the end */
+    ldx_range next_deleted; /* the first run that ends after `position`; empty at the end */
 } id_writer;
 
 static ldx_status fail_sequence(ldx_context *ctx) {

@@ -92,7 +92,7 @@ static ldx_status cover(ldx_context *ctx, ldx_catalog *catalog, size_t column, c
     json_int_t first = (json_int_t)ldx_id_map_id(&snapshot->row_ids, whole.first);
     char text[LDX_TYPE_TEXT_SIZE];
     *coverage = json_pack("{s:I, s:I, s:o}", "first", first, "last",
-                          first + (json_int_t)whole.count - 1, "column_type",
+                          first + (json_int_t)whole.count - 1, LDX_PAIMON_COLUMN_TYPE,
                           json_sprintf("%s", ldx_type_text(&snapshot->columns[column].type, text)));
     return *coverage ? LDX_OK : ldx_fail_no_memory(ctx);
 }
@@ -111,14 +111,9 @@ ldx_status ldx_paimon_covered_ids(ldx_context *ctx, const ldx_segment_record *re
 /* Stock writers leave entries behind whose rows were overwritten, so only live ids count. */
 static ldx_status map_live_ids(ldx_context *ctx, const ldx_snapshot *snapshot, ldx_range ids,
                                ldx_id_map *map) {
-    size_t count;
-    const ldx_id_run *runs = ldx_id_map_runs(&snapshot->row_ids, &count);
-    for (size_t i = 0; i < count && runs[i].id < ldx_range_end(ids); i++) {
-        uint64_t first = LDX_MAX(ids.first, runs[i].id);
-        uint64_t end = LDX_MIN(ldx_range_end(ids), runs[i].id + runs[i].count);
-        ldx_id_run run = {first - ids.first, runs[i].position + first - runs[i].id, end - first};
-        if (first < end)
-            LDX_TRY(ldx_id_map_add(ctx, map, run));
+    for (ldx_range left = ids, rows; ldx_id_map_take(&snapshot->row_ids, &left, &rows);) {
+        ldx_id_run run = {left.first - rows.count - ids.first, rows.first, rows.count};
+        LDX_TRY(ldx_id_map_add(ctx, map, run));
     }
     return ldx_id_map_finish(ctx, map);
 }

@@ -28,8 +28,7 @@ typedef struct ldx_paimon_index_type {
 typedef struct ldx_paimon_history {
     pthread_mutex_t lock;
     ldx_buffer steps; /* of pointers to what each commit wrote, newest first; NULL if not read */
-    json_t
-        *arrivals; /* for each index file, the oldest retained snapshot since which it is listed */
+    json_t *arrivals; /* for each index file, the snapshot since which it is listed; 0 if unknown */
 } ldx_paimon_history;
 
 typedef struct ldx_paimon_catalog {
@@ -59,8 +58,6 @@ LDX_MUST_USE ldx_status ldx_paimon_read_segments(ldx_context *ctx, ldx_paimon_ca
 /* Sets in `entry` what it says of this file of the record, but for its type and partition. */
 LDX_MUST_USE ldx_status ldx_paimon_fill_entry(ldx_context *ctx, const ldx_segment_record *record,
                                               const ldx_file *file, json_t *entry);
-/* The name under which the manifest lists an index file. */
-const char *ldx_paimon_listed_name(const ldx_file *file);
 
 /* notes.c: what lakedex knows of a segment beyond the stock fields */
 
@@ -82,7 +79,7 @@ LDX_MUST_USE ldx_status ldx_paimon_has_same_type(ldx_context *ctx, ldx_paimon_ca
                                                  const ldx_field *column, bool *is_same);
 void ldx_paimon_history_release(ldx_paimon_history *history);
 
-/* options.c, publish.c and unused.c: members of ldx_catalog_ops */
+/* options.c, stock_readers.c, publish.c and unused.c: members of ldx_catalog_ops */
 
 ldx_status ldx_paimon_check_build(ldx_context *ctx, ldx_catalog *catalog, size_t column,
                                   const char *type);

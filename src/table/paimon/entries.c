@@ -1,6 +1,7 @@
 /* Between segment records and the entries of an index manifest. An entry is one file. A vector
  * segment has one; the files of a scalar segment divide its keys, and all carry its whole range. */
 #include "base/cursor.h"
+#include "base/text.h"
 #include "table/paimon/catalog.h"
 
 #include <stdio.h>
@@ -139,11 +140,6 @@ ldx_status ldx_paimon_read_segments(ldx_context *ctx, ldx_paimon_catalog *catalo
     return LDX_OK;
 }
 
-const char *ldx_paimon_listed_name(const ldx_file *file) {
-    const char *slash = strrchr(file->path, '/');
-    return slash ? slash + 1 : file->path;
-}
-
 static json_t *source_meta(int64_t snapshot_id) {
     uint64_t words[] = {__builtin_bswap64(source_header), __builtin_bswap64((uint64_t)snapshot_id)};
     return ldx_avro_from_bytes((ldx_bytes){(const uint8_t *)words, sizeof words});
@@ -162,9 +158,9 @@ ldx_status ldx_paimon_fill_entry(ldx_context *ctx, const ldx_segment_record *rec
     bool is_only_file = ldx_file_set_count(&record->files) == 1;
     json_t *fields = json_pack(
         "{s:i, s:i, s:s, s:I, s:I, s:{s:I, s:I, s:i, s:o, s:o}}", "_VERSION", 1, "_KIND", 0,
-        "_FILE_NAME", ldx_paimon_listed_name(file), "_FILE_SIZE", (json_int_t)file->size,
-        "_ROW_COUNT", (json_int_t)(is_only_file && file->rows == 0 ? record->rows : file->rows),
-        "_GLOBAL_INDEX", "_ROW_RANGE_START", (json_int_t)ids.first, "_ROW_RANGE_END",
+        "_FILE_NAME", ldx_last_name(file->path), "_FILE_SIZE", (json_int_t)file->size, "_ROW_COUNT",
+        (json_int_t)(is_only_file && file->rows == 0 ? record->rows : file->rows), "_GLOBAL_INDEX",
+        "_ROW_RANGE_START", (json_int_t)ids.first, "_ROW_RANGE_END",
         (json_int_t)(ldx_range_end(ids) - 1), "_INDEX_FIELD_ID", (int)record->column_id,
         "_INDEX_META", meta, "_SOURCE_META",
         record->built_from > 0 ? source_meta(record->built_from) : json_null());

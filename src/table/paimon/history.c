@@ -148,7 +148,7 @@ static int64_t last_retyping(const ldx_paimon_table *table, const ldx_field *col
 ldx_status ldx_paimon_has_same_type(ldx_context *ctx, ldx_paimon_catalog *catalog,
                                     const ldx_segment_record *record, const ldx_field *column,
                                     bool *is_same) {
-    const char *built_on = ldx_paimon_text(record->coverage, "column_type");
+    const char *built_on = ldx_paimon_text(record->coverage, LDX_PAIMON_COLUMN_TYPE);
     char text[LDX_TYPE_TEXT_SIZE];
     int64_t retyped_in = last_retyping(catalog->table, column), arrival;
     *is_same =
@@ -268,21 +268,16 @@ static int compare_ranges(const void *left, const void *right) {
 static ldx_status to_positions(ldx_context *ctx, ldx_buffer *row_ids, uint64_t first_id,
                                const ldx_id_map *placed, ldx_buffer *positions) {
     ldx_range *ranges = LDX_BUFFER_ITEMS(row_ids, ldx_range);
-    size_t count = LDX_BUFFER_COUNT(row_ids, ldx_range), run_count;
+    size_t count = LDX_BUFFER_COUNT(row_ids, ldx_range);
     if (count > 0)
         qsort(ranges, count, sizeof *ranges, compare_ranges);
-    const ldx_id_run *runs = ldx_id_map_runs(placed, &run_count);
     for (size_t i = 0; i < count;) {
         uint64_t first = ranges[i].first, end = first;
         for (; i < count && ranges[i].first <= end; i++)
             end = LDX_MAX(end, ldx_range_end(ranges[i]));
-        for (const ldx_id_run *run = runs; run < runs + run_count; run++) {
-            ldx_range rows = overlap((ldx_range){first - first_id, end - first},
-                                     (ldx_range){run->id, run->count});
-            rows.first += run->position - run->id;
-            if (rows.count > 0)
-                LDX_TRY(ldx_buffer_append(ctx, positions, &rows, sizeof rows));
-        }
+        for (ldx_range ids = {first - first_id, end - first}, rows;
+             ldx_id_map_take(placed, &ids, &rows);)
+            LDX_TRY(ldx_buffer_append(ctx, positions, &rows, sizeof rows));
     }
     return LDX_OK;
 }

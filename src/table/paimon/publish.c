@@ -2,6 +2,7 @@
  * list, an empty delta list, and the next snapshot, which is put only if it is absent. */
 #include "base/call.h"
 #include "base/clock.h"
+#include "base/text.h"
 #include "table/paimon/catalog.h"
 
 #include <string.h>
@@ -75,7 +76,7 @@ static ldx_status keep_others(ldx_context *ctx, attempt *commit, const ldx_chang
         const ldx_file_set *files = &change->removed[i]->files;
         for (size_t at = 0; at < ldx_file_set_count(files); at++)
             LDX_TRY(ldx_json_set(ctx, commit->removed,
-                                 ldx_paimon_listed_name(ldx_file_set_at(files, at)), json_null()));
+                                 ldx_last_name(ldx_file_set_at(files, at)->path), json_null()));
     }
     for (size_t i = 0; i < json_array_size(commit->table->index_entries); i++) {
         json_t *entry = json_array_get(commit->table->index_entries, i);
@@ -133,7 +134,7 @@ static ldx_status start_entry(ldx_context *ctx, attempt *commit, const ldx_segme
     LDX_TRY(ldx_paimon_covered_ids(ctx, record, &ids));
     uint64_t position = ldx_id_map_position(&snapshot->row_ids, ids.first);
     const char *expected = ldx_arena_format(ctx, &commit->arena, "%s/index/%s", snapshot->path,
-                                            ldx_paimon_listed_name(file));
+                                            ldx_last_name(file->path));
     if (!expected)
         return LDX_NO_MEMORY;
     if (position == LDX_NO_ROW || strcmp(file->path, expected) != 0)
@@ -152,8 +153,7 @@ static ldx_status add_entries(ldx_context *ctx, attempt *commit, const ldx_segme
     for (size_t i = 0; i < ldx_file_set_count(&record->files); i++) {
         const ldx_file *file = ldx_file_set_at(&record->files, i);
         /* A file that is added back keeps whatever else its entry said. */
-        json_t *entry =
-            json_deep_copy(json_object_get(commit->removed, ldx_paimon_listed_name(file)));
+        json_t *entry = json_deep_copy(json_object_get(commit->removed, ldx_last_name(file->path)));
         if (!entry)
             LDX_TRY(start_entry(ctx, commit, record, file, &entry));
         LDX_TRY(ldx_json_append(ctx, commit->entries, entry));

@@ -51,9 +51,8 @@ static inline ldx_paimon_table *ldx_paimon_table_of(ldx_snapshot *snapshot) {
 LDX_MUST_USE ldx_status ldx_paimon_arrange_files(ldx_context *ctx, ldx_paimon_table *table);
 /* The row of the group at which one of its files starts. */
 uint64_t ldx_paimon_file_start(const ldx_paimon_group *group, const ldx_paimon_file *file);
-/* Moves to the piece after this one: for (ldx_paimon_piece piece = {0};
- * ldx_paimon_next_piece(...);)
- */
+/* Moves to the piece after this one:
+ *     for (ldx_paimon_piece piece = {0}; ldx_paimon_next_piece(group, id, &piece);) */
 bool ldx_paimon_next_piece(const ldx_paimon_group *group, int32_t field_id,
                            ldx_paimon_piece *piece);
 /* Whether a file's partition holds `column`, and if so its value there. */
