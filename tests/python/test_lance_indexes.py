@@ -1,68 +1,28 @@
 """Indexes in Lance manifests: each side uses what the other built, and neither harms it."""
 
 import dataclasses
-import random
-from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pytest
 from lance.debug import format_manifest
 
 import lakedex
-from support.lance import LanceTable, StableLanceTable, id_filter
-from support.tables import clustered_vectors, make_rows, nearest, recall
-
-each_id_scheme = pytest.mark.parametrize("format", [LanceTable, StableLanceTable])
-IVF_TYPES = ["ivf-flat", "ivf-sq", "ivf-pq", "ivf-rq"]
-QUERIES = clustered_vectors(5, seed=99)
-EVERY_LIST = {"nprobe": 10000}
-EVERY_PARTITION = {"nprobes": 10000}
-
-
-def index_of(table, column="embedding"):
-    (index,) = (i for i in lakedex.open(table.uri).info()["indexes"] if i["column"] == column)
-    return index
-
-
-def ids_where(rows, low, high):
-    return rows.filter((pc.field("price") >= low) & (pc.field("price") < high))["id"].to_pylist()
-
-
-def assert_right_answers(table, at=None):
-    """Promise 1, through whatever indexes there are. A vector index has to be ivf-flat."""
-    rows, ours = table.read(at), lakedex.open(table.uri, at=at)
-    row_ids, true_distances = nearest(rows, QUERIES, len(rows))
-    hits = ours.search("embedding", QUERIES, k=len(rows) + 1, options=EVERY_LIST)
-    assert list(hits.counts) == [len(rows)] * len(QUERIES)
-    for found, wanted in zip(np.asarray(hits.row_ids), row_ids, strict=True):
-        assert sorted(found[: len(rows)]) == sorted(wanted)
-    np.testing.assert_allclose(
-        np.asarray(hits.distances)[:, : len(rows)], true_distances, atol=1e-3
-    )
-    for where, wanted in [
-        ("price >= 100 AND price < 600", ids_where(rows, 100, 600)),
-        ("category = 'b'", rows.filter(pc.field("category") == "b")["id"].to_pylist()),
-    ]:
-        assert sorted(pa.table(ours.query(where=where))["id"].to_pylist()) == wanted
-
-
-def build_all(table):
-    ours = lakedex.open(table.uri)
-    ours.build_index("embedding", type="ivf-flat", options={"nlist": 4})
-    ours.build_index("price", type="btree")
-    ours.build_index("category", type="bitmap")
-
-
-def run_tasks(table, column="embedding", **arguments):
-    return [task.run() for task in lakedex.open(table.uri).plan_index(column, **arguments).tasks]
-
-
-def stock_segments(table, column, type, groups, **arguments):
-    build = table.stock().create_index_uncommitted
-    return [build(column, type, fragment_ids=group, **arguments) for group in groups]
+from support.lance import LanceTable, StableLanceTable, each_id_scheme
+from support.lance_indexes import (
+    EVERY_LIST,
+    EVERY_PARTITION,
+    IVF_TYPES,
+    QUERIES,
+    assert_right_answers,
+    build_all,
+    ids_where,
+    index_of,
+    run_tasks,
+    stock_segments,
+)
+from support.tables import make_rows, nearest, recall
 
 
 @each_id_scheme
@@ -279,242 +239,3 @@ def test_a_sidecar_index_misses_no_row_that_was_deleted_at_its_build(format, tmp
     table.stock(1).restore()
     assert index_of(table, "price")["stale_rows"] == 120
     assert_right_answers(table)
-
-
-# ---- Where stock Lance fails ----
-
-
-@each_id_scheme
-@pytest.mark.parametrize("type", IVF_TYPES)
-def test_segments_merge_and_merge_again(format, type, tmp_path):
-    table = format.create(tmp_path, make_rows(2000))
-    ours = lakedex.open(table.uri)
-
-    def merge(segments):
-        (task,) = ours.plan_segments(segments, target_bytes="1G").tasks
-        return task.run()
-
-    def stock_answers():
-        return table.search("embedding", QUERIES, 10, options=EVERY_PARTITION)
-
-    segments = run_tasks(table, type=type, tasks=4, options={"nlist": 4})
-    merged = merge([merge(segments[::2]), merge(segments[1::2])])
-    ours.commit(segments)
-    apart = stock_answers()
-    ours.drop_index("embedding")
-    ours.commit([merged])
-    assert len(table.segments()) == 1
-    assert recall(stock_answers(), apart) >= 0.99
-
-
-def test_a_segment_with_a_missing_file_is_refused(tmp_path):
-    table = LanceTable.create(tmp_path, make_rows(1000))
-    segments = stock_segments(table, "embedding", "IVF_FLAT", [[0, 1]], num_partitions=2)
-    segments += run_tasks(table, type="ivf-flat")
-    for path in table.path.glob("_indices/*/auxiliary.idx"):
-        path.unlink()
-    for segment in segments:
-        with pytest.raises(lakedex.NotFoundError, match=r"auxiliary\.idx is missing"):
-            lakedex.open(table.uri).commit([segment])
-    assert table.version == 1
-
-
-@each_id_scheme
-@pytest.mark.parametrize("change", ["compact", "defer", "replace", "overwrite", "restore"])
-def test_a_segment_of_rows_that_changed_is_refused(format, change, tmp_path):
-    table = format.create(tmp_path, make_rows(1000))
-    table.delete([5])
-    segments = run_tasks(table, "price") + stock_segments(table, "price", "BTREE", [[0, 1]])
-    {
-        "compact": table.compact,
-        "defer": lambda: table.compact(defer_index_remap=not table.has_stable_row_ids),
-        "replace": lambda: table.replace_column("price", lambda ids: ids.astype(np.int32)),
-        "overwrite": lambda: table.overwrite(make_rows(1000, first_id=1)),
-        "restore": table.stock(1).restore,
-    }[change]()
-    version = table.version
-    for segment in segments:
-        with pytest.raises(lakedex.ConflictError, match="rewritten since the plan"):
-            lakedex.open(table.uri).commit([segment])
-    assert table.version == version
-
-
-@each_id_scheme
-def test_a_segment_survives_changes_to_other_rows_and_columns(format, tmp_path):
-    table = format.create(tmp_path, make_rows(1000))
-    table.delete([5])
-    segments = run_tasks(table, type="ivf-flat")
-    table.delete([6, 700])
-    table.append(make_rows(100, first_id=1000))
-    table.stock().update({"price": "1"}, "id = 9")
-    table.replace_column("price", lambda ids: ids.astype(np.int32))
-    lakedex.open(table.uri).commit(segments)
-    assert index_of(table)["covered_rows"] == 996
-    assert_right_answers(table)
-    assert lakedex.open(table.uri).verify()["problems"] == []
-
-
-@each_id_scheme
-def test_committers_of_disjoint_segments_all_land(format, tmp_path):
-    table = format.create(tmp_path, make_rows(2000))
-    segments = run_tasks(table, type="ivf-flat", tasks=8)
-    tables = [lakedex.open(table.uri) for _ in segments]
-    with ThreadPoolExecutor(8) as pool:
-        reports = list(pool.map(lambda ours, segment: ours.commit([segment]), tables, segments))
-    assert sorted(report["version"] for report in reports) == list(range(2, 10))
-    assert len(table.segments("embedding_idx")) == 8
-    assert len(list(table.path.glob("_transactions/*"))) == 9
-    assert_right_answers(table)
-
-
-def test_overlapping_segments_are_never_written(tmp_path):
-    table = LanceTable.create(tmp_path, make_rows(1000))
-    first, second = stock_segments(table, "price", "BTREE", [[0, 1], [1, 2]])
-    ours = lakedex.open(table.uri)
-    with pytest.raises(lakedex.InvalidArgumentError, match="overlap"):
-        ours.commit([first, second])
-    ours.commit([first])
-    with pytest.raises(lakedex.ConflictError, match="overlap"):
-        ours.commit([second])
-    table.append(make_rows(10, first_id=1000))
-    assert len(table.segments()) == 1
-
-
-@each_id_scheme
-def test_segments_that_pylance_built_are_committed_and_merged(format, tmp_path):
-    table = format.create(tmp_path, make_rows(1000))
-    ours = lakedex.open(table.uri)
-    halves = [[0, 1], [2, 3]]
-    report = ours.commit(stock_segments(table, "price", "BTREE", halves, name="by_price"))
-    assert (report["type"], report["column"], report["rows_indexed"]) == ("btree", "price", 1000)
-    assert table.query("price < 300") == ids_where(table.read(), 0, 300)
-
-    quantized = stock_segments(table, "embedding", "IVF_SQ", halves, num_partitions=4, metric="dot")
-    assert ours.commit(quantized)["metric"] == "dot"
-    assert table.stock().describe_indices()[1].details["metric_type"] == "DOT"
-    ours.drop_index("embedding")
-    # pylance cannot merge these, since each worker chose its own range.
-    ours.commit([task.run() for task in ours.plan_segments(quantized, target_bytes="1G").tasks])
-    assert len(table.segments("embedding_idx")) == 1
-    truth, _ = nearest(table.read(), QUERIES, 10, metric="dot")
-    found = table.search("embedding", QUERIES, 10, options={**EVERY_PARTITION, "metric": "dot"})
-    assert recall(found, truth) > 0.9
-
-
-def test_gc_spares_what_a_branch_or_another_tool_holds(tmp_path):
-    table = LanceTable.create(tmp_path, make_rows(500))
-    ours = lakedex.open(table.uri)
-    ours.build_index("price")
-    (branched,) = table.segments()
-    table.stock().create_branch("a/b")
-    ours.build_index("price", replace=True)
-    (abandoned,) = table.segments()
-    ours.drop_index("price")
-    (foreign,) = stock_segments(table, "id", "BTREE", [[0]])
-    assert ours.gc(older_than="0s")["files"] == []
-    for manifest in sorted(table.path.glob("_versions/*.manifest"))[1:]:
-        manifest.unlink()
-    removed = ours.gc(older_than="0s")["files"]
-    assert {path.name for path in table.path.glob("_indices/*")} == {branched.uuid, foreign.uuid}
-    assert str(table.path / f"_lakedex/notes/{abandoned.uuid}.json") in removed
-    assert sum(path.endswith(".txn") for path in removed) == 2
-
-
-def test_what_a_killed_commit_leaves_harms_nobody_and_is_collected(tmp_path):
-    table = LanceTable.create(tmp_path, make_rows(10))
-    name = ".lakedex-5e1f360d-93d4-4dd6-9e07-ced8335fd8e2.tmp"
-    leftovers = [table.path / folder / name for folder in ("_transactions", "_versions")]
-    for path in leftovers:
-        path.write_bytes(b"half")
-    table.append(make_rows(10, first_id=10))
-    assert len(table.stock().versions()) == 2
-    assert sorted(lakedex.open(table.uri).gc(older_than="0s")["files"]) == list(map(str, leftovers))
-
-
-# ---- Promise 1 ----
-
-
-class History:
-    """Random steps of stock Lance's and of ours."""
-
-    def __init__(self, table, seed):
-        self.table, self.rng, self.next_id = table, random.Random(seed), 10000
-        self.defers = False
-
-    def some_ids(self, most=60):
-        ids = self.table.read()["id"].to_pylist()
-        start = self.rng.randrange(len(ids) - most)
-        pool = self.rng.choice([ids, ids[start : start + most]])
-        return self.rng.sample(pool, self.rng.randint(1, most))
-
-    def new_rows(self, count):
-        self.next_id += count
-        return make_rows(count, first_id=self.next_id - count)
-
-    def changed_rows(self):
-        ids = self.some_ids()
-        return self.new_rows(len(ids)).set_column(0, "id", pa.array(ids))
-
-    def append(self):
-        self.table.append(self.new_rows(self.rng.randint(1, 300)))
-
-    def delete(self):
-        self.table.delete(self.some_ids())
-
-    def update(self):
-        change = self.rng.choice([{"price": "999 - price"}, {"category": "'b'"}])
-        self.table.stock().update(change, id_filter(self.some_ids()))
-
-    def upsert(self):
-        merge = self.table.stock().merge_insert("id").when_matched_update_all()
-        rows = pa.concat_tables([self.changed_rows(), self.new_rows(5)])
-        merge.when_not_matched_insert_all().execute(rows)
-
-    def merge_one_column(self):
-        column = self.rng.choice(["embedding", "price"])
-        self.table.update(self.changed_rows().select(["id", column]))
-
-    def compact(self):
-        # Once Lance has deferred a remap, it refuses to do the next at once.
-        self.defers |= not self.table.has_stable_row_ids and self.rng.random() < 0.3
-        rows = self.rng.choice([400, 10000])
-        self.table.compact(defer_index_remap=self.defers, target_rows_per_fragment=rows)
-
-    def restore(self):
-        self.table.stock(self.rng.randint(4, self.table.version)).restore()
-
-    def stock_optimize(self):
-        self.table.stock().optimize.optimize_indices(num_indices_to_merge=0)
-
-    def build(self):
-        build_all(self.table)
-
-    def optimize(self):
-        lakedex.open(self.table.uri).optimize(target_bytes=self.rng.choice([None, "1G"]))
-
-    def step(self):
-        stock = [self.append, self.delete, self.update, self.upsert, self.merge_one_column]
-        rare = [self.restore, self.stock_optimize, self.build, self.optimize]
-        step = self.rng.choice([*stock, self.compact] * 2 + rare)
-        print(step.__name__)
-        step()
-
-
-@each_id_scheme
-@pytest.mark.parametrize("seed", range(3))
-def test_answers_stay_right_through_any_history(format, seed, tmp_path):
-    table = format.create(tmp_path, make_rows(1000))
-    build_all(table)
-    history = History(table, seed)
-    for _ in range(20):
-        history.step()
-        assert_right_answers(table)
-        assert table.query("price < 500") == ids_where(table.read(), 0, 500)
-    assert_right_answers(table, at=history.rng.randint(4, table.version))
-    history.optimize()
-    assert [index["uncovered_rows"] for index in lakedex.open(table.uri).info()["indexes"]] == [
-        0
-    ] * 3
-    assert lakedex.open(table.uri).verify()["problems"] == []
-    truth, _ = nearest(table.read(), QUERIES, 10)
-    assert recall(table.search("embedding", QUERIES, 10, options=EVERY_PARTITION), truth) == 1

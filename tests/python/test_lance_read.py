@@ -9,10 +9,8 @@ import pyarrow as pa
 import pytest
 
 import lakedex
-from support.lance import LanceTable, StableLanceTable
+from support.lance import LanceTable, StableLanceTable, each_id_scheme
 from support.tables import clustered_vectors, make_rows, nearest, vector_array
-
-each_id_scheme = pytest.mark.parametrize("format", [LanceTable, StableLanceTable])
 
 
 def assert_same_rows(table, at=None, version=None):

@@ -2,6 +2,7 @@
 
 import lance
 import pyarrow as pa
+import pytest
 
 from .tables import StockTable
 
@@ -133,3 +134,6 @@ class LanceTable(StockTable):
 
 class StableLanceTable(LanceTable):
     has_stable_row_ids = True
+
+
+each_id_scheme = pytest.mark.parametrize("format", [LanceTable, StableLanceTable])
