@@ -1,6 +1,7 @@
 """Merges, commits and gc on Lance datasets, in the cases where stock Lance fails."""
 
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 
 import numpy as np
 import pytest
@@ -101,6 +102,20 @@ def test_committers_of_disjoint_segments_all_land(format, tmp_path):
     assert len(table.segments("embedding_idx")) == 8
     assert len(list(table.path.glob("_transactions/*"))) == 9
     assert_right_answers(table)
+
+
+def test_a_slow_commit_does_not_take_a_version_that_was_cleaned_up(tmp_path):
+    table = LanceTable.create(tmp_path, make_rows(500))
+
+    def overtake(stage, done, total):
+        if stage == "commit" and table.version == 1:
+            table.delete([1])
+            table.delete([2])
+            table.stock().cleanup_old_versions(timedelta(0))
+
+    assert lakedex.open(table.uri).build_index("price", progress=overtake)["version"] == 4
+    assert [each["version"] for each in table.stock().versions()] == [3, 4]
+    assert table.query("price < 300") == ids_where(table.read(), 0, 300)
 
 
 def test_overlapping_segments_are_never_written(tmp_path):

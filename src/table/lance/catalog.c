@@ -65,7 +65,6 @@ ldx_status ldx_lance_catalog_open(ldx_context *ctx, ldx_lance_dataset *dataset,
                                   .store = snapshot->store,
                                   .root = snapshot->path,
                                   .version = snapshot->version};
-    catalog->dataset = dataset;
     catalog->manifest = &dataset->manifest;
     pthread_mutex_init(&catalog->earlier_lock, NULL);
     *opened = &catalog->base;

@@ -34,7 +34,6 @@ enum {
 
 typedef struct ldx_lance_catalog {
     ldx_catalog base;
-    ldx_lance_dataset *dataset;
     const ldx_lance_manifest *manifest;
     ldx_lance_reuse reuse;
     ldx_buffer records; /* of ldx_segment_record */

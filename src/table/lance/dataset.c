@@ -54,7 +54,6 @@ static ldx_status read_dataset(ldx_context *ctx, const ldx_table_address *addres
     LDX_TRY(ldx_lance_list_versions(ctx, address->store, address->path, &listing));
     if (listing.newest == 0)
         return ldx_fail(ctx, LDX_NOT_FOUND, "the Lance dataset %s has no version", address->path);
-    dataset->newest_staged = listing.newest_staged;
     if (!address->at && listing.newest_staged > listing.newest)
         ldx_warn(ctx,
                  "version %" PRId64 " of %s is only staged, as by an external manifest store; "

@@ -12,7 +12,6 @@ typedef _Atomic(ldx_lance_file *) ldx_lance_file_slot;
 typedef struct ldx_lance_dataset {
     ldx_snapshot base;
     ldx_lance_manifest manifest;
-    int64_t newest_staged;
 
     /* Data files stay open once read, while their metadata is small: for each fragment and file. */
     ldx_lance_file_slot **open_files;

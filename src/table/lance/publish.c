@@ -282,15 +282,27 @@ static ldx_status frame_manifest(ldx_context *ctx, commit *state) {
     return LDX_OK;
 }
 
-static ldx_status attempt(ldx_context *ctx, commit *state) {
-    const ldx_lance_manifest *manifest = state->catalog->manifest;
-    LDX_TRY(ldx_lance_check_writable(ctx, manifest));
-    if (state->catalog->dataset->newest_staged > manifest->version)
+/* The next version's name is free also once that version has been cleaned up. */
+static ldx_status check_still_newest(ldx_context *ctx, const ldx_lance_manifest *manifest) {
+    ldx_lance_listing listing = {0};
+    LDX_TRY(ldx_lance_list_versions(ctx, manifest->home.store, manifest->home.root, &listing));
+    if (listing.newest != manifest->version)
+        return ldx_fail(ctx, LDX_CONFLICT,
+                        "another writer moved the table from version %" PRId64 " to %" PRId64,
+                        manifest->version, listing.newest);
+    if (listing.newest_staged > manifest->version)
         return ldx_fail(ctx, LDX_UNSUPPORTED,
                         "%s has a staged manifest for version %" PRId64 ", as an external manifest "
                         "store leaves them, and lakedex cannot commit through one; build with "
                         "--sidecar",
-                        manifest->home.root, state->catalog->dataset->newest_staged);
+                        manifest->home.root, listing.newest_staged);
+    return LDX_OK;
+}
+
+static ldx_status attempt(ldx_context *ctx, commit *state) {
+    const ldx_lance_manifest *manifest = state->catalog->manifest;
+    LDX_TRY(ldx_lance_check_writable(ctx, manifest));
+    LDX_TRY(check_still_newest(ctx, manifest));
     LDX_TRY(keep_entries(ctx, state));
     LDX_TRY(add_entries(ctx, state));
     LDX_TRY(describe_transaction(ctx, state));
