@@ -171,6 +171,19 @@ def test_gc_spares_what_a_branch_or_another_tool_holds(tmp_path):
     assert sum(path.endswith(".txn") for path in removed) == 2
 
 
+def test_gc_of_a_branch_spares_what_a_branch_made_from_it_holds(tmp_path):
+    table = LanceTable.create(tmp_path, make_rows(500))
+    table.stock().create_branch("a/b")
+    ours = lakedex.open(table.path / "tree/a/b")
+    version = ours.build_index("price")["version"]
+    table.stock().create_branch("c", ("a/b", version))
+    ours.drop_index("price")
+    for manifest in sorted(table.path.glob("tree/a/b/_versions/*.manifest"))[1:]:
+        manifest.unlink()
+    ours.gc(older_than="0s")
+    assert LanceTable(table.path / "tree/c").query("price = 919") == [1]
+
+
 def test_what_a_killed_commit_leaves_harms_nobody_and_is_collected(tmp_path):
     table = LanceTable.create(tmp_path, make_rows(10))
     name = ".lakedex-5e1f360d-93d4-4dd6-9e07-ced8335fd8e2.tmp"

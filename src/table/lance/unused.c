@@ -4,6 +4,8 @@
 #include "table/census.h"
 #include "table/lance/catalog.h"
 
+#define BRANCHES "tree"
+
 /* A transaction's name is <version>-<uuid>.txn. */
 static const char *transaction_uuid(const char *name) {
     const char *dash = strchr(name, '-');
@@ -54,6 +56,22 @@ static ldx_status mark_branches(ldx_context *ctx, void *payload, const ldx_entry
                            holds_manifests ? mark_manifest : mark_branches);
 }
 
+/* All branches lie under the main dataset's tree/, also those made from another branch. */
+static ldx_status mark_all_branches(ldx_context *ctx, const ldx_census_folder *root) {
+    const ldx_lance_manifest *manifest =
+        ((const ldx_lance_catalog *)root->census->catalog)->manifest;
+    ldx_bytes branch = manifest->message.bytes[LDX_MANIFEST_BRANCH];
+    ldx_arena *paths = &root->census->paths;
+    const char *name = ldx_arena_copy(ctx, paths, branch.data, branch.size);
+    const char *end = name ? ldx_arena_format(ctx, paths, "/" BRANCHES "/%s", name) : NULL;
+    if (!end)
+        return LDX_NO_MEMORY;
+    size_t size = strlen(root->path) - (ldx_ends_with(root->path, end) ? strlen(end) : 0);
+    ldx_census_folder dataset = {root->census, ldx_arena_copy(ctx, paths, root->path, size)};
+    return dataset.path ? ldx_census_list(ctx, &dataset, BRANCHES, NULL, mark_branches)
+                        : LDX_NO_MEMORY;
+}
+
 static ldx_status offer_segment_file(ldx_context *ctx, void *payload, const ldx_entry *entry) {
     const ldx_census_folder *folder = payload;
     return ldx_census_offer(ctx, folder, entry, folder->detail);
@@ -79,7 +97,7 @@ static ldx_status offer_transaction(ldx_context *ctx, void *payload, const ldx_e
 
 static ldx_status take_census(ldx_context *ctx, const ldx_census_folder *root) {
     LDX_TRY(ldx_census_list(ctx, root, LDX_LANCE_VERSIONS, NULL, mark_manifest));
-    LDX_TRY(ldx_census_list(ctx, root, "tree", NULL, mark_branches));
+    LDX_TRY(mark_all_branches(ctx, root));
     LDX_TRY(ldx_census_offer_leftovers(ctx, root, LDX_LANCE_VERSIONS));
     LDX_TRY(ldx_census_offer_leftovers(ctx, root, LDX_LANCE_TRANSACTIONS));
     LDX_TRY(ldx_census_list(ctx, root, LDX_LANCE_INDICES, NULL, offer_segment));
