@@ -158,6 +158,17 @@ def test_unknown_fields_and_entries_are_carried_on(tmp_path):
     assert new["_GLOBAL_INDEX"]["_SOURCE_META"] is not None
 
 
+@pytest.mark.parametrize("is_altered", [False, True])
+def test_the_statistics_of_an_analysis_stay_while_the_schema_does(is_altered, tmp_path):
+    stock = PaimonTable.create(tmp_path, make_rows(100))
+    analyzed = {**stock.snapshot(), "statistics": "stat-0"}
+    (stock.path / "snapshot/snapshot-1").write_text(json.dumps(analyzed))
+    if is_altered:
+        stock.alter(SchemaChange.drop_column("price"))
+    build(stock)
+    assert stock.snapshot().get("statistics") == (None if is_altered else "stat-0")
+
+
 def test_a_column_has_one_vector_type(tmp_path):
     stock = PaimonTable.create(tmp_path, make_rows(300))
     stock.build_index("embedding", "ivf-flat")

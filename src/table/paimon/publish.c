@@ -230,7 +230,8 @@ static ldx_status describe_snapshot(ldx_context *ctx, attempt *commit) {
     ldx_uuid_format(&random, uuid);
     for (size_t i = 0; i < LDX_COUNT_OF(keys_of_one_commit); i++)
         json_object_del(commit->snapshot, keys_of_one_commit[i]);
-    json_object_del(commit->snapshot, "statistics");
+    if (table->schema->id != table->commit.schema_id) /* they describe the old columns */
+        json_object_del(commit->snapshot, "statistics");
     const written_file *files = commit->files;
     /* clang-format off */
     json_t *news = json_pack("{s:i, s:s, s:I, s:I, s:s, s:I, s:s, s:I, s:s, s:s+, s:s, s:I, s:s, s:I, s:i}",
