@@ -221,6 +221,14 @@ def test_nested_renames_and_wider_types(writer, tmp_path):
         ("float64", False, {}),
         ("float64", True, {}),
         ("float32", True, {"vector.file.format": "parquet", "vector.target-file-size": "1 kb"}),
+        (
+            "float32",
+            True,
+            {
+                "vector.file.format": "parquet",
+                "data-evolution.write-cols-optimization.enabled": "true",
+            },
+        ),
     ],
 )
 def test_vector_columns(writer, element, fixed, options, tmp_path):
@@ -233,6 +241,14 @@ def test_vector_columns(writer, element, fixed, options, tmp_path):
     hits = lakedex.open(stock.uri).search("embedding", queries, exact=True)
     rows = pa.table({"_row_id": range(2500), "embedding": vectors})
     assert hits.row_ids.tolist() == nearest(rows, queries, 10)[0].tolist()
+
+
+def test_vectors_that_a_writer_did_not_keep_apart(tmp_path):
+    stock = PaimonTable.create(tmp_path, make_rows(0), options={"vector.file.format": "parquet"})
+    stock.append(make_rows(5), options={"vector.file.format": None})
+    assert not list(stock.path.rglob("*.vector.parquet"))
+    assert rows_of(stock)["embedding"].to_pylist() == make_rows(5)["embedding"].to_pylist()
+    assert_reads_alike(stock)
 
 
 def test_versions_tags_and_hints(tmp_path):

@@ -180,14 +180,18 @@ static ldx_status parse_partition_keys(ldx_context *ctx, ldx_arena *arena,
     return LDX_OK;
 }
 
+/* Not every writer keeps vectors apart when asked to, so one option alone proves nothing. */
 static ldx_status list_usual_fields(ldx_context *ctx, ldx_arena *arena, ldx_paimon_schema *schema) {
     schema->usual_field_ids = ldx_arena_alloc(ctx, arena, schema->row.child_count, sizeof(int32_t));
     if (!schema->usual_field_ids)
         return LDX_NO_MEMORY;
-    bool has_vector_files = ldx_paimon_option(schema, "vector.file.format") != NULL;
+    bool omits_vectors =
+        ldx_paimon_option(schema, "vector.file.format") &&
+        ldx_paimon_option_is(schema, "data-evolution.enabled", "true") &&
+        ldx_paimon_option_is(schema, "data-evolution.write-cols-optimization.enabled", "true");
     for (size_t i = 0; i < schema->row.child_count; i++) {
         const ldx_field *column = &schema->row.children[i];
-        if (!has_vector_files || column->type.length == 0)
+        if (!omits_vectors || column->type.length == 0)
             schema->usual_field_ids[schema->usual_field_count++] = column->id;
     }
     return LDX_OK;

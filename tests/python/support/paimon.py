@@ -106,8 +106,8 @@ class PaimonTable(StockTable):
         builder.new_commit().commit(writer.prepare_commit())
         writer.close()
 
-    def append(self, data):
-        self._write(self.stock().new_batch_write_builder(), data)
+    def append(self, data, options=None):
+        self._write(self.stock(options).new_batch_write_builder(), data)
 
     def overwrite(self, data):
         table = self.stock({"dynamic-partition-overwrite": "false"})
