@@ -82,6 +82,8 @@ def test_typed_partitions(writer, legacy, keys, tmp_path):
     stock = writer.create(tmp_path, data, partition_keys=keys, options=options)
     assert rows_of(stock).drop_columns("_row_id").to_pylist() == data.to_pylist()
     assert_filters_find_each_value(stock, keys)
+    stock.delete_row_ids(rows_of(stock)["_row_id"].to_pylist()[:2])
+    assert rows_of(stock)["id"].to_pylist() == [2]
 
 
 def test_statistics_that_are_cut_short_lose_no_rows(tmp_path):
@@ -173,6 +175,36 @@ def test_both_kinds_of_deletion_vector_through_compaction(bitmap64, tmp_path):
     assert rows_of(stock)["_row_id"].to_pylist() == live
     stock.compact()
     assert rows_of(stock)["id"].to_pylist() == live
+
+
+def with_one_file_name(writer, folder):
+    """As a table has that was migrated from one which Spark wrote for Hive."""
+    data = pa.table({"id": [0, 1, 2, 3], "side": ["a", "a", "b", "b"]})
+    options = {"file.compression": "none"}
+    stock = writer.create(folder, data, partition_keys=["side"], options=options)
+    (listed,) = stock.manifest(stock.snapshot()["deltaManifestList"])
+    with stock.editing(listed["_FILE_NAME"]) as (_, entries):
+        for entry in entries:
+            (path,) = stock.path.rglob(entry["_FILE"]["_FILE_NAME"])
+            entry["_FILE"]["_FILE_NAME"] = path.rename(path.with_name("part-0.parquet")).name
+    return stock
+
+
+def test_a_deletion_keeps_to_its_partition_when_file_names_recur(tmp_path):
+    stock = with_one_file_name(PaimonTable, tmp_path)
+    stock.delete([0])
+    assert rows_of(stock)["id"].to_pylist() == stock.read()["id"].to_pylist() == [1, 2, 3]
+
+
+def test_a_sidecar_keeps_to_its_partition_when_file_names_recur(tmp_path):
+    stock = with_one_file_name(PlainPaimonTable, tmp_path)
+    lakedex.open(stock.uri).build_index("id", type="btree")
+    stock.stock().new_batch_write_builder().new_commit().truncate_partitions([{"side": "a"}])
+    found = lakedex.open(stock.uri).query("id = 3")
+    assert (pa.table(found)["id"].to_pylist(), found.report["filter_indexes"]) == (
+        [3],
+        ["btree(id)"],
+    )
 
 
 def test_a_damaged_deletion_vector_is_an_error(tmp_path):

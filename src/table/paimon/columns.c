@@ -194,6 +194,11 @@ ldx_status ldx_paimon_name_source(ldx_context *ctx, ldx_snapshot *snapshot, size
                                   size_t column, ldx_buffer *name) {
     const ldx_paimon_group *group = &ldx_paimon_table_of(snapshot)->groups[part];
     int32_t id = snapshot->columns[column].id;
+    /* A file's name is unique only within its partition. */
+    for (size_t key = 0; key < snapshot->partition_key_count; key++) {
+        const char *value = snapshot->parts[part].partition[key];
+        ldx_buffer_put_text(ctx, name, "%s%s/", value ? "=" : "", value ? value : "");
+    }
     for (ldx_paimon_piece piece = {0}; ldx_paimon_next_piece(group, id, &piece);) {
         const ldx_paimon_file *file = piece.file ? piece.file : group->files;
         ldx_buffer_put_text(ctx, name, "%s%s:%" PRIu64 "#%" PRId32, piece.rows.first > 0 ? "," : "",

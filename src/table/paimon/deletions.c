@@ -10,7 +10,7 @@ enum { MAGIC_32 = 1581511376, MAGIC_64 = 1681511377 };
 typedef struct deletion_reader {
     ldx_paimon_table *table;
     ldx_rowset *deleted;
-    json_t *live; /* each data file's name, with its part and its number there */
+    json_t *live; /* for each name, the data files that have it, as [part, number there] */
     ldx_reader *file;
     ldx_buffer bytes;
     ldx_arena arena;
@@ -21,9 +21,12 @@ static ldx_status name_live_files(ldx_context *ctx, deletion_reader *reader) {
     for (size_t part = 0; part < reader->table->base.part_count; part++) {
         const ldx_paimon_group *group = &reader->table->groups[part];
         for (size_t i = 0; i < group->file_count; i++) {
-            json_t *place = json_pack("[II]", (json_int_t)part, (json_int_t)i);
-            if (json_object_set_new_nocheck(reader->live, group->files[i].name, place) != 0)
+            const char *name = group->files[i].name;
+            if (!json_object_get(reader->live, name) &&
+                json_object_set_new_nocheck(reader->live, name, json_array()) != 0)
                 return ldx_fail_no_memory(ctx);
+            LDX_TRY(ldx_json_append(ctx, json_object_get(reader->live, name),
+                                    json_pack("[II]", (json_int_t)part, (json_int_t)i)));
         }
     }
     return LDX_OK;
@@ -54,15 +57,43 @@ static ldx_status mark_vector(ldx_context *ctx, ldx_cursor stored, ldx_range row
     return ldx_fail(ctx, LDX_UNSUPPORTED, "a deletion vector is of an unknown kind");
 }
 
+/* By value, since writers need not lay a row out alike. */
+static bool partitions_differ(const ldx_paimon_schema *schema, ldx_bytes a, ldx_bytes b) {
+    size_t count = schema->partition_key_count;
+    for (size_t key = 0; key < count; key++) {
+        const ldx_type *type = &schema->row.children[schema->partition_columns[key]].type;
+        ldx_paimon_value left = {0}, right = {0};
+        if (ldx_paimon_row_value(a, count, key, type, &left) &&
+            ldx_paimon_row_value(b, count, key, type, &right) &&
+            (left.is_null != right.is_null || !ldx_bytes_equal(left.bytes, right.bytes)))
+            return true;
+    }
+    return false;
+}
+
+/* NULL if the file is not live. A name is unique only within its partition. */
+static const ldx_paimon_file *find_file(const deletion_reader *reader, const json_t *entry,
+                                        const char *name, size_t *part) {
+    const json_t *places = name ? json_object_get(reader->live, name) : NULL;
+    ldx_bytes partition = ldx_avro_bytes(json_object_get(entry, "_PARTITION"));
+    for (size_t i = 0; i < json_array_size(places); i++) {
+        const json_t *place = json_array_get(places, i);
+        *part = (size_t)json_integer_value(json_array_get(place, 0));
+        const ldx_paimon_file *file =
+            &reader->table->groups[*part].files[json_integer_value(json_array_get(place, 1))];
+        if (!partitions_differ(reader->table->schema, partition, file->partition))
+            return file;
+    }
+    return NULL;
+}
+
 static ldx_status mark_range(ldx_context *ctx, deletion_reader *reader, const json_t *entry,
                              const json_t *range) {
-    const char *name = ldx_paimon_text(range, "f0");
-    const json_t *place = name ? json_object_get(reader->live, name) : NULL;
-    if (!place)
+    size_t part;
+    const ldx_paimon_file *file = find_file(reader, entry, ldx_paimon_text(range, "f0"), &part);
+    if (!file)
         return LDX_OK;
-    size_t part = (size_t)json_integer_value(json_array_get(place, 0));
     const ldx_paimon_group *group = &reader->table->groups[part];
-    const ldx_paimon_file *file = &group->files[json_integer_value(json_array_get(place, 1))];
     if (!reader->file) {
         LDX_TRY(open_vectors(ctx, reader, entry, file));
         LDX_TRY(

@@ -97,16 +97,19 @@ static ldx_status list_entry(ldx_context *ctx, void *payload, const ldx_entry *e
         return LDX_NO_MEMORY;
     ldx_status status = LDX_OK;
     folder_walk inner = {walk->store, walk->listing, path, walk->depth + 1};
-    if (entry->is_folder)
+    if (entry->is_folder) {
         status = ldx_store_list(ctx, walk->store, path, list_entry, &inner);
-    else if (json_object_set_new_nocheck(walk->listing, entry->name, json_string_nocheck(path)) !=
-             0)
-        status = ldx_fail_no_memory(ctx);
+    } else {
+        bool is_unique = !json_object_get(walk->listing, entry->name);
+        if (json_object_set_new_nocheck(walk->listing, entry->name,
+                                        is_unique ? json_string_nocheck(path) : json_null()) != 0)
+            status = ldx_fail_no_memory(ctx);
+    }
     ldx_free(path);
     return status;
 }
 
-/* Leaves `*path` alone if the partition folders have no such file. */
+/* Leaves `*path` alone if the partition folders have no such file, or several. */
 static ldx_status look_up(ldx_context *ctx, ldx_paimon_table *table, const char *root,
                           const char *name, const char **path) {
     ldx_status status = LDX_OK;
@@ -120,7 +123,7 @@ static ldx_status look_up(ldx_context *ctx, ldx_paimon_table *table, const char 
         else
             json_decref(walk.listing);
     }
-    if (json_object_get(table->listing, name))
+    if (ldx_paimon_text(table->listing, name))
         *path = ldx_paimon_text(table->listing, name);
     pthread_mutex_unlock(&table->listing_lock);
     return status;

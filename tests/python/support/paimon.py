@@ -114,8 +114,11 @@ class PaimonTable(StockTable):
         self._write(table.new_batch_write_builder().overwrite(), data)
 
     def delete(self, ids):
+        self.delete_row_ids(self.row_ids(ids))
+
+    def delete_row_ids(self, row_ids):
         builder = self.stock().new_batch_write_builder()
-        builder.new_commit().commit(builder.new_update().delete_by_row_id(self.row_ids(ids)))
+        builder.new_commit().commit(builder.new_update().delete_by_row_id(row_ids))
 
     def update(self, data):
         """Leaves indexes on the columns in place, stale."""
@@ -207,8 +210,8 @@ class JavaPaimonTable(PaimonTable):
         options = {"dynamic-partition-overwrite": "false"}
         self.java("write", rows=data.to_pylist(), overwrite=True, options=options)
 
-    def delete(self, ids):
-        self.java("delete", row_ids=self.row_ids(ids))
+    def delete_row_ids(self, row_ids):
+        self.java("delete", row_ids=row_ids)
 
     def build_index(self, column, type, *, metric="l2", options=None):
         """The jars have no vector indexes, so pypaimon builds those."""
