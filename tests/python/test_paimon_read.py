@@ -306,6 +306,22 @@ def test_a_table_without_row_tracking_numbers_its_rows(tmp_path):
     assert_reads_alike(stock)
 
 
+def test_a_table_without_its_first_schema_is_no_plain_folder(tmp_path):
+    stock = PlainPaimonTable.create(tmp_path, make_rows(0))
+    stock.alter(SchemaChange.set_option("owner", "search"))
+    stock.append(make_rows(20))
+    stock.overwrite(make_rows(7))
+    (stock.path / "schema/schema-0").unlink()
+    assert rows_of(stock).num_rows == 7
+
+
+def test_a_fallback_branch_is_not_passed_over_in_silence(tmp_path):
+    stock = PlainPaimonTable.create(tmp_path, make_rows(5))
+    stock.alter(SchemaChange.set_option("scan.fallback-branch", "stream"))
+    with pytest.warns(lakedex.LakedexWarning, match="only 'stream' has"):
+        lakedex.open(stock.uri)
+
+
 def edit_json(path, **changes):
     path.write_text(json.dumps({**json.loads(path.read_text()), **changes}))
 

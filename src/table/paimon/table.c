@@ -1,6 +1,7 @@
 /* Opens one version of a Paimon table. */
 #include "table/paimon/table.h"
 
+#include "base/call.h"
 #include "base/memory.h"
 #include "format/parquet/parquet.h"
 #include "table/paimon/catalog.h"
@@ -8,10 +9,17 @@
 
 #include <string.h>
 
+/* Nearly every table still has its first schema, which spares a listing. */
 static ldx_status detect(ldx_context *ctx, const ldx_table_address *address, bool *found) {
     char *path = ldx_format(ctx, "%s/schema/schema-0", address->path);
     ldx_status status = path ? ldx_store_exists(ctx, address->store, path, found) : LDX_NO_MEMORY;
     ldx_free(path);
+    if (status != LDX_OK || *found)
+        return status;
+    ldx_buffer ids = {0};
+    status = ldx_paimon_list_ids(ctx, address->store, address->path, "schema", &ids);
+    *found = ids.size > 0;
+    ldx_buffer_release(&ids);
     return status;
 }
 
@@ -66,6 +74,12 @@ static ldx_status load(ldx_context *ctx, const ldx_table_address *address,
     const char *delta_list = table->commit.delta_list; /* its name holds a UUID */
     table->base.identity = delta_list ? ldx_hash(delta_list, strlen(delta_list), 0) : 0;
     LDX_TRY(choose_schema(ctx, table, address->at));
+    const char *fallback = ldx_paimon_option(table->schema, "scan.fallback-branch");
+    if (fallback && *fallback)
+        ldx_warn(ctx,
+                 "%s sets scan.fallback-branch, and lakedex reads only the main branch: partitions "
+                 "that only '%s' has are left out",
+                 table->base.path, fallback);
     LDX_TRY(read_manifests(ctx, table));
     LDX_TRY(ldx_failed_in(ctx, ldx_paimon_arrange_files(ctx, table), "%s", table->base.path));
     size_t file_count = LDX_BUFFER_COUNT(&table->files.items, ldx_paimon_file);
