@@ -70,13 +70,14 @@ static ldx_status refuse_marker(ldx_context *ctx, void *payload, const ldx_entry
         self->folder, sign->format);
 }
 
-/* The data and partition folders of such a table hold dead files too. */
+/* The data and partition folders of such a table hold dead files too. The way up ends at the root,
+ * or at a bucket, whatever its name. */
 static ldx_status refuse_enclosing_table(ldx_context *ctx, walker self) {
     char *folder = ldx_arena_strdup(ctx, self.arena, self.folder);
     if (!folder)
         return LDX_NO_MEMORY;
     self.folder = folder;
-    for (char *slash; (slash = strrchr(folder, '/')) && slash > folder;) {
+    for (char *slash; (slash = strrchr(folder, '/')) && slash > folder && slash[-1] != '/';) {
         const char *name = slash + 1;
         if (!strchr(name, '=') && strcmp(name, "data") != 0 && !ldx_starts_with(name, "bucket-"))
             break;
