@@ -16,6 +16,11 @@ typedef struct ldx_range {
 
 static inline uint64_t ldx_range_end(ldx_range range) { return range.first + range.count; }
 
+static inline ldx_range ldx_range_overlap(ldx_range a, ldx_range b) {
+    uint64_t first = LDX_MAX(a.first, b.first), end = LDX_MIN(ldx_range_end(a), ldx_range_end(b));
+    return (ldx_range){first, end > first ? end - first : 0};
+}
+
 typedef struct ldx_rowset {
     uint64_t size;
     const uint64_t **chunks;

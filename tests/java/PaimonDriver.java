@@ -75,6 +75,11 @@ public class PaimonDriver {
             case "reassign_row_ids" -> new DataEvolutionRowIdReassigner(table).reassign();
             case "alter" -> table.schemaManager().commitChanges(schemaChange(command));
             case "expire" -> expire(table, command.get("keep").asInt());
+            case "restore" -> {
+                try (var commit = table.newCommit("restore")) {
+                    commit.rollbackToAsLatest(table.tagManager().getOrThrow(command.get("tag").asText()));
+                }
+            }
             case "remove_orphans" ->
                     new LocalOrphanFilesClean(table, System.currentTimeMillis()).clean();
             case "build_index" -> buildIndex(table, command);

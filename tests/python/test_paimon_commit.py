@@ -246,6 +246,23 @@ def test_a_column_dropped_during_the_commit_is_noticed(tmp_path):
     assert stock.version == 1
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("change", ["update", "delete", "other column"])
+def test_a_restore_is_a_conflict_if_it_undoes_what_a_segment_saw(change, tmp_path):
+    stock = PaimonTable.create(tmp_path, make_rows(300))
+    stock.stock().create_tag("before")
+    {**HARMLESS_RIVALS, **FATAL_RIVALS}[change](stock)
+    plan = lakedex.open(stock.uri).plan_index("embedding", type="ivf-flat")
+    segments = [task.run() for task in plan.tasks]
+    stock.java("restore", tag="before")
+    stock.delete([8, 9])
+    if change == "other column":
+        assert lakedex.open(stock.uri).commit(segments)["committed"]
+    else:
+        with pytest.raises(lakedex.ConflictError, match="rewritten since the plan"):
+            lakedex.open(stock.uri).commit(segments)
+
+
 def warnings_of_build(folder, options, column, **keywords):
     stock = PaimonTable.create(folder, make_rows(100), options=options)
     with warnings.catch_warnings(record=True) as caught:

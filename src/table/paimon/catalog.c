@@ -5,6 +5,8 @@
 
 #include <string.h>
 
+#define SEQUENCE_SUM "sequence_sum"
+
 static const ldx_paimon_index_type index_types[] = {
     {"ivf-flat", "vector-ivf-flat", "ivf-flat.", true},
     {"ivf-sq", "vector-ivf-sq", "ivf-sq.", true},
@@ -71,6 +73,40 @@ static ldx_status cut(ldx_context *ctx, ldx_catalog *catalog, ldx_range rows, ui
     return LDX_OK;
 }
 
+/* Of the sequence numbers of the files that hold each row's value. Updates and compactions raise
+ * it; only a restore, which brings back older files, lowers it. */
+static json_int_t sequence_sum(const ldx_paimon_table *table, ldx_range ids, int32_t field_id) {
+    uint64_t sum = 0;
+    for (const ldx_paimon_group *group = table->groups;
+         group < table->groups + table->base.part_count; group++) {
+        if (ldx_range_overlap(ids, group->ids).count == 0)
+            continue;
+        for (ldx_paimon_piece piece = {0}; ldx_paimon_next_piece(group, field_id, &piece);) {
+            ldx_range held = {group->ids.first + piece.rows.first, piece.rows.count};
+            sum += piece.file ? ldx_range_overlap(ids, held).count * (uint64_t)piece.file->sequence
+                              : 0;
+        }
+    }
+    return (json_int_t)sum;
+}
+
+static ldx_status describe_rows(ldx_context *ctx, ldx_paimon_catalog *catalog,
+                                const ldx_field *column, ldx_range rows, json_t **coverage) {
+    ldx_range ids = {ldx_id_map_id(&catalog->base.snapshot->row_ids, rows.first), rows.count};
+    char text[LDX_TYPE_TEXT_SIZE];
+    json_t *json = json_pack("{s:I, s:I, s:o, s:I}", "first", (json_int_t)ids.first, "last",
+                             (json_int_t)ldx_range_end(ids) - 1, LDX_PAIMON_COLUMN_TYPE,
+                             json_sprintf("%s", ldx_type_text(&column->type, text)), SEQUENCE_SUM,
+                             sequence_sum(catalog->table, ids, column->id));
+    ldx_status status = json ? ldx_deleted_rows_note(ctx, &catalog->deleted, &rows, 1, json)
+                             : ldx_fail_no_memory(ctx);
+    if (status == LDX_OK)
+        *coverage = json;
+    else
+        json_decref(json);
+    return status;
+}
+
 static ldx_status cover(ldx_context *ctx, ldx_catalog *catalog, size_t column, const char *type,
                         const ldx_range *rows, size_t count, json_t **coverage) {
     (void)type;
@@ -89,12 +125,8 @@ static ldx_status cover(ldx_context *ctx, ldx_catalog *catalog, size_t column, c
         unbroken_start(ldx_paimon_catalog_of(catalog)->table, whole, &why);
     if (why)
         return ldx_fail(ctx, LDX_INVALID, "these rows cannot be one Paimon segment: %s", why);
-    json_int_t first = (json_int_t)ldx_id_map_id(&snapshot->row_ids, whole.first);
-    char text[LDX_TYPE_TEXT_SIZE];
-    *coverage = json_pack("{s:I, s:I, s:o}", "first", first, "last",
-                          first + (json_int_t)whole.count - 1, LDX_PAIMON_COLUMN_TYPE,
-                          json_sprintf("%s", ldx_type_text(&snapshot->columns[column].type, text)));
-    return *coverage ? LDX_OK : ldx_fail_no_memory(ctx);
+    return describe_rows(ctx, ldx_paimon_catalog_of(catalog), &snapshot->columns[column], whole,
+                         coverage);
 }
 
 ldx_status ldx_paimon_covered_ids(ldx_context *ctx, const ldx_segment_record *record,
@@ -118,6 +150,20 @@ static ldx_status map_live_ids(ldx_context *ctx, const ldx_snapshot *snapshot, l
     return ldx_id_map_finish(ctx, map);
 }
 
+/* The sum does not tell which rows went back to older values, so all are stale. */
+static ldx_status find_restored(ldx_context *ctx, ldx_paimon_catalog *catalog,
+                                const ldx_segment_record *record, ldx_range ids,
+                                ldx_placement *placement) {
+    const json_t *sum = json_object_get(record->coverage, SEQUENCE_SUM);
+    if (!sum || record->built_from == catalog->base.version)
+        return LDX_OK;
+    if (placement->ids.rows < ids.count ||
+        sequence_sum(catalog->table, ids, record->column_id) >= json_integer_value(sum))
+        return ldx_deleted_rows_find_revived(ctx, &catalog->deleted, record->coverage, placement);
+    ldx_range rows = {ldx_id_map_position(&placement->ids, 0), ids.count};
+    return ldx_buffer_append(ctx, &placement->stale, &rows, sizeof rows);
+}
+
 static ldx_status place(ldx_context *ctx, ldx_catalog *base, const ldx_segment_record *record,
                         ldx_placement *placement) {
     ldx_paimon_catalog *catalog = ldx_paimon_catalog_of(base);
@@ -130,6 +176,7 @@ static ldx_status place(ldx_context *ctx, ldx_catalog *base, const ldx_segment_r
         return LDX_OK;
     placement->column = (size_t)(column - base->snapshot->columns);
     LDX_TRY(map_live_ids(ctx, base->snapshot, ids, &placement->ids));
+    LDX_TRY(find_restored(ctx, catalog, record, ids, placement));
     return ldx_paimon_find_stale(ctx, catalog, record, ids, placement);
 }
 
@@ -174,6 +221,7 @@ ldx_status ldx_paimon_catalog_open(ldx_context *ctx, ldx_paimon_table *table) {
     };
     catalog->table = table;
     pthread_mutex_init(&catalog->history.lock, NULL);
+    ldx_deleted_rows_init(&catalog->deleted, &table->base);
     table->base.catalog = &catalog->base;
     LDX_TRY(ldx_paimon_read_segments(ctx, catalog));
     catalog->base.segments = LDX_BUFFER_ITEMS(&catalog->records, const ldx_segment_record);
@@ -189,5 +237,6 @@ void ldx_paimon_catalog_close(ldx_catalog *base) {
         ldx_segment_record_release(&LDX_BUFFER_ITEMS(&catalog->records, ldx_segment_record)[i]);
     ldx_buffer_release(&catalog->records);
     ldx_paimon_history_release(&catalog->history);
+    ldx_deleted_rows_release(&catalog->deleted);
     ldx_free(catalog);
 }

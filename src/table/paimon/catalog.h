@@ -1,12 +1,14 @@
 /* Paimon's global indexes as a catalog, as the files of this folder share it.
  *
  * A record's coverage is {"first", "last"}, the row ids at both ends. It also has "column_type"
- * where lakedex built it, and "file", the name of one of its files, once it is committed. The ids
- * in index files count from "first". */
+ * where lakedex built it, and "file", the name of one of its files, once it is committed. Until
+ * then "deleted" and "sequence_sum" show whether an older state was restored, which would take a
+ * committed segment along. The ids in index files count from "first". */
 #ifndef LDX_TABLE_PAIMON_CATALOG_H
 #define LDX_TABLE_PAIMON_CATALOG_H
 
 #include "table/advice.h"
+#include "table/deleted_rows.h"
 #include "table/paimon/table.h"
 
 /* Stands between the prefix and the UUID in the name of an index file. */
@@ -36,6 +38,7 @@ typedef struct ldx_paimon_catalog {
     ldx_paimon_table *table;
     ldx_buffer records; /* of ldx_segment_record */
     ldx_paimon_history history;
+    ldx_deleted_rows deleted;
 } ldx_paimon_catalog;
 
 static inline ldx_paimon_catalog *ldx_paimon_catalog_of(ldx_catalog *catalog) {

@@ -174,16 +174,11 @@ static int64_t birth_of(const ldx_paimon_group *group) {
     return birth;
 }
 
-static ldx_range overlap(ldx_range a, ldx_range b) {
-    uint64_t first = LDX_MAX(a.first, b.first), end = LDX_MIN(ldx_range_end(a), ldx_range_end(b));
-    return (ldx_range){first, end > first ? end - first : 0};
-}
-
 static ldx_status judge_piece(ldx_context *ctx, inquiry *asked, const ldx_paimon_group *group,
                               const ldx_paimon_piece *piece) {
     const ldx_paimon_file *file = piece->file;
-    ldx_range ids =
-        overlap(asked->ids, (ldx_range){group->ids.first + piece->rows.first, piece->rows.count});
+    ldx_range ids = ldx_range_overlap(
+        asked->ids, (ldx_range){group->ids.first + piece->rows.first, piece->rows.count});
     if (!file || ids.count == 0 || file->sequence == birth_of(group))
         return LDX_OK;
     if (asked->built_from < 0) {
@@ -234,8 +229,8 @@ static ldx_status replay_commits(ldx_context *ctx, inquiry *asked) {
         for (size_t i = 0; i < LDX_BUFFER_COUNT(&written->files.items, ldx_paimon_file); i++) {
             const ldx_paimon_file *file =
                 &LDX_BUFFER_ITEMS(&written->files.items, ldx_paimon_file)[i];
-            ldx_range ids =
-                overlap(asked->ids, (ldx_range){(uint64_t)file->first_row_id, file->rows});
+            ldx_range ids = ldx_range_overlap(
+                asked->ids, (ldx_range){(uint64_t)file->first_row_id, file->rows});
             if (ids.count > 0 && file->sequence > asked->built_from &&
                 ldx_paimon_fields_find(&file->fields, asked->record->column_id, NULL))
                 LDX_TRY(ldx_buffer_append(ctx, &asked->stale, &ids, sizeof ids));

@@ -72,7 +72,7 @@ static ldx_status load(ldx_context *ctx, const ldx_table_address *address,
     LDX_TRY(ldx_paimon_commit_at(ctx, &table->base, address->at, &table->commit));
     table->base.version = table->commit.id;
     const char *delta_list = table->commit.delta_list; /* its name holds a UUID */
-    table->base.identity = delta_list ? ldx_hash(delta_list, strlen(delta_list), 0) : 0;
+    table->base.identity = ldx_hash(delta_list, strlen(delta_list), 0);
     LDX_TRY(choose_schema(ctx, table, address->at));
     const char *fallback = ldx_paimon_option(table->schema, "scan.fallback-branch");
     if (fallback && *fallback)

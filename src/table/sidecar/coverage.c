@@ -1,13 +1,8 @@
 /* A piece whose source is gone is simply not placed. One whose source has the same name but another
- * time is suspect: a copy changes the time, and so does a rewrite that left the footer alike.
- *
- * A segment lacks the rows that were deleted when it was built. Since the sidecar serves every
- * version of the table, those may be live in an older one or after a restore, so the coverage lists
- * them. */
+ * time is suspect: a copy changes the time, and so does a rewrite that left the footer alike. */
 #include "table/sidecar/coverage.h"
 
 #include "base/memory.h"
-#include "format/roaring.h"
 #include "table/sidecar/chain.h"
 
 #include <string.h>
@@ -24,6 +19,7 @@ ldx_status ldx_sidecar_sources_init(ldx_context *ctx, ldx_sidecar_sources *sourc
     *sources = (ldx_sidecar_sources){
         snapshot, PTHREAD_MUTEX_INITIALIZER,
         ldx_alloc_zeroed(ctx, snapshot->column_count, sizeof(column_sources))};
+    ldx_deleted_rows_init(&sources->deleted, snapshot);
     return sources->columns ? LDX_OK : LDX_NO_MEMORY;
 }
 
@@ -38,7 +34,7 @@ void ldx_sidecar_sources_release(ldx_sidecar_sources *sources) {
         release_column(&sources->columns[i]);
     ldx_free(sources->columns);
     sources->columns = NULL;
-    ldx_rowset_release(&sources->deleted);
+    ldx_deleted_rows_release(&sources->deleted);
 }
 
 static ldx_status name_parts(ldx_context *ctx, ldx_snapshot *snapshot, size_t column,
@@ -73,78 +69,6 @@ static ldx_status find_sources(ldx_context *ctx, ldx_sidecar_sources *sources, s
     pthread_mutex_unlock(&sources->lock);
     ldx_buffer_release(&raw);
     ldx_buffer_release(&name);
-    return status;
-}
-
-static ldx_status load_deleted(ldx_context *ctx, ldx_sidecar_sources *sources) {
-    ldx_snapshot *snapshot = sources->snapshot;
-    ldx_status status = LDX_OK;
-    pthread_mutex_lock(&sources->lock);
-    if (!sources->deleted.chunks) {
-        status = ldx_rowset_init(ctx, &sources->deleted, snapshot->rows);
-        if (status == LDX_OK && snapshot->format->mark_deleted)
-            status = snapshot->format->mark_deleted(ctx, snapshot, &sources->deleted);
-        if (status != LDX_OK)
-            ldx_rowset_release(&sources->deleted);
-    }
-    pthread_mutex_unlock(&sources->lock);
-    return status;
-}
-
-static ldx_status list_deleted(ldx_context *ctx, const ldx_rowset *deleted, const ldx_range *rows,
-                               size_t count, ldx_roaring_writer *writer, ldx_buffer *bitmap) {
-    bool has_any = false;
-    for (uint64_t first_id = 0; count > 0; first_id += rows->count, rows++, count--)
-        for (ldx_range run = {rows->first, 0};
-             ldx_rowset_next_run(deleted, ldx_range_end(*rows), &run); has_any = true)
-            for (uint64_t id = first_id + run.first - rows->first, end = id + run.count; id < end;
-                 id++)
-                LDX_TRY(ldx_roaring_writer_add(ctx, writer, &id, 1));
-    return has_any ? ldx_roaring_writer_finish(ctx, writer, LDX_ROARING_64, bitmap) : LDX_OK;
-}
-
-static ldx_status add_deleted(ldx_context *ctx, ldx_sidecar_sources *sources, const ldx_range *rows,
-                              size_t count, json_t *coverage) {
-    LDX_TRY(load_deleted(ctx, sources));
-    ldx_roaring_writer writer = {0};
-    ldx_buffer bitmap = {0};
-    ldx_status status = list_deleted(ctx, &sources->deleted, rows, count, &writer, &bitmap);
-    if (status == LDX_OK && bitmap.size > 0)
-        status = ldx_json_set(ctx, coverage, "deleted",
-                              ldx_json_from_bytes(ctx, ldx_buffer_bytes(&bitmap)));
-    ldx_roaring_writer_release(&writer);
-    ldx_buffer_release(&bitmap);
-    return status;
-}
-
-typedef struct revival {
-    const ldx_rowset *deleted;
-    ldx_placement *placement;
-} revival;
-
-static ldx_status note_revived(ldx_context *ctx, void *payload, const ldx_range *runs,
-                               size_t count) {
-    const revival *state = payload;
-    for (size_t i = 0; i < count; i++)
-        for (ldx_range ids = runs[i], rows; ldx_id_map_take(&state->placement->ids, &ids, &rows);)
-            for (ldx_range row = {rows.first, 1}; row.first < ldx_range_end(rows); row.first++)
-                if (!ldx_rowset_contains(state->deleted, row.first))
-                    LDX_TRY(ldx_buffer_append(ctx, &state->placement->stale, &row, sizeof row));
-    return LDX_OK;
-}
-
-/* Lists as stale the rows that were deleted at the build and are live now. */
-static ldx_status find_revived(ldx_context *ctx, ldx_sidecar_sources *sources, const char *deleted,
-                               ldx_placement *placement) {
-    LDX_TRY(load_deleted(ctx, sources));
-    ldx_arena arena = {0};
-    ldx_bytes bytes = {0};
-    ldx_status status = ldx_json_to_bytes(ctx, deleted, WHAT, &arena, &bytes);
-    ldx_cursor bitmap = ldx_cursor_over(bytes.data, bytes.size);
-    if (status == LDX_OK)
-        status = ldx_roaring_read(ctx, &bitmap, LDX_ROARING_64, note_revived,
-                                  &(revival){&sources->deleted, placement});
-    ldx_arena_release(&arena);
     return status;
 }
 
@@ -186,7 +110,7 @@ ldx_status ldx_sidecar_cover(ldx_context *ctx, ldx_sidecar_sources *sources, siz
         status = add_pieces(ctx, sources->snapshot, found.names, rows[i],
                             json_object_get(*coverage, "pieces"));
     if (status == LDX_OK)
-        status = add_deleted(ctx, sources, rows, count, *coverage);
+        status = ldx_deleted_rows_note(ctx, &sources->deleted, rows, count, *coverage);
     if (status != LDX_OK) {
         json_decref(*coverage);
         *coverage = NULL;
@@ -229,10 +153,10 @@ static ldx_status place_piece(ldx_context *ctx, const ldx_snapshot *snapshot, co
 
 ldx_status ldx_sidecar_place(ldx_context *ctx, ldx_sidecar_sources *sources,
                              const ldx_segment_record *record, ldx_placement *placement) {
-    const char *type, *deleted = NULL;
+    const char *type;
     json_t *pieces;
-    LDX_TRY(ldx_json_unpack(ctx, record->coverage, WHAT, "{s:s, s:o, s?s}", "column_type", &type,
-                            "pieces", &pieces, "deleted", &deleted));
+    LDX_TRY(ldx_json_unpack(ctx, record->coverage, WHAT, "{s:s, s:o}", "column_type", &type,
+                            "pieces", &pieces));
     placement->has_column = find_column(sources->snapshot, record, type, &placement->column);
     if (!placement->has_column)
         return LDX_OK;
@@ -243,5 +167,5 @@ ldx_status ldx_sidecar_place(ldx_context *ctx, ldx_sidecar_sources *sources,
         LDX_TRY(place_piece(ctx, sources->snapshot, found.parts, json_array_get(pieces, i),
                             &next_id, placement));
     LDX_TRY(ldx_id_map_finish(ctx, &placement->ids));
-    return deleted ? find_revived(ctx, sources, deleted, placement) : LDX_OK;
+    return ldx_deleted_rows_find_revived(ctx, &sources->deleted, record->coverage, placement);
 }

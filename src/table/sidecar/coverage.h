@@ -3,7 +3,7 @@
 #ifndef LDX_TABLE_SIDECAR_COVERAGE_H
 #define LDX_TABLE_SIDECAR_COVERAGE_H
 
-#include "table/catalog.h"
+#include "table/deleted_rows.h"
 
 #include <pthread.h>
 
@@ -13,7 +13,7 @@ typedef struct ldx_sidecar_sources {
     ldx_snapshot *snapshot;
     pthread_mutex_t lock;
     struct ldx_sidecar_column *columns;
-    ldx_rowset deleted; /* zeroed until it is needed */
+    ldx_deleted_rows deleted;
 } ldx_sidecar_sources;
 
 LDX_MUST_USE ldx_status ldx_sidecar_sources_init(ldx_context *ctx, ldx_sidecar_sources *sources,
