@@ -156,27 +156,33 @@ static inline void copy_match(uint8_t *to, size_t distance, size_t size) {
     }
 }
 
-/* Most sequences have both lengths in their token. Away from the ends of the input and the output,
- * those take a few copies of a constant size, which write more than is needed. */
+/* Most sequences have few literals. Away from the ends of the input and the output, those take
+ * copies of a constant size, which write more than is needed. */
 static uint8_t *run_short_sequences(ldx_cursor *input, const uint8_t *start, uint8_t *at,
                                     const uint8_t *end) {
-    enum { MARGIN = 64, LITERAL_COPY = 16, MATCH_COPY = 18, WORD = 4 };
+    enum { MARGIN = 512, WIDE = 16, NARROW = 4 };
     const uint8_t *in = input->at, *in_end = in + input->left;
     while (in_end - in >= MARGIN && end - at >= MARGIN) {
         size_t literals = *in >> 4, match = *in & LZ4_LONG_LENGTH;
         size_t distance = in[literals + 1] | (size_t)in[literals + 2] << 8;
-        if (literals == LZ4_LONG_LENGTH || match == LZ4_LONG_LENGTH || distance < WORD ||
-            distance > (size_t)(at - start))
+        bool is_long = match == LZ4_LONG_LENGTH;
+        size_t more = is_long ? in[literals + 3] : 0;
+        if (literals == LZ4_LONG_LENGTH || more == UINT8_MAX ||
+            distance - 1 >= (size_t)(at - start))
             break;
-        memcpy(at, in + 1, LITERAL_COPY);
+        memcpy(at, in + 1, WIDE);
         at += literals;
-        if (distance >= MATCH_COPY)
-            memcpy(at, at - distance, MATCH_COPY);
+        in += literals + 3 + is_long;
+        match += more + LZ4_LEAST_MATCH;
+        if (distance >= WIDE)
+            for (size_t done = 0; done < match; done += WIDE)
+                memcpy(at + done, at + done - distance, WIDE);
+        else if (distance >= NARROW)
+            for (size_t done = 0; done < match; done += NARROW)
+                memcpy(at + done, at + done - distance, NARROW);
         else
-            for (size_t done = 0; done < MATCH_COPY; done += WORD)
-                memcpy(at + done, at + done - distance, WORD);
-        at += match + LZ4_LEAST_MATCH;
-        in += literals + 3;
+            copy_match(at, distance, match);
+        at += match;
     }
     ldx_cursor_take(input, (size_t)(in - input->at));
     return at;

@@ -1,5 +1,7 @@
 /* Each method against blocks made by its own library. */
+#include "base/random.h"
 #include "format/compression.h"
+#include "format/piecewise.h"
 #include "support/testing.h"
 
 #include <lz4.h>
@@ -85,6 +87,57 @@ static void blocks_decode_within_their_bounds(void **state) {
     ldx_compressor_release(&compressor);
 }
 
+/* Feeds the block in slices of up to `slice` bytes, until it is done or no longer advances. */
+static void decode_in_pieces(ldx_context *ctx, ldx_piecewise *decoder, ldx_bytes block,
+                             size_t slice, ldx_buffer *output) {
+    output->size = 0;
+    for (size_t taken = 0, before = SIZE_MAX;
+         output->size < PLAIN_SIZE && taken + output->size != before;) {
+        before = taken + output->size;
+        size_t offered = LDX_MIN(slice, block.size - taken);
+        ldx_cursor input = ldx_cursor_over(block.data + taken, offered);
+        assert_ok(ldx_piecewise_next(ctx, decoder, &input,
+                                     LDX_MIN(PLAIN_SIZE - output->size, 64 << 10), output));
+        taken += offered - input.left;
+    }
+}
+
+static void blocks_decode_in_pieces_that_end_anywhere(void **state) {
+    static const ldx_compression methods[] = {LDX_COMPRESSION_ZSTD, LDX_COMPRESSION_GZIP,
+                                              LDX_COMPRESSION_LZ4};
+    static uint8_t plain[PLAIN_SIZE], block[ROOM];
+    ldx_context *ctx = testing_context(state);
+    uint64_t random = 1;
+    /* Stretches of noise and of repeats, short and long, from near and far. */
+    for (size_t at = 0; at < PLAIN_SIZE;) {
+        uint64_t dice = ldx_random_next(&random);
+        size_t distance = (dice >> 8) % (dice & 1 ? 24 : 60000),
+               size = (dice >> 32) % (dice & 30 ? 20 : 900);
+        for (; size > 0 && at < PLAIN_SIZE; size--, at++)
+            plain[at] = dice & 96 && distance - 1 < at ? plain[at - distance]
+                                                       : (uint8_t)ldx_random_next(&random);
+    }
+    ldx_piecewise decoder = {0};
+    ldx_buffer output = {0};
+    for (size_t round = 0; round < 90; round++) {
+        ldx_compression method = methods[round % LDX_COUNT_OF(methods)];
+        ldx_bytes input = {block, make_block(method, plain, block)};
+        size_t slice = 32 + round * round * round;
+        ldx_piecewise_start(&decoder, method);
+        decode_in_pieces(ctx, &decoder, input, slice, &output);
+        assert_int_equal(output.size, PLAIN_SIZE);
+        assert_memory_equal(output.data, plain, PLAIN_SIZE);
+
+        for (size_t damage = 0; damage < 20; damage++)
+            block[ldx_random_next(&random) % input.size] ^= 0xFF;
+        ldx_piecewise_start(&decoder, method);
+        decode_in_pieces(ctx, &decoder, input, slice, &output);
+        assert_true(output.size <= PLAIN_SIZE);
+    }
+    ldx_buffer_release(&output);
+    ldx_piecewise_release(&decoder);
+}
+
 static void zstd_frames_are_appended(void **state) {
     ldx_context *ctx = testing_context(state);
     ldx_compressor compressor = {0};
@@ -102,6 +155,7 @@ static void zstd_frames_are_appended(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {TESTING_CASE(blocks_decode_within_their_bounds),
+                                       TESTING_CASE(blocks_decode_in_pieces_that_end_anywhere),
                                        TESTING_CASE(zstd_frames_are_appended)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
