@@ -62,6 +62,19 @@ ldx_status ldx_rowset_add(ldx_context *ctx, ldx_rowset *set, uint64_t row) {
     return LDX_OK;
 }
 
+ldx_status ldx_rowset_add_offsets(ldx_context *ctx, ldx_rowset *set, uint64_t first,
+                                  const uint32_t *offsets, size_t count) {
+    const uint64_t **chunks = set->chunks;
+    for (const uint32_t *end = offsets + count; offsets < end; offsets++) {
+        uint64_t row = first + *offsets, *words = (uint64_t *)chunks[row / CHUNK_ROWS];
+        if (__builtin_expect(is_shared(words), 0))
+            LDX_TRY(ldx_rowset_add(ctx, set, row));
+        else
+            words[row % CHUNK_ROWS / 64] |= (uint64_t)1 << (row % 64);
+    }
+    return LDX_OK;
+}
+
 static uint64_t clipped_end(const ldx_rowset *set, ldx_range range) {
     return range.first >= set->size ? 0
                                     : range.first + LDX_MIN(range.count, set->size - range.first);
@@ -181,6 +194,20 @@ void ldx_rowset_invert(ldx_rowset *set) {
     }
 }
 
+enum { BLOCK_WORDS = 16, BLOCK_ROWS = 64 * BLOCK_WORDS };
+
+/* Sums within bytes, which vectorises; baseline x86-64 would call a function for each word. */
+static uint64_t count_block(const uint64_t *words) {
+    uint64_t sums = 0;
+    for (size_t at = 0; at < BLOCK_WORDS; at++) {
+        uint64_t pairs = words[at] - (words[at] >> 1 & 0x5555555555555555u);
+        uint64_t fours = (pairs & 0x3333333333333333u) + (pairs >> 2 & 0x3333333333333333u);
+        sums += (fours + (fours >> 4)) & 0x0F0F0F0F0F0F0F0Fu;
+    }
+    sums = (sums & 0x00FF00FF00FF00FFu) + (sums >> 8 & 0x00FF00FF00FF00FFu);
+    return sums * 0x0001000100010001u >> 48;
+}
+
 uint64_t ldx_rowset_count_in(const ldx_rowset *set, ldx_range range) {
     uint64_t count = 0, end = clipped_end(set, range);
     for (uint64_t row = range.first; row < end; row = chunk_end(set, row)) {
@@ -190,10 +217,12 @@ uint64_t ldx_rowset_count_in(const ldx_rowset *set, ldx_range range) {
             count += words == full ? stop - row : 0;
             continue;
         }
-        for (uint64_t at = row; at < stop; at = (at | 63) + 1) {
-            uint64_t word = words[at % CHUNK_ROWS / 64];
-            if (word)
-                count += (uint64_t)__builtin_popcountll(word & word_mask(at, stop));
+        for (uint64_t at = row; at < stop;) {
+            const uint64_t *word = &words[at % CHUNK_ROWS / 64];
+            bool is_block = at % 64 == 0 && stop - at >= BLOCK_ROWS;
+            count += is_block ? count_block(word)
+                              : (uint64_t)__builtin_popcountll(*word & word_mask(at, stop));
+            at = is_block ? at + BLOCK_ROWS : (at | 63) + 1;
         }
     }
     return count;

@@ -36,6 +36,9 @@ void ldx_rowset_release(ldx_rowset *set);
 /* Rows at or above the size are ignored. */
 LDX_MUST_USE ldx_status ldx_rowset_add(ldx_context *ctx, ldx_rowset *set, uint64_t row);
 LDX_MUST_USE ldx_status ldx_rowset_add_range(ldx_context *ctx, ldx_rowset *set, ldx_range range);
+/* Adds `first` plus each offset, in any order. All must be below the size. */
+LDX_MUST_USE ldx_status ldx_rowset_add_offsets(ldx_context *ctx, ldx_rowset *set, uint64_t first,
+                                               const uint32_t *offsets, size_t count);
 /* Adds each row of `range` whose byte in `flags`, 0 or 1, is set. */
 LDX_MUST_USE ldx_status ldx_rowset_add_flags(ldx_context *ctx, ldx_rowset *set, ldx_range range,
                                              const uint8_t *flags);
