@@ -21,6 +21,11 @@ typedef struct ldx_key_page {
     ldx_array keys;    /* not null, and ascending in a sound file; they may repeat */
     ldx_buffer places; /* a uint64_t for each key, by which the codec finds its ids */
     ldx_buffer bytes;  /* the codec's own */
+
+    /* Of a page that its segment keeps. */
+    bool is_kept;
+    atomic_bool has_tried_rows;
+    _Atomic(struct ldx_page_rows *) rows;
 } ldx_key_page;
 
 void ldx_key_page_release(ldx_key_page *page);
@@ -61,6 +66,7 @@ typedef struct ldx_key_census {
 
 typedef struct ldx_scalar_codec {
     bool files_are_apart; /* each file of a segment is an index of its own */
+    bool pages_hold_ids;  /* `read_ids` needs nothing but the page, which so bounds their number */
     size_t file_struct_size;
 
     /* As that of ldx_kind, for a column whose values are ordered. */

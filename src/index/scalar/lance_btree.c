@@ -216,6 +216,7 @@ static void release(ldx_key_file *file) {
 }
 
 const ldx_scalar_codec ldx_lance_btree_codec = {
+    .pages_hold_ids = true,
     .file_struct_size = sizeof(btree_file),
     .configure = ldx_lance_scalar_configure,
     .write = write_btree,

@@ -335,6 +335,7 @@ static ldx_status verify(ldx_context *ctx, const ldx_key_file *file, const ldx_k
 
 const ldx_scalar_codec ldx_paimon_btree_codec = {
     .files_are_apart = true,
+    .pages_hold_ids = true,
     .file_struct_size = sizeof(ldx_paimon_file),
     .configure = configure,
     .write = write_btree,

@@ -3,6 +3,7 @@
 
 #include "base/call.h"
 #include "expr/value.h"
+#include "index/scalar/page_rows.h"
 
 enum { MOST_PENDING = 128 };
 
@@ -63,30 +64,39 @@ typedef struct lookup {
     const ldx_scalar_segment *segment;
     ldx_key_file *file;
     const ldx_predicate *predicate;
-    ldx_id_sink sink;
+    marker *matches;
     ldx_range values; /* of an IN: those that the page may hold */
 } lookup;
 
-static ldx_status read_between(ldx_context *ctx, const lookup *search, const ldx_key_page *page,
-                               ldx_bound lower, ldx_bound upper) {
-    const ldx_predicate *predicate = search->predicate;
-    ldx_range keys = find_between(&page->keys, lower, upper);
+/* `rows` are the page's, or NULL. */
+static ldx_status mark_keys(ldx_context *ctx, const lookup *search, const ldx_key_page *page,
+                            const ldx_page_rows *rows, ldx_range keys) {
+    if (rows)
+        return ldx_page_rows_mark(ctx, rows, keys, search->matches->rows);
+    ldx_id_sink sink = {mark_ids, search->matches};
     for (size_t key = keys.first; key < ldx_range_end(keys); key++)
-        if (predicate->test != LDX_TEST_LIKE ||
-            ldx_predicate_accepts(predicate, ldx_array_value(&page->keys, key)))
-            LDX_TRY(search->segment->codec->read_ids(ctx, search->file, page, key, search->sink));
+        LDX_TRY(search->segment->codec->read_ids(ctx, search->file, page, key, sink));
     return LDX_OK;
 }
 
 static ldx_status search_page(ldx_context *ctx, void *payload, const ldx_key_page *page) {
     const lookup *search = payload;
     const ldx_predicate *predicate = search->predicate;
-    if (predicate->test != LDX_TEST_IN)
-        return read_between(ctx, search, page, predicate->lower, predicate->upper);
-    for (size_t at = search->values.first; at < ldx_range_end(search->values); at++) {
-        ldx_bound bound = exactly(predicate->values[at]);
-        LDX_TRY(read_between(ctx, search, page, bound, bound));
+    const ldx_page_rows *rows;
+    LDX_TRY(ldx_page_rows_get(ctx, search->segment, search->file, page, &rows));
+    if (predicate->test == LDX_TEST_IN) {
+        for (size_t at = search->values.first; at < ldx_range_end(search->values); at++) {
+            ldx_bound bound = exactly(predicate->values[at]);
+            LDX_TRY(mark_keys(ctx, search, page, rows, find_between(&page->keys, bound, bound)));
+        }
+        return LDX_OK;
     }
+    ldx_range keys = find_between(&page->keys, predicate->lower, predicate->upper);
+    if (predicate->test == LDX_TEST_RANGE)
+        return mark_keys(ctx, search, page, rows, keys);
+    for (size_t key = keys.first; key < ldx_range_end(keys); key++)
+        if (ldx_predicate_accepts(predicate, ldx_array_value(&page->keys, key)))
+            LDX_TRY(mark_keys(ctx, search, page, rows, (ldx_range){key, 1}));
     return LDX_OK;
 }
 
@@ -144,8 +154,9 @@ static ldx_status search_file(ldx_context *ctx, lookup *search) {
                                                   : search_range(ctx, search);
 }
 
-/* A row costs some 16 times as much through the index as in a scan, so a range that takes in
- * much of a large segment is better scanned. A few pages say too little of how many rows they hold.
+/* A row that is not cached costs some 16 times as much through the index as in a scan, so a range
+ * that takes in much of a large segment is better scanned. A few pages say too little of how many
+ * rows they hold.
  */
 static bool is_better_scanned(const ldx_scalar_segment *segment, const ldx_predicate *predicate) {
     enum { COST_RATIO = 16, MANY_ROWS = 250000, MANY_PAGES = 32 };
@@ -170,7 +181,7 @@ ldx_status ldx_scalar_search(ldx_context *ctx, ldx_index *index, const ldx_predi
     marker matches = {segment->ids, &answer->sure};
     marker nulls = {segment->ids, is_null_test ? &answer->sure : &answer->nulls};
     for (size_t at = 0; at < segment->file_count; at++) {
-        lookup search = {segment, segment->files[at], predicate, {mark_ids, &matches}};
+        lookup search = {segment, segment->files[at], predicate, &matches};
         if (!is_null_test)
             LDX_TRY(search_file(ctx, &search));
         if (is_null_test || answer->wants_nulls)

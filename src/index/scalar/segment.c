@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "base/runtime.h"
 #include "expr/value.h"
+#include "index/scalar/page_rows.h"
 
 static void free_page(ldx_key_page *page) {
     ldx_key_page_release(page);
@@ -21,6 +22,7 @@ static bool keep_page(const ldx_scalar_segment *segment, _Atomic(ldx_key_page *)
     ldx_key_page *none = NULL;
     if (!ldx_cache_reserve(segment->runtime, page_size(page)))
         return false;
+    page->is_kept = true;
     if (atomic_compare_exchange_strong(slot, &none, page))
         return true;
     ldx_cache_return(segment->runtime, page_size(page));
@@ -126,6 +128,7 @@ static void close_file(const ldx_scalar_segment *segment, ldx_key_file *file) {
     for (size_t number = 0; file->cached && number < ldx_key_file_page_count(file); number++) {
         ldx_key_page *page = atomic_load(&file->cached[number]);
         if (page) {
+            ldx_page_rows_free(segment->runtime, atomic_load(&page->rows));
             ldx_cache_return(segment->runtime, page_size(page));
             free_page(page);
         }
