@@ -8,6 +8,9 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+/* The first word of a key, which keeps the cache's users apart. */
+enum { LDX_VECTOR_COLUMN_KEY, LDX_SCOPE_KEY, LDX_EFFORT_KEY, LDX_KEPT_VALUES_KEY };
+
 /* What is cached starts with this struct, and is one block from ldx_cached_new. */
 typedef struct ldx_cached ldx_cached;
 struct ldx_cached {

@@ -72,4 +72,10 @@ void ldx_placed_segment_release(ldx_placed_segment *placed);
 LDX_MUST_USE ldx_status ldx_view_open_index(ldx_context *ctx, ldx_view *view,
                                             ldx_placed_segment *placed, ldx_index **index);
 
+/* Whether a failure is a finding about the data or the request, which trying again cannot cure. */
+static inline bool ldx_status_is_verdict(ldx_status status) {
+    return status == LDX_INVALID || status == LDX_NOT_FOUND || status == LDX_UNSUPPORTED ||
+           status == LDX_BAD_DATA;
+}
+
 #endif

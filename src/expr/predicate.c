@@ -126,89 +126,95 @@ DEFINE_MARK(mark_half, uint16_t, FLOAT_RANK)
 DEFINE_MARK(mark_float, uint32_t, FLOAT_RANK)
 DEFINE_MARK(mark_double, uint64_t, FLOAT_RANK)
 
-static void mark_between(const ldx_array *values, ldx_bound lower, ldx_bound upper,
-                         uint8_t *marks) {
-    const ldx_type *type = values->type;
+/* Marks the rows whose values lie within the bounds, which are of the predicate's type. */
+static void mark_between(const ldx_predicate *predicate, ldx_bound lower, ldx_bound upper,
+                         const ldx_array *values, ldx_range rows, uint8_t *marks) {
+    const ldx_type *type = &predicate->field->type;
     ldx_int128 low;
     ldx_int128 high;
-    ldx_type_ranks(type, &low, &high);
+    ldx_type_ranks(values->type, &low, &high);
     if (lower.present)
-        low = ldx_value_rank(type, lower.value.data) + !lower.inclusive;
+        low = LDX_MAX(low, ldx_value_rank(type, lower.value.data) + !lower.inclusive);
     if (upper.present)
-        high = ldx_value_rank(type, upper.value.data) - !upper.inclusive;
+        high = LDX_MIN(high, ldx_value_rank(type, upper.value.data) - !upper.inclusive);
     if (low > high)
         return;
     ldx_uint128 span = (ldx_uint128)high - (ldx_uint128)low;
-    const void *data = values->values.data;
+    const void *data = ldx_array_value(values, rows.first).data;
+    size_t count = rows.count;
     bool floating = ldx_type_is_floating(type);
-    switch (ldx_type_width(type)) {
+    switch (ldx_type_width(values->type)) {
     case 1:
-        mark_8(data, values->length, (uint8_t)low, (uint8_t)span, marks);
+        mark_8(data, count, (uint8_t)low, (uint8_t)span, marks);
         break;
     case 2:
-        (floating ? mark_half : mark_16)(data, values->length, (uint16_t)low, (uint16_t)span,
-                                         marks);
+        (floating ? mark_half : mark_16)(data, count, (uint16_t)low, (uint16_t)span, marks);
         break;
     case 4:
-        (floating ? mark_float : mark_32)(data, values->length, (uint32_t)low, (uint32_t)span,
-                                          marks);
+        (floating ? mark_float : mark_32)(data, count, (uint32_t)low, (uint32_t)span, marks);
         break;
     case 8:
-        (floating ? mark_double : mark_64)(data, values->length, (uint64_t)low, (uint64_t)span,
-                                           marks);
+        (floating ? mark_double : mark_64)(data, count, (uint64_t)low, (uint64_t)span, marks);
         break;
     default:
-        mark_128(data, values->length, (ldx_uint128)low, span, marks);
+        mark_128(data, count, (ldx_uint128)low, span, marks);
     }
 }
 
-static void mark_numbers(const ldx_predicate *predicate, const ldx_array *values, uint8_t *marks) {
-    if (predicate->test == LDX_TEST_RANGE) {
-        mark_between(values, predicate->lower, predicate->upper, marks);
-    } else if (predicate->value_count <= FEW_VALUES) {
+static bool lists_number(const ldx_predicate *predicate, const ldx_array *values, size_t row) {
+    const ldx_type *type = &predicate->field->type;
+    uint8_t value[LDX_WIDEST_VALUE];
+    ldx_value_of_rank(type, ldx_value_rank(values->type, ldx_array_value(values, row).data), value);
+    return is_listed(predicate, (ldx_bytes){value, ldx_type_width(type)});
+}
+
+static void mark_numbers(const ldx_predicate *predicate, const ldx_array *values, ldx_range rows,
+                         uint8_t *marks) {
+    if (predicate->test == LDX_TEST_IN && predicate->value_count <= FEW_VALUES) {
         for (size_t at = 0; at < predicate->value_count; at++) {
             ldx_bound bound = {true, true, predicate->values[at]};
-            mark_between(values, bound, bound, marks);
+            mark_between(predicate, bound, bound, values, rows, marks);
         }
-    } else {
-        mark_between(values, predicate->lower, predicate->upper, marks);
-        for (size_t row = 0; row < values->length; row++)
-            marks[row] = marks[row] && is_listed(predicate, ldx_array_value(values, row));
+        return;
     }
+    mark_between(predicate, predicate->lower, predicate->upper, values, rows, marks);
+    for (size_t at = 0; predicate->test == LDX_TEST_IN && at < rows.count; at++)
+        marks[at] = marks[at] && lists_number(predicate, values, rows.first + at);
 }
 
-static void mark_strings(const ldx_predicate *predicate, const ldx_array *values, uint8_t *marks) {
-    const int64_t *offsets = ldx_array_offsets(values);
+static void mark_strings(const ldx_predicate *predicate, const ldx_array *values, ldx_range rows,
+                         uint8_t *marks) {
+    const int64_t *offsets = ldx_array_offsets(values) + rows.first;
     const uint8_t *text = values->values.data ? values->values.data : (const uint8_t *)"";
     bool is_equality = predicate->test == LDX_TEST_IN && predicate->value_count == 1;
     ldx_bytes wanted = predicate->lower.value;
-    for (size_t row = 0; row < values->length; row++) {
-        ldx_bytes value = {text + offsets[row], (size_t)(offsets[row + 1] - offsets[row])};
+    for (size_t at = 0; at < rows.count; at++) {
+        ldx_bytes value = {text + offsets[at], (size_t)(offsets[at + 1] - offsets[at])};
         if (is_equality)
-            marks[row] = value.size == wanted.size && ldx_bytes_compare(value, wanted) == 0;
+            marks[at] = value.size == wanted.size && ldx_bytes_compare(value, wanted) == 0;
         else
-            marks[row] = ldx_predicate_accepts(predicate, value);
+            marks[at] = ldx_predicate_accepts(predicate, value);
     }
 }
 
 void ldx_predicate_select(const ldx_predicate *predicate, bool negated, const ldx_array *values,
-                          uint8_t *selected) {
-    if (values->length == 0)
+                          ldx_range rows, uint8_t *selected) {
+    if (rows.count == 0)
         return;
-    memset(selected, 0, values->length);
+    memset(selected, 0, rows.count);
     bool is_null_test = predicate->test == LDX_TEST_IS_NULL;
     if (!is_null_test && ldx_type_has_offsets(values->type))
-        mark_strings(predicate, values, selected);
+        mark_strings(predicate, values, rows, selected);
     else if (!is_null_test)
-        mark_numbers(predicate, values, selected);
+        mark_numbers(predicate, values, rows, selected);
     if (negated)
-        for (size_t row = 0; row < values->length; row++)
-            selected[row] ^= 1;
+        for (size_t at = 0; at < rows.count; at++)
+            selected[at] ^= 1;
     const uint8_t *nulls = values->nulls.data;
-    size_t null_count = LDX_MIN(values->nulls.size, values->length);
+    size_t end = LDX_MIN(values->nulls.size, ldx_range_end(rows));
     uint8_t when_null = is_null_test && !negated;
-    for (size_t row = 0; row < null_count; row++)
-        selected[row] = nulls[row] ? when_null : selected[row];
+    for (size_t row = rows.first; row < end; row++, selected++)
+        *selected = nulls[row] ? when_null : *selected;
 }
 
 /* Which results a predicate may have among some rows. */

@@ -7,6 +7,7 @@
 #ifndef LDX_EXPR_PREDICATE_H
 #define LDX_EXPR_PREDICATE_H
 
+#include "base/rowset.h"
 #include "format/array.h"
 
 typedef enum ldx_test { LDX_TEST_IS_NULL, LDX_TEST_IN, LDX_TEST_RANGE, LDX_TEST_LIKE } ldx_test;
@@ -39,10 +40,10 @@ LDX_MUST_USE ldx_status ldx_predicate_set_values(ldx_context *ctx, ldx_arena *ar
                                                  ldx_predicate *predicate, ldx_bytes *values,
                                                  size_t count);
 
-/* Sets a byte for each row of `values`: 1 where the test is TRUE, or if `negated` where it is
- * FALSE, else 0. */
+/* Sets a byte for each of the rows: 1 where the test is TRUE, or if `negated` where it is FALSE,
+ * else 0. In place of a type whose values are integers, `values` may be of any integer type. */
 void ldx_predicate_select(const ldx_predicate *predicate, bool negated, const ldx_array *values,
-                          uint8_t *selected);
+                          ldx_range rows, uint8_t *selected);
 /* Whether the test is TRUE of one value that is not null. */
 bool ldx_predicate_accepts(const ldx_predicate *predicate, ldx_bytes value);
 

@@ -202,7 +202,8 @@ static void check_leaves(const ldx_expr *leaf, const ldx_array *values, size_t *
     if (leaf->kind != LDX_EXPR_LEAF)
         return;
     uint8_t selected[ROWS];
-    ldx_predicate_select(&leaf->predicate, leaf->negated, values, selected);
+    for (ldx_range rows = {0, 43}; rows.first < ROWS; rows.first += rows.count)
+        ldx_predicate_select(&leaf->predicate, leaf->negated, values, rows, selected + rows.first);
     for (size_t row = 0; row < ROWS; row++) {
         bool is_null = ldx_array_is_null(values, row);
         bool wanted =

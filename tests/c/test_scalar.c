@@ -97,7 +97,7 @@ static void assert_search(ldx_context *ctx, const fixture *made, ldx_index *inde
     assert_ok(index->kind->search_scalar(ctx, index, &leaf->predicate, &answer, &answered));
     assert_true(answered);
     uint8_t *selected = ldx_arena_alloc(ctx, &arena, rows, 1);
-    ldx_predicate_select(&leaf->predicate, false, &made->values, selected);
+    ldx_predicate_select(&leaf->predicate, false, &made->values, (ldx_range){0, rows}, selected);
     for (size_t row = 0; row < rows; row++) {
         bool is_null =
             ldx_array_is_null(&made->values, row) && leaf->predicate.test != LDX_TEST_IS_NULL;
@@ -131,8 +131,9 @@ static void searches_agree_with_scans_whatever_the_cache_holds(void **state) {
         build(state, round % CODECS, ROWS, &made);
         size_t cached = atomic_load(&ctx->runtime->cached_bytes);
         assert_ok(open_index(ctx, &made, &index));
-        for (size_t at = 0; at < LDX_COUNT_OF(filters); at++)
-            assert_search(ctx, &made, index, filters[at]);
+        /* From the file, and then from the rows of the pages that were kept. */
+        for (size_t at = 0; at < 2 * LDX_COUNT_OF(filters); at++)
+            assert_search(ctx, &made, index, filters[at % LDX_COUNT_OF(filters)]);
         assert_search(ctx, &made, index, (const char *)long_list.data);
         assert_int_equal(atomic_load(&ctx->runtime->cached_bytes) > cached, round < CODECS);
         index->kind->close(index);

@@ -4,6 +4,7 @@
 #include "base/pool.h"
 #include "engine/column_cursor.h"
 #include "engine/read/index_use.h"
+#include "engine/read/kept_values.h"
 #include "engine/scan.h"
 #include "engine/sweep.h"
 
@@ -123,7 +124,9 @@ static ldx_status judge_part(ldx_context *ctx, void *payload, size_t item, size_
 ldx_status ldx_condition_judge_zones(ldx_context *ctx, ldx_condition *test,
                                      const ldx_rowset *open) {
     const ldx_snapshot *snapshot = test->view->snapshot;
-    if (!snapshot->format->visit_zones)
+    const ldx_array *kept; /* testing those costs less than reading statistics */
+    LDX_TRY(ldx_kept_values_get(ctx, test->view, test->leaf->predicate.column, 0, &kept));
+    if (kept || !snapshot->format->visit_zones)
         return LDX_OK;
     judging shared = {test, open};
     for (uint64_t row = ldx_rowset_next(open, 0); row < open->size;) {
@@ -155,16 +158,23 @@ typedef struct reading_lane {
 typedef struct reading {
     ldx_condition *test;
     const ldx_rowset *open;
+    const ldx_array *kept; /* the whole column, or NULL */
     size_t lane_count;
     reading_lane *lanes;
 } reading;
 
-static ldx_status test_rows(ldx_context *ctx, const ldx_expr *leaf, reading_lane *lane,
+static ldx_status test_rows(ldx_context *ctx, const reading *self, reading_lane *lane,
                             ldx_range rows) {
+    const ldx_expr *leaf = self->test->leaf;
     uint8_t selected[STEP_ROWS];
-    ldx_array_clear(&lane->values);
-    LDX_TRY(ldx_column_cursor_read(ctx, &lane->cursor, rows, &lane->values));
-    ldx_predicate_select(&leaf->predicate, leaf->negated, &lane->values, selected);
+    if (self->kept) {
+        ldx_predicate_select(&leaf->predicate, leaf->negated, self->kept, rows, selected);
+    } else {
+        ldx_array_clear(&lane->values);
+        LDX_TRY(ldx_column_cursor_read(ctx, &lane->cursor, rows, &lane->values));
+        ldx_predicate_select(&leaf->predicate, leaf->negated, &lane->values,
+                             (ldx_range){0, rows.count}, selected);
+    }
     return ldx_rowset_add_flags(ctx, &lane->passed, rows, selected);
 }
 
@@ -172,11 +182,11 @@ static ldx_status test_span(ldx_context *ctx, void *payload, ldx_range span, siz
     const reading *self = payload;
     uint64_t wanted = ldx_rowset_count_in(self->open, span);
     if (wanted * DENSE_SHARE >= span.count)
-        LDX_TRY(test_rows(ctx, self->test->leaf, &self->lanes[lane], span));
+        LDX_TRY(test_rows(ctx, self, &self->lanes[lane], span));
     else
         for (ldx_range run = {span.first, 0};
              ldx_rowset_next_run(self->open, ldx_range_end(span), &run);)
-            LDX_TRY(test_rows(ctx, self->test->leaf, &self->lanes[lane], run));
+            LDX_TRY(test_rows(ctx, self, &self->lanes[lane], run));
     return ldx_progress_advance(ctx, wanted);
 }
 
@@ -209,7 +219,11 @@ static ldx_status read_values(ldx_context *ctx, reading *self) {
 
 ldx_status ldx_condition_read_values(ldx_context *ctx, ldx_condition *test,
                                      const ldx_rowset *open) {
-    reading self = {test, open, ldx_sweep_lanes(test->view->snapshot, ldx_scan_workers(ctx, 0, 0))};
+    reading self = {test, open};
+    LDX_TRY(ldx_kept_values_get(ctx, test->view, test->leaf->predicate.column,
+                                ldx_rowset_count(open), &self.kept));
+    size_t workers = ldx_scan_workers(ctx, 0, 0);
+    self.lane_count = self.kept ? workers : ldx_sweep_lanes(test->view->snapshot, workers);
     self.lanes = ldx_alloc_zeroed(ctx, self.lane_count, sizeof *self.lanes);
     if (!self.lanes)
         return LDX_NO_MEMORY;

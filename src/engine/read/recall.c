@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { CALIBRATION_QUERIES = 256, MOST_CALIBRATED_K = 1000, EFFORT_KEY = 'e' };
+enum { CALIBRATION_QUERIES = 256, MOST_CALIBRATED_K = 1000 };
 /* Recall has levelled off when this many steps, four times the effort, bring less than the gain. */
 enum { LEVEL_STEPS = 4 };
 static const double LEAST_GAIN = 0.001;
@@ -228,7 +228,7 @@ ldx_status ldx_settle_effort(ldx_context *ctx, ldx_searcher *searcher, const flo
     if (searcher->effort > 0 || !(searcher->has_recall || is_share) ||
         searcher->scope->groups.size == 0)
         return LDX_OK;
-    uint64_t words[6] = {EFFORT_KEY, searcher->key.column, searcher->k, searcher->refine,
+    uint64_t words[6] = {LDX_EFFORT_KEY, searcher->key.column, searcher->k, searcher->refine,
                          searcher->has_recall};
     memcpy(&words[5], &searcher->recall, sizeof searcher->recall);
     ldx_bytes key = {(const uint8_t *)words, sizeof words};

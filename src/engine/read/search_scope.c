@@ -5,9 +5,6 @@
 
 #include <string.h>
 
-/* A cache key starts with one of these. */
-enum { COLUMN_KEY = 'c', SCOPE_KEY = 's' };
-
 /* Copies what the call has been warned of since `start`. */
 static ldx_status keep_warnings(ldx_context *ctx, size_t start, ldx_buffer *kept) {
     const ldx_buffer *all = &ctx->call->warnings;
@@ -133,7 +130,7 @@ static ldx_status fill_column(ldx_context *ctx, ldx_view *view, bool is_exact,
 /* The caller drops `*column` also after a failure. */
 static ldx_status get_column(ldx_context *ctx, ldx_view *view, ldx_scope_key of,
                              ldx_vector_column **column) {
-    uint64_t words[] = {COLUMN_KEY, of.column, of.is_exact};
+    uint64_t words[] = {LDX_VECTOR_COLUMN_KEY, of.column, of.is_exact};
     ldx_bytes key = {(const uint8_t *)words, sizeof words};
     *column = ldx_cache_find(&view->cache, key);
     if (*column)
@@ -226,7 +223,7 @@ static ldx_status find_or_make(ldx_context *ctx, ldx_view *view, ldx_scope_key o
 ldx_status ldx_search_scope_get(ldx_context *ctx, ldx_view *view, ldx_scope_key key,
                                 const ldx_options *options, ldx_search_scope **scope) {
     *scope = NULL;
-    uint64_t words[] = {SCOPE_KEY, key.column, key.is_exact, key.share, key.shares};
+    uint64_t words[] = {LDX_SCOPE_KEY, key.column, key.is_exact, key.share, key.shares};
     ldx_buffer bytes = {0};
     ldx_buffer_put(ctx, &bytes, words, sizeof words);
     ldx_filter_put_key(ctx, options, &bytes);

@@ -64,12 +64,6 @@ LDX_MUST_USE ldx_status ldx_segment_try_open(ldx_context *ctx, ldx_view *view,
 LDX_MUST_USE ldx_status ldx_segment_metric(ldx_context *ctx, ldx_view *view,
                                            ldx_placed_segment *segment, const char **metric);
 
-/* Whether a failure is a finding about the data or the request, which trying again cannot cure. */
-static inline bool ldx_status_is_verdict(ldx_status status) {
-    return status == LDX_INVALID || status == LDX_NOT_FOUND || status == LDX_UNSUPPORTED ||
-           status == LDX_BAD_DATA;
-}
-
 /* Initialises `rows` to the partitions that the options' "partition" keys choose, or to all rows.
  * Values of one key are alternatives; different keys must all match. */
 LDX_MUST_USE ldx_status ldx_select_partitions(ldx_context *ctx, const ldx_snapshot *snapshot,
