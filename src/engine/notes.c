@@ -43,13 +43,19 @@ uint64_t ldx_value_hash_of(const ldx_array *array, size_t row) {
     return ldx_hash(value.data, value.size, 0);
 }
 
-json_t *ldx_notes_new(const ldx_value_hash *hash, json_t *kind_notes) {
+json_t *ldx_notes_new(const ldx_provenance *provenance, json_t *kind_notes) {
+    const ldx_value_hash *hash = &provenance->values;
     json_t *notes = json_pack("{s:i, s:O*}", "version", NOTES_VERSION, "kind", kind_notes);
-    if (!notes || !hash)
-        return notes;
-    json_t *values = json_pack("[I, o, o]", (json_int_t)hash->rows, ldx_json_from_hash(hash->sum),
-                               ldx_json_from_hash(hash->weighted));
-    if (json_object_set_new(notes, "values", values) == 0)
+    int failed = 0;
+    if (hash->rows > 0)
+        failed |= json_object_set_new(notes, "values",
+                                      json_pack("[I, o, o]", (json_int_t)hash->rows,
+                                                ldx_json_from_hash(hash->sum),
+                                                ldx_json_from_hash(hash->weighted)));
+    if (provenance->model_rows > 0)
+        failed |= json_object_set_new(notes, "model_rows",
+                                      json_integer((json_int_t)provenance->model_rows));
+    if (!failed)
         return notes;
     json_decref(notes);
     return NULL;
@@ -66,6 +72,11 @@ bool ldx_notes_value_hash(const json_t *notes, ldx_value_hash *hash) {
     return json_array_size(values) == 3 &&
            ldx_json_to_hash(json_array_get(values, 1), &hash->sum) &&
            ldx_json_to_hash(json_array_get(values, 2), &hash->weighted);
+}
+
+uint64_t ldx_notes_model_rows(const json_t *notes) {
+    json_int_t rows = json_integer_value(member(notes, "model_rows"));
+    return rows > 0 ? (uint64_t)rows : 0;
 }
 
 const json_t *ldx_notes_of_kind(const json_t *notes) { return member(notes, "kind"); }

@@ -1,7 +1,8 @@
 /* A segment's notes: advice that rides with its record. Everything works, more slowly, without
  * them.
  *
- *     {"version": 1, "values": hash of the indexed values, "kind": the index type's own}
+ *     {"version": 1, "values": hash of the indexed values,
+ *      "model_rows": the rows that its model was trained for, "kind": the index type's own}
  *
  * A catalog that has no other place for them adds the file checksums, options and metric. */
 #ifndef LDX_ENGINE_NOTES_H
@@ -31,10 +32,17 @@ static inline bool ldx_value_hash_equal(ldx_value_hash a, ldx_value_hash b) {
 /* The hash of one value of any type. */
 uint64_t ldx_value_hash_of(const ldx_array *array, size_t row);
 
-/* `hash` and `kind_notes`, which stays the caller's, may be NULL. NULL when out of memory. */
-json_t *ldx_notes_new(const ldx_value_hash *hash, json_t *kind_notes);
+/* What a segment was made from. A count of rows is 0 where that is not known. */
+typedef struct ldx_provenance {
+    ldx_value_hash values;
+    uint64_t model_rows;
+} ldx_provenance;
+
+/* `kind_notes`, which stays the caller's, may be NULL. NULL when out of memory. */
+json_t *ldx_notes_new(const ldx_provenance *provenance, json_t *kind_notes);
 /* These accept NULL, and treat notes of a newer version as absent. */
 bool ldx_notes_value_hash(const json_t *notes, ldx_value_hash *hash);
+uint64_t ldx_notes_model_rows(const json_t *notes);
 const json_t *ldx_notes_of_kind(const json_t *notes);
 
 #endif

@@ -112,6 +112,12 @@ struct ldx_kind {
      * positions. The model stays empty if the sample has no row. Optional. */
     ldx_status (*train)(ldx_context *ctx, const ldx_index_spec *spec, uint64_t rows,
                         ldx_source *sample, ldx_buffer *model);
+    /* As `train`, but gives the model of `present`, so that new segments can be joined with it. The
+     * samples are small. The model stays empty if it does not suit the spec, or fits the new rows
+     * much worse than those of `present`. Optional. */
+    ldx_status (*reuse_model)(ldx_context *ctx, const ldx_index_spec *spec, ldx_index *present,
+                              ldx_source *present_sample, ldx_source *new_sample,
+                              ldx_buffer *model);
     /* The bytes depend on neither the thread count nor the memory budget. With an empty `model`, a
      * kind that needs one trains it from `source`. */
     ldx_status (*build)(ldx_context *ctx, const ldx_index_spec *spec, ldx_bytes model,

@@ -1,6 +1,7 @@
 /* Lines of text on what a plan does. They are for people, and no stable interface. */
 #include "engine/write/explain.h"
 
+#include "engine/write/model.h"
 #include "engine/write/task.h"
 
 #include <stdarg.h>
@@ -52,8 +53,10 @@ ldx_status ldx_explain_plan(ldx_context *ctx, const json_t *plan, json_t *report
     json_object_foreach(json_object_get(index, "options"), name, value)
         LDX_TRY(ldx_explain_step(ctx, report, "  %s=%s", name, json_string_value(value)));
     const json_t *model = json_object_get(plan, "model");
+    const char *from = json_string_value(json_object_get(model, "from"));
     if (model)
-        LDX_TRY(ldx_explain_step(ctx, report, "one shared model, sized for %lld rows",
-                                 json_integer_value(json_object_get(model, "rows"))));
+        LDX_TRY(ldx_explain_step(ctx, report, "one shared model, sized for %" PRIu64 " rows%s%s",
+                                 ldx_model_planned_rows(plan), from ? ": that of segment " : "",
+                                 from ? from : ""));
     return ldx_explain_tasks(ctx, json_object_get(plan, "tasks"), report);
 }

@@ -27,6 +27,14 @@ static ldx_value_hash add_hashes(const ldx_candidates *inputs, const ldx_id_map 
     return total;
 }
 
+/* Of the one model that they share. */
+static uint64_t model_rows_of(const ldx_candidates *inputs) {
+    uint64_t rows = 0;
+    for (size_t at = 0; at < inputs->count && rows == 0; at++)
+        rows = ldx_notes_model_rows(inputs->items[at].record.notes);
+    return rows;
+}
+
 /* An id that the map lacks does not reach the output. */
 static ldx_status forget_deleted(ldx_context *ctx, const ldx_rowset *live, ldx_id_map *ids,
                                  ldx_id_map *scratch) {
@@ -79,7 +87,7 @@ static ldx_status extend_largest(ldx_context *ctx, const ldx_recipe *recipe, con
 }
 
 static ldx_status join_inputs(ldx_context *ctx, const ldx_recipe *recipe, join *state,
-                              ldx_new_index *output, ldx_value_hash *hash, bool *joined) {
+                              ldx_new_index *output, ldx_provenance *provenance, bool *joined) {
     const ldx_kind *kind = recipe->spec.kind;
     const ldx_rowset *live;
     LDX_TRY(ldx_candidates_prove(ctx, &state->inputs));
@@ -92,7 +100,8 @@ static ldx_status join_inputs(ldx_context *ctx, const ldx_recipe *recipe, join *
         state->inputs.items[0].placed.column != recipe->column)
         return ldx_fail(ctx, LDX_INVALID, "the task's inputs are not of its rows; plan again");
 
-    ldx_value_hash total = add_hashes(&state->inputs, output->ids);
+    ldx_provenance inherited = {add_hashes(&state->inputs, output->ids),
+                                model_rows_of(&state->inputs)};
     ldx_status status = open_inputs(ctx, kind, live, state);
     if (status == LDX_BAD_DATA)
         ldx_warn(ctx, "%s; its rows are indexed again from the table", ctx->error.message);
@@ -100,19 +109,19 @@ static ldx_status join_inputs(ldx_context *ctx, const ldx_recipe *recipe, join *
         return ldx_status_is_verdict(status) ? LDX_OK : status;
     *joined = true;
     if (!kind->merge || !state->has_one_model)
-        return extend_largest(ctx, recipe, state, output, hash);
-    *hash = total;
+        return extend_largest(ctx, recipe, state, output, &provenance->values);
+    *provenance = inherited;
     return kind->merge(ctx, &recipe->spec, LDX_BUFFER_ITEMS(&state->indexes, ldx_index *),
                        LDX_BUFFER_COUNT(&state->indexes, void *), output);
 }
 
 ldx_status ldx_join_segments(ldx_context *ctx, const ldx_recipe *recipe, const json_t *descriptors,
-                             ldx_new_index *output, ldx_value_hash *hash, bool *joined) {
+                             ldx_new_index *output, ldx_provenance *provenance, bool *joined) {
     *joined = false;
     join state = {0};
     ldx_status status = ldx_candidates_read(ctx, recipe->view, descriptors, &state.inputs);
     if (status == LDX_OK)
-        status = join_inputs(ctx, recipe, &state, output, hash, joined);
+        status = join_inputs(ctx, recipe, &state, output, provenance, joined);
     ldx_candidates_release(&state.inputs);
     ldx_buffer_release(&state.indexes);
     ldx_id_map_release(&state.live_ids);

@@ -7,10 +7,9 @@
 #include "engine/write/recipe.h"
 
 /* Merges the segments of an array of descriptors, leaving out deleted rows. `*joined` is false, and
- * nothing is written, if they must be built anew from the data instead. `hash->rows` stays 0 if
- * theirs do not add up to one for the output. */
+ * nothing is written, if they must be built anew from the data instead. */
 LDX_MUST_USE ldx_status ldx_join_segments(ldx_context *ctx, const ldx_recipe *recipe,
                                           const json_t *descriptors, ldx_new_index *output,
-                                          ldx_value_hash *hash, bool *joined);
+                                          ldx_provenance *provenance, bool *joined);
 
 #endif

@@ -7,14 +7,25 @@
 
 static const char model_name[] = "model";
 
-/* `*filled` is the share of the sample's rows that had a value. */
-static ldx_status train_once(ldx_context *ctx, const ldx_recipe *recipe, const ldx_rowset *sample,
-                             uint64_t model_rows, ldx_buffer *model, double *filled) {
+static ldx_scan scan_of_sample(const ldx_recipe *recipe, const ldx_rowset *sample) {
     ldx_scan scan = {.view = recipe->view,
                      .column = recipe->column,
                      .dimension = recipe->spec.dimension,
                      .rows = sample};
     ldx_scan_init(&scan);
+    return scan;
+}
+
+static ldx_status draw_sample(ldx_context *ctx, const ldx_recipe *recipe, const ldx_rowset *rows,
+                              uint64_t wanted, ldx_rowset *sample) {
+    size_t row_bytes = LDX_MAX(recipe->spec.dimension, 1) * sizeof(float);
+    return ldx_sample_rows(ctx, rows, wanted, row_bytes, recipe->spec.seed, sample);
+}
+
+/* `*filled` is the share of the sample's rows that had a value. */
+static ldx_status train_once(ldx_context *ctx, const ldx_recipe *recipe, const ldx_rowset *sample,
+                             uint64_t model_rows, ldx_buffer *model, double *filled) {
+    ldx_scan scan = scan_of_sample(recipe, sample);
     model->size = 0;
     ldx_progress_stage(ctx, "train", scan.source.rows);
     LDX_TRY(recipe->spec.kind->train(ctx, &recipe->spec, model_rows, &scan.source, model));
@@ -32,10 +43,8 @@ static ldx_status train_on_sample(ldx_context *ctx, const ldx_recipe *recipe,
     if (estimate.sample_rows == 0)
         return LDX_OK;
     ldx_rowset sample = {0};
-    size_t row_bytes = LDX_MAX(recipe->spec.dimension, 1) * sizeof(float);
-    ldx_status status =
-        ldx_sample_rows(ctx, rows, (uint64_t)((double)estimate.sample_rows / *filled), row_bytes,
-                        recipe->spec.seed, &sample);
+    uint64_t wanted = (uint64_t)((double)estimate.sample_rows / *filled);
+    ldx_status status = draw_sample(ctx, recipe, rows, wanted, &sample);
     if (status == LDX_OK)
         status = train_once(ctx, recipe, &sample, values, model, filled);
     ldx_rowset_release(&sample);
@@ -63,30 +72,77 @@ static ldx_status read_stored(ldx_context *ctx, const ldx_job *job, ldx_buffer *
     return LDX_OK;
 }
 
+typedef struct samples {
+    ldx_rowset present_rows, present, added;
+} samples;
+
+static ldx_status ask_for_present(ldx_context *ctx, const ldx_recipe *recipe,
+                                  const ldx_model_request *request, samples *drawn,
+                                  ldx_buffer *model) {
+    enum { PRESENT_SAMPLE_ROWS = 64, NEW_SAMPLE_ROWS = 256 };
+    ldx_index *index;
+    LDX_TRY(ldx_view_open_index(ctx, recipe->view, request->present, &index));
+    LDX_TRY(ldx_view_live_rows_of(ctx, recipe->view, &request->present->ids, &drawn->present_rows));
+    LDX_TRY(draw_sample(ctx, recipe, &drawn->present_rows, PRESENT_SAMPLE_ROWS, &drawn->present));
+    LDX_TRY(draw_sample(ctx, recipe, request->rows, NEW_SAMPLE_ROWS, &drawn->added));
+    ldx_scan present = scan_of_sample(recipe, &drawn->present);
+    ldx_scan added = scan_of_sample(recipe, &drawn->added);
+    ldx_progress_stage(ctx, "train", present.source.rows + added.source.rows);
+    return recipe->spec.kind->reuse_model(ctx, &recipe->spec, index, &present.source, &added.source,
+                                          model);
+}
+
+/* A fault in the present segment or its rows is no obstacle to indexing others. */
+static ldx_status reuse_present(ldx_context *ctx, const ldx_recipe *recipe,
+                                const ldx_model_request *request, ldx_buffer *model) {
+    if (!request->present || !recipe->spec.kind->reuse_model)
+        return LDX_OK;
+    samples drawn = {0};
+    ldx_status status = ask_for_present(ctx, recipe, request, &drawn, model);
+    ldx_rowset_release(&drawn.present_rows);
+    ldx_rowset_release(&drawn.present);
+    ldx_rowset_release(&drawn.added);
+    return ldx_status_is_verdict(status) ? LDX_OK : status;
+}
+
+static ldx_status store(ldx_context *ctx, const ldx_job *job, ldx_buffer *model, uint64_t *hash) {
+    *hash = ldx_hash(model->data, model->size, 0);
+    LDX_TRY(ldx_buffer_append(ctx, model, hash, sizeof *hash));
+    return ldx_job_put(ctx, job, model_name, ldx_buffer_bytes(model));
+}
+
 static ldx_status provide(ldx_context *ctx, const ldx_recipe *recipe, const ldx_job *job,
-                          const ldx_rowset *rows, uint64_t model_rows, json_t *plan,
-                          ldx_buffer *model) {
-    uint64_t hash;
-    LDX_TRY(read_stored(ctx, job, model, &hash));
-    if (model->size == 0) {
-        LDX_TRY(ldx_model_train(ctx, recipe, rows, model_rows, model));
-        if (model->size == 0)
-            return LDX_OK;
-        hash = ldx_hash(model->data, model->size, 0);
-        LDX_TRY(ldx_buffer_append(ctx, model, &hash, sizeof hash));
-        LDX_TRY(ldx_job_put(ctx, job, model_name, ldx_buffer_bytes(model)));
-    }
+                          const ldx_model_request *request, json_t *plan, ldx_buffer *model) {
+    uint64_t hash = 0;
+    LDX_TRY(reuse_present(ctx, recipe, request, model));
+    bool is_reused = model->size > 0;
+    if (!is_reused)
+        LDX_TRY(read_stored(ctx, job, model, &hash));
+    bool is_stored = !is_reused && model->size > 0;
+    if (model->size == 0)
+        LDX_TRY(ldx_model_train(ctx, recipe, request->rows, request->model_rows, model));
+    if (model->size == 0)
+        return LDX_OK;
+    if (!is_stored)
+        LDX_TRY(store(ctx, job, model, &hash));
+    uint64_t rows = is_reused ? request->present_model_rows : request->model_rows;
     return ldx_json_set(ctx, plan, "model",
-                        json_pack("{s:s++,s:o,s:I}", "path", job->folder, "/", model_name, "hash",
-                                  ldx_json_from_hash(hash), "rows", (json_int_t)model_rows));
+                        json_pack("{s:s++,s:o,s:I,s:s*}", "path", job->folder, "/", model_name,
+                                  "hash", ldx_json_from_hash(hash), "rows", (json_int_t)rows,
+                                  "from", is_reused ? request->present->record->id : NULL));
 }
 
 ldx_status ldx_model_provide(ldx_context *ctx, const ldx_recipe *recipe, const ldx_job *job,
-                             const ldx_rowset *rows, uint64_t model_rows, json_t *plan) {
+                             const ldx_model_request *request, json_t *plan) {
     ldx_buffer model = {0};
-    ldx_status status = provide(ctx, recipe, job, rows, model_rows, plan, &model);
+    ldx_status status = provide(ctx, recipe, job, request, plan, &model);
     ldx_buffer_release(&model);
     return status;
+}
+
+uint64_t ldx_model_planned_rows(const json_t *plan) {
+    json_int_t rows = json_integer_value(json_object_get(json_object_get(plan, "model"), "rows"));
+    return rows > 0 ? (uint64_t)rows : 0;
 }
 
 ldx_status ldx_model_load(ldx_context *ctx, const ldx_job *job, const json_t *plan,

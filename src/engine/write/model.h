@@ -10,10 +10,22 @@
 LDX_MUST_USE ldx_status ldx_model_train(ldx_context *ctx, const ldx_recipe *recipe,
                                         const ldx_rowset *rows, uint64_t model_rows,
                                         ldx_buffer *model);
-/* Takes the model that the job has stored, or trains and stores one, and names it in the plan. */
+
+/* What a plan's shared model is for. */
+typedef struct ldx_model_request {
+    const ldx_rowset *rows;      /* the live rows of the tasks that share it */
+    uint64_t model_rows;         /* that a new one is to be sized for */
+    ldx_placed_segment *present; /* a segment whose model may serve instead, or NULL */
+    uint64_t present_model_rows;
+} ldx_model_request;
+
+/* Takes the present model if it suits the rows, else the one that the job has stored, else trains
+ * one. Stores it with the job, and names it in the plan. */
 LDX_MUST_USE ldx_status ldx_model_provide(ldx_context *ctx, const ldx_recipe *recipe,
-                                          const ldx_job *job, const ldx_rowset *rows,
-                                          uint64_t model_rows, json_t *plan);
+                                          const ldx_job *job, const ldx_model_request *request,
+                                          json_t *plan);
+/* The rows that the plan's model was trained for; 0 if it has none. */
+uint64_t ldx_model_planned_rows(const json_t *plan);
 /* The model that the plan names, checked against its hash; empty if it names none. */
 LDX_MUST_USE ldx_status ldx_model_load(ldx_context *ctx, const ldx_job *job, const json_t *plan,
                                        ldx_buffer *model);

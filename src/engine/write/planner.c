@@ -16,6 +16,10 @@ enum {
     SEGMENTS_PER_MODEL = 128,
     /* A task with under this share of the model's rows trains a small one of its own. */
     SMALL_TASK_RATIO = 512,
+    /* So many such tasks may embed a present model all the same, so that they can be joined. */
+    FEW_TASKS = 8,
+    /* A model serves an index of up to this many times the rows that it was trained for. */
+    MOST_GROWTH = 4,
 };
 
 const char *const ldx_build_keys[] = {"type",    "metric",    "name",    "shard_rows",
@@ -32,7 +36,11 @@ typedef struct planner {
     ldx_buffer replaced; /* of const ldx_placed_segment * */
     ldx_buffer shards;   /* of ldx_shard */
     json_t *tasks;
-    uint64_t model_rows;
+    ldx_model_request model;
+
+    /* Of the index's segments that stay; in live rows. */
+    ldx_placed_segment *largest_kept;
+    uint64_t largest_kept_rows, kept_rows;
 } planner;
 
 static void planner_release(planner *state) {
@@ -79,6 +87,16 @@ static ldx_status is_own(ldx_context *ctx, const ldx_recipe *recipe, ldx_placed_
     return LDX_OK;
 }
 
+static ldx_status keep_segment(ldx_context *ctx, planner *state, ldx_placed_segment *segment) {
+    uint64_t rows = ldx_id_map_count_in(&segment->ids, state->live);
+    state->kept_rows += rows;
+    if (rows > state->largest_kept_rows) {
+        state->largest_kept = segment;
+        state->largest_kept_rows = rows;
+    }
+    return set_wanted(ctx, state, &segment->existing, false);
+}
+
 /* Dead segments are not listed as replaced, since every commit removes them. */
 static ldx_status sort_out_segments(ldx_context *ctx, planner *state) {
     const ldx_recipe *recipe = state->recipe;
@@ -100,7 +118,7 @@ static ldx_status sort_out_segments(ldx_context *ctx, planner *state) {
             LDX_TRY(ldx_buffer_append(ctx, &state->replaced, &segment, sizeof(void *)));
             LDX_TRY(set_wanted(ctx, state, &segment->existing, true));
         } else if (own) {
-            LDX_TRY(set_wanted(ctx, state, &segment->existing, false));
+            LDX_TRY(keep_segment(ctx, state, segment));
         } else if (ldx_segment_belongs(segment, &key)) {
             return refuse_rival(ctx, state, segment);
         } else {
@@ -138,6 +156,33 @@ ldx_status ldx_task_new(ldx_context *ctx, const ldx_recipe *recipe, const ldx_ra
     return status;
 }
 
+static ldx_status rows_for_model(ldx_context *ctx, const planner *state, uint64_t total,
+                                 uint64_t largest, uint64_t *rows) {
+    return ldx_recipe_most_rows(ctx, state->recipe, LDX_MIN(total, largest * SEGMENTS_PER_MODEL),
+                                UINT64_MAX, rows);
+}
+
+/* Offers the model of the largest segment that stays, unless the index would outgrow it. The
+ * counts are of the new segments. */
+static ldx_status offer_present_model(ldx_context *ctx, planner *state, uint64_t total,
+                                      uint64_t largest) {
+    ldx_placed_segment *present = state->largest_kept;
+    if (!present || state->replace)
+        return LDX_OK;
+    uint64_t trained = ldx_notes_model_rows(present->record->notes), wanted;
+    if (trained == 0) /* a stock builder's */
+        trained = state->largest_kept_rows;
+    LDX_TRY(rows_for_model(ctx, state, state->kept_rows + total,
+                           LDX_MAX(state->largest_kept_rows, largest), &wanted));
+    bool is_worth_embedding = LDX_BUFFER_COUNT(&state->shards, ldx_shard) <= FEW_TASKS ||
+                              largest * SMALL_TASK_RATIO >= trained;
+    if (ldx_divide_up(wanted, MOST_GROWTH) <= trained && is_worth_embedding) {
+        state->model.present = present;
+        state->model.present_model_rows = trained;
+    }
+    return LDX_OK;
+}
+
 /* Sizes the model, and refuses a budget that is too small for the largest task. */
 static ldx_status size_model(ldx_context *ctx, planner *state) {
     const ldx_shard *shards = LDX_BUFFER_ITEMS(&state->shards, const ldx_shard);
@@ -151,16 +196,15 @@ static ldx_status size_model(ldx_context *ctx, planner *state) {
     if (largest == 0)
         return LDX_OK;
     LDX_TRY(ldx_recipe_check_budget(ctx, state->recipe, largest));
-    return ldx_recipe_most_rows(ctx, state->recipe,
-                                LDX_MIN(total_live, largest_live * SEGMENTS_PER_MODEL), UINT64_MAX,
-                                &state->model_rows);
+    LDX_TRY(offer_present_model(ctx, state, total_live, largest_live));
+    return rows_for_model(ctx, state, total_live, largest_live, &state->model.model_rows);
 }
 
 static ldx_status add_task(ldx_context *ctx, planner *state, const ldx_shard *shard) {
     json_t *task;
     LDX_TRY(ldx_task_new(ctx, state->recipe, &shard->rows, 1, shard->bytes, &task));
     LDX_TRY(ldx_json_append(ctx, state->tasks, task));
-    if (ldx_rowset_count_in(state->live, shard->rows) * SMALL_TASK_RATIO < state->model_rows)
+    if (ldx_rowset_count_in(state->live, shard->rows) * SMALL_TASK_RATIO < state->model.model_rows)
         return LDX_OK;
     LDX_TRY(ldx_rowset_add_range(ctx, &state->sharing, shard->rows));
     return ldx_json_set(ctx, task, "shares_model", json_true());
@@ -238,7 +282,8 @@ static ldx_status plan_build(ldx_context *ctx, planner *state, const ldx_options
     if (json_array_size(state->tasks) == 0)
         return LDX_OK;
     LDX_TRY(ldx_job_hold(ctx, job));
-    return ldx_model_provide(ctx, recipe, job, &state->sharing, state->model_rows, *plan);
+    state->model.rows = &state->sharing;
+    return ldx_model_provide(ctx, recipe, job, &state->model, *plan);
 }
 
 ldx_status ldx_plan_build(ldx_context *ctx, const ldx_recipe *recipe, const ldx_options *options,

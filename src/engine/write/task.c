@@ -16,7 +16,7 @@ typedef struct product {
     ldx_segment_record record; /* owns only its files and notes */
     ldx_placed_segment placed;
     ldx_new_index output;
-    ldx_value_hash hash; /* `rows` is 0 if it is not known */
+    ldx_provenance provenance;
     ldx_rowset rows;
     ldx_buffer model;
 } product;
@@ -57,12 +57,14 @@ static ldx_status obtain_model(ldx_context *ctx, const ldx_worker *worker, const
     if (json_is_true(json_object_get(task, "shares_model"))) {
         if (worker->model.size == 0)
             LDX_TRY(ldx_model_load(ctx, worker->job, worker->plan, &made->model));
+        made->provenance.model_rows = ldx_model_planned_rows(worker->plan);
         *model = worker->model.size > 0 ? worker->model : ldx_buffer_bytes(&made->model);
         return LDX_OK;
     }
     LDX_TRY(ldx_view_live_rows_of(ctx, worker->recipe->view, &made->placed.ids, &made->rows));
-    LDX_TRY(ldx_model_train(ctx, worker->recipe, &made->rows, ldx_rowset_count(&made->rows),
-                            &made->model));
+    uint64_t rows = ldx_rowset_count(&made->rows);
+    LDX_TRY(ldx_model_train(ctx, worker->recipe, &made->rows, rows, &made->model));
+    made->provenance.model_rows = made->model.size > 0 ? rows : 0;
     *model = ldx_buffer_bytes(&made->model);
     return LDX_OK;
 }
@@ -79,7 +81,7 @@ static ldx_status build_from_table(ldx_context *ctx, const ldx_worker *worker, c
         return ldx_fail(ctx, LDX_BAD_DATA,
                         "column '%s' gave %" PRIu64 " rows where the table's metadata has %" PRIu64,
                         recipe->spec.column->name, scan.hash.rows, made->record.rows);
-    made->hash = scan.hash;
+    made->provenance.values = scan.hash;
     return LDX_OK;
 }
 
@@ -107,14 +109,13 @@ static ldx_status make_product(ldx_context *ctx, const ldx_worker *worker, const
     const json_t *inputs = json_object_get(task, "inputs");
     bool joined = false;
     if (json_array_size(inputs) > 0)
-        LDX_TRY(
-            ldx_join_segments(ctx, worker->recipe, inputs, &made->output, &made->hash, &joined));
+        LDX_TRY(ldx_join_segments(ctx, worker->recipe, inputs, &made->output, &made->provenance,
+                                  &joined));
     if (!joined)
         LDX_TRY(build_from_table(ctx, worker, task, made));
     made->record.details = ldx_buffer_bytes(&made->output.details);
     made->record.details_version = made->output.details_version;
-    made->record.notes =
-        ldx_notes_new(made->hash.rows > 0 ? &made->hash : NULL, made->output.notes);
+    made->record.notes = ldx_notes_new(&made->provenance, made->output.notes);
     if (!made->record.notes)
         return ldx_fail_no_memory(ctx);
     json_t *record;
