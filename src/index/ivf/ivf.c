@@ -3,6 +3,7 @@
 
 #include "index/cluster/codebooks.h"
 #include "index/ivf/build.h"
+#include "index/ivf/reuse.h"
 #include "index/ivf/search.h"
 #include "index/ivf/segment.h"
 
@@ -150,6 +151,16 @@ static ldx_status train(ldx_context *ctx, const ldx_index_spec *spec, uint64_t r
     return status;
 }
 
+static ldx_status reuse_model(ldx_context *ctx, const ldx_index_spec *spec, ldx_index *present,
+                              ldx_source *present_sample, ldx_source *new_sample,
+                              ldx_buffer *model) {
+    const ldx_ivf_codec *codec;
+    ldx_ivf_shape shape;
+    LDX_TRY(read_shape(ctx, spec, LDX_IVF_MOST_LISTS, &codec, &shape));
+    return ldx_ivf_reuse_model(ctx, shape, (const ldx_ivf_segment *)present, present_sample,
+                               new_sample, model);
+}
+
 static ldx_status find_model(ldx_context *ctx, const ldx_index_spec *spec, ldx_ivf_shape shape,
                              ldx_bytes model, ldx_source *source, ldx_shared_model *shared) {
     if (model.size > 0) {
@@ -187,9 +198,9 @@ static ldx_status open_segment(ldx_context *ctx, const ldx_kind *kind,
 #define IVF_KIND(type_name)                                                                        \
     {                                                                                              \
         .name = (type_name), .effort_option = "nprobe", .configure = configure,                    \
-        .estimate = estimate, .train = train, .build = build, .merge = ldx_ivf_merge,              \
-        .open = open_segment, .close = ldx_ivf_segment_close, .verify = ldx_ivf_verify,            \
-        .search_vectors = ldx_ivf_search                                                           \
+        .estimate = estimate, .train = train, .reuse_model = reuse_model, .build = build,          \
+        .merge = ldx_ivf_merge, .open = open_segment, .close = ldx_ivf_segment_close,              \
+        .verify = ldx_ivf_verify, .search_vectors = ldx_ivf_search                                 \
     }
 
 const ldx_kind ldx_ivf_flat_kind = IVF_KIND("ivf-flat");

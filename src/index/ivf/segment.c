@@ -21,6 +21,11 @@ ldx_status ldx_ivf_notes_write(ldx_context *ctx, uint64_t model_hash, const ldx_
 ldx_status ldx_ivf_segment_read_model(ldx_context *ctx, const ldx_ivf_segment *segment,
                                       ldx_ivf_model *model) {
     LDX_TRY(ldx_ivf_model_init(ctx, &segment->file->shape, model));
+    return ldx_ivf_segment_fill_model(ctx, segment, model);
+}
+
+ldx_status ldx_ivf_segment_fill_model(ldx_context *ctx, const ldx_ivf_segment *segment,
+                                      ldx_ivf_model *model) {
     LDX_TRY(segment->codec->read_model(ctx, segment->file, model));
     uint64_t noted = segment->base.model_hash;
     if (!ldx_ivf_model_is_finite(model) || (noted != 0 && noted != ldx_ivf_model_hash(model)))

@@ -35,6 +35,9 @@ void ldx_ivf_segment_close(ldx_index *index);
 /* `model` starts zeroed, and is to be released even after a failure. */
 LDX_MUST_USE ldx_status ldx_ivf_segment_read_model(ldx_context *ctx, const ldx_ivf_segment *segment,
                                                    ldx_ivf_model *model);
+/* The same for a model that has been initialised with the segment's shape. */
+LDX_MUST_USE ldx_status ldx_ivf_segment_fill_model(ldx_context *ctx, const ldx_ivf_segment *segment,
+                                                   ldx_ivf_model *model);
 bool ldx_ivf_share_model(const ldx_index *a, const ldx_index *b);
 /* The rows that the segments' files have in a list. */
 uint64_t ldx_ivf_list_size(ldx_index *const *segments, size_t count, size_t list);
