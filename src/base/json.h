@@ -10,6 +10,9 @@
 /* `what` names the file or value in an error. A byte-order mark is skipped. */
 LDX_MUST_USE ldx_status ldx_json_parse(ldx_context *ctx, ldx_bytes text, const char *what,
                                        json_t **value);
+/* The same, but a string that is no key may hold NUL, so it must be used with its length. */
+LDX_MUST_USE ldx_status ldx_json_parse_with_nuls(ldx_context *ctx, ldx_bytes text, const char *what,
+                                                 json_t **value);
 /* For text that need not be JSON: `*value` is then NULL. */
 LDX_MUST_USE ldx_status ldx_json_parse_if_valid(ldx_context *ctx, ldx_bytes text, json_t **value);
 /* json_unpack, failing with LDX_BAD_DATA. */

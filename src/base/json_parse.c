@@ -16,6 +16,7 @@ typedef struct parser {
     ldx_context *ctx;
     const char *what;
     const uint8_t *start, *at, *end;
+    bool allows_nul;
     ldx_buffer texts; /* a stack: the keys of the open objects, then the token being read */
 } parser;
 
@@ -55,9 +56,9 @@ static bool take_code_unit(parser *in, uint32_t *unit) {
     return true;
 }
 
-/* What follows \u. NUL is refused, since strings are used as C strings. */
+/* What follows \u. */
 static bool take_code_point(parser *in, uint32_t *code) {
-    if (!take_code_unit(in, code) || *code == 0 || (*code & 0xFC00) == 0xDC00)
+    if (!take_code_unit(in, code) || (*code & 0xFC00) == 0xDC00)
         return false;
     if ((*code & 0xFC00) != 0xD800)
         return true;
@@ -68,7 +69,7 @@ static bool take_code_point(parser *in, uint32_t *code) {
     return true;
 }
 
-static ldx_status read_escape(parser *in) {
+static ldx_status read_escape(parser *in, bool allows_nul) {
     static const char letters[] = "\"\\/bfnrt", meanings[] = "\"\\/\b\f\n\r\t";
     const char *letter = in->at < in->end ? memchr(letters, *in->at, sizeof letters - 1) : NULL;
     if (letter) {
@@ -76,7 +77,7 @@ static ldx_status read_escape(parser *in) {
         return ldx_buffer_append(in->ctx, &in->texts, &meanings[letter - letters], 1);
     }
     uint32_t code;
-    if (!take(in, "u") || !take_code_point(in, &code))
+    if (!take(in, "u") || !take_code_point(in, &code) || (code == 0 && !allows_nul))
         return refuse(in, "invalid escape");
     static const uint8_t leads[] = {0, 0xC0, 0xE0, 0xF0};
     size_t tail = (size_t)(code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
@@ -87,7 +88,7 @@ static ldx_status read_escape(parser *in) {
 }
 
 /* Pushes the string whose opening quote has been taken, and a NUL. */
-static ldx_status push_string(parser *in) {
+static ldx_status push_string(parser *in, bool allows_nul) {
     for (;;) {
         const uint8_t *plain = in->at;
         while (in->at < in->end && *in->at >= ' ' && *in->at != '"' && *in->at != '\\')
@@ -98,7 +99,8 @@ static ldx_status push_string(parser *in) {
         LDX_TRY(ldx_buffer_append(in->ctx, &in->texts, plain, size));
         if (take(in, "\""))
             return ldx_buffer_append(in->ctx, &in->texts, "", 1);
-        LDX_TRY(take(in, "\\") ? read_escape(in) : refuse(in, "control character in a string"));
+        LDX_TRY(take(in, "\\") ? read_escape(in, allows_nul)
+                               : refuse(in, "control character in a string"));
     }
 }
 
@@ -169,7 +171,7 @@ static ldx_status read_members(parser *in, size_t depth, json_t *object) {
         return LDX_OK;
     size_t key_at = in->texts.size;
     do {
-        LDX_TRY(take_mark(in, "\"") ? push_string(in) : refuse(in, "a key was expected"));
+        LDX_TRY(take_mark(in, "\"") ? push_string(in, false) : refuse(in, "a key was expected"));
         json_t *member;
         if (!take_mark(in, ":"))
             return refuse(in, "':' was expected");
@@ -188,8 +190,8 @@ static ldx_status make_value(parser *in, size_t depth, json_t **value) {
         return read_items(in, depth, *value = json_array());
     size_t top = in->texts.size;
     if (take(in, "\"")) {
-        LDX_TRY(push_string(in));
-        *value = json_string_nocheck((const char *)in->texts.data + top);
+        LDX_TRY(push_string(in, in->allows_nul));
+        *value = json_stringn_nocheck((const char *)in->texts.data + top, in->texts.size - top - 1);
     } else if (take(in, "true")) {
         *value = json_true();
     } else if (take(in, "false")) {
@@ -215,9 +217,10 @@ static ldx_status read_value(parser *in, size_t depth, json_t **value) {
     return status;
 }
 
-ldx_status ldx_json_parse(ldx_context *ctx, ldx_bytes text, const char *what, json_t **value) {
+static ldx_status parse(ldx_context *ctx, ldx_bytes text, const char *what, bool allows_nul,
+                        json_t **value) {
     const uint8_t *start = text.size ? text.data : (const uint8_t *)"";
-    parser in = {ctx, what, start, start, start + text.size};
+    parser in = {ctx, what, start, start, start + text.size, allows_nul};
     take(&in, "\xEF\xBB\xBF");
     ldx_status status = read_value(&in, 0, value);
     ldx_buffer_release(&in.texts);
@@ -228,6 +231,15 @@ ldx_status ldx_json_parse(ldx_context *ctx, ldx_bytes text, const char *what, js
     json_decref(*value);
     *value = NULL;
     return ldx_fail(ctx, LDX_BAD_DATA, "%s is not valid JSON: it is not one object or array", what);
+}
+
+ldx_status ldx_json_parse(ldx_context *ctx, ldx_bytes text, const char *what, json_t **value) {
+    return parse(ctx, text, what, false, value);
+}
+
+ldx_status ldx_json_parse_with_nuls(ldx_context *ctx, ldx_bytes text, const char *what,
+                                    json_t **value) {
+    return parse(ctx, text, what, true, value);
 }
 
 ldx_status ldx_json_parse_if_valid(ldx_context *ctx, ldx_bytes text, json_t **value) {

@@ -44,8 +44,23 @@ static void refuses_deep_nesting(void **state) {
                  "nested too deeply");
 }
 
+static void takes_nul_only_in_values_and_when_asked(void **state) {
+    ldx_context *ctx = testing_context(state);
+    static const uint8_t in_value[] = "[\"a\\u0000b\"]", in_key[] = "{\"a\\u0000b\": 1}";
+    ldx_bytes text = {in_value, sizeof in_value - 1};
+    json_t *value;
+    assert_fails(ldx_json_parse(ctx, text, "it", &value), LDX_BAD_DATA, "invalid escape");
+    assert_ok(ldx_json_parse_with_nuls(ctx, text, "it", &value));
+    assert_int_equal(json_string_length(json_array_get(value, 0)), 3);
+    assert_memory_equal(json_string_value(json_array_get(value, 0)), "a\0b", 3);
+    json_decref(value);
+    text = (ldx_bytes){in_key, sizeof in_key - 1};
+    assert_fails(ldx_json_parse_with_nuls(ctx, text, "it", &value), LDX_BAD_DATA, "invalid escape");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {TESTING_CASE(agrees_with_jansson),
-                                       TESTING_CASE(refuses_deep_nesting)};
+                                       TESTING_CASE(refuses_deep_nesting),
+                                       TESTING_CASE(takes_nul_only_in_values_and_when_asked)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -139,13 +139,12 @@ static ldx_abi_status ipc_encode(void *self, const struct ArrowSchema *schema,
 static ldx_status give_json(ldx_context *ctx, const json_t *value, ldx_abi_bytes *text) {
     if (json_is_string(value))
         return give_text(ctx, json_string_value(value), json_string_length(value), text);
-    size_t size = json_dumpb(value, NULL, 0, JSON_ENCODE_ANY | JSON_COMPACT);
-    char *dumped = ldx_alloc_zeroed(ctx, size + 1, 1);
-    if (!dumped)
-        return LDX_NO_MEMORY;
-    json_dumpb(value, dumped, size, JSON_ENCODE_ANY | JSON_COMPACT);
-    *text = (ldx_abi_bytes){dumped, size, ldx_free, dumped};
-    return LDX_OK;
+    ldx_buffer dumped = {0};
+    ldx_status status = ldx_json_write(ctx, value, &dumped);
+    if (status == LDX_OK)
+        *text = ldx_buffer_hand_over(&dumped);
+    ldx_buffer_release(&dumped);
+    return status;
 }
 
 static ldx_abi_status json_text(void *self, ldx_abi_view json, ldx_abi_view key, uint64_t item,
@@ -153,19 +152,18 @@ static ldx_abi_status json_text(void *self, ldx_abi_view json, ldx_abi_view key,
     if (!json.data || !key.data || !text)
         return refuse_null("json_text", error);
     ldx_context ctx = {.runtime = self};
-    json_error_t fault;
-    json_t *object = json_loadb(json.data, json.size, JSON_ALLOW_NUL, &fault);
+    *text = (ldx_abi_bytes){0};
+    json_t *object = NULL;
+    /* A filter's value may hold NUL. */
+    ldx_status status = ldx_json_parse_with_nuls(&ctx, (ldx_bytes){json.data, json.size},
+                                                 "what json_text was given", &object);
     const json_t *value = json_object_getn(object, key.data, key.size);
     if (json_is_array(value) || item > 0)
         value = json_array_get(value, item);
-    *text = (ldx_abi_bytes){0};
-    ldx_status status = LDX_OK;
-    if (!object)
-        status = ldx_fail(&ctx, LDX_INVALID, "json_text was given no valid JSON: %s", fault.text);
-    else if (value)
+    if (value)
         status = give_json(&ctx, value, text);
     json_decref(object);
-    return ldx_callback_end(&ctx, status, NULL, error);
+    return ldx_callback_end(&ctx, status == LDX_BAD_DATA ? LDX_INVALID : status, NULL, error);
 }
 
 ldx_abi_host ldx_plugin_host(ldx_runtime *runtime) {
