@@ -137,6 +137,12 @@ bool ldx_id_map_take(const ldx_id_map *map, ldx_range *ids, ldx_range *positions
     return true;
 }
 
+uint64_t ldx_id_map_limit(const ldx_id_map *map) {
+    size_t count = LDX_BUFFER_COUNT(&map->by_id, ldx_id_run);
+    const ldx_id_run *runs = LDX_BUFFER_ITEMS(&map->by_id, const ldx_id_run);
+    return count > 0 ? runs[count - 1].id + runs[count - 1].count : 0;
+}
+
 uint64_t ldx_id_map_count_in(const ldx_id_map *map, const ldx_rowset *rows) {
     size_t count;
     const ldx_id_run *runs = ldx_id_map_runs(map, &count);

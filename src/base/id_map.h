@@ -50,6 +50,8 @@ uint64_t ldx_id_map_next_id(const ldx_id_map *map, uint64_t position, ldx_id_run
 /* Takes from the front of `ids` the next run that the map has, and gives its positions:
  *     for (ldx_range found; ldx_id_map_take(map, &ids, &found);) */
 bool ldx_id_map_take(const ldx_id_map *map, ldx_range *ids, ldx_range *positions);
+/* One more than the highest id or alias. */
+uint64_t ldx_id_map_limit(const ldx_id_map *map);
 /* How many of the map's positions are in `rows`. */
 uint64_t ldx_id_map_count_in(const ldx_id_map *map, const ldx_rowset *rows);
 /* Adds the map's positions to `rows`. */

@@ -1,4 +1,4 @@
-/* Boolean logic on bounded answers. */
+/* Bounded answers, and their negation. */
 #include "expr/answer.h"
 
 ldx_status ldx_answer_init(ldx_context *ctx, ldx_answer *answer, uint64_t rows, bool wants_nulls) {
@@ -25,18 +25,4 @@ ldx_status ldx_answer_negate(ldx_context *ctx, ldx_answer *answer) {
     LDX_TRY(ldx_rowset_unite(ctx, &answer->sure, &answer->possible));
     ldx_rowset_invert(&answer->sure);
     return LDX_OK;
-}
-
-ldx_status ldx_answer_and(ldx_context *ctx, ldx_answer *answer, ldx_answer *other) {
-    LDX_TRY(ldx_rowset_unite(ctx, &answer->possible, &answer->sure));
-    LDX_TRY(ldx_rowset_unite(ctx, &other->possible, &other->sure));
-    LDX_TRY(ldx_rowset_intersect(ctx, &answer->possible, &other->possible));
-    LDX_TRY(ldx_rowset_intersect(ctx, &answer->sure, &other->sure));
-    return ldx_rowset_subtract(ctx, &answer->possible, &answer->sure);
-}
-
-ldx_status ldx_answer_or(ldx_context *ctx, ldx_answer *answer, ldx_answer *other) {
-    LDX_TRY(ldx_rowset_unite(ctx, &answer->sure, &other->sure));
-    LDX_TRY(ldx_rowset_unite(ctx, &answer->possible, &other->possible));
-    return ldx_rowset_subtract(ctx, &answer->possible, &answer->sure);
 }

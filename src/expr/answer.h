@@ -25,11 +25,8 @@ LDX_MUST_USE ldx_status ldx_answer_init(ldx_context *ctx, ldx_answer *answer, ui
 void ldx_answer_release(ldx_answer *answer);
 
 /* Turns the answer for a predicate, made with `wants_nulls`, into that for its negation. Indexes
- * know nothing of deleted rows, so the result may include them. */
+ * know nothing of deleted rows, so the result may include them. It leaves `possible` without the
+ * rows of `sure`. */
 LDX_MUST_USE ldx_status ldx_answer_negate(ldx_context *ctx, ldx_answer *answer);
-/* These use up `other`, which is still to be released. All three leave `possible` without the rows
- * of `sure`. */
-LDX_MUST_USE ldx_status ldx_answer_and(ldx_context *ctx, ldx_answer *answer, ldx_answer *other);
-LDX_MUST_USE ldx_status ldx_answer_or(ldx_context *ctx, ldx_answer *answer, ldx_answer *other);
 
 #endif

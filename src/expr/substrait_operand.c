@@ -1,8 +1,9 @@
 /* The parts of a Substrait message that name things: its schema, its functions, columns and
  * literals. */
 #include "expr/substrait_parser.h"
+#include "expr/temporal.h"
 
-enum { MAX_FUNCTIONS = 1024, MAX_SCALE = 38, SECONDS_PER_DAY = 86400 };
+enum { MAX_FUNCTIONS = 1024, MAX_SCALE = 38 };
 
 typedef struct declared {
     uint64_t anchor;
@@ -197,7 +198,7 @@ static ldx_status parse_literal(ldx_context *ctx, ldx_bytes bytes, ldx_literal *
         *literal = (ldx_literal){LDX_LITERAL_BINARY, .bytes = field.bytes};
         return LDX_OK;
     case KIND_DATE:
-        *literal = (ldx_literal){LDX_LITERAL_TIMESTAMP, (ldx_int128)number * SECONDS_PER_DAY};
+        *literal = (ldx_literal){LDX_LITERAL_TIMESTAMP, (ldx_int128)number * LDX_DAY_SECONDS};
         return LDX_OK;
     case LITERAL_TIMESTAMP_MICROS:
     case LITERAL_INSTANT_MICROS:

@@ -1,7 +1,8 @@
 /* The order of values. */
 #include "expr/value.h"
 
-#include <math.h>
+#include "base/half.h"
+
 #include <string.h>
 
 bool ldx_type_is_ordered(const ldx_type *type) {
@@ -63,24 +64,16 @@ void ldx_type_ranks(const ldx_type *type, ldx_int128 *least, ldx_int128 *most) {
     }
 }
 
-static double half_of_rank(int rank) {
-    int magnitude = rank < 0 ? -rank : rank;
-    int exponent = magnitude >> 10;
-    int fraction = magnitude & 1023;
-    if (exponent == 31)
-        return fraction ? NAN : copysign(INFINITY, rank);
-    return copysign(exponent ? ldexp(1024 + fraction, exponent - 25) : ldexp(fraction, -24), rank);
-}
-
 double ldx_rank_to_double(const ldx_type *type, ldx_int128 rank) {
-    if (type->id == LDX_TYPE_HALF)
-        return half_of_rank((int)rank);
     union {
         uint8_t bytes[8];
+        uint16_t half;
         float narrow;
         double wide;
     } value = {0};
     ldx_value_of_rank(type, rank, value.bytes);
+    if (type->id == LDX_TYPE_HALF)
+        return ldx_half_to_float(value.half);
     return type->id == LDX_TYPE_FLOAT ? value.narrow : value.wide;
 }
 

@@ -289,18 +289,11 @@ static void assert_answer(ldx_answer *answer, const char *rows) {
     ldx_answer_release(answer);
 }
 
-static void answers_keep_their_bounds(void **state) {
+static void a_negated_answer_keeps_its_bounds(void **state) {
     ldx_context *ctx = testing_context(state);
     ldx_answer answer = answer_of(ctx, "SP.N");
     assert_ok(ldx_answer_negate(ctx, &answer));
     assert_answer(&answer, ".PS.");
-    for (int is_and = 0; is_and < 2; is_and++) {
-        ldx_answer other = answer_of(ctx, "SP.SP.SP.");
-        answer = answer_of(ctx, "SSSPPP...");
-        assert_ok((is_and ? ldx_answer_and : ldx_answer_or)(ctx, &answer, &other));
-        assert_answer(&answer, is_and ? "SP.PP...." : "SSSSPPSP.");
-        ldx_answer_release(&other);
-    }
 }
 
 int main(void) {
@@ -310,7 +303,7 @@ int main(void) {
         TESTING_CASE(errors_point_at_the_place),
         TESTING_CASE(like_agrees_with_its_definition),
         TESTING_CASE(kernels_and_statistics_agree_with_single_values),
-        TESTING_CASE(answers_keep_their_bounds),
+        TESTING_CASE(a_negated_answer_keeps_its_bounds),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -9,7 +9,7 @@ typedef struct evaluation {
     const char *column;
     size_t dimension;
     ldx_searcher searcher;
-    ldx_trial trial;
+    ldx_recall_trial trial;
 } evaluation;
 
 static double per_second(size_t count, double seconds) {
@@ -17,7 +17,7 @@ static double per_second(size_t count, double seconds) {
 }
 
 static ldx_status describe(ldx_context *ctx, const evaluation *self, json_t *report) {
-    const ldx_trial *trial = &self->trial;
+    const ldx_recall_trial *trial = &self->trial;
     const ldx_placed_segment *leading = ldx_leading_segment(self->searcher.scope->column);
     json_t *head =
         json_pack("{s:s, s:s, s:s, s:I, s:I, s:s?, s:f, s:[]}", "column", self->column, "type",
@@ -39,7 +39,7 @@ static ldx_status describe(ldx_context *ctx, const evaluation *self, json_t *rep
 
 static ldx_status evaluate(ldx_context *ctx, ldx_view *view, const ldx_options *options,
                            evaluation *self) {
-    ldx_trial *trial = &self->trial;
+    ldx_recall_trial *trial = &self->trial;
     uint64_t samples = DEFAULT_SAMPLES;
     LDX_TRY(ldx_options_integer(ctx, options, "samples", 1, MOST_SAMPLES, &samples));
     LDX_TRY(ldx_searcher_init(ctx, &self->searcher, view, self->column, options));
@@ -55,7 +55,7 @@ static ldx_status evaluate(ldx_context *ctx, ldx_view *view, const ldx_options *
                                            self->dimension));
     if (trial->queries && ldx_options_get(options, "samples"))
         trial->count = LDX_MIN(trial->count, samples);
-    LDX_TRY(ldx_trial_run(ctx, trial, PERFECT_RECALL));
+    LDX_TRY(ldx_recall_trial_run(ctx, trial, PERFECT_RECALL));
     if (trial->points.size == 0)
         return ldx_fail(ctx, LDX_INVALID, "there is nothing to evaluate: %s",
                         trial->count == 0 ? "there are no queries" : "no row passes the filter");
@@ -69,7 +69,7 @@ static ldx_status run_eval(ldx_context *ctx, ldx_table *table, ldx_view *view,
     ldx_status status = evaluate(ctx, view, options, self);
     if (status == LDX_OK)
         status = describe(ctx, self, report);
-    ldx_trial_release(&self->trial);
+    ldx_recall_trial_release(&self->trial);
     ldx_searcher_release(&self->searcher);
     return status;
 }

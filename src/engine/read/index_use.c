@@ -53,8 +53,7 @@ static ldx_status open_one(ldx_context *ctx, void *payload, size_t item, size_t 
         return LDX_OK;
     ldx_index *index;
     ldx_status status = ldx_view_open_index(ctx, work->view, placed, &index);
-    return status == LDX_UNSUPPORTED || status == LDX_BAD_DATA || status == LDX_NOT_FOUND ? LDX_OK
-                                                                                          : status;
+    return ldx_status_is_verdict(status) ? LDX_OK : status;
 }
 
 ldx_status ldx_open_indexes(ldx_context *ctx, ldx_view *view, size_t column, bool wants_vectors) {

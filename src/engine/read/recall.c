@@ -14,7 +14,7 @@ static const double LEAST_GAIN = 0.001;
 /* The share of the allowed misses that a calibration holds back. */
 static const double MARGIN = 0.4;
 
-static ldx_status read_sample(ldx_context *ctx, ldx_trial *self, const ldx_rowset *sample,
+static ldx_status read_sample(ldx_context *ctx, ldx_recall_trial *self, const ldx_rowset *sample,
                               size_t *count) {
     const ldx_vector_column *column = self->searcher->scope->column;
     uint64_t rows = ldx_rowset_count(sample);
@@ -27,7 +27,7 @@ static ldx_status read_sample(ldx_context *ctx, ldx_trial *self, const ldx_rowse
 }
 
 /* Where most vectors are null, it asks for more rows. */
-static ldx_status sample_queries(ldx_context *ctx, ldx_trial *self) {
+static ldx_status sample_queries(ldx_context *ctx, ldx_recall_trial *self) {
     enum { MOST_OVERSAMPLING = 64 };
     const ldx_rowset *live;
     LDX_TRY(ldx_view_live_rows(ctx, self->searcher->view, &live));
@@ -47,7 +47,7 @@ static ldx_status sample_queries(ldx_context *ctx, ldx_trial *self) {
 }
 
 /* One more for a sampled row, which finds itself. */
-static uint64_t hits_wanted(const ldx_trial *self) {
+static uint64_t hits_wanted(const ldx_recall_trial *self) {
     return LDX_MIN(self->searcher->k + (self->sampled_positions.size > 0),
                    ldx_searcher_rows(self->searcher));
 }
@@ -58,7 +58,7 @@ static int compare_hit_positions(const void *a, const void *b) {
 }
 
 /* Leaves each query's k nearest other rows, in order of position. */
-static void keep_neighbours(const ldx_trial *self, ldx_hits *hits) {
+static void keep_neighbours(const ldx_recall_trial *self, ldx_hits *hits) {
     for (size_t query = 0; query < hits->count; query++) {
         ldx_top_k *best = &hits->best[query];
         uint64_t own = self->sampled_positions.size > 0
@@ -73,7 +73,7 @@ static void keep_neighbours(const ldx_trial *self, ldx_hits *hits) {
     }
 }
 
-static ldx_status find_truth(ldx_context *ctx, ldx_trial *self) {
+static ldx_status find_truth(ldx_context *ctx, ldx_recall_trial *self) {
     const ldx_searcher *searcher = self->searcher;
     const ldx_vector_column *column = searcher->scope->column;
     ldx_scan scan = {.view = searcher->view,
@@ -104,7 +104,7 @@ static double recall_of(const ldx_hits *found, const ldx_hits *truth) {
     return wanted > 0 ? (double)right / (double)wanted : 1;
 }
 
-static ldx_status measure(ldx_context *ctx, ldx_trial *self, ldx_recall_point *point) {
+static ldx_status measure(ldx_context *ctx, ldx_recall_trial *self, ldx_recall_point *point) {
     self->searcher->effort = point->effort;
     for (int run = 0; run <= self->is_timed; run++) {
         double start = ldx_clock_seconds();
@@ -132,7 +132,7 @@ static uint64_t most_effort(const ldx_vector_column *column) {
 }
 
 /* A graph treats every effort below k alike, so that stretch does not count as level. */
-static bool has_levelled_off(const ldx_trial *self) {
+static bool has_levelled_off(const ldx_recall_trial *self) {
     const ldx_recall_point *points = LDX_BUFFER_ITEMS(&self->points, ldx_recall_point);
     size_t count = LDX_BUFFER_COUNT(&self->points, ldx_recall_point);
     if (count <= LEVEL_STEPS)
@@ -148,7 +148,7 @@ static uint64_t next_effort(uint64_t effort) {
     return effort + LDX_MAX(effort / (is_power_of_two ? 2 : 3), 1);
 }
 
-ldx_status ldx_trial_run(ldx_context *ctx, ldx_trial *trial, double enough) {
+ldx_status ldx_recall_trial_run(ldx_context *ctx, ldx_recall_trial *trial, double enough) {
     if (!trial->queries)
         LDX_TRY(sample_queries(ctx, trial));
     if (trial->count == 0 || hits_wanted(trial) == 0)
@@ -164,7 +164,7 @@ ldx_status ldx_trial_run(ldx_context *ctx, ldx_trial *trial, double enough) {
     }
 }
 
-void ldx_trial_release(ldx_trial *trial) {
+void ldx_recall_trial_release(ldx_recall_trial *trial) {
     ldx_buffer_release(&trial->points);
     ldx_buffer_release(&trial->sampled_vectors);
     ldx_buffer_release(&trial->sampled_positions);
@@ -184,8 +184,8 @@ static ldx_status calibrate(ldx_context *ctx, ldx_searcher *whole, settled_effor
     /* The sample is small, and its rows, which the index was trained on, are a little easier than
      * real queries. */
     double target = whole->recall, enough = target + (1 - target) * MARGIN;
-    ldx_trial trial = {whole, .count = CALIBRATION_QUERIES};
-    ldx_status status = ldx_trial_run(ctx, &trial, enough);
+    ldx_recall_trial trial = {whole, .count = CALIBRATION_QUERIES};
+    ldx_status status = ldx_recall_trial_run(ctx, &trial, enough);
     const ldx_recall_point *points = LDX_BUFFER_ITEMS(&trial.points, ldx_recall_point);
     size_t count = LDX_BUFFER_COUNT(&trial.points, ldx_recall_point);
     if (status == LDX_OK && count > 0) {
@@ -196,7 +196,7 @@ static ldx_status calibrate(ldx_context *ctx, ldx_searcher *whole, settled_effor
         settled->is_measured = true;
         settled->limit = best < target ? best : 1;
     }
-    ldx_trial_release(&trial);
+    ldx_recall_trial_release(&trial);
     return status;
 }
 

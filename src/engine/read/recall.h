@@ -12,7 +12,7 @@ typedef struct ldx_recall_point {
 } ldx_recall_point;
 
 /* Starts zeroed but for the inputs. */
-typedef struct ldx_trial {
+typedef struct ldx_recall_trial {
     ldx_searcher *searcher;
     const float
         *queries; /* NULL to sample about `count` rows, which are not their own neighbours */
@@ -24,11 +24,12 @@ typedef struct ldx_trial {
 
     ldx_buffer sampled_vectors, sampled_positions;
     ldx_hits truth, found;
-} ldx_trial;
+} ldx_recall_trial;
 
 /* Measures rising efforts until `enough` recall is reached, or more effort brings no more. */
-LDX_MUST_USE ldx_status ldx_trial_run(ldx_context *ctx, ldx_trial *trial, double enough);
-void ldx_trial_release(ldx_trial *trial);
+LDX_MUST_USE ldx_status ldx_recall_trial_run(ldx_context *ctx, ldx_recall_trial *trial,
+                                             double enough);
+void ldx_recall_trial_release(ldx_recall_trial *trial);
 
 /* Sets the searcher's effort where its kind cannot be left to choose: for a target recall without
  * notes, and for a share. `limit` is the best recall if the target is out of reach, else 1. */

@@ -49,12 +49,6 @@ ldx_status ldx_plugin_put_options(ldx_context *ctx, const ldx_options *options, 
     return put_json(ctx, ldx_json_from_options(options), json);
 }
 
-uint64_t ldx_id_limit(const ldx_id_map *ids) {
-    size_t count = LDX_BUFFER_COUNT(&ids->by_id, ldx_id_run);
-    const ldx_id_run *runs = LDX_BUFFER_ITEMS(&ids->by_id, const ldx_id_run);
-    return count > 0 ? runs[count - 1].id + runs[count - 1].count : 0;
-}
-
 ldx_status ldx_plugin_place_id(ldx_context *ctx, const ldx_plugin_index *loaded, uint64_t id,
                                uint64_t *position) {
     *position = ldx_id_map_position(loaded->ids, id);

@@ -57,8 +57,6 @@ LDX_MUST_USE ldx_status ldx_plugin_put_field(ldx_context *ctx, const ldx_field *
                                              ldx_buffer *json);
 LDX_MUST_USE ldx_status ldx_plugin_put_options(ldx_context *ctx, const ldx_options *options,
                                                ldx_buffer *json);
-/* One more than the highest id. */
-uint64_t ldx_id_limit(const ldx_id_map *ids);
 /* The position of an id that the plugin returned; LDX_NO_ROW if its row is gone. */
 LDX_MUST_USE ldx_status ldx_plugin_place_id(ldx_context *ctx, const ldx_plugin_index *loaded,
                                             uint64_t id, uint64_t *position);

@@ -205,7 +205,7 @@ static ldx_status revise(ldx_context *ctx, revision *state, ldx_new_index *outpu
     ldx_plugin_index *base = state->base;
     bool remaps = can_remap(base), updates = base->abi.scalar.update != NULL;
     if (remaps || updates) {
-        LDX_TRY(ldx_rowset_init(ctx, &state->kept, ldx_id_limit(state->new_ids)));
+        LDX_TRY(ldx_rowset_init(ctx, &state->kept, ldx_id_map_limit(state->new_ids)));
         LDX_TRY(ldx_array_init(ctx, &state->values, &state->spec->column->type));
         LDX_TRY(state->all->scan(ctx, state->all, LDX_SCAN_IN_ORDER, survey_batch, state));
         LDX_TRY(mapping_init(ctx, &state->map, base->ids, state->new_ids, &state->kept));

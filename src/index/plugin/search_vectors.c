@@ -28,7 +28,6 @@ typedef struct segment_search {
     ldx_plugin_index *loaded;
     bool can_filter;
     uint64_t *allowed; /* a bit for each id, once the plugin is to filter */
-    uint64_t allowed_count;
     answer first, retry;
     ldx_buffer hits;
 } segment_search;
@@ -42,7 +41,7 @@ static ldx_status mark_allowed(ldx_context *ctx, segment_search *state) {
     const ldx_id_map *ids = state->loaded->ids;
     if (state->allowed || !state->can_filter)
         return LDX_OK;
-    state->allowed = ldx_alloc_zeroed(ctx, ldx_id_limit(ids) / 64 + 1, sizeof(uint64_t));
+    state->allowed = ldx_alloc_zeroed(ctx, ldx_id_map_limit(ids) / 64 + 1, sizeof(uint64_t));
     if (!state->allowed)
         return LDX_NO_MEMORY;
     size_t count;
@@ -52,16 +51,6 @@ static ldx_status mark_allowed(ldx_context *ctx, segment_search *state) {
             state->allowed[id / 64] |= (uint64_t)passes(state->search->request, run->position + row)
                                        << (id % 64);
     return LDX_OK;
-}
-
-static uint64_t count_allowed(const ldx_id_map *ids, const ldx_row_filter *filter) {
-    size_t count;
-    const ldx_id_run *runs = ldx_id_map_runs(ids, &count);
-    uint64_t allowed = filter ? 0 : ids->rows;
-    for (size_t at = 0; filter && at < count; at++)
-        allowed +=
-            ldx_rowset_count_in(filter->rows, (ldx_range){runs[at].position, runs[at].count});
-    return allowed;
 }
 
 static ldx_status ask(ldx_context *ctx, segment_search *state, ldx_range queries, uint64_t k,
@@ -74,17 +63,17 @@ static ldx_status ask(ldx_context *ctx, segment_search *state, ldx_range queries
     memset(given->counts.data, 0, given->counts.size);
     ldx_crossing crossing;
     ldx_crossing_begin(ctx, &crossing, &loaded->fault);
-    ldx_abi_vector_query query = {LDX_ABI_INIT(ldx_abi_vector_query),
-                                  .queries = state->search->request->queries +
-                                             queries.first * loaded->index.dimension,
-                                  .count = queries.count,
-                                  .dimension = loaded->index.dimension,
-                                  .k = k,
-                                  .effort = effort,
-                                  .options_json = ldx_buffer_lend(&state->search->options_json),
-                                  .allowed = state->allowed,
-                                  .allowed_bits = state->allowed ? ldx_id_limit(loaded->ids) : 0,
-                                  .progress = &crossing.progress};
+    ldx_abi_vector_query query = {
+        LDX_ABI_INIT(ldx_abi_vector_query),
+        .queries = state->search->request->queries + queries.first * loaded->index.dimension,
+        .count = queries.count,
+        .dimension = loaded->index.dimension,
+        .k = k,
+        .effort = effort,
+        .options_json = ldx_buffer_lend(&state->search->options_json),
+        .allowed = state->allowed,
+        .allowed_bits = state->allowed ? ldx_id_map_limit(loaded->ids) : 0,
+        .progress = &crossing.progress};
     ldx_abi_hits found = {LDX_ABI_INIT(ldx_abi_hits), LDX_BUFFER_ITEMS(&given->ids, uint64_t),
                           LDX_BUFFER_ITEMS(&given->distances, float),
                           LDX_BUFFER_ITEMS(&given->counts, uint32_t)};
@@ -144,11 +133,13 @@ static ldx_status finish_query(ldx_context *ctx, segment_search *state, size_t q
 
 static ldx_status search_queries(ldx_context *ctx, segment_search *state) {
     const ldx_vector_request *request = state->search->request;
-    state->allowed_count = count_allowed(state->loaded->ids, request->filter);
-    uint64_t k = LDX_MIN(state->search->best->k, state->allowed_count);
+    const ldx_id_map *ids = state->loaded->ids;
+    uint64_t allowed =
+        request->filter ? ldx_id_map_count_in(ids, request->filter->rows) : ids->rows;
+    uint64_t k = LDX_MIN(state->search->best->k, allowed);
     if (k == 0)
         return LDX_OK;
-    if (state->loaded->lost_rows || state->allowed_count < state->loaded->ids->rows)
+    if (state->loaded->lost_rows || allowed < ids->rows)
         LDX_TRY(mark_allowed(ctx, state));
     size_t step = ldx_divide_up(MAX_PLACES_PER_CALL, k);
     for (size_t first = 0; first < request->count; first += step) {

@@ -57,7 +57,7 @@ static ldx_status read_notes(ldx_context *ctx, ldx_plugin_index *loaded,
     loaded->id_limit = (uint64_t)json_integer_value(json_object_get(stored->notes, "id_limit"));
     loaded->lost_rows = rows > stored->ids->rows;
     loaded->index.entries = LDX_MAX(rows, stored->ids->rows);
-    loaded->index.max_effort = LDX_MAX(loaded->id_limit, ldx_id_limit(stored->ids));
+    loaded->index.max_effort = LDX_MAX(loaded->id_limit, ldx_id_map_limit(stored->ids));
     if (!plugin->kind.merge ||
         !ldx_json_to_hash(json_object_get(stored->notes, "model"), &loaded->index.model_hash))
         loaded->index.model_hash = 0;

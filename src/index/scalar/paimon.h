@@ -25,13 +25,13 @@ LDX_MUST_USE ldx_status ldx_paimon_summary_check(ldx_context *ctx, const ldx_key
 
 /* ---- paimon_read.c ---- */
 
-typedef struct ldx_paimon_file {
+typedef struct ldx_paimon_key_file {
     ldx_key_file file;
     ldx_reader *reader;
     ldx_bytes summary;
     uint32_t version;
     ldx_range nulls, non_nulls; /* where those bitmaps are */
-} ldx_paimon_file;
+} ldx_paimon_key_file;
 
 /* How a file ends. Its last two words are the version and the magic number. */
 typedef struct ldx_paimon_footer {
@@ -42,16 +42,17 @@ typedef struct ldx_paimon_footer {
 } ldx_paimon_footer;
 
 /* Opens the file and reads its footer into `bytes`. */
-LDX_MUST_USE ldx_status ldx_paimon_file_open(ldx_context *ctx, const ldx_stored_index *stored,
-                                             size_t number, const ldx_paimon_footer *footer,
-                                             ldx_paimon_file *file, uint8_t *bytes);
-void ldx_paimon_file_release(ldx_key_file *file);
-ldx_status ldx_paimon_file_damaged(ldx_context *ctx, const ldx_key_file *file, const char *what);
+LDX_MUST_USE ldx_status ldx_paimon_key_file_open(ldx_context *ctx, const ldx_stored_index *stored,
+                                                 size_t number, const ldx_paimon_footer *footer,
+                                                 ldx_paimon_key_file *file, uint8_t *bytes);
+void ldx_paimon_key_file_release(ldx_key_file *file);
+ldx_status ldx_paimon_key_file_damaged(ldx_context *ctx, const ldx_key_file *file,
+                                       const char *what);
 /* Replaces `bytes` by a block's content, checked and decompressed. */
-LDX_MUST_USE ldx_status ldx_paimon_load_block(ldx_context *ctx, const ldx_paimon_file *file,
+LDX_MUST_USE ldx_status ldx_paimon_load_block(ldx_context *ctx, const ldx_paimon_key_file *file,
                                               ldx_range where, ldx_buffer *bytes);
 /* Reads a bitmap that may be followed by its CRC. */
-LDX_MUST_USE ldx_status ldx_paimon_read_bitmap(ldx_context *ctx, const ldx_paimon_file *file,
+LDX_MUST_USE ldx_status ldx_paimon_read_bitmap(ldx_context *ctx, const ldx_paimon_key_file *file,
                                                ldx_range where, bool has_crc, ldx_id_sink sink);
 
 /* A varint offset and a varint size. */

@@ -92,21 +92,11 @@ static ldx_status write_non_nulls(ldx_context *ctx, bitmap_writer *writer, ldx_r
     return ldx_paimon_write_bitmap(ctx, &writer->output, false, where);
 }
 
-/* One more than the greatest id. */
-static uint64_t id_limit(const ldx_id_map *ids) {
-    size_t count;
-    const ldx_id_run *runs = ldx_id_map_runs(ids, &count);
-    uint64_t limit = 0;
-    for (size_t at = 0; at < count; at++)
-        limit = LDX_MAX(limit, runs[at].id + runs[at].count);
-    return limit;
-}
-
 static ldx_status write_file(ldx_context *ctx, bitmap_writer *writer, ldx_sorter *sorter,
                              ldx_new_index *segment) {
     ldx_paimon_output *output = &writer->output;
     ldx_range handles[3]; /* the null rows, the other rows, and the index block */
-    LDX_TRY(ldx_rowset_init(ctx, &writer->non_nulls, id_limit(segment->ids)));
+    LDX_TRY(ldx_rowset_init(ctx, &writer->non_nulls, ldx_id_map_limit(segment->ids)));
     LDX_TRY(ldx_sorter_visit(ctx, sorter, LDX_SORTED_VALUES, add_groups, writer));
     if (writer->dictionary.count > 0)
         LDX_TRY(write_dictionary(ctx, writer));
@@ -149,14 +139,14 @@ static ldx_status configure(ldx_context *ctx, const ldx_index_spec *spec, ldx_op
 /* A key's place is the offset of its handle. */
 static ldx_status load_directory(ldx_context *ctx, const ldx_key_file *file, ldx_range where,
                                  ldx_key_page *page) {
-    LDX_TRY(ldx_paimon_load_block(ctx, (const ldx_paimon_file *)file, where, &page->bytes));
+    LDX_TRY(ldx_paimon_load_block(ctx, (const ldx_paimon_key_file *)file, where, &page->bytes));
     ldx_cursor entries = ldx_cursor_over(page->bytes.data, page->bytes.size);
     for (uint64_t left = ldx_cursor_varint(&entries); left > 0 && !entries.failed; left--) {
         LDX_TRY(ldx_paimon_key_take(ctx, &entries, &page->keys));
         ldx_buffer_put_le(ctx, &page->places, page->bytes.size - entries.left, sizeof(uint64_t));
         ldx_paimon_take_handle(&entries);
     }
-    return entries.failed ? ldx_paimon_file_damaged(ctx, file, "a dictionary block")
+    return entries.failed ? ldx_paimon_key_file_damaged(ctx, file, "a dictionary block")
                           : ldx_buffer_status(ctx, &page->places);
 }
 
@@ -174,12 +164,12 @@ static ldx_range handle_of(const ldx_key_page *page, size_t key) {
 
 static ldx_status read_ids(ldx_context *ctx, const ldx_key_file *file, const ldx_key_page *page,
                            size_t key, ldx_id_sink sink) {
-    return ldx_paimon_read_bitmap(ctx, (const ldx_paimon_file *)file, handle_of(page, key), false,
-                                  sink);
+    return ldx_paimon_read_bitmap(ctx, (const ldx_paimon_key_file *)file, handle_of(page, key),
+                                  false, sink);
 }
 
 static ldx_status read_nulls(ldx_context *ctx, const ldx_key_file *file, ldx_id_sink sink) {
-    const ldx_paimon_file *bitmaps = (const ldx_paimon_file *)file;
+    const ldx_paimon_key_file *bitmaps = (const ldx_paimon_key_file *)file;
     return ldx_paimon_read_bitmap(ctx, bitmaps, bitmaps->nulls, false, sink);
 }
 
@@ -205,9 +195,9 @@ static ldx_status list_pages(ldx_context *ctx, ldx_key_file *file, ldx_range whe
 
 static ldx_status open_bitmaps(ldx_context *ctx, const ldx_stored_index *stored, size_t number,
                                ldx_key_file *file) {
-    ldx_paimon_file *bitmaps = (ldx_paimon_file *)file;
+    ldx_paimon_key_file *bitmaps = (ldx_paimon_key_file *)file;
     uint8_t bytes[FOOTER_SIZE];
-    LDX_TRY(ldx_paimon_file_open(ctx, stored, number, &FOOTER, bitmaps, bytes));
+    LDX_TRY(ldx_paimon_key_file_open(ctx, stored, number, &FOOTER, bitmaps, bytes));
     ldx_cursor footer = ldx_cursor_over(bytes, sizeof bytes);
     bitmaps->nulls = take_footer_handle(&footer);
     bitmaps->non_nulls = take_footer_handle(&footer);
@@ -225,22 +215,22 @@ static ldx_status count_ids(ldx_context *ctx, void *payload, const ldx_range *ru
 }
 
 static ldx_status verify(ldx_context *ctx, const ldx_key_file *file, const ldx_key_census *census) {
-    const ldx_paimon_file *bitmaps = (const ldx_paimon_file *)file;
+    const ldx_paimon_key_file *bitmaps = (const ldx_paimon_key_file *)file;
     uint64_t rows = 0;
     LDX_TRY(ldx_paimon_read_bitmap(ctx, bitmaps, bitmaps->non_nulls, false,
                                    (ldx_id_sink){count_ids, &rows}));
     if (rows != census->keyed_rows)
-        return ldx_paimon_file_damaged(ctx, file, "the bitmap of rows that are not null");
+        return ldx_paimon_key_file_damaged(ctx, file, "the bitmap of rows that are not null");
     return ldx_paimon_summary_check(ctx, file, bitmaps->summary, census);
 }
 
 const ldx_scalar_codec ldx_paimon_bitmap_codec = {
     .files_are_apart = true,
-    .file_struct_size = sizeof(ldx_paimon_file),
+    .file_struct_size = sizeof(ldx_paimon_key_file),
     .configure = configure,
     .write = write_bitmaps,
     .open = open_bitmaps,
-    .release = ldx_paimon_file_release,
+    .release = ldx_paimon_key_file_release,
     .load_page = load_page,
     .read_ids = read_ids,
     .read_nulls = read_nulls,

@@ -249,7 +249,7 @@ static ldx_cursor entries_of(const ldx_buffer *block) {
 /* A key's place is the offset of its value's size. */
 static ldx_status load_page(ldx_context *ctx, const ldx_key_file *file, ldx_range where,
                             ldx_key_page *page) {
-    LDX_TRY(ldx_paimon_load_block(ctx, (const ldx_paimon_file *)file, where, &page->bytes));
+    LDX_TRY(ldx_paimon_load_block(ctx, (const ldx_paimon_key_file *)file, where, &page->bytes));
     ldx_cursor entries = entries_of(&page->bytes);
     while (entries.left > 0 && !entries.failed) {
         LDX_TRY(ldx_paimon_key_take(ctx, &entries, &page->keys));
@@ -257,7 +257,7 @@ static ldx_status load_page(ldx_context *ctx, const ldx_key_file *file, ldx_rang
         LDX_TRY(ldx_buffer_append(ctx, &page->places, &place, sizeof place));
         ldx_cursor_take(&entries, ldx_cursor_varint(&entries));
     }
-    return entries.failed ? ldx_paimon_file_damaged(ctx, file, "a block") : LDX_OK;
+    return entries.failed ? ldx_paimon_key_file_damaged(ctx, file, "a block") : LDX_OK;
 }
 
 static ldx_cursor value_of(const ldx_key_page *page, size_t key) {
@@ -269,7 +269,7 @@ static ldx_cursor value_of(const ldx_key_page *page, size_t key) {
 static ldx_status read_ids(ldx_context *ctx, const ldx_key_file *file, const ldx_key_page *page,
                            size_t key, ldx_id_sink sink) {
     ldx_cursor value = value_of(page, key);
-    bool is_tagged = ((const ldx_paimon_file *)file)->version > 1;
+    bool is_tagged = ((const ldx_paimon_key_file *)file)->version > 1;
     uint64_t tag = is_tagged ? ldx_cursor_le(&value, 1) : ID_GAPS;
     if (tag == ID_BITMAP)
         return ldx_failed_in(
@@ -281,12 +281,12 @@ static ldx_status read_ids(ldx_context *ctx, const ldx_key_file *file, const ldx
         id = (is_tagged ? id : 0) + ldx_cursor_varint(&value);
         LDX_TRY(ldx_id_sink_put(ctx, sink, id));
     }
-    return value.failed || value.left > 0 ? ldx_paimon_file_damaged(ctx, file, "a list of rows")
+    return value.failed || value.left > 0 ? ldx_paimon_key_file_damaged(ctx, file, "a list of rows")
                                           : LDX_OK;
 }
 
 static ldx_status read_nulls(ldx_context *ctx, const ldx_key_file *file, ldx_id_sink sink) {
-    const ldx_paimon_file *btree = (const ldx_paimon_file *)file;
+    const ldx_paimon_key_file *btree = (const ldx_paimon_key_file *)file;
     return btree->nulls.count > 0 ? ldx_paimon_read_bitmap(ctx, btree, btree->nulls, true, sink)
                                   : LDX_OK;
 }
@@ -296,7 +296,7 @@ static ldx_status list_pages(ldx_context *ctx, ldx_key_file *file, const ldx_key
         ldx_cursor value = value_of(index, at);
         ldx_range where = ldx_paimon_take_handle(&value);
         if (value.failed)
-            return ldx_paimon_file_damaged(ctx, file, "the index block");
+            return ldx_paimon_key_file_damaged(ctx, file, "the index block");
         LDX_TRY(ldx_buffer_append(ctx, &file->pages, &where, sizeof where));
         if (at > 0)
             LDX_TRY(ldx_array_append_rows(ctx, &file->separators, &index->keys, at - 1, 1));
@@ -311,9 +311,9 @@ static ldx_range take_footer_handle(ldx_cursor *footer) {
 
 static ldx_status open_btree(ldx_context *ctx, const ldx_stored_index *stored, size_t number,
                              ldx_key_file *file) {
-    ldx_paimon_file *btree = (ldx_paimon_file *)file;
+    ldx_paimon_key_file *btree = (ldx_paimon_key_file *)file;
     uint8_t bytes[FOOTER_SIZE];
-    LDX_TRY(ldx_paimon_file_open(ctx, stored, number, &FOOTER, btree, bytes));
+    LDX_TRY(ldx_paimon_key_file_open(ctx, stored, number, &FOOTER, btree, bytes));
     ldx_cursor footer =
         ldx_cursor_over(bytes + BLOOM_HANDLE_SIZE, sizeof bytes - BLOOM_HANDLE_SIZE);
     ldx_range where = take_footer_handle(&footer);
@@ -330,17 +330,18 @@ static ldx_status open_btree(ldx_context *ctx, const ldx_stored_index *stored, s
 }
 
 static ldx_status verify(ldx_context *ctx, const ldx_key_file *file, const ldx_key_census *census) {
-    return ldx_paimon_summary_check(ctx, file, ((const ldx_paimon_file *)file)->summary, census);
+    return ldx_paimon_summary_check(ctx, file, ((const ldx_paimon_key_file *)file)->summary,
+                                    census);
 }
 
 const ldx_scalar_codec ldx_paimon_btree_codec = {
     .files_are_apart = true,
     .pages_hold_ids = true,
-    .file_struct_size = sizeof(ldx_paimon_file),
+    .file_struct_size = sizeof(ldx_paimon_key_file),
     .configure = configure,
     .write = write_btree,
     .open = open_btree,
-    .release = ldx_paimon_file_release,
+    .release = ldx_paimon_key_file_release,
     .load_page = load_page,
     .read_ids = read_ids,
     .read_nulls = read_nulls,

@@ -5,14 +5,15 @@
 
 #include <zlib.h>
 
-ldx_status ldx_paimon_file_damaged(ldx_context *ctx, const ldx_key_file *file, const char *what) {
+ldx_status ldx_paimon_key_file_damaged(ldx_context *ctx, const ldx_key_file *file,
+                                       const char *what) {
     return ldx_fail(ctx, LDX_BAD_DATA, "%s: %s is damaged; build the index again with --replace",
                     file->path, what);
 }
 
-ldx_status ldx_paimon_file_open(ldx_context *ctx, const ldx_stored_index *stored, size_t number,
-                                const ldx_paimon_footer *footer, ldx_paimon_file *file,
-                                uint8_t *bytes) {
+ldx_status ldx_paimon_key_file_open(ldx_context *ctx, const ldx_stored_index *stored, size_t number,
+                                    const ldx_paimon_footer *footer, ldx_paimon_key_file *file,
+                                    uint8_t *bytes) {
     const ldx_file *entry = ldx_file_set_at(stored->files, number);
     file->file.path = entry->path;
     file->file.rows = entry->rows;
@@ -20,7 +21,7 @@ ldx_status ldx_paimon_file_open(ldx_context *ctx, const ldx_stored_index *stored
     LDX_TRY(ldx_file_set_open(ctx, stored->files, entry, &file->reader));
     uint64_t size = ldx_reader_size(file->reader);
     if (size < footer->size)
-        return ldx_paimon_file_damaged(ctx, &file->file, "the footer");
+        return ldx_paimon_key_file_damaged(ctx, &file->file, "the footer");
     LDX_TRY(ldx_reader_read(ctx, file->reader, size - footer->size, footer->size, bytes));
 
     uint32_t words[2];
@@ -37,16 +38,16 @@ ldx_status ldx_paimon_file_open(ldx_context *ctx, const ldx_stored_index *stored
     return LDX_OK;
 }
 
-void ldx_paimon_file_release(ldx_key_file *file) {
-    ldx_reader_close(((ldx_paimon_file *)file)->reader);
+void ldx_paimon_key_file_release(ldx_key_file *file) {
+    ldx_reader_close(((ldx_paimon_key_file *)file)->reader);
 }
 
 /* Loads the bytes at `where` and the `extra` after them, of which the last four are the CRC of all
  * the others. */
-static ldx_status load_checked(ldx_context *ctx, const ldx_paimon_file *file, ldx_range where,
+static ldx_status load_checked(ldx_context *ctx, const ldx_paimon_key_file *file, ldx_range where,
                                size_t extra, ldx_buffer *bytes) {
     if (where.count > INT32_MAX)
-        return ldx_paimon_file_damaged(ctx, &file->file, "the size of a block");
+        return ldx_paimon_key_file_damaged(ctx, &file->file, "the size of a block");
     LDX_TRY(ldx_reader_load(ctx, file->reader, where.first, where.count + extra, bytes));
     if (extra == 0)
         return LDX_OK;
@@ -56,7 +57,7 @@ static ldx_status load_checked(ldx_context *ctx, const ldx_paimon_file *file, ld
     bytes->size = where.count;
     return crc == crc32_z(0, bytes->data, covered)
                ? LDX_OK
-               : ldx_paimon_file_damaged(ctx, &file->file, "a block fails its checksum and");
+               : ldx_paimon_key_file_damaged(ctx, &file->file, "a block fails its checksum and");
 }
 
 static ldx_status unpack(ldx_context *ctx, uint8_t compression, ldx_bytes packed,
@@ -84,7 +85,7 @@ static ldx_status unpack(ldx_context *ctx, uint8_t compression, ldx_bytes packed
     return status;
 }
 
-ldx_status ldx_paimon_load_block(ldx_context *ctx, const ldx_paimon_file *file, ldx_range where,
+ldx_status ldx_paimon_load_block(ldx_context *ctx, const ldx_paimon_key_file *file, ldx_range where,
                                  ldx_buffer *bytes) {
     LDX_TRY(load_checked(ctx, file, where, LDX_PAIMON_TRAILER_SIZE, bytes));
     uint8_t compression = bytes->data[where.count];
@@ -97,8 +98,8 @@ ldx_status ldx_paimon_load_block(ldx_context *ctx, const ldx_paimon_file *file, 
     return ldx_failed_in(ctx, status, "%s", file->file.path);
 }
 
-ldx_status ldx_paimon_read_bitmap(ldx_context *ctx, const ldx_paimon_file *file, ldx_range where,
-                                  bool has_crc, ldx_id_sink sink) {
+ldx_status ldx_paimon_read_bitmap(ldx_context *ctx, const ldx_paimon_key_file *file,
+                                  ldx_range where, bool has_crc, ldx_id_sink sink) {
     ldx_buffer bytes = {0};
     ldx_status status = load_checked(ctx, file, where, has_crc ? sizeof(uint32_t) : 0, &bytes);
     if (status == LDX_OK) {
