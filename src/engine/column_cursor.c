@@ -1,3 +1,4 @@
+/* A reader only goes forward, so a read behind it opens the part again. */
 #include "engine/column_cursor.h"
 
 void ldx_column_cursor_release(ldx_column_cursor *cursor) {

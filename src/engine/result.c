@@ -1,3 +1,4 @@
+/* A result is counted, since the streams of its rows may outlive the handle. */
 #include "engine/result.h"
 
 #include "base/memory.h"

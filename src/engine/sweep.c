@@ -1,3 +1,4 @@
+/* One lock guards the stretches, and is taken once a step. */
 #include "engine/sweep.h"
 
 #include "base/call.h"

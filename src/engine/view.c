@@ -4,7 +4,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
-#include "engine/column_cursor.h"
+#include "engine/dimension.h"
 #include "engine/notes.h"
 #include "table/sidecar/sidecar.h"
 
@@ -182,6 +182,12 @@ void ldx_view_release(ldx_view *view) {
     ldx_session_close(session);
 }
 
+ldx_status ldx_view_find_column(ldx_context *ctx, const ldx_view *view, const char *name,
+                                size_t *column) {
+    return name ? ldx_snapshot_find_column(ctx, view->snapshot, name, column)
+                : ldx_fail(ctx, LDX_INVALID, "the column is NULL");
+}
+
 static ldx_status find_live_rows(ldx_context *ctx, view_state *state, size_t column) {
     (void)column;
     ldx_snapshot *snapshot = state->view.snapshot;
@@ -287,68 +293,9 @@ ldx_status ldx_view_open_index(ldx_context *ctx, ldx_view *view, ldx_placed_segm
     return status;
 }
 
-/* A vote among the first vectors, so that a bad first row is the one that gets the blame. */
-static ldx_status vote_on_length(ldx_context *ctx, const ldx_rowset *live,
-                                 ldx_column_cursor *cursor, ldx_array *lists, size_t *length) {
-    enum { VOTERS = 16, MOST_ROWS_AT_ONCE = 1024 };
-    size_t lead = 0;
-    ldx_range rows = {0, VOTERS};
-    for (*length = 0; *length == 0 && rows.first < live->size;) {
-        rows.count = LDX_MIN(rows.count, live->size - rows.first);
-        ldx_array_clear(lists);
-        LDX_TRY(ldx_column_cursor_read(ctx, cursor, rows, lists));
-        for (size_t row = 0; row < rows.count; row++) {
-            size_t own = ldx_array_offsets(lists)[row + 1] - ldx_array_offsets(lists)[row];
-            if (own == 0 || !ldx_rowset_contains(live, rows.first + row))
-                continue;
-            if (lead == 0)
-                *length = own;
-            lead = own == *length ? lead + 1 : lead - 1;
-        }
-        rows = (ldx_range){ldx_range_end(rows), LDX_MIN(2 * rows.count, MOST_ROWS_AT_ONCE)};
-        LDX_TRY(ldx_poll(ctx));
-    }
-    return LDX_OK;
-}
-
-static ldx_status dimension_by_values(ldx_context *ctx, ldx_view *view, size_t column,
-                                      size_t *dimension) {
-    const ldx_rowset *live;
-    LDX_TRY(ldx_view_live_rows(ctx, view, &live));
-    ldx_column_cursor cursor = {view->snapshot, column};
-    ldx_array lists = {0};
-    ldx_status status = ldx_array_init(ctx, &lists, &view->snapshot->columns[column].type);
-    if (status == LDX_OK)
-        status = vote_on_length(ctx, live, &cursor, &lists, dimension);
-    ldx_array_release(&lists);
-    ldx_column_cursor_release(&cursor);
-    return status;
-}
-
 static ldx_status find_dimension(ldx_context *ctx, view_state *state, size_t column) {
-    ldx_view *view = &state->view;
-    const ldx_field *field = &view->snapshot->columns[column];
-    size_t *dimension = &facts_of(view, column)->dimension;
-    char type[LDX_TYPE_TEXT_SIZE];
-    if (!ldx_type_is_vector(&field->type))
-        return ldx_fail(ctx, LDX_INVALID,
-                        "column '%s' has the type %s, not a vector (a list of half, float or "
-                        "double)",
-                        field->name, ldx_type_text(&field->type, type));
-    *dimension = field->type.length;
-    if (*dimension > 0)
-        return LDX_OK;
-    ldx_placed_segment *segments;
-    size_t count;
-    LDX_TRY(ldx_view_segments(ctx, view, column, &segments, &count));
-    /* One that cannot be opened is no obstacle here: it may be about to be replaced. */
-    for (size_t at = 0; at < count && *dimension == 0; at++) {
-        ldx_index *index;
-        if (segments[at].ids.rows > 0 &&
-            ldx_view_open_index(ctx, view, &segments[at], &index) == LDX_OK)
-            *dimension = index->dimension;
-    }
-    return *dimension > 0 ? LDX_OK : dimension_by_values(ctx, view, column, dimension);
+    return ldx_find_dimension(ctx, &state->view, column,
+                              &facts_of(&state->view, column)->dimension);
 }
 
 ldx_status ldx_view_dimension(ldx_context *ctx, ldx_view *view, size_t column, size_t *dimension) {

@@ -43,6 +43,9 @@ LDX_MUST_USE ldx_status ldx_view_open_latest(ldx_context *ctx, const ldx_view *v
 ldx_view *ldx_view_retain(ldx_view *view);
 void ldx_view_release(ldx_view *view);
 
+/* For a name that a caller gave, which may be NULL. */
+LDX_MUST_USE ldx_status ldx_view_find_column(ldx_context *ctx, const ldx_view *view,
+                                             const char *name, size_t *column);
 /* The positions that are not deleted. */
 LDX_MUST_USE ldx_status ldx_view_live_rows(ldx_context *ctx, ldx_view *view,
                                            const ldx_rowset **live);

@@ -1,3 +1,4 @@
+/* Checks that several index types share. */
 #include "index/kind.h"
 
 ldx_status ldx_check_vector_column(ldx_context *ctx, const ldx_index_spec *spec,

@@ -1,3 +1,4 @@
+/* The built-in index types, and after them those of plugins. */
 #include "index/registry.h"
 
 #include "base/text.h"

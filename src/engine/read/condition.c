@@ -1,3 +1,4 @@
+/* Three ways to decide rows: indexes, statistics and values. Each narrows the same answer. */
 #include "engine/read/condition.h"
 
 #include "base/memory.h"

@@ -1,3 +1,4 @@
+/* Opening indexes for a search, and the words for one that cannot serve. */
 #include "engine/read/index_use.h"
 
 #include <string.h>
@@ -73,4 +74,15 @@ void ldx_warn_if_confirmed_by_content(ldx_context *ctx, const ldx_view *view,
                  "valid, but each new machine must read the column once to know it; `lakedex "
                  "optimize %s` records that in the table",
                  placed->record->type, column_of(view, placed), view->snapshot->path);
+}
+
+ldx_status ldx_keep_warnings(ldx_context *ctx, size_t start, ldx_buffer *kept) {
+    const ldx_buffer *all = &ctx->call->warnings;
+    return all->size > start ? ldx_buffer_append(ctx, kept, all->data + start, all->size - start)
+                             : LDX_OK;
+}
+
+void ldx_repeat_warnings(ldx_context *ctx, const ldx_buffer *kept) {
+    for (size_t at = 0; at < kept->size; at += strlen((const char *)kept->data + at) + 1)
+        ldx_warn(ctx, "%s", (const char *)kept->data + at);
 }

@@ -19,4 +19,9 @@ ldx_status ldx_failed_in_index(ldx_context *ctx, ldx_status status, const ldx_vi
 void ldx_warn_if_confirmed_by_content(ldx_context *ctx, const ldx_view *view,
                                       const ldx_placed_segment *placed);
 
+/* What is cached gives its warnings again to each call that uses it. `start` is the size that the
+ * call's warnings had before the work. */
+LDX_MUST_USE ldx_status ldx_keep_warnings(ldx_context *ctx, size_t start, ldx_buffer *kept);
+void ldx_repeat_warnings(ldx_context *ctx, const ldx_buffer *kept);
+
 #endif

@@ -1,3 +1,4 @@
+/* One search claims the loading; the others read the table until it is done. */
 #include "engine/read/kept_vectors.h"
 
 #include "base/memory.h"

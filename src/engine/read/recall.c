@@ -1,3 +1,4 @@
+/* Finds the exact answers once, then searches at rising efforts. */
 #include "engine/read/recall.h"
 
 #include "base/clock.h"
@@ -5,14 +6,9 @@
 #include "index/exact.h"
 
 #include <stdlib.h>
-#include <string.h>
 
-enum { CALIBRATION_QUERIES = 256, MOST_CALIBRATED_K = 1000 };
 /* Recall has levelled off when this many steps, four times the effort, bring less than the gain. */
 enum { LEVEL_STEPS = 4 };
-static const double LEAST_GAIN = 0.001;
-/* The share of the allowed misses that a calibration holds back. */
-static const double MARGIN = 0.4;
 
 static ldx_status read_sample(ldx_context *ctx, ldx_recall_trial *self, const ldx_rowset *sample,
                               size_t *count) {
@@ -139,7 +135,7 @@ static bool has_levelled_off(const ldx_recall_trial *self) {
         return false;
     const ldx_recall_point *earlier = &points[count - 1 - LEVEL_STEPS];
     return earlier->effort >= hits_wanted(self) * LDX_MAX(self->searcher->refine, 1) &&
-           points[count - 1].recall - earlier->recall < LEAST_GAIN;
+           points[count - 1].recall - earlier->recall < LDX_LEAST_RECALL_GAIN;
 }
 
 /* 1, 2, 3, 4, 6, 8, 12, 16 and so on. */
@@ -170,82 +166,4 @@ void ldx_recall_trial_release(ldx_recall_trial *trial) {
     ldx_buffer_release(&trial->sampled_positions);
     ldx_hits_release(&trial->truth);
     ldx_hits_release(&trial->found);
-}
-
-/* What a target recall takes on the whole column, without a filter. */
-typedef struct settled_effort {
-    ldx_cached cached;
-    uint64_t effort;
-    bool is_measured; /* else it is the kind's own choice */
-    double limit;
-} settled_effort;
-
-static ldx_status calibrate(ldx_context *ctx, ldx_searcher *whole, settled_effort *settled) {
-    /* The sample is small, and its rows, which the index was trained on, are a little easier than
-     * real queries. */
-    double target = whole->recall, enough = target + (1 - target) * MARGIN;
-    ldx_recall_trial trial = {whole, .count = CALIBRATION_QUERIES};
-    ldx_status status = ldx_recall_trial_run(ctx, &trial, enough);
-    const ldx_recall_point *points = LDX_BUFFER_ITEMS(&trial.points, ldx_recall_point);
-    size_t count = LDX_BUFFER_COUNT(&trial.points, ldx_recall_point);
-    if (status == LDX_OK && count > 0) {
-        double best = points[count - 1].recall;
-        while (points->recall < LDX_MIN(enough, best - LEAST_GAIN))
-            points++;
-        settled->effort = points->effort;
-        settled->is_measured = true;
-        settled->limit = best < target ? best : 1;
-    }
-    ldx_recall_trial_release(&trial);
-    return status;
-}
-
-/* One query shows whether the kind has a calibration, and which effort it takes. */
-static ldx_status settle(ldx_context *ctx, const ldx_searcher *searcher, const float *query,
-                         settled_effort *settled) {
-    ldx_searcher whole = *searcher; /* borrows the kind's options */
-    whole.key = (ldx_scope_key){searcher->key.column, .shares = 1};
-    whole.k = LDX_MIN(searcher->k, MOST_CALIBRATED_K);
-    LDX_TRY(ldx_search_scope_get(ctx, whole.view, whole.key, NULL, &whole.scope));
-    ldx_hits hits = {0};
-    ldx_status status = ldx_searcher_run(ctx, &whole, query, 1, searcher->k, &hits);
-    ldx_hits_release(&hits);
-    settled->effort = whole.report.effort;
-    /* The notes know nothing of refinement, which lifts the limit. */
-    settled->limit = whole.report.calibrated && !whole.refine ? whole.report.recall_limit : 1;
-    if (status == LDX_OK && whole.has_recall && !whole.report.calibrated)
-        status = calibrate(ctx, &whole, settled);
-    ldx_cached_drop(whole.scope);
-    return status;
-}
-
-static void release_nothing(ldx_cached *cached) { (void)cached; }
-
-ldx_status ldx_settle_effort(ldx_context *ctx, ldx_searcher *searcher, const float *query,
-                             double *limit) {
-    bool is_share = searcher->key.shares > 1;
-    *limit = 1;
-    if (searcher->effort > 0 || !(searcher->has_recall || is_share) ||
-        searcher->scope->groups.size == 0)
-        return LDX_OK;
-    uint64_t words[6] = {LDX_EFFORT_KEY, searcher->key.column, searcher->k, searcher->refine,
-                         searcher->has_recall};
-    memcpy(&words[5], &searcher->recall, sizeof searcher->recall);
-    ldx_bytes key = {(const uint8_t *)words, sizeof words};
-    ldx_status status = LDX_OK;
-    settled_effort *settled = ldx_cache_find(&searcher->view->cache, key);
-    if (!settled) {
-        settled = ldx_cached_new(ctx, sizeof *settled, key, release_nothing);
-        if (!settled)
-            return LDX_NO_MEMORY;
-        status = settle(ctx, searcher, query, settled);
-        settled->cached.is_pinned = settled->is_measured;
-        if (status == LDX_OK)
-            ldx_cache_add(&searcher->view->cache, &settled->cached);
-    }
-    if (settled->is_measured || is_share)
-        searcher->effort = settled->effort;
-    *limit = settled->limit;
-    ldx_cached_drop(settled);
-    return status;
 }

@@ -5,6 +5,9 @@
 
 #include "engine/read/searcher.h"
 
+/* A smaller difference in recall is noise. */
+#define LDX_LEAST_RECALL_GAIN 0.001
+
 typedef struct ldx_recall_point {
     uint64_t effort;
     double recall;
@@ -30,10 +33,5 @@ typedef struct ldx_recall_trial {
 LDX_MUST_USE ldx_status ldx_recall_trial_run(ldx_context *ctx, ldx_recall_trial *trial,
                                              double enough);
 void ldx_recall_trial_release(ldx_recall_trial *trial);
-
-/* Sets the searcher's effort where its kind cannot be left to choose: for a target recall without
- * notes, and for a share. `limit` is the best recall if the target is out of reach, else 1. */
-LDX_MUST_USE ldx_status ldx_settle_effort(ldx_context *ctx, ldx_searcher *searcher,
-                                          const float *query, double *limit);
 
 #endif

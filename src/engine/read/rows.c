@@ -1,3 +1,5 @@
+/* Which columns a result has, and their reading in order of position, whatever the order of its
+ * rows. */
 #include "engine/read/rows.h"
 
 #include "base/memory.h"

@@ -1,7 +1,7 @@
 /* ldx_search and its result. A warm search may take tens of microseconds, so the report and the
  * selected columns cost nothing until they are asked for. */
 #include "base/memory.h"
-#include "engine/read/recall.h"
+#include "engine/read/effort.h"
 #include "engine/read/rows.h"
 
 #include <stdlib.h>

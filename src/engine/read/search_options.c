@@ -145,10 +145,8 @@ static ldx_status read_plain_keys(ldx_context *ctx, ldx_searcher *self,
 ldx_status ldx_searcher_init(ldx_context *ctx, ldx_searcher *searcher, ldx_view *view,
                              const char *column, const ldx_options *options) {
     *searcher = (ldx_searcher){view, .k = DEFAULT_K, .recall = DEFAULT_RECALL};
-    if (!column)
-        return ldx_fail(ctx, LDX_INVALID, "the column's name is NULL");
-    size_t number;
-    LDX_TRY(ldx_snapshot_find_column(ctx, view->snapshot, column, &number));
+    size_t number = 0;
+    LDX_TRY(ldx_view_find_column(ctx, view, column, &number));
     searcher->key.column = number;
     LDX_TRY(read_plain_keys(ctx, searcher, options));
     LDX_TRY(ldx_search_scope_get(ctx, view, searcher->key, options, &searcher->scope));

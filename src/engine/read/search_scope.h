@@ -1,23 +1,10 @@
-/* What a vector search has to look at, worked out once and kept in the view's cache: the column's
- * usable segments, and how one filter's rows divide among them and the rest of the table. */
+/* What a vector search has to look at, worked out once and kept in the view's cache: how one
+ * filter's rows divide among the column's segments and the rest of the table. */
 #ifndef LDX_ENGINE_READ_SEARCH_SCOPE_H
 #define LDX_ENGINE_READ_SEARCH_SCOPE_H
 
 #include "engine/read/filter.h"
-#include "engine/read/kept_vectors.h"
-
-typedef struct ldx_vector_column {
-    ldx_cached cached;
-    size_t column;
-    size_t dimension; /* 0 if it has no vector */
-    ldx_metric metric;
-    bool ids_ascend;           /* rows by position are also by row id */
-    ldx_buffer segments;       /* of ldx_placed_segment *: open, disjoint, and of this metric */
-    ldx_options table_options; /* what the table says of the first segment's type */
-    ldx_rowset uncovered;      /* the live rows in none of them */
-    ldx_kept_vectors kept;
-    ldx_buffer warnings;
-} ldx_vector_column;
+#include "engine/read/vector_column.h"
 
 /* The segments of one kind, which it searches together. */
 typedef struct ldx_segment_group {
@@ -52,11 +39,5 @@ typedef struct ldx_search_scope {
  * the scope before releasing the view. */
 LDX_MUST_USE ldx_status ldx_search_scope_get(ldx_context *ctx, ldx_view *view, ldx_scope_key key,
                                              const ldx_options *options, ldx_search_scope **scope);
-
-/* The segment whose kind the effort and the report speak of; NULL if the column has none. */
-static inline const ldx_placed_segment *ldx_leading_segment(const ldx_vector_column *column) {
-    return column->segments.size > 0 ? *LDX_BUFFER_ITEMS(&column->segments, ldx_placed_segment *)
-                                     : NULL;
-}
 
 #endif

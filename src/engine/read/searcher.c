@@ -1,3 +1,4 @@
+/* Runs a search: the segments, refinement from the table, then the uncovered rows. */
 #include "engine/read/searcher.h"
 
 #include "base/memory.h"

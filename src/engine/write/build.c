@@ -1,17 +1,10 @@
-/* Building an index in one process, which is plan, build each segment, commit; and dropping one. */
+/* Building an index in one process, which is plan, build each segment, commit. */
 #include "engine/table.h"
+#include "engine/write/choose.h"
 #include "engine/write/commit.h"
 #include "engine/write/explain.h"
 #include "engine/write/planner.h"
 #include "engine/write/run.h"
-
-#include <string.h>
-
-static ldx_status find_column(ldx_context *ctx, const ldx_view *view, const char *name,
-                              size_t *column) {
-    return name ? ldx_snapshot_find_column(ctx, view->snapshot, name, column)
-                : ldx_fail(ctx, LDX_INVALID, "the column is NULL");
-}
 
 typedef struct build {
     ldx_recipe recipe;
@@ -40,7 +33,7 @@ static ldx_status run_build(ldx_context *ctx, ldx_table *table, ldx_view *view,
                             const ldx_options *options, const char *name, build *state,
                             json_t *report) {
     size_t column = 0;
-    LDX_TRY(find_column(ctx, view, name, &column));
+    LDX_TRY(ldx_view_find_column(ctx, view, name, &column));
     LDX_TRY(ldx_explain_begin(ctx, options, report));
     const ldx_recipe *recipe = &state->recipe;
     LDX_TRY(ldx_recipe_choose(ctx, view, column, options, &state->recipe));
@@ -74,68 +67,4 @@ ldx_status ldx_build_index(ldx_table *table, const char *column, const ldx_optio
                            ldx_result **result, ldx_error *error) {
     return ldx_table_call(table, options, ldx_build_keys, build_index, (void *)column, result,
                           error);
-}
-
-/* ---- Drop ---- */
-
-typedef struct drop {
-    const char *column;
-    const ldx_options *options;
-} drop;
-
-static ldx_status list_dropped(ldx_context *ctx, const drop *request, const ldx_rowset *chosen,
-                               ldx_draft *draft) {
-    size_t column = 0, count;
-    ldx_placed_segment *segments;
-    LDX_TRY(find_column(ctx, draft->view, request->column, &column));
-    LDX_TRY(ldx_view_segments(ctx, draft->view, column, &segments, &count));
-    const char *type = ldx_options_get(request->options, "type");
-    for (const ldx_placed_segment *segment = segments; count > 0; segment++, count--) {
-        uint64_t inside = ldx_id_map_count_in(&segment->existing, chosen);
-        if (segment->catalog != draft->catalog ||
-            (type && strcmp(type, segment->record->type) != 0) ||
-            (inside == 0 && segment->existing.rows > 0))
-            continue;
-        if (inside < segment->existing.rows)
-            return ldx_fail(ctx, LDX_INVALID,
-                            "segment %s also covers rows outside --partition; name those "
-                            "partitions too, or drop the whole index",
-                            segment->record->id);
-        LDX_TRY(ldx_draft_list(ctx, &draft->removed, segment->record));
-    }
-    return LDX_OK;
-}
-
-static ldx_status draft_drop(ldx_context *ctx, void *payload, ldx_draft *draft) {
-    const drop *request = payload;
-    ldx_rowset chosen = {0};
-    ldx_status status =
-        ldx_select_partitions(ctx, draft->view->snapshot, request->options, &chosen);
-    if (status == LDX_OK)
-        status = list_dropped(ctx, request, &chosen, draft);
-    ldx_rowset_release(&chosen);
-    return status;
-}
-
-static ldx_status drop_index(ldx_context *ctx, ldx_table *table, ldx_view *view,
-                             const ldx_options *options, void *column, json_t *report) {
-    drop request = {column, options};
-    ldx_outcome outcome = {0};
-    for (size_t at = 0; at < view->catalog_count; at++)
-        if (ldx_view_may_write(view, view->catalogs[at]))
-            LDX_TRY(
-                ldx_publish(ctx, table, view, view->catalogs[at], draft_drop, &request, &outcome));
-    if (outcome.committed)
-        return ldx_outcome_report(ctx, &outcome, report);
-    const char *type = ldx_options_get(options, "type");
-    return ldx_fail(ctx, LDX_NOT_FOUND,
-                    "column '%s' has no %s%sindex to drop%s; `lakedex info` lists the indexes",
-                    request.column, type ? type : "", type ? " " : "",
-                    ldx_options_get(options, "partition") ? " in those partitions" : "");
-}
-
-ldx_status ldx_drop_index(ldx_table *table, const char *column, const ldx_options *options,
-                          ldx_result **result, ldx_error *error) {
-    static const char *const known[] = {"type", "partition", "explain", NULL};
-    return ldx_table_call(table, options, known, drop_index, (void *)column, result, error);
 }

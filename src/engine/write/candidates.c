@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/pool.h"
 #include "engine/write/document.h"
+#include "engine/write/file_checks.h"
 
 #include <string.h>
 
@@ -156,36 +157,6 @@ static ldx_status prove_rows(ldx_context *ctx, ldx_candidates *list, size_t at) 
     return ldx_id_map_mark(ctx, &placed->existing, &list->rows);
 }
 
-ldx_status ldx_files_check_sizes(ldx_context *ctx, const ldx_file_set *files) {
-    for (size_t at = 0; at < ldx_file_set_count(files); at++) {
-        const ldx_file *file = ldx_file_set_at(files, at);
-        ldx_entry entry;
-        ldx_status status = ldx_store_stat(ctx, files->store, file->path, &entry);
-        if (status == LDX_NOT_FOUND)
-            return ldx_fail(ctx, status, "the index file %s is missing", file->path);
-        LDX_TRY(status);
-        if (entry.size != file->size)
-            return ldx_fail(
-                ctx, LDX_BAD_DATA,
-                "the index file %s is too %s: its size is %" PRIu64 " bytes, not %" PRIu64,
-                file->path, entry.size < file->size ? "short" : "long", entry.size, file->size);
-    }
-    return LDX_OK;
-}
-
-ldx_status ldx_file_check_content(ldx_context *ctx, const ldx_file_set *files,
-                                  const ldx_file *file) {
-    ldx_reader *reader;
-    LDX_TRY(ldx_file_set_open(ctx, files, file, &reader));
-    uint64_t checksum = file->checksum;
-    ldx_status status = file->has_checksum ? ldx_reader_checksum(ctx, reader, &checksum) : LDX_OK;
-    ldx_reader_close(reader);
-    if (status == LDX_OK && checksum != file->checksum)
-        return ldx_fail(ctx, LDX_BAD_DATA, "%s is damaged: it differs from its checksum",
-                        file->path);
-    return status;
-}
-
 static ldx_status prove_files(ldx_context *ctx, void *payload, size_t at, size_t worker) {
     (void)worker;
     const ldx_candidate *candidate = &((const ldx_candidates *)payload)->items[at];
@@ -214,26 +185,4 @@ bool ldx_id_maps_differ_by_shift(const ldx_id_map *from, const ldx_id_map *to, u
             return false;
     }
     return true;
-}
-
-ldx_status ldx_id_set_add_all(ldx_context *ctx, json_t *set, const json_t *ids) {
-    for (size_t at = 0; at < json_array_size(ids); at++) {
-        const char *id = json_string_value(json_array_get(ids, at));
-        if (id)
-            LDX_TRY(ldx_json_set(ctx, set, id, json_true()));
-    }
-    return LDX_OK;
-}
-
-ldx_status ldx_add_completed_tasks(ldx_context *ctx, json_t *sum, const json_t *descriptor) {
-    const char *job;
-    json_t *count;
-    json_object_foreach(json_object_get(descriptor, "completes"), job, count) {
-        uint64_t before = json_integer_value(json_object_get(json_object_get(sum, job), "tasks"));
-        uint64_t tasks = before + (uint64_t)json_integer_value(json_object_get(count, "tasks"));
-        LDX_TRY(ldx_json_set(ctx, sum, job,
-                             json_pack("{s:I,s:I}", "tasks", (json_int_t)tasks, "of",
-                                       json_integer_value(json_object_get(count, "of")))));
-    }
-    return LDX_OK;
 }

@@ -32,19 +32,7 @@ LDX_MUST_USE ldx_status ldx_candidates_check_origins(ldx_context *ctx, const ldx
                                                      bool if_latest);
 void ldx_candidates_release(ldx_candidates *list);
 
-/* Fails if a file is missing or not of its recorded size. */
-LDX_MUST_USE ldx_status ldx_files_check_sizes(ldx_context *ctx, const ldx_file_set *files);
-/* The same, and LDX_BAD_DATA if it differs from a recorded checksum. */
-LDX_MUST_USE ldx_status ldx_file_check_content(ldx_context *ctx, const ldx_file_set *files,
-                                               const ldx_file *file);
-
 /* Whether `to` gives every row of `from` its id plus one and the same `*shift` (modulo 2^64). */
 bool ldx_id_maps_differ_by_shift(const ldx_id_map *from, const ldx_id_map *to, uint64_t *shift);
-
-/* Adds the strings of an array to a set, which is an object whose members are all true. */
-LDX_MUST_USE ldx_status ldx_id_set_add_all(ldx_context *ctx, json_t *set, const json_t *ids);
-/* Adds a descriptor's "completes", which counts finished tasks by job, to `sum`. */
-LDX_MUST_USE ldx_status ldx_add_completed_tasks(ldx_context *ctx, json_t *sum,
-                                                const json_t *descriptor);
 
 #endif

@@ -2,7 +2,7 @@
 #include "engine/write/commit.h"
 
 #include "engine/table.h"
-#include "engine/write/document.h"
+#include "engine/write/handles.h"
 #include "engine/write/job.h"
 
 #include <stdlib.h>

@@ -1,7 +1,5 @@
-/* The envelopes of plans and descriptors, and their public handles. */
+/* The envelopes of plans and descriptors. */
 #include "engine/write/document.h"
-
-#include "base/memory.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -9,16 +7,6 @@
 enum { DOCUMENT_VERSION = 1 };
 static const char plan_format[] = "lakedex-plan";
 static const char descriptor_format[] = "lakedex-segment";
-
-struct ldx_plan {
-    json_t *json;
-    ldx_buffer text;
-};
-
-struct ldx_segment {
-    json_t *json;
-    ldx_buffer text;
-};
 
 json_t *ldx_origin_new(const ldx_view *view, const ldx_catalog *catalog, bool if_latest) {
     const ldx_snapshot *snapshot = view->snapshot;
@@ -143,7 +131,7 @@ static ldx_status check_task(ldx_context *ctx, const json_t *task) {
     return LDX_OK;
 }
 
-static ldx_status check_plan(ldx_context *ctx, const json_t *plan) {
+ldx_status ldx_plan_check(ldx_context *ctx, const json_t *plan) {
     LDX_TRY(check_envelope(ctx, plan, plan_format, "plan"));
     const json_t *tasks = json_object_get(plan, "tasks");
     if (!json_is_array(tasks))
@@ -163,70 +151,6 @@ ldx_status ldx_document_hash(ldx_context *ctx, const json_t *value, uint64_t see
     return status;
 }
 
-/* ---- Plans ---- */
-
-ldx_status ldx_plan_wrap(ldx_context *ctx, json_t *document, ldx_plan **plan) {
-    ldx_plan *made = LDX_NEW(ctx, ldx_plan);
-    if (!made)
-        return LDX_NO_MEMORY;
-    made->json = json_incref(document);
-    ldx_status status = ldx_json_write(ctx, document, &made->text);
-    if (status == LDX_OK)
-        *plan = made;
-    else
-        ldx_plan_free(made);
-    return status;
-}
-
-void ldx_plan_free(ldx_plan *plan) {
-    if (!plan)
-        return;
-    json_decref(plan->json);
-    ldx_buffer_release(&plan->text);
-    ldx_free(plan);
-}
-
-ldx_status ldx_plan_hand_over(ldx_status status, ldx_plan *made, ldx_plan **plan) {
-    if (plan)
-        *plan = status == LDX_OK ? made : NULL;
-    if (status != LDX_OK)
-        ldx_plan_free(made);
-    return status;
-}
-
-static ldx_status parse_text(ldx_context *ctx, const char *json, size_t size, const char *what,
-                             json_t **document) {
-    if (!json || size == 0)
-        return ldx_fail(ctx, LDX_INVALID, "%s is empty", what);
-    return ldx_json_parse(ctx, (ldx_bytes){(const uint8_t *)json, size}, what, document);
-}
-
-ldx_status ldx_plan_parse(const char *json, size_t size, ldx_plan **plan, ldx_error *error) {
-    ldx_call call;
-    ldx_context *ctx = ldx_call_begin(&call, NULL, NULL);
-    if (!plan)
-        return ldx_call_end(&call, ldx_fail(ctx, LDX_INVALID, "the output is NULL"), error);
-    *plan = NULL;
-    json_t *document = NULL;
-    ldx_status status = parse_text(ctx, json, size, "the plan", &document);
-    if (status == LDX_OK)
-        status = check_plan(ctx, document);
-    if (status == LDX_OK)
-        status = ldx_plan_wrap(ctx, document, plan);
-    json_decref(document);
-    return ldx_call_end(&call, status, error);
-}
-
-const json_t *ldx_plan_document(const ldx_plan *plan) { return plan->json; }
-
-const char *ldx_plan_json(const ldx_plan *plan) {
-    return plan ? (const char *)plan->text.data : NULL;
-}
-
-size_t ldx_plan_task_count(const ldx_plan *plan) {
-    return plan ? json_array_size(json_object_get(plan->json, "tasks")) : 0;
-}
-
 ldx_status ldx_plan_find_task(ldx_context *ctx, const json_t *plan, size_t number, json_t **task) {
     const json_t *tasks = json_object_get(plan, "tasks");
     *task = json_array_get(tasks, number);
@@ -238,86 +162,24 @@ ldx_status ldx_plan_find_task(ldx_context *ctx, const json_t *plan, size_t numbe
     return LDX_OK;
 }
 
-static ldx_status single_out(ldx_context *ctx, const ldx_plan *plan, size_t number,
-                             ldx_plan **single) {
-    json_t *task;
-    LDX_TRY(ldx_plan_find_task(ctx, plan->json, number, &task));
-    json_t *document = json_object();
-    /* Unlike json_copy, this reports a member that it could not add. */
-    ldx_status status = json_object_update(document, plan->json) == 0
-                            ? ldx_json_set(ctx, document, "tasks", json_pack("[O]", task))
-                            : ldx_fail_no_memory(ctx);
-    json_object_del(document, "explain"); /* it speaks of every task */
-    if (status == LDX_OK)
-        status = ldx_plan_wrap(ctx, document, single);
-    json_decref(document);
-    return status;
+ldx_status ldx_id_set_add_all(ldx_context *ctx, json_t *set, const json_t *ids) {
+    for (size_t at = 0; at < json_array_size(ids); at++) {
+        const char *id = json_string_value(json_array_get(ids, at));
+        if (id)
+            LDX_TRY(ldx_json_set(ctx, set, id, json_true()));
+    }
+    return LDX_OK;
 }
 
-ldx_status ldx_plan_task(const ldx_plan *plan, size_t task, ldx_plan **single, ldx_error *error) {
-    ldx_call call;
-    ldx_context *ctx = ldx_call_begin(&call, NULL, NULL);
-    if (single)
-        *single = NULL;
-    ldx_status status = plan && single ? single_out(ctx, plan, task, single)
-                                       : ldx_fail(ctx, LDX_INVALID, "the plan or output is NULL");
-    return ldx_call_end(&call, status, error);
-}
-
-/* ---- Descriptors ---- */
-
-ldx_status ldx_segment_wrap(ldx_context *ctx, json_t *descriptor, ldx_segment **segment) {
-    ldx_segment *made = LDX_NEW(ctx, ldx_segment);
-    if (!made)
-        return LDX_NO_MEMORY;
-    made->json = json_incref(descriptor);
-    ldx_status status = ldx_json_write(ctx, descriptor, &made->text);
-    if (status == LDX_OK)
-        *segment = made;
-    else
-        ldx_segment_free(made);
-    return status;
-}
-
-void ldx_segment_free(ldx_segment *segment) {
-    if (!segment)
-        return;
-    json_decref(segment->json);
-    ldx_buffer_release(&segment->text);
-    ldx_free(segment);
-}
-
-ldx_status ldx_segment_parse(const char *json, size_t size, ldx_segment **segment,
-                             ldx_error *error) {
-    ldx_call call;
-    ldx_context *ctx = ldx_call_begin(&call, NULL, NULL);
-    if (!segment)
-        return ldx_call_end(&call, ldx_fail(ctx, LDX_INVALID, "the output is NULL"), error);
-    *segment = NULL;
-    json_t *descriptor = NULL;
-    ldx_status status = parse_text(ctx, json, size, "the segment descriptor", &descriptor);
-    if (status == LDX_OK)
-        status = ldx_descriptor_check(ctx, descriptor);
-    if (status == LDX_OK)
-        status = ldx_segment_wrap(ctx, descriptor, segment);
-    json_decref(descriptor);
-    return ldx_call_end(&call, status, error);
-}
-
-const char *ldx_segment_json(const ldx_segment *segment) {
-    return segment ? (const char *)segment->text.data : NULL;
-}
-
-ldx_status ldx_segments_unwrap(ldx_context *ctx, const ldx_segment *const *segments, size_t count,
-                               json_t **descriptors) {
-    if (count == 0 || !segments)
-        return ldx_fail(ctx, LDX_INVALID,
-                        "the segment list is empty; pass the segments that a plan's tasks return");
-    *descriptors = json_array();
-    for (size_t at = 0; at < count; at++) {
-        if (!segments[at])
-            return ldx_fail(ctx, LDX_INVALID, "segment %zu is NULL", at);
-        LDX_TRY(ldx_json_append(ctx, *descriptors, json_incref(segments[at]->json)));
+ldx_status ldx_add_completed_tasks(ldx_context *ctx, json_t *sum, const json_t *descriptor) {
+    const char *job;
+    json_t *count;
+    json_object_foreach(json_object_get(descriptor, "completes"), job, count) {
+        uint64_t before = json_integer_value(json_object_get(json_object_get(sum, job), "tasks"));
+        uint64_t tasks = before + (uint64_t)json_integer_value(json_object_get(count, "tasks"));
+        LDX_TRY(ldx_json_set(ctx, sum, job,
+                             json_pack("{s:I,s:I}", "tasks", (json_int_t)tasks, "of",
+                                       json_integer_value(json_object_get(count, "of")))));
     }
     return LDX_OK;
 }

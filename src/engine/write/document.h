@@ -45,20 +45,16 @@ LDX_MUST_USE ldx_status ldx_descriptor_check(ldx_context *ctx, const json_t *des
 LDX_MUST_USE ldx_status ldx_descriptor_record(ldx_context *ctx, const json_t *descriptor,
                                               ldx_catalog *catalog, ldx_segment_record *record);
 
-/* Handles share the document. */
-LDX_MUST_USE ldx_status ldx_plan_wrap(ldx_context *ctx, json_t *document, ldx_plan **plan);
-LDX_MUST_USE ldx_status ldx_segment_wrap(ldx_context *ctx, json_t *descriptor,
-                                         ldx_segment **segment);
-/* Gives the user `made` if the call succeeded, else frees it. Returns `status`. */
-ldx_status ldx_plan_hand_over(ldx_status status, ldx_plan *made, ldx_plan **plan);
-const json_t *ldx_plan_document(const ldx_plan *plan);
+LDX_MUST_USE ldx_status ldx_plan_check(ldx_context *ctx, const json_t *plan);
 /* A number past the last task is an error. */
 LDX_MUST_USE ldx_status ldx_plan_find_task(ldx_context *ctx, const json_t *plan, size_t number,
                                            json_t **task);
-/* An array of the handles' descriptors, to be released also on failure. An empty list is an error.
- */
-LDX_MUST_USE ldx_status ldx_segments_unwrap(ldx_context *ctx, const ldx_segment *const *segments,
-                                            size_t count, json_t **descriptors);
+
+/* Adds the strings of an array to a set, which is an object whose members are all true. */
+LDX_MUST_USE ldx_status ldx_id_set_add_all(ldx_context *ctx, json_t *set, const json_t *ids);
+/* Adds a descriptor's "completes", which counts finished tasks by job, to `sum`. */
+LDX_MUST_USE ldx_status ldx_add_completed_tasks(ldx_context *ctx, json_t *sum,
+                                                const json_t *descriptor);
 
 /* Of the value's compact text. */
 LDX_MUST_USE ldx_status ldx_document_hash(ldx_context *ctx, const json_t *value, uint64_t seed,

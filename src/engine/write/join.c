@@ -3,6 +3,7 @@
 
 #include "base/pool.h"
 #include "engine/write/candidates.h"
+#include "engine/write/file_checks.h"
 
 typedef struct join {
     ldx_candidates inputs;

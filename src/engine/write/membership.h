@@ -64,9 +64,4 @@ LDX_MUST_USE ldx_status ldx_segment_try_open(ldx_context *ctx, ldx_view *view,
 LDX_MUST_USE ldx_status ldx_segment_metric(ldx_context *ctx, ldx_view *view,
                                            ldx_placed_segment *segment, const char **metric);
 
-/* Initialises `rows` to the partitions that the options' "partition" keys choose, or to all rows.
- * Values of one key are alternatives; different keys must all match. */
-LDX_MUST_USE ldx_status ldx_select_partitions(ldx_context *ctx, const ldx_snapshot *snapshot,
-                                              const ldx_options *options, ldx_rowset *rows);
-
 #endif

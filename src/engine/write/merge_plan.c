@@ -4,7 +4,8 @@
 
 #include "base/memory.h"
 #include "engine/table.h"
-#include "engine/write/document.h"
+#include "engine/write/choose.h"
+#include "engine/write/handles.h"
 #include "engine/write/planner.h"
 
 #include <stdlib.h>

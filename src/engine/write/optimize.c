@@ -2,6 +2,7 @@
  * old and new segments alike. Dead segments go last. */
 #include "base/text.h"
 #include "engine/table.h"
+#include "engine/write/choose.h"
 #include "engine/write/commit.h"
 #include "engine/write/document.h"
 #include "engine/write/explain.h"

@@ -2,9 +2,11 @@
 #include "engine/write/planner.h"
 
 #include "engine/table.h"
-#include "engine/write/document.h"
+#include "engine/write/choose.h"
 #include "engine/write/explain.h"
+#include "engine/write/handles.h"
 #include "engine/write/model.h"
+#include "engine/write/partitions.h"
 #include "engine/write/shards.h"
 
 #include <stdlib.h>
@@ -313,10 +315,10 @@ static ldx_status plan_index(ldx_context *ctx, ldx_table *table, ldx_view *view,
                              const ldx_options *options, void *payload, json_t *report) {
     (void)table, (void)report;
     const plan_request *request = payload;
-    if (!request->column || !request->plan)
-        return ldx_fail(ctx, LDX_INVALID, "the column or the output is NULL");
-    size_t column;
-    LDX_TRY(ldx_snapshot_find_column(ctx, view->snapshot, request->column, &column));
+    if (!request->plan)
+        return ldx_fail(ctx, LDX_INVALID, "the output is NULL");
+    size_t column = 0;
+    LDX_TRY(ldx_view_find_column(ctx, view, request->column, &column));
     ldx_recipe recipe = {0};
     ldx_job job = {0};
     json_t *plan = NULL;

@@ -17,14 +17,12 @@ typedef struct ldx_recipe {
     uint64_t shard_rows; /* from a flag, the table or the type; 0 if none says */
 } ldx_recipe;
 
-/* From a build's options. A flag wins over the column's present index, which wins over a table
- * option, which wins over the default. Without "replace", a flag that contradicts the present index
- * is an error. */
-LDX_MUST_USE ldx_status ldx_recipe_choose(ldx_context *ctx, ldx_view *view, size_t column,
-                                          const ldx_options *options, ldx_recipe *recipe);
-/* For more segments like this one. */
-LDX_MUST_USE ldx_status ldx_recipe_continue(ldx_context *ctx, ldx_view *view,
-                                            ldx_placed_segment *present, ldx_recipe *recipe);
+enum { LDX_MOST_DIMENSIONS = 1 << 20 };
+
+/* Leaves the options, the metric and the dimension to be set. */
+LDX_MUST_USE ldx_status ldx_recipe_start(ldx_context *ctx, ldx_view *view, size_t column,
+                                         ldx_catalog *catalog, const ldx_kind *kind,
+                                         ldx_recipe *recipe);
 /* From the "index" of a plan or descriptor. */
 LDX_MUST_USE ldx_status ldx_recipe_read(ldx_context *ctx, ldx_view *view, const json_t *document,
                                         ldx_recipe *recipe);

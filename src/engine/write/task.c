@@ -1,8 +1,8 @@
 /* Builds a task's segment from the table or from its inputs, or finds it finished. */
 #include "engine/write/task.h"
 
-#include "engine/write/candidates.h"
-#include "engine/write/document.h"
+#include "engine/write/file_checks.h"
+#include "engine/write/handles.h"
 #include "engine/write/join.h"
 #include "engine/write/model.h"
 

@@ -2,7 +2,8 @@
  * row that it claims, and that the table's values are those it was built from. */
 #include "engine/scan.h"
 #include "engine/table.h"
-#include "engine/write/candidates.h"
+#include "engine/write/file_checks.h"
+#include "engine/write/membership.h"
 
 typedef struct verifier {
     ldx_view *view;

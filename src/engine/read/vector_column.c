@@ -1,0 +1,129 @@
+/* Opens a column's segments, and finds its metric and the rows that they leave uncovered. */
+#include "engine/read/vector_column.h"
+
+#include "engine/read/index_use.h"
+
+static void release_column(ldx_cached *cached) {
+    ldx_vector_column *self = (ldx_vector_column *)cached;
+    ldx_kept_vectors_release(&self->kept);
+    ldx_buffer_release(&self->segments);
+    ldx_options_release(&self->table_options);
+    ldx_rowset_release(&self->uncovered);
+    ldx_buffer_release(&self->warnings);
+}
+
+static bool may_be_vector_index(const ldx_placed_segment *placed) {
+    return !placed->kind || ldx_kind_is_vector(placed->kind);
+}
+
+/* Where indexes overlap, the one that is listed first serves. */
+static ldx_status adopt_segment(ldx_context *ctx, ldx_view *view, ldx_vector_column *self,
+                                ldx_placed_segment *placed, ldx_rowset *covered) {
+    if (!may_be_vector_index(placed) || placed->ids.rows == 0 ||
+        ldx_id_map_count_in(&placed->ids, covered) > 0)
+        return LDX_OK;
+    if (placed->kind && ldx_file_set_count(&placed->record->files) == 0) /* all its rows are null */
+        return ldx_id_map_mark(ctx, &placed->ids, covered);
+    ldx_index *index;
+    LDX_TRY(ldx_use_index(ctx, view, placed, &index));
+    if (!index)
+        return LDX_OK;
+    if (index->dimension != self->dimension) {
+        ldx_fail(ctx, LDX_BAD_DATA, "%s holds vectors of length %zu, not %zu",
+                 ldx_file_set_at(&placed->record->files, 0)->path, index->dimension,
+                 self->dimension);
+        return ldx_failed_in_index(ctx, LDX_BAD_DATA, view, placed);
+    }
+    if (self->segments.size > 0 && index->metric != self->metric) {
+        ldx_warn(ctx, "a part of the %s index on '%s' is for %s, not %s, and its rows are scanned",
+                 placed->record->type, view->snapshot->columns[self->column].name,
+                 ldx_metric_name(index->metric), ldx_metric_name(self->metric));
+        return LDX_OK;
+    }
+    self->metric = index->metric;
+    LDX_TRY(ldx_buffer_append(ctx, &self->segments, &placed, sizeof(ldx_placed_segment *)));
+    return ldx_id_map_mark(ctx, &placed->ids, covered);
+}
+
+/* For a search that uses no segment: an index's metric, else the table's, else l2. */
+static ldx_status find_metric(ldx_context *ctx, ldx_view *view, ldx_vector_column *self,
+                              ldx_placed_segment *segments, size_t count) {
+    for (ldx_placed_segment *placed = segments; placed < segments + count; placed++) {
+        ldx_index *index;
+        if (!may_be_vector_index(placed))
+            continue;
+        if (placed->record->metric &&
+            ldx_metric_parse(ctx, placed->record->metric, &self->metric) == LDX_OK)
+            return LDX_OK;
+        ldx_status status = ldx_view_open_index(ctx, view, placed, &index);
+        if (status == LDX_OK)
+            self->metric = index->metric;
+        if (status == LDX_OK || status == LDX_NO_MEMORY || status == LDX_CANCELLED)
+            return status;
+    }
+    const char *name = ldx_options_get(&self->table_options, "metric");
+    return name ? ldx_metric_parse(ctx, name, &self->metric) : LDX_OK;
+}
+
+static ldx_status read_table_options(ldx_context *ctx, ldx_view *view, ldx_vector_column *self) {
+    const ldx_placed_segment *leading = ldx_leading_segment(self);
+    ldx_catalog *catalog = view->catalogs[0];
+    if (!catalog->ops->read_options)
+        return LDX_OK;
+    return catalog->ops->read_options(ctx, catalog, self->column,
+                                      leading ? leading->record->type : NULL, NULL,
+                                      &self->table_options);
+}
+
+static bool ids_ascend(const ldx_id_map *ids) {
+    size_t count;
+    const ldx_id_run *runs = ldx_id_map_runs(ids, &count);
+    for (size_t at = 1; at < count; at++)
+        if (runs[at].id < runs[at - 1].id)
+            return false;
+    return true;
+}
+
+static ldx_status fill_column(ldx_context *ctx, ldx_view *view, bool is_exact,
+                              ldx_vector_column *self) {
+    size_t warned = ctx->call->warnings.size, count;
+    const ldx_rowset *live;
+    ldx_placed_segment *segments;
+    if (!is_exact)
+        LDX_TRY(ldx_open_indexes(ctx, view, self->column, true));
+    LDX_TRY(ldx_view_dimension(ctx, view, self->column, &self->dimension));
+    LDX_TRY(ldx_view_live_rows(ctx, view, &live));
+    LDX_TRY(ldx_view_segments(ctx, view, self->column, &segments, &count));
+    LDX_TRY(ldx_rowset_init(ctx, &self->uncovered, live->size));
+    for (size_t at = 0; at < count && !is_exact; at++)
+        LDX_TRY(adopt_segment(ctx, view, self, &segments[at], &self->uncovered));
+    ldx_rowset_invert(&self->uncovered);
+    LDX_TRY(ldx_rowset_intersect(ctx, &self->uncovered, live));
+    LDX_TRY(read_table_options(ctx, view, self));
+    if (self->segments.size == 0)
+        LDX_TRY(find_metric(ctx, view, self, segments, count));
+    self->ids_ascend = ids_ascend(&view->snapshot->row_ids);
+    self->kept = (ldx_kept_vectors){view, self->column, self->dimension, &self->uncovered,
+                                    ldx_rowset_count(&self->uncovered)};
+    LDX_TRY(ldx_keep_warnings(ctx, warned, &self->warnings));
+    for (size_t at = 0; at < count && !is_exact; at++)
+        ldx_warn_if_confirmed_by_content(ctx, view, &segments[at]);
+    return LDX_OK;
+}
+
+ldx_status ldx_vector_column_get(ldx_context *ctx, ldx_view *view, size_t number, bool is_exact,
+                                 ldx_vector_column **column) {
+    uint64_t words[] = {LDX_VECTOR_COLUMN_KEY, number, is_exact};
+    ldx_bytes key = {(const uint8_t *)words, sizeof words};
+    *column = ldx_cache_find(&view->cache, key);
+    if (*column)
+        return LDX_OK;
+    *column = ldx_cached_new(ctx, sizeof **column, key, release_column);
+    if (!*column)
+        return LDX_NO_MEMORY;
+    (*column)->cached.is_pinned = true;
+    (*column)->column = number;
+    LDX_TRY(fill_column(ctx, view, is_exact, *column));
+    ldx_cache_add(&view->cache, &(*column)->cached);
+    return LDX_OK;
+}

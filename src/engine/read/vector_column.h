@@ -1,0 +1,30 @@
+/* A vector column's usable segments, worked out once and kept as long as the view. */
+#ifndef LDX_ENGINE_READ_VECTOR_COLUMN_H
+#define LDX_ENGINE_READ_VECTOR_COLUMN_H
+
+#include "engine/read/kept_vectors.h"
+
+typedef struct ldx_vector_column {
+    ldx_cached cached;
+    size_t column;
+    size_t dimension; /* 0 if it has no vector */
+    ldx_metric metric;
+    bool ids_ascend;           /* rows by position are also by row id */
+    ldx_buffer segments;       /* of ldx_placed_segment *: open, disjoint, and of this metric */
+    ldx_options table_options; /* what the table says of the first segment's type */
+    ldx_rowset uncovered;      /* the live rows in none of them */
+    ldx_kept_vectors kept;
+    ldx_buffer warnings;
+} ldx_vector_column;
+
+/* For an exact search it has no segments. The caller drops `*column`, also after a failure. */
+LDX_MUST_USE ldx_status ldx_vector_column_get(ldx_context *ctx, ldx_view *view, size_t number,
+                                              bool is_exact, ldx_vector_column **column);
+
+/* The segment whose kind the effort and the report speak of; NULL if the column has none. */
+static inline const ldx_placed_segment *ldx_leading_segment(const ldx_vector_column *column) {
+    return column->segments.size > 0 ? *LDX_BUFFER_ITEMS(&column->segments, ldx_placed_segment *)
+                                     : NULL;
+}
+
+#endif
