@@ -55,6 +55,17 @@ static ldx_status settle(ldx_context *ctx, const ldx_searcher *searcher, const f
     return status;
 }
 
+/* A plugin's other options change what an effort brings. */
+static uint64_t hash_of(const ldx_options *options) {
+    uint64_t hash = 0;
+    for (size_t at = 0; at < ldx_options_count(options); at++) {
+        const ldx_option *option = ldx_options_at(options, at);
+        hash = ldx_hash(option->key, strlen(option->key), hash);
+        hash = ldx_hash(option->value, option->size, hash);
+    }
+    return hash;
+}
+
 static void release_nothing(ldx_cached *cached) { (void)cached; }
 
 ldx_status ldx_settle_effort(ldx_context *ctx, ldx_searcher *searcher, const float *query,
@@ -64,9 +75,9 @@ ldx_status ldx_settle_effort(ldx_context *ctx, ldx_searcher *searcher, const flo
     if (searcher->effort > 0 || !(searcher->has_recall || is_share) ||
         searcher->scope->groups.size == 0)
         return LDX_OK;
-    uint64_t words[6] = {LDX_EFFORT_KEY, searcher->key.column, searcher->k, searcher->refine,
-                         searcher->has_recall};
-    memcpy(&words[5], &searcher->recall, sizeof searcher->recall);
+    uint64_t words[7] = {LDX_EFFORT_KEY,   searcher->key.column, searcher->k,
+                         searcher->refine, searcher->has_recall, hash_of(&searcher->kind_options)};
+    memcpy(&words[6], &searcher->recall, sizeof searcher->recall);
     ldx_bytes key = {(const uint8_t *)words, sizeof words};
     ldx_status status = LDX_OK;
     settled_effort *settled = ldx_cache_find(&searcher->view->cache, key);
