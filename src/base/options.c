@@ -241,16 +241,28 @@ static bool is_known(const char *key, const char *const *known) {
     return false;
 }
 
+/* Suggests the nearest name, or else lists them. Prefixes and internal names are left out. */
+static ldx_status refuse_unknown(ldx_context *ctx, const char *key, const char *const *known) {
+    ldx_suggestion suggestion = {.wanted = key};
+    ldx_buffer names = {0};
+    for (; known && *known; known++) {
+        ldx_suggestion_offer(&suggestion, *known);
+        if (**known != '_' && !ldx_ends_with(*known, "."))
+            ldx_buffer_put_text(ctx, &names, "%s%s", names.size ? ", " : "; there are ", *known);
+    }
+    bool lists = !suggestion.hint[0] && names.size > 0 && !names.failed;
+    ldx_fail(ctx, LDX_INVALID, "unknown option '%s'%s", key,
+             lists ? (const char *)names.data : suggestion.hint);
+    ldx_buffer_release(&names);
+    return LDX_INVALID;
+}
+
 ldx_status ldx_options_check(ldx_context *ctx, const ldx_options *options,
                              const char *const *known) {
     for (size_t at = 0; at < ldx_options_count(options); at++) {
         const char *key = ldx_options_at(options, at)->key;
-        if (is_known(key, known))
-            continue;
-        ldx_suggestion suggestion = {.wanted = key};
-        for (; known && *known; known++)
-            ldx_suggestion_offer(&suggestion, *known);
-        return ldx_fail(ctx, LDX_INVALID, "unknown option '%s'%s", key, suggestion.hint);
+        if (!is_known(key, known))
+            return refuse_unknown(ctx, key, known);
     }
     return LDX_OK;
 }

@@ -57,8 +57,11 @@ ldx_status ldx_registry_require(ldx_context *ctx, const ldx_registry *registry, 
     return LDX_INVALID;
 }
 
-const char *ldx_default_kind_name(const ldx_type *column) {
+const char *const *ldx_default_kind_names(const ldx_type *column) {
+    static const char *const vectors[] = {"ivf-rq", "ivf-sq", NULL};
+    static const char *const booleans[] = {"bitmap", NULL};
+    static const char *const others[] = {"btree", NULL};
     if (ldx_type_is_vector(column))
-        return "ivf-rq";
-    return column->id == LDX_TYPE_BOOL ? "bitmap" : "btree";
+        return vectors;
+    return column->id == LDX_TYPE_BOOL ? booleans : others;
 }

@@ -239,6 +239,15 @@ def test_a_bad_vector_in_the_sample_is_named_and_leaves_nothing(value, tmp_path)
     assert entries(stock.path) == before
 
 
+def test_the_default_type_is_one_that_the_format_supports(tmp_path):
+    stock = table_format("lance").create(tmp_path, make_rows(300, dimension=4))
+    assert build(stock)["type"] == "ivf-sq"
+    with pytest.raises(lakedex.InvalidArgumentError, match="but btree indexes numbers"):
+        build(stock, type="btree")
+    with pytest.raises(lakedex.InvalidArgumentError, match="'nprobe'; there are nlist, bits"):
+        build(stock, options={"nprobe": 4})
+
+
 def test_a_path_that_is_not_utf8_is_refused_by_name(tmp_path):
     stock = make_table(PAIMON, tmp_path, parts=1)
     latin = os.fsencode(tmp_path) + b"/caf\xe9"

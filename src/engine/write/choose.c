@@ -5,6 +5,7 @@
 
 /* The layers of options, from the weakest. All are under lakedex's names but `given`. */
 typedef struct choice {
+    const char *default_type;
     ldx_placed_segment *present; /* a segment of the index that the build continues, or NULL */
     ldx_options inherited;
     ldx_options given;
@@ -167,9 +168,6 @@ static ldx_status gather_given(ldx_context *ctx, const ldx_options *options, cho
 static ldx_status choose_index(ldx_context *ctx, ldx_view *view, size_t column,
                                ldx_index_key wanted, const ldx_placed_segment *present,
                                ldx_recipe *recipe) {
-    if (!wanted.type)
-        wanted.type = present ? present->record->type
-                              : ldx_default_kind_name(&view->snapshot->columns[column].type);
     const ldx_kind *kind;
     LDX_TRY(ldx_registry_require(ctx, &view->session->kinds, wanted.type, &kind));
     ldx_catalog *catalog = present ? present->catalog : view->catalogs[0];
@@ -199,12 +197,15 @@ static ldx_status choose(ldx_context *ctx, ldx_view *view, size_t column,
     if (replace && !state->present && any && any->catalog == ldx_view_sidecar(view) &&
         view->catalogs[0]->ops->accepts(view->catalogs[0], column, any->record->type))
         wanted.catalog = any->catalog;
+    if (!wanted.type)
+        wanted.type = state->present ? state->present->record->type : state->default_type;
     LDX_TRY(choose_index(ctx, view, column, wanted, state->present, recipe));
 
     bool continues = state->present && !replace;
     if (continues)
         LDX_TRY(continue_present(ctx, view, state, &state->unchanged));
-    else if (any) /* a replacement keeps the meaning of distances, but not the old options */
+    /* A replacement keeps the meaning of distances, but not the old options. */
+    if (!continues && any && ldx_kind_is_vector(recipe->spec.kind))
         LDX_TRY(inherit_metric(ctx, view, state->present ? state->present : any, state));
     LDX_TRY(gather_given(ctx, options, state, recipe));
     LDX_TRY(configure(ctx, state, &state->given, recipe));
@@ -215,8 +216,14 @@ static ldx_status choose(ldx_context *ctx, ldx_view *view, size_t column,
 
 ldx_status ldx_recipe_choose(ldx_context *ctx, ldx_view *view, size_t column,
                              const ldx_options *options, ldx_recipe *recipe) {
-    choice state = {0};
-    ldx_status status = choose(ctx, view, column, options, &state, recipe);
-    choice_release(&state);
+    const char *const *types = ldx_default_kind_names(&view->snapshot->columns[column].type);
+    ldx_status status;
+    do {
+        choice state = {.default_type = *types};
+        ldx_recipe_release(recipe);
+        *recipe = (ldx_recipe){0};
+        status = choose(ctx, view, column, options, &state, recipe);
+        choice_release(&state);
+    } while (status == LDX_UNSUPPORTED && *++types);
     return status;
 }
