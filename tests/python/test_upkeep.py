@@ -1,8 +1,6 @@
-"""optimize, verify and gc, on every table format."""
+"""optimize and verify, on every table format."""
 
 import json
-import shutil
-import uuid
 
 import numpy as np
 import pytest
@@ -10,8 +8,8 @@ import pytest
 import lakedex
 from support.builds import (
     assert_index_answers,
-    entries,
     index_files,
+    make_indexed_table,
     make_table,
     only_index,
     run_all,
@@ -22,13 +20,6 @@ pytestmark = pytest.mark.filterwarnings("ignore::lakedex.LakedexWarning")
 PAIMON = table_format("paimon")
 
 
-def indexed(format, folder, *, tasks=1, **keywords):
-    stock = make_table(format, folder, **keywords)
-    table = lakedex.open(stock.uri)
-    table.build_index("embedding", type="ivf-flat", tasks=tasks)
-    return stock, table
-
-
 def problems(stock):
     report = lakedex.open(stock.uri).verify()
     assert report["ok"] == (report["problems"] == [])
@@ -37,7 +28,7 @@ def problems(stock):
 
 @each_format()
 def test_optimize_covers_new_rows_and_merges_every_index(format, tmp_path):
-    stock, table = indexed(format, tmp_path, parts=3, tasks=3)
+    stock, table = make_indexed_table(format, tmp_path, parts=3, tasks=3)
     table.build_index("price", type="btree", tasks=2)
     stock.append(make_rows(60, first_id=750))
     report = table.optimize()
@@ -54,7 +45,7 @@ def test_optimize_covers_new_rows_and_merges_every_index(format, tmp_path):
 
 @each_format()
 def test_optimize_keeps_to_its_target(format, tmp_path):
-    stock, table = indexed(format, tmp_path, tasks=4)
+    stock, table = make_indexed_table(format, tmp_path, tasks=4)
     size = only_index(stock.uri)["segments"][0]["bytes"]
     report = table.optimize(target_bytes=int(2.5 * size), explain=True)
     assert report["segments_added"] == 2
@@ -63,7 +54,7 @@ def test_optimize_keeps_to_its_target(format, tmp_path):
 
 def test_optimize_keeps_to_the_tables_shard_size(tmp_path):
     options = {"global-index.row-count-per-shard": "400"}
-    stock, table = indexed(PAIMON, tmp_path, parts=2, options=options)
+    stock, table = make_indexed_table(PAIMON, tmp_path, parts=2, options=options)
     stock.append(make_rows(400, first_id=500))
     table.optimize()
     assert stock.index_ranges("ivf-flat") == [(0, 399), (400, 799), (800, 899)]
@@ -71,7 +62,7 @@ def test_optimize_keeps_to_the_tables_shard_size(tmp_path):
 
 @each_format("can_update")
 def test_optimize_rebuilds_stale_rows(format, tmp_path):
-    stock, table = indexed(format, tmp_path, parts=2)
+    stock, table = make_indexed_table(format, tmp_path, parts=2)
     stock.update(make_rows(8, first_id=10, seed=12345).select(["id", "embedding"]))
     assert problems(stock) == []
     assert table.optimize()["rows_indexed"] >= 8
@@ -80,7 +71,7 @@ def test_optimize_rebuilds_stale_rows(format, tmp_path):
 
 @each_format("has_stock_index", "can_delete")
 def test_optimize_sheds_deleted_rows_once_they_are_many(format, tmp_path):
-    stock, table = indexed(format, tmp_path, parts=2)
+    stock, table = make_indexed_table(format, tmp_path, parts=2)
     table.build_index("price", type="btree")
     sizes = [index["bytes"] for index in table.info()["indexes"]]
     stock.delete(list(range(10)))
@@ -95,7 +86,7 @@ def test_optimize_sheds_deleted_rows_once_they_are_many(format, tmp_path):
 
 @each_format("overwrite_keeps_indexes")
 def test_optimize_follows_an_overwrite(format, tmp_path):
-    stock, table = indexed(format, tmp_path, parts=2, tasks=2)
+    stock, table = make_indexed_table(format, tmp_path, parts=2, tasks=2)
     if stock.path.suffix == ".lance":  # Its own overwrite drops the indexes in its manifest.
         table.build_index("embedding", sidecar=True, replace=True)
     stock.overwrite(make_rows(100, first_id=900))
@@ -107,7 +98,7 @@ def test_optimize_follows_an_overwrite(format, tmp_path):
 def test_optimize_drops_the_index_of_a_dropped_column(tmp_path):
     from pypaimon.schema.schema_change import SchemaChange
 
-    stock, table = indexed(PAIMON, tmp_path, parts=1)
+    stock, table = make_indexed_table(PAIMON, tmp_path, parts=1)
     stock.alter(SchemaChange.drop_column("embedding"))
     assert table.optimize()["segments_removed"] == 1
     assert stock.index_entries() == []
@@ -162,7 +153,7 @@ def test_verify_finds_a_flipped_bit_anywhere(format, column, type, tmp_path):
 
 @each_format()
 def test_verify_names_a_missing_file_and_replace_repairs_it(format, cli, tmp_path):
-    stock, table = indexed(format, tmp_path, parts=2, tasks=2)
+    stock, table = make_indexed_table(format, tmp_path, parts=2, tasks=2)
     path = index_files(stock.uri)[-1]
     path.unlink()
     assert [problem["file"] for problem in problems(stock)] == [str(path)]
@@ -208,84 +199,3 @@ def test_verify_passes_stock_indexes(format, tmp_path):
     stock.build_index("price", "btree")
     report = lakedex.open(stock.uri).verify()
     assert (report["segments_checked"], report["problems"], report["warnings"]) == (2, [], [])
-
-
-def expire_jobs(stock):
-    for lease in stock.path.glob("_lakedex/jobs/*/lease-*.json"):
-        lease.write_text(json.dumps({**json.loads(lease.read_text()), "expires_at": 1}))
-
-
-@each_format()
-def test_gc_spares_a_plans_files_until_its_job_expires(format, tmp_path):
-    stock = make_table(format, tmp_path, parts=2)
-    before = entries(stock.path)
-    table = lakedex.open(stock.uri)
-    run_all(table.plan_index("embedding", type="ivf-flat", tasks=2))
-    written = stock.files()
-    report = table.gc(older_than=0)
-    assert (report["files"], report["running_jobs"]) == ([], 1)
-
-    expire_jobs(stock)
-    assert table.gc(older_than="1h")["files"] == []
-    listed = table.gc(older_than=0, dry_run=True)
-    assert stock.files() == written
-    assert set(listed["files"]) == {str(stock.path / path) for path in written - before}
-    assert table.gc(older_than=0)["bytes"] == listed["bytes"]
-    assert entries(stock.path) == before
-
-
-@each_format()
-def test_gc_removes_the_inputs_of_a_committed_merge(format, tmp_path):
-    stock = make_table(format, tmp_path, parts=2)
-    before = stock.files()
-    table = lakedex.open(stock.uri)
-    segments = run_all(table.plan_index("embedding", type="ivf-flat", tasks=2))
-    inputs = stock.files() - before
-    table.commit(run_all(table.plan_segments(segments, target_bytes="1G")))
-    table.gc(older_than=0)
-    assert not inputs & stock.files()
-    assert not (stock.path / "_lakedex" / "jobs").exists()
-    assert_index_answers(stock)
-
-
-@each_format()
-def test_gc_spares_the_rest_of_a_plan_that_is_committed_in_part(format, tmp_path):
-    stock = make_table(format, tmp_path, parts=3)
-    table = lakedex.open(stock.uri)
-    tasks = table.plan_index("embedding", type="ivf-flat", tasks=3).tasks
-    table.commit([tasks[0].run()])
-    second = tasks[1].run()
-    assert table.gc(older_than=0)["files"] == []
-    table.commit([second, tasks[2].run()])
-    assert_index_answers(stock)
-
-
-@each_format("has_stock_index")
-def test_gc_keeps_what_an_older_version_names_and_other_tools_files(format, tmp_path):
-    stock, table = indexed(format, tmp_path, parts=1)
-    version = table.version
-    (segment,) = only_index(stock.uri)["segments"]
-    for path in index_files(stock.uri):  # The same kind of name, as another builder would give it.
-        foreign = stock.path / str(path).replace(segment["id"], str(uuid.uuid4()))
-        foreign.parent.mkdir(exist_ok=True)
-        shutil.copy(path, foreign)
-    table.drop_index("embedding")
-    files = stock.files()
-    assert table.gc(older_than=0)["files"] == []
-    assert stock.files() == files
-    assert_index_answers(stock, at=version)
-
-
-@pytest.mark.parametrize("keeper", ["tag/tag-kept", "branch/branch-b/snapshot/snapshot-2"])
-def test_gc_keeps_what_a_tag_or_branch_names(keeper, tmp_path):
-    stock, table = indexed(PAIMON, tmp_path, parts=1)
-    (path,) = index_files(stock.uri)
-    table.drop_index("embedding")
-    (stock.path / keeper).parent.mkdir(parents=True)
-    (stock.path / "snapshot/snapshot-2").rename(stock.path / keeper)
-    (stock.path / "snapshot/snapshot-1").unlink()
-    table.gc(older_than=0)
-    assert path.exists()
-    (stock.path / keeper).unlink()
-    assert str(path) in table.gc(older_than=0)["files"]
-    assert stock.read().num_rows == 250

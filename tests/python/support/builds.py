@@ -21,6 +21,13 @@ def make_table(format, folder, *, parts=4, rows=250, **keywords):
     return table
 
 
+def make_indexed_table(format, folder, *, tasks=1, **keywords):
+    stock = make_table(format, folder, **keywords)
+    table = lakedex.open(stock.uri)
+    table.build_index("embedding", type="ivf-flat", tasks=tasks)
+    return stock, table
+
+
 def only_index(uri, **keywords):
     (index,) = lakedex.open(uri, **keywords).info()["indexes"]
     return index

@@ -1,0 +1,90 @@
+"""Effort, target recalls, refinement and `eval`."""
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import lakedex
+from support.paimon import PaimonTable
+from support.searches import (
+    ALL_LISTS,
+    QUERIES,
+    assert_true_answer,
+    coarsely_indexed,
+)
+from support.tables import (
+    each_format,
+    make_rows,
+    nearest,
+    recall,
+    vector_array,
+)
+
+pytestmark = pytest.mark.filterwarnings("ignore:this index uses the metric")
+
+
+@pytest.fixture(scope="module")
+def shared(tmp_path_factory):
+    return coarsely_indexed(tmp_path_factory.mktemp("shared"))
+
+
+def test_the_effort_option_has_the_formats_name_too(shared):
+    table = lakedex.open(shared.uri)
+    for name in ("nprobe", "ivf.nprobe", "ivf-rq.nprobe"):
+        assert table.search("embedding", QUERIES, options={name: 5}).report["effort"] == 5
+
+
+def test_refine_gives_exact_distances_and_lifts_the_recall(shared):
+    table, rows = lakedex.open(shared.uri), shared.read()
+    truth, _ = nearest(rows, QUERIES, 10)
+    assert (
+        recall(table.search("embedding", QUERIES, options=ALL_LISTS).row_ids.tolist(), truth) < 0.9
+    )
+    assert_true_answer(table.search("embedding", QUERIES, options=ALL_LISTS, refine=30), rows)
+
+
+def test_a_recall_out_of_reach_is_warned_of(shared):
+    table = lakedex.open(shared.uri)
+    with pytest.warns(lakedex.LakedexWarning, match=r"not 0\.99.*--refine"):
+        table.search("embedding", QUERIES, recall=0.99)
+    assert table.search("embedding", QUERIES).report["warnings"] == []
+
+
+@each_format("has_stock_index")
+def test_a_stock_index_is_calibrated_for_a_target_recall(format, tmp_path):
+    vectors = np.random.default_rng(0).normal(size=(6200, 16)).astype(np.float32)
+    queries = vectors[6000:]
+    rows = pa.table({"id": range(6000), "embedding": vector_array(vectors[:6000])})
+    stock = format.create(tmp_path, rows)
+    stock.build_index("embedding", "ivf-flat")
+    table = lakedex.open(stock.uri)
+    truth, _ = nearest(stock.read(), queries, 10)
+    for target in (0.5, 0.95):
+        hits = table.search("embedding", queries, recall=target)
+        assert recall(hits.row_ids.tolist(), truth) >= target
+        assert hits.report["index"] == "ivf-flat"
+    stages = []
+    again = table.search("embedding", queries, recall=0.95, progress=lambda *s: stages.append(s[0]))
+    assert again.report["effort"] == hits.report["effort"]
+    assert "measuring recall" not in stages
+
+
+@pytest.mark.parametrize("queries", [None, QUERIES])
+def test_eval_shows_recall_rising_with_effort(shared, queries):
+    table = lakedex.open(shared.uri)
+    report = table.eval("embedding", queries, refine=4)
+    assert (report["type"], report["effort_option"]) == ("ivf-rq", "nprobe")
+    assert report["queries"] == (200 if queries is None else 20)
+    points = report["points"]
+    assert [point["effort"] for point in points[:2]] == [1, 2]
+    assert points[0]["recall"] + 0.05 < points[-1]["recall"] <= 1
+    if queries is not None:
+        hits = table.search("embedding", queries, refine=4, options={"nprobe": 2})
+        truth, _ = nearest(shared.read(), queries, 10)
+        assert points[1]["recall"] == pytest.approx(recall(hits.row_ids.tolist(), truth))
+
+
+def test_eval_needs_an_index(tmp_path):
+    stock = PaimonTable.create(tmp_path, make_rows(10))
+    with pytest.raises(lakedex.InvalidArgumentError, match="no index to evaluate"):
+        lakedex.open(stock.uri).eval("embedding")
