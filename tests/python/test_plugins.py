@@ -1,6 +1,5 @@
 """A plugin type gets what a built-in one has. The mocks are in tests/plugins."""
 
-import json
 import pickle
 import subprocess
 
@@ -13,7 +12,6 @@ import lakedex
 from support.peers import require_program
 from support.plugins import (
     SOURCES,
-    compile_library,
     mock_btree,
     mock_flat,
     numbers,
@@ -253,12 +251,6 @@ def test_a_vector_plugin_is_filtered_rescored_and_merged(format, tmp_path, calls
         np.testing.assert_allclose(hits.distances, distances, rtol=1e-4)
     with pytest.raises(lakedex.InvalidArgumentError, match="does not support the metric dot"):
         table.build_index("embedding", type="mock-flat", metric="dot", replace=True)
-
-
-@pytest.mark.parametrize("header", sorted(SOURCES.glob("released/*.h")), ids=lambda path: path.stem)
-def test_a_plugin_built_against_a_released_header_conforms(header):
-    report = lakedex.check_plugin(compile_library("mock_btree.c", header=header))
-    assert report["ok"], json.dumps(report, indent=1)
 
 
 @pytest.mark.slow

@@ -18,11 +18,14 @@ class FolderTable(StockTable):
     has_stock_index = False
     has_stable_row_ids = False
 
+    def __init__(self, path):
+        super().__init__(path)
+        self.partition_keys, self.options, self.written = [], {}, len(self.data_files())
+
     @classmethod
     def create(cls, folder, data, *, partition_keys=(), options=None):
         table = cls(Path(folder) / "table-parquet")
-        table.partition_keys = list(partition_keys)
-        table.options, table.written = options or {}, 0
+        table.partition_keys, table.options = list(partition_keys), options or {}
         table.append(data)
         return table
 

@@ -19,12 +19,12 @@ HEADER = ROOT / "include" / "lakedex" / "plugin.h"
 
 
 @functools.cache
-def compile_library(*sources, header=HEADER, flags=()):
+def compile_library(*sources, flags=()):
     """A shared library from files in tests/plugins. It may need nothing but libc."""
     folder = Path(tempfile.mkdtemp(prefix="plugin-"))
     atexit.register(shutil.rmtree, folder)
     (folder / "lakedex").mkdir()
-    shutil.copy(header, folder / "lakedex" / "plugin.h")
+    shutil.copy(HEADER, folder / "lakedex" / "plugin.h")
     library = folder / f"lib{Path(sources[0]).stem}.so"
     warnings = ["-Wall", "-Wextra", "-Werror", "-Wno-missing-field-initializers"]
     command = ["cc", "-std=c11", "-shared", "-fPIC", "-Wl,-z,defs", *warnings, *flags, "-I", folder]

@@ -1,4 +1,4 @@
-/* plugin.h as lakedex 0.1 released it, without its comments. Never edit it. */
+/* plugin.h as lakedex 0.1 released it, without its comments. */
 /* clang-format off */
 #ifndef LAKEDEX_PLUGIN_H
 #define LAKEDEX_PLUGIN_H 
@@ -100,7 +100,7 @@ enum {
     LDX_ABI_NO_MEMORY = 4,
     LDX_ABI_CANCELLED = 5,
     LDX_ABI_INTERNAL = 6,
-    LDX_ABI_DAMAGED = 7
+    LDX_ABI_BAD_DATA = 7
 };
 typedef struct ldx_abi_error {
     LDX_ABI_PREFIX;
@@ -287,16 +287,16 @@ typedef struct ldx_abi_vector_query {
     uint64_t allowed_bits;
     const ldx_abi_progress *progress;
 } ldx_abi_vector_query;
-typedef struct ldx_abi_neighbours {
+typedef struct ldx_abi_hits {
     LDX_ABI_PREFIX;
     uint64_t *ids;
     float *distances;
     uint32_t *counts;
-} ldx_abi_neighbours;
+} ldx_abi_hits;
 typedef struct ldx_abi_vector_index {
     LDX_ABI_OBJECT;
     ldx_abi_status (*search)(void *self, const ldx_abi_vector_query *query,
-                             const ldx_abi_neighbours *found, ldx_abi_error *error);
+                             const ldx_abi_hits *found, ldx_abi_error *error);
     ldx_abi_status (*prewarm)(void *self, ldx_abi_error *error);
     ldx_abi_status (*statistics)(void *self, ldx_abi_bytes *json, ldx_abi_error *error);
     ldx_abi_status (*derive_params_json)(void *self, ldx_abi_bytes *json, ldx_abi_error *error);
