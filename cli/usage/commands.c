@@ -150,7 +150,8 @@ const command COMMANDS[] = {
      "lakedex segment plan warehouse/db.db/docs segment*.json --target-bytes 1G > merge.json",
      TABLE_FLAGS | ON(TARGET_BYTES), run_segment_plan},
     {"commit", "TABLE SEGMENT_FILE...", "add built segments to the table in one version",
-     "Either all of them are added or the table is unchanged. Committing the same segments again "
+     "All of them are added or none. After a failure the table is unchanged, unless the error says "
+     "otherwise. Committing the same segments again "
      "changes nothing.",
      "lakedex commit warehouse/db.db/docs segment*.json", TABLE_FLAGS | ON(IF_LATEST), run_commit},
     {"plugin list", "", "list the index types that plugins provide",

@@ -11,6 +11,7 @@ import pytest
 import lakedex
 from support.command import BUILD, ROOT
 from support.examples import examples
+from support.released import RELEASES
 from support.sample import write_sample
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
@@ -80,6 +81,14 @@ def test_command_page_names_every_command_and_flag(cli):
             assert f"`{flag}" in page
 
 
+def test_command_page_names_every_report_field():
+    reports = (ROOT / "docs/cli.md").read_text().partition("## Reports")[2]
+    names = (RELEASES[-1] / "names.txt").read_text()
+    fields = re.findall(r"^report (?!.*\.(?:options|rows\[\])\.).*\.(\w+):", names, re.MULTILINE)
+    assert len(fields) > 100
+    assert {field for field in fields if f"`{field}`" not in reports} == set()
+
+
 def test_python_and_c_pages_name_everything_public():
     page = (ROOT / "docs/python.md").read_text()
     members = [*vars(lakedex.Table), *vars(lakedex.Session), *vars(lakedex.Hits)]
@@ -93,5 +102,15 @@ def test_python_and_c_pages_name_everything_public():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for target in re.findall(r"\]\((?!\w+://|#)([^)#\s]+)", page.read_text()):
-        assert (page.parent / target).exists(), target
+    for file, section in re.findall(r"\]\((?!\w+://)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if section:
+            headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+            anchors = [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings]
+            assert section in anchors, f"{file}#{section}"
+
+
+def test_the_readme_leads_to_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [page.name for page in ROOT.glob("docs/*.md") if f"docs/{page.name}" not in readme] == []
