@@ -171,14 +171,16 @@ static ldx_status offer_present_model(ldx_context *ctx, planner *state, uint64_t
     ldx_placed_segment *present = state->largest_kept;
     if (!present || state->replace)
         return LDX_OK;
-    uint64_t trained = ldx_notes_model_rows(present->record->notes), wanted;
+    uint64_t trained = ldx_notes_model_rows(present->record->notes), wanted, affordable;
     if (trained == 0) /* a stock builder's */
         trained = state->largest_kept_rows;
     LDX_TRY(rows_for_model(ctx, state, state->kept_rows + total,
                            LDX_MAX(state->largest_kept_rows, largest), &wanted));
+    LDX_TRY(ldx_recipe_most_rows(ctx, state->recipe, trained, UINT64_MAX, &affordable));
     bool is_worth_embedding = LDX_BUFFER_COUNT(&state->shards, ldx_shard) <= FEW_TASKS ||
                               largest * SMALL_TASK_RATIO >= trained;
-    if (ldx_divide_up(wanted, MOST_GROWTH) <= trained && is_worth_embedding) {
+    if (ldx_divide_up(wanted, MOST_GROWTH) <= trained && affordable == trained &&
+        is_worth_embedding) {
         state->model.present = present;
         state->model.present_model_rows = trained;
     }
