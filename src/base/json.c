@@ -29,15 +29,24 @@ static int append_text(const char *bytes, size_t size, void *payload) {
     return ldx_buffer_append(to->ctx, to->text, bytes, size) == LDX_OK ? 0 : -1;
 }
 
-ldx_status ldx_json_write(ldx_context *ctx, const json_t *value, ldx_buffer *text) {
+static ldx_status write_with(ldx_context *ctx, const json_t *value, size_t digits,
+                             ldx_buffer *text) {
     sink to = {ctx, text};
-    size_t flags = JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15);
+    size_t flags = JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(digits);
     /* Jansson ignores a failure to write a key, which the buffer remembers. */
     if (!value || json_dump_callback(value, append_text, &to, flags) != 0 || text->failed)
         return ldx_fail_no_memory(ctx);
     LDX_TRY(ldx_buffer_append(ctx, text, "", 1));
     text->size--;
     return LDX_OK;
+}
+
+ldx_status ldx_json_write(ldx_context *ctx, const json_t *value, ldx_buffer *text) {
+    return write_with(ctx, value, 15, text);
+}
+
+ldx_status ldx_json_write_exactly(ldx_context *ctx, const json_t *value, ldx_buffer *text) {
+    return write_with(ctx, value, 17, text);
 }
 
 ldx_status ldx_json_set(ldx_context *ctx, json_t *object, const char *key, json_t *value) {

@@ -21,6 +21,9 @@ LDX_MUST_USE ldx_status ldx_json_unpack(ldx_context *ctx, const json_t *value, c
 /* Appends compact text with keys in their order, and leaves a NUL after it. A NULL `value` is
  * taken as a failed json_pack. */
 LDX_MUST_USE ldx_status ldx_json_write(ldx_context *ctx, const json_t *value, ldx_buffer *text);
+/* The same, with the digits that give each real number back unchanged. */
+LDX_MUST_USE ldx_status ldx_json_write_exactly(ldx_context *ctx, const json_t *value,
+                                               ldx_buffer *text);
 /* These take over `value`, also on failure. */
 LDX_MUST_USE ldx_status ldx_json_set(ldx_context *ctx, json_t *object, const char *key,
                                      json_t *value);

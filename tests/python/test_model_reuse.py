@@ -48,11 +48,8 @@ def test_segments_of_two_builds_join_without_training(format, type, metric, tmp_
     assert lakedex.open(stock.uri).verify()["ok"]
 
 
-@pytest.mark.parametrize(
-    ("builder", "type"),
-    [("lakedex", type) for type in IVF_TYPES]
-    + [("stock", type) for type in IVF_TYPES if type != "ivf-sq"],
-)
+@pytest.mark.parametrize("builder", ["lakedex", "stock"])
+@pytest.mark.parametrize("type", IVF_TYPES)
 def test_stock_lance_merges_the_segments_of_two_builds(builder, type, tmp_path):
     stock = LanceTable.create(tmp_path, make_rows(1000))
     if builder == "stock":

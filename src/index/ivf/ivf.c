@@ -15,7 +15,7 @@ enum {
     LEAST_SAMPLE_ROWS_PER_LIST = 24,
     LEAST_SAMPLE_ROWS = 4096,
     AMPLE_SAMPLE_ROWS = LDX_CODEBOOK_TRAINING_ROWS,
-    SAMPLE_BYTES = 104 << 20,  /* keeps the training for any table inside --memory 256M */
+    SAMPLE_BYTES = 104 << 20, /* keeps the training for any table inside --memory 256M */
     MOST_CHOSEN_LISTS = 16384
 };
 

@@ -136,10 +136,10 @@ static json_t *describe_quantiser(const ldx_ivf_model *model) {
     }
 }
 
-/* Takes over `value`. */
+/* Takes over `value`. Stock Lance merges only segments whose bounds are equal to the last bit. */
 static ldx_status to_text(ldx_context *ctx, lance_sink *sink, json_t *value) {
     sink->text.size = 0;
-    ldx_status status = ldx_json_write(ctx, value, &sink->text);
+    ldx_status status = ldx_json_write_exactly(ctx, value, &sink->text);
     json_decref(value);
     return status;
 }
