@@ -6,6 +6,7 @@
 #include "output/plot.h"
 #include "output/text.h"
 
+#include <inttypes.h>
 #include <stdarg.h>
 #include <string.h>
 
@@ -30,8 +31,12 @@ static short_text counted(const json_t *object, const char *key, const char *nou
     return plural_text(integer(object, key), noun);
 }
 
-static long long version(const json_t *report) {
-    return json_integer_value(json_object_get(report, "version"));
+/* Empty for a table that has no versions. */
+static short_text at_version(const json_t *report) {
+    short_text words = {""};
+    if (integer(report, "version"))
+        snprintf(words.text, sizeof words.text, " at version %" PRIu64, integer(report, "version"));
+    return words;
 }
 
 PRINTF_LIKE(2) static void print_line(FILE *stream, const char *format, ...) {
@@ -65,15 +70,19 @@ static short_text index_text(const json_t *index) {
 
 void summarize_commit(const json_t *report) {
     if (!is_set(report, "committed")) {
-        print_line(results, "Nothing to add: the %s index on %s is up to date at version %lld.",
-                   index_text(report).text, text(report, "column"), version(report));
+        print_line(results, "Nothing to add: the %s index on %s is up to date%s.",
+                   index_text(report).text, text(report, "column"), at_version(report).text);
         return;
     }
     print_line(results, "Indexed %s of %s with %s in %.2f s.",
                counted(report, "rows_indexed", "row").text, text(report, "column"),
                index_text(report).text, number(report, "seconds"));
-    fprintf(results, "Version %lld (%s): %s added, %s", version(report), text(report, "location"),
-            counted(report, "segments_added", "segment").text,
+    if (!strcmp(text(report, "location"), "sidecar"))
+        fputs("Sidecar", results);
+    else
+        fprintf(results, "Version %" PRIu64 " (%s)", integer(report, "version"),
+                text(report, "location"));
+    fprintf(results, ": %s added, %s", counted(report, "segments_added", "segment").text,
             size_text(integer(report, "bytes")).text);
     if (integer(report, "segments_reused"))
         fprintf(results, "; %s reused", count_text(integer(report, "segments_reused")).text);
@@ -83,18 +92,19 @@ void summarize_commit(const json_t *report) {
 }
 
 void summarize_drop(const json_t *report) {
-    print_line(results, "Version %lld: %s dropped.", version(report),
-               counted(report, "segments_removed", "segment").text);
+    print_line(results, "%s dropped%s.", counted(report, "segments_removed", "segment").text,
+               at_version(report).text);
 }
 
 void summarize_optimize(const json_t *report) {
     if (!is_set(report, "committed"))
-        print_line(results, "Nothing to do at version %lld.", version(report));
+        print_line(results, "Nothing to do%s.", at_version(report).text);
     else
-        print_line(results, "Version %lld: %s indexed, %s added and %s removed in %.2f s.",
-                   version(report), counted(report, "rows_indexed", "row").text,
+        print_line(results, "%s indexed, %s added and %s removed%s, in %.2f s.",
+                   counted(report, "rows_indexed", "row").text,
                    counted(report, "segments_added", "segment").text,
-                   count_text(integer(report, "segments_removed")).text, number(report, "seconds"));
+                   count_text(integer(report, "segments_removed")).text, at_version(report).text,
+                   number(report, "seconds"));
 }
 
 void summarize_verify(const json_t *report) {
@@ -180,8 +190,8 @@ static void print_index(const json_t *index) {
 }
 
 void summarize_info(const json_t *report) {
-    print_line(results, "%s: %s, version %lld, %s, %s deleted", text(report, "uri"),
-               text(report, "format"), version(report), counted(report, "rows", "row").text,
+    print_line(results, "%s: %s%s, %s, %s deleted", text(report, "uri"), text(report, "format"),
+               at_version(report).text, counted(report, "rows", "row").text,
                count_text(integer(report, "deleted_rows")).text);
     fputc('\n', results);
     print_columns(report);

@@ -114,6 +114,14 @@ def test_summaries_through_an_index_life(cli, table):
     assert (quiet.stdout, quiet.stderr) == ("", "")
 
 
+def test_summaries_name_no_version_where_there_is_none(cli, tmp_path):
+    pq.write_table(make_rows(50), tmp_path / "rows.parquet")
+    calls = [("build", "price"), ("build", "price"), ("info",), ("optimize",), ("drop", "price")]
+    output = "".join(cli(name, tmp_path, *rest).stdout for name, *rest in calls)
+    assert "Sidecar: 1 segment added" in output
+    assert not re.search(r"\bversion\b", output, re.IGNORECASE)
+
+
 def test_verify_fails_on_damage(cli, table):
     cli("build", table.uri, "embedding")
     file = next((table.path / "index").glob("*.index"))
