@@ -57,6 +57,12 @@ ldx_status ldx_json_append(ldx_context *ctx, json_t *array, json_t *value) {
     return json_array_append_new(array, value) == 0 ? LDX_OK : ldx_fail_no_memory(ctx);
 }
 
+json_t *ldx_json_omit_null(json_t *object, const char *key) {
+    if (json_is_null(json_object_get(object, key)))
+        json_object_del(object, key);
+    return object;
+}
+
 json_t *ldx_json_from_options(const ldx_options *options) {
     json_t *object = json_object();
     for (size_t at = 0; object && at < ldx_options_count(options); at++) {

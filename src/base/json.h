@@ -29,6 +29,10 @@ LDX_MUST_USE ldx_status ldx_json_set(ldx_context *ctx, json_t *object, const cha
                                      json_t *value);
 LDX_MUST_USE ldx_status ldx_json_append(ldx_context *ctx, json_t *array, json_t *value);
 
+/* Drops the member if it is null, and returns `object`, which may be NULL. Pack an optional string
+ * with "s?" and call this: "s*" also leaves out a string for which there was no memory. */
+json_t *ldx_json_omit_null(json_t *object, const char *key);
+
 /* An object of strings, or NULL when out of memory. */
 json_t *ldx_json_from_options(const ldx_options *options);
 /* Sets an option for each member that is a string, a number or a boolean. */

@@ -12,10 +12,11 @@ enum { ADVICE_VERSION = 1 };
 ldx_status ldx_advice_write(ldx_context *ctx, const ldx_segment_record *record, const char *kept,
                             ldx_buffer *text) {
     json_t *json = json_pack(
-        "{s:i, s:s, s:O*, s:s*, s:o, s:I, s:{}, s:O*}", "version", ADVICE_VERSION, "segment",
+        "{s:i, s:s, s:O*, s:s?, s:o, s:I, s:{}, s:O*}", "version", ADVICE_VERSION, "segment",
         record->id, kept, json_object_get(record->coverage, kept), "metric", record->metric,
         "options", ldx_json_from_options(&record->options), "details_version",
         (json_int_t)record->details_version, "checksums", "notes", record->notes);
+    ldx_json_omit_null(json, "metric");
     ldx_status status = LDX_OK;
     for (size_t i = 0; status == LDX_OK && i < ldx_file_set_count(&record->files); i++) {
         const ldx_file *file = ldx_file_set_at(&record->files, i);

@@ -40,13 +40,14 @@ static ldx_status append_file(ldx_context *ctx, const ldx_file *file, const char
 ldx_status ldx_segment_record_to_json(ldx_context *ctx, const ldx_segment_record *record,
                                       const char *root, json_t **json) {
     *json =
-        json_pack("{s:s, s:s*, s:s, s:s, s:i, s:s*, s:o, s:I, s:I, s:O?, s:[], s:o, s:I, s:O*}",
+        json_pack("{s:s, s:s?, s:s, s:s, s:i, s:s?, s:o, s:I, s:I, s:O?, s:[], s:o, s:I, s:O*}",
                   "id", record->id, "name", record->name, "type", record->type, "column",
                   record->column_name, "column_id", (int)record->column_id, "metric",
                   record->metric, "options", ldx_json_from_options(&record->options), "built_from",
                   (json_int_t)record->built_from, "rows", (json_int_t)record->rows, "coverage",
                   record->coverage, "files", "details", ldx_json_from_bytes(ctx, record->details),
                   "details_version", (json_int_t)record->details_version, "notes", record->notes);
+    ldx_json_omit_null(ldx_json_omit_null(*json, "name"), "metric");
     ldx_status status = *json ? LDX_OK : ldx_fail_no_memory(ctx);
     for (size_t i = 0; status == LDX_OK && i < ldx_file_set_count(&record->files); i++)
         status = append_file(ctx, ldx_file_set_at(&record->files, i), root,

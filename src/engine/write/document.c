@@ -10,11 +10,13 @@ static const char descriptor_format[] = "lakedex-segment";
 
 json_t *ldx_origin_new(const ldx_view *view, const ldx_catalog *catalog, bool if_latest) {
     const ldx_snapshot *snapshot = view->snapshot;
-    return json_pack("{s:s,s:s*,s:s,s:b,s:I,s:o,s:I,s:b}", "uri", snapshot->path, "index_location",
-                     view->index_location, "location", catalog->name, "has_versions",
-                     snapshot->has_versions, "version", (json_int_t)snapshot->version, "identity",
-                     ldx_json_from_hash(snapshot->identity), "catalog_version",
-                     (json_int_t)catalog->version, "if_latest", if_latest);
+    json_t *origin =
+        json_pack("{s:s,s:s?,s:s,s:b,s:I,s:o,s:I,s:b}", "uri", snapshot->path, "index_location",
+                  view->index_location, "location", catalog->name, "has_versions",
+                  snapshot->has_versions, "version", (json_int_t)snapshot->version, "identity",
+                  ldx_json_from_hash(snapshot->identity), "catalog_version",
+                  (json_int_t)catalog->version, "if_latest", if_latest);
+    return ldx_json_omit_null(origin, "index_location");
 }
 
 ldx_status ldx_origin_read(ldx_context *ctx, const json_t *document, ldx_origin *origin) {

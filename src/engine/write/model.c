@@ -126,10 +126,10 @@ static ldx_status provide(ldx_context *ctx, const ldx_recipe *recipe, const ldx_
     if (!is_stored)
         LDX_TRY(store(ctx, job, model, &hash));
     uint64_t rows = is_reused ? request->present_model_rows : request->model_rows;
-    return ldx_json_set(ctx, plan, "model",
-                        json_pack("{s:s++,s:o,s:I,s:s*}", "path", job->folder, "/", model_name,
-                                  "hash", ldx_json_from_hash(hash), "rows", (json_int_t)rows,
-                                  "from", is_reused ? request->present->record->id : NULL));
+    json_t *entry = json_pack("{s:s++,s:o,s:I,s:s?}", "path", job->folder, "/", model_name, "hash",
+                              ldx_json_from_hash(hash), "rows", (json_int_t)rows, "from",
+                              is_reused ? request->present->record->id : NULL);
+    return ldx_json_set(ctx, plan, "model", ldx_json_omit_null(entry, "from"));
 }
 
 ldx_status ldx_model_provide(ldx_context *ctx, const ldx_recipe *recipe, const ldx_job *job,

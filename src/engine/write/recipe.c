@@ -43,11 +43,12 @@ ldx_status ldx_recipe_start(ldx_context *ctx, ldx_view *view, size_t column, ldx
 
 json_t *ldx_recipe_to_json(const ldx_recipe *recipe) {
     const ldx_index_spec *spec = &recipe->spec;
-    return json_pack("{s:s,s:i,s:s,s:s*,s:s*,s:I,s:o,s:I}", "column", spec->column->name,
-                     "column_id", spec->column->id, "type", spec->kind->name, "name", recipe->name,
-                     "metric", ldx_recipe_metric(recipe), "dimension", (json_int_t)spec->dimension,
-                     "options", ldx_json_from_options(&recipe->options), "seed",
-                     (json_int_t)spec->seed);
+    json_t *json =
+        json_pack("{s:s,s:i,s:s,s:s?,s:s?,s:I,s:o,s:I}", "column", spec->column->name, "column_id",
+                  spec->column->id, "type", spec->kind->name, "name", recipe->name, "metric",
+                  ldx_recipe_metric(recipe), "dimension", (json_int_t)spec->dimension, "options",
+                  ldx_json_from_options(&recipe->options), "seed", (json_int_t)spec->seed);
+    return ldx_json_omit_null(ldx_json_omit_null(json, "name"), "metric");
 }
 
 static ldx_status find_planned_column(ldx_context *ctx, const ldx_snapshot *snapshot,

@@ -182,11 +182,11 @@ static ldx_status take_notes(ldx_context *ctx, const ldx_index_spec *spec,
                         "it wrote format version %" PRIu32 ", but reads only up to %" PRIu32,
                         output->details_version, plugin->version);
     output->notes = json_pack(
-        "{ss sI sI so sI ss*}", "details_type", plugin->details_type, "id_limit",
+        "{ss sI sI so sI ss?}", "details_type", plugin->details_type, "id_limit",
         (json_int_t)ldx_id_map_limit(output->ids), "rows", (json_int_t)output->ids->rows, "model",
         ldx_json_from_hash(write->model_hash), "dimension", (json_int_t)spec->dimension, "metric",
         plugin->is_vector ? ldx_metric_name(spec->metric) : NULL);
-    return output->notes ? LDX_OK : ldx_fail_no_memory(ctx);
+    return ldx_json_omit_null(output->notes, "metric") ? LDX_OK : ldx_fail_no_memory(ctx);
 }
 
 ldx_status ldx_plugin_write_segment(ldx_context *ctx, const ldx_index_spec *spec,
