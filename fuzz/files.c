@@ -23,13 +23,14 @@ static ldx_status copy_rows(ldx_context *ctx, const ldx_array *rows) {
     return status;
 }
 
-/* Reads at a few places, since a small file may truthfully hold billions of rows. */
+/* Reads at a few places with gaps between, since a small file may truthfully hold billions of rows.
+ */
 static ldx_status read_and_close(ldx_context *ctx, ldx_column_reader *reader, const ldx_type *type,
                                  uint64_t rows) {
     ldx_array values = {0};
     ldx_status status = ldx_array_init(ctx, &values, type);
     for (uint64_t read = 0; status == LDX_OK && read < READS; read++) {
-        size_t count = LDX_MIN(ROWS_READ, rows / READS), before = values.length;
+        size_t count = LDX_MIN(ROWS_READ, rows / (READS + 1)), before = values.length;
         status = reader->read(ctx, reader, read * LDX_MIN(rows / READS, 1 << 16), count, &values);
         if (status == LDX_OK && values.length != before + count)
             fuzz_finding("a read gave the wrong number of rows", "");

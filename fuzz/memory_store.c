@@ -26,6 +26,14 @@ typedef struct memory_reader {
 static packed_file files[MOST_FILES];
 static size_t file_count;
 
+static const char *cut_last_word(char *text) {
+    char *space = strrchr(text, ' ');
+    if (!space)
+        return NULL;
+    *space = '\0';
+    return space + 1;
+}
+
 ldx_bytes fuzz_store_mount(ldx_bytes packed) {
     for (file_count = 0; file_count < MOST_FILES && packed.size > 0;) {
         const uint8_t *end = memchr(packed.data, '\n', LDX_MIN(packed.size, LONGEST_LINE));
@@ -34,15 +42,13 @@ ldx_bytes fuzz_store_mount(ldx_bytes packed) {
         packed_file *file = &files[file_count];
         size_t line = (size_t)(end - packed.data), left = packed.size - line - 1;
         snprintf(file->path, sizeof file->path, "%.*s", (int)line, (const char *)packed.data);
-        char *fields = file->path;
-        strsep(&fields, " ");
-        const char *stated = strsep(&fields, " ");
-        if (!fields)
+        const char *modified = cut_last_word(file->path), *stated = cut_last_word(file->path);
+        if (!stated)
             break;
         size_t size = *stated == '-' ? left : strtoull(stated, NULL, 10);
         if (size > left)
             break;
-        file->modified_nanos = strtoll(fields, NULL, 10);
+        file->modified_nanos = strtoll(modified, NULL, 10);
         file->content = (ldx_bytes){end + 1, size};
         file_count++;
         if (*stated == '-')

@@ -109,7 +109,8 @@ static void use_metadata(trial *self, ldx_bytes subject) {
     ldx_table *table = self->table;
     note_report(self, ldx_info(table, NULL, &self->result, &self->error), "\"readable\":false");
     search(self);
-    note(self, read_rows(self, "price BETWEEN 3 AND 30"));
+    /* The index answers one half, and the files' statistics and partitions narrow the other. */
+    note(self, read_rows(self, "price BETWEEN 3 AND 30 AND (id > 5 OR text = 'text 1')"));
     verify(self);
     note(self, ldx_gc(table, option(self, "older_than", "0"), &self->result, &self->error));
     /* This may fail even on a sound table, as the store forgets what it writes. */

@@ -70,6 +70,9 @@ def parquet_files():
     for rows in COLUMNS:
         yield written(write, rows, row_group_size=100)
         yield written(write, rows, **plain, **paged)
+    yield written(
+        lambda sink: pq.write_table(pa.table(SCALARS | NESTED)[:3], sink, compression="none")
+    )
     for compression in ("snappy", "zstd", "gzip", "lz4", "brotli"):
         yield written(write, pa.table({"text": SCALARS["text"]}), compression)
 
@@ -230,17 +233,20 @@ def each_file(stock, *patterns):
     return [packed(stock, path) for path in sorted(paths)]
 
 
-def small_table(format, folder, count=40, **keywords):
+def small_rows(ids):
     """The columns that fuzz/tables.c asks for."""
-    ids = np.arange(count)
     rows = {
         "id": ids,
         "price": pa.array(ids * 37 % 50, pa.int32()),
         "text": pa.array([f"text {n % 5}" for n in ids], mask=ids % 7 == 3),
-        "embedding": vector_array(clustered_vectors(count, 8)),
+        "embedding": vector_array(clustered_vectors(len(ids), 8)),
     }
+    return pa.table(rows)
+
+
+def small_table(format, folder, count=40, **keywords):
     folder = Path(tempfile.mkdtemp(dir=folder))
-    return table_format(format).create(folder, pa.table(rows), **keywords)
+    return table_format(format).create(folder, small_rows(np.arange(count)), **keywords)
 
 
 def index_tables(folder, format, type, columns):
@@ -255,12 +261,23 @@ def index_tables(folder, format, type, columns):
         yield from each_file(stock, "index/*", "_indices/*/*", "_lakedex/segments/*/*")
 
 
-def metadata_tables(folder, format, *patterns, **keywords):
+def update_and_append(stock):
+    stock.update(small_rows(np.arange(7, 9)).select(["id", "embedding"]))
+    stock.append(small_rows(np.arange(40, 44)))
+
+
+def compact_without_remapping(stock):
+    stock.compact(defer_index_remap=True)
+
+
+def metadata_tables(folder, format, *patterns, change=None, **keywords):
     stock = small_table(format, folder, **keywords)
     lakedex.open(stock.uri).build_index("embedding", type="ivf-flat", options={"nlist": 2})
     lakedex.open(stock.uri).build_index("price", type="btree")
     if stock.has_versions and stock.can_delete:
         stock.delete([3, 4])
+    if change:
+        change(stock)
     for path in stock.path.glob("manifest/*"):
         with stock.editing(path.name):  # which stores it uncompressed
             pass
@@ -296,11 +313,16 @@ def seeds(folder):
         "json": [json.dumps({"a": [1, -2.5e-30, None, True, {}], "é\n": '😀"'}).encode()],
         "lance-metadata": [
             *metadata_tables(folder, "lance", *lance_metadata),
-            *metadata_tables(folder, "lance-stable", *lance_metadata),
+            *metadata_tables(folder, "lance-stable", *lance_metadata, change=update_and_append),
+            *metadata_tables(folder, "lance", *lance_metadata, change=compact_without_remapping),
         ],
         "lance-pages": lance_files(folder),
         "ngram": index_tables(folder, "parquet", "ngram", ["text"]),
-        "paimon-metadata": metadata_tables(folder, "paimon", *paimon_metadata),
+        "paimon-metadata": [
+            *metadata_tables(folder, "paimon", *paimon_metadata),
+            *metadata_tables(folder, "paimon", "manifest/*", change=update_and_append),
+            *metadata_tables(folder, "paimon-plain", "manifest/*", partition_keys=["text"]),
+        ],
         "parquet": parquet_files(),
         "plan": plans,
         "queries": query_files(),
