@@ -18,7 +18,7 @@ C_FILES = $(shell find $(wildcard include src cli python plugins tests fuzz benc
 CTEST := ctest --output-on-failure --no-tests=error -j $(JOBS) --test-dir
 PYTEST := $(BIN)/pytest -n $(JOBS) --dist loadfile
 
-.PHONY: all install demo test quick races soak lint abi format bench fuzz clean
+.PHONY: all install demo test quick races soak coverage lint abi format bench fuzz clean
 .PHONY: release release-with-tests sanitized thread-sanitized
 .PHONY: debian-build debian-demo debian-test seaweedfs
 
@@ -50,6 +50,16 @@ races: thread-sanitized $(VENV)/test.installed
 
 soak: races release-with-tests fuzz
 	LAKEDEX_FAULTS=$(FAULTS) $(BIN)/pytest -n $(JOBS) -rP tests/python/test_faults.py
+
+# Counters are not atomic, which is much faster and only makes the count of a line's runs inexact.
+coverage: debian-test $(VENV)/test.installed build/jars/installed seaweedfs
+	CFLAGS="--coverage -fprofile-update=single -O1" $(CMAKE) -B build/coverage \
+	    -DCMAKE_BUILD_TYPE=None -DPython_EXECUTABLE=$(BIN)/python -DLAKEDEX_TESTS=ON
+	cmake --build build/coverage
+	find build/coverage -name '*.gcda' -delete
+	$(CTEST) build/coverage
+	LAKEDEX_BUILD=build/coverage $(PYTEST)
+	gcovr --filter src/ --gcov-ignore-parse-errors --fail-under-line 90 build/coverage
 
 lint: release-with-tests $(VENV)/test.installed
 	@clang-format --dry-run --Werror $(C_FILES)

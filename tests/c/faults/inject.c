@@ -118,7 +118,7 @@ WRAP(int, open, const char *path, int flags, ...) {
         return -1;
     int descriptor = __real_open(path, flags, 0666);
     live += descriptor >= 0;
-    if (descriptor >= 0 && flags & O_CREAT)
+    if (descriptor >= 0 && flags & O_CREAT && chosen.name)
         printf("create\t%s\n", path);
     return descriptor;
 }
@@ -206,4 +206,7 @@ bool inject_fault(const char *name, long point) {
 }
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
-long inject_live_resources(void) { return live; }
+long inject_finish(void) {
+    chosen = (fault){0};
+    return live;
+}

@@ -8,7 +8,8 @@
 /* Counts from 0 the calls that the fault can strike, and strikes at `point`. A negative `point`
  * strikes none, and prints a hash of each one's call stack. False for an unknown fault. */
 bool inject_fault(const char *name, long point);
-/* Blocks, mappings, descriptors and listings that have not been given back. */
-long inject_live_resources(void);
+/* Stops, so that a coverage build can write its counts at exit. Gives the number of blocks,
+ * mappings, descriptors and listings that have not been given back. */
+long inject_finish(void);
 
 #endif

@@ -89,6 +89,6 @@ int main(int count, char **words) {
         return 2;
     ldx_status status = operate(&state, words[3], words[4], words + 5);
     release(&state);
-    printf("end\t%d\t%ld\t%s\n", status, inject_live_resources(), state.error.message);
+    printf("end\t%d\t%ld\t%s\n", status, inject_finish(), state.error.message);
     return 0;
 }
