@@ -5,6 +5,8 @@
 
 #include <string.h>
 
+enum { FILES_AT_ONCE = 64 };
+
 ldx_status ldx_store_open(ldx_context *ctx, const char *uri, ldx_store **store, char **path) {
     *store = NULL;
     *path = NULL;
@@ -49,6 +51,39 @@ ldx_status ldx_store_get(ldx_context *ctx, ldx_store *store, const char *path, l
     LDX_TRY(ldx_reader_open(ctx, store, path, &reader));
     ldx_status status = ldx_reader_load(ctx, reader, 0, reader->size, bytes);
     ldx_reader_close(reader);
+    return status;
+}
+
+typedef struct fetching {
+    ldx_store *store;
+    const char *const *paths;
+    ldx_reader *readers[FILES_AT_ONCE];
+} fetching;
+
+static ldx_status fetch_file(ldx_context *ctx, void *payload, size_t item, size_t worker) {
+    (void)worker;
+    fetching *work = payload;
+    LDX_TRY(ldx_reader_open(ctx, work->store, work->paths[item], &work->readers[item]));
+    return ldx_reader_keep(ctx, work->readers[item], &(ldx_range){0, work->readers[item]->size}, 1);
+}
+
+ldx_status ldx_store_get_each(ldx_context *ctx, ldx_store *store, const char *const *paths,
+                              size_t count, ldx_content_fn visit, void *payload) {
+    size_t step = ldx_store_is_remote(store) ? FILES_AT_ONCE : 1;
+    ldx_buffer bytes = {0};
+    ldx_status status = LDX_OK;
+    for (size_t first = 0; status == LDX_OK && first < count; first += step) {
+        fetching work = {store, paths + first};
+        status = ldx_parallel_waits(ctx, LDX_MIN(count - first, step), fetch_file, &work);
+        for (ldx_reader **reader = work.readers; reader < work.readers + step; reader++) {
+            if (status == LDX_OK && *reader)
+                status = ldx_reader_load(ctx, *reader, 0, (*reader)->size, &bytes);
+            if (status == LDX_OK && *reader)
+                status = visit(ctx, payload, (*reader)->path, ldx_buffer_bytes(&bytes));
+            ldx_reader_close(*reader);
+        }
+    }
+    ldx_buffer_release(&bytes);
     return status;
 }
 

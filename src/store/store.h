@@ -45,6 +45,12 @@ LDX_MUST_USE ldx_status ldx_store_list(ldx_context *ctx, ldx_store *store, const
 /* Replaces the content of `bytes` by the whole file. */
 LDX_MUST_USE ldx_status ldx_store_get(ldx_context *ctx, ldx_store *store, const char *path,
                                       ldx_buffer *bytes);
+/* Gives whole files to `visit` in order. A remote store fetches many of them at once. */
+typedef ldx_status (*ldx_content_fn)(ldx_context *ctx, void *payload, const char *path,
+                                     ldx_bytes content);
+LDX_MUST_USE ldx_status ldx_store_get_each(ldx_context *ctx, ldx_store *store,
+                                           const char *const *paths, size_t count,
+                                           ldx_content_fn visit, void *payload);
 /* Both are atomic and durable, and make the folders they need. The second gives LDX_CONFLICT if the
  * file exists; after another failure the file may or may not be there. */
 LDX_MUST_USE ldx_status ldx_store_put(ldx_context *ctx, ldx_store *store, const char *path,

@@ -125,39 +125,78 @@ ldx_status ldx_s3_list(ldx_context *ctx, ldx_store *store, const char *folder, l
     return status;
 }
 
-static ldx_status stat_key(ldx_context *ctx, listing *self, ldx_entry *entry) {
-    ldx_s3_request request = {self->folder, .message = {"HEAD"}};
-    LDX_TRY(ldx_s3_send(ctx, self->store, &request, &self->reply));
-    time_t modified = self->store->http.libraries->curl_getdate(
-        ldx_http_header(&self->reply, "last-modified"), NULL);
-    *entry = (ldx_entry){self->folder, .modified_nanos = nanos_of(modified)};
-    if (modified < 0 || !parse_size(ldx_http_header(&self->reply, "content-length"), &entry->size))
-        return ldx_s3_fail_malformed(ctx, self->folder, "size or time");
+/* What is known of a name, as a key and as a folder. */
+typedef struct inquiry {
+    listing *inside;
+    ldx_http_reply head;
+    bool is_asked[2];
+    ldx_error outcomes[2];
+} inquiry;
+
+enum { AS_KEY, AS_FOLDER };
+
+static ldx_status ask(ldx_context *ctx, void *payload, size_t way, size_t worker) {
+    (void)worker;
+    inquiry *self = payload;
+    if (!self->is_asked[way]) {
+        ldx_s3_request head = {self->inside->folder, .message = {"HEAD"}};
+        ldx_status status = way == AS_KEY
+                                ? ldx_s3_send(ctx, self->inside->store, &head, &self->head)
+                                : fetch_page(ctx, self->inside, "1");
+        self->is_asked[way] = true;
+        self->outcomes[way] = ctx->error;
+        self->outcomes[way].status = status;
+    }
     return LDX_OK;
 }
 
-static ldx_status stat_key_or_folder(ldx_context *ctx, listing *self, ldx_entry *entry) {
-    ldx_status status = self->prefix[0] ? stat_key(ctx, self, entry) : LDX_NOT_FOUND;
+static ldx_status answer(ldx_context *ctx, inquiry *self, size_t way) {
+    LDX_TRY(ask(ctx, self, way, 0));
+    const ldx_error *outcome = &self->outcomes[way];
+    return outcome->status == LDX_OK
+               ? LDX_OK
+               : ldx_fail(ctx, (ldx_status)outcome->status, "%s", outcome->message);
+}
+
+static ldx_status stat_key(ldx_context *ctx, inquiry *self, ldx_entry *entry) {
+    LDX_TRY(answer(ctx, self, AS_KEY));
+    const char *path = self->inside->folder;
+    time_t modified = self->inside->store->http.libraries->curl_getdate(
+        ldx_http_header(&self->head, "last-modified"), NULL);
+    *entry = (ldx_entry){path, .modified_nanos = nanos_of(modified)};
+    if (modified < 0 || !parse_size(ldx_http_header(&self->head, "content-length"), &entry->size))
+        return ldx_s3_fail_malformed(ctx, path, "size or time");
+    return LDX_OK;
+}
+
+static ldx_status stat_key_or_folder(ldx_context *ctx, inquiry *self, ldx_entry *entry) {
+    const char *path = self->inside->folder;
+    bool is_bucket = !self->inside->prefix[0];
+    /* A name without an extension is seldom a file, so both questions go out at once. */
+    if (!is_bucket && !strchr(basename(path), '.'))
+        LDX_TRY(ldx_parallel_waits(ctx, 2, ask, self));
+    ldx_status status = is_bucket ? LDX_NOT_FOUND : stat_key(ctx, self, entry);
     /* A policy for a folder's keys forbids the folder's own name. And since the reply to a HEAD
      * has no body, it takes the listing to tell what is wrong with the credentials. */
-    if (status != LDX_NOT_FOUND && self->reply.status != LDX_HTTP_FORBIDDEN &&
-        self->reply.status != LDX_HTTP_BAD_REQUEST)
+    if (status != LDX_NOT_FOUND && self->head.status != LDX_HTTP_FORBIDDEN &&
+        self->head.status != LDX_HTTP_BAD_REQUEST)
         return status;
-    LDX_TRY(fetch_page(ctx, self, "1"));
-    ldx_bytes page = ldx_buffer_bytes(&self->reply.body);
-    *entry = (ldx_entry){self->folder, .is_folder = true};
-    if (ldx_xml_has(page, "Contents") || ldx_xml_has(page, "CommonPrefixes") || !self->prefix[0])
+    LDX_TRY(answer(ctx, self, AS_FOLDER));
+    ldx_bytes page = ldx_buffer_bytes(&self->inside->reply.body);
+    *entry = (ldx_entry){path, .is_folder = true};
+    if (ldx_xml_has(page, "Contents") || ldx_xml_has(page, "CommonPrefixes") || is_bucket)
         return LDX_OK;
     return status == LDX_NOT_FOUND
-               ? ldx_fail(ctx, status, "cannot find %s", self->folder)
-               : ldx_fail(ctx, status, "the credentials are not allowed to read %s", self->folder);
+               ? ldx_fail(ctx, status, "cannot find %s", path)
+               : ldx_fail(ctx, status, "the credentials are not allowed to read %s", path);
 }
 
 ldx_status ldx_s3_stat(ldx_context *ctx, ldx_store *store, const char *path, ldx_entry *entry) {
-    listing *self = open_listing(ctx, store, path);
-    if (!self)
+    inquiry self = {open_listing(ctx, store, path)};
+    if (!self.inside)
         return LDX_NO_MEMORY;
-    ldx_status status = stat_key_or_folder(ctx, self, entry);
-    close_listing(self);
+    ldx_status status = stat_key_or_folder(ctx, &self, entry);
+    ldx_http_reply_release(&self.head);
+    close_listing(self.inside);
     return status;
 }
