@@ -11,6 +11,8 @@
 #include <string.h>
 
 enum { MOST_BATCH_ROWS = 1 << 15, VARIABLE_WIDTH_STEP_ROWS = 1 << 10 };
+/* A scan in order may be stopped after its first batch, so that does not wait to be full. */
+enum { FIRST_BATCH_ROWS = 64 };
 
 typedef struct lane {
     _Alignas(64) ldx_column_cursor cursor;
@@ -27,7 +29,7 @@ typedef struct pass {
     const ldx_field *field;
     const ldx_rowset *live;
     ldx_rowset rows; /* to read */
-    bool reads_deleted;
+    bool reads_deleted, is_in_order;
     size_t batch_rows;
     size_t lane_count;
     lane *lanes;
@@ -199,7 +201,10 @@ static ldx_status read_rows(ldx_context *ctx, lane *own, ldx_range rows) {
 static ldx_status read_span(ldx_context *ctx, void *payload, ldx_range span, size_t lane_number) {
     pass *self = payload;
     lane *own = &self->lanes[lane_number];
-    if (own->values.length + ldx_rowset_count_in(&self->rows, span) > self->batch_rows ||
+    bool has_first =
+        self->is_in_order && own->rows_given == 0 && own->values.length >= FIRST_BATCH_ROWS;
+    if (has_first ||
+        own->values.length + ldx_rowset_count_in(&self->rows, span) > self->batch_rows ||
         bytes_in(&own->values) >= LDX_BATCH_BYTES)
         LDX_TRY(flush(ctx, self, lane_number));
     ldx_range run = {span.first, 0};
@@ -248,8 +253,8 @@ static ldx_status open_lanes(ldx_context *ctx, pass *self, size_t count) {
 static ldx_status run_pass(ldx_context *ctx, pass *self, size_t workers) {
     const ldx_scan *scan = self->scan;
     LDX_TRY(choose_rows(ctx, self));
-    size_t lanes =
-        workers == LDX_SCAN_IN_ORDER ? 1 : ldx_sweep_lanes(scan->view->snapshot, workers);
+    self->is_in_order = workers == LDX_SCAN_IN_ORDER;
+    size_t lanes = self->is_in_order ? 1 : ldx_sweep_lanes(scan->view->snapshot, workers);
     LDX_TRY(open_lanes(ctx, self, lanes));
     ldx_sweep sweep = {
         scan->view->snapshot, &self->rows,           .lanes = lanes, .workers = LDX_MAX(workers, 1),

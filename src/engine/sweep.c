@@ -9,7 +9,7 @@
 
 /* A stretch is worth splitting from this size, or from this many files, on. */
 enum { LEAST_SPLIT_BYTES = 4 << 20, LEAST_SPLIT_PARTS = 4 };
-enum { MOST_WAITING_LANES = 30 };
+enum { MOST_WAITING_LANES = 30, LEAST_PART_SPLIT_BYTES = 512 << 20 /* several row groups */ };
 
 typedef struct stretch {
     uint64_t next; /* a row of the set, or at least `end` */
@@ -27,7 +27,7 @@ typedef struct sweeper {
 static uint64_t rows_left(stretch of) { return of.next < of.end ? of.end - of.next : 0; }
 
 /* The middle, or the start of a part near it. 0 if the stretch is better left whole. */
-static uint64_t split_point(const ldx_sweep *sweep, stretch whole) {
+static uint64_t split_point(const ldx_sweep *sweep, stretch whole, bool keeps_parts) {
     uint64_t rows = rows_left(whole);
     if (rows < 2)
         return 0;
@@ -38,6 +38,10 @@ static uint64_t split_point(const ldx_sweep *sweep, stretch whole) {
         return 0;
     uint64_t middle = whole.next + rows / 2;
     ldx_range part = snapshot->parts[ldx_snapshot_part_at(snapshot, middle)].rows;
+    if (keeps_parts && parts > 1)
+        return part.first > whole.next ? part.first : ldx_range_end(part);
+    if (keeps_parts && rows < LEAST_PART_SPLIT_BYTES / sweep->row_bytes)
+        return 0;
     if (middle - part.first <= rows / 8)
         return part.first;
     return ldx_range_end(part) - middle <= rows / 8 ? ldx_range_end(part) : middle;
@@ -47,10 +51,15 @@ static uint64_t split_point(const ldx_sweep *sweep, stretch whole) {
 static bool take_over_half(sweeper *state, stretch *idle) {
     const ldx_sweep *sweep = state->sweep;
     stretch *longest = state->stretches;
-    for (size_t lane = 1; lane < sweep->lanes; lane++)
-        if (rows_left(state->stretches[lane]) > rows_left(*longest))
-            longest = &state->stretches[lane];
-    uint64_t split = split_point(sweep, *longest);
+    size_t busy = 0;
+    for (stretch *each = state->stretches; each < state->stretches + sweep->lanes; each++) {
+        busy += rows_left(*each) > 0;
+        if (rows_left(*each) > rows_left(*longest))
+            longest = each;
+    }
+    /* Entering a part may mean fetching its start again, which only an idle worker is worth. */
+    bool keeps_parts = busy >= sweep->workers && !sweep->snapshot->format->seeks_freely;
+    uint64_t split = split_point(sweep, *longest, keeps_parts);
     if (split == 0)
         return false;
     *idle = (stretch){ldx_rowset_next(sweep->rows, split), longest->end};
@@ -138,7 +147,7 @@ ldx_status ldx_sweep_run(ldx_context *ctx, const ldx_sweep *sweep) {
     if (!state.stretches)
         return LDX_NO_MEMORY;
     state.stretches[0] = extent_of(sweep->rows);
-    size_t lanes = split_point(sweep, state.stretches[0]) ? sweep->lanes : 1;
+    size_t lanes = split_point(sweep, state.stretches[0], false) ? sweep->lanes : 1;
     pthread_mutex_init(&state.lock, NULL);
     ldx_status status = lanes > sweep->workers ? run_waiting_lanes(ctx, &state)
                                                : ldx_parallel_for(ctx, lanes, run_lane, &state);

@@ -69,15 +69,16 @@ static ldx_status open_own_folder(ldx_context *ctx, view_state *state, const cha
         view->index_location = view->own_folder = state->own_folder;
         return check_path(ctx, state->own_folder);
     }
-    ldx_entry entry;
-    bool is_file =
-        ldx_store_stat(ctx, state->store, state->path, &entry) == LDX_OK && !entry.is_folder;
+    ldx_entry entry = {.is_folder = true};
+    if (!view->snapshot->has_versions)
+        LDX_TRY(ldx_store_stat(ctx, state->store, state->path, &entry));
     const char *name = strrchr(state->path, '/');
     view->own_store = state->store;
     /* A table that is one file gets a folder of its own beside it. */
-    state->own_folder = is_file && name ? ldx_format(ctx, "%.*s/" LDX_OWN_FOLDER "/files%s",
-                                                     (int)(name - state->path), state->path, name)
-                                        : ldx_format(ctx, "%s/" LDX_OWN_FOLDER, state->path);
+    state->own_folder = !entry.is_folder && name
+                            ? ldx_format(ctx, "%.*s/" LDX_OWN_FOLDER "/files%s",
+                                         (int)(name - state->path), state->path, name)
+                            : ldx_format(ctx, "%s/" LDX_OWN_FOLDER, state->path);
     view->own_folder = state->own_folder;
     return view->own_folder ? LDX_OK : LDX_NO_MEMORY;
 }

@@ -138,8 +138,8 @@ ldx_status ldx_condition_judge_zones(ldx_context *ctx, ldx_condition *test,
     pthread_mutex_init(&shared.lock, NULL);
     ldx_status status = ldx_buffer_status(ctx, &shared.parts);
     if (status == LDX_OK)
-        status =
-            ldx_parallel_for(ctx, LDX_BUFFER_COUNT(&shared.parts, size_t), judge_part, &shared);
+        status = ldx_store_loop(snapshot->store, ldx_parallel_for)(
+            ctx, LDX_BUFFER_COUNT(&shared.parts, size_t), judge_part, &shared);
     pthread_mutex_destroy(&shared.lock);
     ldx_buffer_release(&shared.parts);
     return status;

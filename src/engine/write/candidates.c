@@ -171,7 +171,8 @@ ldx_status ldx_candidates_prove(ldx_context *ctx, ldx_candidates *list) {
     for (size_t at = 0; at < list->count; at++)
         if (!list->items[at].is_skipped)
             LDX_TRY(prove_rows(ctx, list, at));
-    return ldx_parallel_for(ctx, list->count, prove_files, list);
+    return ldx_store_loop(list->view->own_store, ldx_parallel_for)(ctx, list->count, prove_files,
+                                                                   list);
 }
 
 bool ldx_id_maps_differ_by_shift(const ldx_id_map *from, const ldx_id_map *to, uint64_t *shift) {

@@ -191,9 +191,10 @@ static bool lease_holds(const json_t *lease) {
 }
 
 static ldx_status renew_lease(ldx_context *ctx, const ldx_job *job, const char *name,
-                              const char *host) {
-    json_t *lease;
-    LDX_TRY(ldx_job_get_json(ctx, job, name, &lease));
+                              const char *host, bool is_new) {
+    json_t *lease = NULL;
+    if (!is_new)
+        LDX_TRY(ldx_job_get_json(ctx, job, name, &lease));
     json_int_t expiry = ldx_clock_unix_millis() + LEASE_MILLIS;
     bool is_fresh =
         json_integer_value(json_object_get(lease, "expires_at")) > expiry - RENEW_AFTER_MILLIS;
@@ -209,7 +210,8 @@ static ldx_status renew_lease(ldx_context *ctx, const ldx_job *job, const char *
 }
 
 ldx_status ldx_job_hold(ldx_context *ctx, ldx_job *job) {
-    if (!job->held_lease) {
+    bool is_new = !job->held_lease;
+    if (is_new) {
         ldx_uuid uuid;
         char text[LDX_UUID_TEXT_SIZE];
         LDX_TRY(ldx_uuid_random(ctx, &uuid));
@@ -219,7 +221,7 @@ ldx_status ldx_job_hold(ldx_context *ctx, ldx_job *job) {
             return LDX_NO_MEMORY;
     }
     char host[HOST_TEXT_SIZE];
-    ldx_status status = renew_lease(ctx, job, job->held_lease, name_host(host));
+    ldx_status status = renew_lease(ctx, job, job->held_lease, name_host(host), is_new);
     if (status != LDX_IO)
         return status;
     return ldx_failed_in(ctx, status, "cannot record the job (%s)",
@@ -229,7 +231,7 @@ ldx_status ldx_job_hold(ldx_context *ctx, ldx_job *job) {
 }
 
 ldx_status ldx_job_extend(ldx_context *ctx, const ldx_job *job) {
-    return renew_lease(ctx, job, plan_lease, NULL);
+    return renew_lease(ctx, job, plan_lease, NULL, false);
 }
 
 ldx_status ldx_job_end_plan(ldx_context *ctx, const ldx_job *job) {

@@ -131,12 +131,19 @@ static ldx_status sort_out_segments(ldx_context *ctx, planner *state) {
     return rival && !exists ? refuse_rival(ctx, state, rival) : LDX_OK;
 }
 
-static ldx_status check_parts(ldx_context *ctx, const planner *state) {
+static ldx_status check_part(ldx_context *ctx, void *payload, size_t part, size_t worker) {
+    (void)worker;
+    const planner *state = payload;
     ldx_snapshot *snapshot = state->recipe->view->snapshot;
-    for (size_t at = 0; snapshot->format->check_column && at < snapshot->part_count; at++)
-        if (ldx_rowset_count_in(&state->wanted, snapshot->parts[at].rows) > 0)
-            LDX_TRY(snapshot->format->check_column(ctx, snapshot, at, state->recipe->column));
-    return LDX_OK;
+    if (ldx_rowset_count_in(&state->wanted, snapshot->parts[part].rows) == 0)
+        return LDX_OK;
+    return snapshot->format->check_column(ctx, snapshot, part, state->recipe->column);
+}
+
+static ldx_status check_parts(ldx_context *ctx, planner *state) {
+    const ldx_snapshot *snapshot = state->recipe->view->snapshot;
+    size_t count = snapshot->format->check_column ? snapshot->part_count : 0;
+    return ldx_store_loop(snapshot->store, ldx_serial_for)(ctx, count, check_part, state);
 }
 
 ldx_status ldx_task_new(ldx_context *ctx, const ldx_recipe *recipe, const ldx_range *ranges,

@@ -6,6 +6,8 @@
 #include "table/lance/catalog.h"
 #include "table/lance/lance.h"
 
+#include <pthread.h>
+
 static ldx_status detect(ldx_context *ctx, const ldx_table_address *address, bool *found) {
     char *folder = ldx_format(ctx, "%s/" LDX_LANCE_VERSIONS, address->path);
     ldx_status status =
@@ -34,13 +36,36 @@ static ldx_status list_parts(ldx_context *ctx, ldx_lance_dataset *dataset) {
     return LDX_OK;
 }
 
+typedef struct marking {
+    const ldx_lance_manifest *manifest;
+    pthread_mutex_t lock;
+    ldx_rowset *deleted;
+} marking;
+
+static ldx_status mark_fragment(ldx_context *ctx, void *payload, size_t item, size_t worker) {
+    (void)worker;
+    marking *work = payload;
+    const ldx_lance_fragment *fragment = &work->manifest->fragments[item];
+    if (!fragment->deletions.data)
+        return LDX_OK;
+    ldx_rowset own = {0};
+    ldx_status status = ldx_rowset_init(ctx, &own, work->deleted->size);
+    if (status == LDX_OK)
+        status =
+            ldx_lance_mark_deletions(ctx, work->manifest, fragment, fragment->rows.first, &own);
+    pthread_mutex_lock(&work->lock);
+    if (status == LDX_OK)
+        status = ldx_rowset_unite(ctx, work->deleted, &own);
+    pthread_mutex_unlock(&work->lock);
+    ldx_rowset_release(&own);
+    return status;
+}
+
 static ldx_status mark_all_deletions(ldx_context *ctx, const ldx_lance_manifest *manifest,
                                      ldx_rowset *deleted) {
-    for (size_t i = 0; i < manifest->fragment_count; i++) {
-        const ldx_lance_fragment *fragment = &manifest->fragments[i];
-        LDX_TRY(ldx_lance_mark_deletions(ctx, manifest, fragment, fragment->rows.first, deleted));
-    }
-    return LDX_OK;
+    ldx_loop_fn loop = ldx_store_loop(manifest->home.store, ldx_serial_for);
+    return loop(ctx, manifest->fragment_count, mark_fragment,
+                &(marking){manifest, PTHREAD_MUTEX_INITIALIZER, deleted});
 }
 
 static ldx_status read_dataset(ldx_context *ctx, const ldx_table_address *address,
@@ -130,6 +155,7 @@ static ldx_status list_versions(ldx_context *ctx, ldx_snapshot *snapshot, ldx_bu
 
 const ldx_table_format ldx_lance_format = {
     .name = "lance",
+    .seeks_freely = true,
     .detect = detect,
     .open = open_dataset,
     .close = close_dataset,

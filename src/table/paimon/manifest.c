@@ -144,16 +144,36 @@ static ldx_status read_entry(ldx_context *ctx, void *payload, json_t *entry) {
     return ldx_buffer_append(ctx, &reader->files->items, &file, sizeof file);
 }
 
+static ldx_status read_manifest(ldx_context *ctx, void *reader, const char *path,
+                                ldx_bytes content) {
+    return ldx_failed_in(ctx, ldx_avro_read(ctx, content, read_entry, reader, NULL), "%s", path);
+}
+
+static ldx_status read_manifests(ldx_context *ctx, const ldx_snapshot *table,
+                                 const json_t *manifests, ldx_arena *arena,
+                                 manifest_reader *reader) {
+    size_t count = json_array_size(manifests);
+    const char **paths = ldx_arena_alloc(ctx, arena, count + 1, sizeof *paths);
+    if (!paths)
+        return LDX_NO_MEMORY;
+    for (size_t i = 0; i < count; i++) {
+        paths[i] = ldx_arena_format(ctx, arena, "%s/manifest/%s", table->path,
+                                    ldx_paimon_text(json_array_get(manifests, i), "_FILE_NAME"));
+        if (!paths[i])
+            return LDX_NO_MEMORY;
+    }
+    return ldx_store_get_each(ctx, table->store, paths, count, read_manifest, reader);
+}
+
 ldx_status ldx_paimon_files_read(ldx_context *ctx, const ldx_snapshot *table,
                                  const ldx_paimon_schemas *schemas, const char *list,
                                  ldx_paimon_files *files) {
     json_t *manifests = json_array();
+    ldx_arena arena = {0};
     ldx_status status = ldx_paimon_read_records(ctx, table, list, manifests, NULL);
-    for (size_t i = 0; status == LDX_OK && i < json_array_size(manifests); i++) {
-        const char *name = ldx_paimon_text(json_array_get(manifests, i), "_FILE_NAME");
-        status = ldx_paimon_visit_records(ctx, table, name, read_entry,
-                                          &(manifest_reader){schemas, files}, NULL);
-    }
+    if (status == LDX_OK)
+        status = read_manifests(ctx, table, manifests, &arena, &(manifest_reader){schemas, files});
+    ldx_arena_release(&arena);
     json_decref(manifests);
     return status;
 }
