@@ -20,7 +20,7 @@ LDX_MUST_USE ldx_status ldx_parallel_within(ldx_context *ctx, size_t workers, si
 
 /* The same for items that wait for a network and compute little. They run on threads of their own,
  * and `worker` is below LDX_WAITING_THREADS. */
-enum { LDX_WAITING_THREADS = 256 };
+enum { LDX_WAITING_THREADS = 512 };
 LDX_MUST_USE ldx_status ldx_parallel_waits(ldx_context *ctx, size_t count, ldx_item_fn run,
                                            void *payload);
 

@@ -4,6 +4,8 @@
 
 #include "base/memory.h"
 
+enum { PAGES_AT_ONCE = 32 };
+
 typedef struct leaf_reader {
     size_t length; /* of its path */
     size_t shared;
@@ -77,12 +79,16 @@ static ldx_status enter_page(ldx_context *ctx, leaf_reader *leaf, const ldx_lanc
     return LDX_OK;
 }
 
+static ldx_read locate_plain(const leaf_reader *leaf, ldx_range rows, void *into) {
+    uint64_t row_size = leaf->decoder->plain_row_size;
+    return (ldx_read){leaf->decoder->plain_offset + rows.first * row_size, rows.count * row_size,
+                      into};
+}
+
 static ldx_status read_plain(ldx_context *ctx, const leaf_reader *leaf, ldx_range rows,
                              void *into) {
-    uint64_t row_size = leaf->decoder->plain_row_size;
-    return ldx_reader_read(ctx, leaf->column->reader,
-                           leaf->decoder->plain_offset + rows.first * row_size,
-                           rows.count * row_size, into);
+    ldx_read read = locate_plain(leaf, rows, into);
+    return ldx_reader_read(ctx, leaf->column->reader, read.offset, read.size, into);
 }
 
 static ldx_status read_values(ldx_context *ctx, leaf_reader *leaf, ldx_range rows,
@@ -209,17 +215,22 @@ static ldx_status read_plain_rows(ldx_context *ctx, leaf_reader *leaf, ldx_range
                                   size_t row_size, ldx_array *decoded, uint8_t *into) {
     LDX_TRY(check_rows(ctx, leaf->column, rows));
     ldx_lance_path path = {.length = 1, .arrays = {decoded}};
+    ldx_read reads[PAGES_AT_ONCE];
+    size_t count = 0;
     for (ldx_range part; rows.count > 0; into += part.count * row_size) {
         LDX_TRY(enter_page(ctx, leaf, take_page(leaf->column, &rows, &part)));
         if (leaf->decoder->plain_row_size == row_size) {
-            LDX_TRY(read_plain(ctx, leaf, part, into));
+            reads[count++] = locate_plain(leaf, part, into);
+            if (count == PAGES_AT_ONCE)
+                LDX_TRY(ldx_reader_read_all(ctx, leaf->column->reader, reads, count));
+            count %= PAGES_AT_ONCE;
             continue;
         }
         ldx_array_clear(decoded);
         LDX_TRY(leaf->decoder->read(ctx, leaf->decoder, part.first, part.count, &path));
         LDX_TRY(copy_plain_rows(ctx, decoded, part.count * row_size, into));
     }
-    return LDX_OK;
+    return ldx_reader_read_all(ctx, leaf->column->reader, reads, count);
 }
 
 ldx_status ldx_lance_field_read_rows(ldx_context *ctx, ldx_column_reader *base, uint64_t first,

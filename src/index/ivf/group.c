@@ -10,6 +10,8 @@
 
 /* Slabs are large enough to get huge pages, which spare a scan most of its address translations. */
 enum { SLAB_BYTES = 16 << 20, LIST_HEAD_BYTES = 64 };
+/* The stack of a waiting thread, and its connection. */
+enum { REQUEST_BYTES = 128 << 10 };
 
 static size_t positions_bytes(size_t rows) { return ldx_round_up(rows * sizeof(uint64_t), 64); }
 
@@ -231,17 +233,24 @@ static ldx_status warm_list(ldx_context *ctx, void *payload, size_t item, size_t
     return status;
 }
 
-/* As many at once as the transfer budget allows. A list in flight is held as read and as rows. */
+/* A list in flight is held as it was read and as rows, and takes a request for each segment. */
+static size_t bytes_in_flight(const warming *work, size_t list_size, size_t lists) {
+    return 2 * list_size + lists * work->group->member_count * REQUEST_BYTES;
+}
+
+/* As many at once as the transfer budget allows. */
 static ldx_status fetch_lists(ldx_context *ctx, warming *work, size_t count) {
     const uint32_t *numbers = LDX_BUFFER_ITEMS(&work->numbers, const uint32_t);
-    size_t room = ldx_transfer_reserve(ctx->runtime, work->bytes, 2, 0);
+    size_t room =
+        ldx_transfer_reserve(ctx->runtime, bytes_in_flight(work, work->bytes, count), 1, 0);
     ldx_status status = LDX_OK;
     for (size_t end = 1; status == LDX_OK && work->first < count; work->first = end++) {
-        for (size_t bytes = 0; end < count && (bytes += bytes_of(work, numbers[end])) <= room;)
+        for (size_t bytes = 0; end < count && (bytes += bytes_in_flight(
+                                                   work, bytes_of(work, numbers[end]), 1)) <= room;)
             end++;
         status = ldx_parallel_waits(ctx, end - work->first, warm_list, work);
     }
-    ldx_transfer_return(ctx->runtime, 2 * room);
+    ldx_transfer_return(ctx->runtime, room);
     return status;
 }
 

@@ -9,10 +9,13 @@
 #include "base/pool.h"
 #include "base/runtime.h"
 
+#include <sys/resource.h>
 #include <unistd.h>
 
 /* One thread decrypts about as much as four decode. */
 enum { THREADS_PER_PUMP = 4, MOST_PUMPS = 8, POLL_MILLIS = 50, NANOS = 1000000000 };
+/* Of the descriptors that a process may have: what a session uses at most, and keeps when idle. */
+enum { BUSY_SHARE = 2, IDLE_SHARE = 16 };
 
 /* It lives on the stack of the thread that waits for it. */
 typedef struct transfer {
@@ -163,6 +166,12 @@ static void close_connections(ldx_network *network) {
     ldx_free(self);
 }
 
+static long connections_allowed(rlim_t share, size_t pumps) {
+    struct rlimit limit = {RLIM_INFINITY};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    return (long)ldx_divide_up(LDX_MIN(limit.rlim_cur / share + 1, LDX_WAITING_THREADS), pumps);
+}
+
 static ldx_status start(ldx_context *ctx, ldx_connections *self) {
     LDX_TRY(ldx_s3_libraries_load(ctx, &self->libraries));
     size_t count = LDX_MIN(ldx_divide_up(ldx_thread_count(ctx), THREADS_PER_PUMP), MOST_PUMPS);
@@ -171,7 +180,9 @@ static ldx_status start(ldx_context *ctx, ldx_connections *self) {
         if (!multi)
             return ldx_fail_no_memory(ctx);
         self->libraries.curl_multi_setopt(multi, CURLMOPT_MAXCONNECTS,
-                                          (long)(LDX_WAITING_THREADS / count));
+                                          connections_allowed(IDLE_SHARE, count));
+        self->libraries.curl_multi_setopt(multi, CURLMOPT_MAX_TOTAL_CONNECTIONS,
+                                          connections_allowed(BUSY_SHARE, count));
         self->pumps[self->pump_count++] =
             (pump){&self->libraries, multi, PTHREAD_MUTEX_INITIALIZER};
     }
