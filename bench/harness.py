@@ -231,7 +231,7 @@ def apart(work: Callable[..., T], *args: object, imports: str = "os") -> T:
         return pool.submit(work, *args).result()
 
 
-def build_with_command(path: Path, column: str, *flags: str) -> Timing:
+def build_with_command(path: Path | str, column: str, *flags: str) -> Timing:
     """Times `lakedex build` from the start of its process, whose peak memory is then its own."""
     start = time.perf_counter()
     peak_file = SCRATCH / "peak"
