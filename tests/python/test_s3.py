@@ -1,12 +1,17 @@
-"""Tables on a real S3 server, reached through a proxy that can misbehave. All is on loopback."""
+"""Tables on a real S3 server, reached through a proxy that can misbehave. All is on loopback.
+
+`make test` runs the tests with "sanitized" in their names under the sanitizers too.
+"""
 
 import json
 import os
-import pickle
+import re
+import ssl
+import subprocess
 import threading
-import time
 import uuid
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import lance
 import numpy as np
@@ -16,13 +21,14 @@ import pytest
 from pypaimon import CatalogFactory
 
 import lakedex
-from lakedex import _cluster
 from support import s3
+from support.peers import require_program
 from support.tables import clustered_vectors, make_rows, nearest, table_format
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::lakedex.LakedexWarning")]
 each_format = pytest.mark.parametrize("format", ["paimon", "lance", "parquet"])
 QUERIES = clustered_vectors(3, seed=99)
+FAULTS = ("busy", "lost", "cut")
 KEYS = {"access_key_id": s3.KEY, "secret_access_key": s3.SECRET}
 
 
@@ -51,10 +57,11 @@ def proxy(server, monkeypatch, tmp_path):
 def upload(server, tmp_path):
     """Has a stock writer make a table, and copies it to S3. Gives its URL and its rows."""
 
-    def upload(format, rows=None, **keywords):
+    def upload(format, rows=None, change=lambda stock: None, **keywords):
         name = uuid.uuid4().hex
         (tmp_path / name).mkdir()
         stock = table_format(format).create(tmp_path / name, rows or make_rows(500), **keywords)
+        change(stock)
         server.upload(tmp_path / name, name)
         return f"s3://{s3.BUCKET}/{stock.path.relative_to(tmp_path)}", stock.read()
 
@@ -174,31 +181,33 @@ def test_a_listing_of_many_pages(server, proxy, tmp_path):
     assert any("continuation-token" in request.path for request in proxy.requests)
 
 
-@each_format
-def test_every_request_fails_once_or_twice(format, proxy, upload):
-    uri, rows = upload(format)
+def fail_first_tries(proxy, one_in=1):
+    """An answer that spoils the first try of requests, and the count of its faults."""
     tries, faults = Counter(), Counter()
 
     def answer(request):
         key = (request.method, request.path, request.headers.get("range"))
         tries[key] += 1
-        fault = ("busy", "lost", "cut")[len(tries) % 3] if tries[key] == 1 else None
+        is_chosen = tries[key] == 1 and len(tries) % one_in == 0
+        fault = FAULTS[len(tries) % len(FAULTS)] if is_chosen else None
         faults[fault] += 1
         if fault == "busy":
             return s3.error_reply(503, "SlowDown")
         status, headers, body = proxy.forward(request)
         if fault == "cut":
-            return (
-                status,
-                {**headers, "content-length": headers.get("content-length", len(body))},
-                body[: len(body) // 2],
-            )
+            return status, {"content-length": len(body), **headers}, body[: len(body) // 2]
         return None if fault == "lost" else (status, headers, body)
 
-    proxy.answer = answer
+    return answer, faults
+
+
+@each_format
+def test_every_request_fails_once_or_twice(format, proxy, upload):
+    uri, rows = upload(format)
+    proxy.answer, faults = fail_first_tries(proxy)
     assert build(uri)["committed"]
     assert_index_answers(uri, rows)
-    assert min(faults[fault] for fault in ("busy", "lost", "cut")) > 2
+    assert min(faults[fault] for fault in FAULTS) > 2
 
 
 def test_large_files_go_in_parts(proxy, server, upload):
@@ -211,13 +220,15 @@ def test_large_files_go_in_parts(proxy, server, upload):
             if len(endings) == 1:
                 return s3.error_reply(200, "InternalError")
             if len(endings) == 2:
+                return 200, {}, b"  "
+            if len(endings) == 3:
                 proxy.forward(request)
                 return None
         return proxy.forward(request)
 
     proxy.answer = answer
     build(uri)
-    assert len(endings) > 2
+    assert len(endings) > 3
     assert sum("partNumber" in request.path for request in proxy.requests) == 3
     assert_index_answers(uri, rows, clustered_vectors(2, 1024, seed=9))
     assert lakedex.open(uri).verify()["ok"]
@@ -305,35 +316,284 @@ def test_a_store_that_ignores_the_condition_is_refused(format, proxy, server, up
     assert lakedex.open(uri, storage_options=direct).info()["indexes"] == []
 
 
-@pytest.mark.parametrize("format", ["paimon", "lance"])
-def test_a_cold_search_fetches_its_lists_together_and_a_warm_one_nothing(format, proxy, upload):
-    options = {"max_rows_per_file": 4000} if format == "lance" else None
-    uri, _ = upload(format, make_rows(4000, dimension=64), options=options)
-    build(uri, nlist=32)
-    table, query = lakedex.open(uri, threads=1), clustered_vectors(1, 64, seed=9)
-    in_flight, most = set(), [0]
+@each_format
+def test_a_commit_is_known_by_its_content_where_metadata_is_dropped(format, proxy, upload):
+    uri, rows = upload(format)
 
     def answer(request):
-        in_flight.add(threading.get_ident())
-        most[0] = max(most[0], len(in_flight))
-        time.sleep(0.1)
-        reply = proxy.forward(request)
-        in_flight.remove(threading.get_ident())
-        return reply
+        status, headers, body = proxy.forward(request)
+        headers.pop("x-amz-meta-lakedex-write", None)
+        return None if request.is_commit and status == 200 else (status, headers, body)
 
     proxy.answer = answer
-    table.search("embedding", query, options={"nprobe": 16})
-    assert most[0] >= 8
+    assert build(uri)["committed"]
+    assert [request.status for request in proxy.requests if request.is_commit] == [200, 412]
+    assert_index_answers(uri, rows)
+
+
+@each_format
+def test_a_commit_that_lands_after_its_failure_finds_its_files(format, proxy, upload):
+    uri, rows = upload(format)
+    proxy.answer = lambda request: None if request.is_commit else proxy.forward(request)
+    with pytest.raises(lakedex.Error, match="may yet appear"):
+        build(uri, storage_options={"attempts": 1})
+    proxy.forward(next(request for request in proxy.requests if request.is_commit))
+    assert_index_answers(uri, rows)
+
+
+@each_format
+def test_eight_committers_race(format, server, upload):
+    rows, names = make_rows(50), [f"c{number}" for number in range(8)]
+    for name in names:
+        rows = rows.append_column(name, rows["id"])
+    uri, _ = upload(format, rows)
+    tables = [lakedex.open(uri, storage_options={"endpoint": server.endpoint}) for _ in names]
+    with ThreadPoolExecutor(len(names)) as pool:
+        assert all(done["committed"] for done in pool.map(lakedex.Table.build_index, tables, names))
+    indexes = lakedex.open(uri).info()["indexes"]
+    assert sorted((index["column"], index["covered_rows"]) for index in indexes) == [
+        (name, 50) for name in names
+    ]
+
+
+def test_a_single_file_is_not_taken_for_a_folder_after_a_failure(proxy, server, tmp_path):
+    pq.write_table(make_rows(40), tmp_path / "rows.parquet")
+    server.write("single/rows.parquet", (tmp_path / "rows.parquet").read_bytes())
+
+    def answer(request):
+        has_footer = any("range" in earlier.headers for earlier in proxy.requests)
+        fails = has_footer and request.method == "HEAD"
+        return s3.error_reply(503, "SlowDown") if fails else proxy.forward(request)
+
+    proxy.answer = answer
+    with pytest.raises(lakedex.Error, match="503"):
+        lakedex.open("s3://lake/single/rows.parquet", storage_options={"attempts": 1})
+
+
+@each_format
+@pytest.mark.parametrize("size", [0.5, 2])
+def test_an_index_file_of_the_wrong_size_names_the_repair(format, size, server, upload):
+    uri, _ = upload(format)
+    before = server.sizes(uri)
+    build(uri)
+    added = {path: bytes for path, bytes in server.sizes(uri).items() if path not in before}
+    path = max(added, key=added.get)
+    content = server.files.open_input_stream(path).read() * 2
+    server.write(path.removeprefix(f"{s3.BUCKET}/"), content[: int(added[path] * size)])
+    with pytest.raises(lakedex.BadDataError, match=r"was written with.*--replace"):
+        lakedex.open(uri).search("embedding", QUERIES)
+
+
+@pytest.mark.filterwarnings("ignore:lance is not fork-safe")
+def test_a_forked_child_makes_its_own_connections(proxy, upload):
+    uri, rows = upload("lance")
+    table = lakedex.open(uri)
+    parents = {request.port for request in proxy.requests}
     proxy.requests.clear()
-    table.search("embedding", query, options={"nprobe": 16})
-    assert proxy.requests == []
+    if (child := os.fork()) == 0:
+        try:
+            del table
+            os._exit(lakedex.open(uri).info()["rows"] != len(rows))
+        finally:
+            os._exit(2)
+    assert os.waitpid(child, 0)[1] == 0
+    assert proxy.requests
+    assert parents.isdisjoint(request.port for request in proxy.requests)
+    proxy.requests.clear()
+    table.refresh()
+    assert not parents.isdisjoint(request.port for request in proxy.requests)
+
+
+@pytest.mark.parametrize("stalled", [r"GET .*\.parquet", r"PUT .*\.index"])
+def test_a_cancel_ends_a_stalled_request_and_leaves_no_index_file(stalled, proxy, server, upload):
+    uri, _ = upload("paimon")
+    session, test_is_over = lakedex.Session(storage_options={"timeout": 3600}), threading.Event()
+
+    def answer(request):
+        reply = proxy.forward(request)
+        if re.match(stalled, f"{request.method} {request.path}"):
+            session.cancel()
+            waits.append(test_is_over.wait(60))
+        return reply
+
+    table, waits, proxy.answer = session.open(uri), [], answer
+    with pytest.raises(lakedex.Error, match="cancelled"):
+        table.build_index("embedding")
+    assert waits == []
+    test_is_over.set()
+    assert not any("/index/" in path for path in server.sizes(uri))
+
+
+def test_the_headers_of_an_interim_reply_are_ignored(proxy, upload):
+    uri, rows = upload("parquet")
+
+    def answer(request):
+        request.interim = b"HTTP/1.1 100 Continue\r\nLast-Modified: never\r\n\r\n"
+        return proxy.forward(request)
+
+    proxy.answer = answer
+    assert pa.table(lakedex.open(uri).query(select=["id"])).num_rows == len(rows)
+
+
+def test_tls_trusts_only_the_given_authority(proxy, upload, tmp_path):
+    uri, _ = upload("lance")
+    pem = tmp_path / "server.pem"
+    flags = f"-x509 -newkey ed25519 -nodes -subj /CN=tests -addext subjectAltName=IP:{s3.HOST}"
+    words = [require_program("openssl"), "req", *flags.split(), "-keyout", pem, "-out", pem]
+    subprocess.run(words, check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(pem)
+    with s3.Mock(proxy.forward, tls) as secure:
+        with pytest.raises(lakedex.Error, match="AWS_CA_BUNDLE"):
+            lakedex.open(uri, storage_options={"endpoint": secure.endpoint})
+        assert secure.requests == []
+        settings = {"endpoint": secure.endpoint, "ca_file": str(pem)}
+        assert build(uri, storage_options=settings)["committed"]
+
+
+# ---- Requests in flight ----
+
+
+def append_three(stock):
+    for first_id in (2000, 4000, 6000):
+        stock.append(make_rows(2000, dimension=64, first_id=first_id))
+
+
+@pytest.mark.parametrize(
+    ("format", "type", "maker"),
+    [
+        ("paimon", "ivf-sq", "one segment"),
+        ("paimon", "ivf-pq", "four segments"),
+        ("paimon", "ivf-flat", "four models"),
+        ("lance", "ivf-rq", "one segment"),
+        ("lance", "ivf-pq", "four segments"),
+        ("parquet", "ivf-rq", "four segments"),
+    ],
+)
+def test_a_cold_search_takes_three_rounds_and_a_warm_one_none(format, type, maker, proxy, upload):
+    def prepare(stock):
+        append_three(stock)
+        if maker == "four models":
+            stock.build_index(
+                "embedding", type, options={"global-index.row-count-per-shard": "2000"}
+            )
+            return
+        tasks = 4 if maker == "four segments" else 1
+        table = lakedex.open(stock.uri)
+        table.build_index("embedding", type=type, options={"nlist": 300}, tasks=tasks)
+        if format == "lance":
+            stock.delete([1, 2001, 4001, 6001])
+
+    uri, _ = upload(format, make_rows(2000, dimension=64), prepare)
+    query = clustered_vectors(1, 64, seed=9)
+
+    def search():
+        report = table.search("embedding", query, options={"nprobe": 6}).report
+        assert (report["index"], report["rows_scanned_exactly"]) == (type, 0)
+        assert report["segments_searched"] == (1 if maker == "one segment" else 4)
+
+    for _ in range(3):
+        table = lakedex.open(uri, threads=1)
+        rounds = proxy.rounds(search)
+        if len(rounds) <= 3:
+            break
+    print(rounds)
+    assert len(rounds) <= 3
+    assert rounds[-1] >= 4
+    assert proxy.rounds(search) == []
+
+
+def test_a_low_limit_on_open_files_is_kept(cli, proxy, upload):
+    uri, _ = upload("paimon", make_rows(4000, dimension=64))
+    build(uri, nlist=100)
+    words = [
+        "search",
+        uri,
+        "embedding",
+        "--like-row",
+        7,
+        "-o",
+        "nprobe=100",
+        "--storage=attempts=1",
+    ]
+    limited = ["sh", "-c", 'ulimit -n 32 && exec "$@"', "sh", cli.path, *map(str, words)]
+    rounds = proxy.rounds(
+        lambda: subprocess.run(limited, check=True), lambda request: "/index/" in request.path
+    )
+    assert sum(rounds) > 64
+    assert max(rounds) <= 17
+
+
+def test_manifests_are_fetched_together(proxy, upload):
+    def append_ten(stock):
+        for number in range(1, 11):
+            stock.append(make_rows(1, first_id=number))
+
+    uri, _ = upload("paimon", make_rows(1), append_ten)
+    rounds = proxy.rounds(lambda: lakedex.open(uri), lambda request: "/manifest/" in request.path)
+    assert sum(rounds) == 13
+    assert max(rounds) >= 5
+
+
+@pytest.mark.parametrize(("format", "most"), [("paimon", 85), ("lance", 54), ("parquet", 74)])
+def test_the_requests_of_a_small_build_are_few(format, most, proxy, upload):
+    build(upload(format)[0])
+    assert len(proxy.requests) <= most
+
+
+def test_one_thread_keeps_many_reads_and_parts_in_flight(proxy, upload):
+    uri, _ = upload("lance", make_rows(9000, dimension=1024))
+    table = lakedex.open(uri, threads=1)
+    queries = clustered_vectors(2, 1024, seed=9)
+    assert max(proxy.rounds(lambda: table.search("embedding", queries))) >= 4
+    parts = proxy.rounds(lambda: build(uri, 32, threads=1), lambda r: "partNumber" in r.path, 1)
+    assert max(parts) >= 3
+    table.refresh()
+    # These lists cross the pages of their file.
+    rounds = proxy.rounds(
+        lambda: table.search("embedding", queries, options={"nprobe": 16}), quiet=1
+    )
+    assert len(rounds) <= 3
+    assert rounds[-1] >= 32
+
+
+@pytest.mark.parametrize("format", ["paimon", "lance"])
+def test_a_build_keeps_to_its_memory(format, cli, server, upload):
+    """The table and the index are each larger than the budget."""
+    uri, _ = upload(format, make_rows(40_000, dimension=1024))
+    words = ["build", uri, "embedding", "--type", "ivf-flat", "-o", "nlist=256", "--threads", "8"]
+    words += ["--storage", f"endpoint={server.endpoint}", "--json"]
+    refusal = cli(*words, "--memory", "64M", status=None).stderr
+    least = int(re.search(r"at least --memory (\d+)M", refusal)[1])
+    timed = ["time", "-f%M", cli.path, *words, "--memory", f"{least}M"]
+    done = subprocess.run(timed, capture_output=True, check=True)
+    assert int(done.stderr.split()[-1]) / 1024 <= least < json.loads(done.stdout)["bytes"] >> 20
+
+
+@pytest.mark.parametrize("format", ["paimon", "lance"])
+def test_sanitized_commands_through_faults(format, cli, proxy, upload):
+    def append(stock):
+        stock.append(make_rows(2500, dimension=1024, first_id=2500))
+
+    uri, _ = upload(format, make_rows(2500, dimension=1024), append)
+    proxy.answer, faults = fail_first_tries(proxy, one_in=4)
+    flags = ["--type", "ivf-flat", "-o", "nlist=16", "--tasks", 2, "--threads", 8]
+    assert cli.json("build", uri, "embedding", *flags)["segments_added"] == 2
+    assert cli.rows("search", uri, "embedding", "--like-row", 7, "--select", "id")[0]["id"] == 7
+    assert cli.json("optimize", uri, "--target-bytes", "1G")["segments_removed"] == 2
+    assert cli.json("verify", uri)["ok"]
+    assert any("partNumber" in request.path for request in proxy.requests)
+    assert min(faults[fault] for fault in FAULTS) > 2
+
+
+# ---- Errors and settings ----
 
 
 def test_a_silent_or_failing_server_gives_a_clear_error(proxy):
     proxy.answer = lambda request: s3.error_reply(503, "SlowDown")
     with pytest.raises(lakedex.Error, match=r"s3://lake/t.*gave up at attempt 3: HTTP 503"):
         lakedex.open("s3://lake/t", storage_options={"attempts": 3})
-    assert len(proxy.requests) == 3
+    assert sum(request.method == "HEAD" for request in proxy.requests) == 3
     test_is_over = threading.Event()
     proxy.answer = lambda request: test_is_over.wait(60) and None
     with pytest.raises(lakedex.Error, match="Timeout"):
@@ -426,20 +686,6 @@ def test_service_credentials_are_opt_in_and_renewed(source, upload, monkeypatch,
         renewals = len(service.requests)
         assert pa.table(table.query(select=["id"])).num_rows == 500
         assert len(service.requests) == renewals > 0
-
-
-def test_a_cluster_build_carries_the_options_to_its_workers(upload, without_keys):
-    uri, rows = upload("paimon")
-    grant = _cluster.Grant(1, 1 << 28, None, None, KEYS)
-    assert s3.SECRET not in repr(grant)
-
-    def map_tasks(tasks, report):
-        assert s3.SECRET.encode() not in pickle.dumps(tasks)
-        return map(pickle.loads(pickle.dumps(grant)).run, tasks)
-
-    unset = dict.fromkeys(["target_bytes", "index_location", "progress"])
-    report = _cluster.build_index(uri, "price", map_tasks, grant, slots=2, keywords={}, **unset)
-    assert (report["rows_indexed"], report["segments_added"]) == (len(rows), 2)
 
 
 def test_local_use_loads_no_network_library(cli, tmp_path, upload):

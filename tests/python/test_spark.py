@@ -52,6 +52,10 @@ def test_graphs(build, tmp_path):
     clusters.check_graphs(build, tmp_path)
 
 
+def test_a_table_on_s3(build, tmp_path, monkeypatch):
+    clusters.check_s3(build, tmp_path, monkeypatch)
+
+
 def test_killed_workers_give_the_same_index(build, tmp_path, monkeypatch):
     clusters.check_killed_workers(build, tmp_path, monkeypatch)
 

@@ -12,6 +12,7 @@ import pytest
 
 import lakedex
 
+from . import s3
 from .builds import assert_index_answers, index_digests, make_table, only_index
 from .command import ROOT
 from .tables import make_rows, table_format, vector_array
@@ -81,6 +82,32 @@ def check_bad_input(build, folder):
     with pytest.raises(lakedex.BadDataError, match="row 20000"):
         build(stock.uri, "embedding", shard_rows=20000, options={"nlist": 2})
     assert lakedex.open(stock.uri).info()["indexes"] == []
+
+
+def check_s3(build, folder, monkeypatch):
+    """The workers have no AWS settings, so the keys can reach them only through the call."""
+    make_table(table_format("paimon"), folder / "table")
+    (folder / "server").mkdir()
+    tasks, planned = lakedex.Plan.tasks.func, []
+
+    def record(plan):
+        planned.append(plan.to_json())
+        return tasks(plan)
+
+    monkeypatch.setattr(lakedex.Plan, "tasks", property(record))
+    with s3.seaweedfs(folder / "server") as server:
+        server.upload(folder / "table", "table")
+        uri = f"s3://{s3.BUCKET}/table/db.db/rows"
+        keys = {"access_key_id": s3.KEY, "secret_access_key": s3.SECRET}
+        settings = {**keys, "endpoint": server.endpoint}
+        report = build(uri, "embedding", tasks=2, target_bytes="1G", storage_options=settings)
+        assert (report["rows_indexed"], report["segments_added"]) == (1000, 1)
+        hits = lakedex.open(uri, storage_options=settings).search("embedding", like_row=7)
+        assert (np.ravel(hits.row_ids)[0], hits.report["rows_scanned_exactly"]) == (7, 0)
+        stored = [server.files.open_input_stream(path).read() for path in server.sizes(uri)]
+    assert len(set(planned)) == 2  # To build and to merge.
+    for text in [*stored, *map(str.encode, planned)]:
+        assert not any(key.encode() in text for key in keys.values())
 
 
 def check_guide(module, folder, **names):

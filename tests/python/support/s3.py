@@ -105,7 +105,9 @@ class Request:
     path: str
     headers: dict
     body: bytes
+    port: int  # the client's
     status: int = 0  # the server's
+    interim: bytes = b""  # sent before the reply
 
     @property
     def is_commit(self):
@@ -122,7 +124,7 @@ class Handler(BaseHTTPRequestHandler):
     def serve(self):
         body = self.rfile.read(int(self.headers.get("content-length", 0)))
         headers = {name.lower(): value for name, value in self.headers.items()}
-        request = Request(self.command, self.path, headers, body)
+        request = Request(self.command, self.path, headers, body, self.client_address[1])
         self.server.requests.append(request)
         reply = self.server.answer(request)
         if reply is None:
@@ -134,11 +136,12 @@ class Handler(BaseHTTPRequestHandler):
             body
         )
         with suppress(ConnectionError):
+            self.wfile.write(request.interim)
             self.send_response_only(status)
             for header in headers.items():
                 self.send_header(*header)
             self.end_headers()
-            self.wfile.write(body)
+            self.wfile.write(b"" if self.command == "HEAD" else body)
 
     do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = serve
 
@@ -149,12 +152,14 @@ class Handler(BaseHTTPRequestHandler):
 class Mock(ThreadingHTTPServer):
     """`answer(request)` gives (status, headers, body), or None to hang up."""
 
-    request_queue_size = 128
+    request_queue_size = 1024
 
-    def __init__(self, answer):
+    def __init__(self, answer, tls=None):
         super().__init__((HOST, 0), Handler)
         self.answer, self.requests = answer, []
-        self.endpoint = f"http://{HOST}:{self.server_port}"
+        self.endpoint = f"{'https' if tls else 'http'}://{HOST}:{self.server_port}"
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
 
     def __exit__(self, *exception):
@@ -184,3 +189,27 @@ class Proxy(Mock):
         headers = {name.lower(): value for name, value in reply.getheaders()}
         headers.pop("transfer-encoding", None)
         return reply.status, headers, body
+
+    def rounds(self, work, holds=lambda request: True, quiet=0.3):
+        """The sizes of the rounds of requests that `work` makes, each waiting for the one before.
+
+        A request is held until none has come for a while, so a slow machine can only split rounds.
+        """
+        sizes, changed = [0], threading.Condition()
+
+        def answer(request):
+            if holds(request):
+                with changed:
+                    sizes[-1] += 1
+                    round, place = len(sizes), sizes[-1]
+                    changed.wait_for(lambda: len(sizes) > round, quiet)
+                    if (len(sizes), sizes[-1]) == (round, place):
+                        sizes.append(0)
+                        changed.notify_all()
+                    changed.wait_for(lambda: len(sizes) > round)
+            return self.forward(request)
+
+        self.answer = answer
+        work()
+        self.answer = self.forward
+        return sizes[:-1]
