@@ -39,6 +39,8 @@ test: debian-test
 	$(CTEST) build/release
 	$(CTEST) build/asan
 	$(PYTEST) --durations=15
+	for build in asan tsan; do LAKEDEX_COMMAND=build/$$build/lakedex \
+	    $(BIN)/pytest tests/python/test_s3.py -k sanitized || exit; done
 	LAKEDEX_COMMAND=build/asan/lakedex $(PYTEST) tests/python/test_cli*.py tests/python/test_fuzz.py
 
 quick: release-with-tests $(VENV)/test.installed
