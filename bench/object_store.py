@@ -1,7 +1,7 @@
 """As much of S3 as a benchmark needs, on loopback, with a delay before each reply.
 
-A real server on the same machine spends more processor time on a table than building its index
-does, so it would be what is measured. This one checks no signature and sends bytes by sendfile.
+A real server on the same machine takes about as much processor time as the build that it serves, so
+it would be half of what is measured. This one checks no signature and sends bytes by sendfile.
 """
 
 import os
