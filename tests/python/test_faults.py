@@ -150,7 +150,8 @@ def test_eight_committers_race_a_stock_appender(format, tmp_path, cli):
     with ThreadPoolExecutor(8) as threads:
         commits = [threads.submit(cli.json, "commit", stock.uri, path) for path in descriptors]
         parts = 8
-        while parts == 8 or not all(commit.done() for commit in commits):
+        # A committer gives up after 40 lost races, which an endless appender could force.
+        while parts == 8 or (parts < 38 and not all(commit.done() for commit in commits)):
             stock.append(make_rows(ROWS, first_id=parts * ROWS))
             parts += 1
     reports = [commit.result() for commit in commits]

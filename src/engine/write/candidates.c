@@ -147,11 +147,13 @@ static ldx_status prove_rows(ldx_context *ctx, ldx_candidates *list, size_t at) 
                         record->column_name);
     bool is_stale = ldx_segment_is_stale(placed);
     if (is_stale || placed->ids.rows < LDX_MAX(record->rows, 1))
-        return ldx_fail(ctx, LDX_CONFLICT,
-                        "segment %zu: %" PRIu64 " of its rows have been rewritten since the plan "
-                        "(%s); plan and build again",
-                        at, LDX_MAX(record->rows, placed->existing.rows) - placed->ids.rows,
-                        is_stale ? "their values were updated" : "they were moved or removed");
+        return ldx_fail(
+            ctx, LDX_CONFLICT,
+            "segment %zu: %" PRIu64 " of its rows have been rewritten since the plan "
+            "(%s); plan and build again",
+            at, LDX_MAX(record->rows, placed->existing.rows) - placed->ids.rows,
+            is_stale ? "their values were updated, or the version to compare them with is gone"
+                     : "they were moved or removed");
     if (ldx_segment_touches(placed, &list->rows))
         return refuse_overlap(ctx, list, at);
     return ldx_id_map_mark(ctx, &placed->existing, &list->rows);
