@@ -6,7 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from harness import Data, K, Search, Sweep, Timing, apart, latencies, sweep, timed
+from data_sets import Data
+from harness import K, Search, Sweep, Timing, apart, latencies, sweep, timed
 from make_data import Array
 from peers import PROBES
 

@@ -3,7 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from harness import Data, K, Search, open_paimon
+from data_sets import Data, open_paimon
+from harness import K, Search
 from make_data import Array
 
 PROBES = [

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from harness import Sweep, figure
+from harness import Sweep
+from results import figure
 
 LEAST_RECALL = 0.8
 OURS, PEERS = "#d1342f", ["#2a6fb0", "#3a9150", "#8a5fb5", "#c98a1b", "#5c6670"]

@@ -10,8 +10,9 @@ import shutil
 from importlib import import_module
 from pathlib import Path
 
-from harness import SCRATCH, Grid, Row, figure
+from data_sets import SCRATCH
 from plots import Plot
+from results import Grid, Row, figure
 
 PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
 SUITES = sorted(path.stem for path in (Path(__file__).parent / "suites").glob("*.py"))

@@ -25,19 +25,10 @@ import fastavro
 import pyarrow as pa
 
 import lakedex
-from harness import (
-    Data,
-    Row,
-    figure,
-    lakedex_search,
-    load,
-    rate_row,
-    speed_row,
-    sweep,
-    timed,
-    write_paimon,
-)
+from data_sets import Data, load, write_paimon
+from harness import lakedex_search, sweep, timed
 from peers import PROBES
+from results import Row, figure, rate_row, speed_row
 
 FILE_ROWS = 100_000
 REPEATS = 3

@@ -14,8 +14,10 @@ import numpy as np
 import pyarrow as pa
 
 import lakedex
-from harness import Data, K, Row, Search, load, rate_row, sweep
+from data_sets import Data, load
+from harness import K, Search, sweep
 from make_data import Array
+from results import Row, rate_row
 
 SHARES = (0.0001, 0.001, 0.01, 0.1, 0.5)
 QUERIES, STOCK_LISTS, TARGET = 50, 1024, 10

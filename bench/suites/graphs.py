@@ -14,27 +14,22 @@ from pathlib import Path
 
 import numpy as np
 
+from data_sets import SCRATCH, Data, load
 from harness import (
-    SCRATCH,
-    Data,
     K,
-    Row,
     Search,
     Sweep,
     Timing,
     apart,
     build_with_command,
-    figure,
     lakedex_search,
-    load,
-    rate_row,
-    speed_row,
     sweep,
     timed,
 )
 from make_data import Array
 from peers import WIDTHS, lance_build, lance_search, paimon_build, paimon_search
 from plots import Bars, Curves, Plot
+from results import Row, figure, rate_row, speed_row
 
 STOCK_QUERIES = 200
 RECALLS = (0.95, 0.99)

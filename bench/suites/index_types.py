@@ -11,17 +11,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import lakedex
-from harness import (
-    Data,
-    Grid,
-    build_with_command,
-    figure,
-    lakedex_search,
-    latencies,
-    load,
-    sweep,
-)
+from data_sets import Data, load
+from harness import build_with_command, lakedex_search, latencies, sweep
 from peers import PROBES, WIDTHS
+from results import Grid, figure
 
 QUERIES = 300
 LISTS, GRAPHS = ["ivf-rq", "ivf-sq", "ivf-pq", "ivf-flat"], ["diskann", "hnsw"]

@@ -4,19 +4,10 @@
 run from the files to a committed index.
 """
 
-from harness import (
-    Data,
-    Row,
-    apart,
-    build_with_command,
-    figure,
-    lakedex_search,
-    load,
-    recall,
-    speed_row,
-    timed,
-)
+from data_sets import Data, load
+from harness import apart, build_with_command, lakedex_search, recall, timed
 from peers import paimon_build, paimon_search
+from results import Row, figure, speed_row
 
 STOCK_QUERIES = 50
 

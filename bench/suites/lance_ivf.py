@@ -10,22 +10,10 @@ lakedex speed against its finer lists on Paimon.
 
 from pathlib import Path
 
-from harness import (
-    Data,
-    Row,
-    Search,
-    apart,
-    build_with_command,
-    figure,
-    lakedex_search,
-    load,
-    rate_row,
-    recall,
-    speed_row,
-    sweep,
-    timed,
-)
+from data_sets import Data, load
+from harness import Search, apart, build_with_command, lakedex_search, recall, sweep, timed
 from peers import PROBES, lance_batch_search, lance_build, lance_search
+from results import Row, figure, rate_row, speed_row
 
 SINGLE_QUERIES = 200
 

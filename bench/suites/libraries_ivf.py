@@ -11,21 +11,12 @@ time at recall 0.95. lakedex was tuned on `sift` and `phrases` alone.
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from harness import (
-    Data,
-    Row,
-    Sweep,
-    build_with_command,
-    lakedex_search,
-    latencies,
-    load,
-    rate_row,
-    speed_row,
-    sweep,
-)
+from data_sets import Data, load
+from harness import Sweep, build_with_command, lakedex_search, latencies, sweep
 from libraries import LIBRARIES, RECALLS, Trial, tune
 from peers import PROBES
 from plots import Bars, Curves, Plot
+from results import Row, rate_row, speed_row
 
 TARGETS = {0.95: 2, 0.99: 1.3}
 

@@ -20,18 +20,9 @@ import numpy as np
 import pyarrow as pa
 
 import lakedex
-from harness import (
-    SCRATCH,
-    Data,
-    Row,
-    apart,
-    figure,
-    linked_copy,
-    load,
-    speed_row,
-    timed,
-    write_paimon,
-)
+from data_sets import SCRATCH, Data, linked_copy, load, write_paimon
+from harness import apart, timed
+from results import Row, figure, speed_row
 
 ROOT = Path(__file__).parents[2]
 BOUNDARY_MICROSECONDS = 20

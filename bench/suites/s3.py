@@ -17,8 +17,10 @@ import lance
 import pyarrow.parquet as pq
 
 import lakedex
-from harness import SCRATCH, Data, Row, apart, build_with_command, figure, linked_copy, load, timed
+from data_sets import SCRATCH, Data, linked_copy, load
+from harness import apart, build_with_command, timed
 from object_store import BUCKET, ObjectStore, rounds
+from results import Row, figure
 
 DELAY, COUNTING_DELAY = 0.02, 0.4
 CONNECTIONS, RANGE_BYTES = 32, 4 << 20

@@ -13,17 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from harness import (
-    SCRATCH,
-    Row,
-    apart,
-    build_with_command,
-    figure,
-    linked_copy,
-    speed_row,
-    timed,
-    write_paimon,
-)
+from data_sets import SCRATCH, linked_copy, write_paimon
+from harness import apart, build_with_command, timed
+from results import Row, figure, speed_row
 
 MEMORY_MB = 256
 BATCH_ROWS = 1_000_000

@@ -15,21 +15,10 @@ import numpy as np
 import pyarrow as pa
 
 import lakedex
-from harness import (
-    Data,
-    K,
-    Row,
-    apart,
-    build_with_command,
-    figure,
-    load,
-    one_core,
-    rate_row,
-    speed_row,
-    timed,
-    write_paimon,
-)
+from data_sets import Data, load, write_paimon
+from harness import K, apart, build_with_command, one_core, timed
 from peers import lance_build, paimon_build
+from results import Row, figure, rate_row, speed_row
 
 FIRST_ANSWERS = {
     "lakedex": "import lakedex; lakedex.open(path).search('v', query)",
