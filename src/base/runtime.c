@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/pool.h"
 
+#include <errno.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -39,8 +40,10 @@ static uint64_t usable_memory(void) {
 
 static ldx_status choose_temp_dir(ldx_context *ctx, const ldx_options *options, char **temp_dir) {
     const char *folder = ldx_options_get(options, "temp_dir");
-    struct stat info;
-    if (folder && (stat(folder, &info) != 0 || !S_ISDIR(info.st_mode)))
+    struct stat info = {0};
+    if (folder && stat(folder, &info) != 0 && errno != ENOENT && errno != ENOTDIR)
+        return ldx_fail_errno(ctx, "cannot use temp_dir '%s'", folder);
+    if (folder && !S_ISDIR(info.st_mode))
         return ldx_fail(ctx, LDX_INVALID, "temp_dir '%s' is not a folder", folder);
     if (!folder)
         folder = getenv("TMPDIR");
