@@ -53,7 +53,7 @@ races: thread-sanitized $(VENV)/test.installed
 soak: races release-with-tests fuzz
 	LAKEDEX_FAULTS=$(FAULTS) $(BIN)/pytest -n $(JOBS) -rP tests/python/test_faults.py
 
-# Counters are not atomic, which is much faster and only makes the count of a line's runs inexact.
+# Atomic counters would be far slower. Without them, threads can leave a count inexact or negative.
 coverage: debian-test $(VENV)/test.installed build/jars/installed seaweedfs
 	CFLAGS="--coverage -fprofile-update=single -O1" $(CMAKE) -B build/coverage \
 	    -DCMAKE_BUILD_TYPE=None -DPython_EXECUTABLE=$(BIN)/python -DLAKEDEX_TESTS=ON
