@@ -94,7 +94,8 @@ def check_points(sweep, name, *, repeats):
             except (AssertionError, lakedex.Error) as problem:
                 problems.append(f"{fault} at {point}: {str(problem).splitlines()[0]}")
                 print(f"\n{problems[-1]}", end="")
-        print(f"\n{name} {fault}: {len(points)} of {len(stacks)}", end="")
+        counts = f"{len(points)} of {len(stacks)} points, which have {len(set(stacks))} stacks"
+        print(f"\n{name} {fault}: {counts}", end="")
     if problems:
         pytest.fail("\n".join(problems), pytrace=False)
 
