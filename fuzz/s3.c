@@ -3,6 +3,7 @@
 #include "fuzz.h"
 
 #include "base/memory.h"
+#include "base/pool.h"
 #include "base/runtime.h"
 #include "store/backend.h"
 #include "store/s3/connections.h"
@@ -177,8 +178,12 @@ ldx_status fuzz_s3(ldx_context *ctx, ldx_bytes input) {
     ldx_runtime *runtime;
     ldx_status status = ldx_runtime_open(ctx, options, &runtime);
     ctx->runtime = runtime;
-    if (status == LDX_OK)
+    if (status == LDX_OK) {
+        /* Replies are played in order, so requests must go one at a time. */
+        ldx_pool_free(runtime->waiting_pool);
+        runtime->waiting_pool = NULL;
         status = open_and_use(ctx, chosen);
+    }
     ctx->runtime = NULL;
     ldx_runtime_close(runtime);
     ldx_options_free(options);
