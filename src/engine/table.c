@@ -35,8 +35,10 @@ static ldx_status open_table(ldx_context *ctx, ldx_session *session, const char 
                         "the session, the URI or the place for the table is NULL");
     LDX_TRY(ldx_options_check(ctx, options, keys));
     ldx_view *view;
-    LDX_TRY(ldx_view_open(ctx, session, uri, ldx_options_get(options, "at"),
-                          ldx_options_get(options, "index_location"), &view));
+    ldx_locator locator = {.uri = uri,
+                           .index_location = ldx_options_get(options, "index_location"),
+                           .at = ldx_options_get(options, "at")};
+    LDX_TRY(ldx_view_open(ctx, session, &locator, &view));
     *table = LDX_NEW(ctx, ldx_table);
     if (!*table) {
         ldx_view_release(view);

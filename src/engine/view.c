@@ -8,6 +8,7 @@
 #include "engine/notes.h"
 #include "table/sidecar/sidecar.h"
 
+#include <stdio.h>
 #include <string.h>
 
 /* Guards a fact. After a failure it is worked out again. */
@@ -83,19 +84,21 @@ static ldx_status open_own_folder(ldx_context *ctx, view_state *state, const cha
     return view->own_folder ? LDX_OK : LDX_NO_MEMORY;
 }
 
-static ldx_status open_view(ldx_context *ctx, view_state *state, const char *uri, const char *at,
-                            const char *index_location) {
+static ldx_status open_view(ldx_context *ctx, view_state *state, const ldx_locator *locator) {
     ldx_view *view = &state->view;
-    LDX_TRY(ldx_store_open(ctx, uri, &state->store, &state->path));
+    LDX_TRY(ldx_store_open(ctx, locator->uri, &state->store, &state->path));
     LDX_TRY(check_path(ctx, state->path));
-    ldx_table_address address = {state->store, state->path, at};
+    ldx_table_address address = {.store = state->store,
+                                 .path = state->path,
+                                 .at = locator->at,
+                                 .by_number = locator->by_number};
     ldx_snapshot *snapshot = NULL;
     LDX_TRY(ldx_snapshot_open(ctx, &address, &snapshot));
     view->snapshot = snapshot;
-    LDX_TRY(open_own_folder(ctx, state, index_location));
+    LDX_TRY(open_own_folder(ctx, state, locator->index_location));
     ldx_catalog *sidecar = NULL;
-    ldx_sidecar_address own = {view->own_store, view->own_folder, index_location != NULL,
-                               at != NULL};
+    ldx_sidecar_address own = {view->own_store, view->own_folder, locator->index_location != NULL,
+                               locator->at != NULL};
     LDX_TRY(ldx_sidecar_open(ctx, snapshot, &own, &sidecar));
     if (snapshot->catalog)
         view->catalogs[view->catalog_count++] = snapshot->catalog;
@@ -111,8 +114,8 @@ static ldx_status open_view(ldx_context *ctx, view_state *state, const char *uri
     return LDX_OK;
 }
 
-ldx_status ldx_view_open(ldx_context *ctx, ldx_session *session, const char *uri, const char *at,
-                         const char *index_location, ldx_view **view) {
+ldx_status ldx_view_open(ldx_context *ctx, ldx_session *session, const ldx_locator *locator,
+                         ldx_view **view) {
     *view = NULL;
     view_state *state = LDX_NEW(ctx, view_state);
     if (!state)
@@ -125,7 +128,7 @@ ldx_status ldx_view_open(ldx_context *ctx, ldx_session *session, const char *uri
     pthread_mutex_init(&state->record_columns_once.lock, NULL);
     for (size_t lock = 0; lock < OPENING_LOCKS; lock++)
         pthread_mutex_init(&state->opening[lock], NULL);
-    ldx_status status = open_view(ctx, state, uri, at, index_location);
+    ldx_status status = open_view(ctx, state, locator);
     if (status == LDX_OK)
         *view = &state->view;
     else
@@ -134,8 +137,17 @@ ldx_status ldx_view_open(ldx_context *ctx, ldx_session *session, const char *uri
 }
 
 ldx_status ldx_view_open_latest(ldx_context *ctx, const ldx_view *view, ldx_view **latest) {
-    return ldx_view_open(ctx, view->session, view->snapshot->path, NULL, view->index_location,
-                         latest);
+    ldx_locator locator = {.uri = view->snapshot->path, .index_location = view->index_location};
+    return ldx_view_open(ctx, view->session, &locator, latest);
+}
+
+ldx_status ldx_view_open_version(ldx_context *ctx, ldx_session *session, ldx_locator locator,
+                                 int64_t version, ldx_view **view) {
+    char number[sizeof "-9223372036854775808"];
+    snprintf(number, sizeof number, "%" PRId64, version);
+    locator.at = number;
+    locator.by_number = true;
+    return ldx_view_open(ctx, session, &locator, view);
 }
 
 ldx_view *ldx_view_retain(ldx_view *view) {

@@ -57,6 +57,9 @@ typedef struct ldx_change {
     size_t added_count;
     const ldx_segment_record *const *removed; /* of this catalog's `segments`; removed first */
     size_t removed_count;
+    bool insists; /* --native: set the table options that are needed, over the owner's */
+    ldx_buffer
+        *settings; /* gets a line, ending in NUL, for each option that is set or taken back */
 } ldx_change;
 
 /* `uuid` is that of the segment, or of the metadata file, as its name gives it. It is NULL for a
@@ -70,6 +73,13 @@ typedef struct ldx_catalog_ops {
     /* Fails, naming the remedy, if the table's settings or state forbid a build. Optional. */
     ldx_status (*check_build)(ldx_context *ctx, ldx_catalog *catalog, size_t column,
                               const char *type);
+    /* If an index like this would harm the table's other readers or writers here, appends the
+     * reason as a clause. `metric` is NULL for a scalar index. Optional. */
+    ldx_status (*find_harm)(ldx_context *ctx, ldx_catalog *catalog, size_t column, const char *type,
+                            const char *metric, ldx_buffer *reason);
+    /* Sets the table options that its indexes need, takes back those that none needs any more, and
+     * says so in `settings`, as `publish` does. Optional. */
+    ldx_status (*mend)(ldx_context *ctx, ldx_catalog *catalog, ldx_buffer *settings);
     /* Sets in `options` what the table's own options say of this index, then `given` on top, both
      * under lakedex's names ("ivf-rq.rq.bits" becomes "bits"; also "metric", "dimension" and
      * "shard_rows"). A name in `given` that is not the format's passes unchanged. `type` may be

@@ -26,7 +26,8 @@ typedef struct ldx_part {
 typedef struct ldx_table_address {
     ldx_store *store; /* outlives the snapshot */
     const char *path;
-    const char *at; /* a version or a tag; NULL for the newest */
+    const char *at; /* a tag, else a version; NULL for the newest */
+    bool by_number; /* `at` is a version, even if a tag has that name */
 } ldx_table_address;
 
 typedef struct ldx_table_format {
@@ -54,6 +55,10 @@ typedef struct ldx_table_format {
      * values. */
     ldx_status (*name_source)(ldx_context *ctx, ldx_snapshot *snapshot, size_t part, size_t column,
                               ldx_buffer *name);
+    /* Appends the whole path of each data file that holds the column in the part, with a NUL after
+     * each. A path may come twice. */
+    ldx_status (*list_files)(ldx_context *ctx, ldx_snapshot *snapshot, size_t part, size_t column,
+                             ldx_buffer *paths);
     /* Appends (as int64_t, in no order) each version that `at` can reach by number or by tag. For
      * formats that have versions. */
     ldx_status (*list_versions)(ldx_context *ctx, ldx_snapshot *snapshot, ldx_buffer *versions);

@@ -1,7 +1,6 @@
 /* The envelopes of plans and descriptors. */
 #include "engine/write/document.h"
 
-#include <stdio.h>
 #include <string.h>
 
 enum { DOCUMENT_VERSION = 1 };
@@ -49,10 +48,10 @@ ldx_status ldx_origin_check_snapshot(ldx_context *ctx, const ldx_origin *origin,
 
 ldx_status ldx_origin_open_view(ldx_context *ctx, ldx_session *session, const ldx_origin *origin,
                                 ldx_view **view) {
-    char at[sizeof "-9223372036854775808"];
-    snprintf(at, sizeof at, "%" PRId64, origin->version);
-    ldx_status status = ldx_view_open(ctx, session, origin->uri, origin->has_versions ? at : NULL,
-                                      origin->index_location, view);
+    ldx_locator locator = {.uri = origin->uri, .index_location = origin->index_location};
+    ldx_status status = origin->has_versions
+                            ? ldx_view_open_version(ctx, session, locator, origin->version, view)
+                            : ldx_view_open(ctx, session, &locator, view);
     LDX_TRY(ldx_failed_in(ctx, status, "cannot open the table as it was planned"));
     return ldx_origin_check_snapshot(ctx, origin, (*view)->snapshot);
 }

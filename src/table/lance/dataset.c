@@ -87,7 +87,8 @@ static ldx_status read_dataset(ldx_context *ctx, const ldx_table_address *addres
     ldx_lance_home home = {address->store, snapshot->path, listing.counts_down};
     snapshot->version = listing.newest;
     if (address->at)
-        LDX_TRY(ldx_lance_resolve_version(ctx, &home, address->at, &snapshot->version));
+        LDX_TRY(ldx_lance_resolve_version(ctx, &home, address->at, address->by_number,
+                                          &snapshot->version));
     LDX_TRY(ldx_lance_manifest_load(ctx, &home, snapshot->version, manifest));
     snapshot->identity = ldx_hash(manifest->bytes.data, manifest->bytes.size, 0);
     snapshot->column_count = manifest->schema.field_count;
@@ -147,6 +148,30 @@ static ldx_status name_source(ldx_context *ctx, ldx_snapshot *snapshot, size_t p
     return ldx_buffer_status(ctx, name);
 }
 
+static ldx_status list_field_files(ldx_context *ctx, const ldx_lance_manifest *manifest,
+                                   const ldx_lance_fragment *fragment, const ldx_field *field,
+                                   ldx_buffer *paths) {
+    uint64_t column;
+    const ldx_lance_data_file *file = ldx_lance_find_column(fragment, field->id, &column);
+    char *path = NULL;
+    ldx_status status =
+        file ? ldx_lance_locate(ctx, manifest, file->base, "data", file->name, &path) : LDX_OK;
+    if (file && status == LDX_OK)
+        status = ldx_buffer_append(ctx, paths, path, strlen(path) + 1);
+    ldx_free(path);
+    LDX_TRY(status);
+    for (size_t i = 0; ldx_lance_is_nested(&field->type) && i < field->type.child_count; i++)
+        LDX_TRY(list_field_files(ctx, manifest, fragment, &field->type.children[i], paths));
+    return LDX_OK;
+}
+
+static ldx_status list_files(ldx_context *ctx, ldx_snapshot *snapshot, size_t part, size_t column,
+                             ldx_buffer *paths) {
+    const ldx_lance_manifest *manifest = &((const ldx_lance_dataset *)snapshot)->manifest;
+    return list_field_files(ctx, manifest, &manifest->fragments[part], &snapshot->columns[column],
+                            paths);
+}
+
 /* Clean-up keeps the manifests of tagged versions. */
 static ldx_status list_versions(ldx_context *ctx, ldx_snapshot *snapshot, ldx_buffer *versions) {
     return ldx_lance_list_versions(ctx, snapshot->store, snapshot->path,
@@ -162,5 +187,6 @@ const ldx_table_format ldx_lance_format = {
     .open_column = open_column,
     .mark_deleted = mark_deleted,
     .name_source = name_source,
+    .list_files = list_files,
     .list_versions = list_versions,
 };

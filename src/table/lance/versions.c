@@ -59,11 +59,11 @@ static ldx_status read_tag(ldx_context *ctx, const json_t *tag, const char *path
 }
 
 ldx_status ldx_lance_resolve_version(ldx_context *ctx, const ldx_lance_home *home, const char *at,
-                                     int64_t *version) {
-    if (*at && at[strspn(at, DIGITS)] == '\0') {
-        *version = strtoll(at, NULL, 10);
+                                     bool by_number, int64_t *version) {
+    bool is_number = *at && at[strspn(at, DIGITS)] == '\0';
+    *version = strtoll(at, NULL, 10);
+    if (is_number && by_number)
         return LDX_OK;
-    }
     char *path = ldx_format(ctx, "%s/_refs/tags/%s.json", home->root, at);
     if (!path)
         return LDX_NO_MEMORY;
@@ -71,7 +71,8 @@ ldx_status ldx_lance_resolve_version(ldx_context *ctx, const ldx_lance_home *hom
     json_t *tag = NULL;
     ldx_status status =
         strchr(at, '/') ? LDX_NOT_FOUND : ldx_store_get(ctx, home->store, path, &text);
-    if (status == LDX_NOT_FOUND)
+    bool has_tag = status != LDX_NOT_FOUND;
+    if (!has_tag)
         ldx_fail(ctx, status, "the table %s has no tag '%s'", home->root, at);
     if (status == LDX_OK)
         status = ldx_json_parse(ctx, ldx_buffer_bytes(&text), path, &tag);
@@ -80,5 +81,5 @@ ldx_status ldx_lance_resolve_version(ldx_context *ctx, const ldx_lance_home *hom
     json_decref(tag);
     ldx_buffer_release(&text);
     ldx_free(path);
-    return status;
+    return is_number && !has_tag ? LDX_OK : status;
 }

@@ -26,7 +26,7 @@ LDX_MUST_USE ldx_status ldx_lance_list_versions(ldx_context *ctx, ldx_store *sto
                                                 const char *root, ldx_lance_listing *listing);
 /* `at` is a number or a tag. */
 LDX_MUST_USE ldx_status ldx_lance_resolve_version(ldx_context *ctx, const ldx_lance_home *home,
-                                                  const char *at, int64_t *version);
+                                                  const char *at, bool by_number, int64_t *version);
 /* To be freed; NULL when out of memory. */
 char *ldx_lance_manifest_path(ldx_context *ctx, const ldx_lance_home *home, int64_t version);
 
