@@ -58,12 +58,6 @@ set_target_properties(lakedex PROPERTIES VERSION ${PROJECT_VERSION}
 target_link_options(lakedex PRIVATE -Wl,--version-script=${PROJECT_SOURCE_DIR}/cmake/lakedex.map)
 add_library(lakedex::lakedex ALIAS lakedex)
 
-# In a wheel the command and the extension each hold the library, so neither has to find it.
-if(SKBUILD)
-  set(front_end_library lakedex_objects)
-else()
-  set(front_end_library lakedex)
-endif()
 add_subdirectory(cli)
 if(LAKEDEX_PYTHON)
   add_subdirectory(python)

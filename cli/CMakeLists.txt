@@ -3,7 +3,9 @@ pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 add_executable(lakedex_cli ${sources})
 target_include_directories(lakedex_cli PRIVATE .)
-target_link_libraries(lakedex_cli PRIVATE ${front_end_library} PkgConfig::JANSSON m)
+# Where pip puts the package depends on the Python, so the command of a wheel holds the library.
+target_link_libraries(lakedex_cli PRIVATE $<IF:$<BOOL:${SKBUILD}>,lakedex_objects,lakedex>
+                                          PkgConfig::JANSSON m)
 set_target_properties(lakedex_cli PROPERTIES OUTPUT_NAME lakedex
                                              RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 

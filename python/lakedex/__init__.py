@@ -23,6 +23,7 @@ from ._errors import (
     NotFoundError,
     UnsupportedError,
 )
+from ._paths import get_include, get_library_dir
 from ._plans import Plan, Segment, Task
 from ._plugins import check_plugin
 from ._results import Hits, Rows
@@ -45,6 +46,8 @@ __all__ = [
     "Task",
     "UnsupportedError",
     "check_plugin",
+    "get_include",
+    "get_library_dir",
     "open",
 ]
 __version__ = _native.version()
