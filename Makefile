@@ -11,6 +11,8 @@ BIN := $(abspath $(VENV))/bin
 SEAWEEDFS := $(CURDIR)/build/seaweedfs
 export PATH := $(CURDIR)/build/release:$(BIN):$(SEAWEEDFS)/bin:$(PATH)
 export PYTHONPATH := $(CURDIR)/build/release/python
+# Apache's Parquet test files are not part of the repository.
+export LAKEDEX_PARQUET_FILES ?= $(realpath ../shared/parquet-files)
 
 WERROR := $(if $(filter true,$(CI)),ON,OFF)
 CMAKE := cmake -S . -G Ninja --log-level=WARNING -DLAKEDEX_WERROR=$(WERROR)

@@ -5,6 +5,7 @@ file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
 add_library(lakedex_testing STATIC ${support_sources})
 target_include_directories(lakedex_testing PUBLIC .)
 target_link_libraries(lakedex_testing PUBLIC lakedex_objects PkgConfig::CMOCKA)
+target_link_options(lakedex_testing INTERFACE LINKER:--wrap=_skip) # support/skips.c
 
 # Each test_*.c is a cmocka program. Each tools/*.c is a program that Python tests drive.
 file(GLOB programs CONFIGURE_DEPENDS test_*.c tools/*.c)

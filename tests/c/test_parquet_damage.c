@@ -109,8 +109,10 @@ static void damaged_files_are_read_or_refused(void **state) {
     const char *rounds = getenv("LAKEDEX_DAMAGE_ROUNDS");
     trial self = {.samples = getenv("LAKEDEX_PARQUET_FILES"),
                   .rounds = rounds ? strtoull(rounds, NULL, 10) : USUAL_ROUNDS};
-    if (!self.samples)
+    if (!self.samples || !*self.samples) {
+        print_message("LAKEDEX_PARQUET_FILES is not set\n");
         skip();
+    }
     char *folder;
     assert_ok(ldx_store_open(ctx, testing_folder(state), &self.store, &folder));
     snprintf(self.path, sizeof self.path, "%s/damaged.parquet", folder);

@@ -9,6 +9,8 @@ pytest.register_assert_rewrite("support")
 
 from support.command import BUILD, Command  # noqa: E402
 
+pytest_plugins = ["support.skips"]
+
 PACKAGE_FOLDER = str(BUILD / "python")
 sys.path.insert(0, PACKAGE_FOLDER)
 

@@ -1,15 +1,12 @@
-"""A missing peer skips a test on a developer's machine, and fails it under CI=true."""
+"""A missing peer skips a test on a developer's machine. In CI, skips.py makes that a failure."""
 
 import importlib
-import os
 import shutil
 
 import pytest
 
 
 def missing(what):
-    if os.environ.get("CI") == "true":
-        pytest.fail(f"{what} is missing, and CI runs every test", pytrace=False)
     pytest.skip(f"{what} is missing", allow_module_level=True)
 
 
