@@ -61,6 +61,7 @@ struct ldx_reader {
     ldx_store *store;
     char *path;
     uint64_t size;
+    uint64_t tag;
     size_t kept_count;
     ldx_kept_range kept[LDX_MOST_KEPT_RANGES];
 };

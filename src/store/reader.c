@@ -36,6 +36,7 @@ void ldx_reader_close(ldx_reader *reader) {
 
 uint64_t ldx_reader_size(const ldx_reader *reader) { return reader->size; }
 const char *ldx_reader_path(const ldx_reader *reader) { return reader->path; }
+uint64_t ldx_reader_tag(const ldx_reader *reader) { return reader->tag; }
 size_t ldx_reader_read_ahead(const ldx_reader *reader) { return reader->store->read_ahead_bytes; }
 
 static ldx_status check_range(ldx_context *ctx, const ldx_reader *reader, uint64_t offset,

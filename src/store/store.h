@@ -18,6 +18,7 @@ typedef struct ldx_entry {
     int64_t modified_nanos; /* since 1970 */
     bool is_folder;
     bool is_link; /* in a listing: it may lead anywhere, so nothing is deleted through it */
+    uint64_t tag; /* from ldx_store_stat: see ldx_reader_tag */
 } ldx_entry;
 
 typedef ldx_status (*ldx_entry_fn)(ldx_context *ctx, void *payload, const ldx_entry *entry);
@@ -68,6 +69,9 @@ LDX_MUST_USE ldx_status ldx_reader_open(ldx_context *ctx, ldx_store *store, cons
 void ldx_reader_close(ldx_reader *reader);
 uint64_t ldx_reader_size(const ldx_reader *reader);
 const char *ldx_reader_path(const ldx_reader *reader);
+/* Changes whenever the content does, on a store whose times are too coarse to tell: on S3 it is a
+ * hash of the ETag. 0 if the store gives none. */
+uint64_t ldx_reader_tag(const ldx_reader *reader);
 /* How much the store would have a scan read at a time; 0 if small reads cost it little. */
 size_t ldx_reader_read_ahead(const ldx_reader *reader);
 /* LDX_BAD_DATA if the range passes the end of the file. */

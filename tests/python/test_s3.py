@@ -40,16 +40,8 @@ def server(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def proxy(server, monkeypatch, tmp_path):
-    """Makes the proxy the endpoint, and hides the developer's own AWS settings."""
-    for name in list(os.environ):
-        is_setting = name.startswith("AWS_") or name.lower().endswith("_proxy")
-        if is_setting and name != "AWS_EC2_METADATA_DISABLED":
-            monkeypatch.delenv(name)
     with s3.Proxy(server) as proxy:
-        monkeypatch.setenv("HOME", str(tmp_path))
-        monkeypatch.setenv("AWS_ENDPOINT_URL", proxy.endpoint)
-        monkeypatch.setenv("AWS_ACCESS_KEY_ID", s3.KEY)
-        monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", s3.SECRET)
+        s3.use_endpoint(proxy.endpoint, monkeypatch, tmp_path)
         yield proxy
 
 

@@ -51,6 +51,7 @@ static ldx_status fetch_tail(ldx_context *ctx, s3_reader *reader, ldx_http_reply
          base->size - first != reply->body.size))
         return ldx_s3_fail_malformed(ctx, base->path, "range");
     snprintf(reader->tag, sizeof reader->tag, "%s", ldx_http_header(reply, "etag"));
+    base->tag = ldx_http_tag(reply);
     ldx_reader_offer(base, first, &reply->body);
     return LDX_OK;
 }

@@ -1,5 +1,7 @@
 #include "store/s3/http.h"
 
+#include "base/random.h"
+
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -154,6 +156,13 @@ const char *ldx_http_header(const ldx_http_reply *reply, const char *name) {
         at += strlen(line) + 1;
     }
     return "";
+}
+
+uint64_t ldx_http_tag(const ldx_http_reply *reply) {
+    const char *tag = ldx_http_header(reply, "etag"), *quote = strchr(tag, '"');
+    tag = quote ? quote + 1 : tag;
+    size_t length = strcspn(tag, "\"");
+    return length > 0 ? ldx_hash(tag, length, 0) : 0;
 }
 
 void ldx_http_reply_release(ldx_http_reply *reply) {

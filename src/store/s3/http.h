@@ -52,6 +52,8 @@ static inline bool ldx_http_succeeded(const ldx_http_reply *reply) {
 
 /* Empty if the reply has no such header. */
 const char *ldx_http_header(const ldx_http_reply *reply, const char *name);
+/* A hash of the reply's ETag, however it is quoted; 0 if it has none. */
+uint64_t ldx_http_tag(const ldx_http_reply *reply);
 void ldx_http_reply_release(ldx_http_reply *reply);
 
 /* Adds a line to a request's headers. */

@@ -163,7 +163,8 @@ static ldx_status stat_key(ldx_context *ctx, inquiry *self, ldx_entry *entry) {
     const char *path = self->inside->folder;
     time_t modified = self->inside->store->http.libraries->curl_getdate(
         ldx_http_header(&self->head, "last-modified"), NULL);
-    *entry = (ldx_entry){path, .modified_nanos = nanos_of(modified)};
+    *entry = (ldx_entry){
+        .name = path, .modified_nanos = nanos_of(modified), .tag = ldx_http_tag(&self->head)};
     if (modified < 0 || !parse_size(ldx_http_header(&self->head, "content-length"), &entry->size))
         return ldx_s3_fail_malformed(ctx, path, "size or time");
     return LDX_OK;

@@ -12,7 +12,7 @@ enum { FOOTERS_AT_ONCE = 32, KEPT_FOOTER_BYTES = 4 << 20 };
 typedef struct loader {
     ldx_folder *folder;
     ldx_buffer entries;
-    const ldx_folder_file *batch;
+    ldx_folder_file *batch;
     ldx_parquet *opened[FOOTERS_AT_ONCE];
     size_t footer_bytes;
     ldx_type row;       /* of the files that have rows */
@@ -29,13 +29,6 @@ static ldx_folder_file *files_of(const loader *self, size_t *count) {
 static ldx_type keys_of(const loader *self) {
     return (ldx_type){LDX_TYPE_STRUCT, .child_count = LDX_BUFFER_COUNT(&self->keys, ldx_field),
                       .children = LDX_BUFFER_ITEMS(&self->keys, ldx_field)};
-}
-
-ldx_status ldx_folder_open_file(ldx_context *ctx, ldx_store *store, const char *path,
-                                ldx_parquet **file) {
-    ldx_reader *reader;
-    LDX_TRY(ldx_reader_open(ctx, store, path, &reader));
-    return ldx_parquet_open(ctx, reader, file);
 }
 
 static ldx_status find_keys(ldx_context *ctx, loader *self, const ldx_hive_path *path) {
@@ -55,8 +48,11 @@ static ldx_status open_footer(ldx_context *ctx, void *payload, size_t item, size
     (void)worker;
     loader *self = payload;
     LDX_TRY(ldx_poll(ctx));
-    return ldx_folder_open_file(ctx, self->folder->base.store, self->batch[item].entry.path,
-                                &self->opened[item]);
+    ldx_folder_file *file = &self->batch[item];
+    ldx_reader *reader;
+    LDX_TRY(ldx_reader_open(ctx, self->folder->base.store, file->entry.path, &reader));
+    file->tag = ldx_reader_tag(reader);
+    return ldx_parquet_open(ctx, reader, &self->opened[item]);
 }
 
 static ldx_status take_footer(ldx_context *ctx, loader *self, ldx_folder_file *file,

@@ -11,6 +11,7 @@ typedef struct ldx_folder_file {
     ldx_folder_entry entry;
     uint64_t rows;
     uint64_t footer_hash;
+    uint64_t tag;      /* of the content that the footer was read from: see ldx_reader_tag */
     ldx_parquet *kept; /* NULL once the footers held are many: it is then opened for each use */
     ldx_hive_path path;
     ldx_bytes *path_values; /* one for each pair of `path`, in its column's type */
@@ -25,7 +26,5 @@ typedef struct ldx_folder {
 /* Lists the files and reads their footers, and fills in the snapshot. */
 LDX_MUST_USE ldx_status ldx_folder_load(ldx_context *ctx, const ldx_table_address *address,
                                         ldx_folder *folder);
-LDX_MUST_USE ldx_status ldx_folder_open_file(ldx_context *ctx, ldx_store *store, const char *path,
-                                             ldx_parquet **file);
 
 #endif

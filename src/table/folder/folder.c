@@ -43,6 +43,13 @@ static ldx_status open_folder(ldx_context *ctx, const ldx_table_address *address
     return status;
 }
 
+static ldx_status fail_changed(ldx_context *ctx, const ldx_folder_file *file) {
+    return ldx_fail(ctx, LDX_CONFLICT,
+                    "%s was changed or removed after the table was opened; refresh the table, or "
+                    "run the command again",
+                    file->entry.path);
+}
+
 /* Nothing keeps a folder's files as they were, and new bytes under an old footer would be wrong. */
 static ldx_status acquire(ldx_context *ctx, const ldx_snapshot *snapshot,
                           const ldx_folder_file *file, ldx_parquet **opened) {
@@ -51,15 +58,19 @@ static ldx_status acquire(ldx_context *ctx, const ldx_snapshot *snapshot,
     if (status != LDX_NOT_FOUND)
         LDX_TRY(status);
     if (status == LDX_NOT_FOUND || now.size != file->entry.size ||
-        now.modified_nanos != file->entry.modified_nanos)
-        return ldx_fail(ctx, LDX_CONFLICT,
-                        "%s was changed or removed after the table was opened; refresh the table, "
-                        "or run the command again",
-                        file->entry.path);
-    if (!file->kept)
-        return ldx_folder_open_file(ctx, snapshot->store, file->entry.path, opened);
-    *opened = ldx_parquet_retain(file->kept);
-    return LDX_OK;
+        now.modified_nanos != file->entry.modified_nanos ||
+        (now.tag && file->tag && now.tag != file->tag))
+        return fail_changed(ctx, file);
+    if (file->kept) {
+        *opened = ldx_parquet_retain(file->kept);
+        return LDX_OK;
+    }
+    ldx_reader *reader;
+    LDX_TRY(ldx_reader_open(ctx, snapshot->store, file->entry.path, &reader));
+    if (ldx_reader_tag(reader) == file->tag)
+        return ldx_parquet_open(ctx, reader, opened);
+    ldx_reader_close(reader);
+    return fail_changed(ctx, file);
 }
 
 /* Where a part has a column: in `file`, which is to be closed, or else as one value for all rows.

@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import os
 import socket
 import subprocess
 import threading
@@ -22,6 +23,18 @@ def free_ports(count):
     with ExitStack() as stack:
         sockets = [stack.enter_context(socket.create_server((HOST, 0))) for _ in range(count)]
         return [each.getsockname()[1] for each in sockets]
+
+
+def use_endpoint(endpoint, monkeypatch, home):
+    """Sets the variables that lead to a server, and hides the developer's own AWS settings."""
+    for name in list(os.environ):
+        is_setting = name.startswith("AWS_") or name.lower().endswith("_proxy")
+        if is_setting and name != "AWS_EC2_METADATA_DISABLED":
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.setenv("AWS_ENDPOINT_URL", endpoint)
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", KEY)
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", SECRET)
 
 
 class Server:
