@@ -309,7 +309,7 @@ def test_widening(tmp_path, stored, wanted):
     assert read(path, types=types)["c"].to_pylist() == array.cast(wanted).to_pylist()
 
 
-@pytest.mark.parametrize("pair", ["i8:i4", "i4:u8", "i8:f4", "f8:f4", "i4:string", "date32:i4"])
+@pytest.mark.parametrize("pair", ["i8:i4", "i4:u8", "u4:f4", "f8:f4", "i4:string", "date32:i4"])
 def test_a_change_that_loses_values_is_refused(tmp_path, pair):
     stored, wanted = map(pa.type_for_alias, pair.split(":"))
     assert "cannot be read as" in refusal(*with_types(tmp_path, pa.array([1], stored), wanted))

@@ -29,6 +29,12 @@ static int whole_digits(const ldx_type *type) {
     return digits[ldx_type_width(type)] + (type->id == LDX_TYPE_UINT64);
 }
 
+/* Whether `to` is a float that lacks some of the signed integers of `from`. */
+static bool may_round(const ldx_type *from, const ldx_type *to) {
+    return is_signed(from) && (to->id == LDX_TYPE_FLOAT || to->id == LDX_TYPE_DOUBLE) &&
+           ldx_type_width(to) <= ldx_type_width(from);
+}
+
 bool ldx_parquet_can_convert(const ldx_type *from, const ldx_type *to, bool is_list_element) {
     bool from_integer = is_signed(from) || is_unsigned(from);
     bool is_wider = ldx_type_width(to) > ldx_type_width(from);
@@ -39,7 +45,7 @@ bool ldx_parquet_can_convert(const ldx_type *from, const ldx_type *to, bool is_l
         return from->id != LDX_TYPE_UNSUPPORTED;
     if (is_float(from))
         return is_float(to) && (is_wider || (is_list_element && to->id == LDX_TYPE_FLOAT));
-    if (from->id == LDX_TYPE_INT64 && to->id == LDX_TYPE_DOUBLE)
+    if (may_round(from, to))
         return true;
     if (from_integer)
         return is_wider && to->id != LDX_TYPE_HALF &&
@@ -48,7 +54,8 @@ bool ldx_parquet_can_convert(const ldx_type *from, const ldx_type *to, bool is_l
 }
 
 bool ldx_parquet_can_widen(const ldx_type *from, const ldx_type *to) {
-    return from->child_count == 0 && ldx_parquet_can_convert(from, to, false);
+    return from->child_count == 0 && ldx_parquet_can_convert(from, to, false) &&
+           !(may_round(from, to) && to->id == LDX_TYPE_FLOAT);
 }
 
 bool ldx_parquet_is_stored_as(const ldx_parquet_leaf *leaf, const ldx_type *to) {
@@ -104,6 +111,10 @@ static void convert_floats(const ldx_parquet_leaf *leaf, const ldx_array *stored
     ldx_type_id from = leaf->type->id;
     const void *values = stored->values.data;
     for (size_t row = 0; row < stored->length; row++) {
+        if (from == LDX_TYPE_INT64 && to == LDX_TYPE_FLOAT) { /* a double would round twice */
+            ((float *)into)[row] = (float)((const int64_t *)values)[row];
+            continue;
+        }
         double value = from == LDX_TYPE_DOUBLE  ? ((const double *)values)[row]
                        : from == LDX_TYPE_FLOAT ? ((const float *)values)[row]
                        : from == LDX_TYPE_HALF  ? ldx_half_to_float(((const uint16_t *)values)[row])
@@ -115,14 +126,17 @@ static void convert_floats(const ldx_parquet_leaf *leaf, const ldx_array *stored
     }
 }
 
-static ldx_status check_exact_doubles(ldx_context *ctx, const ldx_array *stored) {
-    const int64_t *values = LDX_BUFFER_ITEMS(&stored->values, const int64_t);
-    for (size_t row = 0; row < stored->length; row++)
-        if ((int128)(double)values[row] != values[row])
+static ldx_status check_exact(ldx_context *ctx, const ldx_parquet_leaf *leaf,
+                              const ldx_array *stored, ldx_type_id to) {
+    const char *name = to == LDX_TYPE_DOUBLE ? "double" : "float";
+    for (size_t row = 0; row < stored->length; row++) {
+        int64_t value = (int64_t)load_integer(leaf, stored, row);
+        if ((int128)(to == LDX_TYPE_DOUBLE ? (double)value : (float)value) != value)
             return ldx_fail(ctx, LDX_BAD_DATA,
-                            "the column is of doubles, and no double equals %" PRId64
+                            "the column is of %ss, and no %s equals %" PRId64
                             "; give it one type in all files",
-                            values[row]);
+                            name, name, value);
+    }
     return LDX_OK;
 }
 
@@ -181,8 +195,8 @@ ldx_status ldx_parquet_convert(ldx_context *ctx, const ldx_parquet_leaf *leaf,
             LDX_TRY(ldx_array_append_value(ctx, into, load_bytes(leaf, stored, row)));
         return LDX_OK;
     }
-    if (leaf->type->id == LDX_TYPE_INT64 && to->id == LDX_TYPE_DOUBLE)
-        LDX_TRY(check_exact_doubles(ctx, stored));
+    if (may_round(leaf->type, to))
+        LDX_TRY(check_exact(ctx, leaf, stored, to->id));
     size_t width = ldx_type_width(to);
     void *added = ldx_buffer_extend(ctx, &into->values, stored->length * width);
     if (!added)
