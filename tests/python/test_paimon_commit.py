@@ -263,7 +263,8 @@ def test_a_column_dropped_during_the_commit_is_noticed(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("change", ["update", "delete", "other column"])
-def test_a_restore_is_a_conflict_if_it_undoes_what_a_segment_saw(change, tmp_path):
+@pytest.mark.parametrize("then", ["nothing", "compaction", "expiry"])
+def test_a_restore_is_a_conflict_if_it_undoes_what_a_segment_saw(change, then, tmp_path):
     stock = PaimonTable.create(tmp_path, make_rows(300))
     stock.stock().create_tag("before")
     {**HARMLESS_RIVALS, **FATAL_RIVALS}[change](stock)
@@ -271,6 +272,11 @@ def test_a_restore_is_a_conflict_if_it_undoes_what_a_segment_saw(change, tmp_pat
     segments = [task.run() for task in plan.tasks]
     stock.java("restore", tag="before")
     stock.delete([8, 9])
+    if then != "nothing":
+        stock.append(make_rows(5, first_id=300))
+        stock.compact()
+    if then == "expiry":
+        stock.java("expire", keep=1)
     if change == "other column":
         assert lakedex.open(stock.uri).commit(segments)["committed"]
     else:

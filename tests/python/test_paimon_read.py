@@ -6,6 +6,8 @@ from datetime import UTC, date, datetime, time
 from decimal import Decimal
 
 import pyarrow as pa
+import pyarrow.orc
+import pyarrow.parquet
 import pytest
 from pypaimon.schema.schema_change import SchemaChange
 
@@ -316,11 +318,60 @@ def test_a_table_without_its_first_schema_is_no_plain_folder(tmp_path):
     assert rows_of(stock).num_rows == 7
 
 
-def test_a_fallback_branch_is_not_passed_over_in_silence(tmp_path):
-    stock = PlainPaimonTable.create(tmp_path, make_rows(5))
-    stock.alter(SchemaChange.set_option("scan.fallback-branch", "stream"))
-    with pytest.warns(lakedex.LakedexWarning, match="only 'stream' has"):
-        lakedex.open(stock.uri)
+@pytest.mark.parametrize("option", ["scan.fallback-branch", "scan.primary-branch"])
+@pytest.mark.parametrize("java", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_a_table_is_refused_once_another_branch_adds_rows(option, java, tmp_path):
+    stock = PlainPaimonTable.create(tmp_path, make_rows(2), partition_keys=["category"])
+    stock.stock().branch_manager().create_branch("stream")
+    stock.alter(SchemaChange.set_option(option, "stream"))
+    branch = stock.catalog.get_table(f"{stock.identifier}$branch_stream")
+
+    def assert_read_as(ids):
+        assert not java or stock.query_java()["ids"] == ids
+        if ids == [0, 1]:
+            assert rows_of(stock)["id"].to_pylist() == ids
+        else:
+            with pytest.raises(lakedex.UnsupportedError, match=f"{option}.*'stream'"):
+                rows_of(stock)
+
+    assert_read_as([0, 1])
+    stock.write(branch.new_batch_write_builder(), make_rows(1, first_id=4))  # a partition of both
+    assert_read_as([0, 1] if option == "scan.fallback-branch" else [1, 4])
+    stock.write(branch.new_batch_write_builder(), make_rows(1, first_id=2))
+    assert_read_as([0, 1, 2] if option == "scan.fallback-branch" else [1, 2, 4])
+
+
+def test_a_tag_comes_before_a_snapshot_id(tmp_path):
+    stock = PaimonTable.create(tmp_path, make_rows(5))
+    stock.stock().create_tag("2")
+    stock.stock().create_tag("20240501")
+    stock.append(make_rows(5, first_id=5))
+    assert [rows_of(stock, at=at).num_rows for at in (1, 2, 20240501, None)] == [5, 5, 5, 10]
+    table = lakedex.open(stock.uri)
+    segments = [task.run() for task in table.plan_index("price", sidecar=True).tasks]
+    assert table.commit(segments)["rows_indexed"] == 10, "a plan names a snapshot, not a tag"
+
+
+@pytest.mark.parametrize("evolves", ["true", "false"])
+def test_partitions_whose_row_ids_recur_are_read_by_position(evolves, tmp_path):
+    data = pa.table({"id": range(8), "side": ["a"] * 5 + ["b"] * 3, "n": range(8)})
+    options = {"data-evolution.enabled": evolves, "deletion-vectors.enabled": evolves}
+    stock = PaimonTable.create(tmp_path, data, partition_keys=["side"], options=options)
+    if evolves == "true":
+        stock.update(pa.table({"id": [1, 6], "n": [-1, -6]}))
+        stock.delete([7])
+    expected = stock.read().drop_columns("_row_id").to_pylist()
+    snapshot = stock.snapshot()
+    for name in (snapshot["baseManifestList"], snapshot["deltaManifestList"]):
+        for listed in stock.manifest(name):
+            with stock.editing(listed["_FILE_NAME"]) as (_, entries):
+                for entry in entries:
+                    entry["_FILE"]["_FIRST_ROW_ID"] = 0
+    rows = rows_of(stock)
+    assert rows.drop_columns("_row_id").to_pylist() == expected
+    assert len(set(rows["_row_id"].to_pylist())) == len(expected)
+    assert lakedex.open(stock.uri).build_index("n", type="btree")["location"] == "sidecar"
+    assert rows_of(stock, "n = 5")["side"].to_pylist() == ["b"]
 
 
 def edit_json(path, **changes):
@@ -374,7 +425,19 @@ def with_short(pattern):
     return make
 
 
+def with_manifests(write):
+    def make(folder):
+        stock = PaimonTable.create(folder, make_rows(5))
+        for path in stock.path.glob("manifest/*"):
+            write(pa.table({"_FILE_NAME": ["name"]}), path)
+        return stock
+
+    return make
+
+
 BAD_TABLES = {
+    "in ORC.*manifest.format=avro": with_manifests(pyarrow.orc.write_table),
+    "in Parquet.*manifest.format=avro": with_manifests(pyarrow.parquet.write_table),
     "primary-key table.*append table": primary_key,
     "no snapshot.*write": lambda folder: PaimonTable.create(folder, make_rows(0)),
     r"data-\S+ has no first row id": without_first_row_ids,

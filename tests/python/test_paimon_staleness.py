@@ -1,5 +1,8 @@
 """What a Paimon index is worth after stock writers have changed the table."""
 
+from datetime import datetime
+from decimal import Decimal
+
 import pyarrow as pa
 import pytest
 from pypaimon.schema.schema_change import SchemaChange
@@ -172,6 +175,40 @@ def test_a_retyped_column_loses_its_index(builder, tmp_path):
     index(stock, builder, "price", "btree")
     assert indexes_used() == ["btree(price)"]
     assert len(stock.index_entries()) == 1
+
+
+@pytest.mark.slow
+@each_builder
+@pytest.mark.parametrize(
+    ("type", "value", "to", "is_kept"),
+    [
+        (pa.decimal128(9, 2), Decimal("1.25"), "DECIMAL(18, 2)", True),
+        (pa.decimal128(20, 2), Decimal("1.25"), "DECIMAL(30, 2)", True),
+        (pa.decimal128(9, 2), Decimal("1.25"), "DECIMAL(19, 2)", False),
+        (pa.decimal128(9, 2), Decimal("1.25"), "DECIMAL(12, 3)", False),
+        (pa.timestamp("us"), datetime(2024, 1, 2, 3, 4, 5, 678901), "TIMESTAMP(9)", True),
+    ],
+)
+def test_a_widened_column_keeps_its_index_if_the_keys_stay(
+    builder, type, value, to, is_kept, tmp_path
+):
+    rows = pa.table({"id": [0, 1], "key": pa.array([None, value], type)})
+    stock = PaimonTable.create(tmp_path, rows, options={"scalar-index.search-mode": "full"})
+    index(stock, builder, "key", "btree")
+    stock.java("alter", change="retype", name="key", to=to)
+    found = lakedex.open(stock.uri).query(f"key = '{value}'")
+    assert pa.table(found)["id"].to_pylist() == [1]
+    assert found.report["filter_indexes"] == ["btree(key)"] * is_kept
+    if is_kept:
+        assert stock.query_java("key", "=", value) == {"ids": [1], "used_index": True}
+
+
+@pytest.mark.slow
+def test_vectors_that_became_doubles_keep_their_index(tmp_path):
+    stock = PaimonTable.create(tmp_path, make_rows(200, fixed=False))
+    index(stock, "lakedex")
+    stock.java("alter", change="retype", name="embedding.element", to="DOUBLE")
+    assert rows_scanned(stock) == 0
 
 
 @pytest.mark.slow

@@ -4,7 +4,7 @@
 
 #include "base/cursor.h"
 
-enum { SLOT_BYTES = 8, INLINE_MARK = 0x80, COMPACT_DECIMAL_DIGITS = 18, DECIMAL_BYTES = 16 };
+enum { SLOT_BYTES = 8, INLINE_MARK = 0x80, DECIMAL_BYTES = 16 };
 
 /* The bytes at the offset that the high half of a slot gives. pypaimon before 2.0 put wide values
  * straight in the slot, which then has no offset. */
@@ -72,7 +72,7 @@ bool ldx_paimon_row_value(ldx_bytes serialized, size_t count, size_t at, const l
     memcpy(&slot, slots + at * SLOT_BYTES, SLOT_BYTES);
     if (type->id == LDX_TYPE_STRING || type->id == LDX_TYPE_BINARY)
         return read_bytes(row, slots + at * SLOT_BYTES, slot, value);
-    if (type->id == LDX_TYPE_DECIMAL && type->precision > COMPACT_DECIMAL_DIGITS)
+    if (type->id == LDX_TYPE_DECIMAL && type->precision > LDX_PAIMON_COMPACT_DIGITS)
         return read_wide_decimal(spilled(row, slot, (uint32_t)slot), value);
     if (type->id == LDX_TYPE_TIMESTAMP && type->unit != LDX_MILLIS)
         return read_fine_timestamp(row, slot, type, value);

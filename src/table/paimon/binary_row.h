@@ -5,6 +5,9 @@
 #include "base/buffer.h"
 #include "format/type.h"
 
+/* A decimal of up to this precision is stored as a 64-bit integer. */
+enum { LDX_PAIMON_COMPACT_DIGITS = 18 };
+
 /* `bytes` are as ldx_array_value gives them, and point into the row or at `storage`. */
 typedef struct ldx_paimon_value {
     bool is_null;

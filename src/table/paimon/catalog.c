@@ -2,10 +2,11 @@
 #include "table/paimon/catalog.h"
 
 #include "base/memory.h"
+#include "base/random.h"
 
 #include <string.h>
 
-#define SEQUENCE_SUM "sequence_sum"
+#define SOURCES "sources"
 
 static const ldx_paimon_index_type index_types[] = {
     {"ivf-flat", "vector-ivf-flat", "ivf-flat.", true},
@@ -74,31 +75,30 @@ static ldx_status cut(ldx_context *ctx, ldx_catalog *catalog, size_t column, ldx
     return LDX_OK;
 }
 
-/* Of the sequence numbers of the files that hold each row's value. Updates and compactions raise
- * it; only a restore, which brings back older files, lowers it. */
-static json_int_t sequence_sum(const ldx_paimon_table *table, ldx_range ids, int32_t field_id) {
-    uint64_t sum = 0;
+/* A hash of the names of the files that hold a field's values for these row ids. */
+static uint64_t hash_sources(const ldx_paimon_table *table, ldx_range ids, int32_t field_id) {
+    uint64_t hash = 0;
     for (const ldx_paimon_group *group = table->groups;
          group < table->groups + table->base.part_count; group++) {
         if (ldx_range_overlap(ids, group->ids).count == 0)
             continue;
         for (ldx_paimon_piece piece = {0}; ldx_paimon_next_piece(group, field_id, &piece);) {
-            ldx_range held = {group->ids.first + piece.rows.first, piece.rows.count};
-            sum += piece.file ? ldx_range_overlap(ids, held).count * (uint64_t)piece.file->sequence
-                              : 0;
+            if (piece.file)
+                hash = ldx_hash(piece.file->name, strlen(piece.file->name), hash);
         }
     }
-    return (json_int_t)sum;
+    return hash;
 }
 
 static ldx_status describe_rows(ldx_context *ctx, ldx_paimon_catalog *catalog,
                                 const ldx_field *column, ldx_range rows, json_t **coverage) {
     ldx_range ids = {ldx_id_map_id(&catalog->base.snapshot->row_ids, rows.first), rows.count};
     char text[LDX_TYPE_TEXT_SIZE];
-    json_t *json = json_pack("{s:I, s:I, s:o, s:I}", "first", (json_int_t)ids.first, "last",
-                             (json_int_t)ldx_range_end(ids) - 1, LDX_PAIMON_COLUMN_TYPE,
-                             json_sprintf("%s", ldx_paimon_type_text(catalog->table, column, text)),
-                             SEQUENCE_SUM, sequence_sum(catalog->table, ids, column->id));
+    json_t *json =
+        json_pack("{s:I, s:I, s:o, s:o}", "first", (json_int_t)ids.first, "last",
+                  (json_int_t)ldx_range_end(ids) - 1, LDX_PAIMON_COLUMN_TYPE,
+                  json_sprintf("%s", ldx_paimon_type_text(catalog->table->schema, column, text)),
+                  SOURCES, ldx_json_from_hash(hash_sources(catalog->table, ids, column->id)));
     ldx_status status = json ? ldx_deleted_rows_note(ctx, &catalog->deleted, &rows, 1, json)
                              : ldx_fail_no_memory(ctx);
     if (status == LDX_OK)
@@ -151,18 +151,27 @@ static ldx_status map_live_ids(ldx_context *ctx, const ldx_snapshot *snapshot, l
     return ldx_id_map_finish(ctx, map);
 }
 
-/* The sum does not tell which rows went back to older values, so all are stale. */
+/* A restore brings back older files, and a compaction may then hide their age. It takes committed
+ * segments back with it, so only one that waits for its commit can be left with undone values. */
 static ldx_status find_restored(ldx_context *ctx, ldx_paimon_catalog *catalog,
                                 const ldx_segment_record *record, ldx_range ids,
                                 ldx_placement *placement) {
-    const json_t *sum = json_object_get(record->coverage, SEQUENCE_SUM);
-    if (!sum || record->built_from == catalog->base.version)
+    if (json_object_get(record->coverage, "file") || record->built_from == catalog->base.version)
         return LDX_OK;
-    if (placement->ids.rows < ids.count ||
-        sequence_sum(catalog->table, ids, record->column_id) >= json_integer_value(sum))
-        return ldx_deleted_rows_find_revived(ctx, &catalog->deleted, record->coverage, placement);
-    ldx_range rows = {ldx_id_map_position(&placement->ids, 0), ids.count};
-    return ldx_buffer_append(ctx, &placement->stale, &rows, sizeof rows);
+    LDX_TRY(ldx_deleted_rows_find_revived(ctx, &catalog->deleted, record->coverage, placement));
+    uint64_t sources;
+    if (placement->stale.size > 0 ||
+        (ldx_json_to_hash(json_object_get(record->coverage, SOURCES), &sources) &&
+         sources == hash_sources(catalog->table, ids, record->column_id)))
+        return LDX_OK;
+    bool is_possible;
+    LDX_TRY(ldx_paimon_may_be_restored(ctx, catalog, record->built_from, &is_possible));
+    if (!is_possible)
+        return LDX_OK;
+    placement->suspect.size = 0;
+    for (ldx_range left = {0, ids.count}, rows; ldx_id_map_take(&placement->ids, &left, &rows);)
+        LDX_TRY(ldx_buffer_append(ctx, &placement->suspect, &rows, sizeof rows));
+    return LDX_OK;
 }
 
 static ldx_status place(ldx_context *ctx, ldx_catalog *base, const ldx_segment_record *record,
@@ -177,8 +186,8 @@ static ldx_status place(ldx_context *ctx, ldx_catalog *base, const ldx_segment_r
         return LDX_OK;
     placement->column = (size_t)(column - base->snapshot->columns);
     LDX_TRY(map_live_ids(ctx, base->snapshot, ids, &placement->ids));
-    LDX_TRY(find_restored(ctx, catalog, record, ids, placement));
-    return ldx_paimon_find_stale(ctx, catalog, record, ids, placement);
+    LDX_TRY(ldx_paimon_find_stale(ctx, catalog, record, ids, placement));
+    return find_restored(ctx, catalog, record, ids, placement);
 }
 
 static ldx_status locate_files(ldx_context *ctx, ldx_catalog *catalog, ldx_segment_record *record) {

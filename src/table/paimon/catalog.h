@@ -2,7 +2,7 @@
  *
  * A record's coverage is {"first", "last"}, the row ids at both ends. It also has "column_type"
  * where lakedex built it, and "file", the name of one of its files, once it is committed. Until
- * then "deleted" and "sequence_sum" show whether an older state was restored, which would take a
+ * then "deleted" and "sources" show whether an older state was restored, which would take a
  * committed segment along. The ids in index files count from "first". */
 #ifndef LDX_TABLE_PAIMON_CATALOG_H
 #define LDX_TABLE_PAIMON_CATALOG_H
@@ -76,7 +76,12 @@ LDX_MUST_USE ldx_status ldx_paimon_extract_notes(ldx_context *ctx, ldx_segment_r
 LDX_MUST_USE ldx_status ldx_paimon_find_stale(ldx_context *ctx, ldx_paimon_catalog *catalog,
                                               const ldx_segment_record *record, ldx_range ids,
                                               ldx_placement *placement);
-/* Whether the record was built on values of the column's present type. */
+/* False if the commits after `since` are all retained, and none can have restored an older state.
+ */
+LDX_MUST_USE ldx_status ldx_paimon_may_be_restored(ldx_context *ctx, ldx_paimon_catalog *catalog,
+                                                   int64_t since, bool *is_possible);
+/* Whether the record was built on the column's present type, or on a narrower one whose values an
+ * index stores alike. */
 LDX_MUST_USE ldx_status ldx_paimon_has_same_type(ldx_context *ctx, ldx_paimon_catalog *catalog,
                                                  const ldx_segment_record *record,
                                                  const ldx_field *column, bool *is_same);
@@ -96,7 +101,7 @@ ldx_status ldx_paimon_visit_unused(ldx_context *ctx, ldx_catalog *catalog, ldx_u
                                    void *payload);
 
 /* A column's type as a record keeps it: another text once its values may have changed. */
-const char *ldx_paimon_type_text(const ldx_paimon_table *table, const ldx_field *column,
+const char *ldx_paimon_type_text(const ldx_paimon_schema *schema, const ldx_field *column,
                                  char text[LDX_TYPE_TEXT_SIZE]);
 
 #endif

@@ -57,31 +57,18 @@ static ldx_status mark_vector(ldx_context *ctx, ldx_cursor stored, ldx_range row
     return ldx_fail(ctx, LDX_UNSUPPORTED, "a deletion vector is of an unknown kind");
 }
 
-/* By value, since writers need not lay a row out alike. */
-static bool partitions_differ(const ldx_paimon_schema *schema, ldx_bytes a, ldx_bytes b) {
-    size_t count = schema->partition_key_count;
-    for (size_t key = 0; key < count; key++) {
-        const ldx_type *type = &schema->row.children[schema->partition_columns[key]].type;
-        ldx_paimon_value left = {0}, right = {0};
-        if (ldx_paimon_row_value(a, count, key, type, &left) &&
-            ldx_paimon_row_value(b, count, key, type, &right) &&
-            (left.is_null != right.is_null || !ldx_bytes_equal(left.bytes, right.bytes)))
-            return true;
-    }
-    return false;
-}
-
 /* NULL if the file is not live. A name is unique only within its partition. */
 static const ldx_paimon_file *find_file(const deletion_reader *reader, const json_t *entry,
                                         const char *name, size_t *part) {
     const json_t *places = name ? json_object_get(reader->live, name) : NULL;
-    ldx_bytes partition = ldx_avro_bytes(json_object_get(entry, "_PARTITION"));
+    uint64_t partition = ldx_paimon_hash_partition(
+        reader->table->schema, ldx_avro_bytes(json_object_get(entry, "_PARTITION")));
     for (size_t i = 0; i < json_array_size(places); i++) {
         const json_t *place = json_array_get(places, i);
         *part = (size_t)json_integer_value(json_array_get(place, 0));
         const ldx_paimon_file *file =
             &reader->table->groups[*part].files[json_integer_value(json_array_get(place, 1))];
-        if (!partitions_differ(reader->table->schema, partition, file->partition))
+        if (file->partition_hash == partition)
             return file;
     }
     return NULL;

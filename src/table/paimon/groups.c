@@ -17,11 +17,40 @@ static int compare_by_row_id(const void *left, const void *right) {
     return compare_by_order(a, b);
 }
 
-/* Leaves out the files that hold nothing readable, and says whether all the rest have row ids. */
-static ldx_status select_files(ldx_context *ctx, ldx_paimon_table *table, bool *have_ids) {
+static int compare_by_partition(const void *left, const void *right) {
+    const ldx_paimon_file *a = left, *b = right;
+    if (a->partition_hash != b->partition_hash)
+        return a->partition_hash < b->partition_hash ? -1 : 1;
+    return compare_by_row_id(a, b);
+}
+
+/* Whether files in order of row id give one id to two rows. */
+static bool ids_recur(const ldx_paimon_table *table, const ldx_paimon_file *files, size_t count) {
+    uint64_t end = 0;
+    for (size_t i = 0; i < count; i++) {
+        if ((uint64_t)files[i].first_row_id < end &&
+            (!table->has_data_evolution || files[i].partition_hash != files[i - 1].partition_hash))
+            return true;
+        end = LDX_MAX(end, (uint64_t)files[i].first_row_id + files[i].rows);
+    }
+    return false;
+}
+
+static void sort_files(ldx_paimon_table *table, ldx_paimon_file *files, size_t count) {
+    if (table->has_row_ids) {
+        qsort(files, count, sizeof *files, compare_by_row_id);
+        table->has_row_ids = !ids_recur(table, files, count);
+    }
+    if (!table->has_row_ids)
+        qsort(files, count, sizeof *files,
+              table->has_data_evolution ? compare_by_partition : compare_by_order);
+}
+
+/* Leaves out the files that hold nothing readable, and sorts the rest. */
+static ldx_status select_files(ldx_context *ctx, ldx_paimon_table *table) {
     ldx_paimon_file *files = LDX_BUFFER_ITEMS(&table->files.items, ldx_paimon_file);
     size_t count = LDX_BUFFER_COUNT(&table->files.items, ldx_paimon_file), kept = 0;
-    *have_ids = true;
+    table->has_row_ids = true;
     for (size_t i = 0; i < count; i++) {
         if (files[i].rows == 0 || ldx_ends_with(files[i].name, ".blob"))
             continue;
@@ -30,12 +59,12 @@ static ldx_status select_files(ldx_context *ctx, ldx_paimon_table *table, bool *
                             "the data file %s has no first row id, though the table tracks rows; "
                             "rewrite its partition with a writer that supports row tracking",
                             files[i].name);
-        *have_ids &= files[i].first_row_id >= 0;
+        table->has_row_ids &= files[i].first_row_id >= 0;
         files[kept++] = files[i];
     }
     table->files.items.size = kept * sizeof *files;
     if (kept > 0)
-        qsort(files, kept, sizeof *files, *have_ids ? compare_by_row_id : compare_by_order);
+        sort_files(table, files, kept);
     return LDX_OK;
 }
 
@@ -46,7 +75,7 @@ static ldx_paimon_group take_group(const ldx_paimon_table *table, const ldx_paim
     for (; table->has_data_evolution && group.file_count < count; group.file_count++) {
         const ldx_paimon_file *next = &files[group.file_count];
         uint64_t start = ldx_paimon_file_start(&group, next);
-        if (start >= group.ids.count)
+        if (next->partition_hash != files->partition_hash || start >= group.ids.count)
             break;
         group.ids.count = LDX_MAX(group.ids.count, start + next->rows);
     }
@@ -92,8 +121,7 @@ static ldx_status describe_partition(ldx_context *ctx, ldx_paimon_table *table,
     return LDX_OK;
 }
 
-static ldx_status make_parts(ldx_context *ctx, ldx_paimon_table *table, bool have_ids,
-                             ldx_buffer *text) {
+static ldx_status make_parts(ldx_context *ctx, ldx_paimon_table *table, ldx_buffer *text) {
     ldx_snapshot *base = &table->base;
     const ldx_paimon_file *files = LDX_BUFFER_ITEMS(&table->files.items, const ldx_paimon_file);
     size_t count = LDX_BUFFER_COUNT(&table->files.items, ldx_paimon_file);
@@ -103,7 +131,7 @@ static ldx_status make_parts(ldx_context *ctx, ldx_paimon_table *table, bool hav
         return LDX_NO_MEMORY;
     base->parts = parts;
     for (size_t at = 0; at < count; base->part_count++) {
-        uint64_t first_id = have_ids ? (uint64_t)files[at].first_row_id : base->rows;
+        uint64_t first_id = table->has_row_ids ? (uint64_t)files[at].first_row_id : base->rows;
         ldx_paimon_group group = take_group(table, files + at, count - at, first_id);
         ldx_part *part = &parts[base->part_count];
         table->groups[base->part_count] = group;
@@ -119,10 +147,9 @@ static ldx_status make_parts(ldx_context *ctx, ldx_paimon_table *table, bool hav
 }
 
 ldx_status ldx_paimon_arrange_files(ldx_context *ctx, ldx_paimon_table *table) {
-    bool have_ids;
-    LDX_TRY(select_files(ctx, table, &have_ids));
+    LDX_TRY(select_files(ctx, table));
     ldx_buffer text = {0};
-    ldx_status status = make_parts(ctx, table, have_ids, &text);
+    ldx_status status = make_parts(ctx, table, &text);
     ldx_buffer_release(&text);
     return status;
 }

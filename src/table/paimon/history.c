@@ -13,6 +13,7 @@
 /* The files that one commit added, other than by compaction. */
 typedef struct step {
     int64_t next_row_id;
+    bool is_overwrite;
     ldx_paimon_files files;
 } step;
 
@@ -46,6 +47,7 @@ static ldx_status read_step(ldx_context *ctx, const ldx_paimon_table *table, int
     ldx_paimon_commit commit = {0};
     ldx_status status = ldx_paimon_commit_by_id(ctx, &table->base, id, &commit);
     written->next_row_id = commit.next_row_id;
+    written->is_overwrite = status == LDX_OK && strcmp(commit.kind, "OVERWRITE") == 0;
     if (status == LDX_OK && strcmp(commit.kind, "COMPACT") != 0)
         status = ldx_paimon_files_read(ctx, &table->base, &table->schemas, commit.delta_list,
                                        &written->files);
@@ -72,6 +74,21 @@ static ldx_status find_step(ldx_context *ctx, ldx_paimon_catalog *catalog, int64
     else
         free_step(written);
     return status;
+}
+
+/* `since` itself must be retained too: after a rollback, its id may have gone to another commit. */
+ldx_status ldx_paimon_may_be_restored(ldx_context *ctx, ldx_paimon_catalog *catalog, int64_t since,
+                                      bool *is_possible) {
+    *is_possible = since < 1 || since > catalog->base.version;
+    ldx_status status = LDX_OK;
+    pthread_mutex_lock(&catalog->history.lock);
+    for (int64_t id = since; !*is_possible && id <= catalog->base.version; id++) {
+        const step *written;
+        status = find_step(ctx, catalog, id, &written);
+        *is_possible = status != LDX_OK || (id > since && written->is_overwrite);
+    }
+    pthread_mutex_unlock(&catalog->history.lock);
+    return status == LDX_NOT_FOUND ? LDX_OK : status;
 }
 
 typedef struct arrival_walk {
@@ -136,20 +153,39 @@ static ldx_status find_arrival(ldx_context *ctx, ldx_paimon_catalog *catalog,
     return status;
 }
 
-/* The schema in which the column took its present type; -1 if it never had another. */
+/* Whether an index on the type `was` has the bytes of one on `is`, as every reader assumes. An
+ * integer's key has the integer's width, so it does not last. */
+static bool keeps_index(const ldx_type *was, const ldx_type *is) {
+    if (was->id != is->id || ldx_type_equal(was, is))
+        return was->id == is->id;
+    if (was->id == LDX_TYPE_DECIMAL)
+        return was->scale == is->scale && was->precision < is->precision &&
+               (was->precision > LDX_PAIMON_COMPACT_DIGITS) ==
+                   (is->precision > LDX_PAIMON_COMPACT_DIGITS);
+    if (was->id == LDX_TYPE_TIMESTAMP)
+        return was->unit == LDX_MICROS && is->unit == LDX_NANOS && !was->zone == !is->zone;
+    return was->id == LDX_TYPE_LIST && was->length == is->length &&
+           was->children->type.id == LDX_TYPE_FLOAT && is->children->type.id == LDX_TYPE_DOUBLE;
+}
+
+/* The last schema whose type for the column ended its indexes; -1 if none did. */
 static int64_t last_retyping(const ldx_paimon_table *table, const ldx_field *column) {
+    const ldx_type *type = &column->type;
     for (const ldx_paimon_schema *schema = table->schema; schema > table->schemas.items; schema--) {
         const ldx_field *before = ldx_type_field_by_id(&schema[-1].row, column->id);
-        if (before && (!ldx_type_equal(&before->type, &column->type) ||
-                       schema->id == ldx_paimon_narrowed_in(table->schema, column)))
+        if (!before)
+            continue;
+        if (!keeps_index(&before->type, type) ||
+            schema->id == ldx_paimon_narrowed_in(table->schema, column))
             return schema->id;
+        type = &before->type;
     }
     return -1;
 }
 
-const char *ldx_paimon_type_text(const ldx_paimon_table *table, const ldx_field *column,
+const char *ldx_paimon_type_text(const ldx_paimon_schema *schema, const ldx_field *column,
                                  char text[LDX_TYPE_TEXT_SIZE]) {
-    int64_t narrowed_in = ldx_paimon_narrowed_in(table->schema, column);
+    int64_t narrowed_in = ldx_paimon_narrowed_in(schema, column);
     if (narrowed_in == 0)
         return ldx_type_text(&column->type, text);
     char own[LDX_TYPE_TEXT_SIZE];
@@ -158,14 +194,27 @@ const char *ldx_paimon_type_text(const ldx_paimon_table *table, const ldx_field 
     return text;
 }
 
+/* Whether `wanted` is the text of the field's type in a schema from `first_id` on. */
+static bool has_had_type(const ldx_paimon_table *table, int32_t field_id, int64_t first_id,
+                         const char *wanted) {
+    for (const ldx_paimon_schema *schema = table->schemas.items; schema <= table->schema;
+         schema++) {
+        const ldx_field *column = ldx_type_field_by_id(&schema->row, field_id);
+        char text[LDX_TYPE_TEXT_SIZE];
+        if (column && schema->id >= first_id &&
+            strcmp(wanted, ldx_paimon_type_text(schema, column, text)) == 0)
+            return true;
+    }
+    return false;
+}
+
 ldx_status ldx_paimon_has_same_type(ldx_context *ctx, ldx_paimon_catalog *catalog,
                                     const ldx_segment_record *record, const ldx_field *column,
                                     bool *is_same) {
     const char *built_on = ldx_paimon_text(record->coverage, LDX_PAIMON_COLUMN_TYPE);
-    char text[LDX_TYPE_TEXT_SIZE];
     int64_t retyped_in = last_retyping(catalog->table, column), arrival;
-    *is_same = built_on ? strcmp(built_on, ldx_paimon_type_text(catalog->table, column, text)) == 0
-                        : retyped_in < 0;
+    *is_same =
+        built_on ? has_had_type(catalog->table, column->id, retyped_in, built_on) : retyped_in < 0;
     if (built_on || *is_same)
         return LDX_OK;
     LDX_TRY(find_arrival(ctx, catalog, record, &arrival));

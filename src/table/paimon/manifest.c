@@ -2,6 +2,7 @@
 #include "table/paimon/manifest.h"
 
 #include "base/random.h"
+#include "table/paimon/binary_row.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -117,6 +118,19 @@ static bool is_compacted(const json_t *meta) {
                ldx_paimon_integer(meta, "_MAX_SEQUENCE_NUMBER", 0);
 }
 
+uint64_t ldx_paimon_hash_partition(const ldx_paimon_schema *schema, ldx_bytes row) {
+    uint64_t hash = 0;
+    for (size_t key = 0; key < schema->partition_key_count; key++) {
+        const ldx_type *type = &schema->row.children[schema->partition_columns[key]].type;
+        ldx_paimon_value value = {0};
+        if (!ldx_paimon_row_value(row, schema->partition_key_count, key, type, &value))
+            return ldx_hash(row.data, row.size, 0);
+        hash =
+            value.is_null ? ldx_mix(hash + 1) : ldx_hash(value.bytes.data, value.bytes.size, hash);
+    }
+    return hash;
+}
+
 static ldx_status read_entry(ldx_context *ctx, void *payload, json_t *entry) {
     const manifest_reader *reader = payload;
     ldx_arena *arena = &reader->files->arena;
@@ -146,6 +160,7 @@ static ldx_status read_entry(ldx_context *ctx, void *payload, json_t *entry) {
         LDX_TRY(copy_bytes(ctx, arena, json_object_get(entry, "_PARTITION"), &file.partition));
         LDX_TRY(ldx_paimon_schemas_find(ctx, reader->schemas,
                                         ldx_paimon_integer(meta, "_SCHEMA_ID", -1), &file.schema));
+        file.partition_hash = ldx_paimon_hash_partition(file.schema, file.partition);
         LDX_TRY(read_columns(ctx, arena, meta, &file));
     }
     return ldx_buffer_append(ctx, &reader->files->items, &file, sizeof file);
@@ -153,7 +168,7 @@ static ldx_status read_entry(ldx_context *ctx, void *payload, json_t *entry) {
 
 static ldx_status read_manifest(ldx_context *ctx, void *reader, const char *path,
                                 ldx_bytes content) {
-    return ldx_failed_in(ctx, ldx_avro_read(ctx, content, read_entry, reader, NULL), "%s", path);
+    return ldx_paimon_decode_records(ctx, path, content, read_entry, reader, NULL);
 }
 
 static ldx_status read_manifests(ldx_context *ctx, const ldx_snapshot *table,
@@ -196,7 +211,8 @@ static int compare_entries(const void *left, const void *right) {
     return by_identity != 0 ? by_identity : (a->order > b->order) - (a->order < b->order);
 }
 
-void ldx_paimon_files_keep_live(ldx_paimon_files *files) {
+/* Keeps the files whose last entry adds them. */
+static void keep_live(ldx_paimon_files *files) {
     ldx_paimon_file *items = LDX_BUFFER_ITEMS(&files->items, ldx_paimon_file);
     size_t count = LDX_BUFFER_COUNT(&files->items, ldx_paimon_file), kept = 0;
     if (count > 0)
@@ -207,6 +223,15 @@ void ldx_paimon_files_keep_live(ldx_paimon_files *files) {
             items[kept++] = items[i];
     }
     files->items.size = kept * sizeof *items;
+}
+
+ldx_status ldx_paimon_files_read_live(ldx_context *ctx, const ldx_snapshot *table,
+                                      const ldx_paimon_schemas *schemas,
+                                      const ldx_paimon_commit *commit, ldx_paimon_files *files) {
+    LDX_TRY(ldx_paimon_files_read(ctx, table, schemas, commit->base_list, files));
+    LDX_TRY(ldx_paimon_files_read(ctx, table, schemas, commit->delta_list, files));
+    keep_live(files);
+    return LDX_OK;
 }
 
 void ldx_paimon_files_release(ldx_paimon_files *files) {

@@ -15,6 +15,7 @@ typedef struct ldx_paimon_file {
     const char *name;
     const char *external_uri; /* or NULL */
     ldx_bytes partition;      /* a BinaryRow */
+    uint64_t partition_hash;
     int64_t bucket;
     uint64_t size;
     uint64_t rows;
@@ -47,9 +48,15 @@ typedef struct ldx_paimon_files {
 LDX_MUST_USE ldx_status ldx_paimon_files_read(ldx_context *ctx, const ldx_snapshot *table,
                                               const ldx_paimon_schemas *schemas, const char *list,
                                               ldx_paimon_files *files);
-/* Keeps the files whose last entry adds them, in no order. */
-void ldx_paimon_files_keep_live(ldx_paimon_files *files);
+/* Reads the files of a version, in no order. */
+LDX_MUST_USE ldx_status ldx_paimon_files_read_live(ldx_context *ctx, const ldx_snapshot *table,
+                                                   const ldx_paimon_schemas *schemas,
+                                                   const ldx_paimon_commit *commit,
+                                                   ldx_paimon_files *files);
 void ldx_paimon_files_release(ldx_paimon_files *files);
+
+/* Of a partition's values, since writers need not lay its BinaryRow out alike. */
+uint64_t ldx_paimon_hash_partition(const ldx_paimon_schema *schema, ldx_bytes row);
 
 /* False if the field is not among them. `at` may be NULL. */
 bool ldx_paimon_fields_find(const ldx_paimon_fields *fields, int32_t id, size_t *at);

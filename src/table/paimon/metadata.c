@@ -230,15 +230,16 @@ static ldx_status read_tagged(ldx_context *ctx, const ldx_snapshot *table, int64
     return commit->json ? LDX_OK : LDX_NOT_FOUND;
 }
 
-ldx_status ldx_paimon_commit_at(ldx_context *ctx, const ldx_snapshot *table, const char *at,
-                                ldx_paimon_commit *commit) {
+ldx_status ldx_paimon_commit_at(ldx_context *ctx, const ldx_snapshot *table,
+                                const ldx_table_address *address, ldx_paimon_commit *commit) {
+    const char *at = address->at;
     ldx_status status = LDX_NOT_FOUND;
     int64_t id = 0;
     bool is_number = at && parse_id(at, strlen(at), &id);
-    if (is_number)
-        status = ldx_paimon_commit_by_id(ctx, table, id, commit);
-    if (at && status == LDX_NOT_FOUND)
+    if (at && !address->by_number) /* as in stock readers, a tag comes first */
         status = read_tag(ctx, table, at, commit);
+    if (is_number && status == LDX_NOT_FOUND)
+        status = ldx_paimon_commit_by_id(ctx, table, id, commit);
     if (is_number && status == LDX_NOT_FOUND)
         status = read_tagged(ctx, table, id, commit);
     if (status != LDX_NOT_FOUND)
@@ -256,16 +257,29 @@ ldx_status ldx_paimon_commit_at(ldx_context *ctx, const ldx_snapshot *table, con
     return ldx_paimon_commit_by_id(ctx, table, id, commit);
 }
 
+static bool opens_with(ldx_bytes content, const char *magic) {
+    return content.size >= strlen(magic) && memcmp(content.data, magic, strlen(magic)) == 0;
+}
+
+ldx_status ldx_paimon_decode_records(ldx_context *ctx, const char *path, ldx_bytes content,
+                                     ldx_avro_record_fn visit, void *payload, json_t **schema) {
+    if (opens_with(content, "ORC") || opens_with(content, "PAR1"))
+        return ldx_fail(ctx, LDX_UNSUPPORTED,
+                        "%s is a manifest in %s, and lakedex reads only Avro ones; copy the table "
+                        "to one with manifest.format=avro",
+                        path, opens_with(content, "ORC") ? "ORC" : "Parquet");
+    return ldx_failed_in(ctx, ldx_avro_read(ctx, content, visit, payload, schema), "%s", path);
+}
+
 ldx_status ldx_paimon_visit_records(ldx_context *ctx, const ldx_snapshot *table, const char *name,
                                     ldx_avro_record_fn visit, void *payload, json_t **schema) {
     LDX_TRY(ldx_poll(ctx));
     ldx_buffer bytes = {0};
     char *path = ldx_format(ctx, "%s/manifest/%s", table->path, name);
     ldx_status status = get(ctx, table->store, path, &bytes);
-    if (status == LDX_OK) {
-        status = ldx_avro_read(ctx, ldx_buffer_bytes(&bytes), visit, payload, schema);
-        status = ldx_failed_in(ctx, status, "%s", path);
-    }
+    if (status == LDX_OK)
+        status =
+            ldx_paimon_decode_records(ctx, path, ldx_buffer_bytes(&bytes), visit, payload, schema);
     ldx_free(path);
     ldx_buffer_release(&bytes);
     return status;

@@ -29,9 +29,10 @@ LDX_MUST_USE ldx_status ldx_paimon_commit_read(ldx_context *ctx, ldx_store *stor
 /* LDX_NOT_FOUND once it has expired. */
 LDX_MUST_USE ldx_status ldx_paimon_commit_by_id(ldx_context *ctx, const ldx_snapshot *table,
                                                 int64_t id, ldx_paimon_commit *commit);
-/* `at` is a snapshot id or a tag, or NULL for the newest. */
+/* The one that the address asks for. */
 LDX_MUST_USE ldx_status ldx_paimon_commit_at(ldx_context *ctx, const ldx_snapshot *table,
-                                             const char *at, ldx_paimon_commit *commit);
+                                             const ldx_table_address *address,
+                                             ldx_paimon_commit *commit);
 void ldx_paimon_commit_release(ldx_paimon_commit *commit);
 
 /* May take the commit over by zeroing it. */
@@ -51,6 +52,10 @@ ldx_status ldx_paimon_list_versions(ldx_context *ctx, ldx_snapshot *table, ldx_b
 LDX_MUST_USE ldx_status ldx_paimon_newest_id(ldx_context *ctx, const ldx_snapshot *table,
                                              int64_t *id);
 
+/* Reads the content of the manifest at `path`, which errors name. */
+LDX_MUST_USE ldx_status ldx_paimon_decode_records(ldx_context *ctx, const char *path,
+                                                  ldx_bytes content, ldx_avro_record_fn visit,
+                                                  void *payload, json_t **schema);
 /* Reads manifest/`name`. `schema` is as for ldx_avro_read. */
 LDX_MUST_USE ldx_status ldx_paimon_visit_records(ldx_context *ctx, const ldx_snapshot *table,
                                                  const char *name, ldx_avro_record_fn visit,

@@ -12,6 +12,9 @@
 
 enum { MAX_FOLDER_DEPTH = 64 };
 
+typedef ldx_status (*path_fn)(ldx_context *ctx, const ldx_paimon_table *table, const char *path,
+                              void *payload);
+
 const char *ldx_paimon_path_of_uri(ldx_context *ctx, ldx_arena *arena, const char *uri) {
     if (ldx_starts_with(uri, "s3a://"))
         return ldx_arena_format(ctx, arena, "s3://%s", uri + strlen("s3a://"));
@@ -130,46 +133,82 @@ static ldx_status look_up(ldx_context *ctx, ldx_paimon_table *table, const char 
     return status;
 }
 
-static ldx_status open_external(ldx_context *ctx, const ldx_paimon_table *table, ldx_arena *arena,
-                                const char *uri, ldx_reader **reader) {
-    const char *path = ldx_paimon_path_of_uri(ctx, arena, uri);
-    if (!path)
+static ldx_status put_external(ldx_context *ctx, const ldx_paimon_table *table, ldx_arena *arena,
+                               const char *uri, ldx_buffer *path) {
+    const char *own = ldx_paimon_path_of_uri(ctx, arena, uri);
+    if (!own)
         return LDX_NO_MEMORY;
     /* Up to its first slash, a path has its scheme or nothing. */
-    if (strncmp(path, table->base.path, strcspn(path, "/") + 1) != 0)
+    if (strncmp(own, table->base.path, strcspn(own, "/") + 1) != 0)
         return ldx_fail(
             ctx, LDX_UNSUPPORTED,
             "%s lies in another kind of store than its table, which lakedex cannot read", uri);
-    return ldx_reader_open(ctx, table->base.store, path, reader);
+    ldx_buffer_put_text(ctx, path, "%s", own);
+    return ldx_buffer_status(ctx, path);
 }
 
-static ldx_status open_internal(ldx_context *ctx, ldx_paimon_table *table, ldx_arena *arena,
-                                const ldx_paimon_file *neighbour, const char *name,
-                                ldx_buffer *expected, ldx_reader **reader) {
-    const char *root = data_folder(ctx, arena, table);
-    if (!root)
-        return LDX_NO_MEMORY;
-    ldx_buffer_put_text(ctx, expected, "%s", root);
-    put_bucket_folder(ctx, expected, table, neighbour);
-    ldx_buffer_put_text(ctx, expected, "/%s", name);
-    LDX_TRY(ldx_buffer_status(ctx, expected));
-    const char *path = (const char *)expected->data;
-    ldx_status status = ldx_reader_open(ctx, table->base.store, path, reader);
-    if (status != LDX_NOT_FOUND || table->base.partition_key_count == 0)
-        return status;
-    LDX_TRY(look_up(ctx, table, root, name, &path));
+/* Calls `use` with the path at which the file is expected, and again with the one from the listing
+ * if that gives LDX_NOT_FOUND. */
+static ldx_status locate(ldx_context *ctx, ldx_paimon_table *table,
+                         const ldx_paimon_file *neighbour, const char *name,
+                         const char *external_uri, path_fn use, void *payload) {
+    ldx_arena arena = {0};
+    ldx_buffer expected = {0};
+    const char *root = data_folder(ctx, &arena, table);
+    ldx_status status = LDX_NO_MEMORY;
+    if (root && external_uri) {
+        status = put_external(ctx, table, &arena, external_uri, &expected);
+    } else if (root) {
+        ldx_buffer_put_text(ctx, &expected, "%s", root);
+        put_bucket_folder(ctx, &expected, table, neighbour);
+        ldx_buffer_put_text(ctx, &expected, "/%s", name);
+        status = ldx_buffer_status(ctx, &expected);
+    }
+    const char *path = (const char *)expected.data;
+    if (status == LDX_OK)
+        status = use(ctx, table, path, payload);
+    if (status == LDX_NOT_FOUND && !external_uri && table->base.partition_key_count > 0) {
+        status = look_up(ctx, table, root, name, &path);
+        if (status == LDX_OK)
+            status = use(ctx, table, path, payload);
+    }
+    ldx_buffer_release(&expected);
+    ldx_arena_release(&arena);
+    return status;
+}
+
+static ldx_status open_path(ldx_context *ctx, const ldx_paimon_table *table, const char *path,
+                            void *reader) {
     return ldx_reader_open(ctx, table->base.store, path, reader);
 }
 
 ldx_status ldx_paimon_open_in_bucket(ldx_context *ctx, ldx_paimon_table *table,
                                      const ldx_paimon_file *neighbour, const char *name,
                                      const char *external_uri, ldx_reader **reader) {
-    ldx_arena arena = {0};
-    ldx_buffer path = {0};
-    ldx_status status = external_uri
-                            ? open_external(ctx, table, &arena, external_uri, reader)
-                            : open_internal(ctx, table, &arena, neighbour, name, &path, reader);
-    ldx_buffer_release(&path);
-    ldx_arena_release(&arena);
-    return status;
+    return locate(ctx, table, neighbour, name, external_uri, open_path, reader);
+}
+
+/* Asks the store only where writers differ on the name of a folder. */
+static ldx_status list_path(ldx_context *ctx, const ldx_paimon_table *table, const char *path,
+                            void *paths) {
+    bool is_settled = true;
+    for (size_t key = 0; key < table->schema->partition_key_count; key++) {
+        ldx_type_id id = table->base.columns[table->schema->partition_columns[key]].type.id;
+        is_settled &= id == LDX_TYPE_STRING || (id >= LDX_TYPE_INT8 && id <= LDX_TYPE_INT64);
+    }
+    if (!is_settled)
+        LDX_TRY(ldx_store_stat(ctx, table->base.store, path, &(ldx_entry){0}));
+    return ldx_buffer_append(ctx, paths, path, strlen(path) + 1);
+}
+
+ldx_status ldx_paimon_list_files(ldx_context *ctx, ldx_snapshot *snapshot, size_t part,
+                                 size_t column, ldx_buffer *paths) {
+    ldx_paimon_table *table = ldx_paimon_table_of(snapshot);
+    for (ldx_paimon_piece piece = {0};
+         ldx_paimon_next_piece(&table->groups[part], snapshot->columns[column].id, &piece);) {
+        const ldx_paimon_file *file = piece.file;
+        if (file)
+            LDX_TRY(locate(ctx, table, file, file->name, file->external_uri, list_path, paths));
+    }
+    return LDX_OK;
 }

@@ -51,9 +51,7 @@ static ldx_status choose_schema(ldx_context *ctx, ldx_paimon_table *table, const
 static ldx_status read_manifests(ldx_context *ctx, ldx_paimon_table *table) {
     const ldx_paimon_commit *commit = &table->commit;
     const ldx_snapshot *base = &table->base;
-    LDX_TRY(ldx_paimon_files_read(ctx, base, &table->schemas, commit->base_list, &table->files));
-    LDX_TRY(ldx_paimon_files_read(ctx, base, &table->schemas, commit->delta_list, &table->files));
-    ldx_paimon_files_keep_live(&table->files);
+    LDX_TRY(ldx_paimon_files_read_live(ctx, base, &table->schemas, commit, &table->files));
     table->index_entries = json_array();
     if (!table->index_entries)
         return ldx_fail_no_memory(ctx);
@@ -69,24 +67,21 @@ static ldx_status load(ldx_context *ctx, const ldx_table_address *address,
     if (!table->base.path)
         return LDX_NO_MEMORY;
     /* The snapshot comes first: every schema that its files need exists by then. */
-    LDX_TRY(ldx_paimon_commit_at(ctx, &table->base, address->at, &table->commit));
+    LDX_TRY(ldx_paimon_commit_at(ctx, &table->base, address, &table->commit));
     table->base.version = table->commit.id;
     const char *delta_list = table->commit.delta_list; /* its name holds a UUID */
     table->base.identity = ldx_hash(delta_list, strlen(delta_list), 0);
     LDX_TRY(choose_schema(ctx, table, address->at));
-    const char *fallback = ldx_paimon_option(table->schema, "scan.fallback-branch");
-    if (fallback && *fallback)
-        ldx_warn(ctx,
-                 "%s sets scan.fallback-branch, and lakedex reads only the main branch: partitions "
-                 "that only '%s' has are left out",
-                 table->base.path, fallback);
     LDX_TRY(read_manifests(ctx, table));
+    if (!address->by_number) /* else the user has been let in, and the engine looks back */
+        LDX_TRY(ldx_paimon_check_branches(ctx, table));
     LDX_TRY(ldx_failed_in(ctx, ldx_paimon_arrange_files(ctx, table), "%s", table->base.path));
     size_t file_count = LDX_BUFFER_COUNT(&table->files.items, ldx_paimon_file);
     table->footers = ldx_arena_alloc(ctx, &table->arena, file_count, sizeof *table->footers);
     if (!table->footers)
         return LDX_NO_MEMORY;
-    return table->has_data_evolution ? ldx_paimon_catalog_open(ctx, table) : LDX_OK;
+    bool takes_indexes = table->has_data_evolution && table->has_row_ids;
+    return takes_indexes ? ldx_paimon_catalog_open(ctx, table) : LDX_OK;
 }
 
 static void close_table(ldx_snapshot *snapshot) {
@@ -134,4 +129,5 @@ const ldx_table_format ldx_paimon_format = {
     .visit_zones = ldx_paimon_visit_zones,
     .mark_deleted = ldx_paimon_mark_deleted,
     .name_source = ldx_paimon_name_source,
+    .list_files = ldx_paimon_list_files,
 };

@@ -29,7 +29,8 @@ typedef struct ldx_paimon_table {
     ldx_paimon_schemas schemas;
     const ldx_paimon_schema *schema;
     bool has_data_evolution;
-    ldx_paimon_files files;   /* the live ones, in order of position */
+    bool has_row_ids;       /* every file has them, and none has another's; else positions serve */
+    ldx_paimon_files files; /* the live ones, in order of position */
     ldx_paimon_group *groups; /* one for each part */
     json_t *index_entries;    /* the index manifest: global indexes and deletion vectors */
     json_t *index_schema;     /* its Avro schema; NULL if there is none */
@@ -69,6 +70,14 @@ LDX_MUST_USE ldx_status ldx_paimon_open_in_bucket(ldx_context *ctx, ldx_paimon_t
                                                   const ldx_paimon_file *neighbour,
                                                   const char *name, const char *external_uri,
                                                   ldx_reader **reader);
+/* A member of ldx_table_format. */
+ldx_status ldx_paimon_list_files(ldx_context *ctx, ldx_snapshot *snapshot, size_t part,
+                                 size_t column, ldx_buffer *paths);
+
+/* branches.c */
+
+/* Fails if stock readers take some of the table's partitions from another branch. */
+LDX_MUST_USE ldx_status ldx_paimon_check_branches(ldx_context *ctx, const ldx_paimon_table *table);
 
 /* columns.c and deletions.c: members of ldx_table_format */
 

@@ -100,18 +100,18 @@ class PaimonTable(StockTable):
         return sorted((meta["_ROW_RANGE_START"], meta["_ROW_RANGE_END"]) for meta in metas)
 
     @staticmethod
-    def _write(builder, data):
+    def write(builder, data):
         writer = builder.new_write()
         writer.write_arrow(data)
         builder.new_commit().commit(writer.prepare_commit())
         writer.close()
 
     def append(self, data, options=None):
-        self._write(self.stock(options).new_batch_write_builder(), data)
+        self.write(self.stock(options).new_batch_write_builder(), data)
 
     def overwrite(self, data):
         table = self.stock({"dynamic-partition-overwrite": "false"})
-        self._write(table.new_batch_write_builder().overwrite(), data)
+        self.write(table.new_batch_write_builder().overwrite(), data)
 
     def delete(self, ids):
         self.delete_row_ids(self.row_ids(ids))
