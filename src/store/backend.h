@@ -16,6 +16,8 @@ typedef struct ldx_upload {
 
 typedef struct ldx_store_backend {
     void (*close)(ldx_store *store);
+    /* Seconds by which its clock is ahead of this machine's. Optional. */
+    int64_t (*clock_offset)(const ldx_store *store);
     ldx_status (*stat)(ldx_context *ctx, ldx_store *store, const char *path, ldx_entry *entry);
     ldx_status (*list)(ldx_context *ctx, ldx_store *store, const char *folder, ldx_entry_fn visit,
                        void *payload);

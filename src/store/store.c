@@ -1,5 +1,6 @@
 #include "store/backend.h"
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "base/turns.h"
 
@@ -25,6 +26,11 @@ ldx_status ldx_store_open(ldx_context *ctx, const char *uri, ldx_store **store, 
 void ldx_store_close(ldx_store *store) {
     if (store)
         store->backend->close(store);
+}
+
+int64_t ldx_store_now_millis(const ldx_store *store) {
+    int64_t offset = store->backend->clock_offset ? store->backend->clock_offset(store) : 0;
+    return ldx_clock_unix_millis() + offset * 1000;
 }
 
 ldx_status ldx_store_stat(ldx_context *ctx, ldx_store *store, const char *path, ldx_entry *entry) {

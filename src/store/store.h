@@ -34,6 +34,8 @@ LDX_MUST_USE ldx_status ldx_store_check_options(ldx_context *ctx, const ldx_opti
 bool ldx_store_is_remote(const ldx_store *store);
 /* The loop for items that mostly wait for the store: ldx_parallel_waits, or else `if_local`. */
 ldx_loop_fn ldx_store_loop(const ldx_store *store, ldx_loop_fn if_local);
+/* Since 1970, by the clock that stamps the store's files, as far as it is known. */
+int64_t ldx_store_now_millis(const ldx_store *store);
 
 /* LDX_NOT_FOUND if there is nothing at `path`. */
 LDX_MUST_USE ldx_status ldx_store_stat(ldx_context *ctx, ldx_store *store, const char *path,

@@ -1,10 +1,14 @@
 /* The S3 client's parts that need no server: the signer, and the reading of replies. */
 #include "support/testing.h"
 
+#include "base/runtime.h"
 #include "store/s3/client.h"
 #include "store/s3/xml.h"
 
+#include <errno.h>
+#include <signal.h>
 #include <string.h>
+#include <unistd.h>
 
 #define BYTES(text) ((ldx_bytes){(const uint8_t *)(text), strlen(text)})
 #define FRIDAY_24_MAY_2013 1369353600
@@ -111,11 +115,102 @@ static void reads_a_page_only_if_it_is_whole(void **state) {
     ldx_buffer_release(&seen);
 }
 
+static void trusts_a_redirect_only_within_the_service(void **state) {
+    (void)state;
+    static const struct {
+        const char *endpoint, *host;
+        bool is_trusted;
+    } cases[] = {
+        {"s3.us-east-1.amazonaws.com", "lake.s3.eu-west-1.amazonaws.com", true},
+        {"s3.us-east-1.amazonaws.com", "lake.s3-eu-west-1.amazonaws.com", true},
+        {"s3.amazonaws.com", "s3.dualstack.eu-west-1.amazonaws.com", true},
+        {"s3.cn-north-1.amazonaws.com.cn", "lake.s3.cn-northwest-1.amazonaws.com.cn", true},
+        {"s3.us-east-1.amazonaws.com", "other.s3.us-east-1.amazonaws.com", false},
+        {"s3.us-east-1.amazonaws.com", "s3-other.s3.amazonaws.com", false},
+        {"s3.us-east-1.amazonaws.com", "s3-other.eu-west-1.elb.amazonaws.com", false},
+        {"s3.us-east-1.amazonaws.com", "s3.amazonaws.com.example", false},
+        {"s3.us-east-1.amazonaws.com", "lake.s3", false},
+        {"store.example:9000", "STORE.example:9001", true},
+        {"store.example", "node-1.store.example", true},
+        {"store.example", "restore.example", false},
+        {"store.example", "example", false},
+        {"store.example", "s3.amazonaws.com", false},
+        {"[::1]:9000", "[::1]:9001", true},
+        {"[::1]:9000", "[::2]:9000", false},
+    };
+    for (size_t at = 0; at < LDX_COUNT_OF(cases); at++) {
+        ldx_s3_settings settings = {.host = cases[at].endpoint};
+        if (ldx_s3_trusts_host(&settings, "lake", cases[at].host) != cases[at].is_trusted)
+            fail_msg("%s from %s", cases[at].host, cases[at].endpoint);
+    }
+}
+
+static void follows_a_location_only_to_a_plain_url_as_secure(void **state) {
+    ldx_context *ctx = testing_context(state);
+    ldx_s3_libraries libraries;
+    assert_ok(ldx_s3_libraries_load(ctx, &libraries));
+    ldx_arena arena = {0};
+    ldx_url url;
+    const char *base = "https://store.example:9000/lake/a";
+    assert_ok(ldx_url_follow(ctx, &libraries, &arena, base, "/k%3Da+b/c?d=%20", &url));
+    assert_string_equal(url.host, "store.example:9000");
+    assert_string_equal(url.path, "/k=a+b/c");
+    assert_string_equal(url.query, "d=%20");
+    assert_fails(ldx_url_follow(ctx, &libraries, &arena, base, "http://store.example/", &url),
+                 LDX_IO, "not encrypted");
+    static const char *const others[] = {"file:///a", "ftp://store.example/", "https://a:b@c/"};
+    for (size_t at = 0; at < LDX_COUNT_OF(others); at++)
+        assert_fails(ldx_url_follow(ctx, &libraries, &arena, base, others[at], &url), LDX_IO,
+                     "not an HTTP URL");
+    ldx_arena_release(&arena);
+}
+
+/* Does what a TLS library does to a connection that the server has closed, and opens none. */
+static curl_socket_t write_to_closed_pipe(void *failure, curlsocktype purpose,
+                                          struct curl_sockaddr *address) {
+    (void)purpose, (void)address;
+    int ends[2];
+    if (pipe(ends) == 0) {
+        close(ends[0]);
+        *(int *)failure = write(ends[1], "x", 1) < 0 ? errno : 0;
+        close(ends[1]);
+    }
+    return CURL_SOCKET_BAD;
+}
+
+static void survives_a_broken_pipe_and_leaves_the_signals_alone(void **state) {
+    ldx_context *ctx = testing_context(state);
+    signal(SIGPIPE, SIG_DFL);
+    ldx_connections *connections;
+    assert_ok(ldx_connections_get(ctx, &connections));
+    const ldx_s3_libraries *curl = ldx_connections_libraries(connections);
+    CURL *handle = curl->curl_easy_init();
+    int failure = 0;
+    curl->curl_easy_setopt(handle, CURLOPT_URL, "http://127.0.0.1/");
+    curl->curl_easy_setopt(handle, CURLOPT_NOPROXY, "*");
+    curl->curl_easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
+    curl->curl_easy_setopt(handle, CURLOPT_OPENSOCKETFUNCTION, write_to_closed_pipe);
+    curl->curl_easy_setopt(handle, CURLOPT_OPENSOCKETDATA, &failure);
+    CURLcode code;
+    assert_ok(ldx_connections_perform(ctx, connections, handle, &code));
+    curl->curl_easy_cleanup(handle);
+    ldx_network *network = atomic_exchange(&ctx->runtime->network, NULL);
+    network->close(network);
+    assert_int_equal(failure, EPIPE);
+    sigset_t mask;
+    pthread_sigmask(SIG_BLOCK, NULL, &mask);
+    assert_false(sigismember(&mask, SIGPIPE));
+    assert_true(signal(SIGPIPE, SIG_DFL) == SIG_DFL);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TESTING_CASE(signs_the_published_examples),
         TESTING_CASE(reads_text_and_refuses_what_is_malformed),
         TESTING_CASE(reads_a_page_only_if_it_is_whole),
+        TESTING_CASE(trusts_a_redirect_only_within_the_service),
+        TESTING_CASE(follows_a_location_only_to_a_plain_url_as_secure),
+        TESTING_CASE(survives_a_broken_pipe_and_leaves_the_signals_alone),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

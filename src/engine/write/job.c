@@ -1,7 +1,6 @@
 /* Job folders, their leases, and the UUIDs that tie files to them. */
 #include "engine/write/job.h"
 
-#include "base/clock.h"
 #include "base/memory.h"
 #include "base/text.h"
 
@@ -177,10 +176,11 @@ static const char *name_host(char text[HOST_TEXT_SIZE]) {
     return text;
 }
 
-static bool lease_holds(const json_t *lease) {
+static bool lease_holds(const ldx_job *job, const json_t *lease) {
     if (json_integer_value(json_object_get(lease, "version")) > LEASE_VERSION)
         return true;
-    if (json_integer_value(json_object_get(lease, "expires_at")) <= ldx_clock_unix_millis())
+    if (json_integer_value(json_object_get(lease, "expires_at")) <=
+        ldx_store_now_millis(job->view->own_store))
         return false;
     char text[HOST_TEXT_SIZE];
     const char *host = json_string_value(json_object_get(lease, "host")), *here = name_host(text);
@@ -195,7 +195,7 @@ static ldx_status renew_lease(ldx_context *ctx, const ldx_job *job, const char *
     json_t *lease = NULL;
     if (!is_new)
         LDX_TRY(ldx_job_get_json(ctx, job, name, &lease));
-    json_int_t expiry = ldx_clock_unix_millis() + LEASE_MILLIS;
+    json_int_t expiry = ldx_store_now_millis(job->view->own_store) + LEASE_MILLIS;
     bool is_fresh =
         json_integer_value(json_object_get(lease, "expires_at")) > expiry - RENEW_AFTER_MILLIS;
     json_decref(lease);
@@ -248,7 +248,7 @@ ldx_status ldx_job_runs_elsewhere(ldx_context *ctx, const ldx_job *job, bool *ru
             continue;
         json_t *lease;
         status = ldx_job_get_json(ctx, job, name, &lease);
-        *running |= lease && lease_holds(lease);
+        *running |= lease && lease_holds(job, lease);
         json_decref(lease);
     }
     ldx_buffer_release(&names);

@@ -15,8 +15,14 @@ static void s3_close(ldx_store *base) {
     ldx_free(store);
 }
 
+static int64_t clock_offset(const ldx_store *store) {
+    return atomic_load(
+        ldx_connections_clock_offset(((const ldx_s3_store *)store)->http.connections));
+}
+
 static const ldx_store_backend s3_backend = {
     .close = s3_close,
+    .clock_offset = clock_offset,
     .stat = ldx_s3_stat,
     .list = ldx_s3_list,
     .put = ldx_s3_put,

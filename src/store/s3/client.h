@@ -5,6 +5,7 @@
 
 #include "store/backend.h"
 #include "store/s3/credentials.h"
+#include "store/s3/url.h"
 
 #include <stdatomic.h>
 
@@ -27,6 +28,7 @@ typedef struct ldx_s3_request {
     uint8_t *into;          /* as in ldx_http_request */
     size_t into_size;
     const char *result; /* an element without which the reply is no success; or NULL */
+    bool is_commit;     /* it waits out throttling, although it cannot be cancelled */
 } ldx_s3_request;
 
 /* What follows the bucket and its slash. */
@@ -40,6 +42,8 @@ LDX_MUST_USE ldx_status ldx_s3_send(ldx_context *ctx, ldx_s3_store *store,
 LDX_MUST_USE ldx_status ldx_s3_perform(ldx_context *ctx, ldx_s3_store *store,
                                        const ldx_s3_request *request);
 ldx_status ldx_s3_fail_malformed(ldx_context *ctx, const char *path, const char *what);
+/* Whether a request that is redirected to `host` may take the keys and a body there. */
+bool ldx_s3_trusts_host(const ldx_s3_settings *settings, const char *bucket, const char *host);
 
 /* The backend's functions, from listing.c, download.c and upload.c. */
 ldx_status ldx_s3_stat(ldx_context *ctx, ldx_store *store, const char *path, ldx_entry *entry);

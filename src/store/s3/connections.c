@@ -8,12 +8,13 @@
 #include "base/memory.h"
 #include "base/pool.h"
 #include "base/runtime.h"
+#include "store/posix.h"
 
 #include <sys/resource.h>
 #include <unistd.h>
 
 /* One thread decrypts about as much as four decode. */
-enum { THREADS_PER_PUMP = 4, MOST_PUMPS = 8, POLL_MILLIS = 50, NANOS = 1000000000 };
+enum { THREADS_PER_PUMP = 4, MOST_PUMPS = 8, POLL_MILLIS = 50 };
 /* Of the descriptors that a process may have: what a session uses at most, and keeps when idle. */
 enum { BUSY_SHARE = 2, IDLE_SHARE = 16 };
 
@@ -38,6 +39,8 @@ struct ldx_connections {
     ldx_network base;
     ldx_s3_libraries libraries;
     pid_t process;
+    ldx_throttle throttle;
+    atomic_int_fast64_t clock_offset;
     atomic_size_t transfers_begun;
     size_t pump_count;
     pump pumps[MOST_PUMPS];
@@ -89,20 +92,16 @@ static void drive_once(pump *self, const transfer *own) {
 
 /* With the lock. Returns when the transfer is done, or it is time to look for a cancel. */
 static void drive_or_wait(pump *self, transfer *own) {
-    if (self->has_driver) {
-        struct timespec until;
-        clock_gettime(CLOCK_MONOTONIC, &until);
-        until.tv_nsec += POLL_MILLIS * (NANOS / 1000L);
-        until.tv_sec += until.tv_nsec / NANOS;
-        until.tv_nsec %= NANOS;
-        pthread_cond_timedwait(&own->changed, &self->lock, &until);
-    }
+    if (self->has_driver)
+        ldx_wait_millis(&own->changed, &self->lock, POLL_MILLIS);
     if (self->has_driver || own->is_done)
         return;
     self->has_driver = true;
     double until = ldx_clock_seconds() + POLL_MILLIS / 1e3;
+    ldx_sigpipe_guard guard = ldx_sigpipe_block();
     while (!own->is_done && ldx_clock_seconds() < until)
         drive_once(self, own);
+    ldx_sigpipe_restore(&guard);
     self->has_driver = false;
 }
 
@@ -140,15 +139,13 @@ ldx_status ldx_connections_perform(ldx_context *ctx, ldx_connections *connection
     LDX_TRY(ldx_poll(ctx));
     /* A forked child that used its parent's sockets would read its parent's replies. */
     if (connections->process != getpid()) {
+        ldx_sigpipe_guard guard = ldx_sigpipe_block();
         *code = connections->libraries.curl_easy_perform(handle);
+        ldx_sigpipe_restore(&guard);
         return LDX_OK;
     }
     transfer own = {.handle = handle};
-    pthread_condattr_t attributes;
-    pthread_condattr_init(&attributes);
-    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-    pthread_cond_init(&own.changed, &attributes);
-    pthread_condattr_destroy(&attributes);
+    ldx_condition_init(&own.changed);
     size_t turn = atomic_fetch_add(&connections->transfers_begun, 1);
     ldx_status status = await(ctx, &connections->pumps[turn % connections->pump_count], &own);
     pthread_cond_destroy(&own.changed);
@@ -159,9 +156,14 @@ ldx_status ldx_connections_perform(ldx_context *ctx, ldx_connections *connection
 /* A forked child leaves the connections alone, since ending TLS would end it for the parent too. */
 static void close_connections(ldx_network *network) {
     ldx_connections *self = (ldx_connections *)network;
-    for (size_t at = 0; self->process == getpid() && at < self->pump_count; at++) {
-        self->libraries.curl_multi_cleanup(self->pumps[at].multi);
-        pthread_mutex_destroy(&self->pumps[at].lock);
+    if (self->process == getpid()) {
+        ldx_sigpipe_guard guard = ldx_sigpipe_block();
+        for (size_t at = 0; at < self->pump_count; at++) {
+            self->libraries.curl_multi_cleanup(self->pumps[at].multi);
+            pthread_mutex_destroy(&self->pumps[at].lock);
+        }
+        ldx_sigpipe_restore(&guard);
+        ldx_throttle_release(&self->throttle);
     }
     ldx_free(self);
 }
@@ -196,6 +198,7 @@ ldx_status ldx_connections_get(ldx_context *ctx, ldx_connections **connections) 
             return LDX_NO_MEMORY;
         made->base.close = close_connections;
         made->process = getpid();
+        ldx_throttle_init(&made->throttle);
         ldx_network *none = NULL;
         ldx_status status = start(ctx, made);
         if (status != LDX_OK ||
@@ -209,4 +212,12 @@ ldx_status ldx_connections_get(ldx_context *ctx, ldx_connections **connections) 
 
 const ldx_s3_libraries *ldx_connections_libraries(const ldx_connections *connections) {
     return &connections->libraries;
+}
+
+ldx_throttle *ldx_connections_throttle(ldx_connections *connections) {
+    return connections->process == getpid() ? &connections->throttle : NULL;
+}
+
+atomic_int_fast64_t *ldx_connections_clock_offset(ldx_connections *connections) {
+    return &connections->clock_offset;
 }

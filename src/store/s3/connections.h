@@ -3,12 +3,19 @@
 #define LDX_STORE_S3_CONNECTIONS_H
 
 #include "store/s3/libraries.h"
+#include "store/s3/throttle.h"
+
+#include <stdatomic.h>
 
 typedef struct ldx_connections ldx_connections;
 
 /* Made on first use, which loads the libraries. The session closes them. */
 LDX_MUST_USE ldx_status ldx_connections_get(ldx_context *ctx, ldx_connections **connections);
 const ldx_s3_libraries *ldx_connections_libraries(const ldx_connections *connections);
+/* NULL in a forked child, where the parent's requests would never leave it. */
+ldx_throttle *ldx_connections_throttle(ldx_connections *connections);
+/* Seconds by which the server's clock is known to be ahead of this machine's. */
+atomic_int_fast64_t *ldx_connections_clock_offset(ldx_connections *connections);
 /* Runs a transfer to its end, and fails only if the call is cancelled. The handle's callbacks may
  * run on any thread that is in this function. */
 LDX_MUST_USE ldx_status ldx_connections_perform(ldx_context *ctx, ldx_connections *connections,

@@ -108,9 +108,10 @@ static ldx_status ask_container(ldx_context *ctx, inquiry *self) {
 }
 
 /* No error quotes the text, which is secret. */
-ldx_status ldx_s3_parse_keys(ldx_context *ctx, ldx_bytes text, ldx_s3_credentials *credentials) {
+static ldx_status parse_keys(ldx_context *ctx, ldx_bytes text, time_t now,
+                             ldx_s3_credentials *credentials) {
     const char *id, *secret, *token = NULL, *expiry;
-    time_t expires_at, now = time(NULL);
+    time_t expires_at;
     json_t *json;
     LDX_TRY(ldx_json_parse_if_valid(ctx, text, &json));
     bool is_sound = json &&
@@ -132,12 +133,13 @@ static ldx_status renew(ldx_context *ctx, ldx_s3_credentials *credentials, bool 
     inquiry self = {http};
     ldx_status status = is_instance ? ask_instance(ctx, &self) : ask_container(ctx, &self);
     if (status == LDX_OK)
-        status = ldx_s3_parse_keys(ctx, ldx_buffer_bytes(&self.reply.body), credentials);
+        status =
+            parse_keys(ctx, ldx_buffer_bytes(&self.reply.body), ldx_http_now(http), credentials);
     ldx_buffer_release(&self.url);
     ldx_buffer_release(&self.headers);
     ldx_buffer_release(&self.text);
     ldx_http_reply_release(&self.reply);
-    time_t now = time(NULL);
+    time_t now = ldx_http_now(http);
     if (status == LDX_IO && now < credentials->expires_at) { /* the old keys still serve */
         credentials->renew_at = now + (credentials->expires_at - now) / 2;
         return LDX_OK;
@@ -155,7 +157,7 @@ ldx_status ldx_s3_credentials_get(ldx_context *ctx, ldx_s3_credentials *credenti
     if (source == LDX_S3_GIVEN_KEYS && !credentials->keys.id[0])
         status =
             set_keys(ctx, settings->key_id, settings->secret, settings->token, &credentials->keys);
-    else if (source >= LDX_S3_INSTANCE_KEYS && time(NULL) >= credentials->renew_at)
+    else if (source >= LDX_S3_INSTANCE_KEYS && ldx_http_now(http) >= credentials->renew_at)
         status = renew(ctx, credentials, source == LDX_S3_INSTANCE_KEYS, http);
     *keys = credentials->keys;
     ldx_unlock_with_callbacks(ctx, &credentials->lock, was_caller);

@@ -18,8 +18,5 @@ typedef struct ldx_s3_credentials {
 LDX_MUST_USE ldx_status ldx_s3_credentials_get(ldx_context *ctx, ldx_s3_credentials *credentials,
                                                const ldx_s3_settings *settings, ldx_http *http,
                                                ldx_s3_keys *keys);
-/* Takes the keys and their expiry from the JSON that either service gives. */
-LDX_MUST_USE ldx_status ldx_s3_parse_keys(ldx_context *ctx, ldx_bytes text,
-                                          ldx_s3_credentials *credentials);
 
 #endif

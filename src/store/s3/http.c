@@ -1,7 +1,11 @@
 #include "store/s3/http.h"
 
+#include "base/call.h"
+#include "base/clock.h"
 #include "base/random.h"
+#include "store/posix.h"
 
+#include <ctype.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,11 +19,19 @@ enum {
 /* libcurl has a buffer for each transfer, and hundreds of short ones may be in flight. */
 enum { LEAST_RECEIVE_BYTES = 16 << 10, MOST_RECEIVE_BYTES = 256 << 10, RECEIVES_PER_BODY = 8 };
 
+static const double first_wait = 0.1, longest_wait = 5, longest_asked_wait = 30,
+                    poll_interval = 0.05;
+
 typedef struct transfer {
     ldx_context *ctx; /* its own, as the callbacks may run on any thread */
     const ldx_http_request *request;
     ldx_http_reply *reply;
     ldx_status status; /* of the callbacks */
+    const ldx_s3_libraries *libraries;
+    CURL *handle;
+    curl_off_t moved; /* bytes in both directions */
+    double moved_at;  /* 0 until it has a connection */
+    bool has_stalled;
 } transfer;
 
 /* Gives what a callback returns: `size` to go on, or 0 to stop. */
@@ -67,12 +79,32 @@ static size_t on_body(const char *bytes, size_t one, size_t size, void *payload)
     return go_on(self, ldx_buffer_append(self->ctx, &self->reply->body, bytes, size), size);
 }
 
+/* libcurl's own limit is a byte a second at the least, and a server that is at work on a reply may
+ * send less. */
+static int on_progress(void *payload, curl_off_t to_receive, curl_off_t received,
+                       curl_off_t to_send, curl_off_t sent) {
+    (void)to_receive, (void)to_send;
+    transfer *self = payload;
+    if (self->moved_at == 0) {
+        curl_off_t ready_after = 0;
+        self->libraries->curl_easy_getinfo(self->handle, CURLINFO_PRETRANSFER_TIME_T, &ready_after);
+        if (ready_after == 0)
+            return 0;
+    }
+    double now = ldx_clock_seconds();
+    if (self->moved_at == 0 || self->moved != received + sent) {
+        self->moved = received + sent;
+        self->moved_at = now;
+    }
+    self->has_stalled = now - self->moved_at > self->request->timeout;
+    return self->has_stalled;
+}
+
 /* False when out of memory. */
-static bool configure(const ldx_http *http, CURL *handle, transfer *self,
-                      struct curl_slist *headers) {
+static bool configure(const ldx_http *http, transfer *self, struct curl_slist *headers) {
+    CURL *handle = self->handle;
     const ldx_http_request *request = self->request;
     __typeof__(curl_easy_setopt) *set = http->libraries->curl_easy_setopt;
-    long timeout = lround(ceil(request->timeout));
     set(handle, CURLOPT_NOSIGNAL, 1L);
     set(handle, CURLOPT_PATH_AS_IS, 1L);
     /* A connection for each request in flight is what makes S3 fast. */
@@ -82,9 +114,10 @@ static bool configure(const ldx_http *http, CURL *handle, transfer *self,
     /* With a folder of certificates beside the file, each connection would parse the file anew. */
     if (http->ca_file || http->libraries->curl_version_info(CURLVERSION_NOW)->cainfo)
         set(handle, CURLOPT_CAPATH, NULL);
-    set(handle, CURLOPT_CONNECTTIMEOUT, timeout);
-    set(handle, CURLOPT_LOW_SPEED_TIME, timeout);
-    set(handle, CURLOPT_LOW_SPEED_LIMIT, 1L);
+    set(handle, CURLOPT_CONNECTTIMEOUT, lround(ceil(request->timeout)));
+    set(handle, CURLOPT_NOPROGRESS, 0L);
+    set(handle, CURLOPT_XFERINFOFUNCTION, on_progress);
+    set(handle, CURLOPT_XFERINFODATA, self);
     set(handle, CURLOPT_HTTPHEADER, headers);
     set(handle, CURLOPT_HEADERFUNCTION, on_header);
     set(handle, CURLOPT_HEADERDATA, self);
@@ -123,6 +156,8 @@ static ldx_status judge(ldx_context *ctx, const ldx_http *http, const transfer *
         return ldx_fail_no_memory(ctx);
     if (code == CURLE_OK)
         return LDX_OK;
+    if (self->has_stalled)
+        code = CURLE_OPERATION_TIMEDOUT;
     bool is_untrusted = code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE;
     self->reply->was_interrupted = !is_untrusted && code != CURLE_URL_MALFORMAT;
     return ldx_fail(ctx, LDX_IO, "%s%s", http->libraries->curl_easy_strerror(code),
@@ -134,17 +169,65 @@ static ldx_status judge(ldx_context *ctx, const ldx_http *http, const transfer *
 ldx_status ldx_http_exchange(ldx_context *ctx, const ldx_http *http,
                              const ldx_http_request *request, ldx_http_reply *reply) {
     ldx_http_reply_release(reply);
+    ldx_throttle *throttle = ldx_connections_throttle(http->connections);
+    uint64_t ticket = 0;
+    if (throttle)
+        LDX_TRY(ldx_throttle_enter(ctx, throttle, &ticket));
     ldx_context own = ldx_context_for_cleanup(ctx);
-    transfer self = {&own, request, reply};
-    CURL *handle = http->libraries->curl_easy_init();
+    transfer self = {.ctx = &own,
+                     .request = request,
+                     .reply = reply,
+                     .libraries = http->libraries,
+                     .handle = http->libraries->curl_easy_init()};
     struct curl_slist *headers = list_headers(http->libraries, request->headers);
     CURLcode code = CURLE_OUT_OF_MEMORY;
-    ldx_status status = handle && headers && configure(http, handle, &self, headers)
-                            ? ldx_connections_perform(ctx, http->connections, handle, &code)
+    ldx_status status = self.handle && headers && configure(http, &self, headers)
+                            ? ldx_connections_perform(ctx, http->connections, self.handle, &code)
                             : LDX_OK;
-    http->libraries->curl_easy_cleanup(handle);
+    /* In a forked child, the handle has a connection of its own to close. */
+    ldx_sigpipe_guard guard = ldx_sigpipe_block();
+    http->libraries->curl_easy_cleanup(self.handle);
+    ldx_sigpipe_restore(&guard);
     http->libraries->curl_slist_free_all(headers);
+    if (throttle)
+        ldx_throttle_leave(throttle, ticket, ldx_http_is_throttled(reply));
     return status == LDX_OK ? judge(ctx, http, &self, code) : status;
+}
+
+const char *ldx_http_redirect(const ldx_http_reply *reply) {
+    const char *location = ldx_http_header(reply, "location");
+    bool keeps_method = reply->status == LDX_HTTP_TEMPORARY_REDIRECT ||
+                        reply->status == LDX_HTTP_PERMANENT_REDIRECT;
+    return keeps_method && *location ? location : NULL;
+}
+
+/* Part of the wait is random, so that clients who failed together part ways. */
+ldx_status ldx_http_back_off(ldx_context *ctx, const ldx_http_reply *reply, uint64_t failures) {
+    ldx_uuid entropy;
+    LDX_TRY(ldx_uuid_random(ctx, &entropy));
+    uint64_t seed = ldx_hash(&entropy, sizeof entropy, 0);
+    double share = ldx_random_unit(&seed);
+    const char *asked = ldx_http_header(reply, "retry-after");
+    double wait =
+        isdigit((unsigned char)*asked)
+            ? fmin((double)strtoull(asked, NULL, 10), longest_asked_wait) + share * first_wait
+            : share * fmin(ldexp(first_wait, (int)failures - 1), longest_wait);
+    double until = ldx_clock_seconds() + wait;
+    for (double left; (left = until - ldx_clock_seconds()) > 0;) {
+        ldx_clock_sleep(fmin(left, poll_interval));
+        LDX_TRY(ldx_poll(ctx));
+    }
+    return LDX_OK;
+}
+
+time_t ldx_http_now(const ldx_http *http) {
+    return time(NULL) + atomic_load(ldx_connections_clock_offset(http->connections));
+}
+
+void ldx_http_adopt_clock(const ldx_http *http, const ldx_http_reply *reply, time_t tolerance) {
+    time_t date = http->libraries->curl_getdate(ldx_http_header(reply, "date"), NULL);
+    if (date > 0 && date < UINT32_MAX && labs(date - ldx_http_now(http)) > tolerance)
+        atomic_store(ldx_connections_clock_offset(http->connections), date - time(NULL));
 }
 
 const char *ldx_http_header(const ldx_http_reply *reply, const char *name) {
@@ -175,6 +258,12 @@ void ldx_http_put_header(ldx_context *ctx, ldx_buffer *headers, const char *name
                          const char *value) {
     ldx_buffer_put_text(ctx, headers, "%s: %s", name, value);
     ldx_buffer_put_zeros(ctx, headers, 1);
+}
+
+void ldx_http_digest(const ldx_http *http, ldx_bytes body, char digest[LDX_HTTP_DIGEST_SIZE]) {
+    uint8_t hash[MD5_DIGEST_LENGTH];
+    http->libraries->MD5(body.data, body.size, hash);
+    http->libraries->EVP_EncodeBlock((uint8_t *)digest, hash, sizeof hash);
 }
 
 bool ldx_http_is_one_line(const char *text) {

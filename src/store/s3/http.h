@@ -8,12 +8,16 @@
 enum {
     LDX_HTTP_OK = 200,
     LDX_HTTP_PARTIAL = 206,
+    LDX_HTTP_TEMPORARY_REDIRECT = 307,
+    LDX_HTTP_PERMANENT_REDIRECT = 308,
     LDX_HTTP_BAD_REQUEST = 400,
     LDX_HTTP_FORBIDDEN = 403,
     LDX_HTTP_NOT_FOUND = 404,
     LDX_HTTP_PRECONDITION_FAILED = 412,
     LDX_HTTP_BAD_RANGE = 416,
-    LDX_HTTP_NOT_IMPLEMENTED = 501
+    LDX_HTTP_TOO_MANY_REQUESTS = 429,
+    LDX_HTTP_NOT_IMPLEMENTED = 501,
+    LDX_HTTP_UNAVAILABLE = 503
 };
 
 typedef struct ldx_http {
@@ -50,6 +54,23 @@ static inline bool ldx_http_succeeded(const ldx_http_reply *reply) {
     return reply->status / 100 == 2;
 }
 
+/* Whether the server asks for fewer requests. The session then keeps fewer in flight. */
+static inline bool ldx_http_is_throttled(const ldx_http_reply *reply) {
+    return reply->status == LDX_HTTP_TOO_MANY_REQUESTS || reply->status == LDX_HTTP_UNAVAILABLE;
+}
+
+/* Where the same request is to be sent instead; NULL if the reply is no such redirect. */
+const char *ldx_http_redirect(const ldx_http_reply *reply);
+/* Waits before the next attempt: as long as the reply asks, or longer after each failure. */
+LDX_MUST_USE ldx_status ldx_http_back_off(ldx_context *ctx, const ldx_http_reply *reply,
+                                          uint64_t failures);
+
+/* This machine's time, corrected by what ldx_http_adopt_clock has learnt. */
+time_t ldx_http_now(const ldx_http *http);
+/* If the reply's Date is more than `tolerance` seconds from that time, the session goes by the
+ * server's clock from now on. */
+void ldx_http_adopt_clock(const ldx_http *http, const ldx_http_reply *reply, time_t tolerance);
+
 /* Empty if the reply has no such header. */
 const char *ldx_http_header(const ldx_http_reply *reply, const char *name);
 /* A hash of the reply's ETag, however it is quoted; 0 if it has none. */
@@ -59,6 +80,9 @@ void ldx_http_reply_release(ldx_http_reply *reply);
 /* Adds a line to a request's headers. */
 void ldx_http_put_header(ldx_context *ctx, ldx_buffer *headers, const char *name,
                          const char *value);
+/* The value of a Content-MD5 header. */
+enum { LDX_HTTP_DIGEST_SIZE = 25 };
+void ldx_http_digest(const ldx_http *http, ldx_bytes body, char digest[LDX_HTTP_DIGEST_SIZE]);
 /* Whether `text` is free of the control characters that would end a header. */
 bool ldx_http_is_one_line(const char *text);
 

@@ -1,6 +1,7 @@
 #include "store/s3/libraries.h"
 
 #include <dlfcn.h>
+#include <pthread.h>
 #include <string.h>
 
 #define TEXT_OF(value) #value
@@ -29,7 +30,14 @@ ldx_status ldx_s3_libraries_load(ldx_context *ctx, ldx_s3_libraries *libraries) 
     const symbol curl[] = {LDX_CURL_FUNCTIONS(SYMBOL)}, crypto[] = {LDX_CRYPTO_FUNCTIONS(SYMBOL)};
     LDX_TRY(load(ctx, "libcurl.so.4", curl, LDX_COUNT_OF(curl)));
     LDX_TRY(load(ctx, LIBCRYPTO(OPENSSL_SHLIB_VERSION), crypto, LDX_COUNT_OF(crypto)));
-    CURLcode code = libraries->curl_global_init(CURL_GLOBAL_DEFAULT);
+    /* Before libcurl 7.84, two threads must not start it at once. */
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static CURLcode started = CURLE_FAILED_INIT;
+    pthread_mutex_lock(&lock);
+    if (started != CURLE_OK)
+        started = libraries->curl_global_init(CURL_GLOBAL_DEFAULT);
+    CURLcode code = started;
+    pthread_mutex_unlock(&lock);
     if (code != CURLE_OK)
         return ldx_fail(ctx, LDX_IO, "cannot start libcurl: %s",
                         libraries->curl_easy_strerror(code));

@@ -51,17 +51,24 @@ static ldx_status visit_entries(ldx_context *ctx, ldx_bytes xml, const char *pre
     return LDX_OK;
 }
 
-ldx_status ldx_s3_parse_page(ldx_context *ctx, ldx_bytes xml, const char *prefix,
-                             ldx_entry_fn visit, void *payload, char token[LDX_S3_TOKEN_SIZE]) {
-    ldx_bytes page;
+/* Gives the page's content, and the token of the next. */
+static ldx_status open_page(ldx_context *ctx, ldx_bytes xml, const char *prefix, ldx_bytes *page,
+                            char token[LDX_S3_TOKEN_SIZE]) {
     char is_truncated[8];
     *token = '\0';
-    if (!ldx_xml_next(&xml, "ListBucketResult", &page) ||
-        !ldx_xml_text(page, "IsTruncated", is_truncated, sizeof is_truncated))
+    if (!ldx_xml_next(&xml, "ListBucketResult", page) ||
+        !ldx_xml_text(*page, "IsTruncated", is_truncated, sizeof is_truncated))
         return ldx_s3_fail_malformed(ctx, prefix, "listing");
     if (strcmp(is_truncated, "false") != 0 &&
-        (!ldx_xml_text(page, "NextContinuationToken", token, LDX_S3_TOKEN_SIZE) || !*token))
+        (!ldx_xml_text(*page, "NextContinuationToken", token, LDX_S3_TOKEN_SIZE) || !*token))
         return ldx_s3_fail_malformed(ctx, prefix, "token for its next page");
+    return LDX_OK;
+}
+
+ldx_status ldx_s3_parse_page(ldx_context *ctx, ldx_bytes xml, const char *prefix,
+                             ldx_entry_fn visit, void *payload, char token[LDX_S3_TOKEN_SIZE]) {
+    ldx_bytes page = {0};
+    LDX_TRY(open_page(ctx, xml, prefix, &page, token));
     LDX_TRY(visit_entries(ctx, page, prefix, false, visit, payload));
     return visit_entries(ctx, page, prefix, true, visit, payload);
 }
@@ -103,14 +110,33 @@ static ldx_status fetch_page(ldx_context *ctx, listing *self, const char *most_k
     return ldx_s3_send(ctx, self->store, &request, &self->reply);
 }
 
+static ldx_status turn_page(ldx_context *ctx, listing *self) {
+    if (self->token[0] && strcmp(self->token, self->next_token) == 0)
+        return ldx_s3_fail_malformed(ctx, self->folder, "token for its next page");
+    memcpy(self->token, self->next_token, sizeof self->token);
+    return LDX_OK;
+}
+
 static ldx_status visit_pages(ldx_context *ctx, listing *self, ldx_entry_fn visit, void *payload) {
     do {
         LDX_TRY(fetch_page(ctx, self, "1000"));
         LDX_TRY(ldx_s3_parse_page(ctx, ldx_buffer_bytes(&self->reply.body), self->prefix, visit,
                                   payload, self->next_token));
-        if (self->token[0] && strcmp(self->token, self->next_token) == 0)
-            return ldx_s3_fail_malformed(ctx, self->folder, "token for its next page");
-        memcpy(self->token, self->next_token, sizeof self->token);
+        LDX_TRY(turn_page(ctx, self));
+    } while (self->token[0]);
+    return LDX_OK;
+}
+
+/* A page can be empty although more follow, as when the server has met only deleted keys. */
+static ldx_status find_any_key(ldx_context *ctx, listing *self, bool *found) {
+    do {
+        LDX_TRY(fetch_page(ctx, self, self->token[0] ? "1000" : "1"));
+        ldx_bytes page = ldx_buffer_bytes(&self->reply.body);
+        *found = ldx_xml_has(page, "Contents") || ldx_xml_has(page, "CommonPrefixes");
+        if (*found)
+            return LDX_OK;
+        LDX_TRY(open_page(ctx, page, self->prefix, &page, self->next_token));
+        LDX_TRY(turn_page(ctx, self));
     } while (self->token[0]);
     return LDX_OK;
 }
@@ -129,6 +155,7 @@ ldx_status ldx_s3_list(ldx_context *ctx, ldx_store *store, const char *folder, l
 typedef struct inquiry {
     listing *inside;
     ldx_http_reply head;
+    bool has_keys_inside;
     bool is_asked[2];
     ldx_error outcomes[2];
 } inquiry;
@@ -142,7 +169,7 @@ static ldx_status ask(ldx_context *ctx, void *payload, size_t way, size_t worker
         ldx_s3_request head = {self->inside->folder, .message = {"HEAD"}};
         ldx_status status = way == AS_KEY
                                 ? ldx_s3_send(ctx, self->inside->store, &head, &self->head)
-                                : fetch_page(ctx, self->inside, "1");
+                                : find_any_key(ctx, self->inside, &self->has_keys_inside);
         self->is_asked[way] = true;
         self->outcomes[way] = ctx->error;
         self->outcomes[way].status = status;
@@ -177,15 +204,20 @@ static ldx_status stat_key_or_folder(ldx_context *ctx, inquiry *self, ldx_entry 
     if (!is_bucket && !strchr(basename(path), '.'))
         LDX_TRY(ldx_parallel_waits(ctx, 2, ask, self));
     ldx_status status = is_bucket ? LDX_NOT_FOUND : stat_key(ctx, self, entry);
+    /* Some tools mark a folder with an empty key of its name. */
+    if (status == LDX_OK && entry->size == 0) {
+        status = answer(ctx, self, AS_FOLDER);
+        entry->is_folder = self->has_keys_inside;
+        return self->inside->reply.status == LDX_HTTP_FORBIDDEN ? LDX_OK : status;
+    }
     /* A policy for a folder's keys forbids the folder's own name. And since the reply to a HEAD
      * has no body, it takes the listing to tell what is wrong with the credentials. */
     if (status != LDX_NOT_FOUND && self->head.status != LDX_HTTP_FORBIDDEN &&
         self->head.status != LDX_HTTP_BAD_REQUEST)
         return status;
     LDX_TRY(answer(ctx, self, AS_FOLDER));
-    ldx_bytes page = ldx_buffer_bytes(&self->inside->reply.body);
     *entry = (ldx_entry){path, .is_folder = true};
-    if (ldx_xml_has(page, "Contents") || ldx_xml_has(page, "CommonPrefixes") || is_bucket)
+    if (self->has_keys_inside || is_bucket)
         return LDX_OK;
     return status == LDX_NOT_FOUND
                ? ldx_fail(ctx, status, "cannot find %s", path)

@@ -3,12 +3,19 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "store/backend.h"
+#include "store/s3/profile.h"
 
-#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
-enum { USUAL_ATTEMPTS = 8, MOST_ATTEMPTS = 100, USUAL_TIMEOUT = 30, LONGEST_TIMEOUT = 86400 };
+enum {
+    USUAL_ATTEMPTS = 8,
+    MOST_ATTEMPTS = 100,
+    USUAL_TIMEOUT = 30,
+    LONGEST_TIMEOUT = 86400,
+    USUAL_PATIENCE = 120
+};
 
 ldx_status ldx_store_check_options(ldx_context *ctx, const ldx_options *options) {
     static const char *const names[] = {
@@ -32,75 +39,8 @@ ldx_status ldx_s3_read_text(ldx_context *ctx, const char *path, ldx_buffer *text
     return status == LDX_OK ? ldx_buffer_append(ctx, text, "", 1) : status;
 }
 
-/* ---- Profiles ---- */
-
-static char *trim(char *text) {
-    for (size_t length = strlen(text); length > 0 && isspace((unsigned char)text[length - 1]);)
-        text[--length] = '\0';
-    return text + strspn(text, " \t");
-}
-
-/* A section is [name] in the credentials file, and [profile name] in the other. */
-static bool opens_profile(char *line, const char *name) {
-    line[strcspn(line, "]")] = '\0';
-    char *section = trim(line + 1);
-    if (ldx_starts_with(section, "profile "))
-        section = trim(section + strlen("profile "));
-    return strcmp(section, name) == 0;
-}
-
-static ldx_status parse_profile(ldx_context *ctx, char *text, const char *name,
-                                ldx_options *profile, bool *found) {
-    bool is_inside = false;
-    for (char *line; (line = strsep(&text, "\n"));) {
-        line = trim(line);
-        if (*line == '[') {
-            is_inside = opens_profile(line, name);
-            *found |= is_inside;
-        } else if (is_inside && *line != '#' && *line != ';') {
-            const char *key = trim(strsep(&line, "="));
-            if (line)
-                LDX_TRY(ldx_options_set(ctx, profile, key, "%s", trim(line)));
-        }
-    }
-    return LDX_OK;
-}
-
-static ldx_status read_profile_file(ldx_context *ctx, const char *path, const char *usual_file,
-                                    const char *name, ldx_s3_settings *settings, bool *found) {
-    const char *home = ldx_s3_variable("HOME");
-    if (!path && !home)
-        return LDX_OK;
-    if (!path && !(path = ldx_arena_format(ctx, &settings->arena, "%s/.aws/%s", home, usual_file)))
-        return LDX_NO_MEMORY;
-    /* A common way to say that there is no such file. */
-    if (strcmp(path, "/dev/null") == 0)
-        return LDX_OK;
-    ldx_buffer text = {0};
-    ldx_status status = ldx_s3_read_text(ctx, path, &text);
-    if (status == LDX_OK)
-        status = parse_profile(ctx, (char *)text.data, name, &settings->profile, found);
-    ldx_buffer_release(&text);
-    return status == LDX_NOT_FOUND ? LDX_OK : status;
-}
-
 static const char *either(const char *first, const char *second) {
     return first && *first ? first : second;
-}
-
-static ldx_status read_profile(ldx_context *ctx, const ldx_options *options,
-                               ldx_s3_settings *settings) {
-    const char *chosen =
-        either(ldx_options_get(options, "profile"), ldx_s3_variable("AWS_PROFILE"));
-    const char *name = either(chosen, "default");
-    bool found = false;
-    LDX_TRY(read_profile_file(ctx, ldx_s3_variable("AWS_CONFIG_FILE"), "config", name, settings,
-                              &found));
-    LDX_TRY(read_profile_file(ctx, ldx_s3_variable("AWS_SHARED_CREDENTIALS_FILE"), "credentials",
-                              name, settings, &found));
-    if (chosen && !found)
-        return ldx_fail(ctx, LDX_INVALID, "neither AWS file has the profile '%s'", name);
-    return LDX_OK;
 }
 
 /* ---- Keys ---- */
@@ -155,12 +95,22 @@ static ldx_status choose_region(ldx_context *ctx, const ldx_options *options,
     return settings->region ? LDX_OK : LDX_NO_MEMORY;
 }
 
-static ldx_status choose_endpoint(ldx_context *ctx, const ldx_options *options,
-                                  ldx_s3_settings *settings) {
+/* NULL for AWS. The order is that of AWS's own tools. */
+static const char *find_endpoint(const ldx_options *options, const ldx_options *profile) {
+    const char *ignores = either(ldx_s3_variable("AWS_IGNORE_CONFIGURED_ENDPOINT_URLS"),
+                                 ldx_options_get(profile, "ignore_configured_endpoint_urls"));
     const char *variable =
         either(ldx_s3_variable("AWS_ENDPOINT_URL_S3"), ldx_s3_variable("AWS_ENDPOINT_URL"));
-    const char *url = either(ldx_options_get(options, "endpoint"),
-                             either(variable, ldx_options_get(&settings->profile, "endpoint_url")));
+    const char *configured = either(variable, either(ldx_options_get(profile, "s3.endpoint_url"),
+                                                     ldx_options_get(profile, "endpoint_url")));
+    return either(ldx_options_get(options, "endpoint"),
+                  ignores && strcasecmp(ignores, "true") == 0 ? NULL : configured);
+}
+
+static ldx_status choose_endpoint(ldx_context *ctx, const ldx_options *options,
+                                  ldx_s3_settings *settings) {
+    const char *url = find_endpoint(options, &settings->profile);
+    settings->base_path = "";
     settings->is_aws = !url;
     settings->scheme = url && ldx_starts_with(url, "http://") ? "http://" : "https://";
     if (settings->is_aws) {
@@ -172,16 +122,23 @@ static ldx_status choose_endpoint(ldx_context *ctx, const ldx_options *options,
     const char *host =
         url + (ldx_starts_with(url, settings->scheme) ? strlen(settings->scheme) : 0);
     size_t length = strspn(host, LDX_S3_NAME_CHARACTERS ":[]");
-    if (length == 0 || host[length + (host[length] == '/')])
+    const char *path = host + length;
+    size_t path_length = *path == '/' ? strspn(path, LDX_S3_NAME_CHARACTERS "/~:") : 0;
+    if (length == 0 || path[path_length] || ldx_starts_with(path, "//"))
         return ldx_fail(ctx, LDX_INVALID,
-                        "the endpoint is not of the form https://host or http://host:port");
+                        "the endpoint is not of the form https://host or http://host:port/path");
+    while (path_length > 0 && path[path_length - 1] == '/')
+        path_length--;
     settings->host = ldx_arena_copy(ctx, &settings->arena, host, length);
-    return settings->host ? LDX_OK : LDX_NO_MEMORY;
+    settings->base_path = ldx_arena_copy(ctx, &settings->arena, path, path_length);
+    return settings->host && settings->base_path ? LDX_OK : LDX_NO_MEMORY;
 }
 
 ldx_status ldx_s3_settings_init(ldx_context *ctx, const ldx_options *options,
                                 ldx_s3_settings *settings) {
-    LDX_TRY(read_profile(ctx, options, settings));
+    const char *profile =
+        either(ldx_options_get(options, "profile"), ldx_s3_variable("AWS_PROFILE"));
+    LDX_TRY(ldx_s3_profile_read(ctx, profile, &settings->profile));
     LDX_TRY(choose_region(ctx, options, settings));
     LDX_TRY(choose_endpoint(ctx, options, settings));
     LDX_TRY(choose_keys(ctx, options, settings));
@@ -190,7 +147,10 @@ ldx_status ldx_s3_settings_init(ldx_context *ctx, const ldx_options *options,
         either(ldx_s3_variable("AWS_CA_BUNDLE"), ldx_options_get(&settings->profile, "ca_bundle")));
     if (ca_file && !(settings->ca_file = ldx_arena_strdup(ctx, &settings->arena, ca_file)))
         return LDX_NO_MEMORY;
-    settings->path_style = !settings->is_aws;
+    const char *style = either(ldx_options_get(&settings->profile, "s3.addressing_style"), "auto");
+    settings->path_style =
+        strcmp(style, "path") == 0 || (!settings->is_aws && strcmp(style, "virtual") != 0);
+    settings->patience = ldx_options_get(options, "attempts") ? 0 : USUAL_PATIENCE;
     settings->attempts = USUAL_ATTEMPTS;
     settings->timeout = USUAL_TIMEOUT;
     LDX_TRY(ldx_options_flag(ctx, options, "path_style", &settings->path_style));

@@ -18,13 +18,15 @@ typedef enum ldx_s3_key_source {
 /* Starts zeroed. */
 typedef struct ldx_s3_settings {
     const char *region;
-    const char *scheme; /* with its "://" */
-    const char *host;   /* with its port */
+    const char *scheme;    /* with its "://" */
+    const char *host;      /* with its port */
+    const char *base_path; /* what every request's path starts with; may be empty */
     const char *ca_file;
     bool is_aws; /* no endpoint was given */
     bool path_style;
     uint64_t attempts;
     double timeout;
+    double patience; /* seconds for which a throttled request goes on beyond its attempts */
     ldx_s3_key_source key_source;
     const char *key_id, *secret, *token; /* for LDX_S3_GIVEN_KEYS; the token may be NULL */
     ldx_options profile;

@@ -7,7 +7,7 @@
 
 #define ALGORITHM "AWS4-HMAC-SHA256"
 
-enum { HASH_BYTES = SHA256_DIGEST_LENGTH, HEX_SIZE = 2 * HASH_BYTES + 1, ADDED_HEADERS = 4 };
+enum { HASH_BYTES = SHA256_DIGEST_LENGTH, HEX_SIZE = 2 * HASH_BYTES + 1, ADDED_HEADERS = 6 };
 
 /* In order of name. */
 typedef struct sorted_fields {
@@ -33,7 +33,7 @@ static void add_fields(sorted_fields *sorted, const ldx_s3_field *fields, size_t
     }
 }
 
-static void put_encoded(ldx_context *ctx, ldx_buffer *out, const char *text, bool keeps_slashes) {
+void ldx_s3_put_encoded(ldx_context *ctx, ldx_buffer *out, const char *text, bool keeps_slashes) {
     static const char plain[] =
         "/ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-._~";
     while (*text) {
@@ -48,11 +48,11 @@ static void put_encoded(ldx_context *ctx, ldx_buffer *out, const char *text, boo
 
 static void put_target(ldx_context *ctx, ldx_buffer *out, const char *path, const char *between,
                        const sorted_fields *query) {
-    put_encoded(ctx, out, path, true);
+    ldx_s3_put_encoded(ctx, out, path, true);
     ldx_buffer_put_text(ctx, out, "%s", between);
     for (size_t at = 0; at < query->count; at++) {
         ldx_buffer_put_text(ctx, out, "%s%s=", at > 0 ? "&" : "", query->items[at].name);
-        put_encoded(ctx, out, query->items[at].value, false);
+        ldx_s3_put_encoded(ctx, out, query->items[at].value, false);
     }
 }
 
@@ -135,6 +135,8 @@ ldx_status ldx_s3_sign(ldx_context *ctx, const ldx_s3_signer *signer, const ldx_
     memcpy(self.day, self.time, sizeof self.day - 1);
     LDX_TRY(hash_to_hex(ctx, signer, message->body, self.body_hash));
     const ldx_s3_field added[ADDED_HEADERS] = {
+        {"content-md5", message->body_digest},
+        {"content-type", message->body_digest ? "application/octet-stream" : NULL},
         {"host", message->host},
         {"x-amz-content-sha256", self.body_hash},
         {"x-amz-date", self.time},

@@ -29,6 +29,7 @@ typedef struct ldx_s3_message {
     ldx_s3_field query[LDX_S3_MOST_FIELDS];
     ldx_s3_field headers[LDX_S3_MOST_FIELDS];
     ldx_bytes body;
+    const char *body_digest; /* the Content-MD5 of a request that has a body; else NULL */
 } ldx_s3_message;
 
 typedef struct ldx_s3_signer {
@@ -38,6 +39,8 @@ typedef struct ldx_s3_signer {
     time_t now;
 } ldx_s3_signer;
 
+/* Appends text as a path or a query has it. */
+void ldx_s3_put_encoded(ldx_context *ctx, ldx_buffer *out, const char *text, bool keeps_slashes);
 /* Appends the encoded path and query to `url`, and the lines of an ldx_http_request to `headers`.
  */
 LDX_MUST_USE ldx_status ldx_s3_sign(ldx_context *ctx, const ldx_s3_signer *signer,

@@ -139,6 +139,7 @@ ldx_status ldx_s3_put(ldx_context *ctx, ldx_store *store, const char *path, ldx_
     LDX_TRY(make_mark(ctx, mark));
     LDX_TRY(check_conditions(ctx, s3, path));
     ldx_s3_request request = conditional_put(path, bytes, mark);
+    request.is_commit = true;
     /* A cancel would leave the outcome of a commit unknown. */
     ldx_context steady = ldx_context_for_cleanup(ctx);
     ldx_status status = create(&steady, s3, &request, mark);

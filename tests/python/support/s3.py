@@ -121,6 +121,7 @@ class Request:
     port: int  # the client's
     status: int = 0  # the server's
     interim: bytes = b""  # sent before the reply
+    pause: float = 0  # between the pieces of a body that is a list
 
     @property
     def is_commit(self):
@@ -144,6 +145,8 @@ class Handler(BaseHTTPRequestHandler):
             self.close_connection = True
             return
         status, headers, body = reply
+        pieces = body if isinstance(body, list) else [body]
+        body = b"".join(pieces)
         headers = {"content-length": str(len(body)), **headers}
         self.close_connection = self.command != "HEAD" and int(headers["content-length"]) > len(
             body
@@ -154,7 +157,9 @@ class Handler(BaseHTTPRequestHandler):
             for header in headers.items():
                 self.send_header(*header)
             self.end_headers()
-            self.wfile.write(b"" if self.command == "HEAD" else body)
+            for number, piece in enumerate([] if self.command == "HEAD" else pieces):
+                time.sleep(request.pause if number else 0)
+                self.wfile.write(piece)
 
     do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = serve
 
@@ -167,10 +172,10 @@ class Mock(ThreadingHTTPServer):
 
     request_queue_size = 1024
 
-    def __init__(self, answer, tls=None):
-        super().__init__((HOST, 0), Handler)
+    def __init__(self, answer, tls=None, host=HOST):
+        super().__init__((host, 0), Handler)
         self.answer, self.requests = answer, []
-        self.endpoint = f"{'https' if tls else 'http'}://{HOST}:{self.server_port}"
+        self.endpoint = f"{'https' if tls else 'http'}://{host}:{self.server_port}"
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_side=True)
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()

@@ -1,0 +1,58 @@
+#include "store/s3/url.h"
+
+#include "base/text.h"
+
+#include <string.h>
+#include <strings.h>
+
+/* Empty if the URL has no such part, and NULL when out of memory. */
+static const char *get_part(ldx_context *ctx, const ldx_s3_libraries *curl, ldx_arena *arena,
+                            CURLU *parsed, CURLUPart part, unsigned flags) {
+    char *text = NULL;
+    if (curl->curl_url_get(parsed, part, &text, flags) == CURLUE_OUT_OF_MEMORY)
+        return NULL;
+    const char *copy = ldx_arena_strdup(ctx, arena, text ? text : "");
+    curl->curl_free(text);
+    return copy;
+}
+
+ldx_status ldx_url_follow(ldx_context *ctx, const ldx_s3_libraries *libraries, ldx_arena *arena,
+                          const char *base, const char *location, ldx_url *url) {
+    CURLU *parsed = libraries->curl_url();
+    if (!parsed)
+        return ldx_fail_no_memory(ctx);
+    unsigned flags = CURLU_PATH_AS_IS | CURLU_DISALLOW_USER;
+    bool is_sound = libraries->curl_url_set(parsed, CURLUPART_URL, base, flags) == CURLUE_OK &&
+                    libraries->curl_url_set(parsed, CURLUPART_URL, location, flags) == CURLUE_OK;
+    const char *name = get_part(ctx, libraries, arena, parsed, CURLUPART_HOST, 0);
+    const char *port =
+        get_part(ctx, libraries, arena, parsed, CURLUPART_PORT, CURLU_NO_DEFAULT_PORT);
+    *url = (ldx_url){
+        .whole = get_part(ctx, libraries, arena, parsed, CURLUPART_URL, 0),
+        .host = name && port ? ldx_arena_format(ctx, arena, "%s%s%s", name, *port ? ":" : "", port)
+                             : NULL,
+        .path = get_part(ctx, libraries, arena, parsed, CURLUPART_PATH, CURLU_URLDECODE),
+        .query = get_part(ctx, libraries, arena, parsed, CURLUPART_QUERY, 0)};
+    libraries->curl_url_cleanup(parsed);
+    if (!url->whole || !url->host || !url->path || !url->query)
+        return ldx_fail_no_memory(ctx);
+    bool is_secure = ldx_starts_with(url->whole, "https://");
+    url->scheme = is_secure ? "https://" : "http://";
+    if (!is_sound || !ldx_starts_with(url->whole, url->scheme) || url->path[0] != '/')
+        return ldx_fail(ctx, LDX_IO, "the server redirects to something that is not an HTTP URL");
+    if (!is_secure && ldx_starts_with(base, "https://"))
+        return ldx_fail(ctx, LDX_IO,
+                        "the server redirects from https to http://%s, which is not encrypted",
+                        url->host);
+    return LDX_OK;
+}
+
+static size_t length_without_port(const char *host) {
+    return strcspn(host, *host == '[' ? "]" : ":");
+}
+
+bool ldx_host_is_within(const char *host, const char *domain) {
+    size_t length = length_without_port(host), wanted = length_without_port(domain);
+    return length >= wanted && strncasecmp(host + length - wanted, domain, wanted) == 0 &&
+           (length == wanted || host[length - wanted - 1] == '.');
+}
