@@ -43,6 +43,11 @@ typedef struct ldx_store_backend {
     ldx_status (*finish_upload)(ldx_context *ctx, ldx_upload *upload);
     /* Leaves nothing behind unless the upload was finished. */
     void (*close_upload)(ldx_upload *upload);
+    /* For a store whose unfinished uploads are no files. Optional. */
+    ldx_status (*list_uploads)(ldx_context *ctx, ldx_store *store, const char *folder,
+                               ldx_open_upload_fn visit, void *payload);
+    ldx_status (*abort_upload)(ldx_context *ctx, ldx_store *store, const char *path,
+                               const char *id);
 } ldx_store_backend;
 
 struct ldx_store {

@@ -4,6 +4,7 @@
 #include "base/runtime.h"
 #include "store/posix.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -24,7 +25,7 @@ static ldx_status open_nameless(ldx_context *ctx, char *pattern, int *descriptor
     *descriptor = mkostemp(pattern, O_CLOEXEC);
     if (*descriptor < 0)
         return fail(ctx, "create");
-    if (unlink(pattern) == 0)
+    if (unlink(pattern) == 0 || errno == ENOENT) /* gc may have been faster */
         return LDX_OK;
     ldx_status status = fail(ctx, "delete");
     close(*descriptor);
@@ -33,7 +34,8 @@ static ldx_status open_nameless(ldx_context *ctx, char *pattern, int *descriptor
 
 ldx_status ldx_spill_open(ldx_context *ctx, ldx_spill **spill) {
     *spill = LDX_NEW(ctx, ldx_spill);
-    char *path = *spill ? ldx_format(ctx, "%s/lakedex-XXXXXX", ctx->runtime->temp_dir) : NULL;
+    char *path =
+        *spill ? ldx_format(ctx, "%s/" LDX_SPILL_PREFIX "XXXXXX", ctx->runtime->temp_dir) : NULL;
     ldx_status status = path ? open_nameless(ctx, path, &(*spill)->descriptor) : LDX_NO_MEMORY;
     if (status != LDX_OK) {
         ldx_free(*spill);

@@ -5,6 +5,9 @@
 
 #include "base/context.h"
 
+/* Starts the name that it has for a moment. */
+#define LDX_SPILL_PREFIX "lakedex-spill-"
+
 typedef struct ldx_spill ldx_spill;
 
 LDX_MUST_USE ldx_status ldx_spill_open(ldx_context *ctx, ldx_spill **spill);

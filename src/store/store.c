@@ -106,6 +106,18 @@ ldx_status ldx_store_remove(ldx_context *ctx, ldx_store *store, const char *path
     return store->backend->remove(ctx, store, path);
 }
 
+ldx_status ldx_store_list_uploads(ldx_context *ctx, ldx_store *store, const char *folder,
+                                  ldx_open_upload_fn visit, void *payload) {
+    if (!store->backend->list_uploads)
+        return LDX_OK;
+    return store->backend->list_uploads(ctx, store, folder, visit, payload);
+}
+
+ldx_status ldx_store_abort_upload(ldx_context *ctx, ldx_store *store, const char *path,
+                                  const char *id) {
+    return store->backend->abort_upload(ctx, store, path, id);
+}
+
 bool ldx_store_is_leftover(const char *name) {
     const char *slash = strrchr(name, '/');
     name = slash ? slash + 1 : name;

@@ -115,4 +115,18 @@ LDX_MUST_USE ldx_status ldx_writer_finish(ldx_context *ctx, ldx_writer *writer, 
 /* Removes the file unless it was finished. */
 void ldx_writer_close(ldx_writer *writer);
 
+/* What a writer has sent to a remote store without finishing. It takes space, but is no file. */
+typedef struct ldx_open_upload {
+    const char *path, *id;
+    int64_t started_nanos; /* 0 if the store does not tell */
+} ldx_open_upload;
+typedef ldx_status (*ldx_open_upload_fn)(ldx_context *ctx, void *payload,
+                                         const ldx_open_upload *upload);
+/* Those at any depth under the folder. LDX_UNSUPPORTED if the server will not tell. */
+LDX_MUST_USE ldx_status ldx_store_list_uploads(ldx_context *ctx, ldx_store *store,
+                                               const char *folder, ldx_open_upload_fn visit,
+                                               void *payload);
+LDX_MUST_USE ldx_status ldx_store_abort_upload(ldx_context *ctx, ldx_store *store, const char *path,
+                                               const char *id);
+
 #endif

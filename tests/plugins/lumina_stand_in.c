@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 
@@ -51,6 +52,8 @@ int lumina_builder_dump(void *builder, const char *path, char *error, int error_
         fwrite(builder, sizeof(uint64_t), 1, file);
         fclose(file);
     }
+    while (is_failing("to return"))
+        pause();
     return step("dump", path, error, error_size);
 }
 

@@ -275,6 +275,13 @@ bool ldx_uuid_is_ours(const ldx_uuid *uuid) {
     return memcmp(uuid->bytes + UUID_TAG_AT, &tag, sizeof tag) == 0;
 }
 
+bool ldx_uuid_find_ours(const char *path, ldx_uuid *uuid) {
+    for (const char *end = strchrnul(path, '/'); end - path >= LDX_UUID_TEXT_SIZE - 1; path++)
+        if (ldx_uuid_parse(path, uuid) && ldx_uuid_is_ours(uuid))
+            return true;
+    return false;
+}
+
 bool ldx_uuid_is_of_job(const ldx_uuid *uuid, uint64_t job) {
     uint64_t leading = __builtin_bswap64(job);
     return memcmp(uuid->bytes, &leading, UUID_JOB_BYTES) == 0;

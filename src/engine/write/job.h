@@ -56,6 +56,8 @@ LDX_MUST_USE ldx_status ldx_job_list(ldx_context *ctx, const ldx_view *view, ldx
 /* Differs at each call, so two attempts at one task never write the same file. */
 LDX_MUST_USE ldx_status ldx_job_new_uuid(ldx_context *ctx, const ldx_job *job, ldx_uuid *uuid);
 bool ldx_uuid_is_ours(const ldx_uuid *uuid);
+/* Finds a UUID of lakedex's in the first name of a path. */
+bool ldx_uuid_find_ours(const char *path, ldx_uuid *uuid);
 bool ldx_uuid_is_of_job(const ldx_uuid *uuid, uint64_t job);
 
 /* Removes the folder that holds `path`, and those above it, as long as they are empty. It stops

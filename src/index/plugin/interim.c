@@ -2,14 +2,13 @@
 #include "index/plugin/interim.h"
 
 #include "base/memory.h"
-#include "index/plugin/crossing.h"
 
 ldx_status ldx_interim_segment_init(ldx_context *ctx, ldx_interim_segment *segment,
                                     const ldx_id_map *ids) {
     *segment = (ldx_interim_segment){.written = {ids, &segment->files}};
-    LDX_TRY(ldx_scratch_make(ctx, &segment->folder));
+    LDX_TRY(ldx_scratch_open(ctx, &segment->folder));
     char *path;
-    LDX_TRY(ldx_store_open(ctx, segment->folder, &segment->files.store, &path));
+    LDX_TRY(ldx_store_open(ctx, ldx_scratch_path(segment->folder), &segment->files.store, &path));
     segment->files.prefix = ldx_arena_format(ctx, &segment->files.arena, "%s/", path);
     ldx_free(path);
     return segment->files.prefix ? LDX_OK : LDX_NO_MEMORY;
@@ -36,6 +35,6 @@ void ldx_interim_segment_release(ldx_interim_segment *segment) {
     if (segment->files.store)
         ldx_store_close(segment->files.store);
     ldx_file_set_release(&segment->files);
-    ldx_scratch_remove(segment->folder);
+    ldx_scratch_close(segment->folder);
     *segment = (ldx_interim_segment){0};
 }

@@ -3,12 +3,13 @@
 #define LDX_INDEX_PLUGIN_INTERIM_H
 
 #include "index/kind.h"
+#include "store/scratch.h"
 
 typedef struct ldx_interim_segment {
     ldx_new_index written; /* for the index type to fill */
     ldx_index *index;      /* once opened */
     ldx_file_set files;
-    char *folder;
+    ldx_scratch *folder;
 } ldx_interim_segment;
 
 /* `segment` must not move, and is to be released even after a failure. */

@@ -35,6 +35,8 @@ static const ldx_store_backend s3_backend = {
     .write = ldx_s3_write,
     .finish_upload = ldx_s3_finish_upload,
     .close_upload = ldx_s3_close_upload,
+    .list_uploads = ldx_s3_list_uploads,
+    .abort_upload = ldx_s3_abort_upload,
 };
 
 static ldx_status start(ldx_context *ctx, ldx_s3_store *store, const char *location, char **path) {

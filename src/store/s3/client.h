@@ -11,7 +11,12 @@
 
 #define LDX_S3_SCHEME "s3://"
 
-enum { LDX_S3_PART_BYTES = 8 << 20, LDX_S3_TAG_SIZE = 128 };
+enum {
+    LDX_S3_PART_BYTES = 8 << 20,
+    LDX_S3_TAG_SIZE = 128,
+    LDX_S3_KEY_SIZE = 1025,
+    LDX_S3_UPLOAD_ID_SIZE = 2048
+};
 
 typedef struct ldx_s3_store {
     ldx_store base;
@@ -45,7 +50,7 @@ ldx_status ldx_s3_fail_malformed(ldx_context *ctx, const char *path, const char 
 /* Whether a request that is redirected to `host` may take the keys and a body there. */
 bool ldx_s3_trusts_host(const ldx_s3_settings *settings, const char *bucket, const char *host);
 
-/* The backend's functions, from listing.c, download.c and upload.c. */
+/* The backend's functions, from listing.c, download.c, upload.c and open_uploads.c. */
 ldx_status ldx_s3_stat(ldx_context *ctx, ldx_store *store, const char *path, ldx_entry *entry);
 ldx_status ldx_s3_list(ldx_context *ctx, ldx_store *store, const char *folder, ldx_entry_fn visit,
                        void *payload);
@@ -64,6 +69,15 @@ ldx_status ldx_s3_open_upload(ldx_context *ctx, ldx_store *store, const char *pa
 ldx_status ldx_s3_write(ldx_context *ctx, ldx_upload *base, uint64_t offset, ldx_bytes piece);
 ldx_status ldx_s3_finish_upload(ldx_context *ctx, ldx_upload *base);
 void ldx_s3_close_upload(ldx_upload *base);
+ldx_status ldx_s3_list_uploads(ldx_context *ctx, ldx_store *store, const char *folder,
+                               ldx_open_upload_fn visit, void *payload);
+ldx_status ldx_s3_abort_upload(ldx_context *ctx, ldx_store *store, const char *path,
+                               const char *id);
+
+static inline int64_t ldx_s3_nanos_of(time_t seconds) {
+    enum { NANOS = 1000000000 };
+    return LDX_MIN(LDX_MAX(seconds, 0), INT64_MAX / NANOS) * NANOS;
+}
 
 /* Visits the entries of one page of a listing of `prefix`, and gives the token of the next page,
  * which is empty after the last. Times are whole seconds, as no more is known of a single key. */

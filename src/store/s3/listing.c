@@ -9,12 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { KEY_SIZE = 1025, NANOS = 1000000000 };
-
-static int64_t nanos_of(time_t seconds) {
-    return LDX_MIN(LDX_MAX(seconds, 0), INT64_MAX / NANOS) * NANOS;
-}
-
 static bool parse_size(const char *text, uint64_t *size) {
     char *end;
     *size = strtoull(text, &end, 10);
@@ -28,14 +22,14 @@ static bool parse_file(ldx_bytes xml, ldx_entry *entry) {
         !ldx_xml_text(xml, "LastModified", text, sizeof text) ||
         !ldx_xml_parse_time(text, &modified))
         return false;
-    entry->modified_nanos = nanos_of(modified);
+    entry->modified_nanos = ldx_s3_nanos_of(modified);
     return true;
 }
 
 static ldx_status visit_entries(ldx_context *ctx, ldx_bytes xml, const char *prefix, bool is_folder,
                                 ldx_entry_fn visit, void *payload) {
     for (ldx_bytes item; ldx_xml_next(&xml, is_folder ? "CommonPrefixes" : "Contents", &item);) {
-        char key[KEY_SIZE];
+        char key[LDX_S3_KEY_SIZE];
         ldx_entry entry = {.is_folder = is_folder};
         if (!ldx_xml_text(item, is_folder ? "Prefix" : "Key", key, sizeof key) ||
             !ldx_starts_with(key, prefix) || (!is_folder && !parse_file(item, &entry)))
@@ -190,8 +184,9 @@ static ldx_status stat_key(ldx_context *ctx, inquiry *self, ldx_entry *entry) {
     const char *path = self->inside->folder;
     time_t modified = self->inside->store->http.libraries->curl_getdate(
         ldx_http_header(&self->head, "last-modified"), NULL);
-    *entry = (ldx_entry){
-        .name = path, .modified_nanos = nanos_of(modified), .tag = ldx_http_tag(&self->head)};
+    *entry = (ldx_entry){.name = path,
+                         .modified_nanos = ldx_s3_nanos_of(modified),
+                         .tag = ldx_http_tag(&self->head)};
     if (modified < 0 || !parse_size(ldx_http_header(&self->head, "content-length"), &entry->size))
         return ldx_s3_fail_malformed(ctx, path, "size or time");
     return LDX_OK;

@@ -14,7 +14,7 @@
 
 #define MARK_HEADER "x-amz-meta-lakedex-write"
 
-enum { MOST_PARTS = 10000, UPLOAD_ID_SIZE = 2048 };
+enum { MOST_PARTS = 10000 };
 
 typedef struct part_tag {
     char text[LDX_S3_TAG_SIZE];
@@ -24,8 +24,8 @@ typedef struct s3_upload {
     ldx_upload base;
     ldx_context cleanup;
     char mark[LDX_UUID_TEXT_SIZE];
-    char id[UPLOAD_ID_SIZE]; /* empty unless a multipart upload is open */
-    ldx_buffer tags;         /* of part_tag */
+    char id[LDX_S3_UPLOAD_ID_SIZE]; /* empty unless a multipart upload is open */
+    ldx_buffer tags;                /* of part_tag */
     bool is_sent, is_finished;
     char path[];
 } s3_upload;
@@ -274,12 +274,8 @@ ldx_status ldx_s3_finish_upload(ldx_context *ctx, ldx_upload *base) {
 void ldx_s3_close_upload(ldx_upload *base) {
     s3_upload *upload = (s3_upload *)base;
     ldx_context *ctx = &upload->cleanup;
-    if (upload->id[0]) {
-        ldx_s3_request request = {upload->path,
-                                  .message = {"DELETE", .query = {{"uploadId", upload->id}}}};
-        ldx_status left_to_the_bucket = ldx_s3_perform(ctx, store_of(upload), &request);
-        (void)left_to_the_bucket;
-    }
+    if (upload->id[0]) /* if this fails, gc ends it */
+        ldx_s3_abort_upload(ctx, base->store, upload->path, upload->id);
     if (upload->is_sent && !upload->is_finished &&
         read_back(ctx, store_of(upload), upload->path, upload->mark, (ldx_bytes){0}) == LDX_OK)
         ldx_s3_remove(ctx, base->store, upload->path);

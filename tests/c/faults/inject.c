@@ -9,6 +9,7 @@
 #include <jansson.h>
 #include <limits.h>
 #include <signal.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -116,7 +117,10 @@ WRAP(int, munmap, void *at, size_t size) {
 WRAP(int, open, const char *path, int flags, ...) {
     if (fails(flags & O_CREAT ? WRITE : READ))
         return -1;
-    int descriptor = __real_open(path, flags, 0666);
+    va_list rest;
+    va_start(rest, flags);
+    int descriptor = __real_open(path, flags, flags & O_CREAT ? va_arg(rest, mode_t) : 0);
+    va_end(rest);
     live += descriptor >= 0;
     if (descriptor >= 0 && flags & O_CREAT && chosen.name)
         printf("create\t%s\n", path);
