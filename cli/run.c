@@ -51,9 +51,9 @@ static int finish(const invocation *call, ldx_result *result, summary_fn *summar
     return found_fault ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
-/* For a summary that only says what was done. */
+/* For a summary that only says what was done. That of a dry run is its result. */
 static summary_fn *unless_quiet(const invocation *call, summary_fn *summary) {
-    return call->given[FLAG_QUIET] ? NULL : summary;
+    return call->given[FLAG_QUIET] && !call->given[FLAG_DRY_RUN] ? NULL : summary;
 }
 
 typedef ldx_status table_fn(ldx_table *, const ldx_options *, ldx_result **, ldx_error *);
@@ -106,9 +106,7 @@ int run_optimize(invocation *call) {
 }
 
 int run_gc(invocation *call) {
-    summary_fn *summary =
-        call->given[FLAG_DRY_RUN] ? summarize_gc : unless_quiet(call, summarize_gc);
-    return finish(call, on_table(call, ldx_gc), summary);
+    return finish(call, on_table(call, ldx_gc), unless_quiet(call, summarize_gc));
 }
 
 int run_info(invocation *call) { return finish(call, on_table(call, ldx_info), summarize_info); }

@@ -68,12 +68,19 @@ static short_text index_text(const json_t *index) {
     return words;
 }
 
-void summarize_commit(const json_t *report) {
-    if (!is_set(report, "committed")) {
-        print_line(results, "Nothing to add: the %s index on %s is up to date%s.",
-                   index_text(report).text, text(report, "column"), at_version(report).text);
-        return;
-    }
+static void print_table_options(const json_t *report) {
+    const json_t *lines = json_object_get(report, "table_options");
+    for (size_t i = 0; i < json_array_size(lines); i++)
+        print_line(results, "Table option: %s", json_string_value(json_array_get(lines, i)));
+}
+
+static void print_location(const json_t *index, const char *reason) {
+    bool is_native = strcmp(text(index, "location"), "sidecar") != 0;
+    print_line(results, "The index on %s is in the %s%s%s.", text(index, "column"),
+               is_native ? "table's manifest" : "sidecar", *reason ? ": " : "", reason);
+}
+
+static void print_added(const json_t *report) {
     print_line(results, "Indexed %s of %s with %s in %.2f s.",
                counted(report, "rows_indexed", "row").text, text(report, "column"),
                index_text(report).text, number(report, "seconds"));
@@ -91,20 +98,53 @@ void summarize_commit(const json_t *report) {
     fputs(".\n", results);
 }
 
+void summarize_commit(const json_t *report) {
+    if (integer(report, "segments_added"))
+        print_added(report);
+    else if (is_set(report, "committed"))
+        print_line(
+            results,
+            "Recorded the %s index on %s. There was no value to index; optimize covers later ones.",
+            index_text(report).text, text(report, "column"));
+    else
+        print_line(results, "Nothing to add: the %s index on %s is up to date%s.",
+                   index_text(report).text, text(report, "column"), at_version(report).text);
+    if (is_set(report, "committed"))
+        print_location(report, text(report, "location_reason"));
+    print_table_options(report);
+}
+
 void summarize_drop(const json_t *report) {
-    print_line(results, "%s dropped%s.", counted(report, "segments_removed", "segment").text,
-               at_version(report).text);
+    const json_t *indexes = json_object_get(report, "indexes");
+    for (size_t i = 0; i < json_array_size(indexes); i++) {
+        const json_t *index = json_array_get(indexes, i);
+        print_line(results, "%s %s (%s): %s%s.",
+                   is_set(report, "dry_run") ? "Would drop" : "Dropped", text(index, "type"),
+                   text(index, "location"), counted(index, "segments", "segment").text,
+                   at_version(report).text);
+    }
+    print_table_options(report);
 }
 
 void summarize_optimize(const json_t *report) {
-    if (!is_set(report, "committed"))
-        print_line(results, "Nothing to do%s.", at_version(report).text);
-    else
-        print_line(results, "%s indexed, %s added and %s removed%s, in %.2f s.",
-                   counted(report, "rows_indexed", "row").text,
+    const json_t *indexes = json_object_get(report, "indexes");
+    for (size_t i = 0; i < json_array_size(indexes); i++) {
+        const json_t *index = json_array_get(indexes, i);
+        if (integer(index, "rows_indexed") || integer(index, "rows_purged"))
+            print_line(results, "%s on %s: %s indexed, %s taken out.", text(index, "type"),
+                       text(index, "column"), counted(index, "rows_indexed", "row").text,
+                       count_text(integer(index, "rows_purged")).text);
+        if (*text(index, "moved_because"))
+            print_location(index, text(index, "moved_because"));
+    }
+    print_table_options(report);
+    if (is_set(report, "committed"))
+        print_line(results, "%s added and %s removed%s, in %.2f s.",
                    counted(report, "segments_added", "segment").text,
                    count_text(integer(report, "segments_removed")).text, at_version(report).text,
                    number(report, "seconds"));
+    else if (!json_array_size(json_object_get(report, "table_options")))
+        print_line(results, "Nothing to do%s.", at_version(report).text);
 }
 
 void summarize_verify(const json_t *report) {
@@ -186,7 +226,14 @@ static void print_index(const json_t *index) {
                counted(index, "covered_rows", "row").text,
                count_text(integer(index, "uncovered_rows")).text,
                count_text(integer(index, "stale_rows")).text);
-    print_segments(json_object_get(index, "segments"));
+    if (integer(index, "lost_rows") || integer(index, "masked_rows"))
+        print_line(results,
+                   "It still holds %s that the table's files have lost (optimize takes them out), "
+                   "and %s deleted (optimize --purge)",
+                   counted(index, "lost_rows", "row").text,
+                   count_text(integer(index, "masked_rows")).text);
+    if (json_array_size(json_object_get(index, "segments")))
+        print_segments(json_object_get(index, "segments"));
 }
 
 void summarize_info(const json_t *report) {

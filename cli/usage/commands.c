@@ -58,19 +58,23 @@ const flag FLAGS[FLAG_ID_COUNT] = {
                         "fail if the table has a newer version than the one read"},
     [FLAG_SIDECAR] = {"sidecar", NULL,
                       "record the index beside the table, unseen by other readers"},
+    [FLAG_NATIVE] =
+        {"native", NULL,
+         "record the index in the table's manifest, and set the table options that it needs"},
+    [FLAG_PURGE] = {"purge", NULL, "also take out deleted rows that the table's files still hold"},
     [FLAG_TARGET_BYTES] = {"target-bytes", "SIZE",
                            "merge segments up to about this size, such as 1G"},
     [FLAG_OLDER_THAN] = {"older-than", "TIME", "spare younger files (default 1d)"},
-    [FLAG_DRY_RUN] = {"dry-run", NULL, "list the files and delete nothing"},
+    [FLAG_DRY_RUN] = {"dry-run", NULL, "say what would be removed, and change nothing"},
     [FLAG_OPTION] = {"option", "KEY=VALUE",
                      "an option of the index type, such as nlist or nprobe; may be repeated",
                      .letter = 'o', .repeats = true},
     [FLAG_FORMAT] = {"format", "FORMAT", "by default a table on a terminal, else JSON Lines",
                      TO_COMMAND, .choices = "table jsonl csv arrow"},
     [FLAG_EXPLAIN] = {"explain", NULL, "say on standard error what was chosen and why"},
-    [FLAG_AT] = {"at", "VERSION", "read this version or tag of the table", TO_TABLE},
-    [FLAG_INDEX_LOCATION] = {"index-location", "DIR", "where the sidecar is, if not in the table",
-                             TO_TABLE},
+    [FLAG_AT] = {"at", "VERSION", "read this tag or version of the table", TO_TABLE},
+    [FLAG_INDEX_LOCATION] = {"index-location", "DIR",
+                             "where the sidecar is, if not in its usual place", TO_TABLE},
     [FLAG_THREADS] = {"threads", "N", "threads to use (default: one for each core)", TO_SESSION},
     [FLAG_MEMORY] = {"memory", "SIZE", "the most memory to use, such as 2G (default: half of all)",
                      TO_SESSION},
@@ -94,7 +98,8 @@ const flag FLAGS[FLAG_ID_COUNT] = {
 #define VECTOR_FLAGS (ON(QUERIES) | ON(K) | ON(REFINE) | ON(OPTION))
 #define BUILD_FLAGS                                                                                \
     (VERSION_FLAGS | ON(TYPE) | ON(METRIC) | ON(NAME) | ON(SHARD_ROWS) | ON(TASKS) |               \
-     ON(PARTITION) | ON(REPLACE) | ON(IF_LATEST) | ON(SIDECAR) | ON(OPTION) | ON(EXPLAIN))
+     ON(PARTITION) | ON(REPLACE) | ON(IF_LATEST) | ON(SIDECAR) | ON(NATIVE) | ON(OPTION) |         \
+     ON(EXPLAIN))
 
 const command COMMANDS[] = {
     {"build", "TABLE COLUMN", "index a column and commit",
@@ -125,13 +130,15 @@ const command COMMANDS[] = {
      "lakedex eval warehouse/db.db/docs embedding -k 10",
      VERSION_FLAGS | VECTOR_FLAGS | ON(WHERE) | ON(SAMPLES), run_eval},
     {"optimize", "TABLE", "bring every index up to date",
-     "Covers new rows, rebuilds stale segments, merges small ones and drops dead ones.",
-     "lakedex optimize warehouse/db.db/docs", TABLE_FLAGS | ON(TARGET_BYTES) | ON(EXPLAIN),
-     run_optimize},
+     "Covers new rows, rebuilds stale segments, merges small ones, and takes out the rows that the "
+     "table's files no longer hold.",
+     "lakedex optimize warehouse/db.db/docs",
+     TABLE_FLAGS | ON(TARGET_BYTES) | ON(PURGE) | ON(EXPLAIN), run_optimize},
     {"drop", "TABLE COLUMN", "remove an index",
-     "Its files stay for as long as an older version names them.",
-     "lakedex drop warehouse/db.db/docs embedding", TABLE_FLAGS | ON(TYPE) | ON(PARTITION),
-     run_drop},
+     "A type that lakedex cannot build is removed only if --type names it. The files stay for as "
+     "long as an older version names them.",
+     "lakedex drop warehouse/db.db/docs embedding",
+     TABLE_FLAGS | ON(TYPE) | ON(PARTITION) | ON(DRY_RUN), run_drop},
     {"gc", "TABLE", "delete index files that nothing names",
      "Only files that lakedex wrote are deleted, and none that a version, tag, branch or running "
      "build names.",

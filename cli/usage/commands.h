@@ -32,6 +32,8 @@ typedef enum flag_id {
     FLAG_REPLACE,
     FLAG_IF_LATEST,
     FLAG_SIDECAR,
+    FLAG_NATIVE,
+    FLAG_PURGE,
     FLAG_TARGET_BYTES,
     FLAG_OLDER_THAN,
     FLAG_DRY_RUN,

@@ -191,15 +191,15 @@ LDX_API ldx_status ldx_eval(ldx_table *table, const char *column, const float *q
 /* ---- Building and upkeep ---- */
 
 /* Plans, builds each segment and commits.
- * Keys: type, metric, name, shard_rows, tasks, partition, replace, if_latest, sidecar, explain,
- * option.*. */
+ * Keys: type, metric, name, shard_rows, tasks, partition, replace, if_latest, sidecar, native,
+ * explain, option.*. */
 LDX_API ldx_status ldx_build_index(ldx_table *table, const char *column, const ldx_options *options,
                                    ldx_result **result, ldx_error *error);
-/* Keys: type, partition. */
+/* Keys: type, partition, dry_run. */
 LDX_API ldx_status ldx_drop_index(ldx_table *table, const char *column, const ldx_options *options,
                                   ldx_result **result, ldx_error *error);
 /* Covers new rows, rebuilds stale segments, merges small ones and drops dead ones.
- * Keys: target_bytes, explain. */
+ * Keys: target_bytes, purge, explain. */
 LDX_API ldx_status ldx_optimize(ldx_table *table, const ldx_options *options, ldx_result **result,
                                 ldx_error *error);
 /* Checks every segment against its checksums and the table's data. Faults that it finds do not fail

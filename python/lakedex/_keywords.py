@@ -31,6 +31,7 @@ class BuildKeywords(TypedDict, total=False):
     replace: bool
     if_latest: bool
     sidecar: bool
+    native: bool
     explain: bool
     options: Options | None
 

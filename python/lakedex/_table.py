@@ -128,27 +128,44 @@ class Table:
         """Indexes the rows that are not covered yet, and commits.
 
         Keywords: type, metric, name, shard_rows, tasks, partition, replace, if_latest, sidecar,
-        explain, options.
+        native, explain, options.
         """
         given = build_keywords(keywords)
         return report_of(_native.build_index(self._handle, column, given, progress))
 
     def drop_index(
-        self, column: str, *, type: str | None = None, partition: Partition | None = None
+        self,
+        column: str,
+        *,
+        type: str | None = None,
+        partition: Partition | None = None,
+        dry_run: bool = False,
     ) -> Report:
         """Removes an index in a new version. Its files stay for older versions until `gc`."""
-        keywords: dict[str, object] = {"type": type, "partition": partitions(partition)}
+        keywords: dict[str, object] = {
+            "type": type,
+            "partition": partitions(partition),
+            "dry_run": dry_run,
+        }
         return report_of(_native.drop_index(self._handle, column, keywords, None))
 
     def optimize(
         self,
         *,
         target_bytes: int | str | None = None,
+        purge: bool = False,
         explain: bool = False,
         progress: Progress | None = None,
     ) -> Report:
-        """Covers new rows, rebuilds stale segments, merges small ones and drops dead ones."""
-        keywords: dict[str, object] = {"target_bytes": target_bytes, "explain": explain}
+        """Covers new rows, rebuilds stale segments, merges small ones and takes out lost rows.
+
+        With `purge`, deleted rows that the table's files still hold go too.
+        """
+        keywords: dict[str, object] = {
+            "target_bytes": target_bytes,
+            "purge": purge,
+            "explain": explain,
+        }
         return report_of(_native.optimize(self._handle, keywords, progress))
 
     def verify(self, *, progress: Progress | None = None) -> Report:

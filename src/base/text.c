@@ -18,6 +18,8 @@ bool ldx_ends_with(const char *text, const char *suffix) {
     return length >= wanted && strcmp(text + length - wanted, suffix) == 0;
 }
 
+bool ldx_same_text(const char *a, const char *b) { return a && b ? strcmp(a, b) == 0 : a == b; }
+
 const char *ldx_last_name(const char *path) {
     const char *slash = strrchr(path, '/');
     return slash ? slash + 1 : path;

@@ -6,6 +6,8 @@
 
 bool ldx_starts_with(const char *text, const char *prefix);
 bool ldx_ends_with(const char *text, const char *suffix);
+/* Either may be NULL, which equals only NULL. */
+bool ldx_same_text(const char *a, const char *b);
 /* What follows the last slash, or all of it. */
 const char *ldx_last_name(const char *path);
 bool ldx_is_utf8(const uint8_t *bytes, size_t size);

@@ -1,22 +1,30 @@
 /* ldx_info. Rows are counted as a search sees them: deleted rows are in no count but their own. */
+#include "base/call.h"
+#include "engine/indexes.h"
 #include "engine/table.h"
 
-#include <string.h>
-
+/* Of one index. Stock segments may overlap, so rows are counted as sets. */
 typedef struct tally {
-    uint64_t covered, stale, bytes;
+    ldx_rowset covered, existing;
+    ldx_removed_rows removed;
+    uint64_t bytes;
 } tally;
 
 static ldx_status add_segment(ldx_context *ctx, ldx_view *view, ldx_placed_segment *placed,
                               json_t *segments, tally *total) {
     const ldx_segment_record *record = placed->record;
     const ldx_rowset *live;
+    ldx_removed_rows removed;
     LDX_TRY(ldx_view_live_rows(ctx, view, &live));
+    LDX_TRY(ldx_segment_removed_rows(ctx, view, placed, &removed));
+    LDX_TRY(ldx_id_map_mark(ctx, &placed->ids, &total->covered));
+    LDX_TRY(ldx_id_map_mark(ctx, &placed->existing, &total->existing));
     uint64_t existing = ldx_id_map_count_in(&placed->existing, live);
     uint64_t covered = ldx_id_map_count_in(&placed->ids, live);
     uint64_t bytes = ldx_file_set_bytes(&record->files);
-    *total =
-        (tally){total->covered + covered, total->stale + existing - covered, total->bytes + bytes};
+    total->bytes += bytes;
+    total->removed.lost += removed.lost;
+    total->removed.masked += removed.masked;
     json_t *segment =
         json_pack("{s:s, s:I, s:I, s:I, s:I, s:[]}", "id", record->id, "rows",
                   (json_int_t)record->rows, "covered_rows", (json_int_t)covered, "stale_rows",
@@ -32,72 +40,86 @@ static ldx_status add_segment(ldx_context *ctx, ldx_view *view, ldx_placed_segme
     return placed->kind->describe(ctx, index, segment);
 }
 
-static bool same_text(const char *a, const char *b) { return a && b ? strcmp(a, b) == 0 : a == b; }
-
-static bool same_index(const ldx_placed_segment *a, const ldx_placed_segment *b) {
-    return a->catalog == b->catalog && same_text(a->record->type, b->record->type) &&
-           same_text(a->record->name, b->record->name) &&
-           (a->has_column || same_text(a->record->column_name, b->record->column_name));
-}
-
-/* What an index's first segment says of all of it. A fault in its files is only a warning. */
-static ldx_status start_index(ldx_context *ctx, ldx_view *view, ldx_placed_segment *first,
-                              json_t *indexes, json_t **entry) {
-    const ldx_segment_record *record = first->record;
-    const char *column =
-        first->has_column ? view->snapshot->columns[first->column].name : record->column_name;
-    ldx_index *index = NULL;
-    ldx_status status = ldx_view_open_index(ctx, view, first, &index);
+/* A fault in an index's files is only a warning. */
+static ldx_status open_largest(ldx_context *ctx, ldx_view *view, const ldx_table_index *index,
+                               ldx_index **opened, bool *readable) {
+    const ldx_kind *kind;
+    ldx_status status =
+        index->largest && index->largest->fits_column
+            ? ldx_view_open_index(ctx, view, index->largest, opened)
+        : index->column == LDX_NO_COLUMN
+            ? ldx_fail(ctx, LDX_UNSUPPORTED, "its column is gone")
+            : ldx_registry_require(ctx, &view->session->kinds, index->key.type, &kind);
     if (status == LDX_NO_MEMORY || status == LDX_CANCELLED)
         return status;
-    if (status != LDX_OK)
-        ldx_warn(ctx, "the %s index on '%s' cannot be read: %s", record->type,
-                 column ? column : "?", ctx->error.message);
-    const char *metric = record->metric;
-    if (index && !metric && ldx_kind_is_vector(index->kind))
-        metric = ldx_metric_name(index->metric);
-    json_t *options = ldx_json_from_options(&record->options);
-    if (index && json_object_update_new(options, ldx_json_from_options(&index->options)) != 0) {
-        json_decref(options);
-        return ldx_fail_no_memory(ctx);
+    *readable = status == LDX_OK;
+    if (!*readable)
+        ldx_warn(ctx, "the %s index on '%s' cannot be read: %s", index->key.type,
+                 index->column_name ? index->column_name : "?", ctx->error.message);
+    return LDX_OK;
+}
+
+static ldx_status start_index(ldx_context *ctx, ldx_view *view, const ldx_table_index *index,
+                              json_t *indexes, json_t **entry) {
+    ldx_index *opened = NULL;
+    bool readable = false;
+    const char *metric;
+    LDX_TRY(open_largest(ctx, view, index, &opened, &readable));
+    LDX_TRY(ldx_table_index_metric(ctx, view, index, &metric));
+    ldx_options options = {0};
+    ldx_status status = ldx_table_index_options(ctx, view, index, &options);
+    if (status == LDX_OK && opened)
+        status = ldx_options_copy(ctx, &options, &opened->options, "");
+    if (status == LDX_OK) {
+        *entry = json_pack("{s:s?, s:s, s:s?, s:s?, s:s, s:o, s:b, s:[]}", "column",
+                           index->column_name, "type", index->key.type, "name", index->key.name,
+                           "metric", metric, "location", index->key.catalog->name, "options",
+                           ldx_json_from_options(&options), "readable", readable, "segments");
+        status = ldx_json_append(ctx, indexes, *entry);
     }
-    *entry =
-        json_pack("{s:s?, s:s, s:s?, s:s?, s:s, s:o, s:b, s:[]}", "column", column, "type",
-                  record->type, "name", record->name, "metric", metric, "location",
-                  first->catalog->name, "options", options, "readable", index != NULL, "segments");
-    return ldx_json_append(ctx, indexes, *entry);
+    ldx_options_release(&options);
+    return status;
 }
 
-/* `segments` starts with the index's first, and may hold those of other indexes after it. */
-static ldx_status add_index(ldx_context *ctx, ldx_view *view, ldx_placed_segment *segments,
-                            size_t count, uint64_t live_rows, json_t *indexes) {
+static ldx_status add_index(ldx_context *ctx, ldx_view *view, const ldx_table_index *index,
+                            tally *total, json_t *indexes) {
     json_t *entry = NULL;
-    LDX_TRY(start_index(ctx, view, segments, indexes, &entry));
-    tally total = {0};
-    for (size_t at = 0; at < count; at++)
-        if (same_index(segments, &segments[at]))
-            LDX_TRY(
-                add_segment(ctx, view, &segments[at], json_object_get(entry, "segments"), &total));
-    uint64_t uncovered = live_rows - LDX_MIN(live_rows, total.covered + total.stale);
-    LDX_TRY(ldx_json_set(ctx, entry, "covered_rows", json_integer(total.covered)));
-    LDX_TRY(ldx_json_set(ctx, entry, "uncovered_rows", json_integer(uncovered)));
-    LDX_TRY(ldx_json_set(ctx, entry, "stale_rows", json_integer(total.stale)));
-    return ldx_json_set(ctx, entry, "bytes", json_integer(total.bytes));
-}
-
-static ldx_status add_indexes(ldx_context *ctx, ldx_view *view, size_t column, uint64_t live_rows,
-                              json_t *indexes) {
+    const ldx_rowset *live;
     ldx_placed_segment *segments;
     size_t count;
-    LDX_TRY(ldx_view_segments(ctx, view, column, &segments, &count));
-    for (size_t at = 0; at < count; at++) {
-        size_t first = 0;
-        while (!same_index(&segments[first], &segments[at]))
-            first++;
-        if (first == at)
-            LDX_TRY(add_index(ctx, view, &segments[at], count - at, live_rows, indexes));
+    LDX_TRY(start_index(ctx, view, index, indexes, &entry));
+    LDX_TRY(ldx_view_live_rows(ctx, view, &live));
+    LDX_TRY(ldx_view_segments(ctx, view, index->column, &segments, &count));
+    LDX_TRY(ldx_rowset_init(ctx, &total->covered, live->size));
+    LDX_TRY(ldx_rowset_init(ctx, &total->existing, live->size));
+    for (size_t at = 0; at < count; at++)
+        if (ldx_table_index_has(view, index, &segments[at]))
+            LDX_TRY(
+                add_segment(ctx, view, &segments[at], json_object_get(entry, "segments"), total));
+    LDX_TRY(ldx_rowset_intersect(ctx, &total->covered, live));
+    LDX_TRY(ldx_rowset_intersect(ctx, &total->existing, live));
+    json_int_t covered = (json_int_t)ldx_rowset_count(&total->covered);
+    json_int_t existing = (json_int_t)ldx_rowset_count(&total->existing);
+    json_t *counts =
+        json_pack("{s:I, s:I, s:I, s:I, s:I, s:I}", "covered_rows", covered, "uncovered_rows",
+                  (json_int_t)ldx_rowset_count(live) - existing, "stale_rows", existing - covered,
+                  "lost_rows", (json_int_t)total->removed.lost, "masked_rows",
+                  (json_int_t)total->removed.masked, "bytes", (json_int_t)total->bytes);
+    return json_object_update_new(entry, counts) == 0 ? LDX_OK : ldx_fail_no_memory(ctx);
+}
+
+static ldx_status add_indexes(ldx_context *ctx, ldx_view *view, size_t column, json_t *indexes) {
+    ldx_buffer found = {0};
+    ldx_status status = ldx_view_indexes(ctx, view, column, &found);
+    for (size_t at = 0; status == LDX_OK && at < LDX_BUFFER_COUNT(&found, ldx_table_index); at++) {
+        tally total = {0};
+        status =
+            add_index(ctx, view, LDX_BUFFER_ITEMS(&found, ldx_table_index) + at, &total, indexes);
+        ldx_rowset_release(&total.covered);
+        ldx_rowset_release(&total.existing);
     }
-    return LDX_OK;
+    ldx_buffer_release(&found);
+    return status;
 }
 
 /* Tells two states of a table apart where its version number does not. */
@@ -109,7 +131,8 @@ static ldx_status fingerprint_data(ldx_context *ctx, ldx_snapshot *snapshot, jso
         name.size = 0;
         if (snapshot->column_count > 0)
             status = snapshot->format->name_source(ctx, snapshot, at, 0, &name);
-        hash = ldx_hash(name.data, name.size, hash + (uint64_t)snapshot->parts[at].modified_nanos);
+        const ldx_part *part = &snapshot->parts[at];
+        hash = ldx_hash(name.data, name.size, hash + (uint64_t)part->modified_nanos + part->tag);
     }
     ldx_buffer_release(&name);
     LDX_TRY(status);
@@ -141,9 +164,9 @@ static ldx_status describe_table(ldx_context *ctx, ldx_table *table, ldx_view *v
         LDX_TRY(ldx_json_append(ctx, json_object_get(report, "columns"),
                                 json_pack("{s:s, s:s}", "name", field->name, "type",
                                           ldx_type_text(&field->type, type))));
-        LDX_TRY(add_indexes(ctx, view, column, rows, indexes));
+        LDX_TRY(add_indexes(ctx, view, column, indexes));
     }
-    return add_indexes(ctx, view, LDX_NO_COLUMN, rows, indexes);
+    return add_indexes(ctx, view, LDX_NO_COLUMN, indexes);
 }
 
 ldx_status ldx_info(ldx_table *table, const ldx_options *options, ldx_result **result,

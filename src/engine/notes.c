@@ -55,6 +55,9 @@ json_t *ldx_notes_new(const ldx_provenance *provenance, json_t *kind_notes) {
     if (provenance->model_rows > 0)
         failed |= json_object_set_new(notes, "model_rows",
                                       json_integer((json_int_t)provenance->model_rows));
+    if (provenance->live_rows > 0)
+        failed |= json_object_set_new(notes, "live_rows",
+                                      json_integer((json_int_t)provenance->live_rows));
     if (!failed)
         return notes;
     json_decref(notes);
@@ -74,9 +77,13 @@ bool ldx_notes_value_hash(const json_t *notes, ldx_value_hash *hash) {
            ldx_json_to_hash(json_array_get(values, 2), &hash->weighted);
 }
 
-uint64_t ldx_notes_model_rows(const json_t *notes) {
-    json_int_t rows = json_integer_value(member(notes, "model_rows"));
+static uint64_t count_of(const json_t *notes, const char *key) {
+    json_int_t rows = json_integer_value(member(notes, key));
     return rows > 0 ? (uint64_t)rows : 0;
 }
+
+uint64_t ldx_notes_model_rows(const json_t *notes) { return count_of(notes, "model_rows"); }
+
+uint64_t ldx_notes_live_rows(const json_t *notes) { return count_of(notes, "live_rows"); }
 
 const json_t *ldx_notes_of_kind(const json_t *notes) { return member(notes, "kind"); }

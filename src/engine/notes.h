@@ -2,7 +2,8 @@
  * them.
  *
  *     {"version": 1, "values": hash of the indexed values,
- *      "model_rows": the rows that its model was trained for, "kind": the index type's own}
+ *      "model_rows": the rows that its model was trained for,
+ *      "live_rows": those that were not deleted when it was written, "kind": the index type's own}
  *
  * A catalog that has no other place for them adds the file checksums, options and metric. */
 #ifndef LDX_ENGINE_NOTES_H
@@ -36,6 +37,7 @@ uint64_t ldx_value_hash_of(const ldx_array *array, size_t row);
 typedef struct ldx_provenance {
     ldx_value_hash values;
     uint64_t model_rows;
+    uint64_t live_rows;
 } ldx_provenance;
 
 /* `kind_notes`, which stays the caller's, may be NULL. NULL when out of memory. */
@@ -43,6 +45,7 @@ json_t *ldx_notes_new(const ldx_provenance *provenance, json_t *kind_notes);
 /* These accept NULL, and treat notes of a newer version as absent. */
 bool ldx_notes_value_hash(const json_t *notes, ldx_value_hash *hash);
 uint64_t ldx_notes_model_rows(const json_t *notes);
+uint64_t ldx_notes_live_rows(const json_t *notes);
 const json_t *ldx_notes_of_kind(const json_t *notes);
 
 #endif

@@ -31,6 +31,7 @@ static ldx_status describe_values(ldx_context *ctx, ldx_snapshot *snapshot,
                             run->position - snapshot->parts[part].rows.first, run->count);
         for (part += part == named; part <= last; named = part++) {
             ldx_buffer_put_le(ctx, text, snapshot->parts[part].modified_nanos, sizeof(int64_t));
+            ldx_buffer_put_le(ctx, text, snapshot->parts[part].tag, sizeof(uint64_t));
             LDX_TRY(snapshot->format->name_source(ctx, snapshot, part, placed->column, text));
         }
     }
@@ -89,9 +90,13 @@ static ldx_status read_hash(ldx_context *ctx, ldx_view *view, const ldx_placed_s
     return LDX_OK;
 }
 
+bool ldx_segment_value_hash(const ldx_placed_segment *placed, ldx_value_hash *hash) {
+    return !placed->is_widened && ldx_notes_value_hash(placed->record->notes, hash);
+}
+
 static ldx_status confirm_by_content(ldx_context *ctx, ldx_view *view, ldx_placed_segment *placed) {
     ldx_value_hash noted, found = {0};
-    if (!ldx_notes_value_hash(placed->record->notes, &noted) || noted.rows != placed->existing.rows)
+    if (!ldx_segment_value_hash(placed, &noted) || noted.rows != placed->existing.rows)
         return LDX_OK;
     ldx_context aside = ldx_context_for_cleanup(ctx);
     ldx_store *store = NULL;
@@ -119,8 +124,13 @@ static ldx_status remove_ranges(ldx_context *ctx, ldx_rowset *rows, const ldx_bu
 static ldx_status settle(ldx_context *ctx, ldx_view *view, ldx_placement *placement,
                          ldx_rowset *valid, ldx_placed_segment *placed) {
     LDX_TRY(placed->catalog->ops->place(ctx, placed->catalog, placed->record, placement));
-    placed->has_column = placement->has_column;
-    placed->column = placement->has_column ? placement->column : LDX_NO_COLUMN;
+    placed->column = ldx_placement_column(placement, placed->catalog, placed->record);
+    placed->fits_column = placement->has_column;
+    placed->is_widened = placement->former_type != LDX_TYPE_UNSUPPORTED;
+    if (placed->fits_column)
+        placed->built_as = view->snapshot->columns[placed->column];
+    if (placed->is_widened && !ldx_type_is_vector(&placed->built_as.type))
+        placed->built_as.type = (ldx_type){.id = placement->former_type};
     placed->confirmed_by_history = placement->confirmed_by_history;
     placed->existing = placement->ids;
     placement->ids = (ldx_id_map){0};

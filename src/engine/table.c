@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "engine/membership.h"
 #include "engine/result.h"
 
 struct ldx_table {
@@ -86,14 +87,54 @@ static ldx_status refresh(ldx_context *ctx, ldx_table *table, ldx_view *view,
     return LDX_OK;
 }
 
-ldx_status ldx_table_refresh(ldx_table *table, const ldx_options *options, ldx_error *error) {
-    static const char *const keys[] = {NULL};
-    return ldx_table_call(table, options, keys, refresh, NULL, NULL, error);
+/* A mistyped location would otherwise look like a table without indexes. */
+static ldx_status check_location_exists(ldx_context *ctx, const ldx_view *view) {
+    bool exists = !view->index_location || ldx_view_sidecar(view)->version > 0;
+    if (!exists)
+        LDX_TRY(ldx_store_exists(ctx, view->own_store, view->own_folder, &exists));
+    return exists ? LDX_OK
+                  : ldx_fail(ctx, LDX_NOT_FOUND,
+                             "the index location %s does not exist; correct it, or build an index "
+                             "there first",
+                             view->own_folder);
 }
 
-ldx_status ldx_result_call(ldx_table *table, const ldx_options *options, const char *const *known,
-                           ldx_result_work_fn work, void *payload, ldx_result **result,
-                           ldx_error *error) {
+/* Replaces `*view` if the sidecar has moved. One that cannot move goes on serving where it is. */
+static ldx_status move_sidecar_out(ldx_context *ctx, ldx_table *table, ldx_view **view) {
+    const ldx_sidecar_folders *folders = &(*view)->folders;
+    bool is_inside = false;
+    if (folders->inside)
+        LDX_TRY(ldx_store_exists(ctx, (*view)->own_store, folders->inside, &is_inside));
+    if (folders->inside && !folders->outside && !is_inside)
+        return ldx_fail(ctx, LDX_INVALID,
+                        "there is no place beside %s for its indexes, and inside it they would "
+                        "break other readers; pass --index-location",
+                        (*view)->snapshot->path);
+    if (!folders->outside || (!is_inside && folders->in_use != folders->inside))
+        return LDX_OK;
+    ldx_status status = is_inside ? ldx_sidecar_move_out(ctx, (*view)->own_store, folders) : LDX_OK;
+    if (status == LDX_NO_MEMORY || status == LDX_CANCELLED)
+        return status;
+    if (status != LDX_OK)
+        ldx_warn(ctx, "%s breaks other readers of its folder, and could not be moved to %s: %s",
+                 folders->inside, folders->outside, ctx->error.message);
+    ldx_view *moved;
+    LDX_TRY(ldx_view_open_latest(ctx, *view, &moved));
+    ldx_table_move_to(table, moved);
+    ldx_view_release(*view);
+    *view = moved;
+    return LDX_OK;
+}
+
+/* What a call does to the place of the indexes. */
+typedef struct call_traits {
+    bool writes;
+    bool creates;
+} call_traits;
+
+static ldx_status run_call(ldx_table *table, const ldx_options *options, const char *const *known,
+                           call_traits traits, ldx_result_work_fn work, void *payload,
+                           ldx_result **result, ldx_error *error) {
     double start = ldx_clock_seconds();
     ldx_call call;
     ldx_context *ctx = ldx_call_begin(&call, table ? table->session->runtime : NULL, options);
@@ -104,6 +145,10 @@ ldx_status ldx_result_call(ldx_table *table, const ldx_options *options, const c
     ldx_view *view = ldx_table_view(table);
     ldx_result *made = NULL;
     ldx_status status = ldx_options_check(ctx, options, known);
+    if (status == LDX_OK && !traits.creates)
+        status = check_location_exists(ctx, view);
+    if (status == LDX_OK && traits.writes)
+        status = move_sidecar_out(ctx, table, &view);
     if (status == LDX_OK)
         status = work(ctx, view, options, payload, &made);
     if (status == LDX_OK && result) {
@@ -117,6 +162,12 @@ ldx_status ldx_result_call(ldx_table *table, const ldx_options *options, const c
     status = ldx_call_end(&call, status, error);
     ldx_view_release(view);
     return status;
+}
+
+ldx_status ldx_result_call(ldx_table *table, const ldx_options *options, const char *const *known,
+                           ldx_result_work_fn work, void *payload, ldx_result **result,
+                           ldx_error *error) {
+    return run_call(table, options, known, (call_traits){0}, work, payload, result, error);
 }
 
 typedef struct report_work {
@@ -139,4 +190,19 @@ ldx_status ldx_table_call(ldx_table *table, const ldx_options *options, const ch
                           ldx_error *error) {
     report_work framed = {table, work, payload};
     return ldx_result_call(table, options, known, make_report, &framed, result, error);
+}
+
+ldx_status ldx_table_write_call(ldx_table *table, const ldx_options *options,
+                                const char *const *known, bool creates, ldx_table_work_fn work,
+                                void *payload, ldx_result **result, ldx_error *error) {
+    report_work framed = {table, work, payload};
+    call_traits traits = {.writes = true, .creates = creates};
+    return run_call(table, options, known, traits, make_report, &framed, result, error);
+}
+
+ldx_status ldx_table_refresh(ldx_table *table, const ldx_options *options, ldx_error *error) {
+    static const char *const keys[] = {NULL};
+    report_work framed = {table, refresh};
+    return run_call(table, options, keys, (call_traits){.creates = true}, make_report, &framed,
+                    NULL, error);
 }

@@ -20,5 +20,10 @@ typedef ldx_status (*ldx_table_work_fn)(ldx_context *ctx, ldx_table *table, ldx_
 ldx_status ldx_table_call(ldx_table *table, const ldx_options *options, const char *const *known,
                           ldx_table_work_fn work, void *payload, ldx_result **result,
                           ldx_error *error);
+/* The same for a call that changes the indexes. It first moves the sidecar out of a Parquet folder.
+ * Only if it `creates` may the index location be a new folder. */
+ldx_status ldx_table_write_call(ldx_table *table, const ldx_options *options,
+                                const char *const *known, bool creates, ldx_table_work_fn work,
+                                void *payload, ldx_result **result, ldx_error *error);
 
 #endif

@@ -29,7 +29,8 @@ typedef struct view_state {
     ldx_view view;
     atomic_size_t references;
     ldx_store *store;
-    char *path, *own_folder;
+    char *path, *index_location;
+    ldx_arena arena;
     once live_once, record_columns_once;
     ldx_rowset live;
     ldx_buffer record_columns; /* of size_t: the column of each record of each catalog */
@@ -63,25 +64,24 @@ static ldx_status check_path(ldx_context *ctx, const char *path) {
     return ldx_fail(ctx, LDX_INVALID, "the path %s is not UTF-8; rename it", path);
 }
 
-static ldx_status open_own_folder(ldx_context *ctx, view_state *state, const char *location) {
+static ldx_status open_sidecar(ldx_context *ctx, view_state *state, const char *location,
+                               ldx_catalog **sidecar) {
     ldx_view *view = &state->view;
-    if (location) {
-        LDX_TRY(ldx_store_open(ctx, location, &view->own_store, &state->own_folder));
-        view->index_location = view->own_folder = state->own_folder;
-        return check_path(ctx, state->own_folder);
+    if (!location) {
+        view->own_store = state->store;
+        LDX_TRY(ldx_sidecar_find(ctx, &state->arena, view->snapshot, view->is_pinned,
+                                 &view->folders, sidecar));
+        view->own_folder = view->folders.in_use;
+        return LDX_OK;
     }
-    ldx_entry entry = {.is_folder = true};
-    if (!view->snapshot->has_versions)
-        LDX_TRY(ldx_store_stat(ctx, state->store, state->path, &entry));
-    const char *name = strrchr(state->path, '/');
-    view->own_store = state->store;
-    /* A table that is one file gets a folder of its own beside it. */
-    state->own_folder = !entry.is_folder && name
-                            ? ldx_format(ctx, "%.*s/" LDX_OWN_FOLDER "/files%s",
-                                         (int)(name - state->path), state->path, name)
-                            : ldx_format(ctx, "%s/" LDX_OWN_FOLDER, state->path);
-    view->own_folder = state->own_folder;
-    return view->own_folder ? LDX_OK : LDX_NO_MEMORY;
+    LDX_TRY(ldx_store_open(ctx, location, &view->own_store, &state->index_location));
+    view->index_location = view->own_folder = state->index_location;
+    LDX_TRY(check_path(ctx, view->own_folder));
+    ldx_sidecar_address address = {.store = view->own_store,
+                                   .folder = view->own_folder,
+                                   .is_index_location = true,
+                                   .is_pinned = view->is_pinned};
+    return ldx_sidecar_open(ctx, view->snapshot, &address, sidecar);
 }
 
 static ldx_status open_view(ldx_context *ctx, view_state *state, const ldx_locator *locator) {
@@ -95,11 +95,9 @@ static ldx_status open_view(ldx_context *ctx, view_state *state, const ldx_locat
     ldx_snapshot *snapshot = NULL;
     LDX_TRY(ldx_snapshot_open(ctx, &address, &snapshot));
     view->snapshot = snapshot;
-    LDX_TRY(open_own_folder(ctx, state, locator->index_location));
+    view->is_pinned = locator->at != NULL;
     ldx_catalog *sidecar = NULL;
-    ldx_sidecar_address own = {view->own_store, view->own_folder, locator->index_location != NULL,
-                               locator->at != NULL};
-    LDX_TRY(ldx_sidecar_open(ctx, snapshot, &own, &sidecar));
+    LDX_TRY(open_sidecar(ctx, state, locator->index_location, &sidecar));
     if (snapshot->catalog)
         view->catalogs[view->catalog_count++] = snapshot->catalog;
     view->catalogs[view->catalog_count++] = sidecar;
@@ -188,7 +186,8 @@ void ldx_view_release(ldx_view *view) {
     if (view->own_store != state->store)
         ldx_store_close(view->own_store);
     ldx_store_close(state->store);
-    ldx_free(state->own_folder);
+    ldx_free(state->index_location);
+    ldx_arena_release(&state->arena);
     ldx_free(state->path);
     ldx_session *session = view->session;
     ldx_free(state);
@@ -237,7 +236,7 @@ static ldx_status find_record_columns(ldx_context *ctx, view_state *state, size_
             ldx_placement placement = {0};
             ldx_status status =
                 catalog->ops->place(ctx, catalog, &catalog->segments[record], &placement);
-            size_t column = placement.has_column ? placement.column : LDX_NO_COLUMN;
+            size_t column = ldx_placement_column(&placement, catalog, &catalog->segments[record]);
             ldx_placement_release(&placement);
             LDX_TRY(status);
             LDX_TRY(ldx_buffer_append(ctx, &state->record_columns, &column, sizeof column));
@@ -275,15 +274,15 @@ ldx_status ldx_view_segments(ldx_context *ctx, ldx_view *view, size_t column,
     return LDX_OK;
 }
 
-static ldx_status open_files(ldx_context *ctx, ldx_view *view, ldx_placed_segment *placed) {
+static ldx_status open_files(ldx_context *ctx, ldx_placed_segment *placed) {
     const ldx_segment_record *record = placed->record;
     if (!placed->kind)
         return ldx_fail(ctx, LDX_UNSUPPORTED,
                         "its type '%s' is neither built in nor given by a plugin", record->type);
-    if (!placed->has_column)
+    if (!placed->fits_column)
         return ldx_fail(ctx, LDX_UNSUPPORTED, "its column is gone or has another type");
     ldx_stored_index stored = {placed->catalog->dialect,
-                               &view->snapshot->columns[placed->column],
+                               &placed->built_as,
                                &record->files,
                                record->details,
                                record->details_version,
@@ -300,7 +299,7 @@ ldx_status ldx_view_open_index(ldx_context *ctx, ldx_view *view, ldx_placed_segm
     pthread_mutex_t *lock =
         &((view_state *)view)->opening[(uintptr_t)placed / sizeof *placed % OPENING_LOCKS];
     pthread_mutex_lock(lock);
-    ldx_status status = placed->index ? LDX_OK : open_files(ctx, view, placed);
+    ldx_status status = placed->index ? LDX_OK : open_files(ctx, placed);
     *index = placed->index;
     pthread_mutex_unlock(lock);
     return status;

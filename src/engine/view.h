@@ -5,18 +5,22 @@
 #define LDX_ENGINE_VIEW_H
 
 #include "engine/cache.h"
+#include "engine/notes.h"
 #include "engine/session.h"
 #include "table/catalog.h"
+#include "table/sidecar/folders.h"
 
 /* A segment placed in the view's version. */
 typedef struct ldx_placed_segment {
     ldx_catalog *catalog;
     const ldx_segment_record *record;
     const ldx_kind *kind; /* NULL if the session has no such type */
-    bool has_column;
-    size_t column;
-    ldx_id_map existing;       /* its rows that still exist, stale ones included */
-    ldx_id_map ids;            /* those of them whose values it holds: its true coverage */
+    size_t column;        /* LDX_NO_COLUMN if that is gone */
+    bool fits_column;     /* false if that is gone or has other values now: it has no rows then */
+    bool is_widened;      /* the column has another type now, with the same values */
+    ldx_field built_as;   /* the column as its files know it */
+    ldx_id_map existing;  /* its rows that still exist, stale ones included */
+    ldx_id_map ids;       /* those of them whose values it holds: its true coverage */
     bool confirmed_by_content; /* metadata alone could not tell that `ids` are still valid */
     bool confirmed_by_history; /* nor could this version's alone */
     ldx_index *index;          /* see ldx_view_open_index */
@@ -27,7 +31,9 @@ typedef struct ldx_view {
     uint64_t serial;            /* higher if its opening began later; versions can also go back */
     const char *index_location; /* as the user gave it, made absolute; or NULL */
     ldx_store *own_store;
-    const char *own_folder; /* _lakedex/ or the index location: the sidecar and jobs are there */
+    const char *own_folder;      /* the sidecar and jobs are there */
+    ldx_sidecar_folders folders; /* without an index location */
+    bool is_pinned;              /* its version was asked for */
     ldx_snapshot *snapshot;
     size_t catalog_count;
     ldx_catalog *catalogs[2]; /* the format's own first, if it has one; the sidecar last */
@@ -68,10 +74,8 @@ LDX_MUST_USE ldx_status ldx_view_live_rows_of(ldx_context *ctx, ldx_view *view,
 LDX_MUST_USE ldx_status ldx_view_dimension(ldx_context *ctx, ldx_view *view, size_t column,
                                            size_t *dimension);
 
-/* Passed as a column: the segments whose column is gone or has another type. */
-#define LDX_NO_COLUMN SIZE_MAX
-
-/* The committed segments on a column, of every type and catalog. */
+/* The committed segments on a column, of every type and catalog. LDX_NO_COLUMN gives those whose
+ * column is gone. */
 LDX_MUST_USE ldx_status ldx_view_segments(ldx_context *ctx, ldx_view *view, size_t column,
                                           ldx_placed_segment **segments, size_t *count);
 /* Places any record, committed or not. Suspect rows are settled by the value hash in its notes, and
@@ -81,6 +85,8 @@ LDX_MUST_USE ldx_status ldx_view_place(ldx_context *ctx, ldx_view *view, ldx_cat
                                        const ldx_segment_record *record,
                                        ldx_placed_segment *placed);
 void ldx_placed_segment_release(ldx_placed_segment *placed);
+/* The hash of the values that it was built from, if that can be compared with today's. */
+bool ldx_segment_value_hash(const ldx_placed_segment *placed, ldx_value_hash *hash);
 /* Opens the segment's files once; the segment keeps the index. LDX_UNSUPPORTED if lakedex cannot
  * read its type or form. */
 LDX_MUST_USE ldx_status ldx_view_open_index(ldx_context *ctx, ldx_view *view,

@@ -52,6 +52,19 @@ bool ldx_type_has_unit(const ldx_type *type) {
 
 static bool same_text(const char *a, const char *b) { return a && b ? strcmp(a, b) == 0 : a == b; }
 
+bool ldx_type_holds_all(ldx_type_id wide, ldx_type_id narrow) {
+    /* The binary digits of the largest whole number below which none is missing. */
+    static const uint8_t digits[LDX_TYPE_STRUCT + 1] = {
+        [LDX_TYPE_INT8] = 7,    [LDX_TYPE_INT16] = 15,  [LDX_TYPE_INT32] = 31,
+        [LDX_TYPE_INT64] = 63,  [LDX_TYPE_UINT8] = 8,   [LDX_TYPE_UINT16] = 16,
+        [LDX_TYPE_UINT32] = 32, [LDX_TYPE_UINT64] = 64, [LDX_TYPE_FLOAT] = 24,
+        [LDX_TYPE_DOUBLE] = 53};
+    if (narrow == LDX_TYPE_FLOAT || narrow == LDX_TYPE_DOUBLE)
+        return wide == LDX_TYPE_DOUBLE;
+    bool loses_sign = narrow <= LDX_TYPE_INT64 && wide >= LDX_TYPE_UINT8 && wide <= LDX_TYPE_UINT64;
+    return digits[narrow] > 0 && digits[wide] >= digits[narrow] && !loses_sign;
+}
+
 bool ldx_type_equal(const ldx_type *a, const ldx_type *b) {
     if (a->id != b->id || a->length != b->length || a->child_count != b->child_count ||
         !same_text(a->zone, b->zone) ||

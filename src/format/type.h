@@ -64,6 +64,8 @@ bool ldx_type_has_offsets(const ldx_type *type);
 bool ldx_type_has_unit(const ldx_type *type);
 /* A list of half, float or double. */
 bool ldx_type_is_vector(const ldx_type *type);
+/* Whether every value of `narrow`, an integer type or float, is also one of `wide`. */
+bool ldx_type_holds_all(ldx_type_id wide, ldx_type_id narrow);
 /* Ignores field ids, nullability and the names of list elements. */
 bool ldx_type_equal(const ldx_type *a, const ldx_type *b);
 /* A struct's field, or NULL. */

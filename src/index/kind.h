@@ -100,6 +100,7 @@ struct ldx_kind {
     const char *name;
     const char *effort_option;         /* "nprobe"; NULL if there is none */
     const char *const *search_options; /* others that a search takes, ending in NULL; or NULL */
+    const char *only_dialect;          /* NULL if its files can be written in any */
     bool mixes_options; /* they only arrange its files, so an index's segments may differ in them */
 
     /* Checks the column's type and `spec->options`, refuses unknown names, and sets in `complete`

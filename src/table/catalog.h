@@ -7,9 +7,9 @@
 #include "base/json.h"
 #include "base/random.h"
 #include "store/file_set.h"
-#include "table/snapshot.h"
+#include "table/definition.h"
 
-/* lakedex's own folder inside a table: the sidecar and the jobs. */
+/* lakedex's own folder inside a table that has metadata: the sidecar and the jobs. */
 #define LDX_OWN_FOLDER "_lakedex"
 
 /* One segment, committed or about to be. Starts zeroed; its strings live in `files.arena`. */
@@ -44,6 +44,9 @@ LDX_MUST_USE ldx_status ldx_segment_record_from_json(ldx_context *ctx, const jso
 typedef struct ldx_placement {
     bool has_column; /* false if the column is gone or has another type: nothing is placed then */
     size_t column;
+    /* If the column's type has since become another that holds the same values: the former one, or
+     * of vectors that of the elements. Else LDX_TYPE_UNSUPPORTED. */
+    ldx_type_id former_type;
     ldx_id_map ids;     /* the ids in its files, for those of its rows that still exist */
     ldx_buffer stale;   /* positions in `ids` whose values have been rewritten */
     ldx_buffer suspect; /* positions in `ids` for which only the values themselves can tell */
@@ -51,12 +54,20 @@ typedef struct ldx_placement {
 } ldx_placement;
 
 void ldx_placement_release(ldx_placement *placement);
+/* The record's column, also if that has another type now; LDX_NO_COLUMN if it is gone. */
+size_t ldx_placement_column(const ldx_placement *placement, const ldx_catalog *catalog,
+                            const ldx_segment_record *record);
 
 typedef struct ldx_change {
     const ldx_segment_record *const *added;
     size_t added_count;
     const ldx_segment_record *const *removed; /* of this catalog's `segments`; removed first */
     size_t removed_count;
+    /* For the sidecar alone. */
+    const ldx_definition *defined;          /* or NULL */
+    const ldx_definition *const *undefined; /* of its `definitions` */
+    size_t undefined_count;
+    /* For a table's own manifest alone. */
     bool insists; /* --native: set the table options that are needed, over the owner's */
     ldx_buffer
         *settings; /* gets a line, ending in NUL, for each option that is set or taken back */
@@ -129,6 +140,8 @@ struct ldx_catalog {
     bool splits_parts; /* a segment may start or end inside a part */
     size_t segment_count;
     const ldx_segment_record *segments;
+    size_t definition_count; /* the sidecar has those of every catalog's indexes */
+    const ldx_definition *definitions;
 };
 
 #endif

@@ -23,6 +23,13 @@ void ldx_placement_release(ldx_placement *placement) {
     *placement = (ldx_placement){0};
 }
 
+size_t ldx_placement_column(const ldx_placement *placement, const ldx_catalog *catalog,
+                            const ldx_segment_record *record) {
+    return placement->has_column
+               ? placement->column
+               : ldx_snapshot_column_of(catalog->snapshot, record->column_id, record->column_name);
+}
+
 static ldx_status append_file(ldx_context *ctx, const ldx_file *file, const char *root,
                               json_t *files) {
     const char *path = file->path;

@@ -6,8 +6,6 @@
 #include "table/lance/lance.h"
 #include "table/paimon/paimon.h"
 
-#include <string.h>
-
 /* A folder of Parquet files comes last, since other formats hold Parquet files too. */
 static const ldx_table_format *const formats[] = {
     &ldx_paimon_format,
@@ -34,11 +32,20 @@ void ldx_snapshot_close(ldx_snapshot *snapshot) {
         snapshot->format->close(snapshot);
 }
 
+size_t ldx_snapshot_column_of(const ldx_snapshot *snapshot, int32_t id, const char *name) {
+    for (size_t column = 0; column < snapshot->column_count; column++) {
+        const ldx_field *field = &snapshot->columns[column];
+        if (id >= 0 ? field->id == id : ldx_same_text(field->name, name))
+            return column;
+    }
+    return LDX_NO_COLUMN;
+}
+
 ldx_status ldx_snapshot_find_column(ldx_context *ctx, const ldx_snapshot *snapshot,
                                     const char *name, size_t *column) {
-    for (*column = 0; *column < snapshot->column_count; ++*column)
-        if (strcmp(snapshot->columns[*column].name, name) == 0)
-            return LDX_OK;
+    *column = ldx_snapshot_column_of(snapshot, -1, name);
+    if (*column != LDX_NO_COLUMN)
+        return LDX_OK;
     ldx_suggestion suggestion = {.wanted = name};
     for (size_t i = 0; i < snapshot->column_count; i++)
         ldx_suggestion_offer(&suggestion, snapshot->columns[i].name);

@@ -14,12 +14,15 @@
 typedef struct ldx_snapshot ldx_snapshot;
 typedef struct ldx_catalog ldx_catalog;
 
+#define LDX_NO_COLUMN SIZE_MAX
+
 /* Rows that are stored together: a Paimon file group, a Lance fragment, a Parquet file. */
 typedef struct ldx_part {
     ldx_range rows; /* never empty */
     uint64_t bytes;
     const char *const *partition; /* a value for each partition key, as a user writes it; or NULL */
     int64_t modified_nanos; /* where a file can be rewritten under its name, its time; else 0 */
+    uint64_t tag;           /* and its ldx_reader_tag, where the store gives one; else 0 */
 } ldx_part;
 
 /* Where a table lies, and which version of it is wanted. */
@@ -33,6 +36,7 @@ typedef struct ldx_table_address {
 typedef struct ldx_table_format {
     const char *name;
     bool seeks_freely; /* a column is read from the middle of a part without what comes before */
+    bool reuses_field_ids; /* an id may stand for another column in a later version */
     /* Whether the path holds a table of this format. Formats are asked in turn. */
     ldx_status (*detect)(ldx_context *ctx, const ldx_table_address *address, bool *found);
     ldx_status (*open)(ldx_context *ctx, const ldx_table_address *address, ldx_snapshot **snapshot);
@@ -92,6 +96,8 @@ void ldx_snapshot_close(ldx_snapshot *snapshot);
 /* An unknown name is an error that suggests the nearest. */
 LDX_MUST_USE ldx_status ldx_snapshot_find_column(ldx_context *ctx, const ldx_snapshot *snapshot,
                                                  const char *name, size_t *column);
+/* The column with this field id, or for -1 with this name; else LDX_NO_COLUMN. */
+size_t ldx_snapshot_column_of(const ldx_snapshot *snapshot, int32_t id, const char *name);
 /* The part that holds a position below `rows`. */
 size_t ldx_snapshot_part_at(const ldx_snapshot *snapshot, uint64_t position);
 

@@ -8,6 +8,7 @@
 #include "engine/read/kept_values.h"
 #include "engine/scan.h"
 #include "engine/sweep.h"
+#include "expr/narrow.h"
 
 #include <string.h>
 
@@ -38,8 +39,14 @@ static ldx_status ask_segment(ldx_context *ctx, ldx_condition *test, ldx_placed_
     if (!index)
         return LDX_OK;
     bool answered = false;
+    ldx_arena arena = {0};
+    ldx_predicate asked = *predicate;
     ldx_status status =
-        placed->kind->search_scalar(ctx, index, predicate, &test->answer, &answered);
+        placed->is_widened ? ldx_predicate_narrow(ctx, &arena, predicate, &placed->built_as, &asked)
+                           : LDX_OK;
+    if (status == LDX_OK)
+        status = placed->kind->search_scalar(ctx, index, &asked, &test->answer, &answered);
+    ldx_arena_release(&arena);
     if (status != LDX_OK || !answered)
         return ldx_failed_in_index(ctx, status, test->view, placed);
     ldx_warn_if_confirmed_by_content(ctx, test->view, placed);

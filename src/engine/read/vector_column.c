@@ -1,6 +1,7 @@
 /* Opens a column's segments, and finds its metric and the rows that they leave uncovered. */
 #include "engine/read/vector_column.h"
 
+#include "engine/indexes.h"
 #include "engine/read/index_use.h"
 
 static void release_column(ldx_cached *cached) {
@@ -44,22 +45,11 @@ static ldx_status adopt_segment(ldx_context *ctx, ldx_view *view, ldx_vector_col
 }
 
 /* For a search that uses no segment: an index's metric, else the table's, else l2. */
-static ldx_status find_metric(ldx_context *ctx, ldx_view *view, ldx_vector_column *self,
-                              ldx_placed_segment *segments, size_t count) {
-    for (ldx_placed_segment *placed = segments; placed < segments + count; placed++) {
-        ldx_index *index;
-        if (!may_be_vector_index(placed))
-            continue;
-        if (placed->record->metric &&
-            ldx_metric_parse(ctx, placed->record->metric, &self->metric) == LDX_OK)
-            return LDX_OK;
-        ldx_status status = ldx_view_open_index(ctx, view, placed, &index);
-        if (status == LDX_OK)
-            self->metric = index->metric;
-        if (status == LDX_OK || status == LDX_NO_MEMORY || status == LDX_CANCELLED)
-            return status;
-    }
-    const char *name = ldx_options_get(&self->table_options, "metric");
+static ldx_status find_metric(ldx_context *ctx, ldx_view *view, ldx_vector_column *self) {
+    const char *name;
+    LDX_TRY(ldx_view_metric(ctx, view, self->column, &name));
+    if (!name)
+        name = ldx_options_get(&self->table_options, "metric");
     return name ? ldx_metric_parse(ctx, name, &self->metric) : LDX_OK;
 }
 
@@ -99,7 +89,7 @@ static ldx_status fill_column(ldx_context *ctx, ldx_view *view, bool is_exact,
     LDX_TRY(ldx_rowset_intersect(ctx, &self->uncovered, live));
     LDX_TRY(read_table_options(ctx, view, self));
     if (self->segments.size == 0)
-        LDX_TRY(find_metric(ctx, view, self, segments, count));
+        LDX_TRY(find_metric(ctx, view, self));
     self->ids_ascend = ids_ascend(&view->snapshot->row_ids);
     self->kept = (ldx_kept_vectors){view, self->column, self->dimension, &self->uncovered,
                                     ldx_rowset_count(&self->uncovered)};

@@ -2,6 +2,7 @@
 #include "engine/table.h"
 #include "engine/write/choose.h"
 #include "engine/write/commit.h"
+#include "engine/write/define.h"
 #include "engine/write/explain.h"
 #include "engine/write/planner.h"
 #include "engine/write/run.h"
@@ -11,21 +12,39 @@ typedef struct build {
     ldx_run run;
     json_t *descriptors;
     json_t *dead; /* a set of ids */
+    ldx_defining defining;
     ldx_outcome outcome;
 } build;
 
 /* What a commit would have done in passing, for a build that has nothing to add. */
-static ldx_status remove_dead(ldx_context *ctx, ldx_table *table, build *state) {
+static ldx_status define_and_tidy(ldx_context *ctx, ldx_table *table, build *state) {
     const ldx_recipe *recipe = &state->recipe;
     ldx_placed_segment *segments;
     size_t count;
     const ldx_rowset *live;
     LDX_TRY(ldx_view_segments(ctx, recipe->view, recipe->column, &segments, &count));
     LDX_TRY(ldx_view_live_rows(ctx, recipe->view, &live));
-    for (size_t at = 0; at < count; at++)
-        if (ldx_segment_competes(recipe->view, &segments[at], recipe->spec.kind->name) &&
-            ldx_segment_is_dead(&segments[at], live))
-            LDX_TRY(ldx_json_set(ctx, state->dead, segments[at].record->id, json_true()));
+    ldx_index_key key = ldx_recipe_key(recipe);
+    ldx_defining *defining = &state->defining;
+    LDX_TRY(
+        ldx_defining_start(ctx, defining, recipe->spec.column, &key, ldx_recipe_metric(recipe)));
+    LDX_TRY(ldx_options_copy(ctx, &defining->definition.options, &recipe->options, ""));
+    defining->definition.insists = recipe->insists;
+    defining->is_new = true;
+    for (ldx_placed_segment *segment = segments; segment < segments + count; segment++) {
+        /* A column that has no vector left gives no task that would replace a segment. */
+        bool is_gone =
+            ldx_segment_is_dead(segment, live) || (recipe->replaces && ldx_recipe_is_blank(recipe));
+        if (is_gone && ldx_segment_competes(recipe->view, segment, key.type))
+            LDX_TRY(ldx_json_set(ctx, state->dead, segment->record->id, json_true()));
+        else if (ldx_segment_belongs(segment, &key))
+            defining->is_new = false;
+    }
+    LDX_TRY(ldx_publish_if_due(ctx, table, recipe->view, ldx_view_sidecar(recipe->view),
+                               ldx_draft_definition, defining,
+                               defining->is_new ? &state->outcome : NULL));
+    if (!defining->is_new && recipe->catalog != ldx_view_sidecar(recipe->view))
+        LDX_TRY(ldx_publish_settings(ctx, recipe->view, &state->outcome));
     return ldx_publish_removal(ctx, table, recipe->view, state->dead, &state->outcome);
 }
 
@@ -42,10 +61,10 @@ static ldx_status run_build(ldx_context *ctx, ldx_table *table, ldx_view *view,
     LDX_TRY(ldx_run_tasks(ctx, recipe, &state->run, state->descriptors));
     LDX_TRY(state->run.task_count > 0 ? ldx_commit_descriptors(ctx, table, view, state->descriptors,
                                                                false, &state->outcome)
-                                      : remove_dead(ctx, table, state));
+                                      : define_and_tidy(ctx, table, state));
     ldx_index_key key = ldx_recipe_key(recipe);
     LDX_TRY(ldx_commit_report(ctx, recipe->spec.column->name, &key, ldx_recipe_metric(recipe),
-                              &state->outcome, report));
+                              recipe->reason, &state->outcome, report));
     return ldx_json_set(ctx, report, "segments_reused",
                         json_integer((json_int_t)state->run.reused));
 }
@@ -60,11 +79,13 @@ static ldx_status build_index(ldx_context *ctx, ldx_table *table, ldx_view *view
     ldx_recipe_release(&state.recipe);
     json_decref(state.descriptors);
     json_decref(state.dead);
+    ldx_defining_release(&state.defining);
+    ldx_outcome_release(&state.outcome);
     return status;
 }
 
 ldx_status ldx_build_index(ldx_table *table, const char *column, const ldx_options *options,
                            ldx_result **result, ldx_error *error) {
-    return ldx_table_call(table, options, ldx_build_keys, build_index, (void *)column, result,
-                          error);
+    return ldx_table_write_call(table, options, ldx_build_keys, true, build_index, (void *)column,
+                                result, error);
 }

@@ -141,7 +141,7 @@ static ldx_status prove_rows(ldx_context *ctx, ldx_candidates *list, size_t at) 
     const ldx_segment_record *record = &list->items[at].record;
     ldx_placed_segment *placed = &list->items[at].placed;
     LDX_TRY(ldx_view_place(ctx, list->view, list->catalog, record, placed));
-    if (!placed->has_column)
+    if (!placed->fits_column)
         return ldx_fail(ctx, LDX_CONFLICT,
                         "column '%s' has been dropped or given another type since the plan",
                         record->column_name);

@@ -2,7 +2,7 @@
 #ifndef LDX_ENGINE_WRITE_CANDIDATES_H
 #define LDX_ENGINE_WRITE_CANDIDATES_H
 
-#include "engine/write/membership.h"
+#include "engine/membership.h"
 
 typedef struct ldx_candidate {
     json_t *descriptor; /* borrowed */

@@ -1,12 +1,18 @@
 /* Settles a recipe from flags, the present index and the table. */
 #include "engine/write/choose.h"
 
+#include "engine/write/location.h"
+
 #include <string.h>
+
+/* At which the options of a column without vectors are tried. Many numbers divide it. */
+enum { TRIAL_DIMENSION = 960 };
 
 /* The layers of options, from the weakest. All are under lakedex's names but `given`. */
 typedef struct choice {
     const char *default_type;
-    ldx_placed_segment *present; /* a segment of the index that the build continues, or NULL */
+    ldx_buffer indexes;             /* of ldx_table_index: the column's */
+    const ldx_table_index *present; /* that the build continues, or NULL */
     ldx_options inherited;
     ldx_options given;
     ldx_options merged;
@@ -15,6 +21,7 @@ typedef struct choice {
 } choice;
 
 static void choice_release(choice *state) {
+    ldx_buffer_release(&state->indexes);
     ldx_options_release(&state->inherited);
     ldx_options_release(&state->given);
     ldx_options_release(&state->merged);
@@ -22,18 +29,11 @@ static void choice_release(choice *state) {
     ldx_recipe_release(&state->unchanged);
 }
 
-static ldx_status inherit_options(ldx_context *ctx, ldx_view *view, choice *state) {
-    const ldx_options *recorded = &state->present->record->options;
-    ldx_index *index = NULL;
-    if (ldx_options_count(recorded) == 0)
-        LDX_TRY(ldx_segment_try_open(ctx, view, state->present, &index));
-    return ldx_options_copy(ctx, &state->inherited, index ? &index->options : recorded, "");
-}
-
-static ldx_status inherit_metric(ldx_context *ctx, ldx_view *view, ldx_placed_segment *segment,
-                                 choice *state) {
+static ldx_status inherit_metric(ldx_context *ctx, ldx_view *view, const ldx_table_index *index,
+                                 size_t column, choice *state) {
     const char *metric;
-    LDX_TRY(ldx_segment_metric(ctx, view, segment, &metric));
+    LDX_TRY(index ? ldx_table_index_metric(ctx, view, index, &metric)
+                  : ldx_view_metric(ctx, view, column, &metric));
     return metric ? ldx_options_set(ctx, &state->inherited, "metric", "%s", metric) : LDX_OK;
 }
 
@@ -56,9 +56,9 @@ static bool is_engine_option(const char *key) {
            strcmp(key, "shard_rows") == 0 || strcmp(key, "seed") == 0;
 }
 
-/* Completes a started recipe from the table's options with `given` on top. */
-static ldx_status configure(ldx_context *ctx, choice *state, const ldx_options *given,
-                            ldx_recipe *recipe) {
+/* Gives a started recipe what the engine takes from the table's options with `given` on top. */
+static ldx_status merge_options(ldx_context *ctx, choice *state, const ldx_options *given,
+                                ldx_recipe *recipe) {
     ldx_catalog *catalog = recipe->catalog;
     const ldx_kind *kind = recipe->spec.kind;
     state->merged.entries.size = state->for_kind.entries.size = 0;
@@ -69,10 +69,25 @@ static ldx_status configure(ldx_context *ctx, choice *state, const ldx_options *
     LDX_TRY(
         ldx_options_integer(ctx, &state->merged, "shard_rows", 1, INT64_MAX, &recipe->shard_rows));
     LDX_TRY(ldx_options_integer(ctx, &state->merged, "seed", 0, INT64_MAX, &recipe->spec.seed));
-    if (ldx_kind_is_vector(kind))
-        LDX_TRY(read_vector_options(ctx, &state->merged, recipe));
-    if (ldx_recipe_is_blank(recipe))
-        return LDX_OK;
+    return ldx_kind_is_vector(kind) ? read_vector_options(ctx, &state->merged, recipe) : LDX_OK;
+}
+
+/* The options stay as they were given, since their defaults may depend on the dimension. */
+static ldx_status configure_blank(ldx_context *ctx, ldx_index_spec asked, ldx_recipe *recipe) {
+    ldx_options complete = {0};
+    asked.dimension = TRIAL_DIMENSION;
+    ldx_status status = asked.kind->configure(ctx, &asked, &complete);
+    ldx_options_release(&complete);
+    LDX_TRY(ldx_failed_in(ctx, status,
+                          "column '%s' holds no vector yet, so the options were tried at length %d "
+                          "(-o dimension=N names another)",
+                          asked.column->name, TRIAL_DIMENSION));
+    return ldx_options_copy(ctx, &recipe->options, asked.options, "");
+}
+
+/* Hands the rest of the merged options to the index type. */
+static ldx_status configure(ldx_context *ctx, choice *state, ldx_recipe *recipe) {
+    const ldx_kind *kind = recipe->spec.kind;
     for (size_t at = 0; at < ldx_options_count(&state->merged); at++) {
         const ldx_option *option = ldx_options_at(&state->merged, at);
         if (!is_engine_option(option->key))
@@ -80,6 +95,8 @@ static ldx_status configure(ldx_context *ctx, choice *state, const ldx_options *
     }
     ldx_index_spec asked = recipe->spec;
     asked.options = &state->for_kind;
+    if (ldx_recipe_is_blank(recipe))
+        return configure_blank(ctx, asked, recipe);
     LDX_TRY(kind->configure(ctx, &asked, &recipe->options));
     ldx_estimate estimate;
     LDX_TRY(ldx_recipe_estimate(ctx, recipe, 1, &estimate));
@@ -88,37 +105,55 @@ static ldx_status configure(ldx_context *ctx, choice *state, const ldx_options *
     return LDX_OK;
 }
 
+/* `location` is NULL if the index stays where it is. */
 static ldx_status continue_present(ldx_context *ctx, ldx_view *view, choice *state,
-                                   ldx_recipe *recipe) {
-    ldx_placed_segment *present = state->present;
+                                   const ldx_location_request *location, ldx_recipe *recipe) {
+    const ldx_table_index *present = state->present;
     const ldx_kind *kind;
-    LDX_TRY(ldx_registry_require(ctx, &view->session->kinds, present->record->type, &kind));
-    LDX_TRY(ldx_recipe_start(ctx, view, present->column, present->catalog, kind, recipe));
-    recipe->name = present->record->name;
-    LDX_TRY(inherit_options(ctx, view, state));
-    LDX_TRY(inherit_metric(ctx, view, present, state));
-    return configure(ctx, state, &state->inherited, recipe);
+    LDX_TRY(ldx_registry_require(ctx, &view->session->kinds, present->key.type, &kind));
+    LDX_TRY(ldx_recipe_start(ctx, view, present->column, present->key.catalog, kind, recipe));
+    recipe->name = present->key.name;
+    LDX_TRY(ldx_table_index_options(ctx, view, present, &state->inherited));
+    LDX_TRY(inherit_metric(ctx, view, present, present->column, state));
+    LDX_TRY(merge_options(ctx, state, &state->inherited, recipe));
+    if (location)
+        LDX_TRY(ldx_choose_location(ctx, location, recipe));
+    return configure(ctx, state, recipe);
 }
 
-ldx_status ldx_recipe_continue(ldx_context *ctx, ldx_view *view, ldx_placed_segment *present,
+ldx_status ldx_recipe_continue(ldx_context *ctx, ldx_view *view, const ldx_table_index *present,
                                ldx_recipe *recipe) {
     choice state = {.present = present};
-    ldx_status status = continue_present(ctx, view, &state, recipe);
+    ldx_status status = continue_present(ctx, view, &state, NULL, recipe);
     choice_release(&state);
     return status;
 }
 
-/* The largest segment that lakedex can read and the flags do not rule out. */
-static ldx_placed_segment *find_present(const ldx_view *view, ldx_placed_segment *segments,
-                                        size_t count, const ldx_index_key *wanted) {
-    ldx_placed_segment *best = NULL;
-    for (ldx_placed_segment *segment = segments; segment < segments + count; segment++) {
-        ldx_index_key key = {wanted->catalog ? wanted->catalog : segment->catalog,
-                             wanted->type ? wanted->type : segment->record->type, wanted->name};
-        if (segment->kind && ldx_view_may_write(view, segment->catalog) &&
-            ldx_segment_belongs(segment, &key) &&
-            (!best || segment->existing.rows > best->existing.rows))
-            best = segment;
+ldx_status ldx_recipe_keep_up(ldx_context *ctx, ldx_view *view, const ldx_table_index *present,
+                              ldx_recipe *recipe) {
+    choice state = {.present = present};
+    ldx_location_request location = {.may_move = true, .present = present};
+    ldx_status status = continue_present(ctx, view, &state, &location, recipe);
+    choice_release(&state);
+    return status;
+}
+
+static uint64_t rank_of(const ldx_table_index *index) {
+    return index->largest ? 1 + index->largest->existing.rows : 0;
+}
+
+/* The largest index that lakedex can build and the flags do not rule out. */
+static const ldx_table_index *find_present(const ldx_view *view, const choice *state,
+                                           const ldx_index_key *wanted) {
+    const ldx_table_index *best = NULL;
+    for (size_t at = 0; at < LDX_BUFFER_COUNT(&state->indexes, ldx_table_index); at++) {
+        const ldx_table_index *index = LDX_BUFFER_ITEMS(&state->indexes, ldx_table_index) + at;
+        ldx_index_key key = {wanted->catalog ? wanted->catalog : index->key.catalog,
+                             wanted->type ? wanted->type : index->key.type, wanted->name};
+        if (ldx_registry_find(&view->session->kinds, index->key.type) &&
+            ldx_view_may_write(view, index->key.catalog) &&
+            ldx_index_keys_match(&index->key, &key) && (!best || rank_of(index) > rank_of(best)))
+            best = index;
     }
     return best;
 }
@@ -164,54 +199,51 @@ static ldx_status gather_given(ldx_context *ctx, const ldx_options *options, cho
     return LDX_OK;
 }
 
-/* Settles the type, the catalog and the name. */
-static ldx_status choose_index(ldx_context *ctx, ldx_view *view, size_t column,
-                               ldx_index_key wanted, const ldx_placed_segment *present,
-                               ldx_recipe *recipe) {
-    const ldx_kind *kind;
-    LDX_TRY(ldx_registry_require(ctx, &view->session->kinds, wanted.type, &kind));
-    ldx_catalog *catalog = present ? present->catalog : view->catalogs[0];
-    if (wanted.catalog || !catalog->ops->accepts(catalog, column, kind->name))
-        catalog = ldx_view_sidecar(view);
-    if (catalog->ops->check_build)
-        LDX_TRY(catalog->ops->check_build(ctx, catalog, column, kind->name));
-    recipe->name = wanted.name || !present ? wanted.name : present->record->name;
-    return ldx_recipe_start(ctx, view, column, catalog, kind, recipe);
+/* An index that is kept from stock readers, though their manifest could hold it, stays so under
+ * another type. */
+static bool keeps_to_sidecar(const ldx_view *view, const ldx_table_index *index) {
+    const ldx_catalog *first = view->catalogs[0];
+    return index && index->key.catalog == ldx_view_sidecar(view) &&
+           first->ops->accepts(first, index->column, index->key.type);
 }
 
 static ldx_status choose(ldx_context *ctx, ldx_view *view, size_t column,
                          const ldx_options *options, choice *state, ldx_recipe *recipe) {
-    bool replace = false, sidecar = false;
-    LDX_TRY(ldx_options_flag(ctx, options, "replace", &replace));
-    LDX_TRY(ldx_options_flag(ctx, options, "sidecar", &sidecar));
-    ldx_index_key wanted = {sidecar || view->index_location ? ldx_view_sidecar(view) : NULL,
-                            ldx_options_get(options, "type"), ldx_options_get(options, "name")};
-    ldx_placed_segment *segments;
-    size_t count;
-    const ldx_rowset *live;
-    LDX_TRY(ldx_view_segments(ctx, view, column, &segments, &count));
-    LDX_TRY(ldx_view_live_rows(ctx, view, &live));
-    state->present = find_present(view, segments, count, &wanted);
-    ldx_placed_segment *any = find_present(view, segments, count, &(ldx_index_key){0});
-    /* An index that was kept from stock readers by choice stays so under another type. */
-    if (replace && !state->present && any && any->catalog == ldx_view_sidecar(view) &&
-        view->catalogs[0]->ops->accepts(view->catalogs[0], column, any->record->type))
-        wanted.catalog = any->catalog;
+    ldx_location_request location = {.may_move = !ldx_options_get(options, "partition")};
+    LDX_TRY(ldx_options_flag(ctx, options, "replace", &location.replaces));
+    LDX_TRY(ldx_location_request_read(ctx, view, options, &location));
+    ldx_index_key wanted = {.type = ldx_options_get(options, "type"),
+                            .name = ldx_options_get(options, "name")};
+    if (location.sidecar || location.native)
+        wanted.catalog = location.native ? view->snapshot->catalog : ldx_view_sidecar(view);
+    LDX_TRY(ldx_view_indexes(ctx, view, column, &state->indexes));
+    const ldx_table_index *present = find_present(view, state, &wanted);
+    const ldx_table_index *any = find_present(view, state, &(ldx_index_key){0});
+    bool continues = present && !location.replaces;
+    state->present = location.present = present;
+    if (location.replaces && !present && keeps_to_sidecar(view, any))
+        location.present = any;
+    /* A move between the manifest and the sidecar keeps the type. */
+    const ldx_table_index *typed = present || !location.replaces ? present : any;
     if (!wanted.type)
-        wanted.type = state->present ? state->present->record->type : state->default_type;
-    LDX_TRY(choose_index(ctx, view, column, wanted, state->present, recipe));
+        wanted.type = typed ? typed->key.type : state->default_type;
 
-    bool continues = state->present && !replace;
+    const ldx_kind *kind;
+    LDX_TRY(ldx_registry_require(ctx, &view->session->kinds, wanted.type, &kind));
+    LDX_TRY(ldx_recipe_start(ctx, view, column, ldx_view_sidecar(view), kind, recipe));
+    recipe->name = wanted.name || !present ? wanted.name : present->key.name;
+    recipe->replaces = location.replaces;
     if (continues)
-        LDX_TRY(continue_present(ctx, view, state, &state->unchanged));
+        LDX_TRY(continue_present(ctx, view, state, NULL, &state->unchanged));
     /* A replacement keeps the meaning of distances, but not the old options. */
-    if (!continues && any && ldx_kind_is_vector(recipe->spec.kind))
-        LDX_TRY(inherit_metric(ctx, view, state->present ? state->present : any, state));
+    if (!continues && (any || view->is_pinned) && ldx_kind_is_vector(kind))
+        LDX_TRY(inherit_metric(ctx, view, present ? present : any, column, state));
     LDX_TRY(gather_given(ctx, options, state, recipe));
-    LDX_TRY(configure(ctx, state, &state->given, recipe));
-    if (continues && !ldx_segment_is_dead(state->present, live))
-        LDX_TRY(check_unchanged(ctx, &state->unchanged, recipe));
-    return LDX_OK;
+    LDX_TRY(merge_options(ctx, state, &state->given, recipe));
+    LDX_TRY(ldx_choose_location(ctx, &location, recipe));
+    LDX_TRY(configure(ctx, state, recipe));
+    return continues && present->has_rows ? check_unchanged(ctx, &state->unchanged, recipe)
+                                          : LDX_OK;
 }
 
 ldx_status ldx_recipe_choose(ldx_context *ctx, ldx_view *view, size_t column,

@@ -2,6 +2,7 @@
 #include "engine/write/commit.h"
 
 #include "engine/table.h"
+#include "engine/write/define.h"
 #include "engine/write/handles.h"
 #include "engine/write/job.h"
 
@@ -16,6 +17,7 @@ typedef struct commit {
     json_t *replaced;
     json_t *elsewhere; /* replaced segments that the other catalog holds */
     json_t *recorded;  /* the catalog's ids */
+    ldx_defining defining;
 } commit;
 
 /* Marks the segments that need no commit, and collects what the others replace. */
@@ -145,21 +147,9 @@ static ldx_status list_removed(ldx_context *ctx, commit *state, ldx_draft *draft
         else
             rival = segment;
     }
+    state->defining.is_new = !exists;
     return rival && !exists ? refuse_rival(ctx, &added->record, rival, rival->record->metric)
                             : LDX_OK;
-}
-
-/* Segments from when the column had another type: stock readers would misread them. */
-static ldx_status list_retyped(ldx_context *ctx, ldx_draft *draft,
-                               const ldx_segment_record *added) {
-    ldx_placed_segment *segments;
-    size_t count;
-    LDX_TRY(ldx_view_segments(ctx, draft->view, LDX_NO_COLUMN, &segments, &count));
-    for (size_t at = 0; added->column_id >= 0 && at < count; at++)
-        if (segments[at].catalog == draft->catalog &&
-            segments[at].record->column_id == added->column_id)
-            LDX_TRY(ldx_draft_list(ctx, &draft->removed, segments[at].record));
-    return LDX_OK;
 }
 
 static ldx_status draft_commit(ldx_context *ctx, void *payload, ldx_draft *draft) {
@@ -171,7 +161,7 @@ static ldx_status draft_commit(ldx_context *ctx, void *payload, ldx_draft *draft
         return LDX_OK;
     LDX_TRY(ldx_candidates_check_origins(ctx, candidates, state->if_latest));
     LDX_TRY(ldx_candidates_prove(ctx, candidates));
-    const ldx_candidate *first = candidates->items;
+    ldx_candidate *first = candidates->items;
     while (first->is_skipped)
         first++;
     ldx_catalog *catalog = draft->catalog;
@@ -181,8 +171,30 @@ static ldx_status draft_commit(ldx_context *ctx, void *payload, ldx_draft *draft
     if (catalog->ops->check_build)
         LDX_TRY(catalog->ops->check_build(ctx, catalog, first->placed.column, first->record.type));
     LDX_TRY(list_added(ctx, state, draft));
-    LDX_TRY(list_retyped(ctx, draft, &first->record));
-    return list_removed(ctx, state, draft, first);
+    ldx_table_index index = ldx_table_index_of(&first->placed);
+    LDX_TRY(ldx_defining_from_index(ctx, &state->defining, draft->view, &index));
+    draft->insists = state->defining.definition.insists =
+        json_is_true(json_object_get(json_object_get(first->descriptor, "index"), "native"));
+    LDX_TRY(list_removed(ctx, state, draft, first));
+    return catalog == ldx_view_sidecar(draft->view)
+               ? ldx_draft_definition(ctx, &state->defining, draft)
+               : LDX_OK;
+}
+
+/* After a commit to the table's own manifest. Segments that it added tell the same until the next
+ * command that writes, so a failure here does not undo it. */
+static ldx_status record_definition(ldx_context *ctx, ldx_table *table, commit *state,
+                                    bool added_any, ldx_outcome *outcome) {
+    ldx_view *view = ldx_table_view(table);
+    ldx_status status =
+        ldx_publish_if_due(ctx, table, view, ldx_view_sidecar(view), ldx_draft_definition,
+                           &state->defining, added_any ? NULL : outcome);
+    ldx_view_release(view);
+    if (status == LDX_OK || !added_any)
+        return status;
+    ldx_warn(ctx, "the index is committed, but the sidecar has no record of it yet: %s",
+             ctx->error.message);
+    return LDX_OK;
 }
 
 /* Lets gc have the leftovers of each plan whose tasks this commit accounts for. Otherwise its lease
@@ -215,7 +227,10 @@ static ldx_status commit_all(ldx_context *ctx, ldx_table *table, const ldx_view 
     LDX_TRY(ldx_failed_in(
         ctx, ldx_document_catalog(ctx, json_array_get(state->descriptors, 0), view, &catalog),
         "segment 0"));
+    size_t added_before = outcome->added;
     LDX_TRY(ldx_publish(ctx, table, view, catalog, draft_commit, state, outcome));
+    if (catalog != ldx_view_sidecar(view) && state->defining.definition.type)
+        LDX_TRY(record_definition(ctx, table, state, outcome->added > added_before, outcome));
     end_completed_plans(ctx, view, state->descriptors);
     if (json_object_size(state->elsewhere) == 0)
         return LDX_OK;
@@ -237,14 +252,17 @@ ldx_status ldx_commit_descriptors(ldx_context *ctx, ldx_table *table, const ldx_
     json_decref(state.replaced);
     json_decref(state.elsewhere);
     json_decref(state.recorded);
+    ldx_defining_release(&state.defining);
     return status;
 }
 
 ldx_status ldx_commit_report(ldx_context *ctx, const char *column, const ldx_index_key *index,
-                             const char *metric, const ldx_outcome *outcome, json_t *report) {
-    json_t *fields = json_pack("{s:s,s:s,s:s?,s:s,s:I,s:I}", "column", column, "type", index->type,
-                               "metric", metric, "location", index->catalog->name, "rows_indexed",
-                               (json_int_t)outcome->rows, "bytes", (json_int_t)outcome->bytes);
+                             const char *metric, const char *reason, const ldx_outcome *outcome,
+                             json_t *report) {
+    json_t *fields =
+        json_pack("{s:s,s:s,s:s?,s:s,s:s,s:I,s:I}", "column", column, "type", index->type, "metric",
+                  metric, "location", index->catalog->name, "location_reason", reason ? reason : "",
+                  "rows_indexed", (json_int_t)outcome->rows, "bytes", (json_int_t)outcome->bytes);
     if (json_object_update_new(report, fields) != 0)
         return ldx_fail_no_memory(ctx);
     return ldx_outcome_report(ctx, outcome, report);
@@ -257,6 +275,7 @@ typedef struct commit_request {
     size_t count;
     json_t *descriptors;
     ldx_segment_record first;
+    ldx_outcome outcome;
 } commit_request;
 
 static ldx_status commit_segments(ldx_context *ctx, ldx_table *table, ldx_view *view,
@@ -265,15 +284,17 @@ static ldx_status commit_segments(ldx_context *ctx, ldx_table *table, ldx_view *
     bool if_latest = false;
     LDX_TRY(ldx_options_flag(ctx, options, "if_latest", &if_latest));
     LDX_TRY(ldx_segments_unwrap(ctx, request->segments, request->count, &request->descriptors));
-    ldx_outcome outcome = {0};
-    LDX_TRY(ldx_commit_descriptors(ctx, table, view, request->descriptors, if_latest, &outcome));
+    LDX_TRY(ldx_commit_descriptors(ctx, table, view, request->descriptors, if_latest,
+                                   &request->outcome));
     const json_t *first = json_array_get(request->descriptors, 0);
     ldx_catalog *catalog;
     LDX_TRY(ldx_document_catalog(ctx, first, view, &catalog));
     LDX_TRY(ldx_descriptor_record(ctx, first, catalog, &request->first));
-    return ldx_commit_report(ctx, request->first.column_name,
-                             &(ldx_index_key){catalog, request->first.type}, request->first.metric,
-                             &outcome, report);
+    return ldx_commit_report(
+        ctx, request->first.column_name, &(ldx_index_key){catalog, request->first.type},
+        request->first.metric,
+        json_string_value(json_object_get(json_object_get(first, "index"), "reason")),
+        &request->outcome, report);
 }
 
 ldx_status ldx_commit(ldx_table *table, const ldx_segment *const *segments, size_t count,
@@ -281,8 +302,9 @@ ldx_status ldx_commit(ldx_table *table, const ldx_segment *const *segments, size
     static const char *const known[] = {"if_latest", NULL};
     commit_request request = {.segments = segments, .count = count};
     ldx_status status =
-        ldx_table_call(table, options, known, commit_segments, &request, result, error);
+        ldx_table_write_call(table, options, known, true, commit_segments, &request, result, error);
     json_decref(request.descriptors);
     ldx_segment_record_release(&request.first);
+    ldx_outcome_release(&request.outcome);
     return status;
 }

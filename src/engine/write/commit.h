@@ -9,9 +9,10 @@
 LDX_MUST_USE ldx_status ldx_commit_descriptors(ldx_context *ctx, ldx_table *table,
                                                const ldx_view *view, const json_t *descriptors,
                                                bool if_latest, ldx_outcome *outcome);
-/* The fields that build and commit report. `metric` may be NULL. */
+/* The fields that build and commit report. `metric` and `reason` may be NULL. */
 LDX_MUST_USE ldx_status ldx_commit_report(ldx_context *ctx, const char *column,
                                           const ldx_index_key *index, const char *metric,
-                                          const ldx_outcome *outcome, json_t *report);
+                                          const char *reason, const ldx_outcome *outcome,
+                                          json_t *report);
 
 #endif

@@ -1,6 +1,8 @@
 /* The envelopes of plans and descriptors. */
 #include "engine/write/document.h"
 
+#include "engine/membership.h"
+
 #include <string.h>
 
 enum { DOCUMENT_VERSION = 1 };
@@ -68,11 +70,9 @@ ldx_status ldx_document_catalog(ldx_context *ctx, const json_t *document, const 
         return ldx_fail(ctx, LDX_INVALID,
                         "it was planned %s --index-location%s%s; open the table the same way",
                         *planned ? "with" : "without", *planned ? " " : "", planned);
-    for (size_t at = 0; at < view->catalog_count; at++) {
-        *catalog = view->catalogs[at];
-        if (strcmp((*catalog)->name, origin.location) == 0)
-            return LDX_OK;
-    }
+    *catalog = ldx_view_catalog_named(view, origin.location);
+    if (*catalog)
+        return LDX_OK;
     return ldx_fail(ctx, LDX_INVALID, "it belongs to another table: %s keeps no %s indexes",
                     origin.uri, origin.location);
 }

@@ -1,68 +1,158 @@
-/* Removes a column's segments from every catalog that may be written. Their files stay. */
+/* Removes a column's indexes from every catalog that may be written. Their files stay.
+ *
+ * The sidecar goes first, as it has the definitions: segments without one are still an index, which
+ * a second drop finishes off, while a definition without segments would be built again. */
+#include "base/call.h"
+#include "engine/indexes.h"
 #include "engine/table.h"
 #include "engine/write/partitions.h"
 #include "engine/write/publish.h"
 
 #include <string.h>
+#include <strings.h>
 
 typedef struct drop {
     const char *column;
     const ldx_options *options;
+    bool dry_run;
+    json_t *dropped; /* an entry of the report for each index, of the latest look at the table */
+
+    /* Scratch space. */
+    ldx_rowset chosen;
+    ldx_buffer indexes; /* of ldx_table_index */
 } drop;
 
-static ldx_status list_dropped(ldx_context *ctx, const drop *request, const ldx_rowset *chosen,
-                               ldx_draft *draft) {
-    size_t column = 0, count;
+/* Only whoever names a type that lakedex cannot build again loses it. */
+static bool is_chosen_type(ldx_context *ctx, const drop *request, const ldx_view *view,
+                           const char *type) {
+    const char *named = ldx_options_get(request->options, "type");
+    if (named)
+        return strcasecmp(named, type) == 0;
+    if (ldx_registry_find(&view->session->kinds, type))
+        return true;
+    ldx_warn(ctx,
+             "the %s index on '%s' is kept, as lakedex could not build it again; to drop it "
+             "too, pass --type %s",
+             type, request->column, type);
+    return false;
+}
+
+/* `*is_whole` tells that none of the index's segments stays. */
+static ldx_status list_segments(ldx_context *ctx, const drop *request, const ldx_table_index *index,
+                                ldx_draft *draft, size_t *listed, bool *is_whole) {
     ldx_placed_segment *segments;
-    LDX_TRY(ldx_view_find_column(ctx, draft->view, request->column, &column));
-    LDX_TRY(ldx_view_segments(ctx, draft->view, column, &segments, &count));
-    const char *type = ldx_options_get(request->options, "type");
+    size_t count;
+    LDX_TRY(ldx_view_segments(ctx, draft->view, index->column, &segments, &count));
     for (const ldx_placed_segment *segment = segments; count > 0; segment++, count--) {
-        uint64_t inside = ldx_id_map_count_in(&segment->existing, chosen);
-        if (segment->catalog != draft->catalog ||
-            (type && strcmp(type, segment->record->type) != 0) ||
-            (inside == 0 && segment->existing.rows > 0))
+        if (!ldx_table_index_has(draft->view, index, segment))
             continue;
+        uint64_t inside = ldx_id_map_count_in(&segment->existing, &request->chosen);
+        if (inside == 0 && segment->existing.rows > 0) {
+            *is_whole = false;
+            continue;
+        }
         if (inside < segment->existing.rows)
             return ldx_fail(ctx, LDX_INVALID,
                             "segment %s also covers rows outside --partition; name those "
                             "partitions too, or drop the whole index",
                             segment->record->id);
-        LDX_TRY(ldx_draft_list(ctx, &draft->removed, segment->record));
+        ++*listed;
+        if (segment->catalog == draft->catalog)
+            LDX_TRY(ldx_draft_list(ctx, &draft->removed, segment->record));
     }
     return LDX_OK;
 }
 
+static ldx_status list_index(ldx_context *ctx, drop *request, const ldx_table_index *index,
+                             ldx_draft *draft) {
+    size_t segments = 0;
+    bool is_whole = index->largest || !ldx_options_get(request->options, "partition");
+    if (!ldx_view_may_write(draft->view, index->key.catalog) ||
+        !is_chosen_type(ctx, request, draft->view, index->key.type))
+        return LDX_OK;
+    LDX_TRY(list_segments(ctx, request, index, draft, &segments, &is_whole));
+    bool loses_definition = is_whole && index->definition;
+    if (loses_definition && draft->catalog == ldx_view_sidecar(draft->view))
+        LDX_TRY(ldx_buffer_append(ctx, &draft->undefined, &index->definition, sizeof(void *)));
+    if (segments == 0 && !loses_definition)
+        return LDX_OK;
+    return ldx_json_append(ctx, request->dropped,
+                           json_pack("{s:s,s:s,s:I}", "type", index->key.type, "location",
+                                     index->key.catalog->name, "segments", (json_int_t)segments));
+}
+
+/* A column that is gone is known by the name that its indexes remember. */
+static ldx_status find_indexes(ldx_context *ctx, drop *request, ldx_view *view) {
+    size_t column = ldx_snapshot_column_of(view->snapshot, -1, request->column);
+    request->indexes.size = 0;
+    LDX_TRY(ldx_view_former_indexes(ctx, view, request->column, &request->indexes));
+    if (column != LDX_NO_COLUMN)
+        return ldx_view_indexes(ctx, view, column, &request->indexes);
+    return request->indexes.size > 0 ? LDX_OK
+                                     : ldx_view_find_column(ctx, view, request->column, &column);
+}
+
 static ldx_status draft_drop(ldx_context *ctx, void *payload, ldx_draft *draft) {
-    const drop *request = payload;
-    ldx_rowset chosen = {0};
-    ldx_status status =
-        ldx_select_partitions(ctx, draft->view->snapshot, request->options, &chosen);
-    if (status == LDX_OK)
-        status = list_dropped(ctx, request, &chosen, draft);
-    ldx_rowset_release(&chosen);
-    return status;
+    drop *request = payload;
+    ldx_rowset_release(&request->chosen);
+    json_array_clear(request->dropped);
+    LDX_TRY(ldx_select_partitions(ctx, draft->view->snapshot, request->options, &request->chosen));
+    LDX_TRY(find_indexes(ctx, request, draft->view));
+    for (size_t at = 0; at < LDX_BUFFER_COUNT(&request->indexes, ldx_table_index); at++)
+        LDX_TRY(list_index(ctx, request, LDX_BUFFER_ITEMS(&request->indexes, ldx_table_index) + at,
+                           draft));
+    if (request->dry_run) {
+        draft->removed.size = 0;
+        draft->undefined.size = 0;
+    }
+    return LDX_OK;
+}
+
+static ldx_status run_drop(ldx_context *ctx, ldx_table *table, ldx_view *view, drop *request,
+                           ldx_outcome *outcome, json_t *report) {
+    LDX_TRY(ldx_publish(ctx, table, view, ldx_view_sidecar(view), draft_drop, request, outcome));
+    LDX_TRY(ldx_json_set(ctx, report, "indexes", json_copy(request->dropped)));
+    bool has_native = false;
+    for (size_t at = 0; at < json_array_size(request->dropped); at++) {
+        const json_t *index = json_array_get(request->dropped, at);
+        has_native |= json_integer_value(json_object_get(index, "segments")) > 0 &&
+                      strcmp(json_string_value(json_object_get(index, "location")),
+                             ldx_view_sidecar(view)->name) != 0;
+    }
+    const char *type = ldx_options_get(request->options, "type");
+    if (json_array_size(request->dropped) == 0)
+        return ldx_fail(ctx, LDX_NOT_FOUND,
+                        "column '%s' has no %s%sindex to drop%s; `lakedex info` lists the indexes",
+                        request->column, type ? type : "", type ? " " : "",
+                        ldx_options_get(request->options, "partition") ? " in those partitions"
+                                                                       : "");
+    if (has_native && !request->dry_run)
+        LDX_TRY(ldx_publish(ctx, table, view, view->catalogs[0], draft_drop, request, outcome));
+    LDX_TRY(ldx_json_set(ctx, report, "dry_run", json_boolean(request->dry_run)));
+    return ldx_outcome_report(ctx, outcome, report);
 }
 
 static ldx_status drop_index(ldx_context *ctx, ldx_table *table, ldx_view *view,
                              const ldx_options *options, void *column, json_t *report) {
-    drop request = {column, options};
+    if (!column)
+        return ldx_fail(ctx, LDX_INVALID, "the column is NULL");
+    drop request = {.column = column, .options = options, .dropped = json_array()};
     ldx_outcome outcome = {0};
-    for (size_t at = 0; at < view->catalog_count; at++)
-        if (ldx_view_may_write(view, view->catalogs[at]))
-            LDX_TRY(
-                ldx_publish(ctx, table, view, view->catalogs[at], draft_drop, &request, &outcome));
-    if (outcome.committed)
-        return ldx_outcome_report(ctx, &outcome, report);
-    const char *type = ldx_options_get(options, "type");
-    return ldx_fail(ctx, LDX_NOT_FOUND,
-                    "column '%s' has no %s%sindex to drop%s; `lakedex info` lists the indexes",
-                    request.column, type ? type : "", type ? " " : "",
-                    ldx_options_get(options, "partition") ? " in those partitions" : "");
+    ldx_status status = request.dropped
+                            ? ldx_options_flag(ctx, options, "dry_run", &request.dry_run)
+                            : ldx_fail_no_memory(ctx);
+    if (status == LDX_OK)
+        status = run_drop(ctx, table, view, &request, &outcome, report);
+    json_decref(request.dropped);
+    ldx_rowset_release(&request.chosen);
+    ldx_buffer_release(&request.indexes);
+    ldx_outcome_release(&outcome);
+    return status;
 }
 
 ldx_status ldx_drop_index(ldx_table *table, const char *column, const ldx_options *options,
                           ldx_result **result, ldx_error *error) {
-    static const char *const known[] = {"type", "partition", NULL};
-    return ldx_table_call(table, options, known, drop_index, (void *)column, result, error);
+    static const char *const known[] = {"type", "partition", "dry_run", NULL};
+    return ldx_table_write_call(table, options, known, false, drop_index, (void *)column, result,
+                                error);
 }

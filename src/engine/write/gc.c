@@ -5,9 +5,9 @@
  * leases again, and lists the unused files again in the newest version. A file on both lists whose
  * job is still idle was not committed in between, and no writer can come to know of it. */
 #include "base/clock.h"
+#include "engine/membership.h"
 #include "engine/table.h"
 #include "engine/write/job.h"
-#include "engine/write/membership.h"
 
 static const double default_age_seconds = 24 * 60 * 60;
 

@@ -19,8 +19,7 @@ static ldx_value_hash add_hashes(const ldx_candidates *inputs, const ldx_id_map 
         const ldx_candidate *input = &inputs->items[at];
         ldx_value_hash hash;
         uint64_t shift;
-        if (!ldx_notes_value_hash(input->record.notes, &hash) ||
-            hash.rows != input->placed.ids.rows ||
+        if (!ldx_segment_value_hash(&input->placed, &hash) || hash.rows != input->placed.ids.rows ||
             !ldx_id_maps_differ_by_shift(&input->placed.ids, output_ids, &shift))
             return (ldx_value_hash){0};
         ldx_value_hash_add(&total, hash, shift);
@@ -62,6 +61,8 @@ static ldx_status open_inputs(ldx_context *ctx, const ldx_kind *kind, const ldx_
         ldx_candidate *input = &state->inputs.items[at];
         if (ldx_file_set_count(&input->record.files) == 0)
             continue;
+        if (input->placed.is_widened && !ldx_kind_is_vector(kind))
+            return ldx_fail(ctx, LDX_UNSUPPORTED, "its keys have a narrower type");
         ldx_index *index;
         LDX_TRY(forget_deleted(ctx, live, &input->placed.ids, &state->live_ids));
         LDX_TRY(ldx_view_open_index(ctx, state->inputs.view, &input->placed, &index));

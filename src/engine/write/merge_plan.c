@@ -266,9 +266,10 @@ static ldx_status plan_on_latest(ldx_context *ctx, const ldx_view *view, const l
     LDX_TRY(ldx_candidates_check_origins(ctx, &state->candidates, false));
     LDX_TRY(ldx_candidates_prove(ctx, &state->candidates));
     ldx_candidate *first = &state->candidates.items[0];
+    ldx_table_index stock = ldx_table_index_of(&first->placed);
     LDX_TRY(json_object_get(first->descriptor, "index")
                 ? ldx_recipe_read(ctx, state->latest, first->descriptor, &state->recipe)
-                : ldx_recipe_continue(ctx, state->latest, &first->placed, &state->recipe));
+                : ldx_recipe_continue(ctx, state->latest, &stock, &state->recipe));
     state->tasks = json_array();
     LDX_TRY(ldx_plan_merges(ctx, &state->recipe, &state->candidates, &policy, state->tasks));
     ldx_origin origin;
@@ -300,6 +301,7 @@ ldx_status ldx_plan_segments(ldx_table *table, const ldx_segment *const *segment
     static const char *const known[] = {"target_bytes", NULL};
     ldx_plan *made = NULL;
     merge_request request = {.segments = segments, .count = count, .result = plan ? &made : NULL};
-    ldx_status status = ldx_table_call(table, options, known, plan_segments, &request, NULL, error);
+    ldx_status status =
+        ldx_table_write_call(table, options, known, true, plan_segments, &request, NULL, error);
     return ldx_plan_hand_over(status, made, plan);
 }

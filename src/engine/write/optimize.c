@@ -1,9 +1,10 @@
 /* Brings each index up to date in one commit: a build of its new and stale rows, then a merge of
- * old and new segments alike. Dead segments go last. */
+ * old and new segments alike. Dead segments go last, once the definitions are safe. */
 #include "base/text.h"
 #include "engine/table.h"
 #include "engine/write/choose.h"
 #include "engine/write/commit.h"
+#include "engine/write/define.h"
 #include "engine/write/document.h"
 #include "engine/write/explain.h"
 #include "engine/write/merge_plan.h"
@@ -12,6 +13,11 @@
 
 #include <string.h>
 
+enum {
+    SMALL_INDEX_BYTES = 32 << 20, /* rebuilt in about a second */
+    RETRAIN_ONE_IN = 5,           /* of an index's rows, lost, leave its model a poor fit */
+};
+
 typedef struct optimizer {
     ldx_table *table;
     ldx_view *view;
@@ -19,13 +25,18 @@ typedef struct optimizer {
     ldx_merge_policy policy;
     json_t *report;
     json_t *dead; /* a set of ids */
+    ldx_purge purge;
+    ldx_buffer indexes; /* of ldx_table_index */
     ldx_outcome outcome;
-    uint64_t rows_indexed;
+    ldx_rowset indexed; /* the rows that any index was given anew */
+    ldx_error refusal;  /* the first, of an index that could not be kept up */
 } optimizer;
 
 /* The work on one index. */
 typedef struct upkeep {
     ldx_recipe recipe;
+    ldx_defining defining;
+    uint64_t rows_indexed, rows_purged;
     ldx_run build, merge;
     json_t *segments; /* descriptors of the new segments, then of the old ones that stay valid */
     json_t *replaced; /* the set of ids that the new ones replace */
@@ -104,15 +115,56 @@ static ldx_status merge_segments(ldx_context *ctx, const optimizer *state, upkee
     return ldx_run_tasks(ctx, &work->recipe, &work->merge, work->finished);
 }
 
-static ldx_status keep_up(ldx_context *ctx, optimizer *state, ldx_placed_segment *present,
+/* A model is made of averages of rows, and the average of few rows gives them away. So the whole
+ * index is built anew wherever that is cheap, or is asked for. */
+static ldx_status plan_purge(ldx_context *ctx, const optimizer *state, const ldx_table_index *index,
+                             upkeep *work) {
+    ldx_placed_segment *segments;
+    size_t count;
+    uint64_t bytes = 0, rows = 0;
+    LDX_TRY(ldx_view_segments(ctx, state->view, index->column, &segments, &count));
+    for (ldx_placed_segment *segment = segments; count > 0; segment++, count--) {
+        if (!ldx_segment_belongs(segment, &index->key))
+            continue;
+        ldx_removed_rows removed;
+        LDX_TRY(ldx_segment_removed_rows(ctx, state->view, segment, &removed));
+        work->rows_purged += ldx_rows_to_purge(state->purge, removed);
+        bytes += ldx_file_set_bytes(&segment->record->files);
+        rows += segment->record->rows;
+    }
+    work->recipe.purge = state->purge;
+    work->recipe.replaces |= work->rows_purged > 0 && work->recipe.spec.kind->train &&
+                             (state->purge == LDX_PURGE_ALL || bytes <= SMALL_INDEX_BYTES ||
+                              work->rows_purged * RETRAIN_ONE_IN >= rows);
+    return LDX_OK;
+}
+
+static ldx_status count_indexed(ldx_context *ctx, optimizer *state, upkeep *work) {
+    const json_t *tasks = json_object_get(work->build.plan, "tasks");
+    ldx_catalog *catalog = work->recipe.catalog;
+    for (size_t at = 0; at < json_array_size(tasks); at++) {
+        const json_t *task = json_array_get(tasks, at);
+        ldx_segment_record record =
+            ldx_recipe_record(&work->recipe, json_object_get(task, "coverage"));
+        ldx_placement placement = {0};
+        ldx_status status = catalog->ops->place(ctx, catalog, &record, &placement);
+        if (status == LDX_OK)
+            status = ldx_id_map_mark(ctx, &placement.ids, &state->indexed);
+        ldx_placement_release(&placement);
+        LDX_TRY(status);
+        work->rows_indexed += ldx_task_rows(task);
+    }
+    return LDX_OK;
+}
+
+static ldx_status keep_up(ldx_context *ctx, optimizer *state, const ldx_table_index *index,
                           upkeep *work) {
-    LDX_TRY(ldx_recipe_continue(ctx, state->view, present, &work->recipe));
+    LDX_TRY(ldx_recipe_keep_up(ctx, state->view, index, &work->recipe));
+    LDX_TRY(plan_purge(ctx, state, index, work));
     LDX_TRY(ldx_plan_build(ctx, &work->recipe, NULL, &work->build.job, &work->build.plan));
     LDX_TRY(ldx_explain_plan(ctx, work->build.plan, state->report));
     LDX_TRY(ldx_run_tasks(ctx, &work->recipe, &work->build, work->segments));
-    for (size_t at = 0; at < work->build.task_count; at++)
-        state->rows_indexed +=
-            ldx_task_rows(json_array_get(json_object_get(work->build.plan, "tasks"), at));
+    LDX_TRY(count_indexed(ctx, state, work));
     LDX_TRY(offer_all_old(ctx, state, work));
     if (json_array_size(work->segments) > 0)
         LDX_TRY(merge_segments(ctx, state, work));
@@ -122,71 +174,129 @@ static ldx_status keep_up(ldx_context *ctx, optimizer *state, ldx_placed_segment
                                   &state->outcome);
 }
 
-static ldx_status optimize_index(ldx_context *ctx, optimizer *state, ldx_placed_segment *present) {
+static ldx_status report_index(ldx_context *ctx, const optimizer *state,
+                               const ldx_table_index *index, const upkeep *work) {
+    const ldx_recipe *recipe = &work->recipe;
+    bool has_moved = recipe->catalog != index->key.catalog && work->rows_indexed > 0;
+    return ldx_json_append(ctx, json_object_get(state->report, "indexes"),
+                           json_pack("{s:s,s:s,s:s,s:s?,s:I,s:I}", "column", index->column_name,
+                                     "type", index->key.type, "location",
+                                     has_moved ? recipe->catalog->name : index->key.catalog->name,
+                                     "moved_because", has_moved ? recipe->reason : NULL,
+                                     "rows_indexed", (json_int_t)work->rows_indexed, "rows_purged",
+                                     (json_int_t)work->rows_purged));
+}
+
+static ldx_status optimize_index(ldx_context *ctx, optimizer *state, const ldx_table_index *index) {
     upkeep work = {.segments = json_array(),
                    .replaced = json_object(),
                    .tasks = json_array(),
                    .rewrites = json_array(),
                    .finished = json_array()};
     state->outcome.may_have_committed = false;
-    ldx_status status = keep_up(ctx, state, present, &work);
+    ldx_status status = ldx_defining_from_index(ctx, &work.defining, state->view, index);
+    if (status == LDX_OK)
+        status = ldx_publish_if_due(ctx, state->table, state->view, ldx_view_sidecar(state->view),
+                                    ldx_draft_definition, &work.defining, NULL);
+    if (status == LDX_OK)
+        status = keep_up(ctx, state, index, &work);
+    if (status == LDX_OK)
+        status = report_index(ctx, state, index, &work);
     ldx_run_end(ctx, &work.merge, status, &state->outcome);
     ldx_run_end(ctx, &work.build, status, &state->outcome);
     ldx_candidates_release(&work.candidates);
     ldx_recipe_release(&work.recipe);
+    ldx_defining_release(&work.defining);
     json_t *owned[] = {work.segments, work.replaced, work.tasks, work.rewrites, work.finished};
     for (size_t at = 0; at < LDX_COUNT_OF(owned); at++)
         json_decref(owned[at]);
-    return ldx_failed_in(ctx, status, "the %s index on column '%s'", present->record->type,
-                         state->view->snapshot->columns[present->column].name);
+    return ldx_failed_in(ctx, status, "the %s index on column '%s'", index->key.type,
+                         index->column_name);
 }
 
-static ldx_status check_readable(ldx_context *ctx, ldx_view *view, ldx_placed_segment *segment,
+static ldx_status check_readable(ldx_context *ctx, ldx_view *view, const ldx_table_index *index,
                                  bool *readable) {
-    ldx_index *index;
-    ldx_status status = ldx_view_open_index(ctx, view, segment, &index);
-    *readable = status != LDX_UNSUPPORTED;
+    const ldx_kind *kind;
+    ldx_index *opened;
+    ldx_status status =
+        index->has_rows ? ldx_view_open_index(ctx, view, index->largest, &opened)
+                        : ldx_registry_require(ctx, &view->session->kinds, index->key.type, &kind);
+    *readable = index->has_rows ? status != LDX_UNSUPPORTED : status == LDX_OK;
     if (!*readable)
-        ldx_warn(ctx, "the %s index on column '%s' is left as it is: %s", segment->record->type,
-                 segment->record->column_name, ctx->error.message);
+        ldx_warn(ctx, "the %s index on column '%s' is left as it is: %s", index->key.type,
+                 index->column_name, ctx->error.message);
     return ldx_status_is_verdict(status) ? LDX_OK : status;
 }
 
+/* An index that is refused does not keep the others from their upkeep. */
 static ldx_status optimize_column(ldx_context *ctx, optimizer *state, size_t column) {
-    ldx_placed_segment *segments;
-    size_t count;
-    LDX_TRY(ldx_view_segments(ctx, state->view, column, &segments, &count));
-    for (size_t at = 0; at < count; at++) {
-        ldx_placed_segment *segment = &segments[at];
-        if (!ldx_view_may_write(state->view, segment->catalog))
-            continue;
-        if (segment->kind && ldx_segment_is_dead(segment, state->live))
-            LDX_TRY(ldx_json_set(ctx, state->dead, segment->record->id, json_true()));
-        if (column == LDX_NO_COLUMN || !ldx_segment_is_first_of_index(segments, at))
-            continue;
-        bool readable;
-        LDX_TRY(check_readable(ctx, state->view, segment, &readable));
-        if (readable)
-            LDX_TRY(optimize_index(ctx, state, segment));
+    state->indexes.size = 0;
+    LDX_TRY(ldx_view_indexes(ctx, state->view, column, &state->indexes));
+    for (size_t at = 0; at < LDX_BUFFER_COUNT(&state->indexes, ldx_table_index); at++) {
+        const ldx_table_index *index = LDX_BUFFER_ITEMS(&state->indexes, ldx_table_index) + at;
+        bool readable = false;
+        if (ldx_view_may_write(state->view, index->key.catalog))
+            LDX_TRY(check_readable(ctx, state->view, index, &readable));
+        ldx_status status = readable ? optimize_index(ctx, state, index) : LDX_OK;
+        if (!ldx_status_is_verdict(status))
+            LDX_TRY(status);
+        else if (state->refusal.status == LDX_OK)
+            state->refusal = ctx->error;
     }
     return LDX_OK;
 }
 
-static ldx_status optimize_all(ldx_context *ctx, optimizer *state, const ldx_options *options) {
+static ldx_status list_dead(ldx_context *ctx, optimizer *state, size_t column) {
+    ldx_placed_segment *segments;
+    size_t count;
+    LDX_TRY(ldx_view_segments(ctx, state->view, column, &segments, &count));
+    for (ldx_placed_segment *segment = segments; count > 0; segment++, count--)
+        if (segment->kind && ldx_segment_is_dead(segment, state->live))
+            LDX_TRY(ldx_json_set(ctx, state->dead, segment->record->id, json_true()));
+    return LDX_OK;
+}
+
+/* The table's options are mended first, as they decide whether an index may stay in its manifest.
+ */
+static ldx_status open_mended(ldx_context *ctx, const ldx_view *view, optimizer *state) {
+    LDX_TRY(ldx_view_open_latest(ctx, view, &state->view));
+    LDX_TRY(ldx_publish_settings(ctx, state->view, &state->outcome));
+    if (state->outcome.settings.size == 0)
+        return LDX_OK;
+    ldx_view_release(state->view);
+    return ldx_view_open_latest(ctx, view, &state->view);
+}
+
+static ldx_status optimize_all(ldx_context *ctx, const ldx_view *view, optimizer *state,
+                               const ldx_options *options) {
+    bool purges = false;
+    LDX_TRY(ldx_options_flag(ctx, options, "purge", &purges));
+    state->purge = purges ? LDX_PURGE_ALL : LDX_PURGE_LOST;
     LDX_TRY(ldx_explain_begin(ctx, options, state->report));
+    LDX_TRY(ldx_json_set(ctx, state->report, "indexes", json_array()));
     LDX_TRY(ldx_merge_policy_read(ctx, options, &state->policy));
     if (state->policy.target_bytes == 0)
         state->policy = (ldx_merge_policy){LDX_SEGMENT_BYTES_LIMIT, .is_frugal = true};
     state->policy.is_upkeep = true;
+    LDX_TRY(open_mended(ctx, view, state));
     state->outcome.version = state->view->snapshot->version;
     LDX_TRY(ldx_view_live_rows(ctx, state->view, &state->live));
-    for (size_t column = 0; column < state->view->snapshot->column_count; column++)
+    LDX_TRY(ldx_rowset_init(ctx, &state->indexed, state->live->size));
+    for (size_t column = 0; column < state->view->snapshot->column_count; column++) {
         LDX_TRY(optimize_column(ctx, state, column));
-    LDX_TRY(optimize_column(ctx, state, LDX_NO_COLUMN));
+        LDX_TRY(list_dead(ctx, state, column));
+    }
+    LDX_TRY(list_dead(ctx, state, LDX_NO_COLUMN));
     LDX_TRY(ldx_publish_removal(ctx, state->table, state->view, state->dead, &state->outcome));
+    LDX_TRY(ldx_publish_if_due(ctx, state->table, state->view, ldx_view_sidecar(state->view),
+                               ldx_draft_obsolete_definitions, NULL, NULL));
+    if (state->refusal.status != LDX_OK) {
+        ctx->error = state->refusal;
+        return (ldx_status)state->refusal.status;
+    }
     LDX_TRY(ldx_outcome_report(ctx, &state->outcome, state->report));
     return ldx_json_set(ctx, state->report, "rows_indexed",
-                        json_integer((json_int_t)state->rows_indexed));
+                        json_integer((json_int_t)ldx_rowset_count(&state->indexed)));
 }
 
 /* Upkeep is of the table as it is now, whatever version the handle is at. */
@@ -194,9 +304,10 @@ static ldx_status optimize(ldx_context *ctx, ldx_table *table, ldx_view *view,
                            const ldx_options *options, void *payload, json_t *report) {
     (void)payload;
     optimizer state = {.table = table, .report = report, .dead = json_object()};
-    ldx_status status = ldx_view_open_latest(ctx, view, &state.view);
-    if (status == LDX_OK)
-        status = optimize_all(ctx, &state, options);
+    ldx_status status = optimize_all(ctx, view, &state, options);
+    ldx_buffer_release(&state.indexes);
+    ldx_rowset_release(&state.indexed);
+    ldx_outcome_release(&state.outcome);
     json_decref(state.dead);
     ldx_view_release(state.view);
     return status;
@@ -204,6 +315,6 @@ static ldx_status optimize(ldx_context *ctx, ldx_table *table, ldx_view *view,
 
 ldx_status ldx_optimize(ldx_table *table, const ldx_options *options, ldx_result **result,
                         ldx_error *error) {
-    static const char *const known[] = {"target_bytes", "explain", NULL};
-    return ldx_table_call(table, options, known, optimize, NULL, result, error);
+    static const char *const known[] = {"target_bytes", "purge", "explain", NULL};
+    return ldx_table_write_call(table, options, known, false, optimize, NULL, result, error);
 }

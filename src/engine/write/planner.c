@@ -4,6 +4,7 @@
 #include "engine/table.h"
 #include "engine/write/choose.h"
 #include "engine/write/explain.h"
+#include "engine/write/file_checks.h"
 #include "engine/write/handles.h"
 #include "engine/write/model.h"
 #include "engine/write/partitions.h"
@@ -24,13 +25,12 @@ enum {
     MOST_GROWTH = 4,
 };
 
-const char *const ldx_build_keys[] = {"type",    "metric",    "name",    "shard_rows",
-                                      "tasks",   "partition", "replace", "if_latest",
-                                      "sidecar", "explain",   "option.", NULL};
+const char *const ldx_build_keys[] = {"type",      "metric",  "name",      "shard_rows", "tasks",
+                                      "partition", "replace", "if_latest", "sidecar",    "native",
+                                      "explain",   "option.", NULL};
 
 typedef struct planner {
     const ldx_recipe *recipe;
-    bool replace;
     const ldx_rowset *live;
     ldx_rowset chosen;   /* by --partition */
     ldx_rowset wanted;   /* the rows that need a segment */
@@ -57,13 +57,13 @@ static void planner_release(planner *state) {
 static ldx_status refuse_rival(ldx_context *ctx, const planner *state,
                                const ldx_placed_segment *rival) {
     const ldx_segment_record *record = rival->record;
-    return ldx_fail(ctx, LDX_INVALID,
-                    "column '%s' has another index already (%s%s%s%s%s, recorded in %s); %s",
-                    state->recipe->spec.column->name, record->type, record->metric ? ", " : "",
-                    record->metric ? record->metric : "", record->name ? ", named " : "",
-                    record->name ? record->name : "", rival->catalog->name,
-                    state->replace ? "it reaches beyond --partition, so replace it on all rows"
-                                   : "pass --replace to swap it for the new one");
+    return ldx_fail(
+        ctx, LDX_INVALID, "column '%s' has another index already (%s%s%s%s%s, recorded in %s); %s",
+        state->recipe->spec.column->name, record->type, record->metric ? ", " : "",
+        record->metric ? record->metric : "", record->name ? ", named " : "",
+        record->name ? record->name : "", rival->catalog->name,
+        state->recipe->replaces ? "it reaches beyond --partition, so replace it on all rows"
+                                : "pass --replace to swap it for the new one");
 }
 
 static ldx_status set_wanted(ldx_context *ctx, planner *state, const ldx_id_map *ids, bool wanted) {
@@ -99,6 +99,20 @@ static ldx_status keep_segment(ldx_context *ctx, planner *state, ldx_placed_segm
     return set_wanted(ctx, state, &segment->existing, false);
 }
 
+static ldx_status needs_rebuilding(ldx_context *ctx, const ldx_recipe *recipe,
+                                   ldx_placed_segment *segment, bool *needs) {
+    ldx_removed_rows removed = {0};
+    if (recipe->purge != LDX_PURGE_NONE)
+        LDX_TRY(ldx_segment_removed_rows(ctx, recipe->view, segment, &removed));
+    *needs = ldx_rows_to_purge(recipe->purge, removed) > 0;
+    ldx_status status = *needs ? LDX_OK : ldx_files_check_sizes(ctx, &segment->record->files);
+    if (!ldx_status_is_verdict(status))
+        return status;
+    ldx_warn(ctx, "%s; its rows are indexed again", ctx->error.message);
+    *needs = true;
+    return LDX_OK;
+}
+
 /* Dead segments are not listed as replaced, since every commit removes them. */
 static ldx_status sort_out_segments(ldx_context *ctx, planner *state) {
     const ldx_recipe *recipe = state->recipe;
@@ -115,7 +129,9 @@ static ldx_status sort_out_segments(ldx_context *ctx, planner *state) {
         bool own;
         LDX_TRY(is_own(ctx, recipe, segment, &own));
         exists |= own;
-        bool is_due = state->replace || (own && ldx_segment_is_stale(segment));
+        bool is_due = recipe->replaces || (own && ldx_segment_is_stale(segment));
+        if (own && !is_due)
+            LDX_TRY(needs_rebuilding(ctx, recipe, segment, &is_due));
         if (is_due && ldx_segment_touches(segment, &state->chosen)) {
             LDX_TRY(ldx_buffer_append(ctx, &state->replaced, &segment, sizeof(void *)));
             LDX_TRY(set_wanted(ctx, state, &segment->existing, true));
@@ -176,7 +192,7 @@ static ldx_status rows_for_model(ldx_context *ctx, const planner *state, uint64_
 static ldx_status offer_present_model(ldx_context *ctx, planner *state, uint64_t total,
                                       uint64_t largest) {
     ldx_placed_segment *present = state->largest_kept;
-    if (!present || state->replace)
+    if (!present || state->recipe->replaces)
         return LDX_OK;
     uint64_t trained = ldx_notes_model_rows(present->record->notes), wanted, affordable;
     if (trained == 0) /* a stock builder's */
@@ -278,16 +294,12 @@ static ldx_status plan_build(ldx_context *ctx, planner *state, const ldx_options
     uint64_t wanted_tasks = 1;
     bool if_latest = false;
     LDX_TRY(ldx_options_integer(ctx, options, "tasks", 1, MOST_TASKS, &wanted_tasks));
-    LDX_TRY(ldx_options_flag(ctx, options, "replace", &state->replace));
     LDX_TRY(ldx_options_flag(ctx, options, "if_latest", &if_latest));
     LDX_TRY(ldx_view_live_rows(ctx, recipe->view, &state->live));
     LDX_TRY(ldx_select_partitions(ctx, recipe->view->snapshot, options, &state->chosen));
     LDX_TRY(ldx_rowset_copy(ctx, &state->wanted, &state->chosen));
     LDX_TRY(sort_out_segments(ctx, state));
-    if (ldx_recipe_is_blank(recipe))
-        ldx_warn(ctx, "column '%s' holds no vector, so there is nothing to index",
-                 recipe->spec.column->name);
-    else
+    if (!ldx_recipe_is_blank(recipe))
         LDX_TRY(make_tasks(ctx, state, wanted_tasks));
     LDX_TRY(ldx_plan_assemble(ctx, recipe, state->tasks, if_latest, job, plan));
     if (json_array_size(state->tasks) == 0)
@@ -346,7 +358,7 @@ ldx_status ldx_plan_index(ldx_table *table, const char *column, const ldx_option
                           ldx_plan **plan, ldx_error *error) {
     ldx_plan *made = NULL;
     plan_request request = {column, plan ? &made : NULL};
-    ldx_status status =
-        ldx_table_call(table, options, ldx_build_keys, plan_index, &request, NULL, error);
+    ldx_status status = ldx_table_write_call(table, options, ldx_build_keys, true, plan_index,
+                                             &request, NULL, error);
     return ldx_plan_hand_over(status, made, plan);
 }

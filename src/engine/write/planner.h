@@ -8,7 +8,7 @@
 /* The keys of ldx_plan_index and ldx_build_index. */
 extern const char *const ldx_build_keys[];
 
-/* Reads the keys tasks, partition, replace and if_latest. If the plan has tasks, this process holds
+/* Reads the keys tasks, partition and if_latest. If the plan has tasks, this process holds
  * `job` afterwards and the job has the model. The caller releases both outputs, also on failure. */
 LDX_MUST_USE ldx_status ldx_plan_build(ldx_context *ctx, const ldx_recipe *recipe,
                                        const ldx_options *options, ldx_job *job, json_t **plan);

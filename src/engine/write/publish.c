@@ -21,11 +21,34 @@ typedef struct publisher {
     uint64_t random;
 } publisher;
 
-static ldx_change change_of(const ldx_draft *draft) {
-    return (ldx_change){LDX_BUFFER_ITEMS(&draft->added, const ldx_segment_record *),
-                        LDX_BUFFER_COUNT(&draft->added, void *),
-                        LDX_BUFFER_ITEMS(&draft->removed, const ldx_segment_record *),
-                        LDX_BUFFER_COUNT(&draft->removed, void *)};
+static ldx_change change_of(const ldx_draft *draft, ldx_outcome *outcome) {
+    return (ldx_change){.added = LDX_BUFFER_ITEMS(&draft->added, const ldx_segment_record *),
+                        .added_count = LDX_BUFFER_COUNT(&draft->added, void *),
+                        .removed = LDX_BUFFER_ITEMS(&draft->removed, const ldx_segment_record *),
+                        .removed_count = LDX_BUFFER_COUNT(&draft->removed, void *),
+                        .defined = draft->defined,
+                        .undefined = LDX_BUFFER_ITEMS(&draft->undefined, const ldx_definition *),
+                        .undefined_count = LDX_BUFFER_COUNT(&draft->undefined, void *),
+                        .insists = draft->insists,
+                        .settings = &outcome->settings};
+}
+
+static bool is_empty(const ldx_draft *draft) {
+    return draft->added.size + draft->removed.size + draft->undefined.size == 0 && !draft->defined;
+}
+
+static void release_lists(ldx_draft *draft) {
+    ldx_buffer_release(&draft->added);
+    ldx_buffer_release(&draft->removed);
+    ldx_buffer_release(&draft->undefined);
+    ldx_candidates_release(&draft->candidates);
+}
+
+static bool has_definition(const ldx_catalog *catalog, const ldx_definition *definition) {
+    for (size_t at = 0; at < catalog->definition_count; at++)
+        if (ldx_definition_equal(&catalog->definitions[at], definition))
+            return true;
+    return false;
 }
 
 static const ldx_segment_record *find_record(const ldx_catalog *catalog, const char *id) {
@@ -35,8 +58,11 @@ static const ldx_segment_record *find_record(const ldx_catalog *catalog, const c
     return NULL;
 }
 
-/* A commit is all or nothing, so one segment tells. */
+/* A commit is all or nothing, so one piece of it tells. */
 static bool has_landed(const ldx_catalog *catalog, const ldx_change *change) {
+    if (change->added_count + change->removed_count == 0)
+        return change->defined ? has_definition(catalog, change->defined)
+                               : !has_definition(catalog, change->undefined[0]);
     if (change->added_count == 0)
         return !find_record(catalog, change->removed[0]->id);
     const ldx_segment_record *found = find_record(catalog, change->added[0]->id);
@@ -57,7 +83,7 @@ static void count_commit(const ldx_draft *draft, const ldx_change *change, ldx_o
 /* Follows an attempt that was not a lost race. Nothing here may turn a commit into a failure. */
 static ldx_status settle(ldx_context *ctx, publisher *state, const ldx_draft *draft,
                          ldx_status status) {
-    ldx_change change = change_of(draft);
+    ldx_change change = change_of(draft, state->outcome);
     state->outcome->may_have_committed = true;
     ldx_context cleanup = ldx_context_for_cleanup(ctx);
     ldx_view *after = NULL;
@@ -91,8 +117,8 @@ static ldx_status attempt(ldx_context *ctx, publisher *state, ldx_draft *draft, 
     draft->catalog = draft->view->catalogs[state->catalog];
     LDX_TRY(state->write_draft(ctx, state->payload, draft));
     state->outcome->version = draft->view->snapshot->version;
-    ldx_change change = change_of(draft);
-    if (change.added_count + change.removed_count == 0) {
+    ldx_change change = change_of(draft, state->outcome);
+    if (is_empty(draft)) {
         if (draft->was_done_before)
             ldx_table_move_to(state->table, draft->view);
         return LDX_OK;
@@ -117,9 +143,7 @@ static ldx_status publish(ldx_context *ctx, publisher *state) {
         ldx_draft draft = {0};
         bool lost_race = false;
         ldx_status status = attempt(ctx, state, &draft, &lost_race);
-        ldx_buffer_release(&draft.added);
-        ldx_buffer_release(&draft.removed);
-        ldx_candidates_release(&draft.candidates);
+        release_lists(&draft);
         ldx_view_release(draft.view);
         if (!lost_race)
             return status;
@@ -144,6 +168,28 @@ ldx_status ldx_publish(ldx_context *ctx, ldx_table *table, const ldx_view *view,
     return status;
 }
 
+ldx_status ldx_publish_if_due(ldx_context *ctx, ldx_table *table, ldx_view *view,
+                              ldx_catalog *catalog, ldx_draft_fn write_draft, void *payload,
+                              ldx_outcome *outcome) {
+    ldx_draft draft = {.view = view, .catalog = catalog};
+    ldx_status status = write_draft(ctx, payload, &draft);
+    bool is_due = status == LDX_OK && !is_empty(&draft);
+    release_lists(&draft);
+    ldx_outcome unheard = {0};
+    if (is_due)
+        status = ldx_publish(ctx, table, view, catalog, write_draft, payload,
+                             outcome ? outcome : &unheard);
+    ldx_outcome_release(&unheard);
+    return status;
+}
+
+ldx_status ldx_publish_settings(ldx_context *ctx, ldx_view *view, ldx_outcome *outcome) {
+    ldx_catalog *native = view->snapshot->catalog;
+    return native && native->ops->mend && ldx_view_may_write(view, native)
+               ? native->ops->mend(ctx, native, &outcome->settings)
+               : LDX_OK;
+}
+
 static ldx_status draft_removal(ldx_context *ctx, void *ids, ldx_draft *draft) {
     for (size_t at = 0; at < draft->catalog->segment_count; at++)
         if (json_object_get(ids, draft->catalog->segments[at].id))
@@ -166,8 +212,14 @@ ldx_status ldx_publish_removal(ldx_context *ctx, ldx_table *table, const ldx_vie
 
 ldx_status ldx_outcome_report(ldx_context *ctx, const ldx_outcome *outcome, json_t *report) {
     json_t *fields =
-        json_pack("{s:I,s:b,s:I,s:I}", "version", (json_int_t)outcome->version, "committed",
+        json_pack("{s:I,s:b,s:I,s:I,s:[]}", "version", (json_int_t)outcome->version, "committed",
                   outcome->committed, "segments_added", (json_int_t)outcome->added,
-                  "segments_removed", (json_int_t)outcome->removed);
-    return json_object_update_new(report, fields) == 0 ? LDX_OK : ldx_fail_no_memory(ctx);
+                  "segments_removed", (json_int_t)outcome->removed, "table_options");
+    if (json_object_update_new(report, fields) != 0)
+        return ldx_fail_no_memory(ctx);
+    const char *lines = (const char *)outcome->settings.data;
+    for (size_t at = 0; at < outcome->settings.size; at += strlen(lines + at) + 1)
+        LDX_TRY(ldx_json_append(ctx, json_object_get(report, "table_options"),
+                                json_string(lines + at)));
+    return LDX_OK;
 }

@@ -11,6 +11,9 @@ typedef struct ldx_draft {
     ldx_catalog *catalog; /* in it, the one to change */
     ldx_buffer added;
     ldx_buffer removed;
+    const ldx_definition *defined; /* these two are for the sidecar */
+    ldx_buffer undefined;          /* of const ldx_definition * */
+    bool insists;
     ldx_candidates candidates; /* for the drafter's use; released with the draft */
     bool was_done_before;      /* the change is empty because the version holds it already */
 } ldx_draft;
@@ -25,12 +28,25 @@ typedef struct ldx_outcome {
     int64_t version;
     uint64_t rows, bytes; /* of the added segments */
     size_t added, removed;
+    ldx_buffer settings; /* see ldx_change */
 } ldx_outcome;
+
+static inline void ldx_outcome_release(ldx_outcome *outcome) {
+    ldx_buffer_release(&outcome->settings);
+}
 
 /* `catalog` is one of `view`'s. After a commit, the table has moved to the newest version. */
 LDX_MUST_USE ldx_status ldx_publish(ldx_context *ctx, ldx_table *table, const ldx_view *view,
                                     const ldx_catalog *catalog, ldx_draft_fn write_draft,
                                     void *payload, ldx_outcome *outcome);
+/* The same, unless the draft against `view` itself is empty, which spares reading the table again.
+ * `outcome` may be NULL for a change that users need not hear of. */
+LDX_MUST_USE ldx_status ldx_publish_if_due(ldx_context *ctx, ldx_table *table, ldx_view *view,
+                                           ldx_catalog *catalog, ldx_draft_fn write_draft,
+                                           void *payload, ldx_outcome *outcome);
+/* Gives the table the options that its native indexes need. */
+LDX_MUST_USE ldx_status ldx_publish_settings(ldx_context *ctx, ldx_view *view,
+                                             ldx_outcome *outcome);
 /* Removes those of a set of ids that `view` has and the newest version still has. */
 LDX_MUST_USE ldx_status ldx_publish_removal(ldx_context *ctx, ldx_table *table,
                                             const ldx_view *view, json_t *ids,
@@ -41,7 +57,7 @@ static inline LDX_MUST_USE ldx_status ldx_draft_list(ldx_context *ctx, ldx_buffe
     return ldx_buffer_append(ctx, list, &record, sizeof(void *));
 }
 
-/* Sets version, committed, segments_added and segments_removed. */
+/* Sets version, committed, segments_added, segments_removed and table_options. */
 LDX_MUST_USE ldx_status ldx_outcome_report(ldx_context *ctx, const ldx_outcome *outcome,
                                            json_t *report);
 

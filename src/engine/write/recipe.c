@@ -48,36 +48,38 @@ json_t *ldx_recipe_to_json(const ldx_recipe *recipe) {
                   spec->column->id, "type", spec->kind->name, "name", recipe->name, "metric",
                   ldx_recipe_metric(recipe), "dimension", (json_int_t)spec->dimension, "options",
                   ldx_json_from_options(&recipe->options), "seed", (json_int_t)spec->seed);
-    return ldx_json_omit_null(ldx_json_omit_null(json, "name"), "metric");
-}
-
-static ldx_status find_planned_column(ldx_context *ctx, const ldx_snapshot *snapshot,
-                                      const char *name, int id, size_t *column) {
-    for (*column = 0; *column < snapshot->column_count; ++*column) {
-        const ldx_field *field = &snapshot->columns[*column];
-        if (id >= 0 ? field->id == id : strcmp(field->name, name) == 0)
-            return LDX_OK;
+    if ((recipe->insists && json_object_set_new(json, "native", json_true()) != 0) ||
+        (*recipe->reason &&
+         json_object_set_new(json, "reason", json_string(recipe->reason)) != 0)) {
+        json_decref(json);
+        return NULL;
     }
-    return ldx_fail(ctx, LDX_CONFLICT, "column '%s' has been dropped since the plan", name);
+    return ldx_json_omit_null(ldx_json_omit_null(json, "name"), "metric");
 }
 
 ldx_status ldx_recipe_read(ldx_context *ctx, ldx_view *view, const json_t *document,
                            ldx_recipe *recipe) {
-    const char *column_name, *type, *metric = NULL;
-    int column_id;
+    const char *column_name, *type, *metric = NULL, *reason = "";
+    int column_id, insists = 0;
     json_int_t dimension, seed;
     json_t *options;
     LDX_TRY(ldx_json_unpack(ctx, json_object_get(document, "index"), "the plan's \"index\"",
-                            "{s:s,s:i,s:s,s?s,s?s,s:I,s:o,s:I}", "column", &column_name,
+                            "{s:s,s:i,s:s,s?s,s?s,s:I,s:o,s:I,s?b,s?s}", "column", &column_name,
                             "column_id", &column_id, "type", &type, "name", &recipe->name, "metric",
-                            &metric, "dimension", &dimension, "options", &options, "seed", &seed));
+                            &metric, "dimension", &dimension, "options", &options, "seed", &seed,
+                            "native", &insists, "reason", &reason));
+    recipe->insists = insists;
+    if (strlen(reason) < sizeof recipe->reason)
+        memcpy(recipe->reason, reason, strlen(reason) + 1);
     ldx_catalog *catalog;
     const ldx_kind *kind;
-    size_t column;
     LDX_TRY(ldx_failed_in(ctx, ldx_document_catalog(ctx, document, view, &catalog),
                           "cannot use the plan"));
     LDX_TRY(ldx_registry_require(ctx, &view->session->kinds, type, &kind));
-    LDX_TRY(find_planned_column(ctx, view->snapshot, column_name, column_id, &column));
+    size_t column = ldx_snapshot_column_of(view->snapshot, column_id, column_name);
+    if (column == LDX_NO_COLUMN)
+        return ldx_fail(ctx, LDX_CONFLICT, "column '%s' has been dropped since the plan",
+                        column_name);
     LDX_TRY(ldx_recipe_start(ctx, view, column, catalog, kind, recipe));
     if (ldx_kind_is_vector(kind)) {
         if (!metric || dimension < 1 || dimension > LDX_MOST_DIMENSIONS)

@@ -3,8 +3,16 @@
 #ifndef LDX_ENGINE_WRITE_RECIPE_H
 #define LDX_ENGINE_WRITE_RECIPE_H
 
+#include "engine/membership.h"
 #include "engine/scan.h"
-#include "engine/write/membership.h"
+
+/* Which removed rows make a segment be built again. See ldx_removed_rows. */
+typedef enum ldx_purge { LDX_PURGE_NONE, LDX_PURGE_LOST, LDX_PURGE_ALL } ldx_purge;
+
+static inline uint64_t ldx_rows_to_purge(ldx_purge purge, ldx_removed_rows removed) {
+    return (purge >= LDX_PURGE_LOST ? removed.lost : 0) +
+           (purge == LDX_PURGE_ALL ? removed.masked : 0);
+}
 
 /* Starts zeroed, is never copied, and borrows from its view and from what it was made of. */
 typedef struct ldx_recipe {
@@ -15,6 +23,10 @@ typedef struct ldx_recipe {
     ldx_index_spec spec;
     ldx_options options; /* what `spec` points at */
     uint64_t shard_rows; /* from a flag, the table or the type; 0 if none says */
+    bool replaces;       /* the column's present index, in place of continuing it */
+    ldx_purge purge;
+    bool insists;     /* --native */
+    char reason[256]; /* for the catalog, as a clause; may be empty */
 } ldx_recipe;
 
 enum { LDX_MOST_DIMENSIONS = 1 << 20 };

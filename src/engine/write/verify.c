@@ -1,9 +1,9 @@
 /* Checks each segment in depth: its files' sizes and checksums, its structure, that it holds every
  * row that it claims, and that the table's values are those it was built from. */
+#include "engine/membership.h"
 #include "engine/scan.h"
 #include "engine/table.h"
 #include "engine/write/file_checks.h"
-#include "engine/write/membership.h"
 
 typedef struct verifier {
     ldx_view *view;
@@ -30,9 +30,13 @@ static ldx_status note(ldx_context *ctx, verifier *state, const ldx_placed_segme
     if (!file && ldx_file_set_count(&record->files) > 0)
         file = ldx_file_set_at(&record->files, 0);
     const char *column = state->view->snapshot->columns[segment->column].name;
-    json_t *message =
-        json_sprintf("%s; to repair it, run `lakedex build %s %s --type %s --replace`",
-                     ctx->error.message, state->view->snapshot->path, column, record->type);
+    const char *location = state->view->index_location;
+    json_t *message = json_sprintf(
+        segment->kind ? "%s; to repair it, run `lakedex build %s %s --type %s --replace%s%s`"
+                      : "%s; lakedex cannot build this type, so repair it with the tool that did, "
+                        "or run `lakedex drop %s %s --type %s%s%s`",
+        ctx->error.message, state->view->snapshot->path, column, record->type,
+        location ? " --index-location " : "", location ? location : "");
     return ldx_json_append(ctx, state->problems,
                            json_pack("{s:s,s:s?,s:o}", "segment", record->id, "file",
                                      file ? file->path : NULL, "message", message));
@@ -72,8 +76,7 @@ static ldx_status compare_with_table(ldx_context *ctx, ldx_view *view, ldx_index
     LDX_TRY(ldx_rowset_init(ctx, &check->held, view->snapshot->rows));
     LDX_TRY(index->kind->verify(ctx, index, &check->held));
     ldx_value_hash noted;
-    bool has_hash =
-        ldx_notes_value_hash(segment->record->notes, &noted) && noted.rows == segment->ids.rows;
+    bool has_hash = ldx_segment_value_hash(segment, &noted) && noted.rows == segment->ids.rows;
     ldx_scan scan = {.view = view,
                      .column = segment->column,
                      .dimension = ldx_kind_is_vector(index->kind) ? index->dimension : 0,
@@ -97,7 +100,8 @@ static ldx_status check_index(ldx_context *ctx, ldx_view *view, const ldx_placed
     ldx_placed_segment fresh = {.catalog = segment->catalog,
                                 .record = segment->record,
                                 .kind = segment->kind,
-                                .has_column = true,
+                                .fits_column = segment->fits_column,
+                                .built_as = segment->built_as,
                                 .column = segment->column,
                                 .ids = segment->ids};
     ldx_index *index;
@@ -186,7 +190,7 @@ static ldx_status verify(ldx_context *ctx, ldx_table *table, ldx_view *view,
     LDX_TRY(ldx_view_segments(ctx, view, LDX_NO_COLUMN, &stranded, &count));
     if (count > 0)
         ldx_warn(ctx,
-                 "%zu segments belong to a column that was dropped or changed; `lakedex optimize` "
+                 "%zu segments belong to a column that was dropped; `lakedex optimize` "
                  "removes them",
                  count);
     LDX_TRY(

@@ -58,6 +58,11 @@ bool ldx_parquet_can_widen(const ldx_type *from, const ldx_type *to) {
            !(may_round(from, to) && to->id == LDX_TYPE_FLOAT);
 }
 
+void ldx_parquet_round_integers(ldx_parquet *file) {
+    for (size_t i = 0; i < file->leaf_count; i++)
+        file->leaves[i].rounds_integers = true;
+}
+
 bool ldx_parquet_is_stored_as(const ldx_parquet_leaf *leaf, const ldx_type *to) {
     const ldx_type *from = leaf->type;
     if (is_bytes(to))
@@ -195,7 +200,7 @@ ldx_status ldx_parquet_convert(ldx_context *ctx, const ldx_parquet_leaf *leaf,
             LDX_TRY(ldx_array_append_value(ctx, into, load_bytes(leaf, stored, row)));
         return LDX_OK;
     }
-    if (may_round(leaf->type, to))
+    if (may_round(leaf->type, to) && !leaf->rounds_integers)
         LDX_TRY(check_exact(ctx, leaf, stored, to->id));
     size_t width = ldx_type_width(to);
     void *added = ldx_buffer_extend(ctx, &into->values, stored->length * width);

@@ -25,7 +25,8 @@ typedef struct ldx_parquet_leaf {
     ldx_parquet_physical physical;
     size_t width; /* of a decoded value; 0 for a byte array */
     uint8_t max_definition, max_repetition;
-    bool has_order; /* its statistics are in the order of its type */
+    bool has_order;       /* its statistics are in the order of its type */
+    bool rounds_integers; /* see ldx_parquet_round_integers */
 } ldx_parquet_leaf;
 
 /* What the levels mean for one type of the schema. Nodes and types have the same children. */

@@ -26,7 +26,7 @@ size_t ldx_parquet_footer_size(const ldx_parquet *file);
  * from the file's type by:
  *   - a widening that loses nothing (integers, floats, integer to float or double, decimal
  * precision);
- *   - double for int64, where reading a value that would change is an error;
+ *   - float or double for a wider signed integer, where a value that would change is an error;
  *   - the unit or zone of a time, and string for binary or the reverse;
  *   - float for double as the elements of a list;
  *   - a list's or binary's stated length, which is not checked here;
@@ -36,7 +36,11 @@ size_t ldx_parquet_footer_size(const ldx_parquet *file);
 LDX_MUST_USE ldx_status ldx_parquet_open_column(ldx_context *ctx, const ldx_parquet *file,
                                                 size_t column, const ldx_type *type,
                                                 ldx_column_reader **reader);
-/* Whether the first three rules allow it, for a type without children. */
+/* Makes an integer that no float equals read as the nearest, as in table formats that let a column
+ * change its type that way. Call it before threads share the file. */
+void ldx_parquet_round_integers(ldx_parquet *file);
+/* Whether the first three rules allow it, for a type without children. Of the second, only double
+ * for int64 counts. */
 bool ldx_parquet_can_widen(const ldx_type *from, const ldx_type *to);
 /* A zone for each row group, and for each of its pages on request. A nested column has none. */
 LDX_MUST_USE ldx_status ldx_parquet_visit_zones(ldx_context *ctx, const ldx_parquet *file,

@@ -21,7 +21,7 @@ static ldx_status read_shape(ldx_context *ctx, const ldx_index_spec *spec, ldx_g
 }
 
 static ldx_status configure(ldx_context *ctx, const ldx_index_spec *spec, ldx_options *complete) {
-    if (spec->kind == &ldx_hnsw_kind && strcmp(spec->dialect, ldx_hnsw_codec.dialect) != 0)
+    if (spec->kind->only_dialect && strcmp(spec->dialect, spec->kind->only_dialect) != 0)
         return ldx_fail(
             ctx, LDX_UNSUPPORTED,
             "hnsw is stored only in a Lance dataset's own manifest; use --type diskann, "
@@ -149,13 +149,13 @@ static ldx_status open_segment(ldx_context *ctx, const ldx_kind *kind,
     return ldx_graph_segment_open(ctx, kind, codec_of(kind), stored, index);
 }
 
-#define GRAPH_KIND(type_name)                                                                      \
+#define GRAPH_KIND(type_name, dialect)                                                             \
     {                                                                                              \
-        .name = (type_name), .effort_option = "l_search", .configure = configure,                  \
-        .estimate = estimate, .build = build, .open = open_segment,                                \
+        .name = (type_name), .only_dialect = (dialect), .effort_option = "l_search",               \
+        .configure = configure, .estimate = estimate, .build = build, .open = open_segment,        \
         .close = ldx_graph_segment_close, .verify = ldx_graph_verify,                              \
         .search_vectors = ldx_graph_search                                                         \
     }
 
-const ldx_kind ldx_diskann_kind = GRAPH_KIND("diskann");
-const ldx_kind ldx_hnsw_kind = GRAPH_KIND("hnsw");
+const ldx_kind ldx_diskann_kind = GRAPH_KIND("diskann", NULL);
+const ldx_kind ldx_hnsw_kind = GRAPH_KIND("hnsw", "lance");

@@ -161,8 +161,11 @@ static ldx_status describe_part(ldx_context *ctx, loader *self, ldx_folder_file 
             ctx, ldx_hive_convert(ctx, arena, pair->value, type, &file->path_values[i]), "%s",
             file->entry.path));
     }
-    *part = (ldx_part){
-        {snapshot->rows, file->rows}, file->entry.size, values, file->entry.modified_nanos};
+    *part = (ldx_part){.rows = {snapshot->rows, file->rows},
+                       .bytes = file->entry.size,
+                       .partition = values,
+                       .modified_nanos = file->entry.modified_nanos,
+                       .tag = file->tag};
     return LDX_OK;
 }
 

@@ -3,6 +3,7 @@
 
 #include "base/call.h"
 #include "base/text.h"
+#include "table/sidecar/folders.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -110,8 +111,9 @@ static ldx_status walk(ldx_context *ctx, void *payload, const ldx_entry *entry) 
                  "count as data",
                  self->folder);
     bool is_partition = entry->is_folder && strchr(entry->name, '=');
-    if (entry->name[0] == '.' || (entry->name[0] == '_' && !is_partition) ||
-        (!entry->is_folder && entry->size == 0))
+    if (entry->name[0] == '.' ||
+        (entry->is_folder && ldx_ends_with(entry->name, LDX_SIDECAR_SUFFIX)) ||
+        (entry->name[0] == '_' && !is_partition) || (!entry->is_folder && entry->size == 0))
         return LDX_OK;
     const char *path = ldx_arena_format(ctx, self->arena, "%s/%s", self->folder, entry->name);
     if (!path)

@@ -181,6 +181,7 @@ static ldx_status list_versions(ldx_context *ctx, ldx_snapshot *snapshot, ldx_bu
 const ldx_table_format ldx_lance_format = {
     .name = "lance",
     .seeks_freely = true,
+    .reuses_field_ids = true,
     .detect = detect,
     .open = open_dataset,
     .close = close_dataset,

@@ -10,8 +10,10 @@
 
 #define VERSION_PATH "%s/" LDX_SIDECAR_VERSIONS "/%" PRId64 ".json"
 #define FORMAT_KEY "lakedex_sidecar"
+/* A file ends in this, 16 hex digits and `"}`. The checksum is of all that comes before. */
+#define CHECKSUM_KEY ",\"checksum\":\""
 
-enum { FORMAT_VERSION = 1, REMEMBERED_COMMITS = 64, MAX_DIGITS = 18, MAX_FILE_SIZE = 256 << 20 };
+enum { FORMAT_VERSION = 2, REMEMBERED_COMMITS = 64, MAX_DIGITS = 18, MAX_FILE_SIZE = 256 << 20 };
 
 static ldx_status add_link(ldx_context *ctx, void *payload, const ldx_entry *entry) {
     size_t digits = strspn(entry->name, "0123456789");
@@ -58,24 +60,51 @@ void ldx_sidecar_version_release(ldx_sidecar_version *version) {
     *version = (ldx_sidecar_version){0};
 }
 
+static ldx_status check_text(ldx_context *ctx, ldx_bytes text, const json_t *json) {
+    const size_t key = strlen(CHECKSUM_KEY), tail = key + 16 + strlen("\"}");
+    uint64_t checksum;
+    if (text.size < tail || memcmp(text.data + text.size - tail, CHECKSUM_KEY, key) != 0 ||
+        (ldx_json_to_hash(json_object_get(json, "checksum"), &checksum) &&
+         checksum == ldx_hash(text.data, text.size - tail, 0)))
+        return LDX_OK;
+    return ldx_fail(ctx, LDX_BAD_DATA, "it differs from its checksum");
+}
+
+static ldx_status check_format(ldx_context *ctx, const char *path, const json_t *json,
+                               json_int_t *format) {
+    const char *feature = json_string_value(json_array_get(json_object_get(json, "requires"), 0));
+    LDX_TRY(ldx_json_unpack(ctx, json, "it", "{s:I}", FORMAT_KEY, format));
+    if (*format > FORMAT_VERSION)
+        return ldx_fail(
+            ctx, LDX_UNSUPPORTED,
+            "%s has sidecar format %lld, and this lakedex reads up to %d; upgrade lakedex", path,
+            (long long)*format, FORMAT_VERSION);
+    if (feature)
+        return ldx_fail(ctx, LDX_UNSUPPORTED,
+                        "%s requires '%s', which this lakedex does not have; upgrade lakedex", path,
+                        feature);
+    return LDX_OK;
+}
+
 static ldx_status parse_version(ldx_context *ctx, const char *path, ldx_bytes text,
                                 ldx_sidecar_version *version) {
     json_int_t format, table_version;
     LDX_TRY(ldx_json_parse(ctx, text, "it", &version->json));
-    LDX_TRY(ldx_json_unpack(ctx, version->json, "it", "{s:I}", FORMAT_KEY, &format));
-    if (format > FORMAT_VERSION)
-        return ldx_fail(
-            ctx, LDX_UNSUPPORTED,
-            "%s has sidecar format %lld, and this lakedex reads up to %d; upgrade lakedex", path,
-            (long long)format, FORMAT_VERSION);
-    LDX_TRY(ldx_json_unpack(ctx, version->json, "it", "{s:s, s:I, s:o, s:o}", "table",
-                            &version->table_path, "table_version", &table_version, "commits",
-                            &version->commits, "segments", &version->segments));
+    LDX_TRY(check_format(ctx, path, version->json, &format));
+    LDX_TRY(check_text(ctx, text, version->json));
+    LDX_TRY(ldx_json_unpack(
+        ctx, version->json, "it",
+        format < 2 ? "{s:s, s:I, s:o, s:o}" : "{s:s, s:I, s:o, s:o, s:o, s:o}", "table",
+        &version->table_path, format < 2 ? "table_version" : "table_sequence", &table_version,
+        "commits", &version->commits, "segments", &version->segments, "definitions",
+        &version->definitions, "record_files", &version->record_files));
     version->table_version = table_version;
     const json_t *commit = json_array_get(version->commits, 0);
     if (json_string_length(commit) != LDX_UUID_TEXT_SIZE - 1 ||
         !ldx_uuid_parse(json_string_value(commit), &version->commit) ||
-        !json_is_array(version->segments))
+        !json_is_array(version->segments) ||
+        (format >= 2 &&
+         !(json_is_array(version->definitions) && json_is_array(version->record_files))))
         return ldx_fail(ctx, LDX_BAD_DATA, "it does not list its commits and segments");
     return LDX_OK;
 }
@@ -126,52 +155,53 @@ static bool was_superseded(const ldx_context *ctx, const ldx_catalog *catalog,
     return superseded;
 }
 
-typedef struct draft {
-    json_t *commits, *json;
-    ldx_buffer text;
-    char *path;
-} draft;
-
-static ldx_status put_version(ldx_context *ctx, const ldx_catalog *catalog,
-                              const ldx_sidecar_version *base, json_t *segments, const char *commit,
-                              draft *next) {
-    next->commits = json_array();
-    LDX_TRY(ldx_json_append(ctx, next->commits, json_string(commit)));
+static ldx_status list_commits(ldx_context *ctx, const ldx_sidecar_version *base,
+                               const ldx_sidecar_version *next, json_t *commits) {
+    char commit[LDX_UUID_TEXT_SIZE];
+    ldx_uuid_format(&next->commit, commit);
+    LDX_TRY(ldx_json_append(ctx, commits, json_string(commit)));
     for (size_t i = 0; i < LDX_MIN(json_array_size(base->commits), REMEMBERED_COMMITS - 1); i++)
-        LDX_TRY(ldx_json_append(ctx, next->commits, json_incref(json_array_get(base->commits, i))));
-    LDX_TRY(ldx_sidecar_escape(ctx, catalog->snapshot->path, &next->text));
-    next->json = json_pack("{s:i, s:s, s:I, s:O, s:O}", FORMAT_KEY, FORMAT_VERSION, "table",
-                           next->text.data, "table_version", (json_int_t)catalog->snapshot->version,
-                           "commits", next->commits, "segments", segments);
-    next->text.size = 0;
-    LDX_TRY(ldx_json_write(ctx, next->json, &next->text));
-    if (next->text.size > MAX_FILE_SIZE)
-        return ldx_fail(ctx, LDX_UNSUPPORTED,
-                        "the sidecar would pass its limit of %d MiB; compact the table's files",
-                        MAX_FILE_SIZE >> 20);
-    next->path = ldx_sidecar_version_path(ctx, catalog, catalog->version + 1);
-    if (!next->path)
-        return LDX_NO_MEMORY;
-    LDX_TRY(
-        ldx_store_put_if_absent(ctx, catalog->store, next->path, ldx_buffer_bytes(&next->text)));
-    if (!was_superseded(ctx, catalog, json_array_get(next->commits, 0)))
-        return LDX_OK;
-    LDX_TRY(ldx_store_remove(ctx, catalog->store, next->path));
-    return ldx_fail(ctx, LDX_CONFLICT, "another writer has changed the indexes in %s",
-                    catalog->root);
+        LDX_TRY(ldx_json_append(ctx, commits, json_incref(json_array_get(base->commits, i))));
+    return LDX_OK;
+}
+
+static ldx_status write_text(ldx_context *ctx, const ldx_snapshot *snapshot,
+                             const ldx_sidecar_version *next, json_t *commits, ldx_buffer *text) {
+    LDX_TRY(ldx_sidecar_escape(ctx, snapshot->path, text));
+    json_t *json = json_pack(
+        "{s:i, s:[], s:s, s:o, s:I, s:O, s:O, s:O, s:O}", FORMAT_KEY, FORMAT_VERSION, "requires",
+        "table", text->data, "table_version", json_sprintf("%" PRId64, snapshot->version),
+        "table_sequence", (json_int_t)snapshot->version, "commits", commits, "definitions",
+        next->definitions, "record_files", next->record_files, "segments", next->segments);
+    text->size = 0;
+    ldx_status status = ldx_json_write(ctx, json, text);
+    json_decref(json);
+    LDX_TRY(status);
+    text->size -= strlen("}");
+    ldx_buffer_put_text(ctx, text, CHECKSUM_KEY "%016" PRIx64 "\"}",
+                        ldx_hash(text->data, text->size, 0));
+    return ldx_buffer_status(ctx, text);
 }
 
 ldx_status ldx_sidecar_write(ldx_context *ctx, const ldx_catalog *catalog,
-                             const ldx_sidecar_version *base, json_t *segments,
-                             const ldx_uuid *uuid) {
-    char commit[LDX_UUID_TEXT_SIZE];
-    ldx_uuid_format(uuid, commit);
-    draft next = {0};
-    ldx_status status = put_version(ctx, catalog, base, segments, commit, &next);
-    json_decref(next.commits);
-    json_decref(next.json);
-    ldx_buffer_release(&next.text);
-    ldx_free(next.path);
+                             const ldx_sidecar_version *base, const ldx_sidecar_version *next) {
+    json_t *commits = json_array();
+    ldx_buffer text = {0};
+    char *path = ldx_sidecar_version_path(ctx, catalog, catalog->version + 1);
+    ldx_status status = path ? list_commits(ctx, base, next, commits) : LDX_NO_MEMORY;
+    if (status == LDX_OK)
+        status = write_text(ctx, catalog->snapshot, next, commits, &text);
+    if (status == LDX_OK)
+        status = ldx_store_put_if_absent(ctx, catalog->store, path, ldx_buffer_bytes(&text));
+    if (status == LDX_OK && was_superseded(ctx, catalog, json_array_get(commits, 0))) {
+        status = ldx_store_remove(ctx, catalog->store, path);
+        if (status == LDX_OK)
+            status = ldx_fail(ctx, LDX_CONFLICT, "another writer has changed the indexes in %s",
+                              catalog->root);
+    }
+    json_decref(commits);
+    ldx_buffer_release(&text);
+    ldx_free(path);
     return status;
 }
 

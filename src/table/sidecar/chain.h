@@ -1,4 +1,4 @@
-/* The sidecar's version files. Each is whole in itself, and is written once by put-if-absent. */
+/* The sidecar's version files. Each is written once, by put-if-absent. */
 #ifndef LDX_TABLE_SIDECAR_CHAIN_H
 #define LDX_TABLE_SIDECAR_CHAIN_H
 
@@ -13,13 +13,15 @@ typedef struct ldx_sidecar_link {
     int64_t modified_nanos;
 } ldx_sidecar_link;
 
-/* Starts zeroed. Everything lives in `json`. */
+/* Starts zeroed. In one that was read, everything lives in `json`. */
 typedef struct ldx_sidecar_version {
     json_t *json;
     const char *table_path;
     int64_t table_version; /* the newest when this was committed */
     ldx_uuid commit;
-    json_t *commits; /* the UUIDs of this commit and of those before it, newest first */
+    json_t *commits;      /* the UUIDs of this commit and of those before it, newest first */
+    json_t *definitions;  /* these two are NULL in format 1 */
+    json_t *record_files; /* see records.h */
     json_t *segments;
 } ldx_sidecar_version;
 
@@ -31,11 +33,11 @@ char *ldx_sidecar_version_path(ldx_context *ctx, const ldx_catalog *catalog, int
 /* Replaces what `version` holds. */
 LDX_MUST_USE ldx_status ldx_sidecar_read(ldx_context *ctx, const ldx_catalog *catalog,
                                          int64_t number, ldx_sidecar_version *version);
-/* Publishes `segments` as the version after the catalog's, which is `base`. LDX_CONFLICT if there
- * is or has been one. */
+/* Publishes the version after the catalog's, which is `base`, with the commit, definitions, record
+ * files and segments of `next`. LDX_CONFLICT if there is or has been one. */
 LDX_MUST_USE ldx_status ldx_sidecar_write(ldx_context *ctx, const ldx_catalog *catalog,
-                                          const ldx_sidecar_version *base, json_t *segments,
-                                          const ldx_uuid *uuid);
+                                          const ldx_sidecar_version *base,
+                                          const ldx_sidecar_version *next);
 void ldx_sidecar_version_release(ldx_sidecar_version *version);
 
 /* Sets `text` to a path in ASCII, with a NUL after it: JSON takes only UTF-8, and a path need not

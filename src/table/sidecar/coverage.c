@@ -1,5 +1,5 @@
 /* A piece whose source is gone is simply not placed. One whose source has the same name but another
- * time is suspect: a copy changes the time, and so does a rewrite that left the footer alike. */
+ * time or tag is suspect: a copy changes them, and so does a rewrite that left the footer alike. */
 #include "table/sidecar/coverage.h"
 
 #include "base/memory.h"
@@ -87,12 +87,13 @@ static ldx_status add_pieces(ldx_context *ctx, const ldx_snapshot *snapshot, con
     for (size_t at = ldx_snapshot_part_at(snapshot, rows.first); rows.count > 0; at++) {
         const ldx_part *part = &snapshot->parts[at];
         uint64_t count = LDX_MIN(rows.count, ldx_range_end(part->rows) - rows.first);
-        LDX_TRY(ldx_json_append(ctx, pieces,
-                                json_pack("{s:s, s:I, s:I, s:I}", "source",
-                                          json_string_value(json_array_get(names, at)), "modified",
-                                          (json_int_t)part->modified_nanos, "first",
-                                          (json_int_t)(rows.first - part->rows.first), "count",
-                                          (json_int_t)count)));
+        json_t *piece = json_pack(
+            "{s:s, s:I, s:I, s:I}", "source", json_string_value(json_array_get(names, at)),
+            "modified", (json_int_t)part->modified_nanos, "first",
+            (json_int_t)(rows.first - part->rows.first), "count", (json_int_t)count);
+        LDX_TRY(ldx_json_append(ctx, pieces, piece));
+        if (part->tag)
+            LDX_TRY(ldx_json_set(ctx, piece, "tag", ldx_json_from_hash(part->tag)));
         rows = (ldx_range){rows.first + count, rows.count - count};
     }
     return LDX_OK;
@@ -118,14 +119,21 @@ ldx_status ldx_sidecar_cover(ldx_context *ctx, ldx_sidecar_sources *sources, siz
     return status;
 }
 
-static bool find_column(const ldx_snapshot *snapshot, const ldx_segment_record *record,
-                        const char *type, size_t *column) {
+/* Whether the column has the values that it had as `built_as`. An index holds vectors as floats,
+ * whatever their elements' type. */
+static bool has_same_values(const ldx_type *type, const char *built_as, ldx_type_id *former) {
     char text[LDX_TYPE_TEXT_SIZE];
-    for (*column = 0; *column < snapshot->column_count; ++*column) {
-        const ldx_field *field = &snapshot->columns[*column];
-        if (record->column_id >= 0 ? field->id == record->column_id
-                                   : strcmp(field->name, record->column_name) == 0)
-            return strcmp(type_name(field->type, text), type) == 0;
+    if (strcmp(type_name(*type, text), built_as) == 0)
+        return true;
+    for (ldx_type_id id = LDX_TYPE_INT8; id <= LDX_TYPE_DOUBLE; id++) {
+        ldx_field element = {.type.id = id};
+        ldx_type list = {.id = LDX_TYPE_LIST, .child_count = 1, .children = &element};
+        bool is_vector = ldx_type_is_vector(type) && ldx_type_is_vector(&list);
+        if ((is_vector || ldx_type_holds_all(type->id, id)) &&
+            strcmp(type_name(is_vector ? list : element.type, text), built_as) == 0) {
+            *former = id;
+            return true;
+        }
     }
     return false;
 }
@@ -146,7 +154,9 @@ static ldx_status place_piece(ldx_context *ctx, const ldx_snapshot *snapshot, co
     if (!part)
         return LDX_OK;
     ldx_range rows = {part->rows.first + (uint64_t)first, (uint64_t)count};
-    if (modified != part->modified_nanos)
+    uint64_t tag;
+    bool has_tag = ldx_json_to_hash(json_object_get(piece, "tag"), &tag);
+    if (modified != part->modified_nanos || (has_tag && tag != part->tag))
         LDX_TRY(ldx_buffer_append(ctx, &placement->suspect, &rows, sizeof rows));
     return ldx_id_map_add(ctx, &placement->ids, (ldx_id_run){id, rows.first, rows.count});
 }
@@ -157,7 +167,11 @@ ldx_status ldx_sidecar_place(ldx_context *ctx, ldx_sidecar_sources *sources,
     json_t *pieces;
     LDX_TRY(ldx_json_unpack(ctx, record->coverage, WHAT, "{s:s, s:o}", "column_type", &type,
                             "pieces", &pieces));
-    placement->has_column = find_column(sources->snapshot, record, type, &placement->column);
+    const ldx_snapshot *snapshot = sources->snapshot;
+    placement->column = ldx_snapshot_column_of(snapshot, record->column_id, record->column_name);
+    placement->has_column =
+        placement->column != LDX_NO_COLUMN &&
+        has_same_values(&snapshot->columns[placement->column].type, type, &placement->former_type);
     if (!placement->has_column)
         return LDX_OK;
     column_sources found;

@@ -2,8 +2,8 @@
 #include "table/sidecar/sidecar.h"
 
 #include "base/memory.h"
-#include "table/sidecar/chain.h"
 #include "table/sidecar/coverage.h"
+#include "table/sidecar/records.h"
 
 #include <string.h>
 
@@ -13,7 +13,10 @@ typedef struct sidecar {
     ldx_catalog base;
     char *root;
     ldx_sidecar_version version;
-    ldx_segment_record *records; /* one for each of the version's segments */
+    json_t *record_files;        /* the content of each, by name */
+    json_t *segments;            /* all of the version's */
+    ldx_segment_record *records; /* one for each of those */
+    ldx_definition *definitions;
     ldx_sidecar_sources sources;
 } sidecar;
 
@@ -62,32 +65,40 @@ static ldx_status locate_files(ldx_context *ctx, ldx_catalog *catalog, ldx_segme
     return record->files.prefix ? LDX_OK : LDX_NO_MEMORY;
 }
 
-static ldx_status apply_change(ldx_context *ctx, const sidecar *self, const ldx_change *change,
-                               json_t *segments) {
-    for (size_t i = 0; i < self->base.segment_count; i++) {
+static ldx_status change_definitions(ldx_context *ctx, const sidecar *self,
+                                     const ldx_change *change, json_t *definitions) {
+    for (size_t i = 0; i < self->base.definition_count; i++) {
         size_t at = 0;
-        while (at < change->removed_count && change->removed[at] != &self->records[i])
+        while (at < change->undefined_count && change->undefined[at] != &self->definitions[i])
             at++;
-        if (at == change->removed_count)
-            LDX_TRY(ldx_json_append(ctx, segments,
-                                    json_incref(json_array_get(self->version.segments, i))));
+        if (at == change->undefined_count)
+            LDX_TRY(ldx_json_append(ctx, definitions,
+                                    json_incref(json_array_get(self->version.definitions, i))));
     }
-    for (size_t i = 0; i < change->added_count; i++) {
-        json_t *added;
-        LDX_TRY(ldx_segment_record_to_json(ctx, change->added[i], self->root, &added));
-        LDX_TRY(ldx_json_append(ctx, segments, added));
-    }
-    return LDX_OK;
+    return change->defined
+               ? ldx_json_append(ctx, definitions, ldx_definition_to_json(change->defined))
+               : LDX_OK;
 }
 
 static ldx_status publish(ldx_context *ctx, ldx_catalog *catalog, const ldx_change *change,
                           const ldx_uuid *uuid) {
     sidecar *self = (sidecar *)catalog;
-    json_t *segments = json_array();
-    ldx_status status = apply_change(ctx, self, change, segments);
+    ldx_sidecar_version next = {.commit = *uuid,
+                                .definitions = json_array(),
+                                .record_files = json_array(),
+                                .segments = json_array()};
+    ldx_status status = change_definitions(ctx, self, change, next.definitions);
     if (status == LDX_OK)
-        status = ldx_sidecar_write(ctx, catalog, &self->version, segments, uuid);
-    json_decref(segments);
+        status = ldx_sidecar_store_records(ctx, catalog, &self->version, self->record_files, change,
+                                           &next);
+    bool is_unpublished = status != LDX_OK;
+    if (status == LDX_OK)
+        status = ldx_sidecar_write(ctx, catalog, &self->version, &next);
+    if (is_unpublished || status == LDX_CONFLICT)
+        ldx_sidecar_discard_records(ctx, catalog, &next);
+    json_decref(next.definitions);
+    json_decref(next.record_files);
+    json_decref(next.segments);
     return status;
 }
 
@@ -111,7 +122,11 @@ static ldx_status choose_version(ldx_context *ctx, sidecar *self, bool is_pinned
         self->base.version = LDX_BUFFER_ITEMS(links, ldx_sidecar_link)[left - 1].number;
         LDX_TRY(ldx_sidecar_read(ctx, &self->base, self->base.version, &self->version));
         if (!is_pinned || self->version.table_version <= self->base.snapshot->version)
-            return LDX_OK;
+            return ldx_sidecar_failed_in(ctx,
+                                         ldx_sidecar_load_records(ctx, &self->base, &self->version,
+                                                                  self->record_files,
+                                                                  self->segments),
+                                         &self->base, self->base.version);
     }
     self->base.version = 0;
     ldx_sidecar_version_release(&self->version);
@@ -119,14 +134,26 @@ static ldx_status choose_version(ldx_context *ctx, sidecar *self, bool is_pinned
 }
 
 static ldx_status read_records(ldx_context *ctx, sidecar *self) {
-    size_t count = json_array_size(self->version.segments);
+    size_t count = json_array_size(self->segments);
     self->base.segments = self->records = ldx_alloc_zeroed(ctx, count, sizeof *self->records);
     if (!self->records)
         return LDX_NO_MEMORY;
     self->base.segment_count = count;
     for (size_t i = 0; i < count; i++)
-        LDX_TRY(ldx_segment_record_from_json(ctx, json_array_get(self->version.segments, i),
+        LDX_TRY(ldx_segment_record_from_json(ctx, json_array_get(self->segments, i),
                                              self->base.store, self->root, &self->records[i]));
+    return LDX_OK;
+}
+
+static ldx_status read_definitions(ldx_context *ctx, sidecar *self) {
+    const json_t *listed = self->version.definitions;
+    self->base.definitions = self->definitions =
+        ldx_alloc_zeroed(ctx, json_array_size(listed), sizeof *self->definitions);
+    if (!self->definitions)
+        return LDX_NO_MEMORY;
+    self->base.definition_count = json_array_size(listed);
+    for (size_t i = 0; i < json_array_size(listed); i++)
+        LDX_TRY(ldx_definition_from_json(ctx, json_array_get(listed, i), &self->definitions[i]));
     return LDX_OK;
 }
 
@@ -154,15 +181,22 @@ static ldx_status check_owner(ldx_context *ctx, sidecar *self, ldx_buffer *path)
 static ldx_status load(ldx_context *ctx, sidecar *self, const ldx_sidecar_address *address,
                        ldx_buffer *scratch) {
     self->base.root = self->root = ldx_strdup(ctx, address->folder);
-    if (!self->root)
-        return LDX_NO_MEMORY;
+    self->record_files = json_object();
+    self->segments = json_array();
+    if (!self->root || !self->record_files || !self->segments)
+        return ldx_fail_no_memory(ctx);
     LDX_TRY(ldx_sidecar_sources_init(ctx, &self->sources, self->base.snapshot));
     /* gc may delete a version between the listing and the read. */
     ldx_status status = LDX_NOT_FOUND;
     for (int attempt = 0; attempt < OPEN_ATTEMPTS && status == LDX_NOT_FOUND; attempt++)
         status = choose_version(ctx, self, address->is_pinned, scratch);
+    if (status == LDX_NOT_FOUND)
+        return ldx_sidecar_failed_in(ctx, LDX_BAD_DATA, &self->base, self->base.version);
     LDX_TRY(status);
-    LDX_TRY(ldx_sidecar_failed_in(ctx, read_records(ctx, self), &self->base, self->base.version));
+    status = read_records(ctx, self);
+    if (status == LDX_OK)
+        status = read_definitions(ctx, self);
+    LDX_TRY(ldx_sidecar_failed_in(ctx, status, &self->base, self->base.version));
     return address->is_index_location ? check_owner(ctx, self, scratch) : LDX_OK;
 }
 
@@ -189,7 +223,12 @@ void ldx_sidecar_close(ldx_catalog *catalog) {
         return;
     for (size_t i = 0; i < catalog->segment_count; i++)
         ldx_segment_record_release(&self->records[i]);
+    for (size_t i = 0; i < catalog->definition_count; i++)
+        ldx_definition_release(&self->definitions[i]);
     ldx_free(self->records);
+    ldx_free(self->definitions);
+    json_decref(self->record_files);
+    json_decref(self->segments);
     ldx_sidecar_sources_release(&self->sources);
     ldx_sidecar_version_release(&self->version);
     ldx_free(self->root);

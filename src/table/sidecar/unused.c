@@ -3,10 +3,9 @@
  *
  * A file's age counts from the commit that retired it, so that gc's waiting time also protects a
  * reader that opened the table just before. */
-#include "table/sidecar/chain.h"
-
 #include "base/memory.h"
 #include "table/census.h"
+#include "table/sidecar/records.h"
 
 #include <string.h>
 
@@ -21,7 +20,9 @@ typedef struct sweep {
     ldx_catalog *catalog;
     ldx_buffer links, table_versions, unused_versions;
     ldx_sidecar_version version;
-    json_t *retired; /* for each segment that a version names, the time it fell out of use */
+    json_t *record_files, *segments; /* of all versions, and of the one that was read last */
+    /* For each segment and record file that a version names, the time it fell out of use. */
+    json_t *retired;
 } sweep;
 
 typedef struct unused_segment {
@@ -38,15 +39,24 @@ static bool table_has_version(const sweep *self, int64_t first, int64_t end) {
     return false;
 }
 
-static ldx_status note_segments(ldx_context *ctx, sweep *self, int64_t retired_at) {
-    for (size_t i = 0; i < json_array_size(self->version.segments); i++) {
-        const char *id;
-        LDX_TRY(ldx_json_unpack(ctx, json_array_get(self->version.segments, i),
-                                "a segment's record", "{s:s}", "id", &id));
-        int64_t noted = json_integer_value(json_object_get(self->retired, id));
-        LDX_TRY(ldx_json_set(ctx, self->retired, id, json_integer(LDX_MAX(noted, retired_at))));
+static ldx_status note_use(ldx_context *ctx, sweep *self, const json_t *items, const char *key,
+                           int64_t retired_at) {
+    for (size_t i = 0; i < json_array_size(items); i++) {
+        const char *name;
+        LDX_TRY(ldx_json_unpack(ctx, json_array_get(items, i), "a segment's record", "{s:s}", key,
+                                &name));
+        int64_t noted = json_integer_value(json_object_get(self->retired, name));
+        LDX_TRY(ldx_json_set(ctx, self->retired, name, json_integer(LDX_MAX(noted, retired_at))));
     }
     return LDX_OK;
+}
+
+static ldx_status note_segments(ldx_context *ctx, sweep *self, int64_t retired_at) {
+    json_array_clear(self->segments);
+    LDX_TRY(ldx_sidecar_load_records(ctx, self->catalog, &self->version, self->record_files,
+                                     self->segments));
+    LDX_TRY(note_use(ctx, self, self->version.record_files, "name", retired_at));
+    return note_use(ctx, self, self->segments, "id", retired_at);
 }
 
 static ldx_status judge_versions(ldx_context *ctx, sweep *self) {
@@ -99,6 +109,18 @@ static ldx_status offer_segment(ldx_context *ctx, void *payload, const ldx_entry
     return ldx_census_list(ctx, folder, entry->name, &segment, offer_segment_file);
 }
 
+static ldx_status offer_record_file(ldx_context *ctx, void *payload, const ldx_entry *entry) {
+    const ldx_census_folder *folder = payload;
+    const sweep *self = folder->detail;
+    int64_t retired_at = json_integer_value(json_object_get(self->retired, entry->name));
+    ldx_uuid commit;
+    if (retired_at == IN_USE || !ldx_census_is_unused(folder->census, entry->name, &commit))
+        return LDX_OK;
+    ldx_entry aged = *entry;
+    aged.modified_nanos = LDX_MAX(entry->modified_nanos, retired_at);
+    return ldx_census_offer(ctx, folder, &aged, &commit);
+}
+
 static ldx_status run_sweep(ldx_context *ctx, const ldx_census_folder *root, sweep *self) {
     ldx_snapshot *snapshot = self->catalog->snapshot;
     LDX_TRY(ldx_sidecar_list(ctx, self->catalog, &self->links));
@@ -110,16 +132,24 @@ static ldx_status run_sweep(ldx_context *ctx, const ldx_census_folder *root, swe
     for (size_t at = LDX_BUFFER_COUNT(&self->unused_versions, unused_version); at-- > 0;)
         LDX_TRY(offer_version(ctx, root->census, &unused[at]));
     LDX_TRY(ldx_census_offer_leftovers(ctx, root, LDX_SIDECAR_VERSIONS));
+    LDX_TRY(ldx_census_offer_leftovers(ctx, root, LDX_SIDECAR_RECORDS));
+    LDX_TRY(ldx_census_list(ctx, root, LDX_SIDECAR_RECORDS, self, offer_record_file));
     return ldx_census_list(ctx, root, LDX_SIDECAR_SEGMENTS, self, offer_segment);
 }
 
 static ldx_status take_census(ldx_context *ctx, const ldx_census_folder *root) {
-    sweep self = {root->census->catalog, .retired = json_object()};
-    ldx_status status = run_sweep(ctx, root, &self);
+    sweep self = {.catalog = root->census->catalog,
+                  .record_files = json_object(),
+                  .segments = json_array(),
+                  .retired = json_object()};
+    ldx_status status =
+        self.record_files && self.segments ? run_sweep(ctx, root, &self) : ldx_fail_no_memory(ctx);
     ldx_buffer_release(&self.links);
     ldx_buffer_release(&self.table_versions);
     ldx_buffer_release(&self.unused_versions);
     ldx_sidecar_version_release(&self.version);
+    json_decref(self.record_files);
+    json_decref(self.segments);
     json_decref(self.retired);
     return status;
 }

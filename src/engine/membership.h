@@ -7,7 +7,7 @@
 
 /* What tells an index from the others on its column. */
 typedef struct ldx_index_key {
-    const ldx_catalog *catalog;
+    ldx_catalog *catalog;
     const char *type;
     const char *name; /* NULL matches any */
 } ldx_index_key;
@@ -16,6 +16,7 @@ static inline ldx_index_key ldx_index_key_of(const ldx_placed_segment *segment) 
     return (ldx_index_key){segment->catalog, segment->record->type, segment->record->name};
 }
 
+bool ldx_index_keys_match(const ldx_index_key *a, const ldx_index_key *b);
 bool ldx_segment_belongs(const ldx_placed_segment *segment, const ldx_index_key *key);
 bool ldx_segment_is_first_of_index(const ldx_placed_segment *segments, size_t at);
 
@@ -23,14 +24,19 @@ static inline ldx_catalog *ldx_view_sidecar(const ldx_view *view) {
     return view->catalogs[view->catalog_count - 1];
 }
 
+/* NULL if the view has none of that name. */
+ldx_catalog *ldx_view_catalog_named(const ldx_view *view, const char *name);
+
 /* With an index location, nothing in the table's own folder is ever changed. */
 static inline bool ldx_view_may_write(const ldx_view *view, const ldx_catalog *catalog) {
     return !view->index_location || catalog == ldx_view_sidecar(view);
 }
 
-/* Whether an index of `type` extends or displaces this segment's. A column has one vector index or
- * one built-in scalar index, since stock readers fail or lose rows with two; scalar plugins and
- * types unknown to lakedex answer other questions, and stand beside it. */
+/* A column has one vector index or one built-in scalar index, since stock readers fail or lose rows
+ * with two. Scalar plugins and types unknown to lakedex answer other questions, and stand beside
+ * it. */
+bool ldx_types_compete(const ldx_view *view, size_t column, const char *a, const char *b);
+/* Whether an index of `type` extends or displaces this segment's. */
 bool ldx_segment_competes(const ldx_view *view, const ldx_placed_segment *segment,
                           const char *type);
 
@@ -51,6 +57,17 @@ static inline bool ldx_segment_wants_stamp(const ldx_placed_segment *segment) {
 static inline bool ldx_segment_touches(const ldx_placed_segment *segment, const ldx_rowset *rows) {
     return ldx_id_map_count_in(&segment->existing, rows) > 0;
 }
+
+/* Rows whose values a segment holds though the table no longer shows them. */
+typedef struct ldx_removed_rows {
+    uint64_t lost;   /* the table's files no longer hold them */
+    uint64_t masked; /* they are deleted, but still in those files */
+} ldx_removed_rows;
+
+/* Without notes, rows that were deleted before the build may count too. */
+LDX_MUST_USE ldx_status ldx_segment_removed_rows(ldx_context *ctx, ldx_view *view,
+                                                 ldx_placed_segment *segment,
+                                                 ldx_removed_rows *removed);
 
 /* Appends the segment's rows to `ranges` (of ldx_range), ascending, as a catalog's `cover` takes
  * them. */

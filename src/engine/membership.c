@@ -1,12 +1,23 @@
 /* Segments against indexes and rows. */
-#include "engine/write/membership.h"
+#include "engine/membership.h"
 
 #include <string.h>
 
+bool ldx_index_keys_match(const ldx_index_key *a, const ldx_index_key *b) {
+    return a->catalog == b->catalog && strcmp(a->type, b->type) == 0 &&
+           (!a->name || !b->name || strcmp(a->name, b->name) == 0);
+}
+
 bool ldx_segment_belongs(const ldx_placed_segment *segment, const ldx_index_key *key) {
-    const ldx_segment_record *record = segment->record;
-    return segment->catalog == key->catalog && strcmp(record->type, key->type) == 0 &&
-           (!key->name || !record->name || strcmp(record->name, key->name) == 0);
+    ldx_index_key own = ldx_index_key_of(segment);
+    return ldx_index_keys_match(&own, key);
+}
+
+ldx_catalog *ldx_view_catalog_named(const ldx_view *view, const char *name) {
+    for (size_t at = 0; at < view->catalog_count; at++)
+        if (strcmp(view->catalogs[at]->name, name) == 0)
+            return view->catalogs[at];
+    return NULL;
 }
 
 bool ldx_segment_is_first_of_index(const ldx_placed_segment *segments, size_t at) {
@@ -22,13 +33,15 @@ static bool is_built_in(const char *type) {
     return ldx_registry_find(&without_plugins, type) != NULL;
 }
 
+bool ldx_types_compete(const ldx_view *view, size_t column, const char *a, const char *b) {
+    return strcmp(a, b) == 0 || ldx_type_is_vector(&view->snapshot->columns[column].type) ||
+           (is_built_in(a) && is_built_in(b));
+}
+
 bool ldx_segment_competes(const ldx_view *view, const ldx_placed_segment *segment,
                           const char *type) {
-    if (!ldx_view_may_write(view, segment->catalog))
-        return false;
-    return strcmp(segment->record->type, type) == 0 ||
-           ldx_type_is_vector(&view->snapshot->columns[segment->column].type) ||
-           (is_built_in(segment->record->type) && is_built_in(type));
+    return ldx_view_may_write(view, segment->catalog) &&
+           ldx_types_compete(view, segment->column, segment->record->type, type);
 }
 
 ldx_status ldx_segment_ranges(ldx_context *ctx, const ldx_placed_segment *segment,
@@ -70,4 +83,28 @@ ldx_status ldx_segment_metric(ldx_context *ctx, ldx_view *view, ldx_placed_segme
     LDX_TRY(ldx_segment_try_open(ctx, view, segment, &index));
     *metric = index ? ldx_metric_name(index->metric) : NULL;
     return LDX_OK;
+}
+
+ldx_status ldx_segment_removed_rows(ldx_context *ctx, ldx_view *view, ldx_placed_segment *segment,
+                                    ldx_removed_rows *removed) {
+    const ldx_rowset *live;
+    LDX_TRY(ldx_view_live_rows(ctx, view, &live));
+    uint64_t shown = ldx_id_map_count_in(&segment->existing, live);
+    uint64_t held = ldx_notes_live_rows(segment->record->notes);
+    if (held == 0) {
+        /* A Lance record counts only the fragments that are left, so the files know better. */
+        ldx_index *index;
+        LDX_TRY(ldx_segment_try_open(ctx, view, segment, &index));
+        held = LDX_MAX(segment->record->rows, index ? index->entries : 0);
+    }
+    uint64_t gone = held - LDX_MIN(held, shown);
+    uint64_t missing = LDX_MAX(held, segment->record->rows);
+    ldx_buffer ranges = {0};
+    ldx_status status = ldx_segment_ranges(ctx, segment, &ranges);
+    for (size_t at = 0; at < LDX_BUFFER_COUNT(&ranges, ldx_range); at++)
+        missing -= LDX_MIN(missing, LDX_BUFFER_ITEMS(&ranges, ldx_range)[at].count);
+    ldx_buffer_release(&ranges);
+    removed->lost = LDX_MIN(gone, missing);
+    removed->masked = gone - removed->lost;
+    return status;
 }
