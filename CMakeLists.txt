@@ -53,8 +53,7 @@ add_library(lakedex SHARED)
 target_link_libraries(lakedex PRIVATE lakedex_objects)
 target_include_directories(lakedex PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 
-set_target_properties(lakedex PROPERTIES VERSION ${PROJECT_VERSION}
-                                         SOVERSION ${PROJECT_VERSION_MAJOR})
+set_target_properties(lakedex PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR})
 target_link_options(lakedex PRIVATE -Wl,--version-script=${PROJECT_SOURCE_DIR}/cmake/lakedex.map)
 add_library(lakedex::lakedex ALIAS lakedex)
 
@@ -63,7 +62,10 @@ if(LAKEDEX_PYTHON)
   add_subdirectory(python)
 endif()
 
-if(NOT SKBUILD)
+if(SKBUILD)
+  include(cmake/wheel.cmake)
+else()
+  set_target_properties(lakedex PROPERTIES VERSION ${PROJECT_VERSION})
   include(cmake/install.cmake)
 endif()
 

@@ -8,6 +8,7 @@ FUZZ_SECONDS ?= 300
 FAULTS ?= all
 
 BIN := $(abspath $(VENV))/bin
+TOOLS := $(CURDIR)/build/tools
 SEAWEEDFS := $(CURDIR)/build/seaweedfs
 export PATH := $(CURDIR)/build/release:$(BIN):$(SEAWEEDFS)/bin:$(PATH)
 export PYTHONPATH := $(CURDIR)/build/release/python
@@ -15,27 +16,33 @@ export PYTHONPATH := $(CURDIR)/build/release/python
 export LAKEDEX_PARQUET_FILES ?= $(realpath ../shared/parquet-files)
 
 WERROR := $(if $(filter true,$(CI)),ON,OFF)
+# Elsewhere the tests of the wheel are skipped.
+WHEEL := $(and $(filter x86_64,$(shell uname -m)),$(wildcard /etc/debian_version),wheel)
 CMAKE := cmake -S . -G Ninja --log-level=WARNING -DLAKEDEX_WERROR=$(WERROR)
 C_FILES = $(shell find $(wildcard include src cli python plugins tests fuzz bench) -name '*.[ch]')
 CTEST := ctest --output-on-failure --no-tests=error -j $(JOBS) --test-dir
 PYTEST := $(BIN)/pytest -n $(JOBS) --dist loadfile
 
-.PHONY: all install demo test quick races soak coverage lint abi format bench fuzz clean
+.PHONY: all install wheel demo test quick races soak coverage lint abi format bench fuzz fresh clean
 .PHONY: release release-with-tests sanitized thread-sanitized
-.PHONY: debian-build debian-demo debian-test seaweedfs
+.PHONY: debian-build debian-demo debian-test debian-wheel debian-fresh seaweedfs
 
 all: release
 
 install: debian-build
-	$(CMAKE) -B build/install -DLAKEDEX_PYTHON=OFF -DCMAKE_INSTALL_PREFIX=$(PREFIX)
+	$(CMAKE) -B build/install -DLAKEDEX_PYTHON=OFF -DCMAKE_INSTALL_PREFIX=$(PREFIX) \
+	    -DCMAKE_INSTALL_LIBDIR=lib
 	cmake --build build/install --target install
+
+wheel: debian-wheel $(TOOLS)/installed build/bundled/installed
+	PATH=$(TOOLS)/bin:$$PATH scripts/build-wheel
 
 demo: debian-demo release $(VENV)/demo.installed
 	$(BIN)/python scripts/demo.py build/demo
 
 # Downloads run beside the compiler.
 test: debian-test
-	$(MAKE) -j3 $(VENV)/test.installed build/jars/installed seaweedfs sanitized
+	$(MAKE) -j4 $(WHEEL) $(VENV)/test.installed build/jars/installed seaweedfs sanitized
 	$(MAKE) races
 	$(MAKE) lint abi
 	$(CTEST) build/release
@@ -56,7 +63,7 @@ soak: races release-with-tests fuzz
 	LAKEDEX_FAULTS=$(FAULTS) $(BIN)/pytest -n $(JOBS) -rP tests/python/test_faults.py
 
 # Atomic counters would be far slower. Without them, threads can leave a count inexact or negative.
-coverage: debian-test $(VENV)/test.installed build/jars/installed seaweedfs
+coverage: debian-test $(WHEEL) $(VENV)/test.installed build/jars/installed seaweedfs
 	CFLAGS="--coverage -fprofile-update=single -O1" $(CMAKE) -B build/coverage \
 	    -DCMAKE_BUILD_TYPE=None -DPython_EXECUTABLE=$(BIN)/python -DLAKEDEX_TESTS=ON
 	cmake --build build/coverage
@@ -99,6 +106,10 @@ fuzz: debian-test release $(VENV)/test.installed
 	cd tests/python && $(BIN)/python -m support.seeds $(CURDIR)/build/fuzz/seeds
 	JOBS=$(JOBS) fuzz/run $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
+# Every stage, or those in STAGES.
+fresh: debian-fresh
+	scripts/fresh $(STAGES)
+
 clean:
 	rm -rf build
 
@@ -123,8 +134,10 @@ thread-sanitized: debian-test
 
 # ---- Set-up ----
 
-debian-demo debian-test: debian-build
-debian-build debian-demo debian-test:
+debian-demo debian-test debian-wheel: debian-build
+# One apt at a time: `make test` has these before it starts its parallel part.
+debian-test: debian-wheel
+debian-build debian-demo debian-test debian-wheel debian-fresh:
 	@scripts/install-debian-packages requirements/$@.txt
 
 $(VENV)/pyvenv.cfg: | debian-build
@@ -134,8 +147,23 @@ $(VENV)/%.installed: requirements/%.txt requirements/demo.txt requirements/pins.
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check -r $<
 	touch $@
 
-seaweedfs:
-	@scripts/install-seaweedfs $(SEAWEEDFS)
+# An environment of their own lets these work while pip fills the other.
+$(TOOLS)/installed: requirements/tools.txt requirements/pins.txt | debian-build
+	$(PYTHON) -m venv --clear $(TOOLS)
+	$(TOOLS)/bin/python -m pip install --quiet --disable-pip-version-check -r $<
+	touch $@
+
+build/%/conda.installed: requirements/conda-%.txt | $(TOOLS)/installed
+	$(TOOLS)/bin/python scripts/install_conda_packages.py $< $(@D)
+	touch $@
+
+seaweedfs: build/seaweedfs/conda.installed
+
+build/bundled/installed: requirements/bundled.txt scripts/build-bundled-libraries \
+                         cmake/manylinux.cmake build/sysroot/conda.installed | debian-wheel
+	rm -rf build/wheel
+	scripts/build-bundled-libraries $(@D)
+	touch $@
 
 build/jars/installed: tests/java/pom.xml | debian-test
 	mvn --batch-mode --quiet -f $< dependency:copy-dependencies -DoutputDirectory=$(CURDIR)/$(@D)

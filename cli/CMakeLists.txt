@@ -26,8 +26,3 @@ if(NOT CMAKE_CROSSCOMPILING)
   write_with_command(zsh/site-functions/_lakedex completion zsh)
   write_with_command(fish/vendor_completions.d/lakedex.fish completion fish)
 endif()
-
-if(SKBUILD)
-  install(TARGETS lakedex_cli DESTINATION ${SKBUILD_SCRIPTS_DIR})
-  install(DIRECTORY ${PROJECT_BINARY_DIR}/share DESTINATION ${SKBUILD_DATA_DIR} OPTIONAL)
-endif()

@@ -1,12 +1,12 @@
 # The system libraries, as the target PkgConfig::DEPENDENCIES. A failure names all that are missing.
 set(dependency_modules jansson libzstd liblz4 snappy zlib libbrotlidec)
-# These are loaded when S3 is first used, so the build takes only their headers.
-set(loaded_modules libcurl libcrypto)
+# Of these the build takes only headers: xxHash is inlined, and the others are loaded for S3.
+set(header_modules libxxhash libcurl libcrypto)
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig)
 set(missing "")
-foreach(module ${dependency_modules} ${loaded_modules})
+foreach(module ${dependency_modules} ${header_modules})
   pkg_check_modules(has_${module} QUIET ${module})
   if(NOT has_${module}_FOUND)
     list(APPEND missing ${module})
@@ -22,5 +22,6 @@ if(missing)
                       "For other systems see docs/install.md.")
 endif()
 pkg_check_modules(DEPENDENCIES REQUIRED QUIET IMPORTED_TARGET ${dependency_modules})
-target_include_directories(PkgConfig::DEPENDENCIES INTERFACE ${has_libcurl_INCLUDE_DIRS}
-                                                             ${has_libcrypto_INCLUDE_DIRS})
+foreach(module ${header_modules})
+  target_include_directories(PkgConfig::DEPENDENCIES INTERFACE ${has_${module}_INCLUDE_DIRS})
+endforeach()

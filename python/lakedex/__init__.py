@@ -4,16 +4,7 @@ from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-try:
-    from . import _keywords, _native
-except ImportError as error:
-    if "cannot open shared object" in str(error):
-        error.add_note(
-            "lakedex uses the system's libraries. On Debian: apt-get install libjansson4 libzstd1 "
-            "liblz4-1 libsnappy1v5 zlib1g libbrotli1"
-        )
-    raise
-
+from . import _keywords, _native
 from ._errors import (
     BadDataError,
     ConflictError,

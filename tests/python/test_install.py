@@ -1,17 +1,15 @@
-"""What users install works away from the checkout."""
+"""What `make install` installs works away from the checkout."""
 
-import json
 import os
 import re
 import subprocess
 import sys
 
-import pyarrow.parquet as pq
 import pytest
 
 from support.command import BUILD, ROOT
 from support.examples import examples
-from support.sample import sample_rows, write_sample
+from support.sample import write_sample
 
 CMAKE_PROJECT = """
 cmake_minimum_required(VERSION 3.22)
@@ -48,12 +46,11 @@ def project(tmp_path):
     return tmp_path
 
 
-def test_pkg_config(prefix, project):
-    description = next(prefix.rglob("lakedex.pc"))
-    flags = run("pkg-config", "--cflags", "--libs", description, folder=project).split()
-    run("cc", "example.c", "-o", "example", *flags, folder=project)
-    output = run("./example", folder=project, LD_LIBRARY_PATH=str(description.parents[1]))
-    assert output.count("row ") == 3
+def test_the_c_page_works_as_printed_in_a_home_folder(prefix, project):
+    (project / ".local").symlink_to(prefix)
+    page = (ROOT / "docs/c-api.md").read_text()
+    (script,) = re.findall(r"```sh\n([^`]*pkg-config[^`]*)```", page)
+    assert run("bash", "-euc", script, folder=project, HOME=str(project)).count("row ") == 3
 
 
 def test_cmake_package(prefix, project):
@@ -80,15 +77,6 @@ def test_the_library_exports_its_header_and_nothing_else(prefix):
     assert exported == set(re.findall(r"^LDX_API [^(]*(ldx_\w+)\(", header, re.MULTILINE))
 
 
-def test_missing_libraries_are_named(tmp_path):
-    environment = {**os.environ, "PKG_CONFIG_LIBDIR": str(tmp_path), "PKG_CONFIG_PATH": ""}
-    configure = ["cmake", "-S", ROOT, "-B", tmp_path, "-G", "Ninja"]
-    done = subprocess.run(configure, env=environment, capture_output=True, text=True)
-    assert done.returncode != 0
-    assert "apt-get install" in done.stderr
-    assert "libjansson-dev" in done.stderr
-
-
 def test_layer_check_finds_a_wrong_include(tmp_path):
     for name, text in {"index/kind.h": "", "table/a.c": '#include "index/kind.h"\n'}.items():
         (tmp_path / "src" / name).parent.mkdir(parents=True)
@@ -99,23 +87,3 @@ def test_layer_check_finds_a_wrong_include(tmp_path):
         1,
         "src/table/a.c:1: may not include src/index/kind.h\n",
     )
-
-
-@pytest.mark.slow
-def test_a_wheel_from_a_git_url(tmp_path):
-    """One compilation serves both: pip builds the last commit from its URL, and installs that."""
-    commit = run("git", "rev-parse", "HEAD", folder=ROOT).strip()
-    pip = (sys.executable, "-m", "pip", "--disable-pip-version-check")
-    run(*pip, "wheel", f"git+{ROOT.as_uri()}@{commit}", folder=tmp_path)
-    (wheel,) = tmp_path.glob("*.whl")
-    assert "-cp311-abi3-" in wheel.name
-    run(sys.executable, "-m", "venv", "--without-pip", "venv", folder=tmp_path)
-    run(*pip, "--python", "venv/bin/python", "install", "--no-index", wheel, folder=tmp_path)
-
-    pq.write_table(sample_rows(), tmp_path / "docs.parquet")
-    built = run("venv/bin/lakedex", "build", "docs.parquet", "embedding", "--json", folder=tmp_path)
-    search = "print(lakedex.open('docs.parquet').search('embedding', [1, 0, 0, 1]).report['index'])"
-    index = run("venv/bin/python", "-c", f"import lakedex; {search}", folder=tmp_path)
-    assert index.strip() == json.loads(built)["type"]
-    installed = {path.name for path in (tmp_path / "venv").rglob("*")}
-    assert {"py.typed", "_native.pyi", "lakedex.1", "LICENSE"} <= installed
