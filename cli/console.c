@@ -14,11 +14,12 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-enum { BAR_WIDTH = 30, USUAL_TERMINAL_WIDTH = 80 };
+enum { BAR_WIDTH = 30, USUAL_TERMINAL_WIDTH = 80, LONGEST_MESSAGE = 2048 };
 
 FILE *results;
 
 static bool is_quiet;
+static const char *failure_opening;
 static bool bar_is_shown;
 static volatile sig_atomic_t caught_signal;
 static _Atomic(ldx_session *) watched_session;
@@ -37,6 +38,8 @@ void console_open(void) {
 }
 
 void console_set_quiet(bool quiet) { is_quiet = quiet; }
+
+void console_report_failure_as_json(const char *opening) { failure_opening = opening; }
 
 static void check_results(void) {
     if (!ferror(results))
@@ -104,9 +107,7 @@ void console_clear_progress(void) {
 }
 
 /* Messages quote names from files, so they are escaped as values are. They may span lines. */
-static void say(const char *label, const char *format, va_list arguments) {
-    char message[2048];
-    vsnprintf(message, sizeof message, format, arguments);
+static void say(const char *label, char *message) {
     console_clear_progress();
     fprintf(stderr, "lakedex: %s: ", label);
     for (char *rest = message, *line; (line = strsep(&rest, "\n"));) {
@@ -116,11 +117,13 @@ static void say(const char *label, const char *format, va_list arguments) {
 }
 
 void warn(const char *format, ...) {
+    char message[LONGEST_MESSAGE];
     va_list arguments;
     va_start(arguments, format);
-    if (!is_quiet)
-        say("warning", format, arguments);
+    vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
+    if (!is_quiet)
+        say("warning", message);
 }
 
 void console_on_warning(void *payload, const char *message) {
@@ -145,12 +148,19 @@ void console_poll(void) {
 
 void fail(int exit_status, const char *format, ...) {
     end_if_interrupted();
-    if (results)
-        fflush(results);
+    char message[LONGEST_MESSAGE];
     va_list arguments;
     va_start(arguments, format);
-    say("error", format, arguments);
+    vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
+    if (results && failure_opening) {
+        fprintf(results, "%s\"ok\":false,\"error\":", failure_opening);
+        put_json_string(results, message, strlen(message));
+        fprintf(results, ",\"exit_status\":%d}\n", exit_status);
+    }
+    if (results)
+        fflush(results);
+    say("error", message);
     fflush(stdout);
     _exit(exit_status); /* The session's threads are still there, so no destructor may run. */
 }

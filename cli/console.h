@@ -21,6 +21,9 @@ extern FILE *results;
 void console_open(void);
 /* Silences progress and warnings. */
 void console_set_quiet(bool quiet);
+/* From here on a failure also goes to the results, as members of an object. `opening` starts
+ * that object, or closes what is open in it. */
+void console_report_failure_as_json(const char *opening);
 /* Flushes the results and returns `status`. */
 int console_close(int status);
 /* 0 when the stream is not a terminal. */

@@ -128,7 +128,8 @@ static void close_reader(ldx_reader *reader) { ldx_free(reader); }
 
 static ldx_status change(ldx_context *ctx, ldx_store *store, const char *path) {
     (void)ctx, (void)store;
-    if (!under(FUZZ_ROOT, path) || strstr(path, "/../") || ldx_ends_with(path, "/.."))
+    if ((!under(FUZZ_ROOT, path) && !under(FUZZ_ROOT ".lakedex", path)) || strstr(path, "/../") ||
+        ldx_ends_with(path, "/.."))
         fuzz_finding("a file outside the table was written or deleted", path);
     return LDX_OK;
 }

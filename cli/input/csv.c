@@ -4,6 +4,7 @@
  * could be read in two ways is refused or warned of, never guessed in silence. */
 #include "input/vectors.h"
 
+#include <math.h>
 #include <string.h>
 
 static const char DELIMITERS[] = ";\t|, ";
@@ -242,6 +243,54 @@ static void add_field(csv_reader *reader, size_t column) {
     vectors_add(reader->queries, value);
 }
 
+/* What a spreadsheet writes before a row that sums up those above it. */
+static bool is_summary_label(const char *field) {
+    static const char *const WORDS[] = {"total", "totals",  "grand total", "subtotal",
+                                        "sum",   "average", "mean",        "count"};
+    size_t size = strcspn(field, ":(");
+    while (size && field[size - 1] == ' ')
+        size--;
+    for (size_t i = 0; i < COUNT_OF(WORDS); i++)
+        if (strlen(WORDS[i]) == size && !strncasecmp(field, WORDS[i], size))
+            return true;
+    return false;
+}
+
+/* Whether the row's vector is the sum or the mean of those before it, as far as digits allow. */
+static bool sums_up(const vectors *queries) {
+    size_t last = queries->count - 1, dimension = queries->dimension;
+    bool is_sum = last > 0, is_mean = last > 0;
+    for (size_t at = 0; at < dimension; at++) {
+        double sum = 0, scale = 0, own = queries->values[last * dimension + at];
+        for (size_t row = 0; row < last; row++) {
+            sum += queries->values[row * dimension + at];
+            scale += fabs(queries->values[row * dimension + at]);
+        }
+        double slack = 0.005 + 0.001 * scale;
+        is_sum &= fabs(sum - own) <= slack;
+        is_mean &= fabs(sum - own * (double)last) <= slack * (double)last;
+    }
+    return is_sum || is_mean;
+}
+
+/* A query can be called "mean" too, but then its numbers do not add up. */
+static void drop_summary_row(csv_reader *reader) {
+    vectors *queries = reader->queries;
+    const char *label = NULL;
+    for (size_t i = 0; i < reader->row.count; i++)
+        label = is_summary_label(reader->row.fields[i]) ? reader->row.fields[i] : label;
+    if (label && sums_up(queries)) {
+        warn("%s, line %zu: skipping the row '%.40s', which sums up the others", queries->source,
+             queries->line, label);
+        queries->size = --queries->count * queries->dimension;
+    } else if (label && strcasestr(label, "total") && !strpbrk(reader->rest, "0123456789")) {
+        vectors_fail(queries,
+                     "the last row, '%.40s', may be a query or a spreadsheet's total; remove it, "
+                     "or give it another label",
+                     label);
+    }
+}
+
 static void add_row(csv_reader *reader) {
     char *list = list_field(reader);
     if (list) {
@@ -272,6 +321,7 @@ void read_csv(vectors *queries, const input_file *file) {
             find_numbered_columns(&reader);
         } else {
             add_row(&reader);
+            drop_summary_row(&reader);
         }
     }
     if (reader.doubtful_line && !reader.saw_decimal_comma) {

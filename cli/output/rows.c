@@ -48,6 +48,7 @@ void print_rows_with_report(ldx_result *result) {
     row_reader_init(&reader, result);
     fputs("{\"rows\":[", results);
     const char *separator = "";
+    console_report_failure_as_json("],");
     for (cell row; row_reader_next(&reader, &row); separator = ",") {
         fputs(separator, results);
         put_json(results, row);

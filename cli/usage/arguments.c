@@ -219,6 +219,10 @@ void invocation_init(invocation *call, char **words) {
     *call = (invocation){0};
     for (size_t i = 0; i < TO_COMMAND; i++)
         call->options[i] = allocated(ldx_options_new());
+    /* Before anything is parsed, as the call itself may be what is wrong. */
+    for (char **word = words; *word && strcmp(*word, "--") != 0; word++)
+        if (!strcmp(*word, "--json"))
+            console_report_failure_as_json("{");
     call->operands = words = parse_command(call, words);
     if (!call->command)
         return;

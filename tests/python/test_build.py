@@ -47,7 +47,7 @@ def test_a_second_build_covers_new_rows_with_the_first_ones_settings(format, tmp
     assert (first["committed"], first["rows_indexed"], first["segments_added"]) == (True, 500, 1)
     assert (first["location"] != "sidecar") == format.has_stock_index
     assert first["bytes"] == sum(path.stat().st_size for path in index_files(stock.uri))
-    assert not (stock.path / "_lakedex" / "jobs").exists()
+    assert not (stock.sidecar / "jobs").exists()
 
     files = stock.files()
     assert not build(stock)["committed"]
@@ -189,10 +189,8 @@ def test_null_vectors_are_skipped_and_an_all_null_segment_has_no_file(format, tm
 @each_format()
 def test_a_column_of_nulls_alone_builds_nothing(format, tmp_path):
     stock = format.create(tmp_path, with_vectors(make_rows(20), [None] * 20))
-    before = entries(stock.path)
-    with pytest.warns(lakedex.LakedexWarning, match="no vector"):
-        assert not build_on_lists(stock)["committed"]
-    assert entries(stock.path) == before
+    assert build_on_lists(stock)["segments_added"] == 0
+    assert only_index(stock.uri)["segments"] == []
 
 
 @each_format()
@@ -316,7 +314,7 @@ def kill_a_build(stock):
 def test_a_killed_build_resumes(format, tmp_path):
     stock = make_table(format, tmp_path)
     kill_a_build(stock)
-    next(stock.path.glob("_lakedex/jobs/*/task-*.json")).unlink()  # As if it had not finished.
+    next(stock.sidecar.glob("jobs/*/task-*.json")).unlink()  # As if it had not finished.
     report = build(stock, type="ivf-flat", tasks=4)
     assert (report["segments_reused"], report["segments_added"]) == (3, 4)
     assert_index_answers(stock)

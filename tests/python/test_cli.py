@@ -108,7 +108,7 @@ def test_summaries_through_an_index_life(cli, table):
     assert "Nothing to do" in cli("optimize", table.uri).stdout
     assert "no problems" in cli("verify", table.uri).stdout
     assert "Would delete" in cli("gc", table.uri, "--dry-run", "--quiet").stdout
-    assert "dropped" in cli("drop", table.uri, "embedding").stdout
+    assert "Dropped ivf-flat" in cli("drop", table.uri, "embedding").stdout
 
     quiet = cli("build", table.uri, "price", "--quiet")
     assert (quiet.stdout, quiet.stderr) == ("", "")

@@ -12,7 +12,7 @@ from support.plugins import (
     numbers,
     parquet_folder,
 )
-from support.tables import make_rows
+from support.tables import beside, make_rows
 
 BUILD = ["n", "--type", "mock-btree"]
 VECTOR = ["embedding", "--vector", ",".join("1" * 16)]
@@ -175,7 +175,7 @@ def test_info_reports_a_failing_method(cli, indexed, method):
 
 def test_the_error_of_a_host_callback_survives(cli, indexed, tmp_path):
     copy = shutil.copytree(indexed, tmp_path / "table")
-    next(copy.rglob("*rows.arrow")).write_bytes(b"short")
+    next(shutil.copytree(beside(indexed), beside(copy)).rglob("*rows.arrow")).write_bytes(b"short")
     done = cli("query", copy, "--where", "n = 37", "--plugin", mock_btree(), status=None)
     assert "has 5 bytes, but was written with" in done.stderr
     assert "hides the cause" not in done.stderr

@@ -1,6 +1,7 @@
 """--queries and --vector as people save and type them: the clean result, or the cause."""
 
 import io
+import json
 import struct
 
 import numpy as np
@@ -162,3 +163,36 @@ def test_vectors_as_pasted(search, clean_output, text):
 )
 def test_vectors_that_are_refused(search, text, cause):
     assert cause in search("--vector", text, status=2).stderr
+
+
+@pytest.fixture
+def pairs(tmp_path):
+    pq.write_table(pa.table({"v": [[1.0, 2.0], [3.0, 5.0], [4.0, 7.0]]}), tmp_path / "t.parquet")
+    return tmp_path / "t.parquet"
+
+
+@pytest.mark.parametrize(
+    "last, found",
+    [
+        ("Total,4,7", [0, 1]),
+        ("Average:,2,3.5", [0, 1]),
+        ("mean,4,6.9", [0, 1, 2]),
+        ("TOTAL,9,9", None),
+    ],
+)
+def test_a_spreadsheets_total_is_no_query(cli, pairs, tmp_path, last, found):
+    (tmp_path / "q.csv").write_text(f"label,x,y\na,1,2\nb,3,5\n{last}\n")
+    words = "search", pairs, "v", "--queries", tmp_path / "q.csv", "-k", "1", "--json"
+    report = json.loads(cli(*words, status=None).stdout)
+    if found:
+        assert [row["_row_id"] for row in report["rows"]] == found
+    else:
+        assert "line 4" in report["error"] and "spreadsheet's total" in report["error"]
+
+
+@pytest.mark.parametrize("words, status", [(["info", "nowhere"], 1), (["info", "--bad"], 2)])
+def test_a_failure_under_json_is_json(cli, words, status):
+    done = cli(*words, "--json", status=status)
+    report = json.loads(done.stdout)
+    assert (report["ok"], report["exit_status"]) == (False, status)
+    assert report["error"] in done.stderr

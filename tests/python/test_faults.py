@@ -69,7 +69,7 @@ def drop(stock):
 def gc(stock):
     loose_segments(stock, tasks=1)
     build_both(stock)
-    expire_plans(stock.path)
+    expire_plans(stock.sidecar)
     return ["gc", "--older_than", "0"]
 
 

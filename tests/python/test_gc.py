@@ -23,7 +23,7 @@ PAIMON = table_format("paimon")
 
 
 def expire_jobs(stock):
-    for lease in stock.path.glob("_lakedex/jobs/*/lease-*.json"):
+    for lease in stock.sidecar.glob("jobs/*/lease-*.json"):
         lease.write_text(json.dumps({**json.loads(lease.read_text()), "expires_at": 1}))
 
 
@@ -56,7 +56,7 @@ def test_gc_removes_the_inputs_of_a_committed_merge(format, tmp_path):
     table.commit(run_all(table.plan_segments(segments, target_bytes="1G")))
     table.gc(older_than=0)
     assert not inputs & stock.files()
-    assert not (stock.path / "_lakedex" / "jobs").exists()
+    assert not (stock.sidecar / "jobs").exists()
     assert_index_answers(stock)
 
 
@@ -83,8 +83,8 @@ def test_gc_keeps_what_an_older_version_names_and_other_tools_files(format, tmp_
         shutil.copy(path, foreign)
     table.drop_index("embedding")
     files = stock.files()
-    assert table.gc(older_than=0)["files"] == []
-    assert stock.files() == files
+    assert table.gc(older_than=0)["files"] == [str(stock.sidecar / "versions/1.json")]
+    assert len(files - stock.files()) == 1
     assert_index_answers(stock, at=version)
 
 

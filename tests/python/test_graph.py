@@ -11,6 +11,7 @@ import pytest
 import lakedex
 from support.builds import index_files
 from support.tables import (
+    beside,
     clustered_vectors,
     distances,
     each_format,
@@ -176,7 +177,7 @@ def test_verify_finds_rows_that_no_link_leads_to(tmp_path):
     indexed(tmp_path, clustered_vectors(100, 8), type="diskann")
     strand_every_row(*index_files(tmp_path))
     # Without the checksum, only the walk can tell.
-    (version,) = tmp_path.glob("_lakedex/versions/*.json")
+    (version,) = beside(tmp_path).glob("versions/*.json")
     unchecked = json.loads(
         version.read_text(),
         object_hook=lambda fields: {key: fields[key] for key in fields if key != "checksum"},

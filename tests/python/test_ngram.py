@@ -8,7 +8,7 @@ import pytest
 import lakedex
 from support.command import ROOT
 from support.plugins import compile_library, parquet_folder
-from support.tables import each_format
+from support.tables import beside, each_format
 
 PIECES = ["a", "b", "ab", "abc", "ż", "łw", " ", "%", "_", "\\", '"', "lake", "dex", "\n"]
 
@@ -83,7 +83,7 @@ def test_a_small_budget_gives_the_same_file(tmp_path, cli):
         lakedex.open(folder, memory=memory, threads=1).build_index(
             "s", type="ngram", progress=lambda *report, stages=stages: stages.append(report[:2])
         )
-        files.append(next(folder.glob("_lakedex/segments/**/*index")).read_bytes())
+        files.append(next(beside(folder).glob("segments/**/*index")).read_bytes())
         passes.append(stages.count(("listing trigrams", 0)))
     assert passes[0] == 1 < passes[1]
     assert files[0] == files[1]
@@ -97,7 +97,7 @@ def test_a_search_needs_no_budget(folder):
 
 def test_a_damaged_file_is_an_error_or_harmless(folder):
     lakedex.open(folder).build_index("s", type="ngram")
-    file = next(folder.glob("_lakedex/segments/**/*index"))
+    file = next(beside(folder).glob("segments/**/*index"))
     sound, random, errors = np.frombuffer(file.read_bytes(), np.uint8), np.random.default_rng(0), 0
     for _ in range(60):
         damaged = sound.copy()

@@ -17,7 +17,7 @@ from support.plugins import (
     numbers,
     parquet_folder,
 )
-from support.tables import clustered_vectors, each_format, make_rows, nearest, table_format
+from support.tables import beside, clustered_vectors, each_format, make_rows, nearest, table_format
 
 FILTERS = [
     "n = 37",
@@ -114,7 +114,7 @@ def test_info_shows_statistics_details_and_options(indexed, folder, cli):
 
 
 def test_the_index_file_is_arrow_ipc_in_order(indexed, folder):
-    (file,) = folder.rglob("*rows.arrow")
+    (file,) = beside(folder).rglob("*rows.arrow")
     stored = pa.ipc.open_stream(file.read_bytes()).read_all()
     expected = numbers(1000).sort_by([("n", "ascending"), ("id", "ascending")])
     assert stored.to_pydict() == {
@@ -216,7 +216,7 @@ def test_a_plugin_reports_progress_and_is_cancelled(folder):
     with pytest.raises(StopError):
         table.build_index("n", type="mock-btree", progress=stop_in_plugin)
     assert table.info()["indexes"] == []
-    assert not list(folder.rglob("*rows.arrow"))
+    assert not list(beside(folder).rglob("*rows.arrow"))
 
 
 @each_format()

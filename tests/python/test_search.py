@@ -19,6 +19,7 @@ from support.tables import (
     clustered_vectors,
     each_format,
     make_rows,
+    table_format,
     vector_array,
 )
 
@@ -108,3 +109,18 @@ def test_rows_outlive_their_table_and_session(shared):
     rows = reader.read_all()
     assert rows["id"].to_pylist() == rows["_row_id"].to_pylist()
     assert rows.num_rows == 200
+
+
+@pytest.mark.parametrize("metric", ["l2", "cosine", "dot"])
+@pytest.mark.parametrize("type", [None, "ivf-rq", "diskann"])
+def test_like_row_comes_before_its_twins(metric, type, tmp_path):
+    vectors = clustered_vectors(300)
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    vectors[[10, 20, 200]] = vectors[100]
+    stock = table_format("parquet").create(tmp_path, pa.table({"v": vector_array(vectors)}))
+    table = lakedex.open(stock.uri)
+    if type:
+        table.build_index("v", type=type, metric=metric)
+    for k in (1, 4) if metric != "dot" else (4,):
+        hits = table.search("v", like_row=100, k=k, metric=metric)
+        assert list(hits.row_ids[0]) == [100, 10, 20, 200][:k]

@@ -1,5 +1,6 @@
 """Searches that meet a wrong call, a bad vector or an index that cannot serve."""
 
+import json
 import os
 from pathlib import Path
 
@@ -108,7 +109,8 @@ def test_an_index_of_an_unknown_type_is_warned_of_and_scanned(tmp_path):
     stock = PaimonTable.create(tmp_path, make_rows(500))
     indexed(stock, sidecar=True)
     for version in stock.path.glob("_lakedex/versions/*"):
-        version.write_text(version.read_text().replace('"ivf-flat"', '"martian"'))
+        text = json.dumps(json.loads(version.read_text()))  # without its checksum
+        version.write_text(text.replace('"ivf-flat"', '"martian"'))
     table = lakedex.open(stock.uri)
     for _ in range(2):
         with pytest.warns(lakedex.LakedexWarning, match="martian index on 'embedding' is not used"):

@@ -25,7 +25,8 @@ def plan_flat(stock, **keywords):
 
 def new_files(stock, before):
     """The index files among those that are not in `before`."""
-    return sorted(stock.path / path for path in stock.files() - before if "jobs" not in path.parts)
+    added = stock.files() - before
+    return sorted((stock.path / path).resolve() for path in added if "jobs" not in path.parts)
 
 
 def merge(table, segments, target_bytes="1G"):

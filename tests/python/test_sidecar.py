@@ -103,6 +103,7 @@ def test_a_copied_table_keeps_its_indexes(folder, tmp_path):
     build(folder.uri)
     build(folder.uri, tmp_path / "indexes")
     copy = FolderTable(shutil.copytree(folder.path, tmp_path / "copy", copy_function=shutil.copy))
+    shutil.copytree(folder.sidecar, copy.sidecar)
     shutil.rmtree(folder.path)
     for location in (None, tmp_path / "indexes"):
         with pytest.warns(lakedex.LakedexWarning, match="still valid"):
@@ -139,20 +140,20 @@ def test_racing_commits_all_land(tmp_path):
 
 def test_a_slow_writer_cannot_take_a_number_that_gc_has_freed(folder):
     def interfere(stage, done, total):
-        if stage == "commit" and not (folder.path / "_lakedex/versions").exists():
+        if stage == "commit" and not (folder.sidecar / "versions").exists():
             rival = lakedex.open(folder.uri)
             rival.build_index("id", type="btree")
             rival.build_index("price", type="btree")
-            (folder.path / "_lakedex/versions/1.json").unlink()
+            (folder.sidecar / "versions/1.json").unlink()
 
     build(folder.uri, progress=interfere)
     columns = [index["column"] for index in lakedex.open(folder.uri).info()["indexes"]]
     assert sorted(columns) == ["embedding", "id", "price"]
-    assert sorted(os.listdir(folder.path / "_lakedex/versions")) == ["2.json", "3.json"]
+    assert sorted(os.listdir(folder.sidecar / "versions")) == ["2.json", "3.json"]
 
 
 def test_gc_counts_age_from_the_commit_that_retired_a_file(folder):
-    own = folder.path / "_lakedex"
+    own = folder.sidecar
     build(folder.uri)
     (old,) = (own / "segments").iterdir()
     for path in own.rglob("*"):
@@ -185,7 +186,7 @@ def test_gc_keeps_what_an_old_version_of_the_table_opens_with(tmp_path):
 
 
 def edit_version(folder, change):
-    path = folder.path / "_lakedex/versions/1.json"
+    path = folder.sidecar / "versions/1.json"
     content = json.loads(path.read_text())
     change(content)
     path.write_text(json.dumps(content))
@@ -193,8 +194,8 @@ def edit_version(folder, change):
 
 def test_a_newer_format_is_refused_by_name(folder):
     build(folder.uri)
-    edit_version(folder, lambda content: content.update(lakedex_sidecar=2))
-    with pytest.raises(lakedex.UnsupportedError, match=r"1\.json has sidecar format 2.*upgrade"):
+    edit_version(folder, lambda content: content.update(lakedex_sidecar=3))
+    with pytest.raises(lakedex.UnsupportedError, match=r"1\.json has sidecar format 3.*upgrade"):
         lakedex.open(folder.uri)
 
 

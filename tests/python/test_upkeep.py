@@ -32,7 +32,8 @@ def test_optimize_covers_new_rows_and_merges_every_index(format, tmp_path):
     table.build_index("price", type="btree", tasks=2)
     stock.append(make_rows(60, first_id=750))
     report = table.optimize()
-    assert (report["rows_indexed"], report["segments_added"]) == (120, 2)
+    assert (report["rows_indexed"], report["segments_added"]) == (60, 2)
+    assert [index["rows_indexed"] for index in report["indexes"]] == [60, 60]
     assert report["segments_removed"] == 5
     for index in table.info()["indexes"]:
         assert (len(index["segments"]), index["covered_rows"]) == (1, 810)

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "engine/read/effort.h"
 #include "engine/read/rows.h"
+#include "index/exact.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -20,6 +21,7 @@ typedef struct search_result {
     ldx_result result;
     ldx_searcher searcher;
     ldx_buffer like_vector;
+    uint64_t like_position;
     ldx_hits hits;
     float *ranks; /* beside the distances */
     const ldx_row_layout *layout;
@@ -153,6 +155,7 @@ static ldx_status read_like_row(ldx_context *ctx, search_result *self, const ldx
                         "this version of the table has no row with the id %" PRIu64
                         "; take a _row_id from `lakedex query`",
                         id);
+    self->like_position = position;
     LDX_TRY(ldx_rowset_init(ctx, row, live->size));
     LDX_TRY(ldx_rowset_add(ctx, row, position));
     LDX_TRY(ldx_buffer_resize(ctx, &self->like_vector, column->dimension * sizeof(float)));
@@ -240,6 +243,32 @@ static void settle_hits(const ldx_searcher *searcher, size_t k, ldx_top_k *best)
     }
 }
 
+/* Puts the row that gave the query before its twins, whose estimates are no better than its own. */
+static void lead_with_like_row(const search_result *self, ldx_top_k *best) {
+    const ldx_searcher *searcher = &self->searcher;
+    if (self->like_vector.size == 0 ||
+        !ldx_rowset_contains(searcher->scope->rows, self->like_position))
+        return;
+    const float *vector = LDX_BUFFER_ITEMS(&self->like_vector, const float);
+    ldx_hit own = {
+        ldx_id_map_id(&searcher->view->snapshot->row_ids, self->like_position),
+        ldx_exact_distance(searcher->metric, vector, vector, searcher->scope->column->dimension)};
+    size_t from = 0, to = 0;
+    while (from + 1 < best->count && best->hits[from].position != own.position)
+        from++;
+    if (searcher->metric != LDX_METRIC_DOT)
+        own.distance = LDX_MIN(LDX_MAX(own.distance, 0), best->hits->distance);
+    else if (best->hits[from].position == own.position) /* under dot, longer rows may be nearer */
+        own.distance = best->hits[from].distance;
+    while (to < best->count && best->hits[to].distance < own.distance)
+        to++;
+    if (to > from)
+        return;
+    own.rank = own.distance;
+    memmove(best->hits + to + 1, best->hits + to, (from - to) * sizeof own);
+    best->hits[to] = own;
+}
+
 static ldx_status publish_hits(ldx_context *ctx, search_result *self) {
     ldx_result *result = &self->result;
     const ldx_searcher *searcher = &self->searcher;
@@ -257,6 +286,8 @@ static ldx_status publish_hits(ldx_context *ctx, search_result *self) {
     for (size_t query = 0; query < count; query++) {
         ldx_top_k *best = &self->hits.best[query];
         settle_hits(searcher, k, best);
+        if (best->count > 0)
+            lead_with_like_row(self, best);
         result->counts[query] = (uint32_t)best->count;
         for (size_t at = 0; at < k; at++) {
             ldx_hit hit = at < best->count ? best->hits[at] : (ldx_hit){LDX_NO_ROW, INFINITY};

@@ -192,7 +192,7 @@ static ldx_status record_definition(ldx_context *ctx, ldx_table *table, commit *
     ldx_view_release(view);
     if (status == LDX_OK || !added_any)
         return status;
-    ldx_warn(ctx, "the index is committed, but the sidecar has no record of it yet: %s",
+    ldx_warn(ctx, "the commit is done, but the sidecar has no record of the index yet: %s",
              ctx->error.message);
     return LDX_OK;
 }

@@ -1,12 +1,11 @@
 /* Removes a column's indexes from every catalog that may be written. Their files stay.
  *
- * The sidecar goes first, as it has the definitions: segments without one are still an index, which
- * a second drop finishes off, while a definition without segments would be built again. */
+ * The table's own manifest goes first. That commit changes no data, so readers take the index for
+ * dropped even before its definition has left the sidecar. */
 #include "base/call.h"
-#include "engine/indexes.h"
 #include "engine/table.h"
+#include "engine/write/define.h"
 #include "engine/write/partitions.h"
-#include "engine/write/publish.h"
 
 #include <string.h>
 #include <strings.h>
@@ -101,24 +100,23 @@ static ldx_status draft_drop(ldx_context *ctx, void *payload, ldx_draft *draft) 
     for (size_t at = 0; at < LDX_BUFFER_COUNT(&request->indexes, ldx_table_index); at++)
         LDX_TRY(list_index(ctx, request, LDX_BUFFER_ITEMS(&request->indexes, ldx_table_index) + at,
                            draft));
-    if (request->dry_run) {
-        draft->removed.size = 0;
-        draft->undefined.size = 0;
-    }
+    return draft->catalog == ldx_view_sidecar(draft->view)
+               ? ldx_draft_obsolete_definitions(ctx, NULL, draft)
+               : LDX_OK;
+}
+
+/* Fills `dropped`, and changes nothing. */
+static ldx_status draft_nothing(ldx_context *ctx, void *payload, ldx_draft *draft) {
+    LDX_TRY(draft_drop(ctx, payload, draft));
+    draft->removed.size = 0;
+    draft->undefined.size = 0;
     return LDX_OK;
 }
 
 static ldx_status run_drop(ldx_context *ctx, ldx_table *table, ldx_view *view, drop *request,
                            ldx_outcome *outcome, json_t *report) {
-    LDX_TRY(ldx_publish(ctx, table, view, ldx_view_sidecar(view), draft_drop, request, outcome));
+    LDX_TRY(ldx_publish(ctx, table, view, ldx_view_sidecar(view), draft_nothing, request, outcome));
     LDX_TRY(ldx_json_set(ctx, report, "indexes", json_copy(request->dropped)));
-    bool has_native = false;
-    for (size_t at = 0; at < json_array_size(request->dropped); at++) {
-        const json_t *index = json_array_get(request->dropped, at);
-        has_native |= json_integer_value(json_object_get(index, "segments")) > 0 &&
-                      strcmp(json_string_value(json_object_get(index, "location")),
-                             ldx_view_sidecar(view)->name) != 0;
-    }
     const char *type = ldx_options_get(request->options, "type");
     if (json_array_size(request->dropped) == 0)
         return ldx_fail(ctx, LDX_NOT_FOUND,
@@ -126,8 +124,10 @@ static ldx_status run_drop(ldx_context *ctx, ldx_table *table, ldx_view *view, d
                         request->column, type ? type : "", type ? " " : "",
                         ldx_options_get(request->options, "partition") ? " in those partitions"
                                                                        : "");
-    if (has_native && !request->dry_run)
-        LDX_TRY(ldx_publish(ctx, table, view, view->catalogs[0], draft_drop, request, outcome));
+    for (size_t at = 0; at < view->catalog_count && !request->dry_run; at++)
+        if (ldx_view_may_write(view, view->catalogs[at]))
+            LDX_TRY(
+                ldx_publish(ctx, table, view, view->catalogs[at], draft_drop, request, outcome));
     LDX_TRY(ldx_json_set(ctx, report, "dry_run", json_boolean(request->dry_run)));
     return ldx_outcome_report(ctx, outcome, report);
 }

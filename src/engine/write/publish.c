@@ -92,10 +92,11 @@ static ldx_status settle(ldx_context *ctx, publisher *state, const ldx_draft *dr
         ldx_warn(ctx, "the commit is done, but a power cut may undo it: %s", ctx->error.message);
         status = LDX_OK;
     }
-    if (status != LDX_OK && !has_view)
+    if (status != LDX_OK && !has_view && !state->outcome->is_unreported)
         ctx->call->side_effect = "the change may have been committed (`lakedex info` tells)";
     if (status == LDX_OK) {
-        ctx->call->side_effect = "a change was committed before this failure";
+        if (!state->outcome->is_unreported)
+            ctx->call->side_effect = "a change was committed before this failure";
         count_commit(draft, &change, state->outcome);
         if (has_view)
             ldx_table_move_to(state->table, after);
@@ -126,7 +127,8 @@ static ldx_status attempt(ldx_context *ctx, publisher *state, ldx_draft *draft, 
     ldx_uuid uuid;
     LDX_TRY(ldx_job_hold(ctx, &state->job));
     LDX_TRY(ldx_job_new_uuid(ctx, &state->job, &uuid));
-    ldx_progress_stage(ctx, "commit", 0);
+    if (!state->outcome->is_unreported)
+        ldx_progress_stage(ctx, "commit", 0);
     LDX_TRY(ldx_poll(ctx));
     ldx_status status = draft->catalog->ops->publish(ctx, draft->catalog, &change, &uuid);
     *lost_race = status == LDX_CONFLICT;
@@ -175,11 +177,11 @@ ldx_status ldx_publish_if_due(ldx_context *ctx, ldx_table *table, ldx_view *view
     ldx_status status = write_draft(ctx, payload, &draft);
     bool is_due = status == LDX_OK && !is_empty(&draft);
     release_lists(&draft);
-    ldx_outcome unheard = {0};
+    ldx_outcome unreported = {.is_unreported = true};
     if (is_due)
         status = ldx_publish(ctx, table, view, catalog, write_draft, payload,
-                             outcome ? outcome : &unheard);
-    ldx_outcome_release(&unheard);
+                             outcome ? outcome : &unreported);
+    ldx_outcome_release(&unreported);
     return status;
 }
 

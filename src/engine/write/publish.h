@@ -23,6 +23,7 @@ typedef ldx_status (*ldx_draft_fn)(ldx_context *ctx, void *payload, ldx_draft *d
 
 /* Starts zeroed, and sums up any number of changes. */
 typedef struct ldx_outcome {
+    bool is_unreported; /* the changes alter no answer, so users need not hear of them */
     bool committed;
     bool may_have_committed; /* an attempt ended in something other than a lost race */
     int64_t version;
@@ -40,7 +41,7 @@ LDX_MUST_USE ldx_status ldx_publish(ldx_context *ctx, ldx_table *table, const ld
                                     const ldx_catalog *catalog, ldx_draft_fn write_draft,
                                     void *payload, ldx_outcome *outcome);
 /* The same, unless the draft against `view` itself is empty, which spares reading the table again.
- * `outcome` may be NULL for a change that users need not hear of. */
+ * `outcome` is NULL for an unreported change. */
 LDX_MUST_USE ldx_status ldx_publish_if_due(ldx_context *ctx, ldx_table *table, ldx_view *view,
                                            ldx_catalog *catalog, ldx_draft_fn write_draft,
                                            void *payload, ldx_outcome *outcome);

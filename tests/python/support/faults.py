@@ -53,7 +53,7 @@ def expire_plans(folder):
         lease.write_text('{"version": 1, "expires_at": 0}')
 
 
-def assert_durable(run, *, to_the_end):
+def assert_durable(run, is_definition, *, to_the_end):
     """Replays the changes on a disk that keeps only what was synced. When a version appears, so
     must every file that it may name; and with `to_the_end`, the version itself must last."""
     contents, names, versions = set(), set(), set()
@@ -68,7 +68,7 @@ def assert_durable(run, *, to_the_end):
         elif change in ("rename", "publish"):
             assert paths[0] not in contents, f"{paths[1]} was renamed before it was synced"
             names.discard(paths[0])
-            if change == "publish":
+            if change == "publish" and not is_definition(paths[1]):  # which names no file
                 at_risk = [p for p in contents | names if os.path.exists(p) and "/jobs" not in p]
                 assert not at_risk, f"{paths[1]} was published before {at_risk} were synced"
                 versions.add(paths[1])
@@ -81,11 +81,12 @@ class Sweep:
 
     def __init__(self, stock, words, spare_folder):
         self.stock, self.words, self.saved = stock, words, spare_folder
+        self.root = stock.path.parent  # A folder's sidecar lies beside it.
         self.rows = rows = stock.read()
         self.neighbours = np.sort(nearest(rows, QUERIES, 10)[0])
         self.cheap_ids = sorted(rows.filter(pc.field("price") < 300)["id"].to_pylist())
-        shutil.copytree(stock.path, self.saved, copy_function=os.link)
-        self.inodes = {path: os.stat(path).st_ino for path in files_under(stock.path)}
+        shutil.copytree(self.root, self.saved, copy_function=os.link)
+        self.inodes = {path: os.stat(path).st_ino for path in files_under(self.root)}
         self.states = {}
         self.layouts_read_by_stock = set()
 
@@ -94,24 +95,32 @@ class Sweep:
         self.restore()
         run = self.run("kill", -1)
         assert run.lines[-1] == ["end", "0", "0", ""], run
-        assert_durable(run, to_the_end=True)
+        assert_durable(run, self.is_definition, to_the_end=True)
         self.spills = bool(run.all("spill"))
-        assert files_under(stock.path) != self.inodes.keys()
+        assert files_under(self.root) != self.inodes.keys()
         self.new = self.checked_state()
-        assert len(run.all("publish")) == (self.new != self.old)
+        commits = [path for path in run.all("publish") if not self.is_definition(path)]
+        assert len(commits) == (self.new != self.old)
         self.layouts[self.new] = self.layout_after_gc()
         self.restore()
 
+    def is_definition(self, path):
+        """Whether it is of the commit that follows one to the table's manifest, and may be lost."""
+        is_in_sidecar = any(self.stock.sidecar.glob("segments/*")) or any(
+            (self.saved / self.stock.sidecar.relative_to(self.root)).glob("segments/*")
+        )
+        return "_lakedex/versions/" in path and not is_in_sidecar
+
     def restore(self):
-        for folder, _, names in os.walk(self.stock.path, topdown=False):
+        for folder, _, names in os.walk(self.root, topdown=False):
             for path in (os.path.join(folder, name) for name in names):
                 if os.stat(path).st_ino != self.inodes.get(path):
                     os.unlink(path)
             if not os.listdir(folder):
                 os.rmdir(folder)
-        for path in self.inodes.keys() - files_under(self.stock.path):
+        for path in self.inodes.keys() - files_under(self.root):
             os.makedirs(os.path.dirname(path), exist_ok=True)
-            os.link(self.saved / os.path.relpath(path, self.stock.path), path)
+            os.link(self.saved / os.path.relpath(path, self.root), path)
 
     def run(self, fault, point):
         words = [tool("run_with_fault"), fault, str(point), self.stock.uri, *self.words]
@@ -126,13 +135,15 @@ class Sweep:
         return stacks
 
     def layout(self):
-        names = (path.removeprefix(self.stock.uri) for path in files_under(self.stock.path))
+        names = (path.removeprefix(self.stock.uri) for path in files_under(self.root))
         return Counter(RANDOM_PART.sub("*", name) for name in names)
 
     def layout_after_gc(self):
-        expire_plans(self.stock.path)
+        expire_plans(self.root)
         lakedex.open(self.stock.uri, threads=1).gc(older_than=0)
-        return self.layout()
+        return Counter(
+            {name: n for name, n in self.layout().items() if not self.is_definition(name)}
+        )
 
     def checked_state(self):
         """Checks the answers, and tells one version of the indexes from another."""
@@ -182,7 +193,9 @@ class Sweep:
         try:
             allowed = self.allowed_states(fault, run)
             has_warned = any("the commit is done, but" in text for text in run.all("warning"))
-            assert_durable(run, to_the_end=allowed == {self.new} and not has_warned)
+            assert_durable(
+                run, self.is_definition, to_the_end=allowed == {self.new} and not has_warned
+            )
             # Files that no version names matter only by their names, and most runs leave the same.
             layout = frozenset(self.layout().items())
             if run.all("publish") or layout not in self.states:

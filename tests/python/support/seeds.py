@@ -221,15 +221,22 @@ def packed(stock, subject, content=None):
 
     def entry(path, size, content):
         modified = path.stat().st_mtime_ns if path.exists() else 0
-        return f"{ROOT}/{path.relative_to(stock.path)} {size} {modified}\n".encode() + content
+        return f"{ROOT}{str(path).removeprefix(stock.uri)} {size} {modified}\n".encode() + content
 
-    others = sorted({stock.path / name for name in stock.files()} - {subject})
+    others = sorted({(stock.path / name).resolve() for name in stock.files()} - {subject})
     entries = [entry(path, path.stat().st_size, path.read_bytes()) for path in others]
     return b"".join(entries) + entry(subject, "-", content or subject.read_bytes())
 
 
 def each_file(stock, *patterns):
-    paths = [path for pattern in patterns for path in stock.path.glob(pattern) if path.is_file()]
+    """The sidecar counts as `_lakedex` wherever it is, and loses the checksums of its versions."""
+    for path in stock.sidecar.glob("versions/*"):
+        path.write_text(json.dumps(json.loads(path.read_text())))
+    paths = []
+    for pattern in patterns:
+        inside = pattern.removeprefix("_lakedex/")
+        paths += (stock.path if inside == pattern else stock.sidecar).glob(inside)
+    paths = [path for path in paths if path.is_file()]
     return [packed(stock, path) for path in sorted(paths)]
 
 

@@ -4,6 +4,7 @@ Tests name rows by the column `id`, which every table here has. A test that hold
 takes a `TableFormat` class through `@each_format()`.
 """
 
+import os
 from abc import ABC, abstractmethod
 from importlib import import_module
 from pathlib import Path
@@ -21,6 +22,11 @@ FORMATS = {
     "lance-stable": "lance.StableLanceTable",
     "parquet": "folder.FolderTable",
 }
+
+
+def beside(folder):
+    """The sidecar of a plain Parquet folder."""
+    return Path(f"{folder}.lakedex")
 
 
 class StockTable(ABC):
@@ -83,13 +89,18 @@ class StockTable(ABC):
         """For each query, the row ids that the stock reader finds in the index, nearest first."""
         raise NotImplementedError
 
+    @property
+    def sidecar(self):
+        return self.path / "_lakedex" if self.has_versions else beside(self.path)
+
     def row_ids(self, ids):
         rows = self.read()
         return rows["_row_id"].take(pc.index_in(pa.array(ids), rows["id"])).to_pylist()
 
     def files(self):
-        """Every file in the table's folder, to show that a failure left nothing behind."""
-        return {path.relative_to(self.path) for path in self.path.rglob("*") if path.is_file()}
+        """Every file of the table and its sidecar, to show that a failure left nothing behind."""
+        paths = {*self.path.rglob("*"), *self.sidecar.rglob("*")}
+        return {Path(os.path.relpath(path, self.path)) for path in paths if path.is_file()}
 
 
 def table_format(name):
