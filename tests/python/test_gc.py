@@ -41,7 +41,7 @@ def test_gc_spares_a_plans_files_until_its_job_expires(format, tmp_path):
     assert table.gc(older_than="1h")["files"] == []
     listed = table.gc(older_than=0, dry_run=True)
     assert stock.files() == written
-    assert set(listed["files"]) == {str(stock.path / path) for path in written - before}
+    assert set(listed["files"]) == {str((stock.path / path).resolve()) for path in written - before}
     assert table.gc(older_than=0)["bytes"] == listed["bytes"]
     assert entries(stock.path) == before
 
@@ -83,8 +83,8 @@ def test_gc_keeps_what_an_older_version_names_and_other_tools_files(format, tmp_
         shutil.copy(path, foreign)
     table.drop_index("embedding")
     files = stock.files()
-    assert table.gc(older_than=0)["files"] == [str(stock.sidecar / "versions/1.json")]
-    assert len(files - stock.files()) == 1
+    assert table.gc(older_than=0)["files"] == []
+    assert stock.files() == files
     assert_index_answers(stock, at=version)
 
 
