@@ -3,7 +3,9 @@
 #ifndef LDX_STORE_BACKEND_H
 #define LDX_STORE_BACKEND_H
 
-#include "store/store.h"
+#include "store/access.h"
+
+#include <pthread.h>
 
 /* Round the name of a scratch file beside a put's target. */
 #define LDX_TEMPORARY_PREFIX ".lakedex-"
@@ -48,6 +50,14 @@ typedef struct ldx_store_backend {
                                ldx_open_upload_fn visit, void *payload);
     ldx_status (*abort_upload)(ldx_context *ctx, ldx_store *store, const char *path,
                                const char *id);
+
+    /* See access.h. A backend gives each new file the access that ldx_store_find_rule names. All
+     * are optional; the last is for one whose surveys are sampled. */
+    ldx_status (*survey)(ldx_context *ctx, ldx_store *store, const ldx_survey *survey,
+                         ldx_access *access);
+    ldx_status (*restrict_file)(ldx_context *ctx, ldx_store *store, const char *path,
+                                const ldx_access *access, bool *changed);
+    bool (*has_read_other_key)(const ldx_store *store, const ldx_encryption *encryption);
 } ldx_store_backend;
 
 struct ldx_store {
@@ -55,7 +65,13 @@ struct ldx_store {
     size_t piece_bytes; /* every piece of an upload but the file's last is a multiple of this */
     size_t read_ahead_bytes; /* 0 for a local store */
     ldx_runtime *runtime;    /* of a remote store, whose buffers come from its transfer budget */
+    pthread_mutex_t rules_lock;
+    struct ldx_access_rule *rules; /* the newest first */
 };
+
+/* Zeroed if no rule has the path. */
+void ldx_store_find_rule(ldx_store *store, const char *path, ldx_access *access);
+void ldx_store_release_rules(ldx_store *store);
 
 enum { LDX_MOST_KEPT_RANGES = 3 };
 
@@ -86,5 +102,19 @@ LDX_MUST_USE ldx_status ldx_local_store_open(ldx_context *ctx, const char *uri, 
                                              char **path);
 LDX_MUST_USE ldx_status ldx_s3_store_open(ldx_context *ctx, const char *uri, ldx_store **opened,
                                           char **path);
+
+/* What local.c and local_access.c share. The first resolves the links in as much of a path as
+ * exists, and the caller frees its result. */
+char *ldx_local_resolve(ldx_context *ctx, const char *given);
+ldx_status ldx_local_survey(ldx_context *ctx, ldx_store *store, const ldx_survey *survey,
+                            ldx_access *access);
+ldx_status ldx_local_restrict(ldx_context *ctx, ldx_store *store, const char *path,
+                              const ldx_access *access, bool *changed);
+/* Sets `files` to those of the file at `path`, or else of one beside it, if there is any. */
+LDX_MUST_USE ldx_status ldx_local_copy_neighbour(ldx_context *ctx, const char *path,
+                                                 ldx_permissions *files);
+/* Lets the group of a local folder read if the folder has the setgid bit, which is how a folder is
+ * shared on purpose. */
+void ldx_local_admit_group(const char *destination, ldx_permissions *files);
 
 #endif

@@ -62,12 +62,25 @@ static bool sync_parent(const char *path) {
     return synced;
 }
 
-static bool make_parents(const char *path) {
+static bool make_folder(const char *path, const ldx_permissions *permissions) {
+    if (mkdir(path, ldx_permissions_first_mode(permissions, true)) != 0)
+        return false;
+    if (!permissions->is_set)
+        return true;
+    int folder = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (folder < 0)
+        return false;
+    bool is_made = ldx_permissions_apply(permissions, folder);
+    close(folder);
+    return is_made;
+}
+
+static bool make_parents(const char *path, const ldx_permissions *permissions) {
     char parent[PATH_MAX];
     if (!parent_of(path, parent))
         return false;
-    if (mkdir(parent, 0777) == 0 ||
-        (errno == ENOENT && make_parents(parent) && mkdir(parent, 0777) == 0))
+    if (make_folder(parent, permissions) ||
+        (errno == ENOENT && make_parents(parent, permissions) && make_folder(parent, permissions)))
         return sync_parent(parent);
     return errno == EEXIST;
 }
@@ -199,15 +212,31 @@ static ldx_status local_read(ldx_context *ctx, ldx_reader *base, uint64_t offset
 
 /* ---- Writing ---- */
 
-static int create_file(const char *path) {
-    int descriptor = -1;
+/* Makes the file at `path`, with the access that `target` is to have. */
+static ldx_status create_file(ldx_context *ctx, ldx_store *store, const char *path,
+                              const char *target, int *descriptor) {
+    ldx_access access;
+    ldx_store_find_rule(store, target, &access);
+    if (access.follows_neighbours)
+        LDX_TRY(ldx_local_copy_neighbour(ctx, target, &access.files));
+    mode_t mode = ldx_permissions_first_mode(&access.files, false);
     /* Another process's clean-up may remove the new folder while it is still empty. */
     for (int attempt = 0; attempt < 4; attempt++) {
-        descriptor = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-        if (descriptor >= 0 || errno != ENOENT || (!make_parents(path) && errno != ENOENT))
+        *descriptor = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+        if (*descriptor >= 0 || errno != ENOENT ||
+            (!make_parents(path, &access.folders) && errno != ENOENT))
             break;
     }
-    return descriptor;
+    if (*descriptor < 0)
+        return ldx_fail_errno(ctx, "cannot %s %s", path == target ? "create" : "write", target);
+    if (ldx_permissions_apply(&access.files, *descriptor))
+        return LDX_OK;
+    close(*descriptor);
+    unlink(path);
+    return ldx_fail(ctx, LDX_IO,
+                    "the file system would let everyone read %s, unlike the table's data; choose "
+                    "another --index-location",
+                    target);
 }
 
 static ldx_status local_open_upload(ldx_context *ctx, ldx_store *store, const char *path,
@@ -216,9 +245,8 @@ static ldx_status local_open_upload(ldx_context *ctx, ldx_store *store, const ch
     if (!upload)
         return LDX_NO_MEMORY;
     memcpy(upload->path, path, strlen(path) + 1);
-    upload->descriptor = create_file(path);
-    if (upload->descriptor < 0) {
-        ldx_status status = ldx_fail_errno(ctx, "cannot create %s", path);
+    ldx_status status = create_file(ctx, store, path, path, &upload->descriptor);
+    if (status != LDX_OK) {
         ldx_free(upload);
         return status;
     }
@@ -280,7 +308,6 @@ static bool publish(int descriptor, const char *from, const char *to, bool overw
 
 static ldx_status local_put(ldx_context *ctx, ldx_store *store, const char *path, ldx_bytes bytes,
                             bool overwrite) {
-    (void)store;
     ldx_uuid uuid;
     char name[LDX_UUID_TEXT_SIZE], parent[PATH_MAX], temporary[PATH_MAX + 64];
     LDX_TRY(ldx_uuid_random(ctx, &uuid));
@@ -289,9 +316,8 @@ static ldx_status local_put(ldx_context *ctx, ldx_store *store, const char *path
         return ldx_fail_errno(ctx, "cannot write %s", path);
     snprintf(temporary, sizeof temporary, "%s/" LDX_TEMPORARY_PREFIX "%s" LDX_TEMPORARY_SUFFIX,
              parent, name);
-    int descriptor = create_file(temporary);
-    if (descriptor < 0)
-        return ldx_fail_errno(ctx, "cannot write %s", path);
+    int descriptor = -1;
+    LDX_TRY(create_file(ctx, store, temporary, path, &descriptor));
     ldx_status status = LDX_OK;
     if (!ldx_write_fully(descriptor, 0, bytes.data, bytes.size) || fsync(descriptor) != 0 ||
         !publish(descriptor, temporary, path, overwrite) || !sync_parent(path))
@@ -318,10 +344,11 @@ static const ldx_store_backend local_backend = {
     .write = local_write,
     .finish_upload = local_finish_upload,
     .close_upload = local_close_upload,
+    .survey = ldx_local_survey,
+    .restrict_file = ldx_local_restrict,
 };
 
-/* Resolves as much of the path as exists, so that one place has one name. */
-static char *absolute_path(ldx_context *ctx, const char *given) {
+char *ldx_local_resolve(ldx_context *ctx, const char *given) {
     char existing[PATH_MAX], resolved[PATH_MAX];
     size_t length = strlen(given);
     while (length > 1 && given[length - 1] == '/')
@@ -346,12 +373,15 @@ ldx_status ldx_local_store_open(ldx_context *ctx, const char *uri, ldx_store **s
     if (ldx_starts_with(uri, "file:/"))
         uri += strlen(ldx_starts_with(uri, "file:///") ? "file://" : "file:");
     local_store *local = LDX_NEW(ctx, local_store);
-    *path = local ? absolute_path(ctx, uri) : NULL;
+    /* So that one place has one name. */
+    *path = local ? ldx_local_resolve(ctx, uri) : NULL;
     if (!*path) {
         ldx_free(local);
         return (ldx_status)ctx->error.status;
     }
-    local->base = (ldx_store){&local_backend, PIECE_BYTES};
+    local->base = (ldx_store){.backend = &local_backend,
+                              .piece_bytes = PIECE_BYTES,
+                              .rules_lock = PTHREAD_MUTEX_INITIALIZER};
     *store = &local->base;
     return LDX_OK;
 }

@@ -24,8 +24,10 @@ ldx_status ldx_store_open(ldx_context *ctx, const char *uri, ldx_store **store, 
 }
 
 void ldx_store_close(ldx_store *store) {
-    if (store)
-        store->backend->close(store);
+    if (!store)
+        return;
+    ldx_store_release_rules(store);
+    store->backend->close(store);
 }
 
 int64_t ldx_store_now_millis(const ldx_store *store) {

@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "engine/write/access.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -27,10 +28,56 @@ enum {
 #define UUID_TAG_SEED UINT64_C(0x6c616b65646578) /* "lakedex" */
 static const char plan_lease[] = "lease-plan.json";
 
+/* It owns the job's rules in the store. */
+typedef struct ldx_job_access {
+    pthread_mutex_t lock;
+    bool has_lease_rule, is_known;
+    ldx_access values;
+} job_access;
+
 ldx_status ldx_job_init(ldx_context *ctx, ldx_job *job, const ldx_view *view, uint64_t id) {
-    *job = (ldx_job){.view = view, .id = id};
+    *job = (ldx_job){.view = view, .id = id, .access = LDX_NEW(ctx, job_access)};
+    if (!job->access)
+        return LDX_NO_MEMORY;
+    pthread_mutex_init(&job->access->lock, NULL);
     job->folder = ldx_format(ctx, "%s/jobs/%016" PRIx64, view->own_folder, id);
     return job->folder ? LDX_OK : LDX_NO_MEMORY;
+}
+
+/* Two threads may both make the survey, as no lock is to be held while the store is waited for. */
+ldx_status ldx_job_protect(ldx_context *ctx, const ldx_job *job, size_t column,
+                           const char *destination, ldx_access *access) {
+    job_access *kept = job->access;
+    pthread_mutex_lock(&kept->lock);
+    bool is_known = kept->is_known;
+    *access = kept->values;
+    pthread_mutex_unlock(&kept->lock);
+    if (is_known && !ldx_store_doubts(job->view->snapshot->store, access))
+        return LDX_OK;
+    LDX_TRY(ldx_access_of_column(ctx, job->view, column, destination, access));
+    LDX_TRY(ldx_access_check(ctx, job->view, column, access));
+    LDX_TRY(ldx_store_add_rule(ctx, job->view->own_store, kept, job->folder, access));
+    pthread_mutex_lock(&kept->lock);
+    kept->values = *access;
+    kept->is_known = true;
+    pthread_mutex_unlock(&kept->lock);
+    return LDX_OK;
+}
+
+/* A lease holds no values. But it is the first file, so it makes the folders; the table's other
+ * users must be able to read it; and a bucket's policy may demand the key. */
+static ldx_status protect_leases(ldx_context *ctx, const ldx_job *job) {
+    if (job->access->has_lease_rule)
+        return LDX_OK;
+    ldx_access access;
+    LDX_TRY(ldx_access_of_column(ctx, job->view, 0, job->folder, &access));
+    char *prefix = ldx_format(ctx, "%s/lease-", job->folder);
+    ldx_status status =
+        prefix ? ldx_store_add_rule(ctx, job->view->own_store, job->access, prefix, &access)
+               : LDX_NO_MEMORY;
+    ldx_free(prefix);
+    job->access->has_lease_rule = status == LDX_OK;
+    return status;
 }
 
 static ldx_status remove_file(ldx_context *ctx, const ldx_job *job, const char *name) {
@@ -47,6 +94,11 @@ void ldx_job_release(const ldx_context *ctx, ldx_job *job) {
     ldx_context cleanup = ldx_context_for_cleanup(ctx);
     if (job->held_lease)
         remove_file(&cleanup, job, job->held_lease);
+    if (job->access) {
+        ldx_store_remove_rules(job->view->own_store, job->access);
+        pthread_mutex_destroy(&job->access->lock);
+    }
+    ldx_free(job->access);
     ldx_free(job->held_lease);
     ldx_free(job->folder);
     *job = (ldx_job){0};
@@ -201,6 +253,7 @@ static ldx_status renew_lease(ldx_context *ctx, const ldx_job *job, const char *
     json_decref(lease);
     if (is_fresh)
         return LDX_OK;
+    LDX_TRY(protect_leases(ctx, job));
     lease = host ? json_pack("{s:i,s:I,s:s,s:i}", "version", LEASE_VERSION, "expires_at", expiry,
                              "host", host, "process", (int)getpid())
                  : json_pack("{s:i,s:I}", "version", LEASE_VERSION, "expires_at", expiry);

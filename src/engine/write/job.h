@@ -11,6 +11,7 @@
 #define LDX_ENGINE_WRITE_JOB_H
 
 #include "engine/view.h"
+#include "store/access.h"
 
 /* Starts zeroed. Its view outlives it. */
 typedef struct ldx_job {
@@ -18,6 +19,7 @@ typedef struct ldx_job {
     uint64_t id;
     char *folder;
     char *held_lease; /* this process's, or NULL */
+    struct ldx_job_access *access;
 } ldx_job;
 
 /* Writes nothing. */
@@ -38,6 +40,12 @@ bool ldx_job_owns_name(const char *name);
 bool ldx_job_name_is_lease(const char *name);
 /* Removes all the files that it owns. */
 LDX_MUST_USE ldx_status ldx_job_clear(ldx_context *ctx, const ldx_job *job);
+
+/* Gives the access for the segments that the job writes under `destination`, and gives it to the
+ * job's own files from now on. It is worked out once, unless the store has come to doubt it. A job
+ * has one column. Safe for many threads. */
+LDX_MUST_USE ldx_status ldx_job_protect(ldx_context *ctx, const ldx_job *job, size_t column,
+                                        const char *destination, ldx_access *access);
 
 /* `*found` is false if there is no such file. */
 LDX_MUST_USE ldx_status ldx_job_get(ldx_context *ctx, const ldx_job *job, const char *name,

@@ -105,7 +105,10 @@ static ldx_status reuse_present(ldx_context *ctx, const ldx_recipe *recipe,
     return ldx_status_is_verdict(status) ? LDX_OK : status;
 }
 
-static ldx_status store(ldx_context *ctx, const ldx_job *job, ldx_buffer *model, uint64_t *hash) {
+static ldx_status store(ldx_context *ctx, const ldx_recipe *recipe, const ldx_job *job,
+                        ldx_buffer *model, uint64_t *hash) {
+    ldx_access access;
+    LDX_TRY(ldx_job_protect(ctx, job, recipe->column, recipe->catalog->root, &access));
     *hash = ldx_hash(model->data, model->size, 0);
     LDX_TRY(ldx_buffer_append(ctx, model, hash, sizeof *hash));
     return ldx_job_put(ctx, job, model_name, ldx_buffer_bytes(model));
@@ -124,7 +127,7 @@ static ldx_status provide(ldx_context *ctx, const ldx_recipe *recipe, const ldx_
     if (model->size == 0)
         return LDX_OK;
     if (!is_stored)
-        LDX_TRY(store(ctx, job, model, &hash));
+        LDX_TRY(store(ctx, recipe, job, model, &hash));
     uint64_t rows = is_reused ? request->present_model_rows : request->model_rows;
     json_t *entry = json_pack("{s:s++,s:o,s:I,s:s?}", "path", job->folder, "/", model_name, "hash",
                               ldx_json_from_hash(hash), "rows", (json_int_t)rows, "from",

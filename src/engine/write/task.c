@@ -7,6 +7,7 @@
 #include "engine/write/model.h"
 
 #include <stdio.h>
+#include <string.h>
 
 enum { RESULT_NAME_SIZE = 32 };
 
@@ -19,9 +20,12 @@ typedef struct product {
     ldx_provenance provenance;
     ldx_rowset rows;
     ldx_buffer model;
+    ldx_access access; /* that its files are written with */
 } product;
 
 static void product_release(product *made) {
+    if (made->record.files.store)
+        ldx_store_remove_rules(made->record.files.store, made);
     ldx_placed_segment_release(&made->placed);
     ldx_file_set_release(&made->record.files);
     json_decref(made->record.notes);
@@ -49,7 +53,26 @@ static ldx_status begin_product(ldx_context *ctx, const ldx_worker *worker, cons
                         made->record.rows, made->placed.ids.rows);
     made->output.ids = &made->placed.ids;
     made->output.files = &made->record.files;
-    return recipe->catalog->ops->locate_files(ctx, recipe->catalog, &made->record);
+    LDX_TRY(recipe->catalog->ops->locate_files(ctx, recipe->catalog, &made->record));
+    const ldx_file_set *files = &made->record.files;
+    LDX_TRY(
+        ldx_job_protect(ctx, worker->job, recipe->column, recipe->catalog->root, &made->access));
+    return ldx_store_add_rule(ctx, files->store, made, files->prefix, &made->access);
+}
+
+/* The build may have read a file under a key that the survey's sample had missed. */
+static ldx_status confirm_access(ldx_context *ctx, const ldx_worker *worker, product *made) {
+    const ldx_recipe *recipe = worker->recipe;
+    ldx_access now;
+    LDX_TRY(ldx_job_protect(ctx, worker->job, recipe->column, recipe->catalog->root, &now));
+    if (strcmp(now.encryption.key, made->access.encryption.key) == 0)
+        return LDX_OK;
+    const ldx_file_set *files = &made->record.files;
+    bool changed;
+    for (size_t at = 0; at < ldx_file_set_count(files); at++)
+        LDX_TRY(ldx_store_restrict(ctx, files->store, ldx_file_set_at(files, at)->path, &now,
+                                   &changed));
+    return LDX_OK;
 }
 
 static ldx_status obtain_model(ldx_context *ctx, const ldx_worker *worker, const json_t *task,
@@ -113,6 +136,7 @@ static ldx_status make_product(ldx_context *ctx, const ldx_worker *worker, const
                                   &joined));
     if (!joined)
         LDX_TRY(build_from_table(ctx, worker, task, made));
+    LDX_TRY(confirm_access(ctx, worker, made));
     made->record.details = ldx_buffer_bytes(&made->output.details);
     made->record.details_version = made->output.details_version;
     made->record.notes = ldx_notes_new(&made->provenance, made->output.notes);

@@ -37,6 +37,9 @@ static const ldx_store_backend s3_backend = {
     .close_upload = ldx_s3_close_upload,
     .list_uploads = ldx_s3_list_uploads,
     .abort_upload = ldx_s3_abort_upload,
+    .survey = ldx_s3_survey,
+    .restrict_file = ldx_s3_restrict,
+    .has_read_other_key = ldx_s3_has_read_other_key,
 };
 
 static ldx_status start(ldx_context *ctx, ldx_s3_store *store, const char *location, char **path) {
@@ -64,7 +67,12 @@ ldx_status ldx_s3_store_open(ldx_context *ctx, const char *uri, ldx_store **open
     ldx_s3_store *store = LDX_NEW(ctx, ldx_s3_store);
     if (!store)
         return LDX_NO_MEMORY;
-    store->base = (ldx_store){&s3_backend, LDX_S3_PART_BYTES, READ_AHEAD_BYTES, ctx->runtime};
+    store->base = (ldx_store){.backend = &s3_backend,
+                              .piece_bytes = LDX_S3_PART_BYTES,
+                              .read_ahead_bytes = READ_AHEAD_BYTES,
+                              .runtime = ctx->runtime,
+                              .rules_lock = PTHREAD_MUTEX_INITIALIZER};
+    pthread_mutex_init(&store->survey_lock, NULL);
     pthread_mutex_init(&store->credentials.lock, NULL);
     ldx_status status = start(ctx, store, strstr(uri, "://") + strlen("://"), path);
     if (status == LDX_OK)

@@ -233,7 +233,14 @@ ldx_status ldx_s3_send(ldx_context *ctx, ldx_s3_store *store, const ldx_s3_reque
         ldx_http_digest(&store->http, self.message.body, self.digest);
         self.message.body_digest = self.digest;
     }
+    ldx_encryption encryption;
+    if (request->starts_object) {
+        ldx_s3_choose_encryption(store, request->path, &encryption);
+        ldx_s3_ask_encryption(&encryption, &self.message);
+    }
     ldx_status status = persist(ctx, &self);
+    if (status == LDX_OK && strcmp(self.message.method, "GET") == 0)
+        ldx_s3_note_key(store, reply);
     ldx_arena_release(&self.arena);
     ldx_buffer_release(&self.url);
     ldx_buffer_release(&self.headers);

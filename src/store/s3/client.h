@@ -23,7 +23,12 @@ typedef struct ldx_s3_store {
     ldx_s3_settings settings;
     ldx_http http;
     ldx_s3_credentials credentials;
-    atomic_bool obeys_conditions; /* it has been seen to refuse to overwrite */
+    atomic_bool obeys_conditions;  /* it has been seen to refuse to overwrite */
+    atomic_uint_fast64_t key_read; /* a hash of the first encryption key that a read has named */
+    atomic_bool has_read_several_keys;
+    pthread_mutex_t survey_lock;
+    uint64_t surveyed_paths; /* a hash of them */
+    ldx_access surveyed;
 } ldx_s3_store;
 
 typedef struct ldx_s3_request {
@@ -33,6 +38,7 @@ typedef struct ldx_s3_request {
     uint8_t *into;          /* as in ldx_http_request */
     size_t into_size;
     const char *result; /* an element without which the reply is no success; or NULL */
+    bool starts_object; /* it says how the new object is to be encrypted */
     bool is_commit;     /* it waits out throttling, although it cannot be cancelled */
 } ldx_s3_request;
 
@@ -50,7 +56,14 @@ ldx_status ldx_s3_fail_malformed(ldx_context *ctx, const char *path, const char 
 /* Whether a request that is redirected to `host` may take the keys and a body there. */
 bool ldx_s3_trusts_host(const ldx_s3_settings *settings, const char *bucket, const char *host);
 
-/* The backend's functions, from listing.c, download.c, upload.c and open_uploads.c. */
+/* Remembers the encryption key that the reply to a read names. */
+void ldx_s3_note_key(ldx_s3_store *store, const ldx_http_reply *reply);
+/* For a new file at `path`. */
+void ldx_s3_choose_encryption(ldx_s3_store *store, const char *path, ldx_encryption *encryption);
+/* Adds three headers, which borrow from `encryption`, to a message that has at most two. */
+void ldx_s3_ask_encryption(const ldx_encryption *encryption, ldx_s3_message *message);
+
+/* The backend's functions. */
 ldx_status ldx_s3_stat(ldx_context *ctx, ldx_store *store, const char *path, ldx_entry *entry);
 ldx_status ldx_s3_list(ldx_context *ctx, ldx_store *store, const char *folder, ldx_entry_fn visit,
                        void *payload);
@@ -73,6 +86,11 @@ ldx_status ldx_s3_list_uploads(ldx_context *ctx, ldx_store *store, const char *f
                                ldx_open_upload_fn visit, void *payload);
 ldx_status ldx_s3_abort_upload(ldx_context *ctx, ldx_store *store, const char *path,
                                const char *id);
+ldx_status ldx_s3_survey(ldx_context *ctx, ldx_store *base, const ldx_survey *survey,
+                         ldx_access *access);
+ldx_status ldx_s3_restrict(ldx_context *ctx, ldx_store *base, const char *path,
+                           const ldx_access *access, bool *changed);
+bool ldx_s3_has_read_other_key(const ldx_store *base, const ldx_encryption *encryption);
 
 static inline int64_t ldx_s3_nanos_of(time_t seconds) {
     enum { NANOS = 1000000000 };

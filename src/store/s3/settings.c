@@ -18,9 +18,19 @@ enum {
 };
 
 ldx_status ldx_store_check_options(ldx_context *ctx, const ldx_options *options) {
-    static const char *const names[] = {
-        "access_key_id", "secret_access_key", "session_token", "credentials", "profile", "region",
-        "endpoint",      "path_style",        "ca_file",       "attempts",    "timeout", NULL};
+    static const char *const names[] = {"access_key_id",
+                                        "secret_access_key",
+                                        "session_token",
+                                        "credentials",
+                                        "profile",
+                                        "region",
+                                        "endpoint",
+                                        "path_style",
+                                        "ca_file",
+                                        "attempts",
+                                        "timeout",
+                                        "encryption_key",
+                                        NULL};
     return ldx_failed_in(ctx, ldx_options_check(ctx, options, names), "storage options");
 }
 
@@ -151,6 +161,11 @@ ldx_status ldx_s3_settings_init(ldx_context *ctx, const ldx_options *options,
     settings->path_style =
         strcmp(style, "path") == 0 || (!settings->is_aws && strcmp(style, "virtual") != 0);
     settings->patience = ldx_options_get(options, "attempts") ? 0 : USUAL_PATIENCE;
+    settings->encryption_key = either(ldx_options_get(options, "encryption_key"), NULL);
+    const char *key = settings->encryption_key;
+    if (key && (strlen(key) >= LDX_KEY_NAME_SIZE || key[strspn(key, LDX_S3_NAME_CHARACTERS ":/")]))
+        return ldx_fail(ctx, LDX_INVALID,
+                        "the storage option encryption_key is not a KMS key's ARN, id or alias");
     settings->attempts = USUAL_ATTEMPTS;
     settings->timeout = USUAL_TIMEOUT;
     LDX_TRY(ldx_options_flag(ctx, options, "path_style", &settings->path_style));

@@ -22,7 +22,8 @@ typedef struct ldx_s3_settings {
     const char *host;      /* with its port */
     const char *base_path; /* what every request's path starts with; may be empty */
     const char *ca_file;
-    bool is_aws; /* no endpoint was given */
+    const char *encryption_key; /* for every new object, in place of the data's; or NULL */
+    bool is_aws;                /* no endpoint was given */
     bool path_style;
     uint64_t attempts;
     double timeout;

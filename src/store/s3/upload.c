@@ -91,8 +91,9 @@ static ldx_status create(ldx_context *ctx, ldx_s3_store *store, const ldx_s3_req
 
 static ldx_s3_request conditional_put(const char *path, ldx_bytes bytes, const char *mark) {
     return (ldx_s3_request){
-        path, .message = {"PUT", .headers = {{"if-none-match", "*"}, {MARK_HEADER, mark}},
-                          .body = bytes}};
+        path,
+        .message = {"PUT", .headers = {{"if-none-match", "*"}, {MARK_HEADER, mark}}, .body = bytes},
+        .starts_object = true};
 }
 
 static ldx_status try_to_overwrite(ldx_context *ctx, ldx_s3_store *store, const char *probe,
@@ -134,7 +135,9 @@ ldx_status ldx_s3_put(ldx_context *ctx, ldx_store *store, const char *path, ldx_
                       bool overwrite) {
     ldx_s3_store *s3 = (ldx_s3_store *)store;
     if (overwrite)
-        return ldx_s3_perform(ctx, s3, &(ldx_s3_request){path, .message = {"PUT", .body = bytes}});
+        return ldx_s3_perform(
+            ctx, s3,
+            &(ldx_s3_request){path, .message = {"PUT", .body = bytes}, .starts_object = true});
     char mark[LDX_UUID_TEXT_SIZE];
     LDX_TRY(make_mark(ctx, mark));
     LDX_TRY(check_conditions(ctx, s3, path));
@@ -186,7 +189,7 @@ static ldx_status begin_parts(ldx_context *ctx, s3_upload *upload) {
     ldx_s3_request request = {
         upload->path,
         .message = {"POST", .query = {{"uploads", ""}}, .headers = {{MARK_HEADER, upload->mark}}},
-        .result = "UploadId"};
+        .result = "UploadId", .starts_object = true};
     ldx_http_reply reply = {0};
     ldx_status status = ldx_s3_send(ctx, store_of(upload), &request, &reply);
     if (status == LDX_OK)

@@ -150,6 +150,13 @@ static ldx_status name_source(ldx_context *ctx, ldx_snapshot *snapshot, size_t p
     return ldx_buffer_status(ctx, name);
 }
 
+static ldx_status list_files(ldx_context *ctx, ldx_snapshot *snapshot, size_t part, size_t column,
+                             ldx_buffer *paths) {
+    (void)column;
+    const char *path = file_of(snapshot, part)->entry.path;
+    return ldx_buffer_append(ctx, paths, path, strlen(path) + 1);
+}
+
 const ldx_table_format ldx_folder_format = {
     .name = "parquet",
     .detect = detect,
@@ -159,4 +166,5 @@ const ldx_table_format ldx_folder_format = {
     .check_column = check_column,
     .visit_zones = visit_zones,
     .name_source = name_source,
+    .list_files = list_files,
 };

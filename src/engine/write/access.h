@@ -1,0 +1,25 @@
+/* An index holds its column's values, so it is no more readable than the column's data files. */
+#ifndef LDX_ENGINE_WRITE_ACCESS_H
+#define LDX_ENGINE_WRITE_ACCESS_H
+
+#include "engine/view.h"
+#include "store/access.h"
+
+/* The access for files that hold values of a column, and lie at `destination`. */
+LDX_MUST_USE ldx_status ldx_access_of_column(ldx_context *ctx, const ldx_view *view, size_t column,
+                                             const char *destination, ldx_access *access);
+/* Refuses data under several encryption keys, as an index has only one. */
+LDX_MUST_USE ldx_status ldx_access_check(ldx_context *ctx, const ldx_view *view, size_t column,
+                                         const ldx_access *access);
+
+/* For as long as the view lives, new files under `folder` get the access of all indexed columns,
+ * those of `change` included, which may be NULL. The table's own metadata stays as readable as it
+ * is, since all its readers need it. */
+LDX_MUST_USE ldx_status ldx_access_protect(ldx_context *ctx, const ldx_view *view,
+                                           const char *folder, const ldx_change *change);
+
+/* Restricts each file of lakedex's that is more readable than the data, and reports their number
+ * as files_restricted. It never makes a private file public. */
+LDX_MUST_USE ldx_status ldx_access_tighten(ldx_context *ctx, const ldx_view *view, json_t *report);
+
+#endif

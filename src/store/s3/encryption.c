@@ -1,0 +1,186 @@
+/* Server-side encryption. No listing tells an object's key, so a survey asks about a few objects.
+ * Every read names its object's key too, and once one has named another, all are asked about. */
+#include "store/s3/client.h"
+
+#include "base/memory.h"
+#include "base/random.h"
+#include "base/text.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#define ALGORITHM_HEADER "x-amz-server-side-encryption"
+#define KEY_HEADER ALGORITHM_HEADER "-aws-kms-key-id"
+#define BUCKET_KEY_HEADER ALGORITHM_HEADER "-bucket-key-enabled"
+
+enum { OBJECTS_SAMPLED = 8, OBJECTS_AT_ONCE = 256 };
+
+static uint64_t hash_of(const char *key) { return *key ? ldx_hash(key, strlen(key), 0) : 0; }
+
+void ldx_s3_note_key(ldx_s3_store *store, const ldx_http_reply *reply) {
+    uint_fast64_t key = hash_of(ldx_http_header(reply, KEY_HEADER)), first = 0;
+    if (key && !atomic_compare_exchange_strong(&store->key_read, &first, key) && first != key)
+        atomic_store(&store->has_read_several_keys, true);
+}
+
+bool ldx_s3_has_read_other_key(const ldx_store *base, const ldx_encryption *encryption) {
+    const ldx_s3_store *store = (const ldx_s3_store *)base;
+    uint64_t key = atomic_load(&store->key_read);
+    return atomic_load(&store->has_read_several_keys) || (key && key != hash_of(encryption->key));
+}
+
+static ldx_encryption chosen_by_user(const ldx_s3_store *store) {
+    ldx_encryption encryption = {.algorithm = "aws:kms"};
+    snprintf(encryption.key, sizeof encryption.key, "%s", store->settings.encryption_key);
+    return encryption;
+}
+
+void ldx_s3_choose_encryption(ldx_s3_store *store, const char *path, ldx_encryption *encryption) {
+    ldx_access access;
+    ldx_store_find_rule(&store->base, path, &access);
+    *encryption = store->settings.encryption_key ? chosen_by_user(store) : access.encryption;
+}
+
+void ldx_s3_ask_encryption(const ldx_encryption *encryption, ldx_s3_message *message) {
+    ldx_s3_field *next = message->headers;
+    while (next->name)
+        next++;
+    next[0] = (ldx_s3_field){.name = ALGORITHM_HEADER,
+                             .value = *encryption->algorithm ? encryption->algorithm : NULL};
+    next[1] =
+        (ldx_s3_field){.name = KEY_HEADER, .value = *encryption->key ? encryption->key : NULL};
+    next[2] = (ldx_s3_field){.name = BUCKET_KEY_HEADER,
+                             .value = encryption->uses_bucket_key ? "true" : NULL};
+}
+
+static bool copy_header(const ldx_http_reply *reply, const char *name, char *text,
+                        size_t capacity) {
+    const char *value = ldx_http_header(reply, name);
+    return ldx_http_is_one_line(value) && (size_t)snprintf(text, capacity, "%s", value) < capacity;
+}
+
+/* Leaves it zeroed if the object is gone or forbidden, and then gives LDX_NOT_FOUND. */
+static ldx_status read_encryption(ldx_context *ctx, ldx_s3_store *store, const char *path,
+                                  ldx_encryption *found) {
+    *found = (ldx_encryption){0};
+    ldx_http_reply reply = {0};
+    ldx_s3_request request = {.path = path, .message = {.method = "HEAD"}};
+    ldx_status status = ldx_s3_send(ctx, store, &request, &reply);
+    if (reply.status == LDX_HTTP_FORBIDDEN)
+        status = LDX_NOT_FOUND;
+    if (status == LDX_OK) {
+        found->uses_bucket_key = strcmp(ldx_http_header(&reply, BUCKET_KEY_HEADER), "true") == 0;
+        if (!copy_header(&reply, ALGORITHM_HEADER, found->algorithm, sizeof found->algorithm) ||
+            !copy_header(&reply, KEY_HEADER, found->key, sizeof found->key))
+            status = ldx_s3_fail_malformed(ctx, path, "encryption key");
+    }
+    ldx_http_reply_release(&reply);
+    return status;
+}
+
+typedef struct inquiry {
+    ldx_s3_store *store;
+    size_t count;
+    const char *paths[OBJECTS_AT_ONCE];
+    ldx_encryption found[OBJECTS_AT_ONCE];
+} inquiry;
+
+static ldx_status ask_about(ldx_context *ctx, void *payload, size_t item, size_t worker) {
+    (void)worker;
+    inquiry *self = payload;
+    ldx_status status = read_encryption(ctx, self->store, self->paths[item], &self->found[item]);
+    return status == LDX_NOT_FOUND ? LDX_OK : status;
+}
+
+/* A key of the owner's counts before the server's own, and that before none. */
+static void keep_stricter(ldx_access *access, const ldx_encryption *found) {
+    ldx_encryption *kept = &access->encryption;
+    if (*found->key && *kept->key && strcmp(found->key, kept->key) != 0)
+        memcpy(access->other_key, kept->key, sizeof access->other_key);
+    if (*found->key || (*found->algorithm && !*kept->key))
+        *kept = *found;
+}
+
+/* Asks about the first and the last, and evenly between them. */
+static ldx_status ask_about_some(ldx_context *ctx, ldx_s3_store *store, ldx_bytes list, size_t most,
+                                 ldx_access *access) {
+    size_t count = 0;
+    for (size_t at = 0; at < list.size; at++)
+        count += list.data[at] == '\0';
+    inquiry *self = LDX_NEW(ctx, inquiry);
+    if (!self)
+        return LDX_NO_MEMORY;
+    self->store = store;
+    access->is_sampled = count > most;
+    ldx_status status = LDX_OK;
+    const char *path = (const char *)list.data;
+    for (size_t at = 0, taken = 0; status == LDX_OK && at < count; at++, path += strlen(path) + 1) {
+        if (access->is_sampled && at != taken * (count - 1) / (most - 1))
+            continue;
+        taken++;
+        self->paths[self->count++] = path;
+        if (self->count < OBJECTS_AT_ONCE && at + 1 < count)
+            continue;
+        status = ldx_parallel_waits(ctx, self->count, ask_about, self);
+        for (size_t item = 0; status == LDX_OK && item < self->count; item++)
+            keep_stricter(access, &self->found[item]);
+        self->count = 0;
+    }
+    ldx_free(self);
+    return status;
+}
+
+/* The last survey is kept, as a build makes the same one several times. */
+ldx_status ldx_s3_survey(ldx_context *ctx, ldx_store *base, const ldx_survey *survey,
+                         ldx_access *access) {
+    ldx_s3_store *store = (ldx_s3_store *)base;
+    uint64_t name = ldx_hash(survey->paths.data, survey->paths.size, 0);
+    pthread_mutex_lock(&store->survey_lock);
+    bool is_known = store->surveyed_paths == name;
+    if (is_known)
+        *access = store->surveyed;
+    pthread_mutex_unlock(&store->survey_lock);
+    if (store->settings.encryption_key)
+        access->encryption = chosen_by_user(store);
+    else if (!is_known)
+        LDX_TRY(ask_about_some(ctx, store, survey->paths, OBJECTS_SAMPLED, access));
+    if (ldx_store_doubts(base, access))
+        LDX_TRY(ask_about_some(ctx, store, survey->paths, SIZE_MAX, access));
+    /* Nothing tells which users of this machine have keys to the bucket. */
+    access->files.is_set = store->settings.key_source != LDX_S3_NO_KEYS;
+    pthread_mutex_lock(&store->survey_lock);
+    store->surveyed_paths = name;
+    store->surveyed = *access;
+    pthread_mutex_unlock(&store->survey_lock);
+    return LDX_OK;
+}
+
+/* An object takes another key by being copied onto itself, which some servers allow only if its
+ * metadata is replaced too. */
+ldx_status ldx_s3_restrict(ldx_context *ctx, ldx_store *base, const char *path,
+                           const ldx_access *access, bool *changed) {
+    ldx_s3_store *store = (ldx_s3_store *)base;
+    ldx_encryption found;
+    LDX_TRY(read_encryption(ctx, store, path, &found));
+    if (*found.key && strcmp(found.key, access->encryption.key) == 0)
+        return LDX_OK;
+    /* The user may have named the key by an alias, which no reply repeats. */
+    if (*found.key && store->settings.encryption_key &&
+        !ldx_starts_with(access->encryption.key, "arn:"))
+        return LDX_OK;
+    ldx_buffer source = {0};
+    ldx_s3_put_encoded(ctx, &source, path + strlen(LDX_S3_SCHEME) - 1, true);
+    ldx_s3_request request = {
+        .path = path,
+        .message = {.method = "PUT",
+                    .headers = {{"x-amz-copy-source", (const char *)source.data},
+                                {"x-amz-metadata-directive", "REPLACE"}}},
+        .result = "CopyObjectResult"};
+    ldx_s3_ask_encryption(&access->encryption, &request.message);
+    ldx_status status = ldx_buffer_status(ctx, &source);
+    if (status == LDX_OK)
+        status = ldx_s3_perform(ctx, store, &request);
+    *changed = status == LDX_OK;
+    ldx_buffer_release(&source);
+    return status;
+}
