@@ -86,6 +86,12 @@ public class PaimonDriver {
             case "query" -> {
                 return query(table, command);
             }
+            case "options" -> {
+                return table.schemaManager().latest().get().options();
+            }
+            case "search" -> {
+                return search(table, command);
+            }
             default -> throw new IllegalArgumentException("no command " + name);
         }
         return null;
@@ -347,6 +353,20 @@ public class PaimonDriver {
             case "is not null" -> where.isNotNull(at);
             default -> throw new IllegalArgumentException("no test " + command.get("test"));
         };
+    }
+
+    // The row ids of the nearest vectors. The jars hold no vector index, so the column must have none.
+    static List<Long> search(FileStoreTable table, JsonNode command) throws IOException {
+        float[] vector = JSON.treeToValue(command.get("vector"), float[].class);
+        List<Long> rowIds = new ArrayList<>();
+        table.newVectorSearchBuilder()
+                .withVectorColumn(command.get("column").asText())
+                .withVector(vector)
+                .withLimit(command.get("k").asInt())
+                .executeLocal()
+                .results()
+                .forEach(rowIds::add);
+        return rowIds;
     }
 
     // The column `id` of the matching rows, and whether the plan came from an index.

@@ -116,7 +116,8 @@ def test_a_flag_wins_over_a_table_option_which_wins_over_the_default(tmp_path):
     assert int(only_index(stock.uri)["options"]["nlist"]) == 3
     assert stock.index_ranges("ivf-flat") == [(0, 299), (300, 499)]
 
-    build(stock, replace=True, metric="l2", shard_rows=400, options={"ivf-flat.nlist": 5})
+    flags = {"metric": "l2", "shard_rows": 400, "options": {"ivf-flat.nlist": 5}}
+    build(stock, replace=True, native=True, **flags)
     index = only_index(stock.uri)
     assert (index["metric"], int(index["options"]["nlist"])) == ("l2", 5)
     assert stock.index_ranges("ivf-flat") == [(0, 399), (400, 499)]

@@ -67,7 +67,7 @@ def test_if_latest_refuses_any_newer_version(format, rival, tmp_path):
     action = {
         "append": lambda: stock.append(make_rows(30, first_id=250)),
         "update": updates(stock, "price"),
-        "index": lambda: lakedex.open(stock.uri).build_index("price", type="btree"),
+        "index": lambda: lakedex.open(stock.uri).build_index("price", type="btree", native=True),
     }[rival]
     with pytest.raises(lakedex.ConflictError, match="--if-latest"):
         build_against(stock, action, if_latest=True)

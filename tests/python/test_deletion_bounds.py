@@ -18,7 +18,8 @@ WAYS_OUT = pytest.mark.parametrize("absolute", [False, True], ids=["relative", "
 def indexed_with_outsider(format, tmp_path, **keywords):
     """A table with an index, and a copy of the index's folder that lies elsewhere."""
     stock = make_table(format, tmp_path / "lake", parts=1)
-    lakedex.open(stock.uri, **keywords).build_index("price", type="btree")
+    native = format.has_stock_index and not keywords
+    lakedex.open(stock.uri, **keywords).build_index("price", type="btree", native=native)
     file = index_files(stock.uri, **keywords)[0]
     shutil.copytree(file.parent, tmp_path / "outside" / file.parent.name)
     return stock, tmp_path / "outside" / file.parent.name / file.name

@@ -33,7 +33,7 @@ def loose_segments(stock, tasks=2):
 def build_both(stock):
     table = lakedex.open(stock.uri)
     table.build_index("embedding", tasks=2, **FLAT)
-    table.build_index("price", type="btree")
+    table.build_index("price", type="btree", native=stock.has_stock_index)
 
 
 # Each of these prepares the table, and returns the words for run_with_fault.
@@ -44,7 +44,7 @@ def build_ivf(stock):
 
 
 def build_btree(stock):
-    return ["build", "price", "--type", "btree"]
+    return ["build", "price", "--type", "btree", "--native", str(stock.has_stock_index).lower()]
 
 
 def merge(stock):
@@ -158,10 +158,5 @@ def test_eight_committers_race_a_stock_appender(format, tmp_path, cli):
     reports = [commit.result() for commit in commits]
     assert [report["segments_added"] for report in reports] == [1] * 8
     assert stock.read()["id"].to_pylist() == list(range(parts * ROWS))
-    # A stock Paimon writer may rename its snapshot over ours, which then holds an append.
-    overwritten = 0
-    for report in reports if format == "paimon" else []:
-        ours, before = (lakedex.open(stock.uri, at=report["version"] - back) for back in (0, 1))
-        overwritten += ours.info()["rows"] > before.info()["rows"]
-    assert len(only_index(stock.uri)["segments"]) == 8 - overwritten
+    assert len(only_index(stock.uri)["segments"]) == 8
     assert lakedex.open(stock.uri).verify()["ok"]

@@ -8,6 +8,7 @@ import pytest
 
 import lakedex
 from support.command import ROOT
+from support.paimon import SCANNING
 from support.plugins import compile_library
 from support.tables import make_rows, table_format
 
@@ -37,7 +38,8 @@ def two_files(format, folder):
         made = make_rows(150, first_id=first_id)
         return made.append_column("title", pa.array(f"row {id}" for id in made["id"].to_pylist()))
 
-    stock = table_format(format).create(folder, rows(0))
+    options = SCANNING if format == "paimon" else None
+    stock = table_format(format).create(folder, rows(0), options=options)
     stock.append(rows(150))
     return stock
 

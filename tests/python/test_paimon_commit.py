@@ -4,14 +4,13 @@ import json
 import re
 import shutil
 import struct
-import warnings
 
 import pyarrow as pa
 import pytest
 from pypaimon.schema.schema_change import SchemaChange
 
 import lakedex
-from support.paimon import JavaPaimonTable, PaimonTable, PlainPaimonTable, each_writer
+from support.paimon import SCANNING, JavaPaimonTable, PaimonTable, PlainPaimonTable, each_writer
 from support.tables import clustered_vectors, make_rows, nearest, recall
 
 pytestmark = pytest.mark.filterwarnings("ignore::lakedex.LakedexWarning")
@@ -100,7 +99,7 @@ def test_a_commit_changes_only_the_index_manifest(writer, tmp_path):
 
     assert build(stock)["version"] == before["id"] + 1 == stock.version
     after = stock.snapshot()
-    for key in ("totalRecordCount", "nextRowId", "schemaId"):
+    for key in ("totalRecordCount", "nextRowId"):
         assert after[key] == before[key]
     assert (after["commitKind"], after["deltaRecordCount"]) == ("APPEND", 0)
     assert (stock.path / "snapshot/LATEST").read_text() == str(after["id"])
@@ -134,7 +133,7 @@ def test_java_reads_expires_and_cleans_after_our_commits(tmp_path):
     build(stock, type="ivf-sq", replace=True)
     stock.build_index("price", "btree")
     stock.delete([7])
-    lakedex.open(stock.uri).build_index("category", type="bitmap")
+    lakedex.open(stock.uri).build_index("category", type="bitmap", native=True)
     assert stock.query_java("price", "=", 919) == {"ids": [1], "used_index": True}
     assert len(stock.query_java()["ids"]) == 299
     stock.java("expire", keep=1)
@@ -160,7 +159,8 @@ def test_unknown_fields_and_entries_are_carried_on(tmp_path):
 
 @pytest.mark.parametrize("is_altered", [False, True])
 def test_the_statistics_of_an_analysis_stay_while_the_schema_does(is_altered, tmp_path):
-    stock = PaimonTable.create(tmp_path, make_rows(100))
+    options = {**SCANNING, "ivf-flat.distance.metric": "l2"}
+    stock = PaimonTable.create(tmp_path, make_rows(100), options=options)
     analyzed = {**stock.snapshot(), "statistics": "stat-0"}
     (stock.path / "snapshot/snapshot-1").write_text(json.dumps(analyzed))
     if is_altered:
@@ -196,7 +196,7 @@ def build_against(stock, rival, **keywords):
                 rival(stock)
 
     build(stock, progress=progress, **keywords)
-    return len(attempts)
+    return sum(version < stock.version for version in attempts)  # The sidecar's come after.
 
 
 HARMLESS_RIVALS = {
@@ -284,45 +284,10 @@ def test_a_restore_is_a_conflict_if_it_undoes_what_a_segment_saw(change, then, t
             lakedex.open(stock.uri).commit(segments)
 
 
-def warnings_of_build(folder, options, column, **keywords):
-    stock = PaimonTable.create(folder, make_rows(100), options=options)
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", lakedex.LakedexWarning)
-        lakedex.open(stock.uri).build_index(column, **keywords)
-    return " ".join(str(w.message) for w in caught if w.category is lakedex.LakedexWarning)
-
-
-@pytest.mark.parametrize(
-    ("options", "metric", "advice"),
-    [
-        ({}, "l2", "fields.embedding.distance.metric=l2"),
-        ({}, "dot", None),
-        ({"ivf-flat.distance.metric": "cosine"}, None, None),
-        (
-            {"fields.embedding.metric": "l2"},
-            "dot",
-            "fields.embedding.distance.metric=inner_product",
-        ),
-    ],
-)
-def test_the_metric_warning(options, metric, advice, tmp_path):
-    text = warnings_of_build(tmp_path, options, "embedding", type="ivf-flat", metric=metric)
-    assert advice in text if advice else text == ""
-
-
-def test_the_scalar_index_warning(tmp_path):
-    text = warnings_of_build(tmp_path / "a", {}, "price", type="btree")
-    assert "scalar-index.search-mode=full" in text
-    assert "--sidecar" in text
-    options = {"scalar-index.search-mode": "full"}
-    assert warnings_of_build(tmp_path / "b", options, "price", type="btree") == ""
-    assert warnings_of_build(tmp_path / "c", {}, "price", type="btree", sidecar=True) == ""
-
-
 @pytest.mark.parametrize(("column", "type"), [("embedding", "ivf-flat"), ("price", "bitmap")])
 def test_checksums_ride_with_both_kinds_of_entry(column, type, tmp_path):
     stock = PaimonTable.create(tmp_path, make_rows(300))
-    lakedex.open(stock.uri).build_index(column, type=type)
+    lakedex.open(stock.uri).build_index(column, type=type, native=True)
     stock.append(make_rows(1, first_id=300))
     assert lakedex.open(stock.uri).verify()["ok"]
     (path,) = stock.path.glob("index/*")
@@ -336,7 +301,7 @@ def test_checksums_ride_with_both_kinds_of_entry(column, type, tmp_path):
 def test_gc_spares_what_anything_names(keeper, tmp_path):
     stock = PaimonTable.create(tmp_path, make_rows(100))
     table = lakedex.open(stock.uri)
-    table.build_index("price", type="btree")
+    table.build_index("price", type="btree", native=True)
     named = {*stock.path.glob("index/*"), *stock.path.glob("_lakedex/notes/*")}
     assert len(named) == 2
     if keeper in ("tag", "branch"):

@@ -341,6 +341,19 @@ def test_a_table_is_refused_once_another_branch_adds_rows(option, java, tmp_path
     assert_read_as([0, 1, 2] if option == "scan.fallback-branch" else [1, 2, 4])
 
 
+def test_a_table_without_a_snapshot_is_empty(tmp_path):
+    stock = PaimonTable.create(tmp_path, make_rows(0))
+    table = lakedex.open(stock.uri)
+    assert (table.version, rows_of(stock).num_rows) == (0, 0)
+    table.build_index("embedding", type="ivf-flat", metric="cosine")
+    assert table.search("embedding", clustered_vectors(1)).row_ids.nbytes == 0
+    assert table.verify()["ok"] and table.gc(older_than=0)["files"] == []
+    stock.append(make_rows(50))
+    table.optimize()
+    assert stock.index_ranges("ivf-flat") == [(0, 49)]
+    assert stock.options()["ivf-flat.distance.metric"] == "cosine"
+
+
 def test_a_tag_comes_before_a_snapshot_id(tmp_path):
     stock = PaimonTable.create(tmp_path, make_rows(5))
     stock.stock().create_tag("2")
@@ -372,6 +385,28 @@ def test_partitions_whose_row_ids_recur_are_read_by_position(evolves, tmp_path):
     assert len(set(rows["_row_id"].to_pylist())) == len(expected)
     assert lakedex.open(stock.uri).build_index("n", type="btree")["location"] == "sidecar"
     assert rows_of(stock, "n = 5")["side"].to_pylist() == ["b"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("column", "to", "where"),
+    [("int", "FLOAT", "16777216"), ("big", "DOUBLE", str(2**53)), ("big", "FLOAT", str(2**53))],
+)
+def test_integers_that_became_floats_are_rounded(column, to, where, tmp_path):
+    data = {
+        "int": pa.array([2**24 + 1, -7, None], pa.int32()),
+        "big": pa.array([2**53 + 1, 2**60 + 2**36 + 1, None]),
+    }
+    nested = pa.StructArray.from_arrays([data[column]], ["x"])
+    rows = pa.table({**IDS, **data, "row": nested})
+    stock = PaimonTable.create(tmp_path, rows, options={"metadata.stats-mode": "full"})
+    for name in (column, "row.x"):
+        stock.java("alter", change="retype", name=name, to=to)
+    expected = data[column].cast(pa.type_for_alias(to.lower()), safe=False).to_pylist()
+    assert rows_of(stock)[column].to_pylist() == expected
+    assert rows_of(stock)["row"].to_pylist() == [{"x": value} for value in expected]
+    assert rows_of(stock, f'"{column}" = {where}')["id"].to_pylist() == [0]
+    assert [stock.query_java(column, "=", value)["ids"] for value in expected[:2]] == [[0], [1]]
 
 
 def edit_json(path, **changes):
@@ -439,9 +474,7 @@ BAD_TABLES = {
     "in ORC.*manifest.format=avro": with_manifests(pyarrow.orc.write_table),
     "in Parquet.*manifest.format=avro": with_manifests(pyarrow.parquet.write_table),
     "primary-key table.*append table": primary_key,
-    "no snapshot.*write": lambda folder: PaimonTable.create(folder, make_rows(0)),
     r"data-\S+ has no first row id": without_first_row_ids,
-    "global-index.enabled=false.*--sidecar": with_options({"global-index.enabled": "false"}),
     "shard.*0|0.*shard": with_options({"global-index.row-count-per-shard": "0"}),
     "avro file.*file.format=parquet": with_options({"file.format": "avro"}),
     "orc file.*file.format=parquet": in_format("orc"),

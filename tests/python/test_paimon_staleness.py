@@ -21,7 +21,7 @@ def index(stock, builder, column="embedding", type="ivf-flat"):
     if builder == "stock":
         stock.build_index(column, type)
     else:
-        lakedex.open(stock.uri).build_index(column, type=type)
+        lakedex.open(stock.uri).build_index(column, type=type, native=True)
 
 
 def indexed_table(folder, builder, writer=PaimonTable):

@@ -185,10 +185,10 @@ def test_errors_and_warnings(writable, tmp_path):
     with pytest.raises(lakedex.InvalidArgumentError, match="not dict"):
         table.commit([{}])
     with pytest.warns(lakedex.LakedexWarning) as caught:
-        table.build_index("price", type="btree")
+        table.build_index("price", type="bitmap", native=True)
     assert caught[0].filename == __file__
     with warnings.catch_warnings(action="error"), pytest.raises(lakedex.LakedexWarning):
-        table.build_index("id", type="btree")
+        table.build_index("id", type="bitmap", native=True)
 
 
 def test_plans_tasks_and_segments_travel(writable):

@@ -140,6 +140,20 @@ def test_indexes_can_be_built_upon_and_merged(table, stock, recorded):
             assert_finds_the_nearest(table, stock, index["info"], queries, options=options)
 
 
+@each_release
+@pytest.mark.filterwarnings("ignore::lakedex.LakedexWarning")
+def test_optimize_gives_a_paimon_table_the_options_that_stock_readers_need(release, folder, plugin):
+    stock = table_format("paimon")(folder / ANSWERS[release]["tables"]["paimon"]["path"])
+    lakedex.open(stock.uri, plugins=plugin).optimize()
+    stock.append(released.released_rows(100, 300))
+    rows, queries = stock.read(), np.array(ANSWERS[release]["queries"])
+    cheap = duckdb.arrow(rows).filter("price < 100").to_arrow_table()["id"].to_pylist()
+    assert stock.query("price", "<", 100) == {"ids": sorted(cheap), "used_index": True}
+    metric = stock.options()["ivf-flat.distance.metric"].replace("inner_product", "dot")
+    found = stock.search("ivf_flat", queries, 5, options={"ivf.nprobe": "100"}, scans=True)
+    assert recall(found, nearest(rows, queries, 5, column="ivf_flat", metric=metric)[0]) >= 0.9
+
+
 @each_table
 @pytest.mark.parametrize("steps", ["commit", "resume", "merge", "merge anew"])
 @pytest.mark.filterwarnings("ignore::lakedex.LakedexWarning")
@@ -167,7 +181,11 @@ def test_a_job_can_be_finished(table, stock, recorded, folder, name, steps):
 def test_the_c_program(release, folder, is_recompiled):
     include = ROOT / "include" if is_recompiled else release
     libraries = (f"-L{BUILD}", f"-Wl,-rpath,{BUILD}", "-llakedex")
-    program = released.compile_c(release / "program.c", include, folder / "program", *libraries)
+    source, text = folder / "program.c", (release / "program.c").read_text()
+    if release.name == "0.1":  # A scalar index is now kept from Paimon's readers, with no warning.
+        text = text.replace("REQUIRE(warnings > 0);", "REQUIRE(warnings == 0);")
+    source.write_text(text)
+    program = released.compile_c(source, include, folder / "program", *libraries)
     subprocess.run([program], cwd=folder, check=True)
 
 

@@ -4,35 +4,16 @@ import math
 
 import pyarrow as pa
 import pytest
-from pypaimon.globalindex.indexed_split import IndexedSplit
 
 import lakedex
 from support.java import JavaError
 from support.keys import PAIMON_KEYS, assert_answers, indexed_ids, key_rows, probes, true_ids
-from support.paimon import JavaPaimonTable, PaimonTable
+from support.paimon import PYPAIMON_TESTS, SCANNING, JavaPaimonTable, PaimonTable
 from support.tables import make_rows
 
 pytestmark = pytest.mark.filterwarnings("ignore::lakedex.LakedexWarning")
 each_type = pytest.mark.parametrize("type", ["btree", "bitmap"])
 BLOCK_SIZE = {"btree": "btree-index.block-size", "bitmap": "bitmap-index.dictionary-block-size"}
-PYPAIMON_TESTS = {
-    "=": "equal",
-    "<": "less_than",
-    ">=": "greater_or_equal",
-    "between": "between",
-    "is null": "is_null",
-    "is not null": "is_not_null",
-}
-
-
-def query_pypaimon(stock, column, test, *operands):
-    """The ids, and whether the plan came from an index."""
-    builder = stock.new_read_builder().with_projection(["id", column])
-    predicates = stock.new_read_builder().new_predicate_builder()
-    builder = builder.with_filter(getattr(predicates, PYPAIMON_TESTS[test])(column, *operands))
-    splits = builder.new_scan().plan().splits()
-    ids = builder.new_read().to_arrow(splits)["id"].to_pylist()
-    return sorted(ids), all(isinstance(split, IndexedSplit) for split in splits)
 
 
 def stock_probes(rows, column, tests):
@@ -47,7 +28,7 @@ def stock_probes(rows, column, tests):
 def build_all(stock, type, options):
     table = lakedex.open(stock.uri)
     for column in PAIMON_KEYS:
-        table.build_index(column, type=type, options=options)
+        table.build_index(column, type=type, options=options, native=True)
 
 
 def zero_index_files(stock):
@@ -60,34 +41,25 @@ def test_pypaimon_uses_ours(tmp_path, type):
     rows = key_rows(PAIMON_KEYS, 300)
     stock = PaimonTable.create(tmp_path, rows)
     build_all(stock, type, {BLOCK_SIZE[type]: "200 b", "compression": "zstd"})
-    table = stock.stock()
     for column in PAIMON_KEYS:
-        tests = {"=", "is null"} if column in ("f32", "f64") else set(PYPAIMON_TESTS)
+        tests = (
+            {"=", "is null"} if column in ("f32", "f64") else PYPAIMON_TESTS.keys() - {"contains"}
+        )
         if type == "bitmap" and column not in ("flag", "text"):
-            tests.remove("=")  # see the next test
+            tests.remove("=")  # which is why these need --native
         for probe, ids in stock_probes(rows, column, tests):
-            assert query_pypaimon(table, column, *probe) == (ids, True), (column, probe)
+            assert stock.query(column, *probe) == {"ids": ids, "used_index": True}, (column, probe)
     zero_index_files(stock)
-    assert query_pypaimon(stock.stock(), "i32", "=", 1) == (true_ids(rows, "i32", "=", 1), False)
-
-
-@pytest.mark.parametrize(("least", "most"), [(0, 255), (0, 257), (-1, 5)])
-def test_we_warn_when_pypaimon_would_miss_bitmap_keys(tmp_path, least, most):
-    """It searches the keys as bytes, where Java and the Rust reader search them as values."""
-    keys = range(least, most + 1)
-    options = {"scalar-index.search-mode": "full"}
-    stock = PaimonTable.create(tmp_path, pa.table({"id": keys, "key": keys}), options=options)
-    warnings = lakedex.open(stock.uri).build_index("key", type="bitmap")["warnings"]
-    found = query_pypaimon(stock.stock(), "key", "=", most)
-    assert found == ([] if warnings else [most], True)
-    assert all("--type btree" in warning for warning in warnings)
+    assert stock.query("i32", "=", 1) == {"ids": true_ids(rows, "i32", "=", 1), "used_index": False}
 
 
 @each_type
 def test_pypaimon_rust_uses_ours(tmp_path, type):
     rows = make_rows(3000).drop_columns("embedding")
     stock = PaimonTable.create(tmp_path, rows)
-    lakedex.open(stock.uri).build_index("price", type=type, options={"block_size": 500})
+    lakedex.open(stock.uri).build_index(
+        "price", type=type, options={"block_size": 500}, native=True
+    )
     for price in (7, 256, 999):
         query = f"SELECT id FROM {{table}} WHERE price = {price} ORDER BY id"
         assert [row["id"] for row in stock.rust_sql(query)] == true_ids(rows, "price", "=", price)
@@ -127,7 +99,7 @@ def test_java_uses_ours(tmp_path, type):
 def test_java_reads_a_list_of_ids_that_was_too_long_to_hold(tmp_path):
     keys = [1] * 500_000 + [0, 2]
     stock = PaimonTable.create(tmp_path, pa.table({"id": range(len(keys)), "key": keys}))
-    lakedex.open(stock.uri).build_index("key", type="btree")
+    lakedex.open(stock.uri).build_index("key", type="btree", native=True)
     assert stock.query_java("key", "=", 0) == {"ids": [500_000], "used_index": True}
     assert stock.query_java("key", ">=", 1)["ids"] == [*range(500_000), 500_001]
 
@@ -165,7 +137,7 @@ def test_we_use_javas_compressed_and_newer_files(tmp_path, type, version, compre
 
 def test_a_newer_file_version_is_named_and_its_rows_are_scanned(tmp_path):
     stock = PaimonTable.create(tmp_path, make_rows(1000))
-    lakedex.open(stock.uri).build_index("price", type="btree")
+    lakedex.open(stock.uri).build_index("price", type="btree", native=True)
     (path,) = stock.path.glob("index/btree-*")
     path.write_bytes(path.read_bytes()[:-8] + b"\x03\0\0\0ITBP")
     with pytest.warns(lakedex.LakedexWarning, match="version 3"):
@@ -173,34 +145,14 @@ def test_a_newer_file_version_is_named_and_its_rows_are_scanned(tmp_path):
     assert (report["count"], report["filter_indexes"]) == (10, [])
 
 
-def test_the_warning_about_stock_readers_is_true_and_so_is_its_remedy(tmp_path):
-    stock = PaimonTable.create(tmp_path, make_rows(1000))
-    with pytest.warns(lakedex.LakedexWarning, match=r"scalar-index\.search-mode=full.*--sidecar"):
-        lakedex.open(stock.uri).build_index("price", type="btree")
-    stock.append(make_rows(1000, first_id=1000))
-    assert query_pypaimon(stock.stock(), "price", "=", 0)[0] == [0]
-    full = stock.stock({"scalar-index.search-mode": "full"})
-    assert query_pypaimon(full, "price", "=", 0)[0] == [0, 1000]
-
-
-@pytest.mark.parametrize(
-    ("options", "sidecar"), [({"scalar-index.search-mode": "full"}, False), ({}, True)]
-)
-def test_there_is_no_warning_when_stock_readers_are_safe(tmp_path, options, sidecar):
-    stock = PaimonTable.create(tmp_path, make_rows(100), options=options)
-    assert lakedex.open(stock.uri).build_index("price", sidecar=sidecar)["warnings"] == []
-
-
-def test_binary_keys_stay_out_of_the_manifest(tmp_path):
+def test_binary_keys_are_indexed_in_the_sidecar(tmp_path):
     table = lakedex.open(PaimonTable.create(tmp_path, pa.table({"id": [0], "b": [b"a"]})).uri)
-    with pytest.raises(lakedex.InvalidArgumentError, match="--sidecar"):
-        table.build_index("b")
-    table.build_index("b", sidecar=True)
+    table.build_index("b")
     assert indexed_ids(table, "b = X'61'", "btree(b)") == [0]
 
 
 def test_a_second_build_may_repeat_its_options(tmp_path):
-    stock = PaimonTable.create(tmp_path, make_rows(100))
+    stock = PaimonTable.create(tmp_path, make_rows(100), options=SCANNING)
     lakedex.open(stock.uri).build_index("price", options={"compression": "zstd"})
     stock.append(make_rows(50, first_id=100))
     report = lakedex.open(stock.uri).build_index("price", options={"compression": "zstd"})

@@ -72,7 +72,8 @@ def index_table(stock, plugin):
         if type != "hnsw" or table.info()["format"] == "lance":
             table.build_index(column, type=type, metric=metric, shard_rows=200, options=options)
     for column, (type, _) in SCALAR_INDEXES.items():
-        table.build_index(column, type=type, shard_rows=200)
+        native = stock.has_stock_index and type in ("btree", "bitmap")
+        table.build_index(column, type=type, shard_rows=200, native=native)
     if stock.has_stock_index:
         stock.delete([3, 123, 250])
 

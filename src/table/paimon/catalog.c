@@ -8,15 +8,21 @@
 
 #define SOURCES "sources"
 
+#define VECTOR_TYPE(type, file)                                                                    \
+    {                                                                                              \
+        .name = (type), .file_prefix = (file), .option_prefix = type ".",                          \
+        .metric_option = type ".distance.metric", .is_vector = true                                \
+    }
+
 static const ldx_paimon_index_type index_types[] = {
-    {"ivf-flat", "vector-ivf-flat", "ivf-flat.", true},
-    {"ivf-sq", "vector-ivf-sq", "ivf-sq.", true},
-    {"ivf-pq", "vector-ivf-pq", "ivf-pq.", true},
-    {"ivf-rq", "vector-ivf-rq", "ivf-rq.", true},
-    {"diskann", "vector-diskann", "diskann.", true},
-    {"lumina", "lumina", "lumina.", true},
-    {"btree", "btree", "btree-index.", false},
-    {"bitmap", "bitmap", "bitmap-index.", false},
+    VECTOR_TYPE("ivf-flat", "vector-ivf-flat"),
+    VECTOR_TYPE("ivf-sq", "vector-ivf-sq"),
+    VECTOR_TYPE("ivf-pq", "vector-ivf-pq"),
+    VECTOR_TYPE("ivf-rq", "vector-ivf-rq"),
+    VECTOR_TYPE("diskann", "vector-diskann"),
+    VECTOR_TYPE("lumina", "lumina"),
+    {.name = "btree", .file_prefix = "btree", .option_prefix = "btree-index."},
+    {.name = "bitmap", .file_prefix = "bitmap", .option_prefix = "bitmap-index."},
 };
 
 const ldx_paimon_index_type *ldx_paimon_index_type_named(const char *name) {
@@ -206,7 +212,8 @@ static const ldx_catalog_ops ops = {
     .accepts = accepts,
     .check_build = ldx_paimon_check_build,
     .read_options = ldx_paimon_read_options,
-    .advise = ldx_paimon_advise,
+    .find_harm = ldx_paimon_find_harm,
+    .mend = ldx_paimon_mend,
     .cut = cut,
     .cover = cover,
     .place = place,

@@ -15,6 +15,8 @@
 #define LDX_PAIMON_NAME_MARK "-global-index-"
 /* Ends the type of a record whose keys span several columns. */
 #define LDX_PAIMON_COMPOSITE_MARK "-multi-column"
+/* Starts the commitUser of lakedex's snapshots. */
+#define LDX_PAIMON_USER_PREFIX "lakedex-"
 /* The member of a coverage that a segment's advice keeps. */
 #define LDX_PAIMON_COLUMN_TYPE "column_type"
 
@@ -23,6 +25,7 @@ typedef struct ldx_paimon_index_type {
     const char *name;
     const char *file_prefix;
     const char *option_prefix;
+    const char *metric_option; /* of a vector type */
     bool is_vector;
 } ldx_paimon_index_type;
 
@@ -87,14 +90,40 @@ LDX_MUST_USE ldx_status ldx_paimon_has_same_type(ldx_context *ctx, ldx_paimon_ca
                                                  const ldx_field *column, bool *is_same);
 void ldx_paimon_history_release(ldx_paimon_history *history);
 
-/* options.c, stock_readers.c, publish.c and unused.c: members of ldx_catalog_ops */
+/* past_commits.c */
+
+/* The kinds of write that a table has seen, as far as an index would trouble them. */
+typedef struct ldx_paimon_writes {
+    bool has_update;             /* of the field, in rows that were there before */
+    bool has_pypaimon_overwrite; /* which keeps the entries of the rows that it removes */
+} ldx_paimon_writes;
+
+/* From the live files and the newest snapshots. It stops at the first update. */
+LDX_MUST_USE ldx_status ldx_paimon_find_writes(ldx_context *ctx, const ldx_paimon_table *table,
+                                               int32_t field_id, ldx_paimon_writes *seen);
+/* Refuses to add a file that an earlier version listed, unless it is a key of `listed`. Expiry
+ * deletes a file as soon as the oldest snapshot lacks it, whatever later ones say. */
+LDX_MUST_USE ldx_status ldx_paimon_check_never_dropped(ldx_context *ctx,
+                                                       const ldx_paimon_table *table,
+                                                       const ldx_change *change,
+                                                       const json_t *listed);
+
+/* stock_readers.c */
+
+/* For a segment that is added with --native: warns of the harm that no option prevents. */
+LDX_MUST_USE ldx_status ldx_paimon_warn_of_harm(ldx_context *ctx, ldx_catalog *catalog,
+                                                const ldx_segment_record *record);
+
+/* options.c, stock_readers.c, settings.c, publish.c and unused.c: members of ldx_catalog_ops */
 
 ldx_status ldx_paimon_check_build(ldx_context *ctx, ldx_catalog *catalog, size_t column,
                                   const char *type);
 ldx_status ldx_paimon_read_options(ldx_context *ctx, ldx_catalog *catalog, size_t column,
                                    const char *type, const ldx_options *given,
                                    ldx_options *options);
-void ldx_paimon_advise(ldx_context *ctx, ldx_catalog *base, const ldx_segment_record *record);
+ldx_status ldx_paimon_find_harm(ldx_context *ctx, ldx_catalog *catalog, size_t column,
+                                const char *type, const char *metric, ldx_buffer *reason);
+ldx_status ldx_paimon_mend(ldx_context *ctx, ldx_catalog *catalog, ldx_buffer *settings);
 ldx_status ldx_paimon_publish(ldx_context *ctx, ldx_catalog *catalog, const ldx_change *change,
                               const ldx_uuid *uuid);
 ldx_status ldx_paimon_visit_unused(ldx_context *ctx, ldx_catalog *catalog, ldx_unused_file_fn visit,

@@ -57,6 +57,7 @@ static ldx_status open_parquet(ldx_context *ctx, ldx_paimon_table *table,
     LDX_TRY(ldx_paimon_open_in_bucket(ctx, table, file, file->name, file->external_uri, &reader));
     LDX_TRY(ldx_parquet_open(ctx, reader, &stored->parquet));
     stored->owns_parquet = true;
+    ldx_parquet_round_integers(stored->parquet);
     if (ldx_parquet_rows(stored->parquet) != file->rows)
         return ldx_fail(ctx, LDX_BAD_DATA,
                         "the data file %s has %" PRIu64 " rows, but its manifest says %" PRIu64,

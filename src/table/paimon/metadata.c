@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_ID_DIGITS = 18 };
+enum { MAX_ID_DIGITS = 18, MOST_LISTINGS = 10 };
 
 static ldx_status get(ldx_context *ctx, ldx_store *store, const char *path, ldx_buffer *bytes) {
     return path ? ldx_store_get(ctx, store, path, bytes) : LDX_NO_MEMORY;
@@ -27,10 +27,9 @@ ldx_status ldx_paimon_read_json(ldx_context *ctx, ldx_store *store, const char *
     return status;
 }
 
-ldx_status ldx_paimon_commit_read(ldx_context *ctx, ldx_store *store, const char *root,
-                                  const char *name, ldx_paimon_commit *commit) {
-    json_t *json = NULL;
-    LDX_TRY(ldx_paimon_read_json(ctx, store, root, name, &json));
+/* The commit takes over `json`, which is that of the file `root`/`name`. */
+static ldx_status parse_commit(ldx_context *ctx, json_t *json, const char *root, const char *name,
+                               ldx_paimon_commit *commit) {
     *commit = (ldx_paimon_commit){
         .json = json,
         .id = ldx_paimon_integer(json, "id", -1),
@@ -55,6 +54,13 @@ ldx_status ldx_paimon_commit_read(ldx_context *ctx, ldx_store *store, const char
                         "%s/%s is damaged: it lacks a valid id, schema, kind or manifest list",
                         root, name);
     return LDX_OK;
+}
+
+ldx_status ldx_paimon_commit_read(ldx_context *ctx, ldx_store *store, const char *root,
+                                  const char *name, ldx_paimon_commit *commit) {
+    json_t *json = NULL;
+    LDX_TRY(ldx_paimon_read_json(ctx, store, root, name, &json));
+    return parse_commit(ctx, json, root, name, commit);
 }
 
 ldx_status ldx_paimon_commit_by_id(ldx_context *ctx, const ldx_snapshot *table, int64_t id,
@@ -152,6 +158,61 @@ ldx_status ldx_paimon_list_ids(ldx_context *ctx, ldx_store *store, const char *r
     return LDX_OK;
 }
 
+typedef struct recent_walk {
+    const ldx_snapshot *table;
+    int64_t last_id; /* that has been visited, or passed over */
+    ldx_paimon_commit_fn visit;
+    void *payload;
+} recent_walk;
+
+static ldx_status visit_content(ldx_context *ctx, void *payload, const char *path,
+                                ldx_bytes content) {
+    recent_walk *walk = payload;
+    const char *root = walk->table->path;
+    json_t *json;
+    LDX_TRY(ldx_json_parse(ctx, content, path, &json));
+    ldx_paimon_commit commit;
+    ldx_status status = parse_commit(ctx, json, root, path + strlen(root) + 1, &commit);
+    walk->last_id = commit.id;
+    if (status == LDX_OK)
+        status = walk->visit(ctx, walk->payload, &commit);
+    ldx_paimon_commit_release(&commit);
+    return status;
+}
+
+/* LDX_NOT_FOUND if one expired after it was listed. */
+static ldx_status visit_listed(ldx_context *ctx, recent_walk *walk) {
+    const ldx_snapshot *table = walk->table;
+    ldx_buffer ids = {0}, paths = {0};
+    ldx_arena arena = {0};
+    ldx_status status = ldx_paimon_list_ids(ctx, table->store, table->path, "snapshot", &ids);
+    for (size_t i = 0; status == LDX_OK && i < LDX_BUFFER_COUNT(&ids, int64_t); i++) {
+        int64_t id = LDX_BUFFER_ITEMS(&ids, int64_t)[i];
+        if (id <= walk->last_id || id > table->version)
+            continue;
+        const char *path =
+            ldx_arena_format(ctx, &arena, "%s/snapshot/snapshot-%" PRId64, table->path, id);
+        status =
+            path ? ldx_buffer_append(ctx, &paths, (const void *)&path, sizeof path) : LDX_NO_MEMORY;
+    }
+    if (status == LDX_OK && paths.size > 0)
+        status = ldx_store_get_each(ctx, table->store, LDX_BUFFER_ITEMS(&paths, const char *),
+                                    LDX_BUFFER_COUNT(&paths, const char *), visit_content, walk);
+    ldx_arena_release(&arena);
+    ldx_buffer_release(&paths);
+    ldx_buffer_release(&ids);
+    return status;
+}
+
+ldx_status ldx_paimon_visit_recent(ldx_context *ctx, const ldx_snapshot *table, int64_t after,
+                                   ldx_paimon_commit_fn visit, void *payload) {
+    recent_walk walk = {.table = table, .last_id = after, .visit = visit, .payload = payload};
+    ldx_status status = LDX_NOT_FOUND;
+    for (int listings = 0; status == LDX_NOT_FOUND && listings < MOST_LISTINGS; listings++)
+        status = visit_listed(ctx, &walk);
+    return status;
+}
+
 static ldx_status collect_tagged_id(ldx_context *ctx, void *ids, ldx_paimon_commit *tag) {
     return ldx_buffer_append(ctx, ids, &tag->id, sizeof tag->id);
 }
@@ -238,6 +299,8 @@ ldx_status ldx_paimon_commit_at(ldx_context *ctx, const ldx_snapshot *table,
     bool is_number = at && parse_id(at, strlen(at), &id);
     if (at && !address->by_number) /* as in stock readers, a tag comes first */
         status = read_tag(ctx, table, at, commit);
+    if (is_number && address->by_number && id == 0)
+        return LDX_OK;
     if (is_number && status == LDX_NOT_FOUND)
         status = ldx_paimon_commit_by_id(ctx, table, id, commit);
     if (is_number && status == LDX_NOT_FOUND)
@@ -245,16 +308,12 @@ ldx_status ldx_paimon_commit_at(ldx_context *ctx, const ldx_snapshot *table,
     if (status != LDX_NOT_FOUND)
         return status;
     LDX_TRY(ldx_paimon_newest_id(ctx, table, &id));
-    if (id == 0)
-        return ldx_fail(ctx, LDX_NOT_FOUND,
-                        "the Paimon table %s has no snapshot; write some rows to it first",
-                        table->path);
     if (at)
         return ldx_fail(ctx, LDX_NOT_FOUND,
                         "the Paimon table %s has no snapshot or tag '%s', or it has expired; the "
                         "newest snapshot is %" PRId64,
                         table->path, at, id);
-    return ldx_paimon_commit_by_id(ctx, table, id, commit);
+    return id > 0 ? ldx_paimon_commit_by_id(ctx, table, id, commit) : LDX_OK;
 }
 
 static bool opens_with(ldx_bytes content, const char *magic) {

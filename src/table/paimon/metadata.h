@@ -29,7 +29,8 @@ LDX_MUST_USE ldx_status ldx_paimon_commit_read(ldx_context *ctx, ldx_store *stor
 /* LDX_NOT_FOUND once it has expired. */
 LDX_MUST_USE ldx_status ldx_paimon_commit_by_id(ldx_context *ctx, const ldx_snapshot *table,
                                                 int64_t id, ldx_paimon_commit *commit);
-/* The one that the address asks for. */
+/* The one that the address asks for. Before a table's first, that is version 0, which stays zeroed.
+ */
 LDX_MUST_USE ldx_status ldx_paimon_commit_at(ldx_context *ctx, const ldx_snapshot *table,
                                              const ldx_table_address *address,
                                              ldx_paimon_commit *commit);
@@ -42,6 +43,17 @@ typedef ldx_status (*ldx_paimon_commit_fn)(ldx_context *ctx, void *payload,
 LDX_MUST_USE ldx_status ldx_paimon_visit_commits(ldx_context *ctx, ldx_store *store,
                                                  const char *root, const char *kind,
                                                  ldx_paimon_commit_fn visit, void *payload);
+/* Reads the retained snapshots after the id `after`, in order, up to the table's own. */
+LDX_MUST_USE ldx_status ldx_paimon_visit_recent(ldx_context *ctx, const ldx_snapshot *table,
+                                                int64_t after, ldx_paimon_commit_fn visit,
+                                                void *payload);
+
+/* Puts `json` as the table's file `kind`/`kind`-ID, with the id that it holds. LDX_CONFLICT if
+ * another writer's has that place. With `must_last`, a put that took effect but may not outlast a
+ * power cut is a failure. `may_be_seen` is false only if no reader can have met it. */
+LDX_MUST_USE ldx_status ldx_paimon_put_numbered(ldx_context *ctx, const ldx_snapshot *table,
+                                                const char *kind, const json_t *json,
+                                                bool must_last, bool *may_be_seen);
 
 /* Appends to `ids` (of int64_t) each N of the files `root`/`kind`/`kind`-N, in rising order. */
 LDX_MUST_USE ldx_status ldx_paimon_list_ids(ldx_context *ctx, ldx_store *store, const char *root,

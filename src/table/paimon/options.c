@@ -47,14 +47,14 @@ typedef struct option_scope {
 enum { LEVEL_TYPE, LEVEL_COLUMN, LEVEL_COUNT };
 
 static const char *after(const char *text, const char *prefix) {
-    return text && ldx_starts_with(text, prefix) ? text + strlen(prefix) : NULL;
+    return ldx_starts_with(text, prefix) ? text + strlen(prefix) : NULL;
 }
 
 /* What follows "<type>." or "fields.<column>." in a key, or NULL. */
 static const char *unprefixed(const option_scope *scope, int level, const char *key) {
     if (level == LEVEL_TYPE)
         return scope->type ? after(key, scope->type->option_prefix) : NULL;
-    return after(after(after(key, "fields."), scope->column), ".");
+    return ldx_paimon_column_option_name(key, scope->column);
 }
 
 /* NULL for an option that lakedex does not have. */
@@ -76,7 +76,8 @@ static const char *own_name(const option_scope *scope, const char *stock_name) {
     return NULL;
 }
 
-/* Options that are meant for the stock builders alone are passed over. */
+/* Options that are meant for the stock builders alone are passed over, and so are those that
+ * lakedex set for another index. */
 static ldx_status read_table_options(ldx_context *ctx, const ldx_paimon_schema *schema,
                                      const option_scope *scope, ldx_options *options) {
     const char *shard_rows = ldx_paimon_option(schema, SHARD_OPTION);
@@ -87,8 +88,9 @@ static ldx_status read_table_options(ldx_context *ctx, const ldx_paimon_schema *
         const char *key;
         json_object_foreach(table_options, key, value) {
             const char *name = own_name(scope, unprefixed(scope, level, key));
-            if (name && json_is_string(value))
-                LDX_TRY(ldx_options_set(ctx, options, name, "%s", json_string_value(value)));
+            const char *chosen = ldx_paimon_owner_option(schema, key);
+            if (name && chosen)
+                LDX_TRY(ldx_options_set(ctx, options, name, "%s", chosen));
         }
     }
     return LDX_OK;

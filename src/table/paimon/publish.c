@@ -1,9 +1,11 @@
 /* One attempt at an index-only commit: a new index manifest, the same data manifests in a new base
- * list, an empty delta list, and the next snapshot, which is put only if it is absent. */
+ * list, an empty delta list, and the next snapshot, which is put only if it is absent. Table
+ * options that the indexes need are set just before it, and those that they no longer need are
+ * taken back after it. */
 #include "base/call.h"
 #include "base/clock.h"
 #include "base/text.h"
-#include "table/paimon/catalog.h"
+#include "table/paimon/settings.h"
 
 #include <string.h>
 
@@ -66,7 +68,9 @@ typedef struct attempt {
     json_t *removed;  /* each removed entry, by its file name */
     json_t *snapshot; /* the new one */
     written_file files[FILE_COUNT];
+    int64_t schema_id; /* of the new snapshot */
     bool may_have_landed;
+    bool has_spare_options;
     ldx_buffer bytes;
     ldx_arena arena;
 } attempt;
@@ -230,7 +234,7 @@ static ldx_status describe_snapshot(ldx_context *ctx, attempt *commit) {
     ldx_uuid_format(&random, uuid);
     for (size_t i = 0; i < LDX_COUNT_OF(keys_of_one_commit); i++)
         json_object_del(commit->snapshot, keys_of_one_commit[i]);
-    if (table->schema->id != table->commit.schema_id) /* they describe the old columns */
+    if (commit->schema_id != table->commit.schema_id) /* they name the old schema */
         json_object_del(commit->snapshot, "statistics");
     const written_file *files = commit->files;
     /* clang-format off */
@@ -238,56 +242,31 @@ static ldx_status describe_snapshot(ldx_context *ctx, attempt *commit) {
         "version", LDX_PAIMON_FORMAT_VERSION,
         "uuid", uuid,
         "id", (json_int_t)table->commit.id + 1,
-        "schemaId", (json_int_t)table->schema->id,
+        "schemaId", (json_int_t)commit->schema_id,
         "baseManifestList", files[BASE_LIST].name,
         "baseManifestListSize", (json_int_t)files[BASE_LIST].size,
         "deltaManifestList", files[DELTA_LIST].name,
         "deltaManifestListSize", (json_int_t)files[DELTA_LIST].size,
         "indexManifest", files[INDEX_MANIFEST].name,
-        "commitUser", "lakedex-", commit->uuid,
+        "commitUser", LDX_PAIMON_USER_PREFIX, commit->uuid,
         "writerVersion", "lakedex-" LDX_VERSION,
         "commitIdentifier", (json_int_t)INT64_MAX, /* as in every batch commit */
         "commitKind", "APPEND",
         "timeMillis", (json_int_t)ldx_clock_unix_millis(),
         "deltaRecordCount", 0);
     /* clang-format on */
-    if (json_object_update_new(commit->snapshot, news) != 0)
-        return ldx_fail_no_memory(ctx);
-    commit->bytes.size = 0;
-    return ldx_json_write(ctx, commit->snapshot, &commit->bytes);
-}
-
-/* A put can fail after it took effect, and a repeated one then meets its own file. */
-static ldx_status read_back(ldx_context *ctx, attempt *commit, ldx_status failure) {
-    ldx_context aside = ldx_context_for_cleanup(ctx);
-    ldx_paimon_commit found = {0};
-    int64_t id = commit->table->commit.id + 1;
-    bool is_there = ldx_paimon_commit_by_id(&aside, &commit->table->base, id, &found) == LDX_OK;
-    bool is_ours = is_there && json_equal(found.json, commit->snapshot);
-    ldx_paimon_commit_release(&found);
-    if (is_ours)
-        return LDX_OK;
-    if (!is_there)
-        return failure == LDX_CONFLICT ? ldx_fail(ctx, LDX_IO, "%s", aside.error.message) : failure;
-    commit->may_have_landed = false;
-    return ldx_fail(ctx, LDX_CONFLICT, "another writer committed snapshot %" PRId64 " first", id);
+    return json_object_update_new(commit->snapshot, news) == 0 ? LDX_OK : ldx_fail_no_memory(ctx);
 }
 
 static ldx_status put_snapshot(ldx_context *ctx, attempt *commit) {
     const ldx_snapshot *table = &commit->table->base;
-    int64_t id = table->version + 1;
-    const char *path =
-        ldx_arena_format(ctx, &commit->arena, "%s/snapshot/snapshot-%" PRId64, table->path, id);
     const char *hint_path =
         ldx_arena_format(ctx, &commit->arena, "%s/snapshot/LATEST", table->path);
-    const char *hint = ldx_arena_format(ctx, &commit->arena, "%" PRId64, id);
-    if (!path || !hint_path || !hint)
+    const char *hint = ldx_arena_format(ctx, &commit->arena, "%" PRId64, table->version + 1);
+    if (!hint_path || !hint)
         return LDX_NO_MEMORY;
-    commit->may_have_landed = true;
-    ldx_status status =
-        ldx_store_put_if_absent(ctx, table->store, path, ldx_buffer_bytes(&commit->bytes));
-    if (status != LDX_OK)
-        LDX_TRY(read_back(ctx, commit, status));
+    LDX_TRY(ldx_paimon_put_numbered(ctx, table, "snapshot", commit->snapshot, false,
+                                    &commit->may_have_landed));
     ldx_context aside = ldx_context_for_cleanup(ctx);
     ldx_bytes hint_bytes = ldx_bytes_of(hint);
     if (ldx_store_put(&aside, table->store, hint_path, hint_bytes) != LDX_OK)
@@ -306,8 +285,20 @@ static ldx_status check_same_snapshot(ldx_context *ctx, const ldx_paimon_table *
     return status;
 }
 
-/* The next id is free also after a rollback, or once it has expired; a rollback gives an id to
- * another snapshot; and a schema changes without one. */
+/* A schema changes without a snapshot. */
+static ldx_status check_same_schema(ldx_context *ctx, attempt *commit) {
+    const ldx_snapshot *table = &commit->table->base;
+    const char *next_schema = ldx_arena_format(ctx, &commit->arena, "%s/schema/schema-%" PRId64,
+                                               table->path, commit->schema_id + 1);
+    bool has_changed;
+    LDX_TRY(next_schema ? ldx_store_exists(ctx, table->store, next_schema, &has_changed)
+                        : LDX_NO_MEMORY);
+    return has_changed ? ldx_fail(ctx, LDX_CONFLICT, "another writer changed the table's schema")
+                       : LDX_OK;
+}
+
+/* The next id is free also after a rollback, or once it has expired, and a rollback gives an id to
+ * another snapshot. */
 static ldx_status check_still_newest(ldx_context *ctx, attempt *commit) {
     const ldx_snapshot *table = &commit->table->base;
     int64_t newest;
@@ -317,13 +308,7 @@ static ldx_status check_still_newest(ldx_context *ctx, attempt *commit) {
                         "another writer moved the table from snapshot %" PRId64 " to %" PRId64,
                         table->version, newest);
     LDX_TRY(check_same_snapshot(ctx, commit->table));
-    const char *next_schema = ldx_arena_format(ctx, &commit->arena, "%s/schema/schema-%" PRId64,
-                                               table->path, commit->table->schema->id + 1);
-    bool has_changed;
-    LDX_TRY(next_schema ? ldx_store_exists(ctx, table->store, next_schema, &has_changed)
-                        : LDX_NO_MEMORY);
-    return has_changed ? ldx_fail(ctx, LDX_CONFLICT, "another writer changed the table's schema")
-                       : LDX_OK;
+    return check_same_schema(ctx, commit);
 }
 
 static ldx_status run(ldx_context *ctx, attempt *commit, const ldx_change *change) {
@@ -333,6 +318,9 @@ static ldx_status run(ldx_context *ctx, attempt *commit, const ldx_change *chang
     LDX_TRY(keep_others(ctx, commit, change));
     for (size_t i = 0; i < change->added_count; i++)
         LDX_TRY(add_entries(ctx, commit, change->added[i]));
+    LDX_TRY(ldx_paimon_check_never_dropped(ctx, commit->table, change, commit->removed));
+    if (change->insists && change->added_count > 0)
+        LDX_TRY(ldx_paimon_warn_of_harm(ctx, &commit->catalog->base, change->added[0]));
     /* Notes belong to their segment, whether or not this attempt lands, and go with it in gc. */
     for (size_t i = 0; i < change->added_count; i++) {
         if (!ldx_paimon_index_type_named(change->added[i]->type)->is_vector)
@@ -341,8 +329,26 @@ static ldx_status run(ldx_context *ctx, attempt *commit, const ldx_change *chang
     }
     LDX_TRY(write_index_manifest(ctx, commit));
     LDX_TRY(write_lists(ctx, commit));
+    ldx_paimon_indexes indexes = {.catalog = commit->catalog, .change = change};
+    LDX_TRY(ldx_paimon_has_spare_options(ctx, indexes, &commit->has_spare_options));
+    LDX_TRY(ldx_paimon_set_options(ctx, indexes, &commit->schema_id, change->settings));
     LDX_TRY(describe_snapshot(ctx, commit));
     return put_snapshot(ctx, commit);
+}
+
+/* After a commit, options may be spare, or another process may have just taken back one that the
+ * new index needs. After a failure, those that were set for it go again, and go unreported. */
+static void mend_options(ldx_context *ctx, attempt *commit, bool has_landed, ldx_buffer *settings) {
+    ldx_context aside = ldx_context_for_cleanup(ctx);
+    ldx_buffer unreported = {0};
+    bool is_due = has_landed
+                      ? commit->has_spare_options || check_same_schema(&aside, commit) != LDX_OK
+                      : commit->schema_id != commit->table->schema->id;
+    if (is_due && ldx_paimon_mend_newest(&aside, &commit->table->base,
+                                         has_landed ? settings : &unreported) != LDX_OK)
+        ldx_warn(ctx, "the table's options may not fit its indexes until `lakedex optimize`: %s",
+                 aside.error.message);
+    ldx_buffer_release(&unreported);
 }
 
 ldx_status ldx_paimon_publish(ldx_context *ctx, ldx_catalog *catalog, const ldx_change *change,
@@ -353,7 +359,12 @@ ldx_status ldx_paimon_publish(ldx_context *ctx, ldx_catalog *catalog, const ldx_
     commit.removed = json_object();
     commit.snapshot = json_deep_copy(commit.table->commit.json);
     ldx_uuid_format(uuid, commit.uuid);
+    commit.schema_id = commit.table->schema->id;
+    size_t settings_size = change->settings->size;
     ldx_status status = run(ctx, &commit, change);
+    if (status != LDX_OK)
+        change->settings->size = settings_size;
+    mend_options(ctx, &commit, status == LDX_OK, change->settings);
     ldx_context aside = ldx_context_for_cleanup(ctx);
     for (size_t i = 0; !commit.may_have_landed && i < FILE_COUNT && commit.files[i].path; i++)
         ldx_store_remove(&aside, catalog->store, commit.files[i].path);

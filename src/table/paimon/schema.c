@@ -198,6 +198,26 @@ static ldx_status list_usual_fields(ldx_context *ctx, ldx_arena *arena, ldx_paim
     return LDX_OK;
 }
 
+/* An option whose value is no longer lakedex's has become the owner's. */
+static ldx_status parse_own_options(ldx_context *ctx, ldx_paimon_schema *schema) {
+    const char *text = ldx_paimon_option(schema, LDX_PAIMON_OWN_OPTIONS), *key;
+    if (!text)
+        return LDX_OK;
+    LDX_TRY(ldx_json_parse_if_valid(ctx, ldx_bytes_of(text), &schema->own_options));
+    if (!json_is_object(schema->own_options)) {
+        json_decref(schema->own_options);
+        schema->own_options = NULL;
+    }
+    json_t *note;
+    void *next;
+    json_object_foreach_safe(schema->own_options, next, key, note) {
+        const char *value = ldx_paimon_text(note, "value");
+        if (!value || !ldx_paimon_option_is(schema, key, value))
+            json_object_del(schema->own_options, key);
+    }
+    return LDX_OK;
+}
+
 static ldx_status parse_schema(ldx_context *ctx, ldx_arena *arena, ldx_paimon_schema *schema) {
     int64_t version = ldx_paimon_integer(schema->json, "version", 1);
     if (version > LDX_PAIMON_FORMAT_VERSION)
@@ -209,6 +229,7 @@ static ldx_status parse_schema(ldx_context *ctx, ldx_arena *arena, ldx_paimon_sc
     if (schema->row.child_count == 0)
         return ldx_fail(ctx, LDX_BAD_DATA, "it has no fields");
     LDX_TRY(parse_partition_keys(ctx, arena, schema));
+    LDX_TRY(parse_own_options(ctx, schema));
     return list_usual_fields(ctx, arena, schema);
 }
 
@@ -282,8 +303,10 @@ ldx_status ldx_paimon_schemas_read(ldx_context *ctx, const ldx_snapshot *table,
 }
 
 void ldx_paimon_schemas_release(ldx_paimon_schemas *schemas) {
-    for (size_t i = 0; i < schemas->count; i++)
+    for (size_t i = 0; i < schemas->count; i++) {
         json_decref(schemas->items[i].json);
+        json_decref(schemas->items[i].own_options);
+    }
     ldx_arena_release(&schemas->arena);
     *schemas = (ldx_paimon_schemas){0};
 }
@@ -300,6 +323,19 @@ ldx_status ldx_paimon_schemas_find(ldx_context *ctx, const ldx_paimon_schemas *s
 
 const char *ldx_paimon_option(const ldx_paimon_schema *schema, const char *key) {
     return ldx_paimon_text(json_object_get(schema->json, "options"), key);
+}
+
+const char *ldx_paimon_owner_option(const ldx_paimon_schema *schema, const char *key) {
+    const json_t *note = json_object_get(schema->own_options, key);
+    return note ? ldx_paimon_text(note, "before") : ldx_paimon_option(schema, key);
+}
+
+const char *ldx_paimon_column_option_name(const char *key, const char *column) {
+    if (!ldx_starts_with(key, "fields."))
+        return NULL;
+    key += strlen("fields.");
+    return ldx_starts_with(key, column) && key[strlen(column)] == '.' ? key + strlen(column) + 1
+                                                                      : NULL;
 }
 
 bool ldx_paimon_option_is(const ldx_paimon_schema *schema, const char *key, const char *value) {

@@ -5,10 +5,15 @@
 
 #include "table/paimon/metadata.h"
 
+/* The table option that records which others lakedex has set. Its value is the JSON of
+ * {key: {"value": lakedex's, "before": the owner's, if there was one}}. */
+#define LDX_PAIMON_OWN_OPTIONS "lakedex.options"
+
 typedef struct ldx_paimon_schema {
     int64_t id;
-    json_t *json; /* holds the strings */
-    ldx_type row; /* a struct of the columns */
+    json_t *json;        /* holds the strings */
+    json_t *own_options; /* that record, less the options that were changed since; or NULL */
+    ldx_type row;        /* a struct of the columns */
     size_t partition_key_count;
     const char **partition_keys;
     size_t *partition_columns;
@@ -43,6 +48,10 @@ static inline int64_t ldx_paimon_narrowed_in(const ldx_paimon_schema *schema,
 
 /* A table option, or NULL. */
 const char *ldx_paimon_option(const ldx_paimon_schema *schema, const char *key);
+/* The same as the owner left it, without what lakedex has set. */
+const char *ldx_paimon_owner_option(const ldx_paimon_schema *schema, const char *key);
+/* NAME, if the key is "fields.`column`.NAME"; else NULL. */
+const char *ldx_paimon_column_option_name(const char *key, const char *column);
 /* Ignores case, as Paimon does. */
 bool ldx_paimon_option_is(const ldx_paimon_schema *schema, const char *key, const char *value);
 

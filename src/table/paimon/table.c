@@ -33,7 +33,7 @@ static ldx_status choose_schema(ldx_context *ctx, ldx_paimon_table *table, const
                         "to an append table with row-tracking.enabled and data-evolution.enabled",
                         table->base.path);
     int64_t newest = table->commit.id;
-    if (at && table->commit.schema_id != table->schema->id)
+    if (at && newest > 0 && table->commit.schema_id != table->schema->id)
         LDX_TRY(ldx_paimon_newest_id(ctx, &table->base, &newest));
     if (table->commit.id != newest || table->commit.is_tag)
         LDX_TRY(
@@ -51,7 +51,8 @@ static ldx_status choose_schema(ldx_context *ctx, ldx_paimon_table *table, const
 static ldx_status read_manifests(ldx_context *ctx, ldx_paimon_table *table) {
     const ldx_paimon_commit *commit = &table->commit;
     const ldx_snapshot *base = &table->base;
-    LDX_TRY(ldx_paimon_files_read_live(ctx, base, &table->schemas, commit, &table->files));
+    if (commit->id > 0)
+        LDX_TRY(ldx_paimon_files_read_live(ctx, base, &table->schemas, commit, &table->files));
     table->index_entries = json_array();
     if (!table->index_entries)
         return ldx_fail_no_memory(ctx);
@@ -70,7 +71,7 @@ static ldx_status load(ldx_context *ctx, const ldx_table_address *address,
     LDX_TRY(ldx_paimon_commit_at(ctx, &table->base, address, &table->commit));
     table->base.version = table->commit.id;
     const char *delta_list = table->commit.delta_list; /* its name holds a UUID */
-    table->base.identity = ldx_hash(delta_list, strlen(delta_list), 0);
+    table->base.identity = delta_list ? ldx_hash(delta_list, strlen(delta_list), 0) : 0;
     LDX_TRY(choose_schema(ctx, table, address->at));
     LDX_TRY(read_manifests(ctx, table));
     if (!address->by_number) /* else the user has been let in, and the engine looks back */

@@ -71,11 +71,14 @@ static ldx_status take_census(ldx_context *ctx, const ldx_census_folder *root) {
     LDX_TRY(ldx_census_list(ctx, root, "manifest", "index-manifest-", offer_file));
     LDX_TRY(ldx_census_list(ctx, root, "manifest", "manifest-list-", offer_file));
     LDX_TRY(ldx_census_offer_leftovers(ctx, root, "snapshot"));
+    LDX_TRY(ldx_census_offer_leftovers(ctx, root, "schema"));
     LDX_TRY(ldx_census_offer_leftovers(ctx, root, "manifest"));
     return ldx_census_offer_advice(ctx, root);
 }
 
 ldx_status ldx_paimon_visit_unused(ldx_context *ctx, ldx_catalog *catalog, ldx_unused_file_fn visit,
                                    void *payload) {
+    if (catalog->version == 0) /* nothing was built, or the snapshots have been lost */
+        return LDX_OK;
     return ldx_census_take(ctx, catalog, take_census, visit, payload);
 }

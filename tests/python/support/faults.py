@@ -53,7 +53,7 @@ def expire_plans(folder):
         lease.write_text('{"version": 1, "expires_at": 0}')
 
 
-def assert_durable(run, is_definition, *, to_the_end):
+def assert_durable(run, is_beside_commit, *, to_the_end):
     """Replays the changes on a disk that keeps only what was synced. When a version appears, so
     must every file that it may name; and with `to_the_end`, the version itself must last."""
     contents, names, versions = set(), set(), set()
@@ -68,7 +68,7 @@ def assert_durable(run, is_definition, *, to_the_end):
         elif change in ("rename", "publish"):
             assert paths[0] not in contents, f"{paths[1]} was renamed before it was synced"
             names.discard(paths[0])
-            if change == "publish" and not is_definition(paths[1]):  # which names no file
+            if change == "publish" and not is_beside_commit(paths[1]):  # which names no file
                 at_risk = [p for p in contents | names if os.path.exists(p) and "/jobs" not in p]
                 assert not at_risk, f"{paths[1]} was published before {at_risk} were synced"
                 versions.add(paths[1])
@@ -95,11 +95,11 @@ class Sweep:
         self.restore()
         run = self.run("kill", -1)
         assert run.lines[-1] == ["end", "0", "0", ""], run
-        assert_durable(run, self.is_definition, to_the_end=True)
+        assert_durable(run, self.is_beside_commit, to_the_end=True)
         self.spills = bool(run.all("spill"))
         assert files_under(self.root) != self.inodes.keys()
         self.new = self.checked_state()
-        commits = [path for path in run.all("publish") if not self.is_definition(path)]
+        commits = [path for path in run.all("publish") if not self.is_beside_commit(path)]
         assert len(commits) == (self.new != self.old)
         self.layouts[self.new] = self.layout_after_gc()
         self.restore()
@@ -110,6 +110,10 @@ class Sweep:
             (self.saved / self.stock.sidecar.relative_to(self.root)).glob("segments/*")
         )
         return "_lakedex/versions/" in path and not is_in_sidecar
+
+    def is_beside_commit(self, path):
+        """A definition, or a Paimon schema with new options. Either may be there or not."""
+        return self.is_definition(path) or "/schema/" in path
 
     def restore(self):
         for folder, _, names in os.walk(self.root, topdown=False):
@@ -138,12 +142,13 @@ class Sweep:
         names = (path.removeprefix(self.stock.uri) for path in files_under(self.root))
         return Counter(RANDOM_PART.sub("*", name) for name in names)
 
+    def is_counted(self, name):
+        return name.endswith(".tmp") or not self.is_beside_commit(name)
+
     def layout_after_gc(self):
         expire_plans(self.root)
         lakedex.open(self.stock.uri, threads=1).gc(older_than=0)
-        return Counter(
-            {name: n for name, n in self.layout().items() if not self.is_definition(name)}
-        )
+        return Counter({name: n for name, n in self.layout().items() if self.is_counted(name)})
 
     def checked_state(self):
         """Checks the answers, and tells one version of the indexes from another."""
@@ -167,6 +172,8 @@ class Sweep:
 
     def check_stock_reader(self, vector_index):
         assert self.stock.read().equals(self.rows)
+        if vector_index and vector_index["location"] == "paimon":
+            assert self.stock.options()["vector-index.search-mode"] == "full"
         if self.stock.has_stock_index and vector_index and not vector_index["uncovered_rows"]:
             found = self.stock.search("embedding", QUERIES[:1], 10)
             least = 1 if vector_index["type"] == "ivf-flat" else 0.5
@@ -194,7 +201,7 @@ class Sweep:
             allowed = self.allowed_states(fault, run)
             has_warned = any("the commit is done, but" in text for text in run.all("warning"))
             assert_durable(
-                run, self.is_definition, to_the_end=allowed == {self.new} and not has_warned
+                run, self.is_beside_commit, to_the_end=allowed == {self.new} and not has_warned
             )
             # Files that no version names matter only by their names, and most runs leave the same.
             layout = frozenset(self.layout().items())

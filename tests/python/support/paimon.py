@@ -7,12 +7,29 @@ import fastavro
 import pyarrow as pa
 import pytest
 from pypaimon import CatalogFactory, Schema
+from pypaimon.globalindex.indexed_split import IndexedSplit
 
 from . import java
 from .tables import StockTable
 
 STOCK_METRICS = {"l2": "l2", "cosine": "cosine", "dot": "inner_product"}
 SCALAR_TYPES = ("btree", "bitmap")
+SCANNING = {"global-index.search-mode": "full"}
+"""The table options of an owner whose readers scan what no index covers."""
+PYPAIMON_TESTS = {
+    "=": "equal",
+    "<": "less_than",
+    ">=": "greater_or_equal",
+    "between": "between",
+    "contains": "contains",
+    "is null": "is_null",
+    "is not null": "is_not_null",
+}
+
+
+def predicate(table, column, test, *operands):
+    predicates = table.new_read_builder().new_predicate_builder()
+    return getattr(predicates, PYPAIMON_TESTS[test])(column, *operands)
 
 
 class PaimonTable(StockTable):
@@ -64,6 +81,9 @@ class PaimonTable(StockTable):
     def version(self):
         names = (path.name for path in self.path.glob("snapshot/snapshot-*"))
         return max((int(name.removeprefix("snapshot-")) for name in names), default=0)
+
+    def options(self):
+        return dict(self.stock().table_schema.options)
 
     def snapshot(self, version=None):
         return json.loads((self.path / f"snapshot/snapshot-{version or self.version}").read_text())
@@ -120,11 +140,11 @@ class PaimonTable(StockTable):
         builder = self.stock().new_batch_write_builder()
         builder.new_commit().commit(builder.new_update().delete_by_row_id(row_ids))
 
-    def update(self, data):
-        """Leaves indexes on the columns in place, stale."""
+    def update(self, data, action="IGNORE"):
+        """Leaves indexes on the columns in place, stale. With no `action` the table decides."""
         row_ids = pa.array(self.row_ids(data["id"].to_pylist()), pa.int64())
         values = data.drop_columns("id")
-        table = self.stock({"global-index.column-update-action": "IGNORE"})
+        table = self.stock(action and {"global-index.column-update-action": action})
         builder = table.new_batch_write_builder()
         update = builder.new_update().with_update_type(values.column_names)
         messages = update.update_by_arrow_with_row_id(values.append_column("_ROW_ID", row_ids))
@@ -142,8 +162,17 @@ class PaimonTable(StockTable):
     def roll_back(self):
         self.stock().rollback_to(self.version - 1)
 
+    def query(self, column, test, *operands):
+        """pypaimon's {"ids", "used_index"} for a filter such as ("price", "between", 1, 5)."""
+        table = self.stock()
+        builder = table.new_read_builder().with_projection(["id", column])
+        builder = builder.with_filter(predicate(table, column, test, *operands))
+        splits = builder.new_scan().plan().splits()
+        ids = sorted(builder.new_read().to_arrow(splits)["id"].to_pylist())
+        return {"ids": ids, "used_index": all(isinstance(s, IndexedSplit) for s in splits)}
+
     def query_java(self, column=None, test=None, *values, options=None):
-        """{"ids", "used_index"} for a filter such as ("price", "between", 1, 5), or for none."""
+        """The same from Java, also for no filter."""
         return self.java("query", column=column, test=test, values=values, options=options or {})
 
     def alter(self, *changes):
@@ -164,12 +193,14 @@ class PaimonTable(StockTable):
             defaults[f"{type}.dimension"] = str(len(self.read()[column].drop_null()[0]))
         self.stock().create_global_index(column, type, options={**defaults, **(options or {})})
 
-    def search(self, column, queries, k, *, options=None):
-        """pypaimon's default mode scans nothing, so every hit comes from an index."""
-        table, found = self.stock(), []
+    def search(self, column, queries, k, *, options=None, where=None, scans=False):
+        """Every hit comes from an index, unless `scans` leaves the mode to the table's options."""
+        table, found = self.stock({} if scans else {"vector-index.search-mode": "fast"}), []
         for query in queries:
             builder = table.new_vector_search_builder().with_vector_column(column).with_limit(k)
             builder = builder.with_query_vector(query.tolist()).with_options(options or {})
+            if where:
+                builder = builder.with_filter(predicate(table, *where))
             hits = builder.execute_local()
             row_ids = list(hits.results())
             found.append(sorted(row_ids, key=hits.score_getter(), reverse=True) if row_ids else [])

@@ -280,7 +280,7 @@ def compact_without_remapping(stock):
 def metadata_tables(folder, format, *patterns, change=None, **keywords):
     stock = small_table(format, folder, **keywords)
     lakedex.open(stock.uri).build_index("embedding", type="ivf-flat", options={"nlist": 2})
-    lakedex.open(stock.uri).build_index("price", type="btree")
+    lakedex.open(stock.uri).build_index("price", type="btree", native=stock.has_stock_index)
     if stock.has_versions and stock.can_delete:
         stock.delete([3, 4])
     if change:
