@@ -346,7 +346,7 @@ def test_a_table_without_a_snapshot_is_empty(tmp_path):
     table = lakedex.open(stock.uri)
     assert (table.version, rows_of(stock).num_rows) == (0, 0)
     table.build_index("embedding", type="ivf-flat", metric="cosine")
-    assert table.search("embedding", clustered_vectors(1)).row_ids.nbytes == 0
+    assert pa.table(table.search("embedding", clustered_vectors(1))).num_rows == 0
     assert table.verify()["ok"] and table.gc(older_than=0)["files"] == []
     stock.append(make_rows(50))
     table.optimize()
