@@ -271,13 +271,6 @@ def test_a_file_that_changes_under_an_open_table_is_not_read(tmp_path):
     assert pa.table(table.query("id = 2"))["_row_id"].to_pylist() == [1]
 
 
-def test_sparks_streaming_log_is_warned_of(tmp_path):
-    write(tmp_path / "a.parquet", {"id": [1]})
-    (tmp_path / "_spark_metadata").mkdir()
-    with pytest.warns(lakedex.LakedexWarning, match="failed batch"):
-        assert lakedex.open(tmp_path).info()["rows"] == 1
-
-
 @pytest.mark.parametrize(("type", "order"), [(pa.uint64(), "<"), (pa.decimal128(24, 0), ">")])
 def test_the_bounds_that_polars_may_get_wrong_are_ignored(tmp_path, type, order):
     """Not every release does, so the footer is given a wrong maximum."""

@@ -66,7 +66,8 @@ def random_ranges(rng, rows):
 
 
 def check(path, seed=0):
-    expected = pq.ParquetFile(path).read()
+    is_arrows = b"ARROW:schema" in (pq.read_metadata(path).metadata or {})
+    expected = pq.ParquetFile(path, coerce_int96_timestamp_unit="ns" if is_arrows else "us").read()
     assert_same(read(path), expected)
     if ranges := random_ranges(random.Random(seed), len(expected)):
         pieces = [expected.slice(first, count) for first, count in ranges]
@@ -269,6 +270,10 @@ LENIENT = {
 def test_sample_files(path):
     if path.stem in LENIENT:
         assert read(path).to_pydict() == LENIENT[path.stem]
+    elif path.stem == "int96_from_spark":  # pyarrow misreads the last, of the year 290000
+        seconds = [1704070800, 253402225200, 1735599600, None, 9089380393200]
+        micros = [1704141296123456] + [value and value * 10**6 for value in seconds]
+        assert read(path)["a"].cast(pa.int64()).to_pylist() == micros
     else:
         check(path)
 
@@ -363,7 +368,7 @@ def test_struct_fields_are_matched_by_name_or_id(tmp_path):
 
 def check_zones(path):
     """Returns, for each column, how many of its zones have bounds."""
-    table, bounded = pq.ParquetFile(path).read(), []
+    table, bounded = pq.ParquetFile(path, coerce_int96_timestamp_unit="us").read(), []
     for number, column in enumerate(table.columns):
         zones = dump("zones", path, None, number)
         bounded.append(len(zones) - zones["min"].null_count)

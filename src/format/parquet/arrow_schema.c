@@ -37,22 +37,27 @@ static ldx_status decode_base64(ldx_context *ctx, ldx_bytes text, ldx_buffer *by
     return LDX_OK;
 }
 
-static ldx_status refine(ldx_context *ctx, ldx_arena *arena, ldx_type *type, const ldx_type *hint) {
+static ldx_status refine(ldx_context *ctx, ldx_parquet *file, const ldx_parquet_node *node,
+                         ldx_type *type, const ldx_type *hint) {
     if (type->id == LDX_TYPE_INT64 && hint->id == LDX_TYPE_DURATION)
         *type = (ldx_type){LDX_TYPE_DURATION, .unit = hint->unit};
     if (type->id != hint->id || type->child_count != hint->child_count)
         return LDX_OK;
     if (type->id == LDX_TYPE_LIST)
         type->length = hint->length;
+    /* Only INT96 is read in a coarser unit than it was written in. */
+    if (type->id == LDX_TYPE_TIMESTAMP && hint->unit == LDX_NANOS &&
+        file->leaves[node->first_leaf].physical == LDX_PARQUET_INT96)
+        type->unit = LDX_NANOS;
     if (type->zone && hint->zone) {
-        type->zone = ldx_arena_strdup(ctx, arena, hint->zone);
+        type->zone = ldx_arena_strdup(ctx, &file->arena, hint->zone);
         return type->zone ? LDX_OK : LDX_NO_MEMORY;
     }
     for (size_t i = 0; i < type->child_count; i++)
         if (type->id != LDX_TYPE_STRUCT ||
             strcmp(type->children[i].name, hint->children[i].name) == 0)
-            LDX_TRY(
-                refine(ctx, arena, (ldx_type *)&type->children[i].type, &hint->children[i].type));
+            LDX_TRY(refine(ctx, file, &node->children[i], (ldx_type *)&type->children[i].type,
+                           &hint->children[i].type));
     return LDX_OK;
 }
 
@@ -67,7 +72,7 @@ ldx_status ldx_parquet_read_arrow_schema(ldx_context *ctx, ldx_parquet *file, ld
     if (status == LDX_OK)
         status = ldx_ipc_reader_init(ctx, &reader, ldx_buffer_bytes(&message));
     if (status == LDX_OK)
-        status = refine(ctx, &file->arena, &file->schema, &reader.row);
+        status = refine(ctx, file, &file->root, &file->schema, &reader.row);
     ldx_ipc_reader_release(&reader);
     ldx_buffer_release(&message);
     return status == LDX_NO_MEMORY ? status : LDX_OK;

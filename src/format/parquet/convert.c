@@ -1,7 +1,6 @@
 /* Every conversion keeps the order of values, so it serves for statistics too. */
 #include "format/parquet/convert.h"
 
-#include "base/call.h"
 #include "base/half.h"
 
 __extension__ typedef __int128 int128;
@@ -166,15 +165,18 @@ static void convert_decimals(const ldx_parquet_leaf *leaf, const ldx_array *stor
 static int128 int96_nanos(ldx_bytes stored) {
     ldx_cursor cursor = ldx_cursor_over(stored.data, stored.size);
     int64_t nanos = (int64_t)ldx_cursor_le(&cursor, 8);
-    int128 days = (int128)ldx_cursor_le(&cursor, 4) - JULIAN_DAY_OF_1970;
-    return days * SECONDS_PER_DAY * 1000000000 + nanos;
+    int32_t day = (int32_t)ldx_cursor_le(&cursor, 4);
+    int128 value = ((int128)day - JULIAN_DAY_OF_1970) * SECONDS_PER_DAY * 1000000000 + nanos;
+    /* Spark's last years overflow its 64 bits of microseconds as it writes them. */
+    return value < (int128)INT64_MIN * 1000 ? value + ((int128)1000 << 64) : value;
 }
 
 static ldx_status convert_times(ldx_context *ctx, const ldx_parquet_leaf *leaf,
                                 const ldx_array *stored, ldx_time_unit unit, int64_t *into) {
-    int exponent = ldx_type_has_unit(leaf->type) ? 3 * ((int)unit - (int)leaf->type->unit) : 0;
-    int128 factor = power_of_ten(exponent), divisor = power_of_ten(-exponent);
     bool is_int96 = leaf->physical == LDX_PARQUET_INT96, overflows = false;
+    ldx_time_unit from = is_int96 ? LDX_NANOS : leaf->type->unit;
+    int exponent = ldx_type_has_unit(leaf->type) ? 3 * ((int)unit - (int)from) : 0;
+    int128 factor = power_of_ten(exponent), divisor = power_of_ten(-exponent);
     for (size_t row = 0; row < stored->length; row++) {
         int128 value = is_int96 ? int96_nanos(load_bytes(leaf, stored, row))
                                 : load_integer(leaf, stored, row) * factor;
@@ -183,13 +185,10 @@ static ldx_status convert_times(ldx_context *ctx, const ldx_parquet_leaf *leaf,
         into[row] = (int64_t)value;
         overflows |= into[row] != value;
     }
-    if (overflows && !is_int96)
-        return ldx_fail(ctx, LDX_BAD_DATA, "a time does not fit in 64 bits of the column's unit");
-    /* Arrow's readers wrap these too, and refusing would make the whole column unreadable. */
-    if (overflows)
-        ldx_warn(ctx, "INT96 timestamps outside the years 1677 to 2262 wrap around; "
-                      "write them as TIMESTAMP_MICROS to keep them");
-    return LDX_OK;
+    return overflows ? ldx_fail(ctx, LDX_BAD_DATA,
+                                "a time does not fit in 64 bits of the column's unit (nanoseconds "
+                                "span the years 1677 to 2262); give all files a coarser unit")
+                     : LDX_OK;
 }
 
 ldx_status ldx_parquet_convert(ldx_context *ctx, const ldx_parquet_leaf *leaf,

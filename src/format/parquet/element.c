@@ -11,7 +11,8 @@ static const struct {
     [LDX_PARQUET_BOOLEAN] = {{LDX_TYPE_BOOL}, 1},
     [LDX_PARQUET_INT32] = {{LDX_TYPE_INT32}, 4},
     [LDX_PARQUET_INT64] = {{LDX_TYPE_INT64}, 8},
-    [LDX_PARQUET_INT96] = {{LDX_TYPE_TIMESTAMP, .unit = LDX_NANOS}, 12},
+    /* It counts nanoseconds, but 64 bits of those span only the years 1677 to 2262. */
+    [LDX_PARQUET_INT96] = {{LDX_TYPE_TIMESTAMP, .unit = LDX_MICROS}, 12},
     [LDX_PARQUET_FLOAT] = {{LDX_TYPE_FLOAT}, 4},
     [LDX_PARQUET_DOUBLE] = {{LDX_TYPE_DOUBLE}, 8},
     [LDX_PARQUET_BYTE_ARRAY] = {{LDX_TYPE_BINARY}, 0},

@@ -170,6 +170,7 @@ static ldx_status parse_footer(ldx_context *ctx, ldx_parquet *file) {
     if (cursor.failed)
         return ldx_parquet_damaged(ctx, "footer");
     ldx_bytes writer = ldx_thrift_binary(&sections[CREATED_BY].cursor, sections[CREATED_BY].field);
+    file->writer = writer;
     LDX_TRY(ldx_parquet_read_schema(ctx, file, &sections[SCHEMA].cursor, sections[SCHEMA].field,
                                     writer));
     LDX_TRY(ldx_parquet_read_arrow_schema(ctx, file, &sections[KEYS_AND_VALUES].cursor,
@@ -263,6 +264,31 @@ const ldx_type *ldx_parquet_schema(const ldx_parquet *file) { return &file->sche
 uint64_t ldx_parquet_rows(const ldx_parquet *file) { return file->rows; }
 uint64_t ldx_parquet_footer_hash(const ldx_parquet *file) { return file->footer_hash; }
 size_t ldx_parquet_footer_size(const ldx_parquet *file) { return file->footer.size; }
+ldx_bytes ldx_parquet_writer(const ldx_parquet *file) { return file->writer; }
+
+static bool has_values(const ldx_parquet *file, size_t leaf) {
+    for (size_t i = 0; i < file->group_count; i++) {
+        const ldx_parquet_chunk *chunk = &file->groups[i].chunks[leaf];
+        const ldx_parquet_statistics *statistics = &chunk->statistics;
+        if (file->leaves[leaf].max_definition == 0 || chunk->obstacle || statistics->max.size > 0 ||
+            !statistics->has_null_count || (uint64_t)statistics->null_count != chunk->entries)
+            return true;
+    }
+    return false;
+}
+
+bool ldx_parquet_has_unused_types(const ldx_parquet *file) {
+    for (size_t leaf = 0; leaf < file->leaf_count; leaf++)
+        if (!has_values(file, leaf))
+            return true;
+    return false;
+}
+
+void ldx_parquet_forget_unused_types(ldx_parquet *file) {
+    for (size_t leaf = 0; leaf < file->leaf_count; leaf++)
+        if (!has_values(file, leaf))
+            *file->leaves[leaf].type = (ldx_type){.id = LDX_TYPE_NULL};
+}
 
 ldx_status ldx_parquet_failed_in(ldx_context *ctx, ldx_status status, const ldx_parquet *file,
                                  size_t column) {

@@ -21,7 +21,7 @@ typedef enum ldx_parquet_physical {
 
 /* A column as it is stored: one for each primitive of the schema. */
 typedef struct ldx_parquet_leaf {
-    const ldx_type *type;
+    ldx_type *type;
     ldx_parquet_physical physical;
     size_t width; /* of a decoded value; 0 for a byte array */
     uint8_t max_definition, max_repetition;
@@ -76,6 +76,7 @@ struct ldx_parquet {
     ldx_bytes footer;
     uint64_t footer_hash;
     uint64_t rows;
+    ldx_bytes writer;
 
     ldx_type schema;
     ldx_parquet_node root;

@@ -21,6 +21,14 @@ uint64_t ldx_parquet_rows(const ldx_parquet *file);
 uint64_t ldx_parquet_footer_hash(const ldx_parquet *file);
 /* An open file takes a few times this much memory. */
 size_t ldx_parquet_footer_size(const ldx_parquet *file);
+/* The footer's created_by. */
+ldx_bytes ldx_parquet_writer(const ldx_parquet *file);
+
+/* Whether the statistics show a primitive, at any depth, of which the file has no value. */
+bool ldx_parquet_has_unused_types(const ldx_parquet *file);
+/* Gives those the null type, which can be read as any other. Call it before threads share the file.
+ */
+void ldx_parquet_forget_unused_types(ldx_parquet *file);
 
 /* Reads a top-level column as `type`, which must outlive the reader. It may differ
  * from the file's type by:

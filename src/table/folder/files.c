@@ -17,6 +17,7 @@ typedef struct loader {
     size_t footer_bytes;
     ldx_type row;       /* of the files that have rows */
     ldx_type empty_row; /* of those that have none, whose writers often guess at types */
+    ldx_type guesses;   /* of the files with rows that have a field without values */
     ldx_buffer keys;    /* of ldx_field: the names in paths, with the types their values suggest */
     ldx_buffer is_stored; /* for each key: some file has it as a column and not in its path */
 } loader;
@@ -56,10 +57,15 @@ static ldx_status open_footer(ldx_context *ctx, void *payload, size_t item, size
 }
 
 static ldx_status take_footer(ldx_context *ctx, loader *self, ldx_folder_file *file,
-                              const ldx_parquet *footer) {
+                              ldx_parquet *footer) {
     const ldx_type *schema = ldx_parquet_schema(footer);
     file->rows = ldx_parquet_rows(footer);
     file->footer_hash = ldx_parquet_footer_hash(footer);
+    if (file->rows > 0 && ldx_parquet_has_unused_types(footer)) {
+        LDX_TRY(ldx_folder_note_guesses(ctx, &self->folder->arena, &self->guesses, schema));
+        ldx_parquet_forget_unused_types(footer);
+    }
+    ldx_hive_note_writer(&file->path, ldx_parquet_writer(footer));
     LDX_TRY(ldx_folder_unify(ctx, &self->folder->arena,
                              file->rows > 0 ? &self->row : &self->empty_row, schema,
                              file->entry.name));
@@ -118,6 +124,7 @@ static ldx_status set_columns(ldx_context *ctx, loader *self) {
     ldx_snapshot *snapshot = &self->folder->base;
     if (self->row.child_count == 0)
         self->row = self->empty_row;
+    LDX_TRY(ldx_folder_apply_guesses(ctx, &self->folder->arena, &self->row, &self->guesses));
     ldx_field *keys = LDX_BUFFER_ITEMS(&self->keys, ldx_field);
     ldx_type from_paths = keys_of(self);
     const char **names =
@@ -149,17 +156,16 @@ static ldx_status describe_part(ldx_context *ctx, loader *self, ldx_folder_file 
     file->path_values = ldx_arena_alloc(ctx, arena, file->path.count, sizeof *file->path_values);
     if (!values || !file->path_values)
         return LDX_NO_MEMORY;
+    for (size_t i = 0; i < file->path.count; i++) {
+        ldx_hive_pair *pair = &file->path.pairs[i];
+        const ldx_type *type =
+            &self->row.children[ldx_folder_find_field(&self->row, pair->key, 0)].type;
+        LDX_TRY(ldx_failed_in(ctx, ldx_hive_convert(ctx, arena, pair, type, &file->path_values[i]),
+                              "%s", file->entry.path));
+    }
     for (size_t i = 0; i < snapshot->partition_key_count; i++) {
         const ldx_hive_pair *pair = ldx_hive_find(&file->path, snapshot->partition_keys[i]);
         values[i] = pair ? pair->value : NULL;
-    }
-    for (size_t i = 0; i < file->path.count; i++) {
-        const ldx_hive_pair *pair = &file->path.pairs[i];
-        const ldx_type *type =
-            &self->row.children[ldx_folder_find_field(&self->row, pair->key, 0)].type;
-        LDX_TRY(ldx_failed_in(
-            ctx, ldx_hive_convert(ctx, arena, pair->value, type, &file->path_values[i]), "%s",
-            file->entry.path));
     }
     *part = (ldx_part){.rows = {snapshot->rows, file->rows},
                        .bytes = file->entry.size,
@@ -198,7 +204,8 @@ static ldx_status load(ldx_context *ctx, loader *self, const ldx_table_address *
 }
 
 ldx_status ldx_folder_load(ldx_context *ctx, const ldx_table_address *address, ldx_folder *folder) {
-    loader self = {folder, .row = {LDX_TYPE_STRUCT}, .empty_row = {LDX_TYPE_STRUCT}};
+    loader self = {folder, .row = {LDX_TYPE_STRUCT}, .empty_row = {LDX_TYPE_STRUCT},
+                   .guesses = {LDX_TYPE_STRUCT}};
     ldx_status status = load(ctx, &self, address);
     ldx_buffer_release(&self.entries);
     ldx_buffer_release(&self.keys);

@@ -67,10 +67,13 @@ static ldx_status acquire(ldx_context *ctx, const ldx_snapshot *snapshot,
     }
     ldx_reader *reader;
     LDX_TRY(ldx_reader_open(ctx, snapshot->store, file->entry.path, &reader));
-    if (ldx_reader_tag(reader) == file->tag)
-        return ldx_parquet_open(ctx, reader, opened);
-    ldx_reader_close(reader);
-    return fail_changed(ctx, file);
+    if (ldx_reader_tag(reader) != file->tag) {
+        ldx_reader_close(reader);
+        return fail_changed(ctx, file);
+    }
+    LDX_TRY(ldx_parquet_open(ctx, reader, opened));
+    ldx_parquet_forget_unused_types(*opened);
+    return LDX_OK;
 }
 
 /* Where a part has a column: in `file`, which is to be closed, or else as one value for all rows.
@@ -95,7 +98,8 @@ static ldx_status find_origin(ldx_context *ctx, const ldx_snapshot *snapshot, si
     LDX_TRY(acquire(ctx, snapshot, file, &found->file));
     const ldx_type *schema = ldx_parquet_schema(found->file);
     found->column = ldx_folder_find_field(schema, field->name, column);
-    if (found->column == schema->child_count) {
+    if (found->column == schema->child_count ||
+        schema->children[found->column].type.id == LDX_TYPE_NULL) {
         ldx_parquet_close(found->file);
         found->file = NULL;
     }

@@ -1,13 +1,14 @@
 /* Hive, Spark, Arrow, Polars and DuckDB all escape these names with percent signs. */
 #include "table/folder/hive.h"
 
+#include "base/text.h"
 #include "expr/literal.h"
 
 #include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-static const char NULL_VALUE[] = "__HIVE_DEFAULT_PARTITION__";
+static const char NULL_VALUE[] = "__HIVE_DEFAULT_PARTITION__", DUCKDB_NULL[] = "NULL";
 
 static const char *unescape(char *text) {
     char *out = text;
@@ -53,6 +54,20 @@ const ldx_hive_pair *ldx_hive_find(const ldx_hive_path *path, const char *key) {
     return NULL;
 }
 
+void ldx_hive_note_writer(ldx_hive_path *path, ldx_bytes writer) {
+    char text[32];
+    snprintf(text, sizeof text, "%.*s", (int)writer.size,
+             writer.size ? (const char *)writer.data : "");
+    static const char first_major[] = "DuckDB version v1.";
+    /* Before 1.1 it gave no version. */
+    bool is_old =
+        strcmp(text, "DuckDB") == 0 ||
+        (ldx_starts_with(text, first_major) && strtol(text + strlen(first_major), NULL, 10) <= 4);
+    for (size_t at = 0; is_old && at < path->count; at++)
+        if (ldx_same_text(path->pairs[at].value, DUCKDB_NULL))
+            path->pairs[at].value = NULL;
+}
+
 static ldx_type_id type_of(const char *value) {
     char written[24];
     snprintf(written, sizeof written, "%lld", strtoll(value, NULL, 10));
@@ -67,7 +82,7 @@ static ldx_type_id type_of(const char *value) {
 }
 
 void ldx_hive_infer(const char *value, ldx_type *type) {
-    if (!value)
+    if (!value || strcmp(value, DUCKDB_NULL) == 0)
         return;
     ldx_type_id id = type_of(value);
     type->id = type->id == LDX_TYPE_NULL || type->id == id ? id : LDX_TYPE_STRING;
@@ -87,10 +102,14 @@ static bool find_rank(const char *text, const ldx_type *type, ldx_int128 *rank) 
     return exact && *rank >= least && *rank <= most;
 }
 
-ldx_status ldx_hive_convert(ldx_context *ctx, ldx_arena *arena, const char *text,
+ldx_status ldx_hive_convert(ldx_context *ctx, ldx_arena *arena, ldx_hive_pair *pair,
                             const ldx_type *type, ldx_bytes *value) {
+    bool is_text = type->id == LDX_TYPE_STRING || type->id == LDX_TYPE_BINARY;
+    if (!is_text && ldx_same_text(pair->value, DUCKDB_NULL))
+        pair->value = NULL;
+    const char *text = pair->value;
     *value = text ? ldx_bytes_of(text) : (ldx_bytes){0};
-    if (!text || type->id == LDX_TYPE_STRING || type->id == LDX_TYPE_BINARY)
+    if (!text || is_text)
         return LDX_OK;
     ldx_int128 rank;
     char name[LDX_TYPE_TEXT_SIZE];

@@ -154,3 +154,35 @@ ldx_status ldx_folder_unify(ldx_context *ctx, ldx_arena *arena, ldx_type *row,
     }
     return LDX_OK;
 }
+
+/* Children are matched as in `merge`. With `grows`, `into` also takes the fields that it lacks, and
+ * a nested type in place of a primitive one. */
+static ldx_status fill(ldx_context *ctx, merger *self, ldx_type *into, const ldx_type *from,
+                       bool is_map_entry, bool grows) {
+    if (into->id == LDX_TYPE_NULL ||
+        (grows && into->id != from->id && into->child_count == 0 && from->child_count > 0))
+        return adopt(ctx, self, from, into);
+    if (into->id != from->id)
+        return LDX_OK;
+    bool by_name = into->id == LDX_TYPE_STRUCT && !is_map_entry;
+    if (by_name && grows)
+        LDX_TRY(add_fields(ctx, self, into, from));
+    for (size_t i = 0; i < into->child_count; i++) {
+        ldx_field *field = &children_of(into)[i];
+        size_t at = by_name ? ldx_folder_find_field(from, field->name, i) : i;
+        if (at < from->child_count)
+            LDX_TRY(fill(ctx, self, &field->type, &from->children[at].type,
+                         into->id == LDX_TYPE_MAP, grows));
+    }
+    return LDX_OK;
+}
+
+ldx_status ldx_folder_note_guesses(ldx_context *ctx, ldx_arena *arena, ldx_type *guesses,
+                                   const ldx_type *file_row) {
+    return fill(ctx, &(merger){.arena = arena}, guesses, file_row, false, true);
+}
+
+ldx_status ldx_folder_apply_guesses(ldx_context *ctx, ldx_arena *arena, ldx_type *row,
+                                    const ldx_type *guesses) {
+    return fill(ctx, &(merger){.arena = arena}, row, guesses, false, false);
+}

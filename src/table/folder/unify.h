@@ -13,4 +13,12 @@ size_t ldx_folder_find_field(const ldx_type *parent, const char *name, size_t gu
 LDX_MUST_USE ldx_status ldx_folder_unify(ldx_context *ctx, ldx_arena *arena, ldx_type *row,
                                          const ldx_type *file_row, const char *file_name);
 
+/* A writer that has no value for a field guesses at its type: pandas says double. Such a type
+ * counts only where no file has a value. The first call collects them in the struct `guesses`, and
+ * the second gives them to the fields of `row` that have the null type. */
+LDX_MUST_USE ldx_status ldx_folder_note_guesses(ldx_context *ctx, ldx_arena *arena,
+                                                ldx_type *guesses, const ldx_type *file_row);
+LDX_MUST_USE ldx_status ldx_folder_apply_guesses(ldx_context *ctx, ldx_arena *arena, ldx_type *row,
+                                                 const ldx_type *guesses);
+
 #endif

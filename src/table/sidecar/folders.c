@@ -1,10 +1,12 @@
 /* The places that a sidecar may have, and the search among them. */
 #include "table/sidecar/folders.h"
 
+#include "base/memory.h"
 #include "base/text.h"
+#include "table/folder/names.h"
 #include "table/sidecar/sidecar.h"
 
-enum { ENTRIES_SAMPLED = 256 };
+enum { ENTRIES_SAMPLED = 256, FILES_SAMPLED = 4 };
 
 /* The length of the parent's path, or 0 if the path is the root of its store or bucket. */
 static size_t parent_length(const char *path, size_t length) {
@@ -28,23 +30,31 @@ static ldx_status name_outside(ldx_context *ctx, ldx_arena *arena, const char *f
 }
 
 typedef struct folder_content {
-    size_t data_files, others;
+    ldx_store *store;
+    const char *folder;
+    size_t data_files, others, files_read;
 } folder_content;
 
 static ldx_status count_entry(ldx_context *ctx, void *payload, const ldx_entry *entry) {
-    (void)ctx;
     folder_content *content = payload;
-    if (entry->name[0] != '.' && entry->name[0] != '_' &&
-        !ldx_ends_with(entry->name, LDX_SIDECAR_SUFFIX))
-        ++*(!entry->is_folder && strstr(entry->name, ".parq") ? &content->data_files
-                                                              : &content->others);
+    ldx_folder_role role = ldx_folder_role_of(entry);
+    bool is_data = role == LDX_ROLE_DATA || role == LDX_ROLE_UNKNOWN;
+    if (role == LDX_ROLE_UNKNOWN && content->files_read++ < FILES_SAMPLED) {
+        char *path = ldx_format(ctx, "%s/%s", content->folder, entry->name);
+        ldx_status status =
+            path ? ldx_folder_has_magic(ctx, content->store, path, &is_data) : LDX_NO_MEMORY;
+        ldx_free(path);
+        LDX_TRY(status);
+    }
+    if (role != LDX_ROLE_HIDDEN)
+        ++*(is_data ? &content->data_files : &content->others);
     return content->others > 0 || content->data_files == ENTRIES_SAMPLED ? LDX_CANCELLED : LDX_OK;
 }
 
 /* Whether a file's folder may be read as one table. */
 static bool is_data_set(const ldx_context *ctx, ldx_store *store, const char *folder) {
     ldx_context aside = ldx_context_for_cleanup(ctx);
-    folder_content content = {0};
+    folder_content content = {.store = store, .folder = folder};
     ldx_status status = ldx_store_list(&aside, store, folder, count_entry, &content);
     return strchr(ldx_last_name(folder), '=') || ((status == LDX_OK || status == LDX_CANCELLED) &&
                                                   content.others == 0 && content.data_files > 1);
