@@ -138,12 +138,16 @@ void summarize_optimize(const json_t *report) {
             print_location(index, text(index, "moved_because"));
     }
     print_table_options(report);
+    if (integer(report, "files_restricted"))
+        print_line(results, "Made %s as private as the data.",
+                   counted(report, "files_restricted", "file").text);
     if (is_set(report, "committed"))
         print_line(results, "%s added and %s removed%s, in %.2f s.",
                    counted(report, "segments_added", "segment").text,
                    count_text(integer(report, "segments_removed")).text, at_version(report).text,
                    number(report, "seconds"));
-    else if (!json_array_size(json_object_get(report, "table_options")))
+    else if (!json_array_size(json_object_get(report, "table_options")) &&
+             !integer(report, "files_restricted"))
         print_line(results, "Nothing to do%s.", at_version(report).text);
 }
 
@@ -160,12 +164,23 @@ void summarize_verify(const json_t *report) {
                                     : plural_text(json_array_size(problems), "problem").text);
 }
 
+static void print_leftovers(const json_t *report, const char *key, const char *noun) {
+    const json_t *paths = json_object_get(report, key);
+    print_lines(results, paths);
+    if (json_array_size(paths) > 0)
+        print_line(results, "%s %s of killed builds.",
+                   is_set(report, "dry_run") ? "Would remove" : "Removed",
+                   plural_text(json_array_size(paths), noun).text);
+}
+
 void summarize_gc(const json_t *report) {
     const json_t *files = json_object_get(report, "files");
     print_lines(results, files);
     print_line(results, "%s %s, %s.", is_set(report, "dry_run") ? "Would delete" : "Deleted",
                plural_text(json_array_size(files), "file").text,
                size_text(integer(report, "bytes")).text);
+    print_leftovers(report, "uploads", "unfinished upload");
+    print_leftovers(report, "temporary", "temporary folder");
 }
 
 static void print_columns(const json_t *report) {
@@ -226,6 +241,8 @@ static void print_index(const json_t *index) {
                counted(index, "covered_rows", "row").text,
                count_text(integer(index, "uncovered_rows")).text,
                count_text(integer(index, "stale_rows")).text);
+    if (integer(index, "invalid_rows"))
+        print_line(results, "%s as null", counted(index, "invalid_rows", "invalid vector").text);
     if (integer(index, "lost_rows") || integer(index, "masked_rows"))
         print_line(results,
                    "It still holds %s that the table's files have lost (optimize takes them out), "

@@ -1,11 +1,17 @@
 /* ldx_info. Rows are counted as a search sees them: deleted rows are in no count but their own. */
 #include "base/call.h"
 #include "engine/indexes.h"
+#include "engine/scan.h"
 #include "engine/table.h"
+
+/* Of uncovered vectors, to look for invalid ones among. */
+enum { MOST_SCANNED_BYTES = 256 << 20 };
 
 /* Of one index. Stock segments may overlap, so rows are counted as sets. */
 typedef struct tally {
     ldx_rowset covered, existing;
+    ldx_rowset doubtful; /* rows whose vectors may be invalid */
+    uint64_t unlisted_invalid;
     ldx_removed_rows removed;
     uint64_t bytes;
 } tally;
@@ -22,6 +28,11 @@ static ldx_status add_segment(ldx_context *ctx, ldx_view *view, ldx_placed_segme
     uint64_t existing = ldx_id_map_count_in(&placed->existing, live);
     uint64_t covered = ldx_id_map_count_in(&placed->ids, live);
     uint64_t bytes = ldx_file_set_bytes(&record->files);
+    ldx_invalid_rows noted = {0};
+    ldx_invalid_rows_add_noted(&noted, ldx_notes_invalid_rows(record->notes), &placed->ids);
+    total->unlisted_invalid += noted.count - noted.listed;
+    for (size_t at = 0; at < noted.listed; at++)
+        LDX_TRY(ldx_rowset_add(ctx, &total->doubtful, noted.positions[at]));
     total->bytes += bytes;
     total->removed.lost += removed.lost;
     total->removed.masked += removed.masked;
@@ -81,6 +92,38 @@ static ldx_status start_index(ldx_context *ctx, ldx_view *view, const ldx_table_
     return status;
 }
 
+static ldx_status add_uncovered(ldx_context *ctx, const ldx_rowset *covered, uint64_t most,
+                                ldx_rowset *rows) {
+    ldx_rowset uncovered = {0};
+    ldx_status status = ldx_rowset_copy(ctx, &uncovered, covered);
+    ldx_rowset_invert(&uncovered);
+    for (ldx_range run = {0};
+         status == LDX_OK && most > 0 && ldx_rowset_next_run(&uncovered, uncovered.size, &run);
+         most -= run.count) {
+        run.count = LDX_MIN(run.count, most);
+        status = ldx_rowset_add_range(ctx, rows, run);
+    }
+    ldx_rowset_release(&uncovered);
+    return status;
+}
+
+/* Reads the rows that segments have noted, which tells the cause, and those that none covers. */
+static ldx_status count_invalid(ldx_context *ctx, ldx_view *view, size_t column, const char *metric,
+                                tally *total, uint64_t *count) {
+    ldx_scan scan = {.view = view,
+                     .column = column,
+                     .rows = &total->doubtful,
+                     .bounds_length = strcmp(metric, "cosine") != 0};
+    LDX_TRY(ldx_view_dimension(ctx, view, column, &scan.dimension));
+    if (scan.dimension == 0)
+        return LDX_OK;
+    LDX_TRY(add_uncovered(ctx, &total->covered, MOST_SCANNED_BYTES / sizeof(float) / scan.dimension,
+                          &total->doubtful));
+    LDX_TRY(ldx_scan_through(ctx, &scan));
+    *count = scan.invalid.count += total->unlisted_invalid;
+    return ldx_invalid_rows_warn(ctx, &scan.invalid, view->snapshot, column);
+}
+
 static ldx_status add_index(ldx_context *ctx, ldx_view *view, const ldx_table_index *index,
                             tally *total, json_t *indexes) {
     json_t *entry = NULL;
@@ -92,10 +135,22 @@ static ldx_status add_index(ldx_context *ctx, ldx_view *view, const ldx_table_in
     LDX_TRY(ldx_view_segments(ctx, view, index->column, &segments, &count));
     LDX_TRY(ldx_rowset_init(ctx, &total->covered, live->size));
     LDX_TRY(ldx_rowset_init(ctx, &total->existing, live->size));
+    LDX_TRY(ldx_rowset_init(ctx, &total->doubtful, live->size));
     for (size_t at = 0; at < count; at++)
         if (ldx_table_index_has(view, index, &segments[at]))
             LDX_TRY(
                 add_segment(ctx, view, &segments[at], json_object_get(entry, "segments"), total));
+    const char *metric = json_string_value(json_object_get(entry, "metric"));
+    uint64_t invalid = 0;
+    ldx_status status = metric && index->column != LDX_NO_COLUMN
+                            ? count_invalid(ctx, view, index->column, metric, total, &invalid)
+                            : LDX_OK;
+    if (!ldx_status_is_verdict(status))
+        LDX_TRY(status);
+    else
+        ldx_warn(ctx, "the invalid vectors of '%s' cannot be counted: %s", index->column_name,
+                 ctx->error.message);
+    LDX_TRY(ldx_json_set(ctx, entry, "invalid_rows", json_integer((json_int_t)invalid)));
     LDX_TRY(ldx_rowset_intersect(ctx, &total->covered, live));
     LDX_TRY(ldx_rowset_intersect(ctx, &total->existing, live));
     json_int_t covered = (json_int_t)ldx_rowset_count(&total->covered);
@@ -117,6 +172,7 @@ static ldx_status add_indexes(ldx_context *ctx, ldx_view *view, size_t column, j
             add_index(ctx, view, LDX_BUFFER_ITEMS(&found, ldx_table_index) + at, &total, indexes);
         ldx_rowset_release(&total.covered);
         ldx_rowset_release(&total.existing);
+        ldx_rowset_release(&total.doubtful);
     }
     ldx_buffer_release(&found);
     return status;

@@ -43,7 +43,7 @@ uint64_t ldx_value_hash_of(const ldx_array *array, size_t row) {
     return ldx_hash(value.data, value.size, 0);
 }
 
-json_t *ldx_notes_new(const ldx_provenance *provenance, json_t *kind_notes) {
+json_t *ldx_notes_new(const ldx_provenance *provenance, const ldx_id_map *ids, json_t *kind_notes) {
     const ldx_value_hash *hash = &provenance->values;
     json_t *notes = json_pack("{s:i, s:O*}", "version", NOTES_VERSION, "kind", kind_notes);
     int failed = 0;
@@ -58,6 +58,9 @@ json_t *ldx_notes_new(const ldx_provenance *provenance, json_t *kind_notes) {
     if (provenance->live_rows > 0)
         failed |= json_object_set_new(notes, "live_rows",
                                       json_integer((json_int_t)provenance->live_rows));
+    if (provenance->invalid.count > 0)
+        failed |= json_object_set_new(notes, "invalid",
+                                      ldx_invalid_rows_to_json(&provenance->invalid, ids));
     if (!failed)
         return notes;
     json_decref(notes);
@@ -85,5 +88,7 @@ static uint64_t count_of(const json_t *notes, const char *key) {
 uint64_t ldx_notes_model_rows(const json_t *notes) { return count_of(notes, "model_rows"); }
 
 uint64_t ldx_notes_live_rows(const json_t *notes) { return count_of(notes, "live_rows"); }
+
+const json_t *ldx_notes_invalid_rows(const json_t *notes) { return member(notes, "invalid"); }
 
 const json_t *ldx_notes_of_kind(const json_t *notes) { return member(notes, "kind"); }

@@ -3,14 +3,14 @@
  *
  *     {"version": 1, "values": hash of the indexed values,
  *      "model_rows": the rows that its model was trained for,
- *      "live_rows": those that were not deleted when it was written, "kind": the index type's own}
+ *      "live_rows": those that were not deleted when it was written,
+ *      "invalid": see invalid.h, "kind": the index type's own}
  *
  * A catalog that has no other place for them adds the file checksums, options and metric. */
 #ifndef LDX_ENGINE_NOTES_H
 #define LDX_ENGINE_NOTES_H
 
-#include "base/json.h"
-#include "format/array.h"
+#include "engine/invalid.h"
 
 /* Sums over rows, so they come out the same in any order and those of disjoint segments add up. */
 typedef struct ldx_value_hash {
@@ -38,14 +38,16 @@ typedef struct ldx_provenance {
     ldx_value_hash values;
     uint64_t model_rows;
     uint64_t live_rows;
+    ldx_invalid_rows invalid;
 } ldx_provenance;
 
 /* `kind_notes`, which stays the caller's, may be NULL. NULL when out of memory. */
-json_t *ldx_notes_new(const ldx_provenance *provenance, json_t *kind_notes);
+json_t *ldx_notes_new(const ldx_provenance *provenance, const ldx_id_map *ids, json_t *kind_notes);
 /* These accept NULL, and treat notes of a newer version as absent. */
 bool ldx_notes_value_hash(const json_t *notes, ldx_value_hash *hash);
 uint64_t ldx_notes_model_rows(const json_t *notes);
 uint64_t ldx_notes_live_rows(const json_t *notes);
+const json_t *ldx_notes_invalid_rows(const json_t *notes);
 const json_t *ldx_notes_of_kind(const json_t *notes);
 
 #endif

@@ -73,19 +73,12 @@ static bool remember_hash(ldx_context *ctx, ldx_store *store, const char *path,
     return ldx_store_put(ctx, store, path, (ldx_bytes){(uint8_t *)&kept, sizeof kept}) == LDX_OK;
 }
 
-static ldx_status ignore_batch(ldx_context *ctx, void *payload, const ldx_batch *batch,
-                               size_t worker) {
-    (void)ctx, (void)payload, (void)batch, (void)worker;
-    return LDX_OK;
-}
-
 static ldx_status read_hash(ldx_context *ctx, ldx_view *view, const ldx_placed_segment *placed,
                             ldx_value_hash *hash) {
     ldx_scan scan = {
         .view = view, .column = placed->column, .ids = &placed->existing, .wants_hash = true};
-    ldx_scan_init(&scan);
-    ldx_progress_stage(ctx, "checking rewritten files", scan.source.rows);
-    LDX_TRY(scan.source.scan(ctx, &scan.source, ldx_scan_workers(ctx, 0, 0), ignore_batch, NULL));
+    ldx_progress_stage(ctx, "checking rewritten files", placed->existing.rows);
+    LDX_TRY(ldx_scan_through(ctx, &scan));
     *hash = scan.hash;
     return LDX_OK;
 }

@@ -8,6 +8,7 @@
 #include "simd/kernels.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 enum { MOST_BATCH_ROWS = 1 << 15, VARIABLE_WIDTH_STEP_ROWS = 1 << 10 };
@@ -22,6 +23,7 @@ typedef struct lane {
     ldx_array kept;       /* plain values without the deleted rows */
     uint64_t rows_given;
     ldx_value_hash hash;
+    ldx_invalid_rows invalid;
 } lane;
 
 typedef struct pass {
@@ -60,42 +62,44 @@ static bool is_deleted(const pass *self, uint64_t position) {
     return self->reads_deleted && !ldx_rowset_contains(self->live, position);
 }
 
-static ldx_status in_row(ldx_context *ctx, const pass *self, uint64_t position) {
-    return ldx_failed_in(ctx, LDX_BAD_DATA, "column '%s', row %" PRIu64, self->field->name,
-                         ldx_id_map_id(&self->scan->view->snapshot->row_ids, position));
-}
-
-#define REMEDY "; correct the vector, set it to null or delete the row"
-
-static ldx_status check_shape(ldx_context *ctx, const ldx_array *lists, size_t row,
-                              size_t dimension) {
+static bool has_shape(const ldx_array *lists, size_t row, size_t dimension, uint64_t position,
+                      ldx_invalid_rows *invalid) {
     const int64_t *offsets = ldx_array_offsets(lists);
     size_t first = offsets[row], length = offsets[row + 1] - offsets[row];
-    if (length != dimension)
-        return ldx_fail(ctx, LDX_BAD_DATA,
-                        "the vector has length %zu, but the column's have length %zu" REMEDY,
-                        length, dimension);
     const ldx_buffer *nulls = &lists->children->nulls;
-    if (first >= nulls->size)
-        return LDX_OK;
-    const uint8_t *null = memchr(nulls->data + first, 1, LDX_MIN(length, nulls->size - first));
-    if (!null)
-        return LDX_OK;
-    return ldx_fail(ctx, LDX_BAD_DATA, "element %zu is null" REMEDY,
-                    (size_t)(null - nulls->data) - first);
+    const uint8_t *null = first < nulls->size
+                              ? memchr(nulls->data + first, 1, LDX_MIN(length, nulls->size - first))
+                              : NULL;
+    if (length == dimension && !null)
+        return true;
+    char cause[sizeof invalid->cause];
+    if (length != dimension)
+        snprintf(cause, sizeof cause, "it has length %zu, but the column's have length %zu", length,
+                 dimension);
+    else
+        snprintf(cause, sizeof cause, "element %zu is null", (size_t)(null - nulls->data) - first);
+    invalid->misfits += length != dimension && length > 0 && !null;
+    ldx_invalid_rows_add(invalid, position, cause);
+    return false;
 }
 
-static ldx_status check_finite(ldx_context *ctx, const pass *self, const float *vectors,
-                               const uint64_t *positions, size_t count) {
-    size_t dimension = self->scan->dimension;
-    if (ldx_kernels()->all_finite(vectors, count * dimension))
-        return LDX_OK;
+static bool is_sound(const ldx_scan *scan, const float *vector) {
+    return scan->bounds_length ? ldx_kernels()->dot(vector, vector, scan->dimension) < 1e34f
+                               : ldx_kernels()->all_finite(vector, scan->dimension);
+}
+
+static void note_unsound(const float *vector, size_t dimension, uint64_t position,
+                         ldx_invalid_rows *invalid) {
     size_t at = 0;
-    while (isfinite(vectors[at]))
+    while (at < dimension && isfinite(vector[at]))
         at++;
-    ldx_fail(ctx, LDX_BAD_DATA, "element %zu is %s" REMEDY, at % dimension,
-             isnan(vectors[at]) ? "NaN" : "infinite (or too large for a 32-bit float)");
-    return in_row(ctx, self, positions[at / dimension]);
+    char cause[sizeof invalid->cause] =
+        "it is longer than 1e17, so that only cosine distances do not overflow";
+    if (at < dimension)
+        snprintf(cause, sizeof cause, "element %zu is %s", at,
+                 isnan(vector[at]) ? "NaN" : "infinite (or too large for a 32-bit float)");
+    invalid->misfits += at == dimension;
+    ldx_invalid_rows_add(invalid, position, cause);
 }
 
 /* `to` may lie at or before the source in the same memory if the elements are floats. */
@@ -126,15 +130,17 @@ static ldx_status gather_vectors(ldx_context *ctx, const pass *self, lane *own, 
     batch->vectors = LDX_BUFFER_ITEMS(floats, float);
     uint64_t *positions = LDX_BUFFER_ITEMS(&own->positions, uint64_t);
     for (size_t row = 0; row < lists->length; row++) {
-        if (ldx_array_is_null(lists, row) || is_deleted(self, positions[row]))
+        if (ldx_array_is_null(lists, row) || is_deleted(self, positions[row]) ||
+            !has_shape(lists, row, dimension, positions[row], &own->invalid))
             continue;
-        if (check_shape(ctx, lists, row, dimension) != LDX_OK)
-            return in_row(ctx, self, positions[row]);
-        to_floats(lists->children, ldx_array_offsets(lists)[row], dimension,
-                  batch->vectors + batch->count * dimension);
-        positions[batch->count++] = positions[row];
+        float *vector = batch->vectors + batch->count * dimension;
+        to_floats(lists->children, ldx_array_offsets(lists)[row], dimension, vector);
+        if (is_sound(self->scan, vector))
+            positions[batch->count++] = positions[row];
+        else
+            note_unsound(vector, dimension, positions[row], &own->invalid);
     }
-    return check_finite(ctx, self, batch->vectors, positions, batch->count);
+    return LDX_OK;
 }
 
 static ldx_status gather_values(ldx_context *ctx, const pass *self, lane *own, ldx_batch *batch) {
@@ -280,9 +286,11 @@ static ldx_status scan_source(ldx_context *ctx, ldx_source *source, size_t worke
     ldx_status status = run_pass(ctx, &self, workers);
     scan->rows_given = 0;
     scan->hash = (ldx_value_hash){0};
+    scan->invalid = (ldx_invalid_rows){0};
     for (size_t at = 0; at < self.lane_count; at++) {
         lane *own = &self.lanes[at];
         scan->rows_given += own->rows_given;
+        ldx_invalid_rows_merge(&scan->invalid, &own->invalid);
         ldx_value_hash_add(&scan->hash, own->hash, 0);
         ldx_column_cursor_release(&own->cursor);
         ldx_array_release(&own->values);
@@ -298,4 +306,15 @@ static ldx_status scan_source(ldx_context *ctx, ldx_source *source, size_t worke
 void ldx_scan_init(ldx_scan *scan) {
     scan->source.rows = scan->ids ? scan->ids->rows : ldx_rowset_count(scan->rows);
     scan->source.scan = scan_source;
+}
+
+static ldx_status ignore_batch(ldx_context *ctx, void *payload, const ldx_batch *batch,
+                               size_t worker) {
+    (void)ctx, (void)payload, (void)batch, (void)worker;
+    return LDX_OK;
+}
+
+ldx_status ldx_scan_through(ldx_context *ctx, ldx_scan *scan) {
+    ldx_scan_init(scan);
+    return scan_source(ctx, &scan->source, ldx_scan_workers(ctx, 0, 0), ignore_batch, NULL);
 }

@@ -17,13 +17,17 @@ typedef struct ldx_scan {
     const ldx_id_map *ids;  /* the rows to read and their ids; or NULL and */
     const ldx_rowset *rows; /* the rows to read, with their positions as ids */
     bool wants_hash;
+    bool bounds_length; /* a vector so long that its l2 or dot distances overflow is invalid too */
 
     /* Set by each scan. */
     uint64_t rows_given;
-    ldx_value_hash hash; /* of all the rows read, deleted ones too */
+    ldx_invalid_rows invalid; /* these are left out */
+    ldx_value_hash hash;      /* of all the rows read, deleted ones too */
 } ldx_scan;
 
 void ldx_scan_init(ldx_scan *scan);
+/* Initialises it and reads its rows, for nothing but what a scan sets. */
+LDX_MUST_USE ldx_status ldx_scan_through(ldx_context *ctx, ldx_scan *scan);
 
 /* About how many bytes a row of the column takes in memory. `dimension` may be 0. */
 size_t ldx_row_bytes(const ldx_snapshot *snapshot, size_t column, size_t dimension);

@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "engine/membership.h"
 #include "engine/result.h"
+#include "engine/write/access.h"
 
 struct ldx_table {
     ldx_session *session; /* retained by the view */
@@ -112,6 +113,8 @@ static ldx_status move_sidecar_out(ldx_context *ctx, ldx_table *table, ldx_view 
                         (*view)->snapshot->path);
     if (!folders->outside || (!is_inside && folders->in_use != folders->inside))
         return LDX_OK;
+    if (is_inside)
+        LDX_TRY(ldx_access_protect(ctx, *view, folders->outside, NULL));
     ldx_status status = is_inside ? ldx_sidecar_move_out(ctx, (*view)->own_store, folders) : LDX_OK;
     if (status == LDX_NO_MEMORY || status == LDX_CANCELLED)
         return status;

@@ -10,8 +10,8 @@
 typedef struct ldx_batch {
     size_t count; /* above 0 */
     const uint64_t *ids;
-    /* For a vector column: `count` rows of finite floats, null rows left out, not normalised. The
-     * visitor may overwrite them. At most LDX_BATCH_BYTES, or one row. */
+    /* For a vector column: `count` rows of finite floats, null and invalid rows left out, not
+     * normalised. The visitor may overwrite them. At most LDX_BATCH_BYTES, or one row. */
     float *vectors;
     /* For any other column, nulls included. */
     const ldx_array *values;

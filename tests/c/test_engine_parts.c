@@ -100,7 +100,7 @@ static void the_cache_evicts_what_was_used_longest_ago(void **state) {
 static void notes_of_a_newer_version_are_absent(void **state) {
     (void)state;
     ldx_value_hash written = {3, UINT64_MAX, 5}, read;
-    json_t *notes = ldx_notes_new(&(ldx_provenance){written}, json_true());
+    json_t *notes = ldx_notes_new(&(ldx_provenance){written}, NULL, json_true());
     assert_true(ldx_notes_value_hash(notes, &read) && ldx_value_hash_equal(written, read));
     assert_true(json_is_true(ldx_notes_of_kind(notes)));
     json_object_set_new(notes, "version", json_integer(2));

@@ -7,7 +7,6 @@ import signal
 import subprocess
 import sys
 
-import numpy as np
 import pyarrow as pa
 import pytest
 
@@ -216,26 +215,17 @@ def test_a_wrong_call_leaves_nothing(format, tmp_path):
 
 
 @each_format()
-def test_a_bad_vector_in_the_last_task_is_named_and_leaves_nothing(format, tmp_path):
+def test_mixed_lengths_in_the_last_task_are_named_and_leave_nothing(format, tmp_path):
     # Far more rows than the sample takes, so that earlier tasks finish first.
     stock = format.create(tmp_path, make_rows(20000, fixed=False))
     vectors = [list(vector) for vector in clustered_vectors(20)]
-    vectors[7] = [np.nan] * 16
+    vectors[7:] = [[1.0] * 15] * 13
     stock.append(with_vectors(make_rows(20, first_id=20000), vectors))
-    before = entries(stock.path)
-    with pytest.raises(lakedex.BadDataError, match=f"row {stock.row_ids([20007])[0]}"):
+    before = stock.files()
+    row = stock.row_ids([20007])[0]
+    with pytest.raises(lakedex.BadDataError, match=f"mixed: 13 of 20 .*row {row} .*length 15"):
         build_on_lists(stock, type="ivf-flat", shard_rows=20000, options={"nlist": 2})
-    assert entries(stock.path) == before
-
-
-@pytest.mark.parametrize("value", [[1.0] * 15, [1.0] * 15 + [None], [np.inf] * 16])
-def test_a_bad_vector_in_the_sample_is_named_and_leaves_nothing(value, tmp_path):
-    vectors = [value, *map(list, clustered_vectors(19))]
-    stock = PAIMON.create(tmp_path, with_vectors(make_rows(20), vectors))
-    before = entries(stock.path)
-    with pytest.raises(lakedex.BadDataError, match="row 0"):
-        build(stock)
-    assert entries(stock.path) == before
+    assert stock.files() == before
 
 
 def test_the_default_type_is_one_that_the_format_supports(tmp_path):

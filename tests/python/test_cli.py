@@ -69,7 +69,7 @@ def large_folder(tmp_path_factory):
 def test_wrong_calls(cli, line, message):
     done = cli(*line.split(), status=2)
     assert message in done.stderr
-    assert done.stdout == ""
+    assert done.stdout == "" or "--json" in line
 
 
 def test_help_in_every_spelling(cli):

@@ -37,7 +37,8 @@ def test_a_removed_file_leaves_no_trace(column, type, tmp_path):
     stock = table_format("parquet").create(tmp_path, rows_of(300, 0, "bob@example.org"))
     kept, secret = set(stock.path.iterdir()), rows_of(3, 300, SECRET)
     stock.append(secret)
-    lakedex.open(stock.uri).build_index(column, type=type)
+    options = {"encoding": "f32"} if type == "diskann" else {}
+    lakedex.open(stock.uri).build_index(column, type=type, options=options)
     assert holds_any(stock.sidecar.rglob("*"), traces(secret))
     (path,) = set(stock.path.iterdir()) - kept
     path.unlink()

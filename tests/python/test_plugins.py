@@ -188,7 +188,7 @@ def test_optimize_remaps_and_updates(
     assert table.info()["indexes"][0]["options"] == {"answers": "at_most"}
     assert_filters_agree(table, stock.read())
     assert table.verify()["ok"]
-    assert not list(tmp_path.glob("lakedex-plugin-*"))
+    assert not list(tmp_path.glob("lakedex-scratch-*"))
 
 
 def test_a_distributed_build_names_no_library(tmp_path):

@@ -123,4 +123,4 @@ def test_like_row_comes_before_its_twins(metric, type, tmp_path):
         table.build_index("v", type=type, metric=metric)
     for k in (1, 4) if metric != "dot" else (4,):
         hits = table.search("v", like_row=100, k=k, metric=metric)
-        assert list(hits.row_ids[0]) == [100, 10, 20, 200][:k]
+        assert np.asarray(hits.row_ids)[0].tolist() == [100, 10, 20, 200][:k]

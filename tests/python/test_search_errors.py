@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 import lakedex
@@ -20,6 +21,7 @@ from support.searches import (
 from support.tables import (
     each_format,
     make_rows,
+    table_format,
 )
 
 pytestmark = pytest.mark.filterwarnings("ignore:this index uses the metric")
@@ -41,14 +43,37 @@ BAD_VECTORS = [
 
 @each_format()
 @pytest.mark.parametrize(("vector", "cause"), BAD_VECTORS)
-def test_a_bad_vector_is_named(format, vector, cause, tmp_path):
-    stock = format.create(tmp_path, with_vectors([vector] + [[1, 2]] * 99))
-    (row_id,) = stock.row_ids([0])
-    table = lakedex.open(stock.uri)
-    with pytest.raises(lakedex.BadDataError, match=f"'embedding', row {row_id}: .*{cause}"):
-        table.search("embedding", [0, 0])
-    for _ in range(3):
-        assert list(table.search("embedding", [0, 0], where="id > 0").counts) == [10]
+def test_a_bad_vector_counts_as_null_and_is_named(format, vector, cause, tmp_path):
+    stock = format.create(tmp_path, with_vectors([[1, 2]] * 99))
+    table = indexed(stock, sidecar=True)
+    stock.append(with_vectors([vector, [0, 0]]).set_column(0, "id", pa.array([99, 100])))
+    table.refresh()
+    bad, good = stock.row_ids([99, 100])
+    named = f"1 invalid vector.*row {bad} in {stock.path}/.*{cause}"
+
+    def check():
+        hits = table.search("embedding", [0, 0], k=200)
+        assert (hits.counts[0], hits.row_ids[0, 0]) == (100, good)
+        with pytest.warns(lakedex.LakedexWarning, match=named):
+            assert table.info()["indexes"][0]["invalid_rows"] == 1
+
+    with pytest.warns(lakedex.LakedexWarning, match=named):
+        check()
+    with pytest.warns(lakedex.LakedexWarning, match=named):
+        assert table.optimize()["invalid_rows"] == 1
+    assert table.info()["indexes"][0]["uncovered_rows"] == 0
+    check()
+    assert table.verify()["ok"]
+
+
+@pytest.mark.parametrize("type", ["ivf-rq", "ivf-pq", "diskann"])
+def test_a_vector_that_overflows_stops_no_build(type, tmp_path):
+    vectors = [[1e30, 0], *([n, 1] for n in range(300))]
+    table = lakedex.open(table_format("parquet").create(tmp_path, with_vectors(vectors)).uri)
+    with pytest.warns(lakedex.LakedexWarning, match="row 0 .*longer than 1e17"):
+        assert table.build_index("embedding", type=type)["invalid_rows"] == 1
+    assert table.search("embedding", [7, 1], k=1, refine=20).row_ids[0, 0] == 8
+    assert table.verify()["ok"]
 
 
 @each_format("can_delete")

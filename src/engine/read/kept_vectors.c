@@ -71,7 +71,7 @@ void ldx_kept_vectors_release(ldx_kept_vectors *kept) {
     kept->vectors = NULL;
 }
 
-/* Half of the budget stays for the indexes. A bad vector is left for a search that meets it. */
+/* Half of the budget stays for the indexes. A damaged file is left for a search that meets it. */
 static ldx_status load(ldx_context *ctx, ldx_kept_vectors *kept) {
     size_t vector_bytes = kept->dimension * sizeof(float);
     size_t bytes = kept->row_count * (vector_bytes + sizeof(uint64_t));
@@ -186,5 +186,6 @@ ldx_status ldx_kept_vectors_search(ldx_context *ctx, ldx_kept_vectors *kept, con
         source = &from_table.source;
     }
     ldx_progress_stage(ctx, "scanning", row_count);
-    return ldx_exact_search(ctx, metric, queries, count, kept->dimension, source, best);
+    LDX_TRY(ldx_exact_search(ctx, metric, queries, count, kept->dimension, source, best));
+    return ldx_invalid_rows_warn(ctx, &from_table.invalid, kept->view->snapshot, kept->column);
 }

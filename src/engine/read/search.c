@@ -165,7 +165,8 @@ static ldx_status read_like_row(ldx_context *ctx, search_result *self, const ldx
         LDX_TRY(ldx_read_vectors(ctx, view, column->column, column->dimension, row, vector,
                                  &position, &call->count));
     if (call->count == 0)
-        return ldx_fail(ctx, LDX_INVALID, "row %" PRIu64 " has no vector: its '%s' is null", id,
+        return ldx_fail(ctx, LDX_INVALID,
+                        "row %" PRIu64 " has no vector: its '%s' is null or invalid", id,
                         call->column);
     return LDX_OK;
 }

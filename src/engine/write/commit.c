@@ -260,9 +260,10 @@ ldx_status ldx_commit_report(ldx_context *ctx, const char *column, const ldx_ind
                              const char *metric, const char *reason, const ldx_outcome *outcome,
                              json_t *report) {
     json_t *fields =
-        json_pack("{s:s,s:s,s:s?,s:s,s:s,s:I,s:I}", "column", column, "type", index->type, "metric",
-                  metric, "location", index->catalog->name, "location_reason", reason ? reason : "",
-                  "rows_indexed", (json_int_t)outcome->rows, "bytes", (json_int_t)outcome->bytes);
+        json_pack("{s:s,s:s,s:s?,s:s,s:s,s:I,s:I,s:I}", "column", column, "type", index->type,
+                  "metric", metric, "location", index->catalog->name, "location_reason",
+                  reason ? reason : "", "rows_indexed", (json_int_t)outcome->rows, "invalid_rows",
+                  (json_int_t)outcome->invalid_rows, "bytes", (json_int_t)outcome->bytes);
     if (json_object_update_new(report, fields) != 0)
         return ldx_fail_no_memory(ctx);
     return ldx_outcome_report(ctx, outcome, report);

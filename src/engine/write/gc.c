@@ -258,5 +258,8 @@ static ldx_status gc(ldx_context *ctx, ldx_table *table, ldx_view *view, const l
 ldx_status ldx_gc(ldx_table *table, const ldx_options *options, ldx_result **result,
                   ldx_error *error) {
     static const char *const known[] = {"older_than", "dry_run", NULL};
-    return ldx_table_call(table, options, known, gc, NULL, result, error);
+    const char *dry_run = ldx_options_get(options, "dry_run");
+    return dry_run && strcmp(dry_run, "false") != 0
+               ? ldx_table_call(table, options, known, gc, NULL, result, error)
+               : ldx_table_write_call(table, options, known, false, gc, NULL, result, error);
 }

@@ -275,7 +275,7 @@ ldx_status ldx_job_hold(ldx_context *ctx, ldx_job *job) {
     }
     char host[HOST_TEXT_SIZE];
     ldx_status status = renew_lease(ctx, job, job->held_lease, name_host(host), is_new);
-    if (status != LDX_IO)
+    if (status != LDX_IO && status != LDX_NOT_FOUND)
         return status;
     return ldx_failed_in(ctx, status, "cannot record the job (%s)",
                          job->view->index_location

@@ -81,10 +81,11 @@ static ldx_status open_inputs(ldx_context *ctx, const ldx_kind *kind, const ldx_
 }
 
 static ldx_status extend_largest(ldx_context *ctx, const ldx_recipe *recipe, const join *state,
-                                 ldx_new_index *output, ldx_value_hash *hash) {
+                                 ldx_new_index *output, ldx_provenance *provenance) {
     ldx_scan scan = ldx_recipe_scan(recipe, output->ids);
     LDX_TRY(recipe->spec.kind->rebuild(ctx, &recipe->spec, state->largest, &scan.source, output));
-    *hash = scan.hash;
+    provenance->values = scan.hash;
+    provenance->invalid = scan.invalid;
     return LDX_OK;
 }
 
@@ -111,8 +112,12 @@ static ldx_status join_inputs(ldx_context *ctx, const ldx_recipe *recipe, join *
         return ldx_status_is_verdict(status) ? LDX_OK : status;
     *joined = true;
     if (!kind->merge || !state->has_one_model)
-        return extend_largest(ctx, recipe, state, output, &provenance->values);
+        return extend_largest(ctx, recipe, state, output, provenance);
     *provenance = inherited;
+    for (const ldx_candidate *input = state->inputs.items;
+         input < state->inputs.items + state->inputs.count; input++)
+        ldx_invalid_rows_add_noted(&provenance->invalid,
+                                   ldx_notes_invalid_rows(input->record.notes), &input->placed.ids);
     return kind->merge(ctx, &recipe->spec, LDX_BUFFER_ITEMS(&state->indexes, ldx_index *),
                        LDX_BUFFER_COUNT(&state->indexes, void *), output);
 }

@@ -11,7 +11,8 @@ static ldx_scan scan_of_sample(const ldx_recipe *recipe, const ldx_rowset *sampl
     ldx_scan scan = {.view = recipe->view,
                      .column = recipe->column,
                      .dimension = recipe->spec.dimension,
-                     .rows = sample};
+                     .rows = sample,
+                     .bounds_length = recipe->spec.metric != LDX_METRIC_COSINE};
     ldx_scan_init(&scan);
     return scan;
 }

@@ -2,6 +2,7 @@
  * old and new segments alike. Dead segments go last, once the definitions are safe. */
 #include "base/text.h"
 #include "engine/table.h"
+#include "engine/write/access.h"
 #include "engine/write/choose.h"
 #include "engine/write/commit.h"
 #include "engine/write/define.h"
@@ -35,7 +36,6 @@ typedef struct optimizer {
 /* The work on one index. */
 typedef struct upkeep {
     ldx_recipe recipe;
-    ldx_defining defining;
     uint64_t rows_indexed, rows_purged;
     ldx_run build, merge;
     json_t *segments; /* descriptors of the new segments, then of the old ones that stay valid */
@@ -194,19 +194,13 @@ static ldx_status optimize_index(ldx_context *ctx, optimizer *state, const ldx_t
                    .rewrites = json_array(),
                    .finished = json_array()};
     state->outcome.may_have_committed = false;
-    ldx_status status = ldx_defining_from_index(ctx, &work.defining, state->view, index);
-    if (status == LDX_OK)
-        status = ldx_publish_if_due(ctx, state->table, state->view, ldx_view_sidecar(state->view),
-                                    ldx_draft_definition, &work.defining, NULL);
-    if (status == LDX_OK)
-        status = keep_up(ctx, state, index, &work);
+    ldx_status status = keep_up(ctx, state, index, &work);
     if (status == LDX_OK)
         status = report_index(ctx, state, index, &work);
     ldx_run_end(ctx, &work.merge, status, &state->outcome);
     ldx_run_end(ctx, &work.build, status, &state->outcome);
     ldx_candidates_release(&work.candidates);
     ldx_recipe_release(&work.recipe);
-    ldx_defining_release(&work.defining);
     json_t *owned[] = {work.segments, work.replaced, work.tasks, work.rewrites, work.finished};
     for (size_t at = 0; at < LDX_COUNT_OF(owned); at++)
         json_decref(owned[at]);
@@ -228,6 +222,23 @@ static ldx_status check_readable(ldx_context *ctx, ldx_view *view, const ldx_tab
     return ldx_status_is_verdict(status) ? LDX_OK : status;
 }
 
+/* Those of another tool's own types are that tool's business. */
+static bool is_looked_after(const ldx_view *view, const ldx_catalog *catalog, const char *type) {
+    return catalog == ldx_view_sidecar(view) ||
+           (ldx_view_may_write(view, catalog) && ldx_registry_find(&view->session->kinds, type));
+}
+
+static ldx_status keep_definition(ldx_context *ctx, optimizer *state,
+                                  const ldx_table_index *index) {
+    ldx_defining defining = {0};
+    ldx_status status = ldx_defining_from_index(ctx, &defining, state->view, index);
+    if (status == LDX_OK)
+        status = ldx_publish_if_due(ctx, state->table, state->view, ldx_view_sidecar(state->view),
+                                    ldx_draft_definition, &defining, NULL);
+    ldx_defining_release(&defining);
+    return status;
+}
+
 /* An index that is refused does not keep the others from their upkeep. */
 static ldx_status optimize_column(ldx_context *ctx, optimizer *state, size_t column) {
     state->indexes.size = 0;
@@ -235,6 +246,8 @@ static ldx_status optimize_column(ldx_context *ctx, optimizer *state, size_t col
     for (size_t at = 0; at < LDX_BUFFER_COUNT(&state->indexes, ldx_table_index); at++) {
         const ldx_table_index *index = LDX_BUFFER_ITEMS(&state->indexes, ldx_table_index) + at;
         bool readable = false;
+        if (is_looked_after(state->view, index->key.catalog, index->key.type))
+            LDX_TRY(keep_definition(ctx, state, index));
         if (ldx_view_may_write(state->view, index->key.catalog))
             LDX_TRY(check_readable(ctx, state->view, index, &readable));
         ldx_status status = readable ? optimize_index(ctx, state, index) : LDX_OK;
@@ -251,7 +264,8 @@ static ldx_status list_dead(ldx_context *ctx, optimizer *state, size_t column) {
     size_t count;
     LDX_TRY(ldx_view_segments(ctx, state->view, column, &segments, &count));
     for (ldx_placed_segment *segment = segments; count > 0; segment++, count--)
-        if (segment->kind && ldx_segment_is_dead(segment, state->live))
+        if (is_looked_after(state->view, segment->catalog, segment->record->type) &&
+            ldx_segment_is_dead(segment, state->live))
             LDX_TRY(ldx_json_set(ctx, state->dead, segment->record->id, json_true()));
     return LDX_OK;
 }
@@ -280,6 +294,7 @@ static ldx_status optimize_all(ldx_context *ctx, const ldx_view *view, optimizer
     state->policy.is_upkeep = true;
     LDX_TRY(open_mended(ctx, view, state));
     state->outcome.version = state->view->snapshot->version;
+    LDX_TRY(ldx_access_tighten(ctx, state->view, state->report));
     LDX_TRY(ldx_view_live_rows(ctx, state->view, &state->live));
     LDX_TRY(ldx_rowset_init(ctx, &state->indexed, state->live->size));
     for (size_t column = 0; column < state->view->snapshot->column_count; column++) {
@@ -295,6 +310,8 @@ static ldx_status optimize_all(ldx_context *ctx, const ldx_view *view, optimizer
         return (ldx_status)state->refusal.status;
     }
     LDX_TRY(ldx_outcome_report(ctx, &state->outcome, state->report));
+    LDX_TRY(ldx_json_set(ctx, state->report, "invalid_rows",
+                         json_integer((json_int_t)state->outcome.invalid_rows)));
     return ldx_json_set(ctx, state->report, "rows_indexed",
                         json_integer((json_int_t)ldx_rowset_count(&state->indexed)));
 }

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "engine/table.h"
+#include "engine/write/access.h"
 #include "engine/write/job.h"
 
 #include <string.h>
@@ -76,6 +77,8 @@ static void count_commit(const ldx_draft *draft, const ldx_change *change, ldx_o
     outcome->removed += change->removed_count;
     for (size_t at = 0; at < change->added_count; at++) {
         outcome->rows += change->added[at]->rows;
+        outcome->invalid_rows += (uint64_t)json_integer_value(
+            json_object_get(ldx_notes_invalid_rows(change->added[at]->notes), "count"));
         outcome->bytes += ldx_file_set_bytes(&change->added[at]->files);
     }
 }
@@ -127,6 +130,7 @@ static ldx_status attempt(ldx_context *ctx, publisher *state, ldx_draft *draft, 
     ldx_uuid uuid;
     LDX_TRY(ldx_job_hold(ctx, &state->job));
     LDX_TRY(ldx_job_new_uuid(ctx, &state->job, &uuid));
+    LDX_TRY(ldx_access_protect(ctx, draft->view, draft->view->own_folder, &change));
     if (!state->outcome->is_unreported)
         ldx_progress_stage(ctx, "commit", 0);
     LDX_TRY(ldx_poll(ctx));

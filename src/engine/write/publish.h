@@ -27,7 +27,7 @@ typedef struct ldx_outcome {
     bool committed;
     bool may_have_committed; /* an attempt ended in something other than a lost race */
     int64_t version;
-    uint64_t rows, bytes; /* of the added segments */
+    uint64_t rows, invalid_rows, bytes; /* of the added segments */
     size_t added, removed;
     ldx_buffer settings; /* see ldx_change */
 } ldx_outcome;

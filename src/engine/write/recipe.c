@@ -114,7 +114,8 @@ ldx_scan ldx_recipe_scan(const ldx_recipe *recipe, const ldx_id_map *ids) {
                      .column = recipe->column,
                      .dimension = recipe->spec.dimension,
                      .ids = ids,
-                     .wants_hash = true};
+                     .wants_hash = true,
+                     .bounds_length = recipe->spec.metric != LDX_METRIC_COSINE};
     ldx_scan_init(&scan);
     return scan;
 }

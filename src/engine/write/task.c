@@ -105,7 +105,11 @@ static ldx_status build_from_table(ldx_context *ctx, const ldx_worker *worker, c
                         "column '%s' gave %" PRIu64 " rows where the table's metadata has %" PRIu64,
                         recipe->spec.column->name, scan.hash.rows, made->record.rows);
     made->provenance.values = scan.hash;
-    return LDX_OK;
+    made->provenance.invalid = scan.invalid;
+    ldx_snapshot *snapshot = recipe->view->snapshot;
+    LDX_TRY(
+        ldx_invalid_rows_check(ctx, &scan.invalid, snapshot, recipe->column, made->record.rows));
+    return ldx_invalid_rows_warn(ctx, &scan.invalid, snapshot, recipe->column);
 }
 
 /* A descriptor that stands for this task and for all that its inputs stood for. Takes over
@@ -139,7 +143,10 @@ static ldx_status make_product(ldx_context *ctx, const ldx_worker *worker, const
     LDX_TRY(confirm_access(ctx, worker, made));
     made->record.details = ldx_buffer_bytes(&made->output.details);
     made->record.details_version = made->output.details_version;
-    made->record.notes = ldx_notes_new(&made->provenance, made->output.notes);
+    const ldx_rowset *live;
+    LDX_TRY(ldx_view_live_rows(ctx, worker->recipe->view, &live));
+    made->provenance.live_rows = ldx_id_map_count_in(&made->placed.ids, live);
+    made->record.notes = ldx_notes_new(&made->provenance, &made->placed.ids, made->output.notes);
     if (!made->record.notes)
         return ldx_fail_no_memory(ctx);
     json_t *record;

@@ -81,7 +81,8 @@ static ldx_status compare_with_table(ldx_context *ctx, ldx_view *view, ldx_index
                      .column = segment->column,
                      .dimension = ldx_kind_is_vector(index->kind) ? index->dimension : 0,
                      .ids = &segment->ids,
-                     .wants_hash = has_hash};
+                     .wants_hash = has_hash,
+                     .bounds_length = index->metric != LDX_METRIC_COSINE};
     ldx_scan_init(&scan);
     LDX_TRY(scan.source.scan(ctx, &scan.source, ldx_scan_workers(ctx, 0, 0), count_missing, check));
     if (check->missing > 0)

@@ -21,19 +21,10 @@ bool ldx_normalise(const float *vector, size_t dimension, float *unit) {
     return wide > 0;
 }
 
-ldx_status ldx_ready_vectors(ldx_context *ctx, ldx_metric metric, size_t dimension,
-                             const ldx_batch *batch) {
-    const float *end = batch->vectors + batch->count * dimension;
-    for (float *vector = batch->vectors; vector < end; vector += dimension) {
-        if (metric == LDX_METRIC_COSINE)
-            ldx_normalise(vector, dimension, vector);
-        else if (!(ldx_kernels()->dot(vector, vector, dimension) < 1e34f))
-            return ldx_fail(ctx, LDX_BAD_DATA,
-                            "a vector that starts with %g is longer than 1e17, so its distances "
-                            "overflow; scale the column, or use --metric cosine",
-                            (double)vector[0]);
-    }
-    return LDX_OK;
+void ldx_ready_vectors(ldx_metric metric, size_t dimension, const ldx_batch *batch) {
+    for (size_t row = 0; metric == LDX_METRIC_COSINE && row < batch->count; row++)
+        ldx_normalise(batch->vectors + row * dimension, dimension,
+                      batch->vectors + row * dimension);
 }
 
 typedef struct drawn_row {
@@ -61,10 +52,10 @@ typedef struct collector {
 /* Any point among the rows serves, and this one is known before the first row is rounded. */
 static ldx_status take_centre(ldx_context *ctx, void *payload, const ldx_batch *batch,
                               size_t worker) {
-    (void)worker;
+    (void)ctx, (void)worker;
     collector *work = payload;
     size_t dimension = work->sample->dimension, count = LDX_MIN(batch->count, ROWS_FOR_CENTRE);
-    LDX_TRY(ldx_ready_vectors(ctx, work->metric, dimension, batch));
+    ldx_ready_vectors(work->metric, dimension, batch);
     for (size_t i = 0; i < count * dimension; i++)
         work->sample->centre[i % dimension] += batch->vectors[i] / (float)count;
     work->has_centre = true;
@@ -97,7 +88,7 @@ static ldx_status take_rows(ldx_context *ctx, void *payload, const ldx_batch *ba
     (void)worker;
     collector *work = payload;
     size_t dimension = work->sample->dimension;
-    LDX_TRY(ldx_ready_vectors(ctx, work->metric, dimension, batch));
+    ldx_ready_vectors(work->metric, dimension, batch);
     for (size_t row = 0; row < batch->count; row++) {
         uint64_t draw = ldx_mix(batch->ids[row] + work->seed);
         float *vector = batch->vectors + row * dimension;

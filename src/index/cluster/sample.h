@@ -30,9 +30,7 @@ void ldx_sample_values(const ldx_sample *sample, size_t row, size_t first, size_
 
 /* Scales a vector to length 1, and returns false if it is zero. `unit` may be `vector`. */
 bool ldx_normalise(const float *vector, size_t dimension, float *unit);
-/* Normalises a batch for cosine. For other metrics, refuses vectors whose distances would overflow.
- */
-LDX_MUST_USE ldx_status ldx_ready_vectors(ldx_context *ctx, ldx_metric metric, size_t dimension,
-                                          const ldx_batch *batch);
+/* Normalises a batch for cosine. */
+void ldx_ready_vectors(ldx_metric metric, size_t dimension, const ldx_batch *batch);
 
 #endif

@@ -71,7 +71,7 @@ static ldx_status keep_batch(ldx_context *ctx, void *payload, const ldx_batch *b
     (void)worker;
     const builder *self = payload;
     size_t dimension = self->spec->dimension;
-    LDX_TRY(ldx_ready_vectors(ctx, self->spec->metric, dimension, batch));
+    ldx_ready_vectors(self->spec->metric, dimension, batch);
     if (self->codec->admit)
         LDX_TRY(self->codec->admit(ctx, self->spec, batch));
     for (size_t row = 0; row < batch->count; row++) {

@@ -70,7 +70,7 @@ static ldx_status encode_chunk(ldx_context *ctx, builder *work, size_t worker,
     const ldx_ivf_shape *shape = &work->shared->model.shape;
     encoder *own = &work->encoders[worker];
     uint32_t lists[CHUNK_ROWS];
-    LDX_TRY(ldx_ready_vectors(ctx, shape->metric, shape->dimension, chunk));
+    ldx_ready_vectors(shape->metric, shape->dimension, chunk);
     ldx_assign(&work->assigner,
                ldx_byte_batch_fill(&own->bytes, chunk->vectors, chunk->count, work->shared->centre),
                lists);

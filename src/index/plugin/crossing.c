@@ -2,9 +2,7 @@
 #include "index/plugin/crossing.h"
 
 #include "base/memory.h"
-#include "base/runtime.h"
 
-#include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -115,39 +113,12 @@ void ldx_crossing_begin(ldx_context *ctx, ldx_crossing *crossing, ldx_fault *ind
                        .index_faults_before = index_fault ? index_fault->count : 0};
 }
 
-ldx_status ldx_scratch_make(ldx_context *ctx, char **scratch) {
-    char *path = ldx_format(ctx, "%s/lakedex-plugin-XXXXXX", ctx->runtime->temp_dir);
-    if (!path)
-        return LDX_NO_MEMORY;
-    if (mkdtemp(path)) {
-        *scratch = path;
-        return LDX_OK;
-    }
-    ldx_status status =
-        ldx_fail_errno(ctx, "cannot make a folder in %s (see --temp-dir)", ctx->runtime->temp_dir);
-    ldx_free(path);
-    return status;
-}
-
 ldx_status ldx_crossing_scratch(ldx_context *ctx, ldx_crossing *crossing, const char **path) {
     pthread_mutex_lock(&crossing->fault.lock);
-    ldx_status status = crossing->scratch ? LDX_OK : ldx_scratch_make(ctx, &crossing->scratch);
-    *path = crossing->scratch;
+    ldx_status status = crossing->scratch ? LDX_OK : ldx_scratch_open(ctx, &crossing->scratch);
+    *path = crossing->scratch ? ldx_scratch_path(crossing->scratch) : NULL;
     pthread_mutex_unlock(&crossing->fault.lock);
     return status;
-}
-
-static int remove_entry(const char *path, const struct stat *entry, int kind, struct FTW *place) {
-    (void)entry, (void)kind, (void)place;
-    remove(path);
-    return 0;
-}
-
-void ldx_scratch_remove(char *scratch) {
-    enum { OPEN_FOLDERS = 8 };
-    if (scratch)
-        nftw(scratch, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS);
-    ldx_free(scratch);
 }
 
 static ldx_status recall_fault(ldx_context *ctx, ldx_fault *fault) {
@@ -158,7 +129,7 @@ static ldx_status recall_fault(ldx_context *ctx, ldx_fault *fault) {
 }
 
 ldx_status ldx_crossing_end(ldx_crossing *crossing, ldx_abi_status returned) {
-    ldx_scratch_remove(crossing->scratch);
+    ldx_scratch_close(crossing->scratch);
     if (crossing->interrupted)
         resume_stage(crossing);
     if (crossing->fault.count > 0)

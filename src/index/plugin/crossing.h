@@ -5,6 +5,7 @@
 
 #include "base/call.h"
 #include "lakedex/plugin.h"
+#include "store/scratch.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -32,7 +33,7 @@ typedef struct ldx_crossing {
     ldx_fault fault;        /* of what was lent for this call: fails it whatever the plugin says */
     ldx_fault *index_fault; /* of a loaded index's store: the cause, if the plugin then fails */
     unsigned index_faults_before;
-    char *scratch;
+    ldx_scratch *scratch;
 
     /* The engine's stage, which resumes when the plugin's own have ended. */
     atomic_bool interrupted;
@@ -49,11 +50,6 @@ ldx_context ldx_crossing_context(const ldx_crossing *crossing);
 /* Made on first use, and the crossing's to remove. */
 LDX_MUST_USE ldx_status ldx_crossing_scratch(ldx_context *ctx, ldx_crossing *crossing,
                                              const char **path);
-
-/* A new folder inside the session's temporary one. */
-LDX_MUST_USE ldx_status ldx_scratch_make(ldx_context *ctx, char **scratch);
-/* Removes it with all that it holds, and frees its name. Accepts NULL. */
-void ldx_scratch_remove(char *scratch);
 
 static inline ldx_abi_view ldx_buffer_lend(const ldx_buffer *buffer) {
     return (ldx_abi_view){buffer->data, buffer->size};
