@@ -18,13 +18,15 @@ ldx_status ldx_store_survey(ldx_context *ctx, ldx_store *store, const ldx_survey
     *access = (ldx_access){0};
     if (store->backend->survey)
         LDX_TRY(store->backend->survey(ctx, store, survey, access));
+    access->is_sampled = survey->is_sample;
     if (ldx_store_is_remote(store) && access->files.is_set)
         ldx_local_admit_group(survey->destination, &access->files);
     return LDX_OK;
 }
 
 bool ldx_store_doubts(const ldx_store *store, const ldx_access *access) {
-    return access->is_sampled && store->backend->has_read_other_key(store, &access->encryption);
+    return access->is_sampled && store->backend->has_read_other_key &&
+           store->backend->has_read_other_key(store, &access->encryption);
 }
 
 ldx_status ldx_store_add_rule(ldx_context *ctx, ldx_store *store, const void *owner,

@@ -21,11 +21,12 @@ typedef struct ldx_access {
     bool follows_neighbours; /* a new file is like those beside it, if there are any */
     ldx_encryption encryption;
     char other_key[LDX_KEY_NAME_SIZE]; /* set if the files surveyed have several */
-    bool is_sampled;                   /* not every file was looked at */
+    bool is_sampled;                   /* from a survey of a sample */
 } ldx_access;
 
 typedef struct ldx_survey {
     ldx_bytes paths; /* each ends in NUL */
+    bool is_sample;  /* they stand for more files */
     /* Where the new files go, in any store. A folder that shields them too does not count. */
     const char *destination;
     /* New folders are to be like this one, or like this file's; NULL leaves them to the umask. */
@@ -36,8 +37,7 @@ typedef struct ldx_survey {
  * hidden from this process, are passed over. */
 LDX_MUST_USE ldx_status ldx_store_survey(ldx_context *ctx, ldx_store *store,
                                          const ldx_survey *survey, ldx_access *access);
-/* Whether the store has since read a file that a sampled survey would not have let it expect. The
- * next survey then looks at every file. */
+/* Whether the store has read a file that the survey of a sample would not let it expect. */
 bool ldx_store_doubts(const ldx_store *store, const ldx_access *access);
 
 /* From now on, a new file whose path starts with `prefix` takes this access. The longest prefix

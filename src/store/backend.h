@@ -51,8 +51,8 @@ typedef struct ldx_store_backend {
     ldx_status (*abort_upload)(ldx_context *ctx, ldx_store *store, const char *path,
                                const char *id);
 
-    /* See access.h. A backend gives each new file the access that ldx_store_find_rule names. All
-     * are optional; the last is for one whose surveys are sampled. */
+    /* See access.h. A backend gives each new file the access that ldx_store_find_rule names.
+     * Optional. */
     ldx_status (*survey)(ldx_context *ctx, ldx_store *store, const ldx_survey *survey,
                          ldx_access *access);
     ldx_status (*restrict_file)(ldx_context *ctx, ldx_store *store, const char *path,

@@ -77,6 +77,13 @@ def build(uri, nlist=4, **keywords):
     return table.build_index("embedding", type="ivf-flat", options={"nlist": nlist})
 
 
+def commits_of_index(proxy):
+    """The tries at the first commit's folder. A native index's definition follows elsewhere."""
+    commits = [request for request in proxy.requests if request.is_commit]
+    folder = commits[0].path.rpartition("/")[0]
+    return [request for request in commits if request.path.startswith(folder)]
+
+
 def stock_search(format, server, uri, query):
     """Row ids from the index alone."""
     if format == "lance":
@@ -137,12 +144,13 @@ def test_every_command(format, cli, server, upload, tmp_path):
 
 def test_gc_deletes_a_dropped_index(server, upload):
     uri, _ = upload("parquet")
+    sidecar = f"{uri}.lakedex"
     size = build(uri)["bytes"]
     lakedex.open(uri).drop_index("embedding")
-    before = sum(server.sizes(uri).values())
+    before = sum(server.sizes(sidecar).values())
     assert lakedex.open(uri).gc()["files"] == []
     assert lakedex.open(uri).gc(older_than=0)["bytes"] >= size
-    assert sum(server.sizes(uri).values()) <= before - size
+    assert sum(server.sizes(sidecar).values()) <= before - size
 
 
 def test_odd_keys_single_files_and_an_index_location(server, upload, tmp_path):
@@ -226,7 +234,8 @@ def test_large_files_go_in_parts(proxy, server, upload):
     assert lakedex.open(uri).verify()["ok"]
 
     lakedex.open(uri).drop_index("embedding")
-    before, refusal = server.sizes(uri), s3.error_reply(403, "AccessDenied")
+    sidecar = f"{uri}.lakedex"
+    before, refusal = server.sizes(sidecar), s3.error_reply(403, "AccessDenied")
     proxy.answer = lambda request: (
         refusal if "partNumber=3" in request.path else proxy.forward(request)
     )
@@ -235,7 +244,7 @@ def test_large_files_go_in_parts(proxy, server, upload):
     assert [r.status for r in proxy.requests if r.method == "DELETE" and "uploadId" in r.path] == [
         204
     ]
-    assert all("/jobs/" in path for path in server.sizes(uri).keys() - before)
+    assert all("/jobs/" in path for path in server.sizes(sidecar).keys() - before)
 
 
 @each_format
@@ -248,7 +257,7 @@ def test_a_commit_whose_replies_are_all_lost_is_read_back(format, proxy, upload)
 
     proxy.answer = answer
     assert build(uri, storage_options={"attempts": 2})["committed"]
-    commits = [request for request in proxy.requests if request.is_commit]
+    commits = commits_of_index(proxy)
     assert len({request.path for request in commits}) == 1
     assert [request.status for request in commits[:2]] == [200, 412]
     assert_index_answers(uri, rows)
@@ -278,12 +287,12 @@ def test_a_commit_that_loses_a_race_tries_again(format, proxy, server, upload):
 
     def answer(request):
         if request.is_commit and rivals:
-            rivals.pop().build_index("price")
+            rivals.pop().build_index("price", native=format != "parquet")
         return proxy.forward(request)
 
     proxy.answer = answer
     build(uri)
-    assert [request.status for request in proxy.requests if request.is_commit] == [412, 200]
+    assert [request.status for request in commits_of_index(proxy)] == [412, 200]
     assert len(lakedex.open(uri).info()["indexes"]) == 2
     assert_index_answers(uri, rows)
 
@@ -304,7 +313,7 @@ def test_a_store_that_ignores_the_condition_is_refused(format, proxy, server, up
     with pytest.raises(lakedex.UnsupportedError, match="does not honour If-None-Match"):
         build(uri)
     assert not any(request.is_commit for request in proxy.requests)
-    assert not any(path.endswith(".tmp") for path in server.sizes(uri))
+    assert not any(path.endswith(".tmp") for path in server.sizes(uri.rpartition("/")[0]))
     assert lakedex.open(uri, storage_options=direct).info()["indexes"] == []
 
 
@@ -319,7 +328,7 @@ def test_a_commit_is_known_by_its_content_where_metadata_is_dropped(format, prox
 
     proxy.answer = answer
     assert build(uri)["committed"]
-    assert [request.status for request in proxy.requests if request.is_commit] == [200, 412]
+    assert [request.status for request in commits_of_index(proxy)] == [200, 412]
     assert_index_answers(uri, rows)
 
 
@@ -366,9 +375,10 @@ def test_a_single_file_is_not_taken_for_a_folder_after_a_failure(proxy, server, 
 @pytest.mark.parametrize("size", [0.5, 2])
 def test_an_index_file_of_the_wrong_size_names_the_repair(format, size, server, upload):
     uri, _ = upload(format)
-    before = server.sizes(uri)
+    parent = uri.rpartition("/")[0]
+    before = server.sizes(parent)
     build(uri)
-    added = {path: bytes for path, bytes in server.sizes(uri).items() if path not in before}
+    added = {path: bytes for path, bytes in server.sizes(parent).items() if path not in before}
     path = max(added, key=added.get)
     content = server.files.open_input_stream(path).read() * 2
     server.write(path.removeprefix(f"{s3.BUCKET}/"), content[: int(added[path] * size)])
@@ -527,7 +537,7 @@ def test_manifests_are_fetched_together(proxy, upload):
     assert max(rounds) >= 5
 
 
-@pytest.mark.parametrize(("format", "most"), [("paimon", 122), ("lance", 84), ("parquet", 81)])
+@pytest.mark.parametrize(("format", "most"), [("paimon", 134), ("lance", 84), ("parquet", 81)])
 def test_the_requests_of_a_small_build_are_few(format, most, proxy, upload):
     build(upload(format)[0])
     assert len(proxy.requests) <= most

@@ -11,13 +11,19 @@
 
 #include <string.h>
 
-/* Columns mostly share their files, so a path that the part already has is dropped. */
+enum { PARTS_SAMPLED = 8 };
+
+/* Columns mostly share their files, so a path that the part already has is dropped. A file that
+ * cannot be located is in no index either, and must not stop a drop. */
 static ldx_status list_part(ldx_context *ctx, ldx_snapshot *snapshot, size_t part,
-                            const size_t *columns, size_t count, ldx_buffer *paths) {
+                            const ldx_buffer *columns, ldx_buffer *paths) {
     size_t start = paths->size;
-    for (size_t at = 0; at < count; at++) {
-        size_t known = paths->size;
-        LDX_TRY(snapshot->format->list_files(ctx, snapshot, part, columns[at], paths));
+    for (size_t at = 0; snapshot->column_count > 0 && at < LDX_BUFFER_COUNT(columns, size_t);
+         at++) {
+        size_t known = paths->size, column = LDX_BUFFER_ITEMS(columns, size_t)[at];
+        ldx_status status = snapshot->format->list_files(ctx, snapshot, part, column, paths);
+        if (!ldx_status_is_verdict(status))
+            LDX_TRY(status);
         if (known > start &&
             memmem(paths->data + start, known - start, paths->data + known, paths->size - known))
             paths->size = known;
@@ -25,15 +31,18 @@ static ldx_status list_part(ldx_context *ctx, ldx_snapshot *snapshot, size_t par
     return LDX_OK;
 }
 
-static ldx_status survey_columns(ldx_context *ctx, const ldx_view *view, const size_t *columns,
-                                 size_t count, const char *destination, ldx_access *access) {
+/* Looks at `count` parts: the first, the last, and evenly between them. */
+static ldx_status survey_parts(ldx_context *ctx, const ldx_view *view, const ldx_buffer *columns,
+                               size_t count, const char *destination, ldx_access *access) {
     ldx_snapshot *snapshot = view->snapshot;
     ldx_buffer paths = {0};
     ldx_status status = LDX_OK;
-    for (size_t part = 0;
-         status == LDX_OK && snapshot->column_count > 0 && part < snapshot->part_count; part++)
-        status = list_part(ctx, snapshot, part, columns, count, &paths);
+    for (size_t at = 0; status == LDX_OK && at < count; at++) {
+        size_t part = at * (snapshot->part_count - 1) / LDX_MAX(count - 1, 1);
+        status = list_part(ctx, snapshot, part, columns, &paths);
+    }
     ldx_survey survey = {.paths = ldx_buffer_bytes(&paths),
+                         .is_sample = count < snapshot->part_count,
                          .destination = destination,
                          .folder = view->index_location ? NULL : snapshot->path};
     if (status == LDX_OK)
@@ -42,9 +51,22 @@ static ldx_status survey_columns(ldx_context *ctx, const ldx_view *view, const s
     return status;
 }
 
+/* On a remote store each file costs a request, so a sample serves until a read belies it. */
+static ldx_status survey_columns(ldx_context *ctx, const ldx_view *view, const ldx_buffer *columns,
+                                 const char *destination, ldx_access *access) {
+    const ldx_snapshot *snapshot = view->snapshot;
+    if (ldx_store_is_remote(snapshot->store) && snapshot->part_count > PARTS_SAMPLED) {
+        LDX_TRY(survey_parts(ctx, view, columns, PARTS_SAMPLED, destination, access));
+        if (!ldx_store_doubts(snapshot->store, access))
+            return LDX_OK;
+    }
+    return survey_parts(ctx, view, columns, snapshot->part_count, destination, access);
+}
+
 ldx_status ldx_access_of_column(ldx_context *ctx, const ldx_view *view, size_t column,
                                 const char *destination, ldx_access *access) {
-    return survey_columns(ctx, view, &column, 1, destination, access);
+    ldx_buffer only = {.data = (uint8_t *)&column, .size = sizeof column};
+    return survey_columns(ctx, view, &only, destination, access);
 }
 
 ldx_status ldx_access_check(ldx_context *ctx, const ldx_view *view, size_t column,
@@ -85,8 +107,7 @@ static ldx_status access_of_indexes(ldx_context *ctx, const ldx_view *view,
         add_column(ctx, &columns, 0);
     ldx_status status = ldx_buffer_status(ctx, &columns);
     if (status == LDX_OK)
-        status = survey_columns(ctx, view, LDX_BUFFER_ITEMS(&columns, size_t),
-                                LDX_BUFFER_COUNT(&columns, size_t), destination, access);
+        status = survey_columns(ctx, view, &columns, destination, access);
     ldx_buffer_release(&columns);
     return status;
 }
@@ -115,17 +136,22 @@ typedef struct tightener {
     ldx_error first_failure;
 } tightener;
 
-static ldx_status restrict_one(ldx_context *ctx, void *payload, size_t item, size_t worker) {
-    (void)worker;
-    tightener *self = payload;
-    bool changed;
-    ldx_status status = ldx_store_restrict(ctx, self->view->own_store,
-                                           LDX_BUFFER_ITEMS(&self->paths, const char *)[item],
-                                           &self->access, &changed);
-    self->restricted += changed;
+/* A file or folder that is closed to this process does not stop the upkeep. */
+static ldx_status count_failure(const ldx_context *ctx, tightener *self, ldx_status status) {
     if (status == LDX_IO && atomic_fetch_add(&self->failed, 1) == 0)
         self->first_failure = ctx->error;
     return status == LDX_IO ? LDX_OK : status;
+}
+
+static ldx_status restrict_one(ldx_context *ctx, void *payload, size_t item, size_t worker) {
+    (void)worker;
+    tightener *self = payload;
+    const char *path = LDX_BUFFER_ITEMS(&self->paths, const char *)[item];
+    bool changed;
+    ldx_status status =
+        ldx_store_restrict(ctx, self->view->own_store, path, &self->access, &changed);
+    self->restricted += changed;
+    return count_failure(ctx, self, status);
 }
 
 static ldx_status restrict_listed(ldx_context *ctx, tightener *self) {
@@ -183,7 +209,8 @@ static ldx_status list_entry(ldx_context *ctx, void *payload, const ldx_entry *e
     if (!entry->is_folder)
         return ldx_buffer_append(ctx, &self->paths, &path, sizeof path);
     folder_walk inner = {.state = self, .folder = path};
-    return ldx_store_list(ctx, self->view->own_store, path, list_entry, &inner);
+    return count_failure(ctx, self,
+                         ldx_store_list(ctx, self->view->own_store, path, list_entry, &inner));
 }
 
 /* The folder in which a catalog has its segments, whatever their type. */
@@ -239,7 +266,7 @@ ldx_status ldx_access_tighten(ldx_context *ctx, const ldx_view *view, json_t *re
     if (status == LDX_OK)
         status = tighten_own_folder(ctx, &self);
     if (self.failed > 0)
-        ldx_warn(ctx, "%zu of the index's files stay more readable than the data: %s",
+        ldx_warn(ctx, "%zu of the index's files may stay more readable than the data: %s",
                  (size_t)self.failed, self.first_failure.message);
     if (status == LDX_OK)
         status = ldx_json_set(ctx, report, "files_restricted",

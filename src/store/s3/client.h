@@ -18,6 +18,11 @@ enum {
     LDX_S3_UPLOAD_ID_SIZE = 2048
 };
 
+typedef struct ldx_s3_known_survey {
+    uint64_t paths; /* a hash of them */
+    ldx_access access;
+} ldx_s3_known_survey;
+
 typedef struct ldx_s3_store {
     ldx_store base;
     ldx_s3_settings settings;
@@ -27,8 +32,7 @@ typedef struct ldx_s3_store {
     atomic_uint_fast64_t key_read; /* a hash of the first encryption key that a read has named */
     atomic_bool has_read_several_keys;
     pthread_mutex_t survey_lock;
-    uint64_t surveyed_paths; /* a hash of them */
-    ldx_access surveyed;
+    ldx_s3_known_survey surveys[2]; /* the last of all files, and the last of a sample */
 } ldx_s3_store;
 
 typedef struct ldx_s3_request {

@@ -1,5 +1,5 @@
-/* Server-side encryption. No listing tells an object's key, so a survey asks about a few objects.
- * Every read names its object's key too, and once one has named another, all are asked about. */
+/* Server-side encryption. No listing tells an object's key, so a survey asks about each object. The
+ * reply to a read names the key too, which shows when a sample has missed one. */
 #include "store/s3/client.h"
 
 #include "base/memory.h"
@@ -13,7 +13,7 @@
 #define KEY_HEADER ALGORITHM_HEADER "-aws-kms-key-id"
 #define BUCKET_KEY_HEADER ALGORITHM_HEADER "-bucket-key-enabled"
 
-enum { OBJECTS_SAMPLED = 8, OBJECTS_AT_ONCE = 256 };
+enum { OBJECTS_AT_ONCE = 256 };
 
 static uint64_t hash_of(const char *key) { return *key ? ldx_hash(key, strlen(key), 0) : 0; }
 
@@ -26,7 +26,8 @@ void ldx_s3_note_key(ldx_s3_store *store, const ldx_http_reply *reply) {
 bool ldx_s3_has_read_other_key(const ldx_store *base, const ldx_encryption *encryption) {
     const ldx_s3_store *store = (const ldx_s3_store *)base;
     uint64_t key = atomic_load(&store->key_read);
-    return atomic_load(&store->has_read_several_keys) || (key && key != hash_of(encryption->key));
+    return !store->settings.encryption_key &&
+           (atomic_load(&store->has_read_several_keys) || (key && key != hash_of(encryption->key)));
 }
 
 static ldx_encryption chosen_by_user(const ldx_s3_store *store) {
@@ -80,7 +81,6 @@ static ldx_status read_encryption(ldx_context *ctx, ldx_s3_store *store, const c
 
 typedef struct inquiry {
     ldx_s3_store *store;
-    size_t count;
     const char *paths[OBJECTS_AT_ONCE];
     ldx_encryption found[OBJECTS_AT_ONCE];
 } inquiry;
@@ -101,56 +101,48 @@ static void keep_stricter(ldx_access *access, const ldx_encryption *found) {
         *kept = *found;
 }
 
-/* Asks about the first and the last, and evenly between them. */
-static ldx_status ask_about_some(ldx_context *ctx, ldx_s3_store *store, ldx_bytes list, size_t most,
-                                 ldx_access *access) {
-    size_t count = 0;
-    for (size_t at = 0; at < list.size; at++)
-        count += list.data[at] == '\0';
+static ldx_status ask_about_all(ldx_context *ctx, ldx_s3_store *store, ldx_bytes list,
+                                ldx_access *access) {
     inquiry *self = LDX_NEW(ctx, inquiry);
     if (!self)
         return LDX_NO_MEMORY;
     self->store = store;
-    access->is_sampled = count > most;
     ldx_status status = LDX_OK;
-    const char *path = (const char *)list.data;
-    for (size_t at = 0, taken = 0; status == LDX_OK && at < count; at++, path += strlen(path) + 1) {
-        if (access->is_sampled && at != taken * (count - 1) / (most - 1))
-            continue;
-        taken++;
-        self->paths[self->count++] = path;
-        if (self->count < OBJECTS_AT_ONCE && at + 1 < count)
-            continue;
-        status = ldx_parallel_waits(ctx, self->count, ask_about, self);
-        for (size_t item = 0; status == LDX_OK && item < self->count; item++)
+    const char *paths = (const char *)list.data;
+    for (size_t at = 0; status == LDX_OK && at < list.size;) {
+        size_t count = 0;
+        for (; count < OBJECTS_AT_ONCE && at < list.size; at += strlen(paths + at) + 1)
+            if (ldx_starts_with(paths + at, LDX_S3_SCHEME))
+                self->paths[count++] = paths + at;
+        status = ldx_parallel_waits(ctx, count, ask_about, self);
+        for (size_t item = 0; status == LDX_OK && item < count; item++)
             keep_stricter(access, &self->found[item]);
-        self->count = 0;
     }
     ldx_free(self);
     return status;
 }
 
-/* The last survey is kept, as a build makes the same one several times. */
+/* The result is kept, as a build makes the same survey several times. */
 ldx_status ldx_s3_survey(ldx_context *ctx, ldx_store *base, const ldx_survey *survey,
                          ldx_access *access) {
     ldx_s3_store *store = (ldx_s3_store *)base;
-    uint64_t name = ldx_hash(survey->paths.data, survey->paths.size, 0);
+    ldx_s3_known_survey *last = &store->surveys[survey->is_sample];
+    uint64_t paths = ldx_hash(survey->paths.data, survey->paths.size, 0);
     pthread_mutex_lock(&store->survey_lock);
-    bool is_known = store->surveyed_paths == name;
+    bool is_known = last->paths == paths;
     if (is_known)
-        *access = store->surveyed;
+        *access = last->access;
     pthread_mutex_unlock(&store->survey_lock);
+    if (is_known)
+        return LDX_OK;
     if (store->settings.encryption_key)
         access->encryption = chosen_by_user(store);
-    else if (!is_known)
-        LDX_TRY(ask_about_some(ctx, store, survey->paths, OBJECTS_SAMPLED, access));
-    if (ldx_store_doubts(base, access))
-        LDX_TRY(ask_about_some(ctx, store, survey->paths, SIZE_MAX, access));
+    else
+        LDX_TRY(ask_about_all(ctx, store, survey->paths, access));
     /* Nothing tells which users of this machine have keys to the bucket. */
     access->files.is_set = store->settings.key_source != LDX_S3_NO_KEYS;
     pthread_mutex_lock(&store->survey_lock);
-    store->surveyed_paths = name;
-    store->surveyed = *access;
+    *last = (ldx_s3_known_survey){.paths = paths, .access = *access};
     pthread_mutex_unlock(&store->survey_lock);
     return LDX_OK;
 }
