@@ -3,6 +3,7 @@
 #include "expr/substrait_parser.h"
 
 #include <math.h>
+#include <strings.h>
 
 /* ---- Tests of one column ---- */
 
@@ -40,6 +41,9 @@ static ldx_status build_test(ldx_context *ctx, const ldx_expr_scope *scope, know
     case COMPARE:
         return ldx_expr_compare(ctx, scope, column, (ldx_comparison)known.variant, value, expr);
     case BETWEEN:
+        /* Unlike SQL's, it is null for a null bound even if the other bound fails. */
+        if (value->kind == LDX_LITERAL_NULL || operands[2].literal.kind == LDX_LITERAL_NULL)
+            return ldx_expr_constant(ctx, scope, &(ldx_literal){.kind = LDX_LITERAL_NULL}, expr);
         LDX_TRY(ldx_expr_compare(ctx, scope, column, LDX_GREATER_EQUAL, value, expr));
         LDX_TRY(ldx_expr_compare(ctx, scope, column, LDX_LESS_EQUAL, &operands[2].literal, &upper));
         return ldx_expr_join(ctx, scope, LDX_EXPR_AND, upper, expr);
@@ -140,6 +144,20 @@ static ldx_status parse_junction(ldx_context *ctx, const ldx_substrait_parser *s
     }
 }
 
+static bool is_word(ldx_bytes bytes, const char *word) {
+    return bytes.size == strlen(word) &&
+           strncasecmp((const char *)bytes.data, word, bytes.size) == 0;
+}
+
+/* A consumer takes the first of an option's preferences that it supports. */
+static bool is_supported(const ldx_proto_message *option) {
+    ldx_cursor fields = ldx_proto_fields(option);
+    for (ldx_proto_field preference; ldx_proto_next_of(&fields, OPTION_PREFERENCE, &preference);)
+        if (is_word(preference.bytes, "case_sensitive"))
+            return is_word(option->bytes[OPTION_NAME], "case_sensitivity");
+    return false;
+}
+
 /* The message is parsed here, away from the recursion, because it is large. */
 static ldx_status name_call(ldx_context *ctx, const ldx_substrait_parser *state, ldx_bytes bytes,
                             const char **name) {
@@ -150,7 +168,7 @@ static ldx_status name_call(ldx_context *ctx, const ldx_substrait_parser *state,
     for (ldx_proto_field field; ldx_proto_next_of(&fields, CALL_OPTIONS, &field);) {
         LDX_TRY(ldx_proto_parse(ctx, field.bytes, &option));
         ldx_bytes option_name = option.bytes[OPTION_NAME];
-        if (!ldx_bytes_are(option.bytes[OPTION_PREFERENCE], "CASE_SENSITIVE"))
+        if (!is_supported(&option))
             return ldx_fail(ctx, LDX_INVALID, "the option '%.*s' of '%s' is not supported",
                             (int)LDX_MIN(option_name.size, 100),
                             option_name.size ? (const char *)option_name.data : "", *name);

@@ -52,6 +52,9 @@ static tree copy_tree(const tree *index) {
 
 /* ---- Writing ---- */
 
+static void end_schema(struct ArrowSchema *schema) { schema->release = NULL; }
+static void end_array(struct ArrowArray *array) { array->release = NULL; }
+
 static ldx_abi_status encode(const tree *index, ldx_abi_bytes *ipc, ldx_abi_error *error) {
     int64_t count = (int64_t)index->count,
             *values = must(calloc(count + 1, 2 * sizeof(int64_t) + 1));
@@ -62,18 +65,21 @@ static ldx_abi_status encode(const tree *index, ldx_abi_bytes *ipc, ldx_abi_erro
         ids[row] = (int64_t)index->entries[row].id;
         valid[row / 8] |= (uint8_t)(!index->entries[row].is_null << (row % 8));
     }
-    struct ArrowSchema value = {"l", "value", .flags = ARROW_FLAG_NULLABLE}, id = {"L", "id"};
+    struct ArrowSchema value = {"l", "value", .flags = ARROW_FLAG_NULLABLE, .release = end_schema};
+    struct ArrowSchema id = {"L", "id", .release = end_schema};
     struct ArrowSchema schema = {"+s", .n_children = 2,
-                                 .children = (struct ArrowSchema *[]){&value, &id}};
-    struct ArrowArray value_array = {count, -1, 0, 2, 0, (const void *[]){valid, values}};
-    struct ArrowArray id_array = {count, 0, 0, 2, 0, (const void *[]){NULL, ids}};
-    struct ArrowArray batch = {count,
-                               0,
-                               0,
-                               1,
-                               2,
-                               (const void *[]){NULL},
-                               (struct ArrowArray *[]){&value_array, &id_array}};
+                                 .children = (struct ArrowSchema *[]){&value, &id},
+                                 .release = end_schema};
+    struct ArrowArray value_array = {
+        count, -1, 0, 2, 0, (const void *[]){valid, values}, .release = end_array};
+    struct ArrowArray id_array = {
+        count, 0, 0, 2, 0, (const void *[]){NULL, ids}, .release = end_array};
+    struct ArrowArray batch = {.length = count,
+                               .n_buffers = 1,
+                               .n_children = 2,
+                               .buffers = (const void *[]){NULL},
+                               .children = (struct ArrowArray *[]){&value_array, &id_array},
+                               .release = end_array};
     ldx_abi_status status = index->host->ipc_encode(index->host->self, &schema, &batch, ipc, error);
     free(values);
     return status;

@@ -4,10 +4,13 @@ import datetime as dt
 import subprocess
 from decimal import Decimal
 
+import lance
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
+import lakedex
 from support.command import tool
 
 UNITS = ["s", "ms", "us", "ns"]
@@ -84,6 +87,46 @@ def test_large_types_come_back_as_ordinary_ones(tmp_path):
     assert echo(tmp_path, pa.table(values, pa.schema(zip(values, large, strict=True)))).equals(
         pa.table(values)
     )
+
+
+def required(name, type):
+    return pa.field(name, type, nullable=False)
+
+
+@pytest.mark.parametrize(
+    ("source", "has_vector"), [("parquet", False), ("lance", False), ("lance", True), ("ipc", True)]
+)
+def test_a_null_struct_leaves_no_null_in_a_not_null_child(tmp_path, source, has_vector):
+    inner = pa.struct([required("n", pa.int32()), ("maybe", pa.int8())])
+    vector = pa.list_(required("item", pa.float32()), 2)
+    fields = {
+        "text": pa.string(),
+        "code": pa.binary(2),
+        "inner": inner,
+        "tags": pa.list_(pa.int8()),
+    }
+    value = {"text": "a", "code": b"xy", "inner": {"n": 1, "maybe": None}, "tags": [None]}
+    if has_vector:
+        fields, value = fields | {"vector": vector}, value | {"vector": [1.0, 2.0]}
+    kind = pa.struct([required(name, type) for name, type in fields.items()])
+    rows = pa.table({"c": pa.array([value, None, value], kind)})
+    if source == "ipc":
+        found = echo(tmp_path, rows)
+    else:
+        write = pq.write_table if source == "parquet" else lance.write_dataset
+        write(rows, tmp_path / "t")
+        found = pa.table(lakedex.open(tmp_path / "t").query(select="c")).select(["c"])
+    found.validate(full=True)
+    assert found["c"].to_pylist() == [value, None, value]
+    column = found["c"].chunk(0)
+    assert [column.field(name).null_count for name in fields] == [0] * len(fields)
+    assert column.field("inner").field("n").null_count == 0
+    if has_vector:  # pyarrow writes no fixed-size list under a null to Parquet
+        items = column.field("vector").values
+        assert column.type["vector"].type.value_field.nullable or items.null_count == 0
+    else:
+        pq.write_table(found, tmp_path / "copy.parquet")
+        assert pq.read_table(tmp_path / "copy.parquet")["c"].to_pylist() == [value, None, value]
 
 
 def test_a_dictionary_is_refused_by_name(tmp_path):

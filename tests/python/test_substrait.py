@@ -136,6 +136,35 @@ def test_functions_that_pyarrow_cannot_write(table, where, sql):
     assert matching(table, where) == matching(table, sql) != []
 
 
+@pytest.mark.parametrize("null_at", [0, 1])
+def test_between_with_a_null_bound_is_null(table, null_at):
+    bounds = ["ż3", "ż3"]
+    bounds[null_at] = {"literal": {"null": {"string": {}}}}
+    parsed = ExtendedExpression.FromString(message("between", COLUMN, *bounds))
+    negated = ExtendedExpression.FromString(message("not"))
+    negated.extensions.add().extension_function.name = "between"
+    inner = negated.referred_expr[0].expression.scalar_function.arguments.add().value
+    inner.CopyFrom(parsed.referred_expr[0].expression)
+    inner.scalar_function.function_reference = 0
+    assert matching(table, parsed.SerializeToString()) == []
+    assert matching(table, negated.SerializeToString()) == []
+    sql = ["'ż3'", "NULL"] if null_at else ["NULL", "'ż3'"]
+    assert matching(table, f"NOT text BETWEEN {sql[0]} AND {sql[1]}") != []
+
+
+@pytest.mark.parametrize(
+    ("name", "preference"),
+    [
+        ("case_sensitivity", ["case_sensitive"]),
+        ("CASE_Sensitivity", ["CASE_SENSITIVE", "CASE_INSENSITIVE"]),
+        ("case_sensitivity", ["CASE_INSENSITIVE", "Case_Sensitive"]),
+    ],
+)
+def test_options_match_in_any_case_and_by_any_preference(table, name, preference):
+    where = message("contains", COLUMN, "4", options=[{"name": name, "preference": preference}])
+    assert matching(table, where) == matching(table, "text LIKE '%4%'") != []
+
+
 def nested(depth):
     parsed = ExtendedExpression.FromString(message("not"))
     call = parsed.referred_expr[0].expression.scalar_function
@@ -146,6 +175,7 @@ def nested(depth):
 
 
 UNSIGNED = {"literal": {"i32": -5, "typeVariationReference": 1}}
+UNKNOWN_OPTION = [{"name": "accents", "preference": ["CASE_SENSITIVE"]}]
 INSENSITIVE = [{"name": "case_sensitivity", "preference": ["CASE_INSENSITIVE"]}]
 
 
@@ -160,6 +190,7 @@ INSENSITIVE = [{"name": "case_sensitivity", "preference": ["CASE_INSENSITIVE"]}]
         (message("regexp", COLUMN, "a"), "the function 'regexp' is not supported"),
         (message("like", COLUMN), "'like' is supported on one column and 1 literal"),
         (message("like", COLUMN, "a", options=INSENSITIVE), "option 'case_sensitivity' of 'like'"),
+        (message("like", COLUMN, "a", options=UNKNOWN_OPTION), "option 'accents' of 'like'"),
         (message("equal", {"cast": {"input": COLUMN}}, "a"), "a cast is not supported"),
         (message("equal", COLUMN, UNSIGNED), "may stand for an unsigned one"),
         (message("equal", COLUMN, "a", functionReference=8), "called but not declared"),

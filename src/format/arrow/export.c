@@ -95,20 +95,36 @@ static void release_array(struct ArrowArray *array) {
     array->release = NULL;
 }
 
-static ldx_status export_validity(ldx_context *ctx, const ldx_array *array, node *owner,
-                                  int64_t *null_count) {
+static bool has_nulls(const ldx_array *array) {
     size_t marked = LDX_MIN(array->nulls.size, array->length);
-    if (marked == 0 || !memchr(array->nulls.data, 1, marked))
+    return marked > 0 && memchr(array->nulls.data, 1, marked);
+}
+
+/* Whether a row only fills the place under a null struct or fixed-size list. */
+static bool is_filler(const ldx_array *parent, size_t row) {
+    if (parent->type->id == LDX_TYPE_STRUCT)
+        return ldx_array_is_null(parent, row);
+    return parent->type->id == LDX_TYPE_LIST && parent->type->length > 0 &&
+           ldx_array_is_null(parent, row / parent->type->length);
+}
+
+/* `strict_parent` is the array's parent if its field is NOT NULL. Arrow's Parquet writer refuses a
+ * null in such a field even under a null, so fillers leave as zero or empty values. */
+static ldx_status export_validity(ldx_context *ctx, const ldx_array *array,
+                                  const ldx_array *strict_parent, node *owner,
+                                  int64_t *null_count) {
+    if (!has_nulls(array))
         return LDX_OK;
     uint8_t *bits = ldx_arena_alloc(ctx, &owner->arena, ldx_divide_up(array->length, 8), 1);
     if (!bits)
         return LDX_NO_MEMORY;
     for (size_t row = 0; row < array->length; row++) {
-        bool is_null = ldx_array_is_null(array, row);
+        bool is_null =
+            ldx_array_is_null(array, row) && !(strict_parent && is_filler(strict_parent, row));
         bits[row / 8] |= (uint8_t)(!is_null << (row % 8));
         *null_count += is_null;
     }
-    owner->buffers[0] = bits;
+    owner->buffers[0] = *null_count > 0 ? bits : NULL;
     return LDX_OK;
 }
 
@@ -207,13 +223,14 @@ static ldx_status export_content(ldx_context *ctx, const ldx_arrow_form *form, l
         return export_offsets(ctx, array, owner);
     case LDX_ARROW_FIXED_LIST:
         LDX_TRY(check_lengths(ctx, array));
-        return owner->buffers[0] ? pad_lists(ctx, array) : LDX_OK;
+        return has_nulls(array) ? pad_lists(ctx, array) : LDX_OK;
     default:
         return LDX_OK;
     }
 }
 
-static ldx_status export_node(ldx_context *ctx, ldx_array *array, struct ArrowArray *exported) {
+static ldx_status export_node(ldx_context *ctx, ldx_array *array, const ldx_array *strict_parent,
+                              struct ArrowArray *exported) {
     const ldx_type *type = array->type;
     const ldx_arrow_form *form;
     LDX_TRY(find_form(ctx, type, &form));
@@ -234,16 +251,17 @@ static ldx_status export_node(ldx_context *ctx, ldx_array *array, struct ArrowAr
         exported->null_count = exported->length;
         return LDX_OK;
     }
-    LDX_TRY(export_validity(ctx, array, owner, &exported->null_count));
+    LDX_TRY(export_validity(ctx, array, strict_parent, owner, &exported->null_count));
     LDX_TRY(export_content(ctx, form, array, owner));
     for (size_t at = 0; at < type->child_count; at++)
-        LDX_TRY(export_node(ctx, &array->children[at], exported->children[at]));
+        LDX_TRY(export_node(ctx, &array->children[at], type->children[at].nullable ? NULL : array,
+                            exported->children[at]));
     return LDX_OK;
 }
 
 ldx_status ldx_arrow_export_array(ldx_context *ctx, ldx_array *array, struct ArrowArray *exported) {
     *exported = (struct ArrowArray){0};
-    ldx_status status = export_node(ctx, array, exported);
+    ldx_status status = export_node(ctx, array, NULL, exported);
     if (status != LDX_OK && exported->release)
         exported->release(exported);
     ldx_array_clear(array);

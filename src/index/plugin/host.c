@@ -107,8 +107,26 @@ typedef struct encoding {
     ldx_buffer ipc;
 } encoding;
 
+/* Arrow marks what was released, or moved out of its parent, by clearing `release`. Nothing else of
+ * it may be read then. Other faults are left for the import to name. */
+static bool is_released(const struct ArrowSchema *schema, const struct ArrowArray *array,
+                        unsigned depth) {
+    if ((schema && !schema->release) || (array && !array->release))
+        return true;
+    int64_t fields = schema && schema->children ? schema->n_children : 0;
+    int64_t arrays = array && array->children ? array->n_children : 0;
+    for (int64_t at = 0; depth <= LDX_TYPE_MAX_DEPTH && at < fields; at++)
+        if (is_released(schema->children[at], at < arrays ? array->children[at] : NULL, depth + 1))
+            return true;
+    return false;
+}
+
 static ldx_status encode(ldx_context *ctx, const struct ArrowSchema *schema,
                          const struct ArrowArray *batch, encoding *state) {
+    if (is_released(schema, batch, 0))
+        return ldx_fail(ctx, LDX_INVALID,
+                        "ipc_encode was given a released schema or array; at every level, "
+                        "`release` must not be NULL");
     LDX_TRY(ldx_arrow_import_type(ctx, &state->arena, schema, &state->row));
     if (state->row.id != LDX_TYPE_STRUCT)
         return ldx_fail(ctx, LDX_INVALID, "ipc_encode takes a struct array, not '%s'",
