@@ -1,6 +1,8 @@
 """What Paimon's own readers and writers did rightly before an index, they do rightly after it."""
 
 import json
+import os
+import shutil
 import threading
 import time
 from pathlib import Path
@@ -261,6 +263,20 @@ def test_optimize_mends_the_options(tmp_path):
     assert stock.options() == dict(stock.default_options)
 
 
+def test_optimize_moves_an_index_that_no_option_can_mend(tmp_path):
+    """Without its definition, the index is as release 0.1 left one."""
+    stock = PaimonTable.create(tmp_path, make_rows(1000))
+    with pytest.warns(lakedex.LakedexWarning, match="misses rows"):
+        build(stock, "price", type="bitmap", native=True)
+    shutil.rmtree(stock.sidecar / "versions")
+    assert stock.query("price", "=", 919)["ids"] == []
+    table = lakedex.open(stock.uri)
+    table.optimize()
+    assert [index["location"] for index in table.info()["indexes"]] == ["sidecar"]
+    assert stock.query("price", "=", 919)["ids"] == [1]
+    assert stock.options() == dict(stock.default_options)
+
+
 def test_the_options_of_a_stock_index_are_left_to_its_owner(tmp_path):
     stock = PaimonTable.create(tmp_path, make_rows(100))
     stock.build_index("embedding", "ivf-flat")
@@ -292,6 +308,8 @@ def test_a_column_that_is_updated_can_still_be(then, tmp_path):
         build(stock, native=True, replace=True)
     with pytest.raises(RuntimeError, match="indexed columns"):
         update_as_configured(stock, 3)
+    build(stock, sidecar=True, replace=True)
+    update_as_configured(stock, 3)
 
 
 @pytest.mark.slow
@@ -373,6 +391,14 @@ def test_dropped_segments_cannot_be_committed_again(keeper, tmp_path):
     with pytest.raises(lakedex.InvalidArgumentError, match=r"committed before.*build again"):
         table.commit(segments)
     assert (stock.version, added_options(stock)) == (5, {})
+
+
+def test_the_temporary_file_of_a_dead_writer_is_not_waited_for(tmp_path):
+    stock = PaimonTable.create(tmp_path, make_rows(100))
+    leftover = stock.path / "snapshot/.snapshot-2.7f3c1a52-9d0e-4b7a-8c21-5e6f7a8b9c0d.tmp"
+    leftover.touch()
+    os.utime(leftover, (0, 0))
+    assert build(stock)["warnings"] == []
 
 
 @pytest.mark.parametrize("file", ["snapshot/snapshot-2", "schema/schema-1"])

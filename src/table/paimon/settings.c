@@ -173,14 +173,11 @@ static ldx_status require_metric(ldx_context *ctx, draft *next, const ldx_paimon
     bool fits = metric && ldx_paimon_metric_is(ctx, value, metric);
     if (!metric || !wanted.is_own || (fits && value))
         return LDX_OK;
-    bool is_decided =
-        !json_equal(json_object_get(next->options, key),
-                    json_object_get(json_object_get(next->schema->json, "options"), key)) &&
-        value;
+    bool is_just_set = value && !ldx_paimon_option_is(next->schema, key, value);
     if (!fits && ldx_paimon_owner_option(next->schema, key) && !wanted.insists)
         return LDX_OK;
     if (fits ||
-        (!is_decided && !ldx_paimon_column_served(ctx, next->indexes, key, segment->column)))
+        (!is_just_set && !ldx_paimon_column_served(ctx, next->indexes, key, segment->column)))
         return set_option(ctx, next, key, strcmp(metric, "dot") == 0 ? "inner_product" : metric);
     if (segment->is_added || !next->indexes.change)
         ldx_warn(
