@@ -5,6 +5,7 @@ import json
 
 import pyarrow as pa
 import pytest
+from pypaimon.schema.schema_change import SchemaChange
 
 import lakedex
 from support import released
@@ -29,6 +30,17 @@ def test_optimize_restricts_what_a_release_wrote(name, tmp_path):
     files = [file for file in files if not file.name.startswith("index-")]  # Paimon's deletions
     assert len(files) > 10
     assert [file for file in files if file.stat().st_mode & 0o077] == []
+
+
+def test_a_mended_schema_is_as_readable_as_the_others(cli, tmp_path):
+    stock = table_format("paimon").create(tmp_path, make_rows(300))
+    lakedex.open(stock.uri).build_index("embedding", type="ivf-flat")
+    added = stock.options().keys() - dict(stock.default_options).keys()
+    stock.alter(*map(SchemaChange.remove_option, added))
+    for schema in stock.path.glob("schema/*"):
+        schema.chmod(0o644)
+    assert cli.json("optimize", stock.uri, umask=0o077)["table_options"]
+    assert {schema.stat().st_mode & 0o777 for schema in stock.path.glob("schema/*")} == {0o644}
 
 
 @pytest.fixture

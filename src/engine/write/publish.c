@@ -191,9 +191,10 @@ ldx_status ldx_publish_if_due(ldx_context *ctx, ldx_table *table, ldx_view *view
 
 ldx_status ldx_publish_settings(ldx_context *ctx, ldx_view *view, ldx_outcome *outcome) {
     ldx_catalog *native = view->snapshot->catalog;
-    return native && native->ops->mend && ldx_view_may_write(view, native)
-               ? native->ops->mend(ctx, native, &outcome->settings)
-               : LDX_OK;
+    if (!native || !native->ops->mend || !ldx_view_may_write(view, native))
+        return LDX_OK;
+    LDX_TRY(ldx_access_protect(ctx, view, view->own_folder, NULL));
+    return native->ops->mend(ctx, native, &outcome->settings);
 }
 
 static ldx_status draft_removal(ldx_context *ctx, void *ids, ldx_draft *draft) {
