@@ -88,6 +88,10 @@ typedef struct ldx_catalog_ops {
      * reason as a clause. `metric` is NULL for a scalar index. Optional. */
     ldx_status (*find_harm)(ldx_context *ctx, ldx_catalog *catalog, size_t column, const char *type,
                             const char *metric, ldx_buffer *reason);
+    /* For a format whose `cut` keeps rows apart: whether its readers answer rightly for rows that
+     * this index leaves uncovered, so that short runs may go in the sidecar. Optional. */
+    bool (*scans_uncovered)(ldx_context *ctx, ldx_catalog *catalog, size_t column, const char *type,
+                            const char *metric);
     /* Sets the table options that its indexes need, takes back those that none needs any more, and
      * says so in `settings`, as `publish` does. Optional. */
     ldx_status (*mend)(ldx_context *ctx, ldx_catalog *catalog, ldx_buffer *settings);
