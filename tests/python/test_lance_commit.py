@@ -1,5 +1,7 @@
 """Merges, commits and gc on Lance datasets, in the cases where stock Lance fails."""
 
+import os
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
@@ -166,8 +168,19 @@ def test_gc_spares_what_a_branch_or_another_tool_holds(tmp_path):
     assert ours.gc(older_than="0s")["files"] == []
     for manifest in sorted(table.path.glob("_versions/*.manifest"))[1:]:
         manifest.unlink()
+    shutil.rmtree(table.path / "_indices" / abandoned.uuid)
+    # Only a segment from after the missing versions is known never to have been committed.
+    for path in table.path.rglob("*"):
+        os.utime(path, (1, 1))
+    os.utime(table.path / "_indices" / branched.uuid / "page_data.lance", (2, 2))
+    os.utime(table.path / "_indices" / foreign.uuid / "page_data.lance", (2, 2))
+    run_tasks(table, "category", type="bitmap")
+    shutil.rmtree(table.path / "_lakedex/jobs")
     removed = ours.gc(older_than="0s")["files"]
     assert {path.name for path in table.path.glob("_indices/*")} == {branched.uuid, foreign.uuid}
+    assert [path.split("/")[-1] for path in removed if "_indices" in path] == [
+        "bitmap_page_lookup.lance"
+    ]
     assert str(table.path / f"_lakedex/notes/{abandoned.uuid}.json") in removed
     assert sum(path.endswith(".txn") for path in removed) == 2
 
@@ -181,6 +194,7 @@ def test_gc_of_a_branch_spares_what_a_branch_made_from_it_holds(tmp_path):
     ours.drop_index("price")
     for manifest in sorted(table.path.glob("tree/a/b/_versions/*.manifest"))[1:]:
         manifest.unlink()
+    os.utime(min(table.path.glob("tree/a/b/_versions/*.manifest")), (1, 1))
     ours.gc(older_than="0s")
     assert LanceTable(table.path / "tree/c").query("price = 919") == [1]
 

@@ -178,19 +178,6 @@ def test_an_unknown_writer_flag_leaves_only_the_sidecar(tmp_path):
     assert lakedex.open(table.uri).build_index("price", sidecar=True)["location"] == "sidecar"
 
 
-def test_an_external_manifest_store_is_not_gone_around(tmp_path):
-    table = LanceTable.create(tmp_path, make_rows(10))
-    table.append(make_rows(10, first_id=10))
-    newest = newest_manifest(table)
-    newest.rename(f"{newest}-5e1f360d-93d4-4dd6-9e07-ced8335fd8e2")
-    with (
-        pytest.warns(lakedex.LakedexWarning, match="only staged"),
-        pytest.raises(lakedex.UnsupportedError, match="external manifest store"),
-    ):
-        lakedex.open(table.uri).build_index("price")
-    assert not newest.exists()
-
-
 @pytest.mark.filterwarnings("ignore")
 def test_the_legacy_file_version_is_refused_by_name(tmp_path):
     lance.write_dataset(make_rows(10), tmp_path / "old", data_storage_version="0.1")

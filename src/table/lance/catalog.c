@@ -2,6 +2,7 @@
 #include "table/lance/catalog.h"
 
 #include "base/memory.h"
+#include "table/lance/mem_wal.h"
 
 /* Lance has no vector index on lists of any length. */
 static bool accepts(const ldx_catalog *catalog, size_t column, const char *type) {
@@ -14,6 +15,26 @@ static ldx_status check_build(ldx_context *ctx, ldx_catalog *catalog, size_t col
                               const char *type) {
     (void)column, (void)type;
     return ldx_lance_check_writable(ctx, ((const ldx_lance_catalog *)catalog)->manifest);
+}
+
+/* An index that the log's writers name must stay in the manifest, also when it is replaced. */
+static ldx_status find_harm(ldx_context *ctx, ldx_catalog *catalog, size_t column, const char *type,
+                            const char *metric, ldx_buffer *reason) {
+    (void)metric;
+    ldx_bytes mem_wal;
+    LDX_TRY(ldx_lance_mem_wal_find(ctx, ((const ldx_lance_catalog *)catalog)->manifest, &mem_wal));
+    bool is_needed = false;
+    for (size_t at = 0; !is_needed && at < catalog->segment_count; at++) {
+        const ldx_segment_record *record = &catalog->segments[at];
+        if (record->column_id == catalog->snapshot->columns[column].id &&
+            ldx_lance_types_are_alike(record->type, type))
+            LDX_TRY(ldx_lance_mem_wal_needs(ctx, mem_wal, record->name, &is_needed));
+    }
+    if (mem_wal.data && !is_needed)
+        ldx_buffer_put_text(ctx, reason,
+                            "the table has a MemWAL, whose log is kept until every index in the "
+                            "manifest has caught up");
+    return ldx_buffer_status(ctx, reason);
 }
 
 static ldx_status read_options(ldx_context *ctx, ldx_catalog *catalog, size_t column,
@@ -42,6 +63,7 @@ static ldx_status locate_files(ldx_context *ctx, ldx_catalog *catalog, ldx_segme
 static const ldx_catalog_ops operations = {
     .accepts = accepts,
     .check_build = check_build,
+    .find_harm = find_harm,
     .read_options = read_options,
     .cut = ldx_lance_cut,
     .cover = ldx_lance_cover,
@@ -66,6 +88,7 @@ ldx_status ldx_lance_catalog_open(ldx_context *ctx, ldx_lance_dataset *dataset,
                                   .root = snapshot->path,
                                   .version = snapshot->version};
     catalog->manifest = &dataset->manifest;
+    catalog->versions = &dataset->versions;
     pthread_mutex_init(&catalog->earlier_lock, NULL);
     *opened = &catalog->base;
     LDX_TRY(ldx_lance_read_segments(ctx, catalog));
@@ -83,6 +106,7 @@ void ldx_lance_catalog_close(ldx_catalog *base) {
     ldx_buffer_release(&catalog->records);
     ldx_lance_reuse_release(&catalog->reuse);
     ldx_lance_manifest_release(&catalog->earlier);
+    ldx_free(catalog->judged.name);
     pthread_mutex_destroy(&catalog->earlier_lock);
     ldx_free(catalog);
 }

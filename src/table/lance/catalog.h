@@ -32,14 +32,23 @@ enum {
     LDX_INDEX_FILES
 };
 
+enum { LDX_ANY_URL = 1, LDX_ANY_VALUE };
+
 typedef struct ldx_lance_catalog {
     ldx_catalog base;
     const ldx_lance_manifest *manifest;
+    const ldx_buffer *versions; /* the dataset's */
     ldx_lance_reuse reuse;
     ldx_buffer records; /* of ldx_segment_record */
 
-    pthread_mutex_t earlier_lock;
-    ldx_lance_manifest earlier; /* the last that a coverage was compared with; zeroed if none */
+    pthread_mutex_t earlier_lock; /* for what follows */
+    ldx_lance_manifest earlier;   /* the last that a coverage was compared with; zeroed if none */
+    /* The last index whose compactions were looked into. */
+    struct {
+        char *name;
+        int64_t built_from;
+        bool had_wrong_input;
+    } judged;
 } ldx_lance_catalog;
 
 /* ---- catalog.c ---- */
@@ -49,7 +58,27 @@ LDX_MUST_USE ldx_status ldx_lance_catalog_open(ldx_context *ctx, ldx_lance_datas
                                                ldx_catalog **catalog);
 void ldx_lance_catalog_close(ldx_catalog *base);
 
+/* ---- changes.c ---- */
+
+/* Appends the rows (as ldx_range) of the record's fragments whose values it does not hold. Its
+ * column exists, and its list of fragments has been checked. */
+LDX_MUST_USE ldx_status ldx_lance_find_stale(ldx_context *ctx, ldx_lance_catalog *catalog,
+                                             const ldx_segment_record *record, ldx_buffer *stale);
+/* The record's notes, with a hash of where each of its fragments keeps the column. The caller
+ * releases them, also after a failure. */
+LDX_MUST_USE ldx_status ldx_lance_note_sources(ldx_context *ctx, const ldx_lance_manifest *manifest,
+                                               const ldx_segment_record *record, json_t **notes);
+/* Call with the lock held. `*earlier` is NULL if that version has been cleaned up. */
+LDX_MUST_USE ldx_status ldx_lance_load_earlier(ldx_context *ctx, ldx_lance_catalog *catalog,
+                                               int64_t version, const ldx_lance_manifest **earlier);
+
 /* ---- coverage.c ---- */
+
+/* The fragment that is at a place in a coverage's list of ids, or NULL if it is gone. */
+static inline const ldx_lance_fragment *ldx_lance_fragment_at(const ldx_lance_manifest *manifest,
+                                                              const json_t *ids, size_t at) {
+    return ldx_lance_find_fragment(manifest, (uint64_t)json_integer_value(json_array_get(ids, at)));
+}
 
 /* The coverage's list of ids, which is checked to ascend. */
 LDX_MUST_USE ldx_status ldx_lance_covered_fragments(ldx_context *ctx,
@@ -75,12 +104,18 @@ typedef struct ldx_lance_index_type {
 
 /* NULL for a type that is not both lakedex's and stock Lance's. */
 const ldx_lance_index_type *ldx_lance_index_type_named(const char *name);
+/* Whether both are the same such type, or both such types for vectors. */
+bool ldx_lance_types_are_alike(const char *a, const char *b);
 /* Sets the record's type and metric and applies its advice. The rest of it is set already. */
 LDX_MUST_USE ldx_status ldx_lance_read_details(ldx_context *ctx, const ldx_lance_catalog *catalog,
                                                ldx_bytes any, ldx_segment_record *record);
 /* Appends the Any of a new record, or stores its advice if that has no room for it. */
 LDX_MUST_USE ldx_status ldx_lance_write_details(ldx_context *ctx, const ldx_lance_catalog *catalog,
                                                 const ldx_segment_record *record, ldx_buffer *any);
+/* Whether an IndexMetadata is of a type and version that is known to hold stable row ids, where
+ * those exist, or no ids at all. */
+LDX_MUST_USE ldx_status ldx_lance_avoids_addresses(ldx_context *ctx, const ldx_proto_message *entry,
+                                                   bool *avoids);
 
 /* ---- segments.c ---- */
 
@@ -88,6 +123,11 @@ LDX_MUST_USE ldx_status ldx_lance_read_segments(ldx_context *ctx, ldx_lance_cata
 /* The id of the segment that an IndexMetadata describes. */
 LDX_MUST_USE ldx_status ldx_lance_segment_id(ldx_context *ctx, const ldx_proto_message *entry,
                                              char id[LDX_UUID_TEXT_SIZE]);
+/* Appends that field of an IndexMetadata. */
+void ldx_lance_put_segment_id(ldx_context *ctx, const ldx_uuid *uuid, ldx_buffer *entry);
+/* Adds the ids in its bitmap, as far as the set reaches. */
+LDX_MUST_USE ldx_status ldx_lance_mark_bitmap(ldx_context *ctx, const ldx_proto_message *entry,
+                                              ldx_rowset *fragments);
 
 /* ---- Members of ldx_catalog_ops, from the files above, publish.c and unused.c ---- */
 

@@ -1,14 +1,8 @@
-/* What a segment covers: whole fragments. Stock Lance keeps the bitmap of a listed segment true, so
- * that is trusted. Any other is compared with the manifest that it holds for, which needs no
- * transaction file and no knowledge of the operations in between. */
+/* What a segment covers, which is whole fragments, and the ids that its files have for those rows.
+ */
 #include "table/lance/catalog.h"
 
 static ldx_lance_catalog *own(ldx_catalog *catalog) { return (ldx_lance_catalog *)catalog; }
-
-static const ldx_lance_fragment *fragment_at(const ldx_lance_manifest *manifest, const json_t *ids,
-                                             size_t at) {
-    return ldx_lance_find_fragment(manifest, (uint64_t)json_integer_value(json_array_get(ids, at)));
-}
 
 static bool is_written(const ldx_lance_fragment *fragment, const ldx_field *field) {
     uint64_t column;
@@ -41,7 +35,7 @@ ldx_status ldx_lance_cut(ldx_context *ctx, ldx_catalog *catalog, size_t column, 
 uint64_t ldx_lance_hash_rows(const ldx_lance_manifest *manifest, const json_t *ids) {
     uint64_t hash = 0;
     for (size_t at = 0; at < json_array_size(ids); at++) {
-        const ldx_lance_fragment *fragment = fragment_at(manifest, ids, at);
+        const ldx_lance_fragment *fragment = ldx_lance_fragment_at(manifest, ids, at);
         if (fragment)
             hash = ldx_hash(&fragment->id, sizeof fragment->id, hash);
         /* A deleted row loses its stable id. */
@@ -149,103 +143,16 @@ static ldx_status add_old_addresses(ldx_context *ctx, const ldx_lance_reuse *reu
     return ldx_id_map_finish(ctx, ids);
 }
 
-/* ---- What has changed since an earlier version ---- */
-
-typedef struct comparison {
-    const ldx_lance_manifest *then, *now;
-    ldx_buffer sources[2];
-    ldx_rowset deleted[2];
-} comparison;
-
-/* A restore can bring back rows that a segment was built without. */
-static ldx_status find_undeleted(ldx_context *ctx, comparison *state,
-                                 const ldx_lance_fragment *then, const ldx_lance_fragment *now,
-                                 bool *found) {
-    ldx_bytes old = then->deletions;
-    *found = false;
-    if (!old.data || ldx_bytes_equal(old, now->deletions))
-        return LDX_OK;
-    for (size_t side = 0; side < 2; side++) {
-        ldx_rowset_release(&state->deleted[side]);
-        LDX_TRY(ldx_rowset_init(ctx, &state->deleted[side], now->rows.count));
-        LDX_TRY(ldx_lance_mark_deletions(ctx, side ? state->now : state->then, side ? now : then, 0,
-                                         &state->deleted[side]));
-    }
-    LDX_TRY(ldx_rowset_subtract(ctx, &state->deleted[0], &state->deleted[1]));
-    *found = ldx_rowset_count(&state->deleted[0]) > 0;
-    return LDX_OK;
-}
-
-static ldx_status find_change(ldx_context *ctx, comparison *state, const ldx_field *field,
-                              const ldx_lance_fragment *now, bool *has_changed) {
-    *has_changed = true;
-    const ldx_lance_fragment *then =
-        state->then ? ldx_lance_find_fragment(state->then, now->id) : NULL;
-    if (!then || then->rows.count != now->rows.count)
-        return LDX_OK;
-    ldx_buffer *sources = state->sources;
-    for (size_t side = 0; side < 2; side++) {
-        sources[side].size = 0;
-        ldx_lance_put_source(ctx, side ? now : then, field, &sources[side]);
-        LDX_TRY(ldx_buffer_status(ctx, &sources[side]));
-    }
-    if (!ldx_bytes_equal(ldx_buffer_bytes(&sources[0]), ldx_buffer_bytes(&sources[1])))
-        return LDX_OK;
-    return find_undeleted(ctx, state, then, now, has_changed);
-}
-
-/* Call with the lock held. `*earlier` is NULL if that version has been cleaned up. */
-static ldx_status load_earlier(ldx_context *ctx, ldx_lance_catalog *catalog, int64_t version,
-                               const ldx_lance_manifest **earlier) {
-    ldx_status status = LDX_OK;
-    if (!catalog->earlier.path || catalog->earlier.version != version) {
-        ldx_lance_manifest_release(&catalog->earlier);
-        status = ldx_lance_manifest_load(ctx, &catalog->manifest->home, version, &catalog->earlier);
-    }
-    if (status != LDX_OK)
-        ldx_lance_manifest_release(&catalog->earlier);
-    *earlier = status == LDX_OK ? &catalog->earlier : NULL;
-    return status == LDX_NOT_FOUND ? LDX_OK : status;
-}
-
-static ldx_status list_changed(ldx_context *ctx, comparison *state, const ldx_field *field,
-                               const json_t *ids, ldx_buffer *stale) {
-    for (size_t at = 0; at < json_array_size(ids); at++) {
-        const ldx_lance_fragment *fragment = fragment_at(state->now, ids, at);
-        bool has_changed = false;
-        if (fragment)
-            LDX_TRY(find_change(ctx, state, field, fragment, &has_changed));
-        if (has_changed)
-            LDX_TRY(ldx_buffer_append(ctx, stale, &fragment->rows, sizeof fragment->rows));
-    }
-    return LDX_OK;
-}
-
-static ldx_status find_stale(ldx_context *ctx, ldx_lance_catalog *catalog, int64_t version,
-                             const ldx_field *field, const json_t *ids, ldx_buffer *stale) {
-    comparison state = {.now = catalog->manifest};
-    pthread_mutex_lock(&catalog->earlier_lock);
-    ldx_status status = load_earlier(ctx, catalog, version, &state.then);
-    if (status == LDX_OK)
-        status = list_changed(ctx, &state, field, ids, stale);
-    pthread_mutex_unlock(&catalog->earlier_lock);
-    for (size_t side = 0; side < 2; side++) {
-        ldx_buffer_release(&state.sources[side]);
-        ldx_rowset_release(&state.deleted[side]);
-    }
-    return status;
-}
-
 ldx_status ldx_lance_count_built_rows(ldx_context *ctx, ldx_lance_catalog *catalog,
                                       ldx_segment_record *record) {
     const json_t *ids;
     LDX_TRY(ldx_lance_covered_fragments(ctx, record, &ids));
     const ldx_lance_manifest *then;
     pthread_mutex_lock(&catalog->earlier_lock);
-    ldx_status status = load_earlier(ctx, catalog, record->built_from, &then);
+    ldx_status status = ldx_lance_load_earlier(ctx, catalog, record->built_from, &then);
     record->rows = 0;
     for (size_t at = 0; then && at < json_array_size(ids); at++) {
-        const ldx_lance_fragment *fragment = fragment_at(then, ids, at);
+        const ldx_lance_fragment *fragment = ldx_lance_fragment_at(then, ids, at);
         record->rows += fragment ? fragment->rows.count : 0;
     }
     pthread_mutex_unlock(&catalog->earlier_lock);
@@ -266,7 +173,7 @@ ldx_status ldx_lance_place(ldx_context *ctx, ldx_catalog *base, const ldx_segmen
     LDX_TRY(ldx_lance_covered_fragments(ctx, record, &ids));
     bool by_address = ldx_lance_holds_addresses(manifest, record);
     for (size_t at = 0; at < json_array_size(ids); at++) {
-        const ldx_lance_fragment *fragment = fragment_at(manifest, ids, at);
+        const ldx_lance_fragment *fragment = ldx_lance_fragment_at(manifest, ids, at);
         if (fragment)
             LDX_TRY(by_address ? ldx_id_map_add(ctx, &placement->ids, ldx_lance_addresses(fragment))
                                : add_row_ids(ctx, &base->snapshot->row_ids, fragment->rows,
@@ -276,8 +183,5 @@ ldx_status ldx_lance_place(ldx_context *ctx, ldx_catalog *base, const ldx_segmen
     const json_t *listed_in = json_object_get(record->coverage, "listed_in");
     if (listed_in && by_address && catalog->reuse.old_addresses.size > 0)
         LDX_TRY(add_old_addresses(ctx, &catalog->reuse, &placement->ids));
-    int64_t version = listed_in ? json_integer_value(listed_in) : record->built_from;
-    return version == manifest->version
-               ? LDX_OK
-               : find_stale(ctx, catalog, version, field, ids, &placement->stale);
+    return ldx_lance_find_stale(ctx, catalog, record, &placement->stale);
 }

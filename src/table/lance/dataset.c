@@ -1,7 +1,6 @@
 /* A Lance dataset as a table format. */
 #include "table/lance/dataset.h"
 
-#include "base/call.h"
 #include "base/memory.h"
 #include "table/lance/catalog.h"
 #include "table/lance/lance.h"
@@ -75,15 +74,11 @@ static ldx_status read_dataset(ldx_context *ctx, const ldx_table_address *addres
     snapshot->path = ldx_arena_strdup(ctx, &manifest->arena, address->path);
     if (!snapshot->path)
         return LDX_NO_MEMORY;
-    ldx_lance_listing listing = {0};
-    LDX_TRY(ldx_lance_list_versions(ctx, address->store, address->path, &listing));
+    ldx_lance_listing listing = {.all = &dataset->versions};
+    LDX_TRY((address->at ? ldx_lance_list_versions : ldx_lance_list_settled_versions)(
+        ctx, address->store, address->path, &listing));
     if (listing.newest == 0)
         return ldx_fail(ctx, LDX_NOT_FOUND, "the Lance dataset %s has no version", address->path);
-    if (!address->at && listing.newest_staged > listing.newest)
-        ldx_warn(ctx,
-                 "version %" PRId64 " of %s is only staged, as by an external manifest store; "
-                 "reading version %" PRId64,
-                 listing.newest_staged, address->path, listing.newest);
     ldx_lance_home home = {address->store, snapshot->path, listing.counts_down};
     snapshot->version = listing.newest;
     if (address->at)
@@ -110,6 +105,7 @@ static void close_dataset(ldx_snapshot *snapshot) {
     ldx_lance_close_open_files(dataset);
     ldx_id_map_release(&snapshot->row_ids);
     ldx_rowset_release(&dataset->deleted);
+    ldx_buffer_release(&dataset->versions);
     ldx_lance_manifest_release(&dataset->manifest);
     ldx_free(dataset);
 }
@@ -174,8 +170,13 @@ static ldx_status list_files(ldx_context *ctx, ldx_snapshot *snapshot, size_t pa
 
 /* Clean-up keeps the manifests of tagged versions. */
 static ldx_status list_versions(ldx_context *ctx, ldx_snapshot *snapshot, ldx_buffer *versions) {
-    return ldx_lance_list_versions(ctx, snapshot->store, snapshot->path,
-                                   &(ldx_lance_listing){.all = versions});
+    ldx_buffer all = {0};
+    ldx_status status = ldx_lance_list_versions(ctx, snapshot->store, snapshot->path,
+                                                &(ldx_lance_listing){.all = &all});
+    if (status == LDX_OK)
+        status = ldx_buffer_append(ctx, versions, all.data, all.size);
+    ldx_buffer_release(&all);
+    return status;
 }
 
 const ldx_table_format ldx_lance_format = {

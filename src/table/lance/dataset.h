@@ -12,6 +12,7 @@ typedef _Atomic(ldx_lance_file *) ldx_lance_file_slot;
 typedef struct ldx_lance_dataset {
     ldx_snapshot base;
     ldx_lance_manifest manifest;
+    ldx_buffer versions; /* of int64_t, ascending: those that were there when it was opened */
 
     /* Data files stay open once read, while their metadata is small: for each fragment and file. */
     ldx_lance_file_slot **open_files;

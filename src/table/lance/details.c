@@ -9,7 +9,6 @@
 #define VECTOR_URL "/lance.index.pb.VectorIndexDetails"
 #define ADVICE_HINT "lakedex.notes"
 
-enum { ANY_URL = 1, ANY_VALUE };
 /* Fields of VectorIndexDetails. Its metrics are numbered as ldx_metric's, and then comes hamming.
  */
 enum { METRIC = 1, HNSW = 3, PQ, SQ, RQ, FLAT = 8, RUNTIME_HINTS };
@@ -30,6 +29,12 @@ const ldx_lance_index_type *ldx_lance_index_type_named(const char *name) {
         if (strcmp(types[i].name, name) == 0)
             return &types[i];
     return NULL;
+}
+
+bool ldx_lance_types_are_alike(const char *a, const char *b) {
+    const ldx_lance_index_type *first = ldx_lance_index_type_named(a);
+    const ldx_lance_index_type *second = ldx_lance_index_type_named(b);
+    return first && second && strcmp(first->url, second->url) == 0;
 }
 
 /* "/lance.table.InvertedIndexDetails" is "inverted", which also gives lakedex's "btree" and
@@ -117,7 +122,7 @@ ldx_status ldx_lance_read_details(ldx_context *ctx, const ldx_lance_catalog *cat
                                   ldx_segment_record *record) {
     ldx_proto_message message;
     LDX_TRY(ldx_proto_parse(ctx, any, &message));
-    record->type = name_by_url(ctx, &record->files.arena, message.bytes[ANY_URL]);
+    record->type = name_by_url(ctx, &record->files.arena, message.bytes[LDX_ANY_URL]);
     if (!record->type)
         return LDX_NO_MEMORY;
     if (!*record->type) {
@@ -125,10 +130,29 @@ ldx_status ldx_lance_read_details(ldx_context *ctx, const ldx_lance_catalog *cat
         return name_by_file(ctx, record);
     }
     if (strcmp(record->type, "vector") == 0)
-        return read_vector_details(ctx, message.bytes[ANY_VALUE], record);
+        return read_vector_details(ctx, message.bytes[LDX_ANY_VALUE], record);
     return ldx_lance_index_type_named(record->type)
                ? ldx_advice_load(ctx, &catalog->base, LDX_LANCE_ROWS_HASH, record)
                : LDX_OK;
+}
+
+ldx_status ldx_lance_avoids_addresses(ldx_context *ctx, const ldx_proto_message *entry,
+                                      bool *avoids) {
+    /* With the last index version of which that is known. */
+    static const struct {
+        const char *type;
+        uint64_t version;
+    } known[] = {{"vector", 3}, {"btree", 0}, {"bitmap", 0}, {"inverted", 3}, {"memwal", 0}};
+    ldx_proto_message any;
+    LDX_TRY(ldx_proto_parse(ctx, entry->bytes[LDX_INDEX_DETAILS], &any));
+    ldx_arena arena = {0};
+    const char *type = name_by_url(ctx, &arena, any.bytes[LDX_ANY_URL]);
+    *avoids = false;
+    for (size_t i = 0; type && i < LDX_COUNT_OF(known); i++)
+        *avoids |= strcmp(type, known[i].type) == 0 &&
+                   entry->integers[LDX_INDEX_VERSION] <= known[i].version;
+    ldx_arena_release(&arena);
+    return type ? LDX_OK : LDX_NO_MEMORY;
 }
 
 static uint64_t option_or(const ldx_segment_record *record, const char *key, uint64_t otherwise) {
@@ -174,13 +198,18 @@ ldx_status ldx_lance_write_details(ldx_context *ctx, const ldx_lance_catalog *ca
     if (record->details.size > 0)
         return ldx_buffer_append(ctx, any, record->details.data, record->details.size);
     const ldx_lance_index_type *type = ldx_lance_index_type_named(record->type);
-    ldx_proto_put_text(ctx, any, ANY_URL, type->url);
+    ldx_proto_put_text(ctx, any, LDX_ANY_URL, type->url);
+    ldx_segment_record noted = *record;
+    ldx_status status = ldx_lance_note_sources(ctx, catalog->manifest, record, &noted.notes);
     /* The advice belongs to its segment, whether or not this attempt lands, and goes with it in gc.
      */
-    if (!type->is_vector)
-        return ldx_advice_store(ctx, &catalog->base, record, LDX_LANCE_ROWS_HASH);
-    size_t value = ldx_proto_begin(ctx, any, ANY_VALUE);
-    LDX_TRY(put_vector_details(ctx, record, type->compression, any));
-    ldx_proto_end(ctx, any, value);
-    return LDX_OK;
+    if (status == LDX_OK && !type->is_vector) {
+        status = ldx_advice_store(ctx, &catalog->base, &noted, LDX_LANCE_ROWS_HASH);
+    } else if (status == LDX_OK) {
+        size_t value = ldx_proto_begin(ctx, any, LDX_ANY_VALUE);
+        status = put_vector_details(ctx, &noted, type->compression, any);
+        ldx_proto_end(ctx, any, value);
+    }
+    json_decref(noted.notes);
+    return status;
 }

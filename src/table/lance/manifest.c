@@ -235,26 +235,53 @@ void ldx_lance_put_source(ldx_context *ctx, const ldx_lance_fragment *fragment,
         ldx_lance_put_source(ctx, fragment, &field->type.children[i], text);
 }
 
+/* A base path is the URI that its dataset was opened by. As in stock Lance, a relative one counts
+ * from the working directory. */
+static ldx_status resolve_base(ldx_context *ctx, const ldx_lance_manifest *manifest,
+                               const char *uri, char **path) {
+    const char *root = manifest->home.root;
+    bool is_local = ldx_starts_with(uri, "file:") || !strstr(uri, "://");
+    /* One store reads the whole table. */
+    if (ldx_store_is_remote(manifest->home.store) ? strncmp(uri, root, strcspn(root, "/") + 1) != 0
+                                                  : !is_local)
+        return ldx_fail(ctx, LDX_UNSUPPORTED, "the base path %s is in another kind of store", uri);
+    if (!is_local) {
+        *path = ldx_format(ctx, "%s", uri);
+        return *path ? LDX_OK : LDX_NO_MEMORY;
+    }
+    ldx_store *store;
+    LDX_TRY(ldx_store_open(ctx, uri, &store, path));
+    bool exists = true;
+    ldx_status status = *uri == '/' || ldx_starts_with(uri, "file:")
+                            ? LDX_OK
+                            : ldx_store_exists(ctx, store, *path, &exists);
+    ldx_store_close(store);
+    return status != LDX_OK || exists
+               ? status
+               : ldx_fail(ctx, LDX_NOT_FOUND,
+                          "the table has files under the relative base path '%s', and there is no "
+                          "%s; work in the directory that it was cloned or branched in",
+                          uri, *path);
+}
+
 static ldx_status locate_in_base(ldx_context *ctx, const ldx_lance_manifest *manifest,
                                  const ldx_proto_message *base, const char *folder,
                                  const char *name, char **path) {
     enum { IS_DATASET_ROOT = 3, PATH };
-    ldx_bytes uri = base->bytes[PATH];
+    ldx_bytes text = base->bytes[PATH];
     bool is_root = base->integers[IS_DATASET_ROOT] != 0;
-    *path = ldx_format(ctx, "%.*s/%s%s%s", (int)LDX_MIN(uri.size, INT32_MAX),
-                       uri.data ? (const char *)uri.data : "", is_root ? folder : "",
-                       is_root ? "/" : "", name);
-    if (!*path)
-        return LDX_NO_MEMORY;
-    static const char file_scheme[] = "file://";
-    if (ldx_starts_with(*path, file_scheme))
-        memmove(*path, *path + strlen(file_scheme), strlen(*path) - strlen(file_scheme) + 1);
-    /* One store reads the whole table, so the part up to the first slash must be the table's. */
-    const char *root = manifest->home.root;
-    if (strncmp(*path, root, strcspn(root, "/") + 1) == 0)
-        return LDX_OK;
-    return ldx_fail(ctx, LDX_UNSUPPORTED, "%s is under a base path in another kind of store",
-                    *path);
+    char *uri = ldx_format(ctx, "%.*s", (int)LDX_MIN(text.size, INT32_MAX),
+                           text.data ? (const char *)text.data : "");
+    char *home = NULL;
+    ldx_status status = uri ? resolve_base(ctx, manifest, uri, &home) : LDX_NO_MEMORY;
+    if (status == LDX_OK) {
+        *path = ldx_format(ctx, "%s%s%s%s%s", home, ldx_ends_with(home, "/") ? "" : "/",
+                           is_root ? folder : "", is_root ? "/" : "", name);
+        status = *path ? LDX_OK : LDX_NO_MEMORY;
+    }
+    ldx_free(home);
+    ldx_free(uri);
+    return status;
 }
 
 ldx_status ldx_lance_locate(ldx_context *ctx, const ldx_lance_manifest *manifest, int64_t base,

@@ -88,6 +88,12 @@ static inline ldx_id_run ldx_lance_addresses(const ldx_lance_fragment *fragment)
     return (ldx_id_run){(uint64_t)fragment->id << 32, fragment->rows.first, fragment->rows.count};
 }
 
+/* One more than the highest id of a fragment. */
+static inline uint64_t ldx_lance_fragment_bound(const ldx_lance_manifest *manifest) {
+    size_t count = manifest->fragment_count;
+    return count > 0 ? (uint64_t)manifest->fragments[count - 1].id + 1 : 0;
+}
+
 /* NULL if there is none. */
 const ldx_lance_fragment *ldx_lance_find_fragment(const ldx_lance_manifest *manifest, uint64_t id);
 /* The top-level field of this id, or NULL. */

@@ -5,12 +5,14 @@
 #include "format/lance/container.h"
 #include "format/roaring.h"
 #include "table/lance/catalog.h"
+#include "table/lance/mem_wal.h"
 
 #include <stdio.h>
 
 enum { READ_VERSION = 1, TRANSACTION_UUID, CREATE_INDEX = 103 };
 enum { NEW_INDICES = 1, REMOVED_INDICES };
-/* An index that holds addresses although row ids are stable, which only stock Lance starts. */
+/* An index holds addresses although row ids are stable, which only stock Lance starts. The flag
+ * locks older writers out, so it lasts only as long as such an index may be there. */
 enum { ADDRESS_INDEX_FLAG = 18 };
 
 typedef struct commit {
@@ -18,10 +20,12 @@ typedef struct commit {
     const ldx_change *change;
     char uuid[LDX_UUID_TEXT_SIZE];
     int64_t millis;
-    json_t *removed;                 /* a set of ids */
-    json_t *names;                   /* the set of the names of entries that stay */
-    json_t *fragments;               /* the set of ids that the index covers */
+    json_t *removed;   /* a set of ids */
+    json_t *names;     /* the set of the names of entries that stay */
+    json_t *changed;   /* the set of the names of indexes that gain or lose a segment */
+    json_t *fragments; /* the set of ids that the index covers */
     const ldx_segment_record *model; /* a segment of the index that stays, or the first new one */
+    ldx_bytes mem_wal;               /* that index's entry, if there is one */
     uint64_t writer_flags;
     ldx_buffer name, entry, section, operation, transaction, manifest;
     ldx_roaring_writer bitmap;
@@ -46,7 +50,13 @@ static ldx_status keep_entries(ldx_context *ctx, commit *state) {
             ldx_proto_put_bytes(ctx, &state->operation, REMOVED_INDICES, field.bytes);
             continue;
         }
-        ldx_proto_put_bytes(ctx, &state->section, 1, field.bytes);
+        if (field.bytes.data != state->mem_wal.data)
+            ldx_proto_put_bytes(ctx, &state->section, 1, field.bytes);
+        bool avoids_addresses;
+        LDX_TRY(ldx_lance_avoids_addresses(ctx, &entry, &avoids_addresses));
+        if (!avoids_addresses)
+            state->writer_flags |=
+                state->catalog->manifest->message.integers[LDX_MANIFEST_WRITER_FLAGS];
         ldx_bytes name = entry.bytes[LDX_INDEX_NAME];
         if (name.data && json_object_setn_nocheck(state->names, (const char *)name.data, name.size,
                                                   json_true()) != 0)
@@ -168,14 +178,12 @@ static ldx_status add_entry(ldx_context *ctx, commit *state, const ldx_segment_r
     LDX_TRY(choose_version(ctx, state, record, &version));
     ldx_buffer *entry = &state->entry;
     entry->size = 0;
-    size_t part = ldx_proto_begin(ctx, entry, LDX_INDEX_UUID);
-    ldx_proto_put_bytes(ctx, entry, 1, (ldx_bytes){uuid.bytes, sizeof uuid.bytes});
-    ldx_proto_end(ctx, entry, part);
+    ldx_lance_put_segment_id(ctx, &uuid, entry);
     ldx_proto_put_integer(ctx, entry, LDX_INDEX_FIELDS, (uint64_t)record->column_id);
     ldx_proto_put_bytes(ctx, entry, LDX_INDEX_NAME, ldx_buffer_bytes(&state->name));
     ldx_proto_put_integer(ctx, entry, LDX_INDEX_DATASET_VERSION, (uint64_t)record->built_from);
     LDX_TRY(put_bitmap(ctx, state, record));
-    part = ldx_proto_begin(ctx, entry, LDX_INDEX_DETAILS);
+    size_t part = ldx_proto_begin(ctx, entry, LDX_INDEX_DETAILS);
     LDX_TRY(ldx_lance_write_details(ctx, state->catalog, record, entry));
     ldx_proto_end(ctx, entry, part);
     ldx_proto_put_integer(ctx, entry, LDX_INDEX_VERSION, version);
@@ -201,6 +209,33 @@ static ldx_status add_entries(ldx_context *ctx, commit *state) {
     for (size_t i = 0; i < change->added_count; i++)
         LDX_TRY(add_entry(ctx, state, change->added[i]));
     return LDX_OK;
+}
+
+static ldx_status check_mem_wal_keeps(ldx_context *ctx, const commit *state,
+                                      const ldx_segment_record *removed) {
+    const ldx_change *change = state->change;
+    bool is_needed;
+    LDX_TRY(ldx_lance_mem_wal_needs(ctx, state->mem_wal, removed->name, &is_needed));
+    if (!is_needed || json_object_get(state->names, removed->name) ||
+        (change->added_count > 0 && ldx_bytes_are(ldx_buffer_bytes(&state->name), removed->name) &&
+         ldx_lance_types_are_alike(change->added[0]->type, removed->type)))
+        return LDX_OK;
+    return ldx_fail(ctx, LDX_INVALID,
+                    "the table's MemWAL maintains the index '%s', and its writers would fail "
+                    "without it; take it out of maintained_indexes with Lance first",
+                    removed->name);
+}
+
+static ldx_status add_mem_wal(ldx_context *ctx, commit *state) {
+    const ldx_change *change = state->change;
+    for (size_t i = 0; i < change->removed_count; i++) {
+        LDX_TRY(check_mem_wal_keeps(ctx, state, change->removed[i]));
+        LDX_TRY(ldx_json_set(ctx, state->changed, change->removed[i]->name, json_true()));
+    }
+    if (change->added_count > 0)
+        LDX_TRY(ldx_json_set(ctx, state->changed, (const char *)state->name.data, json_true()));
+    return ldx_lance_mem_wal_put(ctx, state->mem_wal, state->changed,
+                                 state->catalog->manifest->version + 1, &state->section);
 }
 
 static ldx_status describe_transaction(ldx_context *ctx, commit *state) {
@@ -285,17 +320,12 @@ static ldx_status frame_manifest(ldx_context *ctx, commit *state) {
 /* The next version's name is free also once that version has been cleaned up. */
 static ldx_status check_still_newest(ldx_context *ctx, const ldx_lance_manifest *manifest) {
     ldx_lance_listing listing = {0};
-    LDX_TRY(ldx_lance_list_versions(ctx, manifest->home.store, manifest->home.root, &listing));
+    LDX_TRY(
+        ldx_lance_list_settled_versions(ctx, manifest->home.store, manifest->home.root, &listing));
     if (listing.newest != manifest->version)
         return ldx_fail(ctx, LDX_CONFLICT,
                         "another writer moved the table from version %" PRId64 " to %" PRId64,
                         manifest->version, listing.newest);
-    if (listing.newest_staged > manifest->version)
-        return ldx_fail(ctx, LDX_UNSUPPORTED,
-                        "%s has a staged manifest for version %" PRId64 ", as an external manifest "
-                        "store leaves them, and lakedex cannot commit through one; build with "
-                        "--sidecar",
-                        manifest->home.root, listing.newest_staged);
     return LDX_OK;
 }
 
@@ -303,8 +333,11 @@ static ldx_status attempt(ldx_context *ctx, commit *state) {
     const ldx_lance_manifest *manifest = state->catalog->manifest;
     LDX_TRY(ldx_lance_check_writable(ctx, manifest));
     LDX_TRY(check_still_newest(ctx, manifest));
+    LDX_TRY(ldx_lance_mem_wal_find(ctx, manifest, &state->mem_wal));
     LDX_TRY(keep_entries(ctx, state));
     LDX_TRY(add_entries(ctx, state));
+    if (state->mem_wal.data)
+        LDX_TRY(add_mem_wal(ctx, state));
     LDX_TRY(describe_transaction(ctx, state));
     LDX_TRY(frame_manifest(ctx, state));
     state->manifest_path = ldx_lance_manifest_path(ctx, &manifest->home, manifest->version + 1);
@@ -330,12 +363,15 @@ ldx_status ldx_lance_publish(ldx_context *ctx, ldx_catalog *base, const ldx_chan
                     .millis = ldx_clock_unix_millis(),
                     .removed = json_object(),
                     .names = json_object(),
+                    .changed = json_object(),
                     .fragments = json_object(),
-                    .writer_flags = catalog->manifest->message.integers[LDX_MANIFEST_WRITER_FLAGS]};
+                    .writer_flags = catalog->manifest->message.integers[LDX_MANIFEST_WRITER_FLAGS] &
+                                    ~((uint64_t)1 << ADDRESS_INDEX_FLAG)};
     ldx_uuid_format(uuid, state.uuid);
     ldx_status status = attempt(ctx, &state);
     json_decref(state.removed);
     json_decref(state.names);
+    json_decref(state.changed);
     json_decref(state.fragments);
     ldx_buffer *buffers[] = {&state.name,      &state.entry,       &state.section,
                              &state.operation, &state.transaction, &state.manifest};

@@ -34,6 +34,12 @@ ldx_status ldx_lance_segment_id(ldx_context *ctx, const ldx_proto_message *entry
     return LDX_OK;
 }
 
+void ldx_lance_put_segment_id(ldx_context *ctx, const ldx_uuid *uuid, ldx_buffer *entry) {
+    size_t message = ldx_proto_begin(ctx, entry, LDX_INDEX_UUID);
+    ldx_proto_put_bytes(ctx, entry, 1, (ldx_bytes){uuid->bytes, sizeof uuid->bytes});
+    ldx_proto_end(ctx, entry, message);
+}
+
 static ldx_status add_file(ldx_context *ctx, ldx_file_set *files, const char *folder,
                            ldx_bytes name, uint64_t size) {
     ldx_file file = {.name = ldx_arena_copy(ctx, &files->arena, name.data, name.size),
@@ -72,17 +78,22 @@ static ldx_status mark_fragments(ldx_context *ctx, void *payload, const ldx_rang
     return LDX_OK;
 }
 
+ldx_status ldx_lance_mark_bitmap(ldx_context *ctx, const ldx_proto_message *entry,
+                                 ldx_rowset *fragments) {
+    ldx_bytes bytes = entry->bytes[LDX_INDEX_FRAGMENT_BITMAP];
+    ldx_cursor bitmap = ldx_cursor_over(bytes.data, bytes.size);
+    return bytes.size > 0
+               ? ldx_roaring_read(ctx, &bitmap, LDX_ROARING_32, mark_fragments, fragments)
+               : LDX_OK;
+}
+
 static ldx_status read_coverage(ldx_context *ctx, const ldx_lance_catalog *catalog,
                                 entry_reader *reader) {
     const ldx_lance_manifest *manifest = catalog->manifest;
-    size_t count = manifest->fragment_count;
     ldx_rowset *set = &reader->fragments;
     /* A fragment's id is above those of the fragments that it was made from. */
-    LDX_TRY(ldx_rowset_init(ctx, set, count > 0 ? manifest->fragments[count - 1].id + 1 : 0));
-    ldx_bytes bytes = reader->entry.bytes[LDX_INDEX_FRAGMENT_BITMAP];
-    ldx_cursor bitmap = ldx_cursor_over(bytes.data, bytes.size);
-    if (bytes.size > 0)
-        LDX_TRY(ldx_roaring_read(ctx, &bitmap, LDX_ROARING_32, mark_fragments, set));
+    LDX_TRY(ldx_rowset_init(ctx, set, ldx_lance_fragment_bound(manifest)));
+    LDX_TRY(ldx_lance_mark_bitmap(ctx, &reader->entry, set));
     LDX_TRY(ldx_lance_reuse_follow(ctx, &catalog->reuse, set));
     ldx_segment_record *record = &reader->record;
     record->coverage =
@@ -148,10 +159,10 @@ static ldx_status read_entry(ldx_context *ctx, ldx_lance_catalog *catalog, ldx_b
     LDX_TRY(ldx_proto_parse(ctx, entry->bytes[LDX_INDEX_DETAILS], &any));
     if (catalog->reuse.compactions.size > 0)
         return ldx_fail(ctx, LDX_BAD_DATA, "there are two fragment reuse indexes");
-    return ldx_failed_in(
-        ctx,
-        ldx_lance_reuse_read(ctx, catalog->manifest, any.bytes[2], reader->folder, &catalog->reuse),
-        "the fragment reuse index");
+    return ldx_failed_in(ctx,
+                         ldx_lance_reuse_read(ctx, catalog->manifest, any.bytes[LDX_ANY_VALUE],
+                                              reader->folder, &catalog->reuse),
+                         "the fragment reuse index");
 }
 
 static ldx_status read_entries(ldx_context *ctx, ldx_lance_catalog *catalog, bool wants_reuse) {

@@ -1,5 +1,10 @@
 /* Finds the index files, transaction files and notes that no manifest names. A tag keeps its
- * version's manifest, and a branch is a dataset under tree/ that may name this one's segments. */
+ * version's manifest, and a branch is a dataset under tree/ that may name this one's segments.
+ *
+ * A shallow clone names them too, and nothing here tells that it exists. So a segment is given up
+ * only if no version can ever have named it, which takes every manifest since it was written. The
+ * others are left to Lance's own clean-up, which has removed those manifests. */
+#include "base/memory.h"
 #include "base/text.h"
 #include "table/census.h"
 #include "table/lance/catalog.h"
@@ -72,18 +77,54 @@ static ldx_status mark_all_branches(ldx_context *ctx, const ldx_census_folder *r
                         : LDX_NO_MEMORY;
 }
 
+/* When the oldest manifest was written from which on none is missing; 0 if none is. */
+static ldx_status find_history_start(ldx_context *ctx, const ldx_census_folder *root,
+                                     int64_t *nanos) {
+    const ldx_lance_home *home =
+        &((const ldx_lance_catalog *)root->census->catalog)->manifest->home;
+    ldx_buffer all = {0};
+    ldx_lance_listing listing = {.all = &all};
+    ldx_status status = ldx_lance_list_versions(ctx, home->store, home->root, &listing);
+    int64_t first = listing.newest;
+    for (size_t at = LDX_BUFFER_COUNT(&all, int64_t); at-- > 0;)
+        first -= LDX_BUFFER_ITEMS(&all, int64_t)[at] == first - 1;
+    ldx_buffer_release(&all);
+    ldx_entry entry = {0};
+    if (status == LDX_OK && first > 1) {
+        char *path = ldx_lance_manifest_path(ctx, home, first);
+        status = path ? ldx_store_stat(ctx, home->store, path, &entry) : LDX_NO_MEMORY;
+        ldx_free(path);
+    }
+    *nanos = entry.modified_nanos;
+    return status;
+}
+
+typedef struct unnamed_segment {
+    const char *id;
+    ldx_uuid uuid;
+    int64_t history_start;
+} unnamed_segment;
+
+/* Marking a segment that stays keeps its notes too. */
 static ldx_status offer_segment_file(ldx_context *ctx, void *payload, const ldx_entry *entry) {
     const ldx_census_folder *folder = payload;
-    return ldx_census_offer(ctx, folder, entry, folder->detail);
+    const unnamed_segment *segment = folder->detail;
+    /* S3 gives some times in whole seconds. */
+    bool is_remote = ldx_store_is_remote(folder->census->catalog->store);
+    int64_t written = entry->modified_nanos - (is_remote ? entry->modified_nanos % 1000000000 : 0);
+    return segment->history_start > 0 && written <= segment->history_start
+               ? ldx_census_mark_uuid(ctx, folder->census, segment->id)
+               : ldx_census_offer(ctx, folder, entry, &segment->uuid);
 }
 
 static ldx_status offer_segment(ldx_context *ctx, void *payload, const ldx_entry *entry) {
     const ldx_census_folder *folder = payload;
-    ldx_uuid uuid;
+    unnamed_segment segment = {.id = entry->name,
+                               .history_start = *(const int64_t *)folder->detail};
     if (!entry->is_folder || entry->is_link ||
-        !ldx_census_is_unused(folder->census, entry->name, &uuid))
+        !ldx_census_is_unused(folder->census, entry->name, &segment.uuid))
         return LDX_OK;
-    return ldx_census_list(ctx, folder, entry->name, &uuid, offer_segment_file);
+    return ldx_census_list(ctx, folder, entry->name, &segment, offer_segment_file);
 }
 
 static ldx_status offer_transaction(ldx_context *ctx, void *payload, const ldx_entry *entry) {
@@ -100,8 +141,10 @@ static ldx_status take_census(ldx_context *ctx, const ldx_census_folder *root) {
     LDX_TRY(mark_all_branches(ctx, root));
     LDX_TRY(ldx_census_offer_leftovers(ctx, root, LDX_LANCE_VERSIONS));
     LDX_TRY(ldx_census_offer_leftovers(ctx, root, LDX_LANCE_TRANSACTIONS));
-    LDX_TRY(ldx_census_list(ctx, root, LDX_LANCE_INDICES, NULL, offer_segment));
     LDX_TRY(ldx_census_list(ctx, root, LDX_LANCE_TRANSACTIONS, NULL, offer_transaction));
+    int64_t history_start;
+    LDX_TRY(find_history_start(ctx, root, &history_start));
+    LDX_TRY(ldx_census_list(ctx, root, LDX_LANCE_INDICES, &history_start, offer_segment));
     return ldx_census_offer_advice(ctx, root);
 }
 

@@ -1,6 +1,8 @@
 /* The folder is always listed: latest_version_hint.json may be behind. */
 #include "table/lance/versions.h"
 
+#include "base/call.h"
+#include "base/clock.h"
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
@@ -25,8 +27,11 @@ static ldx_status note_manifest(ldx_context *ctx, void *payload, const ldx_entry
     uint64_t version = digits == COUNTDOWN_DIGITS ? UINT64_MAX - number : number;
     if (digits == 0 || version == 0 || version >= INT64_MAX)
         return LDX_OK;
-    if (ldx_starts_with(suffix, LDX_LANCE_MANIFEST_SUFFIX "-"))
-        listing->newest_staged = LDX_MAX(listing->newest_staged, (int64_t)version);
+    if (ldx_starts_with(suffix, LDX_LANCE_MANIFEST_SUFFIX "-") && entry->size > 0 &&
+        (int64_t)version > listing->newest_staged) {
+        listing->newest_staged = (int64_t)version;
+        listing->staged_nanos = entry->modified_nanos;
+    }
     if (strcmp(suffix, LDX_LANCE_MANIFEST_SUFFIX) != 0)
         return LDX_OK;
     if ((int64_t)version > listing->newest) {
@@ -36,13 +41,60 @@ static ldx_status note_manifest(ldx_context *ctx, void *payload, const ldx_entry
     return listing->all ? ldx_buffer_append(ctx, listing->all, &version, sizeof version) : LDX_OK;
 }
 
+static int compare_versions(const void *a, const void *b) {
+    return (*(const int64_t *)a > *(const int64_t *)b) -
+           (*(const int64_t *)a < *(const int64_t *)b);
+}
+
 ldx_status ldx_lance_list_versions(ldx_context *ctx, ldx_store *store, const char *root,
                                    ldx_lance_listing *listing) {
+    ldx_buffer *all = listing->all;
+    *listing = (ldx_lance_listing){.all = all};
+    if (all)
+        all->size = 0;
     char *folder = ldx_format(ctx, "%s/" LDX_LANCE_VERSIONS, root);
     ldx_status status =
         folder ? ldx_store_list(ctx, store, folder, note_manifest, listing) : LDX_NO_MEMORY;
     ldx_free(folder);
+    if (all && all->size > 0)
+        qsort(all->data, LDX_BUFFER_COUNT(all, int64_t), sizeof(int64_t), compare_versions);
     return status;
+}
+
+ldx_status ldx_lance_list_settled_versions(ldx_context *ctx, ldx_store *store, const char *root,
+                                           ldx_lance_listing *listing) {
+    enum { RETRIES = 7, COMMIT_MILLIS = 10000 };
+    LDX_TRY(ldx_lance_list_versions(ctx, store, root, listing));
+    /* Later ones may be staged meanwhile; they do not make this call's answer old. */
+    int64_t staged = listing->newest_staged;
+    bool is_recent = listing->staged_nanos / 1000000 > ldx_store_now_millis(store) - COMMIT_MILLIS;
+    for (int retry = 0; staged > listing->newest && is_recent && retry < RETRIES; retry++) {
+        LDX_TRY(ldx_poll(ctx));
+        ldx_clock_sleep(0.02 * (1 << retry));
+        LDX_TRY(ldx_lance_list_versions(ctx, store, root, listing));
+        staged = LDX_MIN(staged, listing->newest_staged);
+    }
+    if (staged <= listing->newest)
+        return LDX_OK;
+    return ldx_fail(ctx, LDX_UNSUPPORTED,
+                    "version %" PRId64
+                    " of %s is only staged, and an external manifest store knows "
+                    "whether it counts; open the table with Lance through that store, which "
+                    "completes it, or delete the staged file in " LDX_LANCE_VERSIONS
+                    " if its commit failed, or read with --at %" PRId64,
+                    staged, root, listing->newest);
+}
+
+size_t ldx_lance_versions_below(const ldx_buffer *all, int64_t version) {
+    size_t low = 0, high = LDX_BUFFER_COUNT(all, int64_t);
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (LDX_BUFFER_ITEMS(all, const int64_t)[middle] < version)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
 }
 
 static ldx_status read_tag(ldx_context *ctx, const json_t *tag, const char *path,

@@ -17,13 +17,21 @@ typedef struct ldx_lance_home {
 typedef struct ldx_lance_listing {
     int64_t newest;        /* 0 if there is no manifest */
     int64_t newest_staged; /* that a writer has not moved to its final name */
+    int64_t staged_nanos;  /* when that was written */
     bool counts_down;
-    ldx_buffer *all; /* if set, each version is appended as an int64_t */
+    ldx_buffer *all; /* if set, its content is replaced by the versions, as ascending int64_t */
 } ldx_lance_listing;
 
-/* `listing` starts zeroed but for `all`. */
+/* Of `listing`, only `all` is read. */
 LDX_MUST_USE ldx_status ldx_lance_list_versions(ldx_context *ctx, ldx_store *store,
                                                 const char *root, ldx_lance_listing *listing);
+/* The same, but fails if the newest version is only staged: whether it counts is recorded in an
+ * external manifest store. A commit that is under way gets a moment to finish. */
+LDX_MUST_USE ldx_status ldx_lance_list_settled_versions(ldx_context *ctx, ldx_store *store,
+                                                        const char *root,
+                                                        ldx_lance_listing *listing);
+/* How many of a listing's versions are lower than this one. */
+size_t ldx_lance_versions_below(const ldx_buffer *all, int64_t version);
 /* `at` is a number or a tag. */
 LDX_MUST_USE ldx_status ldx_lance_resolve_version(ldx_context *ctx, const ldx_lance_home *home,
                                                   const char *at, bool by_number, int64_t *version);

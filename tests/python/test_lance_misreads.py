@@ -1,0 +1,215 @@
+"""Lance datasets whose metadata is easy to misread, or says more than is true."""
+
+import os
+import threading
+from datetime import timedelta
+
+import lance
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import lakedex
+from support.lance import LanceTable, each_id_scheme
+from support.lance_indexes import (
+    assert_right_answers,
+    build_all,
+    ids_where,
+    index_of,
+    run_tasks,
+    stock_segments,
+)
+from support.tables import clustered_vectors, make_rows, vector_array
+
+
+def stage_newest(table):
+    """As a writer through an external manifest store leaves it, if it stops after its commit."""
+    final = min(table.path.glob("_versions/*.manifest"))
+    return final.rename(f"{final}-5e1f360d-93d4-4dd6-9e07-ced8335fd8e2"), final
+
+
+def test_a_staged_version_is_neither_passed_over_nor_gone_around(tmp_path):
+    table = LanceTable.create(tmp_path, make_rows(10))
+    opened_before = lakedex.open(table.uri)
+    table.append(make_rows(10, first_id=10))
+    staged, final = stage_newest(table)
+    os.utime(staged, (1, 1))
+    with pytest.raises(lakedex.UnsupportedError, match=r"version 2 .* only staged.*--at 1"):
+        lakedex.open(table.uri)
+    with pytest.raises(lakedex.UnsupportedError, match="external manifest store"):
+        opened_before.build_index("price")
+    assert not final.exists()
+    assert len(pa.table(lakedex.open(table.uri, at=1).query())) == 10
+    table.append(make_rows(5, first_id=10))
+    assert lakedex.open(table.uri).info()["rows"] == 15
+
+
+def test_a_commit_that_is_under_way_is_waited_for(tmp_path):
+    table = LanceTable.create(tmp_path, make_rows(10))
+    table.append(make_rows(10, first_id=10))
+    staged, final = stage_newest(table)
+    writer = threading.Timer(0.05, staged.rename, [final])
+    writer.start()
+    assert lakedex.open(table.uri).info()["rows"] == 20
+    writer.join()
+
+
+def test_a_relative_base_counts_from_the_working_directory(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    table = LanceTable.create(tmp_path, make_rows(500))
+    table.delete([1])
+    build_all(table)
+    lance.dataset("rows.lance").shallow_clone("clone", table.version)
+    lance.dataset("./rows.lance").create_branch("next")
+    for path in (tmp_path / "clone", table.path / "tree/next"):
+        found = lakedex.open(path).query("price < 300")
+        assert sorted(pa.table(found)["id"].to_pylist()) == ids_where(table.read(), 0, 300)
+        assert found.report["filter_indexes"] == ["btree(price)"]
+    monkeypatch.chdir(table.path)
+    with pytest.raises(lakedex.NotFoundError, match=r"relative base path 'rows\.lance'"):
+        pa.table(lakedex.open(tmp_path / "clone").query())
+
+
+def test_a_tag_comes_before_a_number(tmp_path):
+    table = LanceTable.create(tmp_path, make_rows(250))
+    segments = run_tasks(table, "price")
+    plan = lakedex.open(table.uri).plan_index("category")
+    table.append(make_rows(10, first_id=250))
+    table.append(make_rows(10, first_id=260))
+    table.stock().tags.create("1", 3)
+    table.stock().tags.create("20240501", 2)
+    for at, rows in {"1": 270, "20240501": 260, "2": 260}.items():
+        assert lakedex.open(table.uri, at=at).info()["rows"] == rows
+    assert table.stock("1").count_rows() == 270
+
+    ours = lakedex.open(table.uri)
+    ours.commit(segments)
+    ours.commit([task.run() for task in plan.tasks])
+    assert [index["covered_rows"] for index in ours.info()["indexes"]] == [250, 250]
+    assert_right_answers(table)
+
+
+@each_id_scheme
+@pytest.mark.parametrize(
+    ("column", "type"), [("embedding", "IVF_FLAT"), ("price", "BTREE"), ("category", "BITMAP")]
+)
+def test_overlapping_stock_segments(format, column, type, tmp_path):
+    table = format.create(tmp_path, make_rows(1000))
+    settings = {"num_partitions": 2} if column == "embedding" else {}
+    segments = stock_segments(table, column, type, [[0, 1], [1, 2]], name="both", **settings)
+    operation = lance.LanceOperation.CreateIndex(segments, [])
+    lance.LanceDataset.commit(table.uri, operation, read_version=1)
+    assert [sorted(part.fragment_ids) for part in table.segments()] == [[0, 1], [1, 2]]
+
+    index = index_of(table, column)
+    assert (index["covered_rows"], index["uncovered_rows"]) == (750, 250)
+    assert_right_answers(table)
+    (problem,) = lakedex.open(table.uri).verify()["problems"]
+    assert "overlaps" in problem["message"]
+    assert f"--type {index['type']} --replace" in problem["message"]
+
+
+def rewrite_unannounced(table, fragment_ids):
+    """Stock Lance keeps a fragment in its segments unless the commit lists the modified fields."""
+    dataset, count = table.stock(), table.stock().count_rows()
+    values = pa.table(
+        {
+            "id": np.arange(count),
+            "price": pa.array(np.arange(count) % 700, pa.int32()),
+            "embedding": vector_array(clustered_vectors(count, seed=5)),
+        }
+    )
+    updated = [dataset.get_fragment(id).update_columns(values, "id")[0] for id in fragment_ids]
+    operation = lance.LanceOperation.Update(updated_fragments=updated)
+    lance.LanceDataset.commit(table.uri, operation, read_version=dataset.version)
+
+
+def clean_up(table):
+    table.stock().cleanup_old_versions(timedelta(0))
+
+
+@each_id_scheme
+@pytest.mark.parametrize(
+    ("builder", "afterwards"),
+    [
+        ("stock", "nothing"),
+        ("stock", "compact"),
+        ("stock", "defer"),
+        ("stock", "partly cleaned"),
+        ("lakedex", "cleaned"),
+        ("lakedex", "compact"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*stale")
+def test_an_index_that_stock_lance_left_wrong(format, builder, afterwards, tmp_path):
+    table = format.create(tmp_path, make_rows(750))
+    if builder == "stock":
+        table.build_index("embedding", "ivf-flat")
+        table.build_index("price", "btree")
+    else:
+        build_all(table)
+    table.delete([749])
+    if afterwards == "partly cleaned":
+        clean_up(table)
+    rewrite_unannounced(table, [1])
+    for id in range(5):
+        table.delete([id])
+    if afterwards == "cleaned":
+        clean_up(table)
+    is_compacted = afterwards in ("compact", "defer")
+    if is_compacted:
+        table.compact(defer_index_remap=afterwards == "defer" and not table.has_stable_row_ids)
+    truth = ids_where(table.read(), 100, 600)
+    assert table.query("price >= 100 AND price < 600") != truth
+
+    assert_right_answers(table)
+    for column in ("embedding", "price"):
+        assert index_of(table, column)["covered_rows"] == (0 if is_compacted else 494)
+    lakedex.open(table.uri).optimize()
+    assert index_of(table, "price")["covered_rows"] == index_of(table)["covered_rows"] == 744
+    assert_right_answers(table)
+    assert table.query("price >= 100 AND price < 600") == truth
+
+
+@each_id_scheme
+def test_a_stock_index_of_nulls_that_were_filled_in(format, tmp_path):
+    table = format.create(tmp_path, make_rows(500))
+    table.stock().add_columns(pa.field("late", pa.int64()))
+    table.build_index("late", "btree")
+    dataset, values = table.stock(), pa.table({"id": range(500), "late": range(500)})
+    filled = [part.update_columns(values, "id")[0] for part in dataset.get_fragments()]
+    operation = lance.LanceOperation.Merge(filled, dataset.lance_schema)
+    lance.LanceDataset.commit(table.uri, operation, read_version=dataset.version)
+    assert table.query("late < 7") == []
+    assert lakedex.open(table.uri).query("late < 7", count=True).report["count"] == 7
+
+
+@each_id_scheme
+def test_announced_changes_leave_a_stock_index_in_use(format, tmp_path):
+    table = format.create(tmp_path, make_rows(1000))
+    table.delete([3])
+    table.build_index("price", "btree")
+    table.delete([4])
+    table.replace_column("category", lambda ids: pa.array(["z"] * len(ids)))
+    table.compact(target_rows_per_fragment=500)
+    table.delete([5])
+    table.compact()
+    assert lakedex.open(table.uri).query("price < 300", count=True).report["rows_scanned"] == 0
+
+
+@each_id_scheme
+@pytest.mark.parametrize("sidecar", [False, True])
+def test_an_update_that_was_rolled_back_and_then_compacted(format, sidecar, tmp_path):
+    table = format.create(tmp_path, make_rows(750))
+    table.replace_column("price", lambda ids: ids.astype(np.int32))
+    table.stock().update({"price": "150"}, "id < 50")
+    lakedex.open(table.uri).build_index("price", sidecar=sidecar)
+    waiting = run_tasks(table, "price", replace=True, sidecar=sidecar)
+    table.stock(1).restore()
+    assert_right_answers(table)
+    table.compact()
+    assert_right_answers(table)
+    with pytest.raises(lakedex.ConflictError):
+        lakedex.open(table.uri).commit(waiting)
+    lakedex.open(table.uri).optimize()
+    assert_right_answers(table)
