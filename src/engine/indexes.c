@@ -65,6 +65,14 @@ static const char *column_name_of(const ldx_view *view, const ldx_placed_segment
     return segment->record->column_name;
 }
 
+const ldx_table_index *ldx_table_indexes_find(const ldx_buffer *indexes, const ldx_index_key *key) {
+    const ldx_table_index *all = LDX_BUFFER_ITEMS(indexes, const ldx_table_index);
+    for (size_t at = 0; at < LDX_BUFFER_COUNT(indexes, ldx_table_index); at++)
+        if (ldx_index_keys_match(&all[at].key, key))
+            return &all[at];
+    return NULL;
+}
+
 bool ldx_table_index_has(const ldx_view *view, const ldx_table_index *index,
                          const ldx_placed_segment *segment) {
     return ldx_segment_belongs(segment, &index->key) &&
@@ -79,8 +87,9 @@ ldx_status ldx_view_indexes(ldx_context *ctx, ldx_view *view, size_t column, ldx
     if (count > 0)
         LDX_TRY(ldx_view_live_rows(ctx, view, &live));
     for (size_t at = 0; at < count; at++)
-        LDX_TRY(add_segment(ctx, &segments[at], column_name_of(view, &segments[at]), live, first,
-                            indexes));
+        if (!ldx_segment_record_is_orphan(segments[at].record, view->snapshot))
+            LDX_TRY(add_segment(ctx, &segments[at], column_name_of(view, &segments[at]), live,
+                                first, indexes));
     const ldx_catalog *sidecar = ldx_view_sidecar(view);
     for (size_t at = 0; at < sidecar->definition_count; at++)
         if (ldx_definition_column(&sidecar->definitions[at], view->snapshot) == column)

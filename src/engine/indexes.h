@@ -32,6 +32,8 @@ LDX_MUST_USE ldx_status ldx_view_indexes(ldx_context *ctx, ldx_view *view, size_
 /* The same for the column that is gone and was called `name`. */
 LDX_MUST_USE ldx_status ldx_view_former_indexes(ldx_context *ctx, ldx_view *view, const char *name,
                                                 ldx_buffer *indexes);
+/* The first in a list of them that matches, or NULL. */
+const ldx_table_index *ldx_table_indexes_find(const ldx_buffer *indexes, const ldx_index_key *key);
 /* For one of the segments on its column. */
 bool ldx_table_index_has(const ldx_view *view, const ldx_table_index *index,
                          const ldx_placed_segment *segment);

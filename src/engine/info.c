@@ -36,10 +36,10 @@ static ldx_status add_segment(ldx_context *ctx, ldx_view *view, ldx_placed_segme
     total->bytes += bytes;
     total->removed.lost += removed.lost;
     total->removed.masked += removed.masked;
-    json_t *segment =
-        json_pack("{s:s, s:I, s:I, s:I, s:I, s:[]}", "id", record->id, "rows",
-                  (json_int_t)record->rows, "covered_rows", (json_int_t)covered, "stale_rows",
-                  (json_int_t)(existing - covered), "bytes", (json_int_t)bytes, "files");
+    json_t *segment = json_pack(
+        "{s:s, s:s, s:I, s:I, s:I, s:I, s:[]}", "id", record->id, "location", placed->catalog->name,
+        "rows", (json_int_t)record->rows, "covered_rows", (json_int_t)covered, "stale_rows",
+        (json_int_t)(existing - covered), "bytes", (json_int_t)bytes, "files");
     LDX_TRY(ldx_json_append(ctx, segments, segment));
     for (size_t at = 0; at < ldx_file_set_count(&record->files); at++)
         LDX_TRY(ldx_json_append(ctx, json_object_get(segment, "files"),

@@ -7,13 +7,17 @@
 
 /* What tells an index from the others on its column. */
 typedef struct ldx_index_key {
-    ldx_catalog *catalog;
+    ldx_catalog *catalog; /* of all its segments but the overflow ones */
     const char *type;
     const char *name; /* NULL matches any */
 } ldx_index_key;
 
 static inline ldx_index_key ldx_index_key_of(const ldx_placed_segment *segment) {
-    return (ldx_index_key){segment->catalog, segment->record->type, segment->record->name};
+    ldx_catalog *native = segment->catalog->snapshot->catalog;
+    return (ldx_index_key){.catalog =
+                               segment->record->is_overflow && native ? native : segment->catalog,
+                           .type = segment->record->type,
+                           .name = segment->record->name};
 }
 
 bool ldx_index_keys_match(const ldx_index_key *a, const ldx_index_key *b);
@@ -56,6 +60,10 @@ static inline bool ldx_segment_wants_stamp(const ldx_placed_segment *segment) {
 /* Whether any of the segment's rows, stale ones included, is in `rows`. */
 static inline bool ldx_segment_touches(const ldx_placed_segment *segment, const ldx_rowset *rows) {
     return ldx_id_map_count_in(&segment->existing, rows) > 0;
+}
+
+static inline bool ldx_segment_lies_in(const ldx_placed_segment *segment, const ldx_rowset *rows) {
+    return ldx_id_map_count_in(&segment->existing, rows) == segment->existing.rows;
 }
 
 /* Rows whose values a segment holds though the table no longer shows them. */

@@ -28,9 +28,14 @@ typedef struct ldx_segment_record {
     ldx_bytes details; /* the index type's, opaque here */
     uint32_t details_version;
     json_t *notes; /* advice that the catalog stores if it can, as it is; may be NULL */
+    /* It is in the sidecar, but belongs to the index of its column and type in the table's own
+     * manifest. */
+    bool is_overflow;
 } ldx_segment_record;
 
 void ldx_segment_record_release(ldx_segment_record *record);
+/* Whether it is an overflow segment whose index has left the manifest. It then covers no row. */
+bool ldx_segment_record_is_orphan(const ldx_segment_record *record, const ldx_snapshot *snapshot);
 /* The form in which descriptors and the sidecar hold a record. Paths under `root` are kept relative
  * to it, and one that would leave it is refused on reading. */
 LDX_MUST_USE ldx_status ldx_segment_record_to_json(ldx_context *ctx,

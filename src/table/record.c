@@ -16,6 +16,17 @@ void ldx_segment_record_release(ldx_segment_record *record) {
     *record = (ldx_segment_record){0};
 }
 
+bool ldx_segment_record_is_orphan(const ldx_segment_record *record, const ldx_snapshot *snapshot) {
+    const ldx_catalog *native = snapshot->catalog;
+    for (size_t at = 0; record->is_overflow && native && at < native->segment_count; at++) {
+        const ldx_segment_record *other = &native->segments[at];
+        if (other->column_id == record->column_id && ldx_same_text(other->type, record->type) &&
+            (!other->metric || ldx_same_text(other->metric, record->metric)))
+            return false;
+    }
+    return record->is_overflow;
+}
+
 void ldx_placement_release(ldx_placement *placement) {
     ldx_id_map_release(&placement->ids);
     ldx_buffer_release(&placement->stale);
@@ -56,6 +67,8 @@ ldx_status ldx_segment_record_to_json(ldx_context *ctx, const ldx_segment_record
                   "details_version", (json_int_t)record->details_version, "notes", record->notes);
     ldx_json_omit_null(ldx_json_omit_null(*json, "name"), "metric");
     ldx_status status = *json ? LDX_OK : ldx_fail_no_memory(ctx);
+    if (status == LDX_OK && record->is_overflow)
+        status = ldx_json_set(ctx, *json, "overflow", json_true());
     for (size_t i = 0; status == LDX_OK && i < ldx_file_set_count(&record->files); i++)
         status = append_file(ctx, ldx_file_set_at(&record->files, i), root,
                              json_object_get(*json, "files"));
@@ -134,6 +147,7 @@ static ldx_status read_record(ldx_context *ctx, const json_t *json, const char *
     record->details_version = (uint32_t)details_version;
     record->coverage = json_is_null(coverage) ? NULL : json_incref(coverage);
     record->notes = json_incref(notes);
+    record->is_overflow = json_is_true(json_object_get(json, "overflow"));
     LDX_TRY(copy_strings(ctx, record));
     LDX_TRY(ldx_json_to_options(ctx, options, &record->options));
     for (size_t i = 0; i < json_array_size(files); i++)

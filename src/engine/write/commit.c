@@ -138,7 +138,11 @@ static ldx_status list_removed(ldx_context *ctx, commit *state, ldx_draft *draft
         bool is_own = ldx_segment_belongs(segment, &key);
         bool is_dead = ldx_segment_is_dead(segment, live);
         exists |= is_own && !is_dead;
-        if (is_dead || json_object_get(state->replaced, record->id))
+        /* The manifest has the first claim on rows, as a plan for it may be older than the segment.
+         */
+        bool gives_way = record->is_overflow && segment->catalog != draft->catalog &&
+                         ldx_segment_touches(segment, &draft->candidates.rows);
+        if (is_dead || gives_way || json_object_get(state->replaced, record->id))
             LDX_TRY(segment->catalog == draft->catalog
                         ? ldx_draft_list(ctx, &draft->removed, record)
                         : ldx_json_set(ctx, state->elsewhere, record->id, json_true()));

@@ -90,10 +90,7 @@ ldx_status ldx_draft_definition(ldx_context *ctx, void *payload, ldx_draft *draf
                          wanted->name};
     ldx_buffer indexes = {0};
     ldx_status status = ldx_view_indexes(ctx, draft->view, column, &indexes);
-    const ldx_table_index *own = NULL;
-    for (size_t at = LDX_BUFFER_COUNT(&indexes, ldx_table_index); at-- > 0;)
-        if (ldx_index_keys_match(&LDX_BUFFER_ITEMS(&indexes, ldx_table_index)[at].key, &key))
-            own = LDX_BUFFER_ITEMS(&indexes, ldx_table_index) + at;
+    const ldx_table_index *own = ldx_table_indexes_find(&indexes, &key);
     /* An index that was only to be noted down must not come back if it has been dropped since. */
     bool is_due = status == LDX_OK && (own || defining->is_new);
     if (is_due)

@@ -43,14 +43,15 @@ static ldx_status list_segments(ldx_context *ctx, const drop *request, const ldx
     size_t count;
     LDX_TRY(ldx_view_segments(ctx, draft->view, index->column, &segments, &count));
     for (const ldx_placed_segment *segment = segments; count > 0; segment++, count--) {
-        if (!ldx_table_index_has(draft->view, index, segment))
+        if (!ldx_table_index_has(draft->view, index, segment) ||
+            ldx_segment_record_is_orphan(segment->record, draft->view->snapshot))
             continue;
         uint64_t inside = ldx_id_map_count_in(&segment->existing, &request->chosen);
         if (inside == 0 && segment->existing.rows > 0) {
             *is_whole = false;
             continue;
         }
-        if (inside < segment->existing.rows)
+        if (inside < segment->existing.rows && !segment->record->is_overflow)
             return ldx_fail(ctx, LDX_INVALID,
                             "segment %s also covers rows outside --partition; name those "
                             "partitions too, or drop the whole index",
@@ -100,9 +101,13 @@ static ldx_status draft_drop(ldx_context *ctx, void *payload, ldx_draft *draft) 
     for (size_t at = 0; at < LDX_BUFFER_COUNT(&request->indexes, ldx_table_index); at++)
         LDX_TRY(list_index(ctx, request, LDX_BUFFER_ITEMS(&request->indexes, ldx_table_index) + at,
                            draft));
-    return draft->catalog == ldx_view_sidecar(draft->view)
-               ? ldx_draft_obsolete_definitions(ctx, NULL, draft)
-               : LDX_OK;
+    const ldx_catalog *catalog = draft->catalog;
+    if (catalog != ldx_view_sidecar(draft->view))
+        return LDX_OK;
+    for (size_t at = 0; at < catalog->segment_count; at++)
+        if (ldx_segment_record_is_orphan(&catalog->segments[at], catalog->snapshot))
+            LDX_TRY(ldx_draft_list(ctx, &draft->removed, &catalog->segments[at]));
+    return ldx_draft_obsolete_definitions(ctx, NULL, draft);
 }
 
 /* Fills `dropped`, and changes nothing. */

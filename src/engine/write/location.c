@@ -31,9 +31,8 @@ static ldx_status place_in(ldx_context *ctx, ldx_recipe *recipe, ldx_catalog *ca
                : LDX_OK;
 }
 
-/* An index that another tool built stays where its owner put it. */
-static ldx_status is_all_ours(ldx_context *ctx, ldx_view *view, const ldx_table_index *index,
-                              bool *ours) {
+ldx_status ldx_index_is_all_ours(ldx_context *ctx, ldx_view *view, const ldx_table_index *index,
+                                 bool *ours) {
     ldx_placed_segment *segments;
     size_t count;
     LDX_TRY(ldx_view_segments(ctx, view, index->column, &segments, &count));
@@ -52,7 +51,7 @@ static ldx_status avoid_harm(ldx_context *ctx, const ldx_location_request *reque
     bool is_there = present && present->has_rows && !request->replaces;
     bool may_leave = !is_there;
     if (is_there && request->may_move)
-        LDX_TRY(is_all_ours(ctx, recipe->view, present, &may_leave));
+        LDX_TRY(ldx_index_is_all_ours(ctx, recipe->view, present, &may_leave));
     if (!may_leave)
         return place_in(ctx, recipe, native, "the index is there already");
     ldx_buffer harm = {0};

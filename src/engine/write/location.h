@@ -17,6 +17,9 @@ typedef struct ldx_location_request {
 LDX_MUST_USE ldx_status ldx_location_request_read(ldx_context *ctx, const ldx_view *view,
                                                   const ldx_options *options,
                                                   ldx_location_request *request);
+/* Whether lakedex built every segment. Another tool's index stays as its owner arranged it. */
+LDX_MUST_USE ldx_status ldx_index_is_all_ours(ldx_context *ctx, ldx_view *view,
+                                              const ldx_table_index *index, bool *ours);
 /* For a recipe that has its column, type and metric. Sets its catalog and the reason for that, and
  * `replaces` if the present index has to move. */
 LDX_MUST_USE ldx_status ldx_choose_location(ldx_context *ctx, const ldx_location_request *request,

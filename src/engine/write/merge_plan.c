@@ -1,5 +1,5 @@
-/* Walks segments in the table's order, and adds each to the group before it while that is allowed
- * and worth while. */
+/* Walks the segments in order, and adds each to the group before it while that is allowed and worth
+ * while. Under a tiered policy the grown group may then join the one before, like a carry. */
 #include "engine/write/merge_plan.h"
 
 #include "base/memory.h"
@@ -11,9 +11,9 @@
 #include <stdlib.h>
 
 enum {
-    SMALL_SEGMENT_BYTES = 32 << 20, /* rebuilt in seconds */
-    LIKE_SIZE_RATIO = 4,            /* keeps the rebuilds of a growing table logarithmic */
-    SHED_ONE_IN = 5,                /* of a segment's entries, deleted, make it worth rewriting */
+    SMALL_SEGMENT_BYTES = 1 << 20, /* costs less to rewrite than to search apart */
+    TIER_RATIO = 4,  /* a segment is rewritten for no less than this share of its size */
+    SHED_ONE_IN = 5, /* of a segment's entries, deleted, make it worth rewriting */
 };
 
 typedef struct group {
@@ -21,7 +21,7 @@ typedef struct group {
     size_t count;
     uint64_t bytes;
     uint64_t rows;
-    uint64_t model; /* that all members have, or 0; known only to a frugal policy */
+    const char *apart; /* why it does not continue the group before, or NULL */
 } group;
 
 typedef struct grouping {
@@ -33,8 +33,10 @@ typedef struct grouping {
     ldx_buffer ranges; /* of ldx_range */
     ldx_buffer pieces; /* of ldx_range */
     json_t *replaced;  /* a set of ids */
-    ldx_error apart;   /* why the open group does not continue the last, or empty */
-    size_t forbidden;  /* joins that the table's format does not allow */
+    group *groups;
+    size_t group_count;
+    ldx_arena reasons;
+    size_t forbidden; /* joins that the table's format does not allow */
 } grouping;
 
 ldx_status ldx_merge_policy_read(ldx_context *ctx, const ldx_options *options,
@@ -55,6 +57,16 @@ static int by_position(const void *a, const void *b) {
     uint64_t left = first_position(*(ldx_candidate *const *)a);
     uint64_t right = first_position(*(ldx_candidate *const *)b);
     return (left > right) - (left < right);
+}
+
+static uint64_t bytes_of(const ldx_candidate *segment) {
+    return ldx_file_set_bytes(&segment->record.files);
+}
+
+static int by_falling_size(const void *a, const void *b) {
+    uint64_t left = bytes_of(*(ldx_candidate *const *)a),
+             right = bytes_of(*(ldx_candidate *const *)b);
+    return left != right ? (left < right) - (left > right) : by_position(a, b);
 }
 
 static int by_first_row(const void *a, const void *b) {
@@ -81,28 +93,21 @@ static ldx_status list_ranges(ldx_context *ctx, grouping *state, ldx_candidate *
     return LDX_OK;
 }
 
-static ldx_status group_of_one(ldx_context *ctx, const grouping *state, ldx_candidate **member,
-                               group *single) {
-    ldx_index *index = NULL;
-    if (state->policy->is_frugal)
-        LDX_TRY(ldx_segment_try_open(ctx, state->recipe->view, &(*member)->placed, &index));
-    *single = (group){member, 1, ldx_file_set_bytes(&(*member)->record.files),
-                      (*member)->placed.ids.rows, index ? index->model_hash : 0};
-    return LDX_OK;
+static bool joins_any_rows(const ldx_recipe *recipe) {
+    return recipe->catalog == ldx_view_sidecar(recipe->view);
 }
 
 /* NULL if the policy lets the two groups become one. */
 static const char *weigh(const grouping *state, const group *open, const group *next) {
-    uint64_t larger = LDX_MAX(open->bytes, next->bytes),
-             smaller = LDX_MIN(open->bytes, next->bytes);
+    if (state->policy->target_bytes == 0)
+        return "no target size was given";
     if (open->bytes + next->bytes > state->policy->target_bytes)
         return "together they would pass the target size";
     if (open->rows + next->rows > state->most_rows)
         return "together they would pass the largest file or the memory budget";
-    bool is_cheap = (open->model != 0 && open->model == next->model) ||
-                    larger <= SMALL_SEGMENT_BYTES || smaller * LIKE_SIZE_RATIO >= larger;
-    if (state->policy->is_frugal && !is_cheap)
-        return "their models differ, and one is too large to rebuild for the other's sake";
+    if (state->policy->is_tiered &&
+        open->bytes > LDX_MAX(SMALL_SEGMENT_BYTES, next->bytes * TIER_RATIO))
+        return "the first is too large to rewrite for the other's sake";
     return NULL;
 }
 
@@ -120,8 +125,11 @@ static ldx_status check_allowed(ldx_context *ctx, grouping *state, const group *
     json_decref(coverage);
     if (!state->policy->is_upkeep || recipe->shard_rows == 0)
         return LDX_OK;
-    uint64_t first = first_position(open->members[0]);
-    ldx_range span = {first, ldx_range_end(ranges[count - 1]) - first};
+    ldx_range span = {.first = first_position(open->members[0]), .count = open->rows + next->rows};
+    if (!joins_any_rows(recipe)) {
+        LDX_TRY(list_ranges(ctx, state, next->members + next->count - 1, 1, &ranges, &count));
+        span.count = ldx_range_end(ranges[count - 1]) - span.first;
+    }
     state->pieces.size = 0;
     LDX_TRY(
         catalog->ops->cut(ctx, catalog, recipe->column, span, recipe->shard_rows, &state->pieces));
@@ -177,33 +185,33 @@ static ldx_status add_task(ldx_context *ctx, grouping *state, const group *whole
                          (json_int_t)whole->bytes, "replaces");
     }
     LDX_TRY(ldx_json_append(ctx, tasks, task));
-    if (state->apart.message[0])
-        LDX_TRY(ldx_json_set(ctx, task, "apart", json_string(state->apart.message)));
+    if (whole->apart)
+        LDX_TRY(ldx_json_set(ctx, task, "apart", json_string(whole->apart)));
     return list_inputs(ctx, state, whole, rewrites, task);
 }
 
-/* Adds `next` to the open group, or closes that and opens another. */
-static ldx_status place_next(ldx_context *ctx, grouping *state, group *open, const group *next,
-                             json_t *tasks) {
-    const char *objection =
-        state->policy->target_bytes == 0 ? "no target size was given" : weigh(state, open, next);
+/* Makes one of the last two groups, or notes why not. */
+static ldx_status join_last(ldx_context *ctx, grouping *state, bool *joined) {
+    group *next = &state->groups[state->group_count - 1], *open = next - 1;
+    const char *objection = weigh(state, open, next);
     ldx_status status = objection ? ldx_fail(ctx, LDX_INVALID, "%s", objection)
                                   : check_allowed(ctx, state, open, next);
-    if (status == LDX_OK) {
-        *open = (group){open->members, open->count + 1, open->bytes + next->bytes,
-                        open->rows + next->rows, open->model == next->model ? open->model : 0};
-        return LDX_OK;
+    *joined = status == LDX_OK;
+    if (*joined) {
+        open->count += next->count;
+        open->bytes += next->bytes;
+        open->rows += next->rows;
+        state->group_count--;
     }
     if (status != LDX_INVALID)
         return status;
     ldx_failed_in(ctx, status, "segments %s and %s cannot be joined", next->members[-1]->record.id,
                   next->members[0]->record.id);
-    ldx_error apart = ctx->error;
+    next->apart = ldx_arena_strdup(ctx, &state->reasons, ctx->error.message);
+    if (!next->apart)
+        return LDX_NO_MEMORY;
     if (!objection && !state->policy->is_upkeep && state->forbidden++ == 0)
-        ldx_warn(ctx, "%s (the plan's tasks give each such reason under \"apart\")", apart.message);
-    LDX_TRY(add_task(ctx, state, open, tasks));
-    state->apart = apart;
-    *open = *next;
+        ldx_warn(ctx, "%s (the plan's tasks give each such reason under \"apart\")", next->apart);
     return LDX_OK;
 }
 
@@ -214,14 +222,20 @@ static ldx_status plan_merges(ldx_context *ctx, grouping *state, ldx_candidates 
                                  &state->most_rows));
     for (size_t at = 0; at < segments->count; at++)
         state->order[at] = &segments->items[at];
-    qsort(state->order, segments->count, sizeof(void *), by_position);
-    group open, next;
-    LDX_TRY(group_of_one(ctx, state, state->order, &open));
-    for (size_t at = 1; at < segments->count; at++) {
-        LDX_TRY(group_of_one(ctx, state, state->order + at, &next));
-        LDX_TRY(place_next(ctx, state, &open, &next, tasks));
+    bool is_tiered = state->policy->is_tiered;
+    qsort(state->order, segments->count, sizeof(void *),
+          is_tiered && joins_any_rows(state->recipe) ? by_falling_size : by_position);
+    for (ldx_candidate **next = state->order; next < state->order + segments->count; next++) {
+        state->groups[state->group_count++] = (group){.members = next,
+                                                      .count = 1,
+                                                      .bytes = bytes_of(*next),
+                                                      .rows = (*next)->placed.ids.rows};
+        for (bool goes_on = true; goes_on && state->group_count > 1; goes_on &= is_tiered)
+            LDX_TRY(join_last(ctx, state, &goes_on));
     }
-    return add_task(ctx, state, &open, tasks);
+    for (size_t at = 0; at < state->group_count; at++)
+        LDX_TRY(add_task(ctx, state, &state->groups[at], tasks));
+    return LDX_OK;
 }
 
 ldx_status ldx_plan_merges(ldx_context *ctx, const ldx_recipe *recipe, ldx_candidates *segments,
@@ -229,10 +243,14 @@ ldx_status ldx_plan_merges(ldx_context *ctx, const ldx_recipe *recipe, ldx_candi
     grouping state = {.recipe = recipe,
                       .policy = policy,
                       .order = ldx_alloc(ctx, segments->count, sizeof(void *)),
+                      .groups = ldx_alloc(ctx, segments->count, sizeof(group)),
                       .replaced = json_object()};
-    ldx_status status = state.order && state.replaced ? plan_merges(ctx, &state, segments, tasks)
-                                                      : ldx_fail_no_memory(ctx);
+    ldx_status status = state.order && state.groups && state.replaced
+                            ? plan_merges(ctx, &state, segments, tasks)
+                            : ldx_fail_no_memory(ctx);
     ldx_free(state.order);
+    ldx_free(state.groups);
+    ldx_arena_release(&state.reasons);
     ldx_buffer_release(&state.ranges);
     ldx_buffer_release(&state.pieces);
     json_decref(state.replaced);

@@ -10,15 +10,17 @@ typedef struct ldx_merge_policy {
     /* For optimize: keep to the recipe's shard size, and rewrite a lone segment that holds many
      * deleted rows. */
     bool is_upkeep;
-    /* Join only where that is cheap: equal models, small segments, or ones of a like size. */
-    bool is_frugal;
+    /* Rewrite a segment only for others of a like size, so that the bytes written over many appends
+     * grow as n log n. */
+    bool is_tiered;
 } ldx_merge_policy;
 
 /* Reads the key target_bytes. */
 LDX_MUST_USE ldx_status ldx_merge_policy_read(ldx_context *ctx, const ldx_options *options,
                                               ldx_merge_policy *policy);
-/* Appends a task for each group of the proved segments, in the table's order. One that stays alone
- * gets a task without "coverage". A task that the one before could not take in says why in "apart".
+/* Appends a task for each group of the proved segments, in the table's order unless the policy is
+ * tiered. One that stays alone gets a task without "coverage". A task that the one before could not
+ * take in says why in "apart".
  */
 LDX_MUST_USE ldx_status ldx_plan_merges(ldx_context *ctx, const ldx_recipe *recipe,
                                         ldx_candidates *segments, const ldx_merge_policy *policy,

@@ -1,5 +1,6 @@
 /* Brings each index up to date in one commit: a build of its new and stale rows, then a merge of
- * old and new segments alike. Dead segments go last, once the definitions are safe. */
+ * old and new segments alike. Overflow segments get a second such pass. Dead segments go last, once
+ * the definitions are safe. */
 #include "base/text.h"
 #include "engine/table.h"
 #include "engine/write/access.h"
@@ -9,6 +10,7 @@
 #include "engine/write/document.h"
 #include "engine/write/explain.h"
 #include "engine/write/merge_plan.h"
+#include "engine/write/overflow.h"
 #include "engine/write/planner.h"
 #include "engine/write/run.h"
 
@@ -33,9 +35,11 @@ typedef struct optimizer {
     ldx_error refusal;  /* the first, of an index that could not be kept up */
 } optimizer;
 
-/* The work on one index. */
+/* The work on one index, in one catalog. */
 typedef struct upkeep {
     ldx_recipe recipe;
+    ldx_rowset rows;  /* what the recipe points at */
+    bool leaves_rows; /* to the pass for overflow segments */
     uint64_t rows_indexed, rows_purged;
     ldx_run build, merge;
     json_t *segments; /* descriptors of the new segments, then of the old ones that stay valid */
@@ -77,16 +81,20 @@ static ldx_status offer_old(ldx_context *ctx, upkeep *work, ldx_placed_segment *
     return ldx_json_set(ctx, descriptor, "replaces", json_pack("[s]", record.id));
 }
 
-static ldx_status offer_all_old(ldx_context *ctx, const optimizer *state, upkeep *work) {
+static ldx_status offer_all_old(ldx_context *ctx, upkeep *work) {
+    const ldx_recipe *recipe = &work->recipe;
     for (size_t at = 0; at < json_array_size(work->segments); at++)
         LDX_TRY(ldx_id_set_add_all(
             ctx, work->replaced, json_object_get(json_array_get(work->segments, at), "replaces")));
     ldx_placed_segment *segments;
     size_t count;
-    LDX_TRY(ldx_view_segments(ctx, state->view, work->recipe.column, &segments, &count));
-    ldx_index_key key = ldx_recipe_key(&work->recipe);
+    const ldx_rowset *live;
+    LDX_TRY(ldx_view_segments(ctx, recipe->view, recipe->column, &segments, &count));
+    LDX_TRY(ldx_view_live_rows(ctx, recipe->view, &live));
+    ldx_index_key key = ldx_recipe_key(recipe);
     for (ldx_placed_segment *segment = segments; count > 0; segment++, count--)
-        if (ldx_segment_belongs(segment, &key) && !ldx_segment_is_dead(segment, state->live) &&
+        if (ldx_segment_belongs(segment, &key) && segment->catalog == recipe->catalog &&
+            !ldx_segment_is_dead(segment, live) && ldx_segment_touches(segment, recipe->rows) &&
             !json_object_get(work->replaced, segment->record->id))
             LDX_TRY(offer_old(ctx, work, segment));
     return LDX_OK;
@@ -102,7 +110,7 @@ static ldx_status sort_out_task(ldx_context *ctx, upkeep *work, json_t *task) {
 }
 
 static ldx_status merge_segments(ldx_context *ctx, const optimizer *state, upkeep *work) {
-    LDX_TRY(ldx_candidates_read(ctx, state->view, work->segments, &work->candidates));
+    LDX_TRY(ldx_candidates_read(ctx, work->recipe.view, work->segments, &work->candidates));
     LDX_TRY(ldx_candidates_prove(ctx, &work->candidates));
     LDX_TRY(ldx_plan_merges(ctx, &work->recipe, &work->candidates, &state->policy, work->tasks));
     LDX_TRY(ldx_explain_tasks(ctx, work->tasks, state->report));
@@ -132,7 +140,6 @@ static ldx_status plan_purge(ldx_context *ctx, const optimizer *state, const ldx
         bytes += ldx_file_set_bytes(&segment->record->files);
         rows += segment->record->rows;
     }
-    work->recipe.purge = state->purge;
     work->recipe.replaces |= work->rows_purged > 0 && work->recipe.spec.kind->train &&
                              (state->purge == LDX_PURGE_ALL || bytes <= SMALL_INDEX_BYTES ||
                               work->rows_purged * RETRAIN_ONE_IN >= rows);
@@ -157,20 +164,19 @@ static ldx_status count_indexed(ldx_context *ctx, optimizer *state, upkeep *work
     return LDX_OK;
 }
 
-static ldx_status keep_up(ldx_context *ctx, optimizer *state, const ldx_table_index *index,
-                          upkeep *work) {
-    LDX_TRY(ldx_recipe_keep_up(ctx, state->view, index, &work->recipe));
-    LDX_TRY(plan_purge(ctx, state, index, work));
+static ldx_status keep_up(ldx_context *ctx, optimizer *state, upkeep *work) {
+    work->recipe.purge = state->purge;
+    work->recipe.rows = &work->rows;
     LDX_TRY(ldx_plan_build(ctx, &work->recipe, NULL, &work->build.job, &work->build.plan));
     LDX_TRY(ldx_explain_plan(ctx, work->build.plan, state->report));
     LDX_TRY(ldx_run_tasks(ctx, &work->recipe, &work->build, work->segments));
     LDX_TRY(count_indexed(ctx, state, work));
-    LDX_TRY(offer_all_old(ctx, state, work));
+    LDX_TRY(offer_all_old(ctx, work));
     if (json_array_size(work->segments) > 0)
         LDX_TRY(merge_segments(ctx, state, work));
     if (json_array_size(work->finished) == 0)
         return LDX_OK;
-    return ldx_commit_descriptors(ctx, state->table, state->view, work->finished, false,
+    return ldx_commit_descriptors(ctx, state->table, work->recipe.view, work->finished, false,
                                   &state->outcome);
 }
 
@@ -187,23 +193,85 @@ static ldx_status report_index(ldx_context *ctx, const optimizer *state,
                                      (json_int_t)work->rows_purged));
 }
 
-static ldx_status optimize_index(ldx_context *ctx, optimizer *state, const ldx_table_index *index) {
-    upkeep work = {.segments = json_array(),
-                   .replaced = json_object(),
-                   .tasks = json_array(),
-                   .rewrites = json_array(),
-                   .finished = json_array()};
-    state->outcome.may_have_committed = false;
-    ldx_status status = keep_up(ctx, state, index, &work);
-    if (status == LDX_OK)
-        status = report_index(ctx, state, index, &work);
-    ldx_run_end(ctx, &work.merge, status, &state->outcome);
-    ldx_run_end(ctx, &work.build, status, &state->outcome);
-    ldx_candidates_release(&work.candidates);
-    ldx_recipe_release(&work.recipe);
-    json_t *owned[] = {work.segments, work.replaced, work.tasks, work.rewrites, work.finished};
+static upkeep upkeep_new(void) {
+    return (upkeep){.segments = json_array(),
+                    .replaced = json_object(),
+                    .tasks = json_array(),
+                    .rewrites = json_array(),
+                    .finished = json_array()};
+}
+
+static void upkeep_end(ldx_context *ctx, optimizer *state, upkeep *work, ldx_status status) {
+    ldx_run_end(ctx, &work->merge, status, &state->outcome);
+    ldx_run_end(ctx, &work->build, status, &state->outcome);
+    ldx_candidates_release(&work->candidates);
+    ldx_recipe_release(&work->recipe);
+    ldx_rowset_release(&work->rows);
+    json_t *owned[] = {work->segments, work->replaced, work->tasks, work->rewrites, work->finished};
     for (size_t at = 0; at < LDX_COUNT_OF(owned); at++)
         json_decref(owned[at]);
+}
+
+static ldx_status keep_up_long_runs(ldx_context *ctx, optimizer *state,
+                                    const ldx_table_index *index, upkeep *work) {
+    LDX_TRY(ldx_recipe_keep_up(ctx, state->view, index, &work->recipe));
+    LDX_TRY(plan_purge(ctx, state, index, work));
+    LDX_TRY(ldx_overflow_rows(ctx, &work->recipe, index, &work->rows));
+    work->leaves_rows = ldx_rowset_count(&work->rows) > 0;
+    ldx_rowset_invert(&work->rows);
+    return keep_up(ctx, state, work);
+}
+
+/* Where no overflow segment is possible, the manifest gets the short runs after all. */
+static ldx_status keep_up_short_runs(ldx_context *ctx, optimizer *state, ldx_view *view,
+                                     const ldx_table_index *index, upkeep *work) {
+    ldx_recipe *recipe = &work->recipe;
+    LDX_TRY(ldx_recipe_continue(ctx, view, index, recipe));
+    LDX_TRY(ldx_overflow_rows(ctx, recipe, index, &work->rows));
+    LDX_TRY(ldx_overflow_is_possible(ctx, recipe, &work->rows, &recipe->is_overflow));
+    if (recipe->is_overflow) {
+        recipe->catalog = ldx_view_sidecar(view);
+        LDX_TRY(ldx_explain_step(ctx, state->report,
+                                 "%" PRIu64 " rows lie in short runs, and go in the sidecar",
+                                 ldx_rowset_count(&work->rows)));
+    }
+    return keep_up(ctx, state, work);
+}
+
+/* Works on the version that the first pass has left, whose model it takes. */
+static ldx_status run_overflow_pass(ldx_context *ctx, optimizer *state, upkeep *first) {
+    const ldx_field *field = first->recipe.spec.column;
+    ldx_view *view = NULL;
+    if (json_array_size(first->finished) > 0)
+        LDX_TRY(ldx_view_open_latest(ctx, state->view, &view));
+    else
+        view = ldx_view_retain(state->view);
+    size_t column = ldx_snapshot_column_of(view->snapshot, field->id, field->name);
+    ldx_index_key key = {.catalog = view->snapshot->catalog, .type = first->recipe.spec.kind->name};
+    ldx_buffer indexes = {0};
+    ldx_status status =
+        column == LDX_NO_COLUMN ? LDX_OK : ldx_view_indexes(ctx, view, column, &indexes);
+    const ldx_table_index *index = ldx_table_indexes_find(&indexes, &key);
+    upkeep work = upkeep_new();
+    state->outcome.may_have_committed = false;
+    if (status == LDX_OK && index)
+        status = keep_up_short_runs(ctx, state, view, index, &work);
+    first->rows_indexed += work.rows_indexed;
+    upkeep_end(ctx, state, &work, status);
+    ldx_buffer_release(&indexes);
+    ldx_view_release(view);
+    return status;
+}
+
+static ldx_status optimize_index(ldx_context *ctx, optimizer *state, const ldx_table_index *index) {
+    upkeep work = upkeep_new();
+    state->outcome.may_have_committed = false;
+    ldx_status first_status = keep_up_long_runs(ctx, state, index, &work), status = first_status;
+    if (status == LDX_OK && work.leaves_rows)
+        status = run_overflow_pass(ctx, state, &work);
+    if (status == LDX_OK)
+        status = report_index(ctx, state, index, &work);
+    upkeep_end(ctx, state, &work, first_status);
     return ldx_failed_in(ctx, status, "the %s index on column '%s'", index->key.type,
                          index->column_name);
 }
@@ -275,7 +343,9 @@ static ldx_status list_dead(ldx_context *ctx, optimizer *state, size_t column) {
 static ldx_status open_mended(ldx_context *ctx, const ldx_view *view, optimizer *state) {
     LDX_TRY(ldx_view_open_latest(ctx, view, &state->view));
     LDX_TRY(ldx_publish_settings(ctx, state->view, &state->outcome));
-    if (state->outcome.settings.size == 0)
+    LDX_TRY(ldx_overflow_list_superseded(ctx, state->view, state->dead));
+    LDX_TRY(ldx_publish_removal(ctx, state->table, state->view, state->dead, &state->outcome));
+    if (state->outcome.settings.size == 0 && !state->outcome.committed)
         return LDX_OK;
     ldx_view_release(state->view);
     return ldx_view_open_latest(ctx, view, &state->view);
@@ -290,7 +360,8 @@ static ldx_status optimize_all(ldx_context *ctx, const ldx_view *view, optimizer
     LDX_TRY(ldx_json_set(ctx, state->report, "indexes", json_array()));
     LDX_TRY(ldx_merge_policy_read(ctx, options, &state->policy));
     if (state->policy.target_bytes == 0)
-        state->policy = (ldx_merge_policy){LDX_SEGMENT_BYTES_LIMIT, .is_frugal = true};
+        state->policy =
+            (ldx_merge_policy){.target_bytes = LDX_SEGMENT_BYTES_LIMIT, .is_tiered = true};
     state->policy.is_upkeep = true;
     LDX_TRY(open_mended(ctx, view, state));
     state->outcome.version = state->view->snapshot->version;

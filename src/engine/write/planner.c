@@ -113,6 +113,12 @@ static ldx_status needs_rebuilding(ldx_context *ctx, const ldx_recipe *recipe,
     return LDX_OK;
 }
 
+/* Whether one of the index's segments holds rows that belong in its other catalog. */
+static bool is_misplaced(const ldx_recipe *recipe, const ldx_placed_segment *segment) {
+    return recipe->rows && segment->catalog != recipe->catalog &&
+           (segment->record->is_overflow || ldx_segment_lies_in(segment, recipe->rows));
+}
+
 /* Dead segments are not listed as replaced, since every commit removes them. */
 static ldx_status sort_out_segments(ldx_context *ctx, planner *state) {
     const ldx_recipe *recipe = state->recipe;
@@ -129,10 +135,12 @@ static ldx_status sort_out_segments(ldx_context *ctx, planner *state) {
         bool own;
         LDX_TRY(is_own(ctx, recipe, segment, &own));
         exists |= own;
-        bool is_due = recipe->replaces || (own && ldx_segment_is_stale(segment));
+        bool is_due = recipe->replaces ||
+                      (own && (ldx_segment_is_stale(segment) || is_misplaced(recipe, segment)));
         if (own && !is_due)
             LDX_TRY(needs_rebuilding(ctx, recipe, segment, &is_due));
-        if (is_due && ldx_segment_touches(segment, &state->chosen)) {
+        if (is_due &&
+            ((recipe->replaces && recipe->rows) || ldx_segment_touches(segment, &state->chosen))) {
             LDX_TRY(ldx_buffer_append(ctx, &state->replaced, &segment, sizeof(void *)));
             LDX_TRY(set_wanted(ctx, state, &segment->existing, true));
         } else if (own) {
@@ -237,23 +245,28 @@ static ldx_status add_task(ldx_context *ctx, planner *state, const ldx_shard *sh
     return ldx_json_set(ctx, task, "shares_model", json_true());
 }
 
-/* Names an old segment in each task that takes over some of its rows. */
+/* Names an old segment in each task that takes over some of its rows, or else in the first. */
 static ldx_status assign_replaced(ldx_context *ctx, const planner *state,
                                   const ldx_placed_segment *old) {
     const ldx_shard *shards = LDX_BUFFER_ITEMS(&state->shards, const ldx_shard);
     size_t run_count, run = 0;
     const ldx_id_run *runs = ldx_id_map_runs(&old->existing, &run_count);
+    bool is_named = json_array_size(state->tasks) == 0;
     for (size_t at = 0; at < LDX_BUFFER_COUNT(&state->shards, ldx_shard); at++) {
         while (run < run_count && runs[run].position + runs[run].count <= shards[at].rows.first)
             run++;
         if (run == run_count)
             break;
-        if (runs[run].position < ldx_range_end(shards[at].rows))
-            LDX_TRY(ldx_json_append(ctx,
-                                    json_object_get(json_array_get(state->tasks, at), "replaces"),
-                                    json_string(old->record->id)));
+        if (runs[run].position >= ldx_range_end(shards[at].rows))
+            continue;
+        is_named = true;
+        LDX_TRY(ldx_json_append(ctx, json_object_get(json_array_get(state->tasks, at), "replaces"),
+                                json_string(old->record->id)));
     }
-    return LDX_OK;
+    return is_named
+               ? LDX_OK
+               : ldx_json_append(ctx, json_object_get(json_array_get(state->tasks, 0), "replaces"),
+                                 json_string(old->record->id));
 }
 
 static ldx_status make_tasks(ldx_context *ctx, planner *state, uint64_t wanted_tasks) {
@@ -297,8 +310,12 @@ static ldx_status plan_build(ldx_context *ctx, planner *state, const ldx_options
     LDX_TRY(ldx_options_flag(ctx, options, "if_latest", &if_latest));
     LDX_TRY(ldx_view_live_rows(ctx, recipe->view, &state->live));
     LDX_TRY(ldx_select_partitions(ctx, recipe->view->snapshot, options, &state->chosen));
+    if (recipe->rows)
+        LDX_TRY(ldx_rowset_intersect(ctx, &state->chosen, recipe->rows));
     LDX_TRY(ldx_rowset_copy(ctx, &state->wanted, &state->chosen));
     LDX_TRY(sort_out_segments(ctx, state));
+    if (recipe->rows)
+        LDX_TRY(ldx_rowset_intersect(ctx, &state->wanted, recipe->rows));
     if (!ldx_recipe_is_blank(recipe))
         LDX_TRY(make_tasks(ctx, state, wanted_tasks));
     LDX_TRY(ldx_plan_assemble(ctx, recipe, state->tasks, if_latest, job, plan));

@@ -106,7 +106,8 @@ ldx_segment_record ldx_recipe_record(const ldx_recipe *recipe, json_t *coverage)
                                 .column_id = recipe->spec.column->id,
                                 .metric = ldx_recipe_metric(recipe),
                                 .built_from = recipe->view->snapshot->version,
-                                .coverage = coverage};
+                                .coverage = coverage,
+                                .is_overflow = recipe->is_overflow};
 }
 
 ldx_scan ldx_recipe_scan(const ldx_recipe *recipe, const ldx_id_map *ids) {

@@ -25,8 +25,10 @@ typedef struct ldx_recipe {
     uint64_t shard_rows; /* from a flag, the table or the type; 0 if none says */
     bool replaces;       /* the column's present index, in place of continuing it */
     ldx_purge purge;
-    bool insists;     /* --native */
-    char reason[256]; /* for the catalog, as a clause; may be empty */
+    const ldx_rowset *rows; /* the only ones that its segments may cover, or NULL */
+    bool is_overflow;       /* they go in the sidecar, for an index in the table's manifest */
+    bool insists;           /* --native */
+    char reason[256];       /* for the catalog, as a clause; may be empty */
 } ldx_recipe;
 
 enum { LDX_MOST_DIMENSIONS = 1 << 20 };
@@ -43,7 +45,10 @@ json_t *ldx_recipe_to_json(const ldx_recipe *recipe);
 void ldx_recipe_release(ldx_recipe *recipe);
 
 static inline ldx_index_key ldx_recipe_key(const ldx_recipe *recipe) {
-    return (ldx_index_key){recipe->catalog, recipe->spec.kind->name, recipe->name};
+    return (ldx_index_key){.catalog = recipe->is_overflow ? recipe->view->snapshot->catalog
+                                                          : recipe->catalog,
+                           .type = recipe->spec.kind->name,
+                           .name = recipe->name};
 }
 
 /* NULL for a scalar index. */

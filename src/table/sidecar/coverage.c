@@ -172,7 +172,7 @@ ldx_status ldx_sidecar_place(ldx_context *ctx, ldx_sidecar_sources *sources,
     placement->has_column =
         placement->column != LDX_NO_COLUMN &&
         has_same_values(&snapshot->columns[placement->column].type, type, &placement->former_type);
-    if (!placement->has_column)
+    if (!placement->has_column || ldx_segment_record_is_orphan(record, snapshot))
         return LDX_OK;
     column_sources found;
     LDX_TRY(find_sources(ctx, sources, placement->column, &found));
