@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 import lakedex
-from support.lance import LanceTable, each_id_scheme
+from support.lance import LanceTable, StableLanceTable, each_id_scheme
 from support.lance_indexes import (
     assert_right_answers,
     build_all,
@@ -109,7 +109,7 @@ def test_overlapping_stock_segments(format, column, type, tmp_path):
     assert f"--type {index['type']} --replace" in problem["message"]
 
 
-def rewrite_unannounced(table, fragment_ids):
+def rewrite(table, fragment_ids, *, announces):
     """Stock Lance keeps a fragment in its segments unless the commit lists the modified fields."""
     dataset, count = table.stock(), table.stock().count_rows()
     values = pa.table(
@@ -119,9 +119,34 @@ def rewrite_unannounced(table, fragment_ids):
             "embedding": vector_array(clustered_vectors(count, seed=5)),
         }
     )
-    updated = [dataset.get_fragment(id).update_columns(values, "id")[0] for id in fragment_ids]
-    operation = lance.LanceOperation.Update(updated_fragments=updated)
+    updated = [dataset.get_fragment(id).update_columns(values, "id") for id in fragment_ids]
+    operation = lance.LanceOperation.Update(
+        updated_fragments=[part for part, _ in updated],
+        fields_modified=updated[0][1] if announces else [],
+    )
     lance.LanceDataset.commit(table.uri, operation, read_version=dataset.version)
+
+
+@pytest.mark.parametrize(
+    ("release", "is_merged", "stale"),
+    [(b"10.0.0", True, 10), (b"10.0.0", False, 0), (b"11.0.0", True, 0)],
+)
+def test_updated_rows_that_an_old_release_merged_are_scanned(tmp_path, release, is_merged, stale):
+    """The installed release is given the name of one that kept their old entries."""
+    table = StableLanceTable.create(tmp_path, make_rows(500))
+    if is_merged:
+        table.build_index("embedding", "ivf-flat")
+    table.stock().update({"embedding": str([9.0] * 16)}, "id < 10")
+    if is_merged:
+        table.stock().optimize.optimize_indices(num_indices_to_merge=5)
+    else:
+        table.build_index("embedding", "ivf-flat")
+    for manifest in table.path.glob("_versions/*.manifest"):
+        manifest.write_bytes(manifest.read_bytes().replace(lance.__version__.encode(), release))
+    assert index_of(table)["covered_rows"] == 500 - stale
+    assert_right_answers(table)
+    assert lakedex.open(table.uri).optimize()["rows_indexed"] >= stale
+    assert index_of(table)["covered_rows"] == 500
 
 
 def clean_up(table):
@@ -151,7 +176,7 @@ def test_an_index_that_stock_lance_left_wrong(format, builder, afterwards, tmp_p
     table.delete([749])
     if afterwards == "partly cleaned":
         clean_up(table)
-    rewrite_unannounced(table, [1])
+    rewrite(table, [1], announces=False)
     for id in range(5):
         table.delete([id])
     if afterwards == "cleaned":
@@ -195,6 +220,21 @@ def test_announced_changes_leave_a_stock_index_in_use(format, tmp_path):
     table.delete([5])
     table.compact()
     assert lakedex.open(table.uri).query("price < 300", count=True).report["rows_scanned"] == 0
+
+
+@each_id_scheme
+@pytest.mark.parametrize("is_compacted", [False, True])
+def test_a_rewritten_fragment_that_stock_lance_indexed_again_is_covered(
+    format, is_compacted, tmp_path
+):
+    table = format.create(tmp_path, make_rows(750))
+    table.build_index("embedding", "ivf-flat")
+    rewrite(table, [1], announces=True)
+    table.stock().optimize.optimize_indices(num_indices_to_merge=5)
+    if is_compacted:
+        table.compact()
+    assert index_of(table)["covered_rows"] == 750
+    assert_right_answers(table)
 
 
 @each_id_scheme

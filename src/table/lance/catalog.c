@@ -106,7 +106,7 @@ void ldx_lance_catalog_close(ldx_catalog *base) {
     ldx_buffer_release(&catalog->records);
     ldx_lance_reuse_release(&catalog->reuse);
     ldx_lance_manifest_release(&catalog->earlier);
-    ldx_free(catalog->judged.name);
+    ldx_lance_findings_release(&catalog->findings);
     pthread_mutex_destroy(&catalog->earlier_lock);
     ldx_free(catalog);
 }

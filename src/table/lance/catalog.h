@@ -34,6 +34,14 @@ enum {
 
 enum { LDX_ANY_URL = 1, LDX_ANY_VALUE };
 
+/* What the versions since `built_from` tell of an index. Starts zeroed. */
+typedef struct ldx_lance_findings {
+    char *name;
+    int64_t built_from;
+    ldx_rowset wrong;          /* the ids of fragments that were rewritten and stayed covered */
+    bool has_moved_wrong_rows; /* such a fragment has since been replaced */
+} ldx_lance_findings;
+
 typedef struct ldx_lance_catalog {
     ldx_catalog base;
     const ldx_lance_manifest *manifest;
@@ -43,12 +51,7 @@ typedef struct ldx_lance_catalog {
 
     pthread_mutex_t earlier_lock; /* for what follows */
     ldx_lance_manifest earlier;   /* the last that a coverage was compared with; zeroed if none */
-    /* The last index whose compactions were looked into. */
-    struct {
-        char *name;
-        int64_t built_from;
-        bool had_wrong_input;
-    } judged;
+    ldx_lance_findings findings;  /* the last that were needed */
 } ldx_lance_catalog;
 
 /* ---- catalog.c ---- */
@@ -68,6 +71,7 @@ LDX_MUST_USE ldx_status ldx_lance_find_stale(ldx_context *ctx, ldx_lance_catalog
  * releases them, also after a failure. */
 LDX_MUST_USE ldx_status ldx_lance_note_sources(ldx_context *ctx, const ldx_lance_manifest *manifest,
                                                const ldx_segment_record *record, json_t **notes);
+void ldx_lance_findings_release(ldx_lance_findings *findings);
 /* Call with the lock held. `*earlier` is NULL if that version has been cleaned up. */
 LDX_MUST_USE ldx_status ldx_lance_load_earlier(ldx_context *ctx, ldx_lance_catalog *catalog,
                                                int64_t version, const ldx_lance_manifest **earlier);

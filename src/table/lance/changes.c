@@ -5,14 +5,16 @@
  * was built from: by the hashes in its notes, or else in an earlier manifest. That needs no
  * transaction file and no knowledge of the operations in between. */
 #include "base/memory.h"
+#include "base/text.h"
 #include "table/lance/catalog.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 #define SOURCES_NOTE "sources"
 
 enum {
-    /* The manifests that are read to find what a compaction was given. */
+    /* The manifests that are read to find the commits that rewrote a column. */
     MOST_PROBES = 16,
     DELETED_ROWS = 4 /* a field of DeletionFile */
 };
@@ -22,7 +24,8 @@ typedef struct comparison {
     const ldx_segment_record *record;
     const ldx_field *field;
     bool is_listed;
-    const ldx_lance_manifest *then; /* NULL if it has been cleaned up */
+    const ldx_lance_manifest *then;                       /* NULL if it has been cleaned up */
+    bool keeps_old_values, hides_merges, has_predecessor; /* see check_writer */
     ldx_buffer source;
     ldx_rowset deleted[2];
     ldx_rowset covered;
@@ -112,16 +115,13 @@ static ldx_status find_undeleted(ldx_context *ctx, comparison *state,
     return LDX_OK;
 }
 
-/* ---- Fragments that a compaction has replaced ---- */
+/* ---- The versions since a listed segment was built ----
+ *
+ * A merge or a compaction gives a segment a new id and new fragments, but may leave it the version
+ * that it was first built from. So a difference from that version proves nothing yet. What does is
+ * a commit that gave a fragment other files and left it covered. */
 
-static bool is_replaced(const comparison *state, const ldx_lance_fragment *fragment,
-                        const ldx_lance_manifest *later) {
-    return !ldx_lance_find_fragment(later, fragment->id) &&
-           ldx_lance_find_fragment(state->then, fragment->id);
-}
-
-/* The fragments that the segment covered in an earlier version. A compaction may give it a new id,
- * but leaves its name and the version that it was built from. */
+/* The fragments that the segment, or one that was merged into it, covered in some version. */
 static ldx_status read_former_coverage(ldx_context *ctx, comparison *state,
                                        const ldx_lance_manifest *manifest) {
     ldx_rowset_release(&state->covered);
@@ -132,70 +132,127 @@ static ldx_status read_former_coverage(ldx_context *ctx, comparison *state,
         ldx_proto_message entry;
         LDX_TRY(ldx_proto_parse(ctx, field.bytes, &entry));
         if (ldx_bytes_are(entry.bytes[LDX_INDEX_NAME], state->record->name) &&
-            entry.integers[LDX_INDEX_DATASET_VERSION] == (uint64_t)state->record->built_from)
+            entry.integers[LDX_INDEX_DATASET_VERSION] >= (uint64_t)state->record->built_from)
             LDX_TRY(ldx_lance_mark_bitmap(ctx, &entry, &state->covered));
     }
     return LDX_OK;
 }
 
-/* Of the fragments that are in `before` and gone in `after`. */
-static ldx_status check_replaced(ldx_context *ctx, comparison *state,
-                                 const ldx_lance_manifest *before, const ldx_lance_manifest *after,
-                                 bool *was_wrong) {
-    LDX_TRY(read_former_coverage(ctx, state, before));
-    for (size_t at = 0; !*was_wrong && at < before->fragment_count; at++) {
-        const ldx_lance_fragment *fragment = &before->fragments[at];
-        if (is_replaced(state, fragment, after) &&
-            ldx_rowset_contains(&state->covered, fragment->id))
-            LDX_TRY(has_other_source(ctx, state, ldx_lance_find_fragment(state->then, fragment->id),
-                                     fragment, was_wrong));
+/* Takes all that happened between two versions for one commit. */
+static ldx_status note_wrong_fragments(ldx_context *ctx, comparison *state,
+                                       const ldx_lance_manifest *before,
+                                       const ldx_lance_manifest *after) {
+    ldx_lance_findings *findings = &state->catalog->findings;
+    LDX_TRY(read_former_coverage(ctx, state, after));
+    for (size_t at = 0; at < before->fragment_count; at++) {
+        const ldx_lance_fragment *old = &before->fragments[at];
+        const ldx_lance_fragment *new = ldx_lance_find_fragment(after, old->id);
+        bool is_wrong = false;
+        if (new &&ldx_rowset_contains(&state->covered, old->id))
+            LDX_TRY(has_other_source(ctx, state, old, new, &is_wrong));
+        if (is_wrong && ldx_lance_find_fragment(state->catalog->manifest, old->id))
+            LDX_TRY(ldx_rowset_add(ctx, &findings->wrong, old->id));
+        else
+            findings->has_moved_wrong_rows |= is_wrong;
     }
     return LDX_OK;
 }
 
-/* Bisects the versions between two for those in which fragments were last seen. */
-static ldx_status find_wrong_input(ldx_context *ctx, comparison *state,
+/* A fragment that is gone may have been rewritten before it went. */
+static ldx_status may_hold_rewrite(ldx_context *ctx, comparison *state,
                                    const ldx_lance_manifest *low, const ldx_lance_manifest *high,
-                                   bool *found) {
-    bool loses_fragment = false;
-    for (size_t at = 0; !loses_fragment && at < low->fragment_count; at++)
-        loses_fragment = is_replaced(state, &low->fragments[at], high);
-    if (!loses_fragment || *found)
+                                   bool *may) {
+    *may = false;
+    for (size_t at = 0; !*may && at < low->fragment_count; at++) {
+        const ldx_lance_fragment *old = &low->fragments[at];
+        const ldx_lance_fragment *new = ldx_lance_find_fragment(high, old->id);
+        if (new)
+            LDX_TRY(has_other_source(ctx, state, old, new, may));
+        else
+            *may = ldx_lance_find_fragment(state->then, old->id) != NULL;
+    }
+    return LDX_OK;
+}
+
+static ldx_status bisect(ldx_context *ctx, comparison *state, const ldx_lance_manifest *low,
+                         const ldx_lance_manifest *high) {
+    bool is_of_interest;
+    LDX_TRY(may_hold_rewrite(ctx, state, low, high, &is_of_interest));
+    if (!is_of_interest)
         return LDX_OK;
     const ldx_buffer *versions = state->catalog->versions;
     size_t first = ldx_lance_versions_below(versions, low->version + 1);
     size_t end = ldx_lance_versions_below(versions, high->version);
     if (first >= end || state->probes++ >= MOST_PROBES)
-        return check_replaced(ctx, state, low, high, found);
+        return note_wrong_fragments(ctx, state, low, high);
     ldx_lance_manifest *middle = LDX_NEW(ctx, ldx_lance_manifest);
     if (!middle)
         return LDX_NO_MEMORY;
     int64_t version = LDX_BUFFER_ITEMS(versions, const int64_t)[(first + end) / 2];
     ldx_status status = ldx_lance_manifest_load(ctx, &low->home, version, middle);
-    if (status == LDX_OK)
-        status = find_wrong_input(ctx, state, middle, high, found);
-    if (status == LDX_OK)
-        status = find_wrong_input(ctx, state, low, middle, found);
+    if (status == LDX_NOT_FOUND || status == LDX_UNSUPPORTED) {
+        status = note_wrong_fragments(ctx, state, low, high);
+    } else if (status == LDX_OK) {
+        status = bisect(ctx, state, middle, high);
+        if (status == LDX_OK)
+            status = bisect(ctx, state, low, middle);
+    }
     ldx_lance_manifest_release(middle);
     ldx_free(middle);
-    return status == LDX_NOT_FOUND || status == LDX_UNSUPPORTED ? LDX_OK : status;
+    return status;
 }
 
-/* Which new fragment got which rows is not worked out: one wrong input condemns them all. */
-static ldx_status judge_new_fragments(ldx_context *ctx, comparison *state, bool *are_wrong) {
+void ldx_lance_findings_release(ldx_lance_findings *findings) {
+    ldx_free(findings->name);
+    ldx_rowset_release(&findings->wrong);
+    *findings = (ldx_lance_findings){0};
+}
+
+static ldx_status search_history(ldx_context *ctx, comparison *state) {
     const ldx_segment_record *record = state->record;
-    ldx_lance_catalog *catalog = state->catalog;
-    if (!catalog->judged.name || catalog->judged.built_from != record->built_from ||
-        strcmp(catalog->judged.name, record->name) != 0) {
-        bool found = false;
-        LDX_TRY(find_wrong_input(ctx, state, state->then, catalog->manifest, &found));
-        ldx_free(catalog->judged.name);
-        catalog->judged.name = ldx_format(ctx, "%s", record->name);
-        catalog->judged.built_from = record->built_from;
-        catalog->judged.had_wrong_input = found;
+    const ldx_lance_manifest *manifest = state->catalog->manifest;
+    ldx_lance_findings *findings = &state->catalog->findings;
+    if (ldx_same_text(findings->name, record->name) && findings->built_from == record->built_from)
+        return LDX_OK;
+    ldx_lance_findings_release(findings);
+    LDX_TRY(ldx_rowset_init(ctx, &findings->wrong, ldx_lance_fragment_bound(manifest)));
+    LDX_TRY(bisect(ctx, state, state->then, manifest));
+    findings->built_from = record->built_from;
+    findings->name = ldx_format(ctx, "%s", record->name);
+    return findings->name ? LDX_OK : LDX_NO_MEMORY;
+}
+
+/* ---- Segments that older releases extended ---- */
+
+/* Under stable row ids, optimize_indices kept an updated row's old entry beside the new one: in
+ * scalar indexes before Lance 10, and in vector indexes before 11. */
+static ldx_status check_writer(ldx_context *ctx, comparison *state) {
+    enum { LIBRARY = 1, VERSION };
+    const ldx_segment_record *record = state->record;
+    const ldx_lance_index_type *type = ldx_lance_index_type_named(record->type);
+    if (!type || record->notes || ldx_lance_holds_addresses(state->then, record))
+        return LDX_OK;
+    ldx_proto_message writer, entry;
+    LDX_TRY(ldx_proto_parse(ctx, state->then->message.bytes[LDX_MANIFEST_WRITER_VERSION], &writer));
+    ldx_bytes version = writer.bytes[VERSION];
+    char text[8] = "";
+    if (version.size > 0)
+        memcpy(text, version.data, LDX_MIN(version.size, sizeof text - 1));
+    long release = strtol(text, NULL, 10);
+    state->keeps_old_values =
+        ldx_bytes_are(writer.bytes[LIBRARY], "lance") && release < (type->is_vector ? 11 : 10);
+    /* Up to 8, a merged segment names a version that has its input. Later ones may name the input's
+     * own. */
+    state->hides_merges = release > 8;
+    ldx_bytes section = state->then->index_section;
+    ldx_cursor entries = ldx_cursor_over(section.data, section.size);
+    for (ldx_proto_field field; ldx_proto_next_of(&entries, 1, &field);) {
+        LDX_TRY(ldx_proto_parse(ctx, field.bytes, &entry));
+        state->has_predecessor |=
+            ldx_bytes_are(entry.bytes[LDX_INDEX_NAME], record->name) &&
+            entry.integers[LDX_INDEX_DATASET_VERSION] < (uint64_t)record->built_from;
     }
-    *are_wrong = catalog->judged.had_wrong_input;
-    return catalog->judged.name ? LDX_OK : LDX_NO_MEMORY;
+    return LDX_OK;
 }
 
 /* ---- A segment ---- */
@@ -236,15 +293,28 @@ static ldx_status find_change(ldx_context *ctx, comparison *state, const ldx_lan
         *has_changed = hash != noted;
         return LDX_OK;
     }
-    if (state->is_listed && !state->then)
+    if (state->is_listed && !state->then) {
         LDX_TRY(load_witness(ctx, state));
+        LDX_TRY(check_writer(ctx, state));
+    }
     const ldx_lance_fragment *then =
         state->then ? ldx_lance_find_fragment(state->then, now->id) : NULL;
     *has_changed = true;
-    if (!then)
-        return state->is_listed ? judge_new_fragments(ctx, state, has_changed) : LDX_OK;
-    LDX_TRY(has_other_source(ctx, state, then, now, has_changed));
-    return *has_changed ? LDX_OK : find_undeleted(ctx, state, then, now, has_changed);
+    if (now->has_updated_rows && state->keeps_old_values &&
+        (state->has_predecessor || (!then && state->hides_merges)))
+        return LDX_OK;
+    if (then)
+        LDX_TRY(has_other_source(ctx, state, then, now, has_changed));
+    if (!*has_changed)
+        return find_undeleted(ctx, state, then, now, has_changed);
+    if (!state->is_listed)
+        return LDX_OK;
+    LDX_TRY(search_history(ctx, state));
+    /* Which new fragment got which rows is not worked out. */
+    const ldx_lance_findings *findings = &state->catalog->findings;
+    *has_changed =
+        ldx_rowset_contains(&findings->wrong, now->id) || (!then && findings->has_moved_wrong_rows);
+    return LDX_OK;
 }
 
 ldx_status ldx_lance_find_stale(ldx_context *ctx, ldx_lance_catalog *catalog,

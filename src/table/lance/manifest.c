@@ -10,6 +10,7 @@
 
 enum { FOOTER_BYTES = 16 };
 enum { FRAGMENT_ID = 1, FRAGMENT_FILES, FRAGMENT_DELETIONS, FRAGMENT_ROWS, FRAGMENT_ROW_IDS };
+enum { FRAGMENT_UPDATED_AT = 7, FRAGMENT_CREATED_AT = 9 };
 enum { FILE_PATH = 1, FILE_FIELDS, FILE_COLUMNS, FILE_MAJOR, FILE_MINOR, FILE_SIZE, FILE_BASE };
 
 /* By bit. A commit copies all that it does not change, which is enough for most writer flags. */
@@ -128,7 +129,10 @@ static ldx_status read_fragment(ldx_context *ctx, ldx_arena *arena, ldx_bytes by
                                      .rows.count = rows,
                                      .files = files,
                                      .deletions = message.bytes[FRAGMENT_DELETIONS],
-                                     .row_ids = message.bytes[FRAGMENT_ROW_IDS]};
+                                     .row_ids = message.bytes[FRAGMENT_ROW_IDS],
+                                     .has_updated_rows =
+                                         !ldx_bytes_equal(message.bytes[FRAGMENT_UPDATED_AT],
+                                                          message.bytes[FRAGMENT_CREATED_AT])};
     ldx_cursor fields = ldx_proto_fields(&message);
     for (ldx_proto_field field; ldx_proto_next_of(&fields, FRAGMENT_FILES, &field);)
         LDX_TRY(read_data_file(ctx, arena, field.bytes, &files[fragment->file_count++]));

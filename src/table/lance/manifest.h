@@ -42,8 +42,9 @@ typedef struct ldx_lance_fragment {
     ldx_range rows; /* positions in this version; never empty */
     size_t file_count;
     const ldx_lance_data_file *files;
-    ldx_bytes deletions; /* a DeletionFile, or NULL data */
-    ldx_bytes row_ids;   /* a RowIdSequence, or NULL data */
+    ldx_bytes deletions;   /* a DeletionFile, or NULL data */
+    ldx_bytes row_ids;     /* a RowIdSequence, or NULL data */
+    bool has_updated_rows; /* told only where row ids are stable */
 } ldx_lance_fragment;
 
 /* Starts zeroed. */
