@@ -91,7 +91,8 @@ static ldx_status open_view(ldx_context *ctx, view_state *state, const ldx_locat
     ldx_table_address address = {.store = state->store,
                                  .path = state->path,
                                  .at = locator->at,
-                                 .by_number = locator->by_number};
+                                 .by_number = locator->by_number,
+                                 .previous = locator->previous};
     ldx_snapshot *snapshot = NULL;
     LDX_TRY(ldx_snapshot_open(ctx, &address, &snapshot));
     view->snapshot = snapshot;
@@ -135,7 +136,9 @@ ldx_status ldx_view_open(ldx_context *ctx, ldx_session *session, const ldx_locat
 }
 
 ldx_status ldx_view_open_latest(ldx_context *ctx, const ldx_view *view, ldx_view **latest) {
-    ldx_locator locator = {.uri = view->snapshot->path, .index_location = view->index_location};
+    ldx_locator locator = {.uri = view->snapshot->path,
+                           .index_location = view->index_location,
+                           .previous = view->snapshot};
     return ldx_view_open(ctx, view->session, &locator, latest);
 }
 

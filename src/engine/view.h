@@ -43,9 +43,10 @@ typedef struct ldx_view {
 /* Where a table and its sidecar are, and which version is wanted. */
 typedef struct ldx_locator {
     const char *uri;
-    const char *index_location; /* or NULL */
-    const char *at;             /* a tag, else a version; NULL for the newest */
-    bool by_number;             /* `at` is a version, even if a tag has that name */
+    const char *index_location;   /* or NULL */
+    const char *at;               /* a tag, else a version; NULL for the newest */
+    bool by_number;               /* `at` is a version, even if a tag has that name */
+    const ldx_snapshot *previous; /* see ldx_table_address */
 } ldx_locator;
 
 LDX_MUST_USE ldx_status ldx_view_open(ldx_context *ctx, ldx_session *session,

@@ -32,6 +32,15 @@ ldx_status ldx_file_set_add(ldx_context *ctx, ldx_file_set *set, const ldx_file 
     return ldx_buffer_append(ctx, &set->files, &copy, sizeof copy);
 }
 
+ldx_status ldx_file_set_copy(ldx_context *ctx, const ldx_file_set *from, ldx_file_set *copy) {
+    *copy = (ldx_file_set){.store = from->store};
+    for (size_t at = 0; at < ldx_file_set_count(from); at++)
+        LDX_TRY(ldx_file_set_add(ctx, copy, ldx_file_set_at(from, at)));
+    return LDX_OK;
+}
+
+bool ldx_file_set_is_damaged(const ldx_file_set *set) { return atomic_load(&set->is_damaged); }
+
 ldx_status ldx_file_set_open(ldx_context *ctx, const ldx_file_set *set, const ldx_file *file,
                              ldx_reader **reader) {
     LDX_TRY(ldx_reader_open(ctx, set->store, file->path, reader));

@@ -6,6 +6,8 @@
 #include "base/arena.h"
 #include "store/store.h"
 
+#include <stdatomic.h>
+
 typedef struct ldx_file {
     const char *name;
     const char *path;
@@ -22,6 +24,7 @@ typedef struct ldx_file_set {
     const char *prefix; /* a new file's path is this followed by its name */
     ldx_buffer files;   /* of ldx_file */
     ldx_arena arena;
+    atomic_bool is_damaged;
 } ldx_file_set;
 
 static inline size_t ldx_file_set_count(const ldx_file_set *set) {
@@ -37,6 +40,13 @@ const ldx_file *ldx_file_set_find(const ldx_file_set *set, const char *name);
 uint64_t ldx_file_set_bytes(const ldx_file_set *set);
 /* Records a file that exists, copying all that `file` points at. */
 LDX_MUST_USE ldx_status ldx_file_set_add(ldx_context *ctx, ldx_file_set *set, const ldx_file *file);
+/* Makes a set for reading that shares only `store` with `from`, and is not marked as damaged. The
+ * caller releases it, also after a failure. */
+LDX_MUST_USE ldx_status ldx_file_set_copy(ldx_context *ctx, const ldx_file_set *from,
+                                          ldx_file_set *copy);
+/* Whether a reader from this set has met bytes that differ from their checksum. That read failed
+ * with LDX_BAD_DATA. A set must stay where it is until its readers are closed. */
+bool ldx_file_set_is_damaged(const ldx_file_set *set);
 /* Fails if the file is missing or not of its recorded size. */
 LDX_MUST_USE ldx_status ldx_file_set_open(ldx_context *ctx, const ldx_file_set *set,
                                           const ldx_file *file, ldx_reader **reader);

@@ -31,6 +31,9 @@ typedef struct ldx_table_address {
     const char *path;
     const char *at; /* a tag, else a version; NULL for the newest */
     bool by_number; /* `at` is a version, even if a tag has that name */
+    /* Another version of this table, or NULL. What it has read of files that have not changed is
+     * not read again. It need only last for the call. */
+    const ldx_snapshot *previous;
 } ldx_table_address;
 
 typedef struct ldx_table_format {
