@@ -85,3 +85,15 @@ void ldx_suggestion_offer(ldx_suggestion *suggestion, const char *name) {
     suggestion->distance = distance;
     snprintf(suggestion->hint, sizeof suggestion->hint, "; did you mean '%s'?", name);
 }
+
+char *ldx_percent_decode(char *text) {
+    char *out = text;
+    for (const char *in = text; *in; out++) {
+        bool is_escape = in[0] == '%' && isxdigit((uint8_t)in[1]) && isxdigit((uint8_t)in[2]);
+        long byte = is_escape ? strtol((const char[]){in[1], in[2], '\0'}, NULL, 16) : 0;
+        *out = byte ? (char)byte : *in;
+        in += byte ? 3 : 1;
+    }
+    *out = '\0';
+    return text;
+}

@@ -10,6 +10,8 @@ bool ldx_ends_with(const char *text, const char *suffix);
 bool ldx_same_text(const char *a, const char *b);
 /* What follows the last slash, or all of it. */
 const char *ldx_last_name(const char *path);
+/* In place; returns `text`. A % that starts no escape stays, and so does %00. */
+char *ldx_percent_decode(char *text);
 bool ldx_is_utf8(const uint8_t *bytes, size_t size);
 /* Reads a decimal number whatever the locale. Returns the first character after it. */
 const char *ldx_parse_double(const char *text, double *value);

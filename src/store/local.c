@@ -113,7 +113,11 @@ static ldx_status visit_entries(ldx_context *ctx, DIR *listing, const char *fold
         struct stat info;
         bool exists = fstatat(dirfd(listing), found->d_name, &info, AT_SYMLINK_NOFOLLOW) == 0;
         bool is_link = exists && S_ISLNK(info.st_mode);
-        if (is_link ? fstatat(dirfd(listing), found->d_name, &info, 0) == 0 : exists) {
+        if (is_link && fstatat(dirfd(listing), found->d_name, &info, 0) != 0) {
+            exists = errno == ENOENT; /* it leads nowhere, and `info` is still the link's */
+            info.st_size = 0;
+        }
+        if (exists) {
             ldx_entry entry = entry_of(found->d_name, &info);
             entry.is_link = is_link;
             LDX_TRY(visit(ctx, payload, &entry));
@@ -370,11 +374,14 @@ char *ldx_local_resolve(ldx_context *ctx, const char *given) {
 }
 
 ldx_status ldx_local_store_open(ldx_context *ctx, const char *uri, ldx_store **store, char **path) {
-    if (ldx_starts_with(uri, "file:/"))
+    bool is_url = ldx_starts_with(uri, "file:/");
+    if (is_url)
         uri += strlen(ldx_starts_with(uri, "file:///") ? "file://" : "file:");
-    local_store *local = LDX_NEW(ctx, local_store);
+    char *given = ldx_format(ctx, "%s", uri);
+    local_store *local = given ? LDX_NEW(ctx, local_store) : NULL;
     /* So that one place has one name. */
-    *path = local ? ldx_local_resolve(ctx, uri) : NULL;
+    *path = local ? ldx_local_resolve(ctx, is_url ? ldx_percent_decode(given) : given) : NULL;
+    ldx_free(given);
     if (!*path) {
         ldx_free(local);
         return (ldx_status)ctx->error.status;

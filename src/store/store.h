@@ -42,7 +42,8 @@ LDX_MUST_USE ldx_status ldx_store_stat(ldx_context *ctx, ldx_store *store, const
                                        ldx_entry *entry);
 LDX_MUST_USE ldx_status ldx_store_exists(ldx_context *ctx, ldx_store *store, const char *path,
                                          bool *exists);
-/* The folder's own entries, in no order. A missing folder is empty. */
+/* The folder's own entries, in no order. A missing folder is empty, and a link that leads nowhere
+ * is an empty file. */
 LDX_MUST_USE ldx_status ldx_store_list(ldx_context *ctx, ldx_store *store, const char *folder,
                                        ldx_entry_fn visit, void *payload);
 /* Replaces the content of `bytes` by the whole file. */

@@ -51,6 +51,21 @@ def test_a_file_that_was_compressed_whole_is_not_skipped(tmp_path):
         lakedex.open(tmp_path)
 
 
+@pytest.mark.parametrize("name", ["b.parquet", "day=2"])
+def test_a_link_that_leads_nowhere_is_not_skipped(tmp_path, name):
+    write(tmp_path / "t/a.parquet", {"id": [1]})
+    for ignored in ("notes.md", "_latest"):
+        (tmp_path / "t" / ignored).symlink_to(tmp_path / "gone")
+    assert ids(tmp_path / "t") == [1]
+    (tmp_path / "t" / name).symlink_to(tmp_path / "unmounted")
+    with pytest.raises(
+        lakedex.NotFoundError, match=f"{name} is a link to something that is missing"
+    ):
+        lakedex.open(tmp_path / "t")
+    write(tmp_path / "unmounted", {"id": [2]})
+    assert ids(tmp_path / "t") == [1, 2]
+
+
 def test_the_index_of_one_file_stays_out_of_a_data_set_of_any_names(tmp_path):
     for name in ("part.0", "part.1"):
         write(tmp_path / "t" / name, {"id": [1]})

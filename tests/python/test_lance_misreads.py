@@ -70,6 +70,16 @@ def test_a_relative_base_counts_from_the_working_directory(tmp_path, monkeypatch
         pa.table(lakedex.open(tmp_path / "clone").query())
 
 
+def test_file_uris_are_percent_decoded_and_paths_are_not(tmp_path):
+    table = LanceTable.create(tmp_path / "a b é%41", make_rows(300))
+    uri = table.path.as_uri()
+    lakedex.open(uri).build_index("price")
+    lance.dataset(uri).shallow_clone(str(tmp_path / "clone"), 2)
+    for place in (uri, table.path, tmp_path / "clone"):
+        found = lakedex.open(place).query("price >= 0")
+        assert (len(pa.table(found)), found.report["filter_indexes"]) == (300, ["btree(price)"])
+
+
 def test_a_tag_comes_before_a_number(tmp_path):
     table = LanceTable.create(tmp_path, make_rows(250))
     segments = run_tasks(table, "price")

@@ -4,23 +4,10 @@
 #include "base/text.h"
 #include "expr/literal.h"
 
-#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 static const char NULL_VALUE[] = "__HIVE_DEFAULT_PARTITION__", DUCKDB_NULL[] = "NULL";
-
-static const char *unescape(char *text) {
-    char *out = text;
-    for (const char *in = text; *in; out++) {
-        bool is_escape = in[0] == '%' && isxdigit((uint8_t)in[1]) && isxdigit((uint8_t)in[2]);
-        long byte = is_escape ? strtol((const char[]){in[1], in[2], '\0'}, NULL, 16) : 0;
-        *out = byte ? (char)byte : *in;
-        in += byte ? 3 : 1;
-    }
-    *out = '\0';
-    return text;
-}
 
 ldx_status ldx_hive_parse(ldx_context *ctx, ldx_arena *arena, const char *name,
                           ldx_hive_path *path) {
@@ -41,8 +28,9 @@ ldx_status ldx_hive_parse(ldx_context *ctx, ldx_arena *arena, const char *name,
         if (!value || value == step)
             continue;
         *value++ = '\0';
-        pairs[path->count++] = (ldx_hive_pair){
-            unescape(step), strcmp(value, NULL_VALUE) == 0 ? NULL : unescape(value)};
+        pairs[path->count++] =
+            (ldx_hive_pair){ldx_percent_decode(step),
+                            strcmp(value, NULL_VALUE) == 0 ? NULL : ldx_percent_decode(value)};
     }
     return LDX_OK;
 }
