@@ -118,6 +118,13 @@ def test_overlapping_stock_segments(format, column, type, tmp_path):
     assert "overlaps" in problem["message"]
     assert f"--type {index['type']} --replace" in problem["message"]
 
+    lakedex.open(table.uri).optimize()
+    assert index_of(table, column)["covered_rows"] == 1000
+    assert_right_answers(table)
+    assert sorted(id for part in table.segments() for id in part.fragment_ids) == [0, 1, 2, 3]
+    assert lakedex.open(table.uri).verify()["problems"] == []
+    table.append(make_rows(10, first_id=1000))
+
 
 def rewrite(table, fragment_ids, *, announces):
     """Stock Lance keeps a fragment in its segments unless the commit lists the modified fields."""

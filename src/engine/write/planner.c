@@ -34,6 +34,7 @@ typedef struct planner {
     const ldx_rowset *live;
     ldx_rowset chosen;   /* by --partition */
     ldx_rowset wanted;   /* the rows that need a segment */
+    ldx_rowset overlap;  /* the rows of the segments that overlap an earlier one */
     ldx_rowset sharing;  /* the live rows of the tasks that share the model */
     ldx_buffer replaced; /* of const ldx_placed_segment * */
     ldx_buffer shards;   /* of ldx_shard */
@@ -48,6 +49,7 @@ typedef struct planner {
 static void planner_release(planner *state) {
     ldx_rowset_release(&state->chosen);
     ldx_rowset_release(&state->wanted);
+    ldx_rowset_release(&state->overlap);
     ldx_rowset_release(&state->sharing);
     ldx_buffer_release(&state->replaced);
     ldx_buffer_release(&state->shards);
@@ -119,6 +121,27 @@ static bool is_misplaced(const ldx_recipe *recipe, const ldx_placed_segment *seg
            (segment->record->is_overflow || ldx_segment_lies_in(segment, recipe->rows));
 }
 
+/* Only other tools commit such segments, and their own readers then give duplicates or fail. */
+static ldx_status find_overlap(ldx_context *ctx, planner *state, const ldx_placed_segment *segments,
+                               size_t count) {
+    ldx_index_key key = ldx_recipe_key(state->recipe);
+    ldx_rowset claimed = {0};
+    LDX_TRY(ldx_rowset_init(ctx, &state->overlap, state->live->size));
+    ldx_status status = ldx_rowset_init(ctx, &claimed, state->live->size);
+    for (size_t at = 0; status == LDX_OK && at < count; at++) {
+        if (segments[at].catalog != state->recipe->catalog ||
+            !ldx_segment_belongs(&segments[at], &key))
+            continue;
+        key = ldx_index_key_of(&segments[at]); /* one of another name is another index */
+        bool overlaps = ldx_segment_touches(&segments[at], &claimed);
+        status = ldx_id_map_mark(ctx, &segments[at].existing, &claimed);
+        if (status == LDX_OK && overlaps)
+            status = ldx_id_map_mark(ctx, &segments[at].existing, &state->overlap);
+    }
+    ldx_rowset_release(&claimed);
+    return status;
+}
+
 /* Dead segments are not listed as replaced, since every commit removes them. */
 static ldx_status sort_out_segments(ldx_context *ctx, planner *state) {
     const ldx_recipe *recipe = state->recipe;
@@ -126,6 +149,7 @@ static ldx_status sort_out_segments(ldx_context *ctx, planner *state) {
     size_t count;
     LDX_TRY(ldx_view_segments(ctx, recipe->view, recipe->column, &segments, &count));
     ldx_index_key key = ldx_recipe_key(recipe);
+    LDX_TRY(find_overlap(ctx, state, segments, count));
     const ldx_placed_segment *rival = NULL;
     bool exists = false;
     for (ldx_placed_segment *segment = segments; segment < segments + count; segment++) {
@@ -136,7 +160,8 @@ static ldx_status sort_out_segments(ldx_context *ctx, planner *state) {
         LDX_TRY(is_own(ctx, recipe, segment, &own));
         exists |= own;
         bool is_due = recipe->replaces ||
-                      (own && (ldx_segment_is_stale(segment) || is_misplaced(recipe, segment)));
+                      (own && (ldx_segment_is_stale(segment) || is_misplaced(recipe, segment) ||
+                               ldx_segment_touches(segment, &state->overlap)));
         if (own && !is_due)
             LDX_TRY(needs_rebuilding(ctx, recipe, segment, &is_due));
         if (is_due &&
