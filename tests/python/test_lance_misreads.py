@@ -226,6 +226,21 @@ def test_a_stock_index_of_nulls_that_were_filled_in(format, tmp_path):
     assert lakedex.open(table.uri).query("late < 7", count=True).report["count"] == 7
 
 
+def test_a_btree_whose_lookup_is_from_before_a_remap_is_refused(tmp_path):
+    """Lance 1 left them so."""
+    lance.write_dataset(pa.table({"id": range(15000)}), tmp_path / "t", max_rows_per_file=5000)
+    table = LanceTable(tmp_path / "t")
+    table.build_index("id", "btree")
+    (before,) = table.path.glob("_indices/*/page_lookup.lance")
+    table.delete(range(1000, 1500))
+    table.compact()
+    assert lakedex.open(table.uri).query("id = 4200", count=True).report["count"] == 1
+    (segment,) = table.segments()
+    (table.path / "_indices" / segment.uuid / before.name).write_bytes(before.read_bytes())
+    with pytest.raises(lakedex.BadDataError, match=r"where its lookup says.*--replace"):
+        lakedex.open(table.uri).query("id = 4200", count=True)
+
+
 @each_id_scheme
 def test_announced_changes_leave_a_stock_index_in_use(format, tmp_path):
     table = format.create(tmp_path, make_rows(1000))

@@ -4,6 +4,8 @@
 
 #include "expr/value.h"
 
+#include <stdlib.h>
+
 #define PAGE_ROWS_KEY "batch_size"
 #define PAGE_ROWS_TEXT "4096"
 
@@ -116,9 +118,26 @@ static ldx_status load_rows(ldx_context *ctx, const ldx_key_file *file, ldx_rang
     return ldx_key_page_arrange(ctx, page, nulls);
 }
 
+static int compare_firsts(const void *a, const void *b) {
+    uint64_t left = ((const ldx_range *)a)->first, right = ((const ldx_range *)b)->first;
+    return (left > right) - (left < right);
+}
+
+/* Lance 1 took deleted rows out of the pages and kept the lookup, so keys slid into earlier pages.
+ */
 static ldx_status load_page(ldx_context *ctx, const ldx_key_file *file, ldx_range where,
                             ldx_key_page *page) {
-    return load_rows(ctx, file, where, page, (ldx_id_sink){0});
+    LDX_TRY(load_rows(ctx, file, where, page, (ldx_id_sink){0}));
+    const ldx_range *pages = LDX_BUFFER_ITEMS(&file->pages, const ldx_range);
+    const ldx_range *found = bsearch(&where, pages, LDX_BUFFER_COUNT(&file->pages, ldx_range),
+                                     sizeof where, compare_firsts);
+    size_t number = found ? (size_t)(found - pages) : 0;
+    if (number <= file->loose_pages || page->keys.length == 0 ||
+        ldx_value_compare(file->type, ldx_array_value(&page->keys, 0),
+                          ldx_array_value(&file->separators, number - file->loose_pages - 1)) == 0)
+        return LDX_OK;
+    return ldx_fail(ctx, LDX_BAD_DATA, "%s: page %zu does not start where its lookup says",
+                    file->path, number);
 }
 
 static ldx_status read_ids(ldx_context *ctx, const ldx_key_file *file, const ldx_key_page *page,
