@@ -80,6 +80,26 @@ def test_file_uris_are_percent_decoded_and_paths_are_not(tmp_path):
         assert (len(pa.table(found)), found.report["filter_indexes"]) == (300, ["btree(price)"])
 
 
+@pytest.mark.parametrize("merger", ["merge", "compaction"])
+def test_a_vector_segment_that_stock_lance_merged_is_searched(tmp_path, merger):
+    table = LanceTable.create(tmp_path, make_rows(750))
+    if merger == "merge":
+        model = {"num_partitions": 4, "ivf_centroids": clustered_vectors(4)}
+        parts = stock_segments(table, "embedding", "IVF_FLAT", [[0], [1, 2]], **model)
+        merged = table.stock().merge_existing_index_segments(parts)
+        table.stock().commit_existing_index_segments("embedding_idx", "embedding", [merged])
+    else:
+        table.build_index("embedding", "ivf-flat")
+        table.append(make_rows(100, first_id=750))
+        table.stock().optimize.optimize_indices(num_indices_to_merge=0)
+        table.compact()
+    assert len(table.segments()) == 1
+    assert_right_answers(table)
+    hits = lakedex.open(table.uri).search("embedding", clustered_vectors(1))
+    assert (hits.report["index"], hits.report["rows_scanned_exactly"]) == ("ivf-flat", 0)
+    assert lakedex.open(table.uri).verify()["ok"]
+
+
 def test_a_tag_comes_before_a_number(tmp_path):
     table = LanceTable.create(tmp_path, make_rows(250))
     segments = run_tasks(table, "price")

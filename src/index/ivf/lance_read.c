@@ -58,9 +58,10 @@ static ldx_status read_ivf(ldx_context *ctx, const ldx_lance_file *member, ldx_b
     if (ldx_options_integer(ctx, &member->metadata, "lance:ivf", 1, UINT32_MAX, &number) != LDX_OK)
         return ldx_failed_in(ctx, LDX_BAD_DATA, "%s is damaged", ldx_reader_path(member->reader));
     LDX_TRY(ldx_lance_file_load_buffer(ctx, member, number, message));
-    return ldx_failed_in(
-        ctx, ldx_lance_ivf_parse(ctx, ldx_buffer_bytes(message), member->rows, arena, ivf),
-        "%s is damaged", ldx_reader_path(member->reader));
+    /* Without a graph, index.idx has no rows, and a stock merge gives it the other file's lists. */
+    uint64_t rows = ldx_options_get(&member->metadata, "lance:flat") ? INT64_MAX : member->rows;
+    return ldx_failed_in(ctx, ldx_lance_ivf_parse(ctx, ldx_buffer_bytes(message), rows, arena, ivf),
+                         "%s is damaged", ldx_reader_path(member->reader));
 }
 
 static ldx_status parse_text(ldx_context *ctx, const lance_file *file, const char *text,
