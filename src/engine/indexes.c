@@ -123,7 +123,8 @@ ldx_status ldx_table_index_options(ldx_context *ctx, ldx_view *view, const ldx_t
                                    ldx_options *options) {
     const ldx_options *found = index->largest ? &index->largest->record->options : NULL;
     ldx_index *opened = NULL;
-    if (index->largest && ldx_options_count(found) == 0)
+    /* A record with notes is lakedex's, and lists every option. */
+    if (index->largest && !index->largest->record->notes && ldx_options_count(found) == 0)
         LDX_TRY(ldx_segment_try_open(ctx, view, index->largest, &opened));
     if (opened)
         found = &opened->options;

@@ -1,21 +1,16 @@
 """optimize merges in tiers, so that many appends rewrite few bytes."""
 
-import json
 import math
-import shutil
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 import pytest
-from pypaimon.schema.schema_change import SchemaChange
-from support.builds import ALL_LISTS, QUERIES, assert_index_answers, only_index, run_all
-from support.folder import FolderTable
-from support.lance import LanceTable
-from support.paimon import SCANNING, PaimonTable
-from support.tables import clustered_vectors, make_rows, nearest, recall
 
 import lakedex
+from support.builds import ALL_LISTS, only_index
+from support.folder import FolderTable
+from support.lance import LanceTable
+from support.paimon import PaimonTable
+from support.tables import clustered_vectors, make_rows, nearest, recall
 
 
 @pytest.mark.parametrize("format", [LanceTable, FolderTable, PaimonTable])

@@ -3,7 +3,7 @@
  *
  * Java orders the keys by value, as this writer does, and pypaimon by their bytes. Nothing in a
  * file says which, so the reader trusts the order only for strings, where the two agree. */
-#include "index/scalar/paimon.h"
+#include "index/scalar/paimon_backlog.h"
 
 enum { FOOTER_SIZE = 48 };
 
@@ -13,6 +13,7 @@ static const ldx_paimon_footer FOOTER = {"bitmap", FOOTER_SIZE, true, 0x42474958
 
 /* Entries of a key and a handle. */
 typedef struct directory {
+    ldx_backlog earlier;
     ldx_buffer entries;
     size_t count;
 } directory;
@@ -37,17 +38,19 @@ static ldx_status write_directory(ldx_context *ctx, bitmap_writer *writer, direc
     ldx_buffer *block = &writer->scratch;
     block->size = 0;
     ldx_buffer_put_varint(ctx, block, list->count);
-    ldx_buffer_put(ctx, block, list->entries.data, list->entries.size);
     LDX_TRY(ldx_buffer_status(ctx, block));
+    LDX_TRY(ldx_backlog_write_block(ctx, &list->earlier, &writer->output, block,
+                                    ldx_buffer_bytes(&list->entries), where));
     list->entries.size = 0;
     list->count = 0;
-    return ldx_paimon_write_block(ctx, &writer->output, ldx_buffer_bytes(block), where);
+    return LDX_OK;
 }
 
 static ldx_status write_dictionary(ldx_context *ctx, bitmap_writer *writer) {
     ldx_range where;
     LDX_TRY(write_directory(ctx, writer, &writer->dictionary, &where));
-    return end_entry(ctx, &writer->index, where);
+    LDX_TRY(end_entry(ctx, &writer->index, where));
+    return ldx_backlog_take(ctx, &writer->index.earlier, &writer->index.entries);
 }
 
 static ldx_status end_key(ldx_context *ctx, bitmap_writer *writer, const ldx_array *keys,
@@ -56,10 +59,13 @@ static ldx_status end_key(ldx_context *ctx, bitmap_writer *writer, const ldx_arr
     LDX_TRY(ldx_paimon_write_bitmap(ctx, &writer->output, false, &where));
     if (writer->dictionary.count == 0)
         LDX_TRY(ldx_paimon_key_put(ctx, &writer->index.entries, keys, key));
+    size_t start = writer->dictionary.entries.size;
     LDX_TRY(ldx_paimon_key_put(ctx, &writer->dictionary.entries, keys, key));
+    size_t key_size = writer->dictionary.entries.size - start;
     LDX_TRY(end_entry(ctx, &writer->dictionary, where));
     writer->keys++;
-    bool is_full = writer->dictionary.entries.size >= writer->output.block_size;
+    bool is_full =
+        writer->dictionary.entries.size >= ldx_paimon_full_block(&writer->output, key_size);
     return is_full ? write_dictionary(ctx, writer) : LDX_OK;
 }
 
@@ -125,6 +131,7 @@ static ldx_status write_bitmaps(ldx_context *ctx, const ldx_index_spec *spec, ld
     ldx_paimon_output_release(&writer.output);
     ldx_buffer_release(&writer.dictionary.entries);
     ldx_buffer_release(&writer.index.entries);
+    ldx_spill_close(writer.index.earlier.spill);
     ldx_buffer_release(&writer.scratch);
     ldx_rowset_release(&writer.non_nulls);
     return status;

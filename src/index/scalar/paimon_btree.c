@@ -1,16 +1,8 @@
 /* Paimon's btree file: data blocks that list each key's ids, under one index block of their last
  * keys. Version 1 is written, as pypaimon misreads version 2. */
-#include "index/scalar/paimon.h"
+#include "index/scalar/paimon_backlog.h"
 
-#include "store/spill.h"
-
-enum {
-    FOOTER_SIZE = 52,
-    BLOOM_HANDLE_SIZE = 20,
-    BLOCK_TAIL_SIZE = 5,
-    /* A key's ids wait for their count to be known; past this size they wait on disk. */
-    MOST_WAITING_BYTES = 1 << 20
-};
+enum { FOOTER_SIZE = 52, BLOOM_HANDLE_SIZE = 20, BLOCK_TAIL_SIZE = 5 };
 
 enum { EQUAL_ENTRIES, LISTED_ENTRIES };
 /* How version 2 holds a key's ids. */
@@ -31,8 +23,7 @@ typedef struct btree_writer {
     block_builder data, index;
     ldx_buffer waiting; /* the ids so far of the key that is being read */
     uint64_t waiting_count;
-    ldx_spill *spill; /* those before them */
-    uint64_t spilled_size;
+    ldx_backlog earlier_ids, earlier_index; /* what precedes `waiting`, and `index` */
 } btree_writer;
 
 static inline ldx_status start_entry(ldx_context *ctx, block_builder *block, const ldx_array *keys,
@@ -45,8 +36,9 @@ static inline ldx_status start_entry(ldx_context *ctx, block_builder *block, con
     return ldx_paimon_key_put(ctx, &block->bytes, keys, key);
 }
 
-/* Appends what lets a reader find the entries, which take `size` bytes. */
-static ldx_status put_block_tail(ldx_context *ctx, block_builder *block, size_t size) {
+/* Appends to `bytes` what lets a reader find the entries, which take `size` bytes. */
+static ldx_status put_block_tail(ldx_context *ctx, block_builder *block, size_t size,
+                                 ldx_buffer *bytes) {
     const uint32_t *starts = LDX_BUFFER_ITEMS(&block->starts, uint32_t);
     size_t count = LDX_BUFFER_COUNT(&block->starts, uint32_t);
     size_t entry_size = count > 0 ? size / count : 0;
@@ -54,19 +46,27 @@ static ldx_status put_block_tail(ldx_context *ctx, block_builder *block, size_t 
     for (size_t at = 0; are_equal && at < count; at++)
         are_equal = starts[at] == at * entry_size;
     if (!are_equal)
-        ldx_buffer_put(ctx, &block->bytes, starts, block->starts.size);
-    ldx_buffer_put_le(ctx, &block->bytes, are_equal ? entry_size : count, sizeof(int32_t));
-    ldx_buffer_put_le(ctx, &block->bytes, are_equal ? EQUAL_ENTRIES : LISTED_ENTRIES, 1);
+        ldx_buffer_put(ctx, bytes, starts, block->starts.size);
+    ldx_buffer_put_le(ctx, bytes, are_equal ? entry_size : count, sizeof(int32_t));
+    ldx_buffer_put_le(ctx, bytes, are_equal ? EQUAL_ENTRIES : LISTED_ENTRIES, 1);
     block->starts.size = 0;
-    return ldx_buffer_status(ctx, &block->bytes);
+    return ldx_buffer_status(ctx, bytes);
 }
 
 static ldx_status write_block(ldx_context *ctx, ldx_paimon_output *output, block_builder *block,
                               ldx_range *where) {
-    LDX_TRY(put_block_tail(ctx, block, block->bytes.size));
+    LDX_TRY(put_block_tail(ctx, block, block->bytes.size, &block->bytes));
     LDX_TRY(ldx_paimon_write_block(ctx, output, ldx_buffer_bytes(&block->bytes), where));
     block->bytes.size = 0;
     return LDX_OK;
+}
+
+static ldx_status start_index_entry(ldx_context *ctx, btree_writer *writer) {
+    block_builder *index = &writer->index;
+    LDX_TRY(ldx_backlog_take(ctx, &writer->earlier_index, &index->bytes));
+    ldx_buffer_put_le(ctx, &index->starts, writer->earlier_index.size + index->bytes.size,
+                      sizeof(uint32_t));
+    return ldx_buffer_status(ctx, &index->starts);
 }
 
 /* Ends the index entry of a data block, after its last key. */
@@ -88,35 +88,15 @@ static ldx_status add_waiting(ldx_context *ctx, btree_writer *writer, const uint
         end = ldx_write_varint(end, ids[at]);
     waiting->size = (size_t)(end - waiting->data);
     writer->waiting_count += count;
-    if (waiting->size < MOST_WAITING_BYTES)
-        return LDX_OK;
-    if (!writer->spill)
-        LDX_TRY(ldx_spill_open(ctx, &writer->spill));
-    LDX_TRY(
-        ldx_spill_write(ctx, writer->spill, writer->spilled_size, waiting->data, waiting->size));
-    writer->spilled_size += waiting->size;
-    waiting->size = 0;
-    return LDX_OK;
+    return ldx_backlog_take(ctx, &writer->earlier_ids, waiting);
 }
 
 /* Writes the data block, whose last entry lacks its ids, without holding them all. */
 static ldx_status write_spilled_block(ldx_context *ctx, btree_writer *writer, ldx_range *where) {
-    ldx_paimon_output *output = &writer->output;
-    ldx_buffer *bytes = &writer->data.bytes;
-    where->first = ldx_writer_size(output->writer);
-    for (uint64_t done = 0; done < writer->spilled_size; done += bytes->size) {
-        LDX_TRY(ldx_paimon_write_piece(ctx, output, ldx_buffer_bytes(bytes)));
-        LDX_TRY(ldx_buffer_resize(ctx, bytes,
-                                  LDX_MIN(writer->spilled_size - done, MOST_WAITING_BYTES)));
-        LDX_TRY(ldx_spill_read(ctx, writer->spill, done, bytes->size, bytes->data));
-    }
-    ldx_buffer_put(ctx, bytes, writer->waiting.data, writer->waiting.size);
-    size_t size = ldx_writer_size(output->writer) - where->first + bytes->size;
-    LDX_TRY(put_block_tail(ctx, &writer->data, size));
-    LDX_TRY(ldx_paimon_write_piece(ctx, output, ldx_buffer_bytes(bytes)));
-    bytes->size = 0;
-    writer->spilled_size = 0;
-    return ldx_paimon_end_block(ctx, output, LDX_PAIMON_STORED, where);
+    size_t size = writer->data.bytes.size + writer->earlier_ids.size + writer->waiting.size;
+    LDX_TRY(put_block_tail(ctx, &writer->data, size, &writer->waiting));
+    return ldx_backlog_write_block(ctx, &writer->earlier_ids, &writer->output, &writer->data.bytes,
+                                   ldx_buffer_bytes(&writer->waiting), where);
 }
 
 /* Ends an entry with the waiting ids. If some were spilled, that ends the block too. */
@@ -124,9 +104,9 @@ static ldx_status put_waiting(ldx_context *ctx, btree_writer *writer, ldx_range 
     ldx_buffer *bytes = &writer->data.bytes;
     uint8_t count[LDX_VARINT_BYTES];
     size_t count_size = (size_t)(ldx_write_varint(count, writer->waiting_count) - count);
-    ldx_buffer_put_varint(ctx, bytes, count_size + writer->spilled_size + writer->waiting.size);
+    ldx_buffer_put_varint(ctx, bytes, count_size + writer->earlier_ids.size + writer->waiting.size);
     ldx_buffer_put(ctx, bytes, count, count_size);
-    if (writer->spilled_size > 0)
+    if (writer->earlier_ids.size > 0)
         LDX_TRY(write_spilled_block(ctx, writer, written));
     else
         ldx_buffer_put(ctx, bytes, writer->waiting.data, writer->waiting.size);
@@ -165,13 +145,16 @@ static ldx_status add_groups(ldx_context *ctx, void *payload, const ldx_key_grou
         if (!is_whole)
             break;
         ldx_range written = {0};
+        size_t start = writer->data.bytes.size;
         LDX_TRY(start_entry(ctx, &writer->data, keys, key));
+        size_t key_size = writer->data.bytes.size - start;
         LDX_TRY(are_few ? put_few_ids(ctx, &writer->data.bytes, groups->ids + first, count)
                         : put_waiting(ctx, writer, &written));
-        if (writer->data.bytes.size > writer->output.block_size)
+        if (writer->data.bytes.size > ldx_paimon_full_block(&writer->output, key_size))
             LDX_TRY(write_block(ctx, &writer->output, &writer->data, &written));
         if (written.count > 0) {
-            LDX_TRY(start_entry(ctx, &writer->index, keys, key));
+            LDX_TRY(start_index_entry(ctx, writer));
+            LDX_TRY(ldx_paimon_key_put(ctx, &writer->index.bytes, keys, key));
             LDX_TRY(put_handle(ctx, &writer->index, written));
         }
     }
@@ -183,8 +166,7 @@ static ldx_status write_last_block(ldx_context *ctx, btree_writer *writer) {
     const ldx_buffer *last_key = &writer->output.last_key;
     ldx_range written;
     LDX_TRY(write_block(ctx, &writer->output, &writer->data, &written));
-    ldx_buffer_put_le(ctx, &index->starts, index->bytes.size, sizeof(uint32_t));
-    LDX_TRY(ldx_buffer_status(ctx, &index->starts));
+    LDX_TRY(start_index_entry(ctx, writer));
     ldx_buffer_put(ctx, &index->bytes, last_key->data, last_key->size);
     return put_handle(ctx, index, written);
 }
@@ -199,9 +181,11 @@ static ldx_status write_file(ldx_context *ctx, btree_writer *writer, ldx_sorter 
     LDX_TRY(ldx_paimon_gather_nulls(ctx, output, sorter));
     if (output->null_rows > 0)
         LDX_TRY(ldx_paimon_write_bitmap(ctx, output, true, &handles[1]));
-    LDX_TRY(write_block(ctx, output, &writer->index, &handles[0]));
+    ldx_buffer *index = &writer->index.bytes, *footer = &writer->data.bytes;
+    LDX_TRY(put_block_tail(ctx, &writer->index, writer->earlier_index.size + index->size, index));
+    LDX_TRY(ldx_backlog_write_block(ctx, &writer->earlier_index, output, &writer->data.bytes,
+                                    ldx_buffer_bytes(index), &handles[0]));
 
-    ldx_buffer *footer = &writer->index.bytes;
     ldx_buffer_put_zeros(ctx, footer, BLOOM_HANDLE_SIZE);
     for (size_t at = 0; at < LDX_COUNT_OF(handles); at++) {
         ldx_buffer_put_le(ctx, footer, handles[at].first, sizeof(int64_t));
@@ -224,7 +208,8 @@ static ldx_status write_btree(ldx_context *ctx, const ldx_index_spec *spec, ldx_
     ldx_buffer_release(&writer.index.bytes);
     ldx_buffer_release(&writer.index.starts);
     ldx_buffer_release(&writer.waiting);
-    ldx_spill_close(writer.spill);
+    ldx_spill_close(writer.earlier_ids.spill);
+    ldx_spill_close(writer.earlier_index.spill);
     return status;
 }
 

@@ -30,6 +30,7 @@ void ldx_run_release(ldx_run *run) {
 
 static ldx_status find_place(ldx_context *ctx, ldx_run_store *store, size_t size, bool *in_memory) {
     pthread_mutex_lock(&store->lock);
+    store->largest_block = LDX_MAX(store->largest_block, size);
     *in_memory = size <= store->room;
     store->room -= *in_memory ? size : 0;
     ldx_status status = *in_memory || store->spill ? LDX_OK : ldx_spill_open(ctx, &store->spill);

@@ -34,7 +34,8 @@ size_t ldx_shared_size(ldx_bytes a, ldx_bytes b);
 /* Where the blocks of a sort go. Safe for many threads. */
 typedef struct ldx_run_store {
     pthread_mutex_t lock;
-    size_t room; /* bytes that blocks may still take in memory */
+    size_t room;          /* bytes that blocks may still take in memory */
+    size_t largest_block; /* a long key makes one larger than LDX_RUN_BLOCK_BYTES */
     ldx_spill *spill;
 } ldx_run_store;
 

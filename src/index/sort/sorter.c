@@ -164,7 +164,8 @@ static ldx_status sort(ldx_context *ctx, ldx_sorter *sorter, const ldx_type *typ
     LDX_TRY(ldx_array_init(ctx, &sorter->expanded, type));
     LDX_TRY(make_runs(ctx, sorter, source, memory));
 
-    size_t most_runs = memory / 8 / LDX_RUN_BLOCK_BYTES;
+    size_t most_runs =
+        LDX_MAX(memory / 8 / LDX_MAX(sorter->store.largest_block, LDX_RUN_BLOCK_BYTES), 2);
     for (ldx_buffer *runs = sorter->runs; runs < sorter->runs + PARTS; runs++)
         for (size_t count; (count = LDX_BUFFER_COUNT(runs, ldx_run)) > most_runs;)
             LDX_TRY(join_runs(ctx, sorter, runs, LDX_MIN(most_runs, count - most_runs + 1)));
