@@ -54,23 +54,17 @@ def apart(work: Callable[..., T], *args: object, imports: str = "os") -> T:
         return pool.submit(work, *args).result()
 
 
-def build_with_command(path: Path | str, column: str, *flags: str) -> Timing:
-    """Times `lakedex build` from the start of its process, whose peak memory is then its own."""
+def run_command(*arguments: str) -> Timing:
+    """Times `lakedex` from the start of its process, whose peak memory is then its own."""
     start = time.perf_counter()
     peak_file = SCRATCH / "peak"
-    command = [
-        "time",
-        "-f%M",
-        f"-o{peak_file}",
-        "lakedex",
-        "build",
-        str(path),
-        column,
-        "--quiet",
-        *flags,
-    ]
+    command = ["time", "-f%M", f"-o{peak_file}", "lakedex", *arguments]
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
     return Timing(time.perf_counter() - start, int(peak_file.read_text()) / 1024)
+
+
+def build_with_command(path: Path | str, column: str, *flags: str) -> Timing:
+    return run_command("build", str(path), column, "--quiet", *flags)
 
 
 @contextmanager

@@ -1,7 +1,8 @@
 """Runs benchmark suites, and writes their sections of docs/performance.md.
 
 A suite is a module of `suites/` with `run(quick)`, which yields or returns its rows, grids and
-plots. The first line of its docstring is its section's title, and the rest is its method.
+plots. The first line of its docstring is its section's title, and the rest is its method. One that
+has `CASES` also runs them singly: `serving.hits` calls `run(quick, ["hits"])`, and only prints.
 """
 
 import argparse
@@ -40,9 +41,11 @@ def cells_of(row: Row) -> list[str]:
 def measure(name: str, quick: bool) -> list[Result]:
     """Prints figures as they come, since a suite may take an hour."""
     results = []
+    suite, _, case = name.partition(".")
+    run = import_module(f"suites.{suite}").run
     SCRATCH.mkdir(parents=True)
     try:
-        for result in import_module(f"suites.{name}").run(quick):
+        for result in run(quick, [case]) if case else run(quick):
             results.append(result)
             if isinstance(result, Row):
                 print(line_of(cells_of(result)), flush=True)
@@ -75,11 +78,15 @@ def main() -> None:
     parser.add_argument("suites", nargs="*", help=f"of {', '.join(SUITES)}; all by default")
     parser.add_argument("--quick", action="store_true", help="small inputs; only print the results")
     arguments = parser.parse_args()
-    for name in set(arguments.suites) - set(SUITES):
-        parser.error(f"there is no suite '{name}'")
+    for name in arguments.suites:
+        suite, _, case = name.partition(".")
+        if suite not in SUITES:
+            parser.error(f"there is no suite '{suite}'")
+        if case and case not in (cases := getattr(import_module(f"suites.{suite}"), "CASES", {})):
+            parser.error(f"'{suite}' has no case '{case}'; it has {', '.join(cases) or 'none'}")
     for name in arguments.suites or SUITES:
         results = measure(name, arguments.quick)
-        if not arguments.quick:
+        if not arguments.quick and name in SUITES:
             write_section(name, results)
 
 
