@@ -87,8 +87,15 @@ struct ldx_reader {
     uint64_t tag;
     size_t kept_count;
     ldx_kept_range kept[LDX_MOST_KEPT_RANGES];
+    struct ldx_block_sums *sums; /* NULL if reads are not tested */
 };
 
+/* For a file that should have `size` bytes. On a remote store it makes no request, so it is a read
+ * that finds the file missing or of another size. */
+LDX_MUST_USE ldx_status ldx_reader_open_sized(ldx_context *ctx, ldx_store *store, const char *path,
+                                              uint64_t size, ldx_reader **reader);
+/* Reads a range that lies in the file, without testing its sums. */
+LDX_MUST_USE ldx_status ldx_reader_fetch(ldx_context *ctx, ldx_reader *reader, ldx_read read);
 /* Takes over `bytes` of the file to serve later reads, if the budget has room for them. */
 void ldx_reader_offer(ldx_reader *reader, uint64_t offset, ldx_buffer *bytes);
 ldx_status ldx_fail_wrong_size(ldx_context *ctx, const char *path, uint64_t size, uint64_t written);

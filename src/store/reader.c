@@ -5,6 +5,7 @@
 #include "base/random.h"
 #include "base/runtime.h"
 #include "base/turns.h"
+#include "store/block_sums.h"
 
 #include <string.h>
 
@@ -19,6 +20,20 @@ ldx_status ldx_reader_open(ldx_context *ctx, ldx_store *store, const char *path,
     return status;
 }
 
+ldx_status ldx_reader_open_sized(ldx_context *ctx, ldx_store *store, const char *path,
+                                 uint64_t size, ldx_reader **reader) {
+    *reader = NULL;
+    if (store->backend->open_sized_reader)
+        return store->backend->open_sized_reader(ctx, store, path, size, reader);
+    LDX_TRY(ldx_reader_open(ctx, store, path, reader));
+    uint64_t found = (*reader)->size;
+    if (found == size)
+        return LDX_OK;
+    ldx_reader_close(*reader);
+    *reader = NULL;
+    return ldx_fail_wrong_size(ctx, path, found, size);
+}
+
 static void forget_from(ldx_reader *reader, size_t first) {
     while (reader->kept_count > first) {
         ldx_buffer *bytes = &reader->kept[--reader->kept_count].bytes;
@@ -31,6 +46,7 @@ void ldx_reader_close(ldx_reader *reader) {
     if (!reader)
         return;
     forget_from(reader, 0);
+    ldx_block_sums_free(reader->sums);
     reader->store->backend->close_reader(reader);
 }
 
@@ -63,20 +79,27 @@ static const uint8_t *find_kept(const ldx_reader *reader, uint64_t offset, uint6
     return NULL;
 }
 
+ldx_status ldx_reader_fetch(ldx_context *ctx, ldx_reader *reader, ldx_read read) {
+    const uint8_t *kept = find_kept(reader, read.offset, read.size);
+    if (kept) {
+        memcpy(read.into, kept, read.size);
+        return LDX_OK;
+    }
+    ldx_turns *turns = ldx_turn_give_up(ctx);
+    ldx_status status =
+        reader->store->backend->read(ctx, reader, read.offset, read.size, read.into);
+    ldx_turn_take(ctx, turns);
+    return status;
+}
+
 ldx_status ldx_reader_read(ldx_context *ctx, ldx_reader *reader, uint64_t offset, size_t size,
                            void *into) {
     LDX_TRY(check_range(ctx, reader, offset, size));
     if (size == 0)
         return LDX_OK;
-    const uint8_t *kept = find_kept(reader, offset, size);
-    if (kept) {
-        memcpy(into, kept, size);
-        return LDX_OK;
-    }
-    ldx_turns *turns = ldx_turn_give_up(ctx);
-    ldx_status status = reader->store->backend->read(ctx, reader, offset, size, into);
-    ldx_turn_take(ctx, turns);
-    return status;
+    ldx_read read = {.offset = offset, .size = size, .into = into};
+    return reader->sums ? ldx_block_sums_read(ctx, reader, read)
+                        : ldx_reader_fetch(ctx, reader, read);
 }
 
 typedef struct read_list {
@@ -108,8 +131,11 @@ void ldx_reader_offer(ldx_reader *reader, uint64_t offset, ldx_buffer *bytes) {
 }
 
 static ldx_status make_room(ldx_context *ctx, ldx_reader *reader, ldx_range range) {
-    if (range.first > reader->size || range.count > reader->size - range.first ||
-        range.count > ldx_transfer_budget(reader->store->runtime) / 2 ||
+    if (range.count == 0 || range.first > reader->size || range.count > reader->size - range.first)
+        return LDX_OK;
+    if (reader->sums)
+        range = ldx_block_sums_widen(reader, range);
+    if (range.count > ldx_transfer_budget(reader->store->runtime) / 2 ||
         find_kept(reader, range.first, range.count))
         return LDX_OK;
     ldx_buffer bytes = {0};
@@ -124,10 +150,14 @@ typedef struct filling {
     size_t first;
 } filling;
 
+/* Each new range is one item, and its sums, if the file has any, are another. */
 static ldx_status fill_kept(ldx_context *ctx, void *payload, size_t item, size_t worker) {
     (void)worker;
     const filling *work = payload;
-    const ldx_kept_range *kept = &work->reader->kept[work->first + item];
+    size_t count = work->reader->kept_count - work->first;
+    const ldx_kept_range *kept = &work->reader->kept[work->first + item % count];
+    if (item >= count)
+        return ldx_block_sums_prefetch(ctx, work->reader, kept->offset);
     return work->reader->store->backend->read(ctx, work->reader, kept->offset, kept->bytes.size,
                                               kept->bytes.data);
 }
@@ -140,8 +170,9 @@ ldx_status ldx_reader_keep(ldx_context *ctx, ldx_reader *reader, const ldx_range
     ldx_status status = LDX_OK;
     for (size_t at = 0; status == LDX_OK && at < count; at++)
         status = make_room(ctx, reader, ranges[at]);
+    size_t items = (reader->kept_count - work.first) * (reader->sums ? 2 : 1);
     if (status == LDX_OK)
-        status = ldx_parallel_waits(ctx, reader->kept_count - work.first, fill_kept, &work);
+        status = ldx_parallel_waits(ctx, items, fill_kept, &work);
     if (status != LDX_OK)
         forget_from(reader, work.first);
     return status;
@@ -176,5 +207,7 @@ ldx_status ldx_reader_checksum(ldx_context *ctx, ldx_reader *reader, uint64_t *c
         }
     }
     ldx_buffer_release(&piece);
+    if (status == LDX_OK && reader->sums)
+        ldx_block_sums_warn_if_missing(ctx, reader);
     return status;
 }

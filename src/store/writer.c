@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "base/runtime.h"
+#include "store/block_sums.h"
 
 #include <string.h>
 
@@ -13,6 +14,8 @@ struct ldx_writer {
     ldx_upload *upload;
     uint64_t size;
     uint64_t checksum;
+    bool keeps_sums;
+    ldx_buffer sums;
     ldx_buffer head;    /* the first whole pieces, held back until the end */
     size_t head_limit;  /* 0 if no head was reserved */
     ldx_buffer piece;   /* the end of the file, short of `batch_bytes` */
@@ -38,6 +41,8 @@ static ldx_status send(ldx_context *ctx, ldx_writer *writer, uint64_t offset, ld
     if (piece.size == 0)
         return LDX_OK;
     writer->checksum += ldx_checksum_piece(offset, piece);
+    if (writer->keeps_sums)
+        LDX_TRY(ldx_block_sums_add(ctx, &writer->sums, offset, piece));
     return writer->store->backend->write(ctx, writer->upload, offset, piece);
 }
 
@@ -101,6 +106,8 @@ ldx_status ldx_writer_reserve_head(ldx_context *ctx, ldx_writer *writer, size_t 
     return LDX_OK;
 }
 
+void ldx_writer_keep_sums(ldx_writer *writer) { writer->keeps_sums = true; }
+ldx_bytes ldx_writer_sums(const ldx_writer *writer) { return ldx_buffer_bytes(&writer->sums); }
 uint64_t ldx_writer_size(const ldx_writer *writer) { return writer->size; }
 
 ldx_status ldx_writer_finish(ldx_context *ctx, ldx_writer *writer, uint64_t *checksum) {
@@ -117,5 +124,6 @@ void ldx_writer_close(ldx_writer *writer) {
         return;
     writer->store->backend->close_upload(writer->upload);
     release_buffers(writer);
+    ldx_buffer_release(&writer->sums);
     ldx_free(writer);
 }

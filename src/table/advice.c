@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-enum { ADVICE_VERSION = 1 };
+enum { ADVICE_VERSION = 1, BLOCK_SUMS_VERSION = 1 };
 
 ldx_status ldx_advice_write(ldx_context *ctx, const ldx_segment_record *record, const char *kept,
                             ldx_buffer *text) {
@@ -23,6 +23,8 @@ ldx_status ldx_advice_write(ldx_context *ctx, const ldx_segment_record *record, 
         if (file->has_checksum)
             status = ldx_json_set(ctx, json_object_get(json, "checksums"),
                                   ldx_last_name(file->path), ldx_json_from_hash(file->checksum));
+        if (status == LDX_OK && file->sums_path)
+            status = ldx_json_set(ctx, json, "block_sums", json_integer(BLOCK_SUMS_VERSION));
     }
     if (status == LDX_OK)
         status = ldx_json_write(ctx, json, text);
@@ -52,11 +54,14 @@ static ldx_status apply(ldx_context *ctx, const json_t *json, const char *kept,
     bool is_own = segment && strcmp(segment, record->id) == 0;
     if (is_own)
         record->notes = json_incref(json_object_get(json, "notes"));
+    bool has_sums = json_integer_value(json_object_get(json, "block_sums")) == BLOCK_SUMS_VERSION;
     const json_t *checksums = json_object_get(json, "checksums");
     for (size_t i = 0; is_own && i < ldx_file_set_count(&record->files); i++) {
         ldx_file *file = &LDX_BUFFER_ITEMS(&record->files.files, ldx_file)[i];
         file->has_checksum = ldx_json_to_hash(json_object_get(checksums, ldx_last_name(file->path)),
                                               &file->checksum);
+        if (has_sums && file->has_checksum)
+            LDX_TRY(ldx_file_set_locate_sums(ctx, &record->files, file));
     }
     json_t *member = json_object_get(json, kept);
     if (json_is_string(member))

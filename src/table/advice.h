@@ -1,7 +1,8 @@
 /* What lakedex knows of a segment that a table format's own manifest has no field for:
  *
  *     {"version": 1, "segment": its id, "metric", "options", "details_version",
- *      "checksums": {file name: hash}, "notes": the engine's}
+ *      "checksums": {file name: hash}, "block_sums": 1 if the larger files have them,
+ *      "notes": the engine's}
  *
  * and one member of the record's coverage, `kept`, which the catalog names. It rides in the
  * manifest where that has room for text, and else lies in a file. It is advice, so one that is
@@ -11,7 +12,7 @@
 
 #include "table/catalog.h"
 
-/* Holds <segment id>.json. */
+/* Holds <segment id>.json, and on Paimon <segment id>.<file>.sums. */
 #define LDX_ADVICE_FOLDER LDX_OWN_FOLDER "/notes"
 
 LDX_MUST_USE ldx_status ldx_advice_write(ldx_context *ctx, const ldx_segment_record *record,

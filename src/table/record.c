@@ -41,15 +41,21 @@ size_t ldx_placement_column(const ldx_placement *placement, const ldx_catalog *c
                : ldx_snapshot_column_of(catalog->snapshot, record->column_id, record->column_name);
 }
 
+static const char *relative_to(const char *root, const char *path) {
+    bool is_under = path && ldx_starts_with(path, root) && path[strlen(root)] == '/';
+    return is_under ? path + strlen(root) + 1 : path;
+}
+
 static ldx_status append_file(ldx_context *ctx, const ldx_file *file, const char *root,
                               json_t *files) {
-    const char *path = file->path;
-    if (ldx_starts_with(path, root) && path[strlen(root)] == '/')
-        path += strlen(root) + 1;
-    json_t *json = json_pack("{s:s, s:s, s:I, s:I, s:o}", "name", file->name, "path", path, "size",
-                             (json_int_t)file->size, "rows", (json_int_t)file->rows, "details",
-                             ldx_json_from_bytes(ctx, file->details));
+    json_t *json =
+        json_pack("{s:s, s:s, s:I, s:I, s:o}", "name", file->name, "path",
+                  relative_to(root, file->path), "size", (json_int_t)file->size, "rows",
+                  (json_int_t)file->rows, "details", ldx_json_from_bytes(ctx, file->details));
     LDX_TRY(ldx_json_append(ctx, files, json));
+    if (file->sums_path)
+        LDX_TRY(
+            ldx_json_set(ctx, json, "block_sums", json_string(relative_to(root, file->sums_path))));
     return file->has_checksum
                ? ldx_json_set(ctx, json, "checksum", ldx_json_from_hash(file->checksum))
                : LDX_OK;
@@ -90,18 +96,27 @@ static bool stays_inside(const char *path) {
     }
 }
 
-static ldx_status read_file(ldx_context *ctx, const json_t *json, const char *root,
-                            ldx_file_set *files) {
-    ldx_file file = {0};
-    const char *path, *details = "";
-    json_int_t size, rows = 0;
-    json_t *checksum = NULL;
-    LDX_TRY(ldx_json_unpack(ctx, json, WHAT, "{s:s, s:s, s:I, s?I, s?s, s?o}", "name", &file.name,
-                            "path", &path, "size", &size, "rows", &rows, "details", &details,
-                            "checksum", &checksum));
+static ldx_status resolve_path(ldx_context *ctx, ldx_arena *arena, const char *root,
+                               const char *path, const char **whole) {
     if (!stays_inside(path))
         return ldx_fail(ctx, LDX_BAD_DATA, "%s names the file '%s', which is outside %s", WHAT,
                         path, root);
+    *whole = ldx_arena_format(ctx, arena, "%s/%s", root, path);
+    return *whole ? LDX_OK : LDX_NO_MEMORY;
+}
+
+static ldx_status read_file(ldx_context *ctx, const json_t *json, const char *root,
+                            ldx_file_set *files) {
+    ldx_file file = {0};
+    const char *path, *details = "", *sums_path = NULL;
+    json_int_t size, rows = 0;
+    json_t *checksum = NULL;
+    LDX_TRY(ldx_json_unpack(ctx, json, WHAT, "{s:s, s:s, s:I, s?I, s?s, s?o, s?s}", "name",
+                            &file.name, "path", &path, "size", &size, "rows", &rows, "details",
+                            &details, "checksum", &checksum, "block_sums", &sums_path));
+    LDX_TRY(resolve_path(ctx, &files->arena, root, path, &file.path));
+    if (sums_path)
+        LDX_TRY(resolve_path(ctx, &files->arena, root, sums_path, &file.sums_path));
     file.has_checksum = ldx_json_to_hash(checksum, &file.checksum);
     if (size < 0 || rows < 0 || (checksum && !file.has_checksum))
         return ldx_fail(ctx, LDX_BAD_DATA, "%s is malformed: a number of '%s' is out of range",
@@ -109,8 +124,7 @@ static ldx_status read_file(ldx_context *ctx, const json_t *json, const char *ro
     file.size = (uint64_t)size;
     file.rows = (uint64_t)rows;
     LDX_TRY(ldx_json_to_bytes(ctx, details, WHAT, &files->arena, &file.details));
-    file.path = ldx_arena_format(ctx, &files->arena, "%s/%s", root, path);
-    return file.path ? ldx_file_set_add(ctx, files, &file) : LDX_NO_MEMORY;
+    return ldx_file_set_add(ctx, files, &file);
 }
 
 static ldx_status copy_strings(ldx_context *ctx, ldx_segment_record *record) {

@@ -201,7 +201,7 @@ def run_measured(*arguments):
 
 
 def index_bytes(location):
-    (file,) = (path for path in (location / "segments").rglob("*") if path.is_file())
+    (file,) = (location / "segments").glob("*/index")
     return file.read_bytes()
 
 

@@ -140,6 +140,8 @@ def test_a_newer_file_version_is_named_and_its_rows_are_scanned(tmp_path):
     lakedex.open(stock.uri).build_index("price", type="btree", native=True)
     (path,) = stock.path.glob("index/btree-*")
     path.write_bytes(path.read_bytes()[:-8] + b"\x03\0\0\0ITBP")
+    for notes in stock.sidecar.glob("notes/*"):  # another writer's file has no checksum
+        notes.unlink()
     with pytest.warns(lakedex.LakedexWarning, match="version 3"):
         report = lakedex.open(stock.uri).query(where="price < 10", count=True).report
     assert (report["count"], report["filter_indexes"]) == (10, [])

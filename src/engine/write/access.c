@@ -176,8 +176,8 @@ static ldx_status tighten_column(ldx_context *ctx, tightener *self, const ldx_ca
         if (column_of(catalog->snapshot, record) != column)
             continue;
         LDX_TRY(ldx_json_set(ctx, self->live, record->id, json_true()));
-        for (size_t file = 0; file < ldx_file_set_count(&record->files); file++) {
-            const char *path = ldx_file_set_at(&record->files, file)->path;
+        size_t next = 0;
+        for (const char *path; (path = ldx_file_set_next_path(&record->files, &next));) {
             if (is_ours(catalog, record, path))
                 LDX_TRY(ldx_buffer_append(ctx, &self->paths, &path, sizeof path));
         }

@@ -92,10 +92,10 @@ static void discard_segments(ldx_context *ctx, const ldx_run *run) {
         if (!result->descriptor || result->reused)
             continue;
         ldx_segment_record record = {0};
+        size_t next = 0;
         if (ldx_descriptor_record(ctx, result->descriptor, run->worker.recipe->catalog, &record) ==
             LDX_OK)
-            for (size_t file = 0; file < ldx_file_set_count(&record.files); file++) {
-                const char *path = ldx_file_set_at(&record.files, file)->path;
+            for (const char *path; (path = ldx_file_set_next_path(&record.files, &next));) {
                 ldx_store_remove(ctx, record.files.store, path);
                 ldx_prune_folders(ctx, run->job.view, path);
             }

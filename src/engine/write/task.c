@@ -57,6 +57,8 @@ static ldx_status begin_product(ldx_context *ctx, const ldx_worker *worker, cons
     const ldx_file_set *files = &made->record.files;
     LDX_TRY(
         ldx_job_protect(ctx, worker->job, recipe->column, recipe->catalog->root, &made->access));
+    if (files->sums_prefix)
+        LDX_TRY(ldx_store_add_rule(ctx, files->store, made, files->sums_prefix, &made->access));
     return ldx_store_add_rule(ctx, files->store, made, files->prefix, &made->access);
 }
 
@@ -69,9 +71,9 @@ static ldx_status confirm_access(ldx_context *ctx, const ldx_worker *worker, pro
         return LDX_OK;
     const ldx_file_set *files = &made->record.files;
     bool changed;
-    for (size_t at = 0; at < ldx_file_set_count(files); at++)
-        LDX_TRY(ldx_store_restrict(ctx, files->store, ldx_file_set_at(files, at)->path, &now,
-                                   &changed));
+    size_t at = 0;
+    for (const char *path; (path = ldx_file_set_next_path(files, &at));)
+        LDX_TRY(ldx_store_restrict(ctx, files->store, path, &now, &changed));
     return LDX_OK;
 }
 

@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "base/random.h"
+#include "table/advice.h"
 
 #include <string.h>
 
@@ -196,6 +197,13 @@ static ldx_status place(ldx_context *ctx, ldx_catalog *base, const ldx_segment_r
     return find_restored(ctx, catalog, record, ids, placement);
 }
 
+/* Not in index/, where Paimon's removal of orphan files would take them. */
+ldx_status ldx_paimon_locate_sums(ldx_context *ctx, const char *root, ldx_segment_record *record) {
+    record->files.sums_prefix = ldx_arena_format(ctx, &record->files.arena,
+                                                 "%s/" LDX_ADVICE_FOLDER "/%s.", root, record->id);
+    return record->files.sums_prefix ? LDX_OK : LDX_NO_MEMORY;
+}
+
 static ldx_status locate_files(ldx_context *ctx, ldx_catalog *catalog, ldx_segment_record *record) {
     const ldx_paimon_index_type *type = ldx_paimon_index_type_named(record->type);
     if (!type)
@@ -205,7 +213,8 @@ static ldx_status locate_files(ldx_context *ctx, ldx_catalog *catalog, ldx_segme
     record->files.prefix =
         ldx_arena_format(ctx, &record->files.arena, "%s/index/%s" LDX_PAIMON_NAME_MARK "%s.",
                          catalog->root, type->file_prefix, record->id);
-    return record->files.prefix ? LDX_OK : LDX_NO_MEMORY;
+    return record->files.prefix ? ldx_paimon_locate_sums(ctx, catalog->root, record)
+                                : LDX_NO_MEMORY;
 }
 
 static const ldx_catalog_ops ops = {

@@ -133,4 +133,8 @@ ldx_status ldx_paimon_visit_unused(ldx_context *ctx, ldx_catalog *catalog, ldx_u
 const char *ldx_paimon_type_text(const ldx_paimon_schema *schema, const ldx_field *column,
                                  char text[LDX_TYPE_TEXT_SIZE]);
 
+/* Sets where the block checksums of a record that has its id lie. */
+LDX_MUST_USE ldx_status ldx_paimon_locate_sums(ldx_context *ctx, const char *root,
+                                               ldx_segment_record *record);
+
 #endif

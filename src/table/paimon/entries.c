@@ -60,7 +60,8 @@ static ldx_status start_record(ldx_context *ctx, const ldx_paimon_table *table, 
         "{s:O?, s:O?, s:O}", "first", json_object_get(index, "_ROW_RANGE_START"), "last",
         json_object_get(index, "_ROW_RANGE_END"), "file", json_object_get(entry, "_FILE_NAME"));
     bool is_whole = record->id && record->type && record->column_name && record->coverage;
-    return is_whole ? LDX_OK : ldx_fail_no_memory(ctx);
+    return is_whole ? ldx_paimon_locate_sums(ctx, table->base.path, record)
+                    : ldx_fail_no_memory(ctx);
 }
 
 static ldx_status add_file(ldx_context *ctx, const ldx_paimon_table *table, const json_t *entry,
