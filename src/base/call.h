@@ -12,6 +12,7 @@
 struct ldx_call {
     ldx_context context; /* of the calling thread */
     ldx_callbacks callbacks;
+    atomic_uint_fast64_t serial; /* 0 until the engine numbers it */
     unsigned cancel_epoch;
     atomic_bool cancelled;
     double reported_at;

@@ -105,9 +105,17 @@ static inline ldx_id_run find_run(const ldx_buffer *sorted, bool from_id, uint64
     return count > 0 ? *run : (ldx_id_run){0};
 }
 
+ldx_id_run ldx_id_map_run_of_id(const ldx_id_map *map, uint64_t id) {
+    return find_run(&map->by_id, true, id);
+}
+
 uint64_t ldx_id_map_position(const ldx_id_map *map, uint64_t id) {
-    ldx_id_run run = find_run(&map->by_id, true, id);
-    return id - run.id < run.count ? run.position + (id - run.id) : LDX_NO_ROW;
+    return ldx_id_map_next_position(map, id, &(ldx_id_run){0});
+}
+
+bool ldx_id_map_equal(const ldx_id_map *a, const ldx_id_map *b) {
+    return ldx_bytes_equal(ldx_buffer_bytes(&a->by_id), ldx_buffer_bytes(&b->by_id)) &&
+           ldx_bytes_equal(ldx_buffer_bytes(&a->by_position), ldx_buffer_bytes(&b->by_position));
 }
 
 uint64_t ldx_id_map_next_id(const ldx_id_map *map, uint64_t position, ldx_id_run *run) {

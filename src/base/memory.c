@@ -1,5 +1,6 @@
 #include "base/memory.h"
 
+#include "base/cache.h"
 #include "base/runtime.h"
 #include "base/sanitizer.h"
 
@@ -8,7 +9,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-enum { ALIGNMENT = 64, READABLE_TAIL = 64 };
+enum { ALIGNMENT = 64, READABLE_TAIL = 64, NOTICEABLE_BYTES = 32 << 10 };
 
 /* Blocks from this size up are mapped: they get huge pages, which fault in several times faster,
  * and go back to the system when freed. Sanitizers only see the heap. */
@@ -82,10 +83,17 @@ static void *map(size_t size) {
     return start;
 }
 
+/* So the cache holds only what builds, scans and metadata leave of the budget. */
+static void make_room(const ldx_context *ctx, size_t size) {
+    if (size >= NOTICEABLE_BYTES && ctx->runtime)
+        ldx_cache_make_room(ctx->runtime->cache, size);
+}
+
 void *ldx_alloc(ldx_context *ctx, size_t count, size_t size) {
     size_t total;
     if (!total_size(count, size, &total))
         return refuse(ctx);
+    make_room(ctx, total);
     void *start = total >= MAPPED_FROM ? map(with_margins(total)) : malloc(with_margins(total));
     if (!start)
         return refuse(ctx);
@@ -109,6 +117,7 @@ void *ldx_realloc(ldx_context *ctx, void *block, size_t count, size_t size) {
         return refuse(ctx);
     header old = block ? *header_of(block) : (header){0};
     if (old.size >= MAPPED_FROM && total >= MAPPED_FROM) {
+        make_room(ctx, total - LDX_MIN(old.size, total));
         void *start =
             mremap(old.start, with_margins(old.size), with_margins(total), MREMAP_MAYMOVE);
         if (start == MAP_FAILED)

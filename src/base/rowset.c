@@ -52,6 +52,13 @@ void ldx_rowset_release(ldx_rowset *set) {
     *set = (ldx_rowset){0};
 }
 
+size_t ldx_rowset_bytes(const ldx_rowset *set) {
+    size_t bytes = chunk_count(set) * sizeof *set->chunks;
+    for (size_t chunk = 0; chunk < chunk_count(set); chunk++)
+        bytes += is_shared(set->chunks[chunk]) ? 0 : sizeof empty;
+    return bytes;
+}
+
 ldx_status ldx_rowset_add(ldx_context *ctx, ldx_rowset *set, uint64_t row) {
     if (row >= set->size || set->chunks[row / CHUNK_ROWS] == full)
         return LDX_OK;

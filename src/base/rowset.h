@@ -57,6 +57,8 @@ static inline bool ldx_rowset_contains(const ldx_rowset *set, uint64_t row) {
     return row < set->size && ((set->chunks[row >> 16][(row >> 6) & 1023] >> (row & 63)) & 1);
 }
 
+/* The memory that it holds. Safe on a zeroed set. */
+size_t ldx_rowset_bytes(const ldx_rowset *set);
 uint64_t ldx_rowset_count(const ldx_rowset *set);
 uint64_t ldx_rowset_count_in(const ldx_rowset *set, ldx_range range);
 /* The first row of the set at or after `from`, or the set's size. */

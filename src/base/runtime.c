@@ -1,14 +1,13 @@
 #include "base/runtime.h"
 
+#include "base/cache.h"
+#include "base/machine.h"
 #include "base/memory.h"
 #include "base/pool.h"
 
 #include <errno.h>
-#include <sched.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 enum {
     MAX_THREADS = 1024,
@@ -19,24 +18,6 @@ enum {
     /* Transfers get a quarter of the rest, up to this. */
     MOST_TRANSFER_BYTES = 384 << 20
 };
-
-static size_t usable_cores(void) {
-    cpu_set_t cores;
-    return sched_getaffinity(0, sizeof cores, &cores) == 0 ? (size_t)CPU_COUNT(&cores) : 1;
-}
-
-/* The machine's memory, or the container's if that is less. */
-static uint64_t usable_memory(void) {
-    uint64_t bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
-    FILE *file = fopen("/sys/fs/cgroup/memory.max", "re");
-    if (file) {
-        char text[32];
-        uint64_t limit = fgets(text, sizeof text, file) ? strtoull(text, NULL, 10) : 0;
-        bytes = limit > 0 ? LDX_MIN(bytes, limit) : bytes;
-        fclose(file);
-    }
-    return bytes;
-}
 
 static ldx_status choose_temp_dir(ldx_context *ctx, const ldx_options *options, char **temp_dir) {
     const char *folder = ldx_options_get(options, "temp_dir");
@@ -52,7 +33,7 @@ static ldx_status choose_temp_dir(ldx_context *ctx, const ldx_options *options, 
 }
 
 static ldx_status start(ldx_context *ctx, const ldx_options *options, ldx_runtime *runtime) {
-    uint64_t threads = usable_cores(), memory = usable_memory() / 2;
+    uint64_t threads = ldx_usable_cores(""), memory = ldx_usable_memory("") / 2;
     LDX_TRY(ldx_options_integer(ctx, options, "threads", 1, MAX_THREADS, &threads));
     LDX_TRY(ldx_options_size(ctx, options, "memory", &memory));
     if (memory == 0)
@@ -64,10 +45,12 @@ static ldx_status start(ldx_context *ctx, const ldx_options *options, ldx_runtim
     if (options)
         runtime->callbacks = options->callbacks;
     runtime->ledger = ldx_ledger_new();
+    runtime->cache = ldx_cache_new(ctx, runtime);
     runtime->pool = ldx_pool_new(ctx, threads);
     runtime->waiting_pool = ldx_pool_new(ctx, LDX_WAITING_THREADS);
-    return runtime->ledger && runtime->pool && runtime->waiting_pool ? LDX_OK
-                                                                     : ldx_fail_no_memory(ctx);
+    return runtime->ledger && runtime->cache && runtime->pool && runtime->waiting_pool
+               ? LDX_OK
+               : ldx_fail_no_memory(ctx);
 }
 
 ldx_status ldx_runtime_open(ldx_context *ctx, const ldx_options *options, ldx_runtime **runtime) {
@@ -88,6 +71,7 @@ void ldx_runtime_close(ldx_runtime *runtime) {
     ldx_network *network = runtime->network;
     if (network)
         network->close(network);
+    ldx_cache_free(runtime->cache);
     ldx_options_release(&runtime->storage);
     ldx_ledger_release(runtime->ledger);
     ldx_free(runtime->temp_dir);
@@ -112,18 +96,6 @@ size_t ldx_budget_for_working(const ldx_context *ctx, size_t working) {
 }
 
 size_t ldx_cache_budget(const ldx_context *ctx) { return ldx_working_budget(ctx) / 4 * 3; }
-
-bool ldx_cache_reserve(ldx_runtime *runtime, size_t size) {
-    size_t budget = ldx_cache_budget(&(ldx_context){.runtime = runtime});
-    if (atomic_fetch_add(&runtime->cached_bytes, size) + size <= budget)
-        return true;
-    ldx_cache_return(runtime, size);
-    return false;
-}
-
-void ldx_cache_return(ldx_runtime *runtime, size_t size) {
-    atomic_fetch_sub(&runtime->cached_bytes, size);
-}
 
 size_t ldx_transfer_budget(const ldx_runtime *runtime) {
     size_t quarter = less(runtime->memory_budget, PROCESS_BYTES + NETWORK_BYTES) / 4;

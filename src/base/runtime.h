@@ -19,9 +19,9 @@ struct ldx_runtime {
     ldx_options storage; /* without their prefix; some are secret */
     ldx_callbacks callbacks;
     struct ldx_ledger *ledger;
+    struct ldx_cache *cache;
     struct ldx_pool *pool, *waiting_pool;
     atomic_uint cancel_epoch;
-    atomic_size_t cached_bytes;   /* held by search caches, which share ldx_cache_budget */
     ldx_network *_Atomic network; /* NULL until a remote store is opened */
     atomic_size_t transfer_bytes; /* taken of ldx_transfer_budget */
 };
@@ -39,11 +39,8 @@ size_t ldx_thread_count(const ldx_context *ctx);
 size_t ldx_working_budget(const ldx_context *ctx);
 /* The `memory` setting under which ldx_working_budget gives `working` bytes. */
 size_t ldx_budget_for_working(const ldx_context *ctx, size_t working);
-/* Bytes that all search caches of the session may hold together. */
+/* The most that the cache holds. It holds less while other things need the memory. */
 size_t ldx_cache_budget(const ldx_context *ctx);
-/* Takes `size` bytes of the cache budget; false if they do not fit. */
-bool ldx_cache_reserve(ldx_runtime *runtime, size_t size);
-void ldx_cache_return(ldx_runtime *runtime, size_t size);
 
 /* Bytes for keeping more requests in flight than a transfer strictly needs. */
 size_t ldx_transfer_budget(const ldx_runtime *runtime);

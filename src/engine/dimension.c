@@ -2,6 +2,7 @@
 #include "engine/dimension.h"
 
 #include "engine/column_cursor.h"
+#include "engine/segments.h"
 
 /* A vote among the first vectors, so that a bad first row is the one that gets the blame. */
 static ldx_status vote_on_length(ldx_context *ctx, const ldx_rowset *live,
@@ -41,7 +42,8 @@ static ldx_status dimension_by_values(ldx_context *ctx, ldx_view *view, size_t c
     return status;
 }
 
-ldx_status ldx_find_dimension(ldx_context *ctx, ldx_view *view, size_t column, size_t *dimension) {
+static ldx_status find_dimension(ldx_context *ctx, ldx_view *view, size_t column,
+                                 size_t *dimension) {
     const ldx_field *field = &view->snapshot->columns[column];
     char type[LDX_TYPE_TEXT_SIZE];
     if (!ldx_type_is_vector(&field->type))
@@ -63,4 +65,14 @@ ldx_status ldx_find_dimension(ldx_context *ctx, ldx_view *view, size_t column, s
             *dimension = index->dimension;
     }
     return *dimension > 0 ? LDX_OK : dimension_by_values(ctx, view, column, dimension);
+}
+
+ldx_status ldx_view_dimension(ldx_context *ctx, ldx_view *view, size_t column, size_t *dimension) {
+    atomic_size_t *known = &view->facts[column].dimension;
+    if (*known == 0) {
+        LDX_TRY(find_dimension(ctx, view, column, dimension));
+        *known = *dimension + 1;
+    }
+    *dimension = *known - 1;
+    return LDX_OK;
 }

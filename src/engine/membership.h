@@ -3,7 +3,8 @@
 #ifndef LDX_ENGINE_WRITE_MEMBERSHIP_H
 #define LDX_ENGINE_WRITE_MEMBERSHIP_H
 
-#include "engine/view.h"
+#include "engine/dimension.h"
+#include "engine/segments.h"
 
 /* What tells an index from the others on its column. */
 typedef struct ldx_index_key {

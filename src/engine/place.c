@@ -6,6 +6,7 @@
  */
 #include "base/memory.h"
 #include "engine/scan.h"
+#include "engine/segments.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -140,8 +141,9 @@ static ldx_status settle(ldx_context *ctx, ldx_view *view, ldx_placement *placem
 
 ldx_status ldx_view_place(ldx_context *ctx, ldx_view *view, ldx_catalog *catalog,
                           const ldx_segment_record *record, ldx_placed_segment *placed) {
-    *placed = (ldx_placed_segment){catalog, record,
-                                   ldx_registry_find(&view->session->kinds, record->type)};
+    *placed = (ldx_placed_segment){.catalog = catalog,
+                                   .record = record,
+                                   .kind = ldx_registry_find(&view->session->kinds, record->type)};
     ldx_placement placement = {0};
     ldx_rowset valid = {0};
     ldx_status status = settle(ctx, view, &placement, &valid, placed);
@@ -153,8 +155,8 @@ ldx_status ldx_view_place(ldx_context *ctx, ldx_view *view, ldx_catalog *catalog
 }
 
 void ldx_placed_segment_release(ldx_placed_segment *placed) {
-    if (placed->index)
-        placed->kind->close(placed->index);
+    ldx_shared_release(placed->mapping);
+    ldx_shared_release(placed->open);
     ldx_id_map_release(&placed->existing);
     ldx_id_map_release(&placed->ids);
     *placed = (ldx_placed_segment){0};

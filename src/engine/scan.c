@@ -48,10 +48,7 @@ size_t ldx_row_bytes(const ldx_snapshot *snapshot, size_t column, size_t dimensi
     if (ldx_type_width(type) > 0)
         return ldx_type_width(type);
     /* The column is at most all of a stored row, which is seldom compressed below a half. */
-    uint64_t most = 0;
-    for (size_t at = 0; at < snapshot->part_count; at++)
-        most = LDX_MAX(most, snapshot->parts[at].bytes / snapshot->parts[at].rows.count);
-    return 16 + 2 * most;
+    return 16 + 2 * snapshot->most_row_bytes;
 }
 
 static uint64_t id_of(const pass *self, uint64_t position, ldx_id_run *run) {
@@ -81,11 +78,6 @@ static bool has_shape(const ldx_array *lists, size_t row, size_t dimension, uint
     invalid->misfits += length != dimension && length > 0 && !null;
     ldx_invalid_rows_add(invalid, position, cause);
     return false;
-}
-
-static bool is_sound(const ldx_scan *scan, const float *vector) {
-    return scan->bounds_length ? ldx_kernels()->dot(vector, vector, scan->dimension) < 1e34f
-                               : ldx_kernels()->all_finite(vector, scan->dimension);
 }
 
 static void note_unsound(const float *vector, size_t dimension, uint64_t position,
@@ -118,6 +110,18 @@ static void to_floats(const ldx_array *elements, size_t first, size_t count, flo
     }
 }
 
+bool ldx_take_vector(const ldx_array *lists, size_t row, size_t dimension, bool bounds_length,
+                     float *vector, uint64_t position, ldx_invalid_rows *invalid) {
+    if (!has_shape(lists, row, dimension, position, invalid))
+        return false;
+    to_floats(lists->children, ldx_array_offsets(lists)[row], dimension, vector);
+    bool is_sound = bounds_length ? ldx_kernels()->dot(vector, vector, dimension) < 1e34f
+                                  : ldx_kernels()->all_finite(vector, dimension);
+    if (!is_sound)
+        note_unsound(vector, dimension, position, invalid);
+    return is_sound;
+}
+
 /* Both of these leave the positions of the batch's rows at the start of the lane's. */
 static ldx_status gather_vectors(ldx_context *ctx, const pass *self, lane *own, ldx_batch *batch) {
     const ldx_array *lists = &own->values;
@@ -130,15 +134,11 @@ static ldx_status gather_vectors(ldx_context *ctx, const pass *self, lane *own, 
     batch->vectors = LDX_BUFFER_ITEMS(floats, float);
     uint64_t *positions = LDX_BUFFER_ITEMS(&own->positions, uint64_t);
     for (size_t row = 0; row < lists->length; row++) {
-        if (ldx_array_is_null(lists, row) || is_deleted(self, positions[row]) ||
-            !has_shape(lists, row, dimension, positions[row], &own->invalid))
-            continue;
-        float *vector = batch->vectors + batch->count * dimension;
-        to_floats(lists->children, ldx_array_offsets(lists)[row], dimension, vector);
-        if (is_sound(self->scan, vector))
+        if (!ldx_array_is_null(lists, row) && !is_deleted(self, positions[row]) &&
+            ldx_take_vector(lists, row, dimension, self->scan->bounds_length,
+                            batch->vectors + batch->count * dimension, positions[row],
+                            &own->invalid))
             positions[batch->count++] = positions[row];
-        else
-            note_unsound(vector, dimension, positions[row], &own->invalid);
     }
     return LDX_OK;
 }
@@ -190,13 +190,6 @@ static ldx_status flush(ldx_context *ctx, void *payload, size_t lane_number) {
     return report_rows(ctx, self->scan, length);
 }
 
-static size_t bytes_in(const ldx_array *array) {
-    size_t bytes = array->values.size + array->offsets.size;
-    for (size_t child = 0; child < array->type->child_count; child++)
-        bytes += bytes_in(&array->children[child]);
-    return bytes;
-}
-
 static ldx_status read_rows(ldx_context *ctx, lane *own, ldx_range rows) {
     uint64_t *positions = ldx_buffer_extend(ctx, &own->positions, rows.count * sizeof(uint64_t));
     if (!positions)
@@ -213,7 +206,7 @@ static ldx_status read_span(ldx_context *ctx, void *payload, ldx_range span, siz
         self->is_in_order && own->rows_given == 0 && own->values.length >= FIRST_BATCH_ROWS;
     if (has_first ||
         own->values.length + ldx_rowset_count_in(&self->rows, span) > self->batch_rows ||
-        bytes_in(&own->values) >= LDX_BATCH_BYTES)
+        ldx_array_bytes(&own->values) >= LDX_BATCH_BYTES)
         LDX_TRY(flush(ctx, self, lane_number));
     ldx_range run = {span.first, 0};
     while (ldx_rowset_next_run(&self->rows, ldx_range_end(span), &run))

@@ -29,6 +29,10 @@ void ldx_scan_init(ldx_scan *scan);
 /* Initialises it and reads its rows, for nothing but what a scan sets. */
 LDX_MUST_USE ldx_status ldx_scan_through(ldx_context *ctx, ldx_scan *scan);
 
+/* Writes a row that is not null to `vector`. If it is invalid, notes that under `position`. */
+bool ldx_take_vector(const ldx_array *lists, size_t row, size_t dimension, bool bounds_length,
+                     float *vector, uint64_t position, ldx_invalid_rows *invalid);
+
 /* About how many bytes a row of the column takes in memory. `dimension` may be 0. */
 size_t ldx_row_bytes(const ldx_snapshot *snapshot, size_t column, size_t dimension);
 

@@ -33,6 +33,7 @@ ldx_status ldx_session_open(const ldx_options *options, ldx_session **session, l
     if (!*session)
         return ldx_call_end(&call, LDX_NO_MEMORY, error);
     atomic_init(&(*session)->references, 1);
+    pthread_mutex_init(&(*session)->shared.lock, NULL);
     ldx_status status = ldx_call_end(&call, open_session(ctx, options, *session), error);
     if (status != LDX_OK) {
         ldx_session_close(*session);
@@ -49,6 +50,7 @@ ldx_session *ldx_session_retain(ldx_session *session) {
 void ldx_session_close(ldx_session *session) {
     if (!session || atomic_fetch_sub(&session->references, 1) > 1)
         return;
+    ldx_shared_set_release(&session->shared);
     ldx_registry_release(&session->kinds);
     ldx_plugins_release(&session->plugins);
     if (session->runtime)

@@ -4,14 +4,16 @@
 
 #include "base/call.h"
 #include "base/runtime.h"
+#include "engine/shared.h"
 #include "index/plugin/loader.h"
 
 struct ldx_session {
     atomic_size_t references; /* the user's, and one for each table and view */
-    atomic_uint_fast64_t views_opened;
+    atomic_uint_fast64_t views_opened, calls_numbered;
     ldx_runtime *runtime;
     ldx_registry kinds;
     ldx_plugins plugins;
+    ldx_shared_set shared;
 };
 
 ldx_session *ldx_session_retain(ldx_session *session);

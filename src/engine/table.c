@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "engine/membership.h"
+#include "engine/read/blocks.h"
 #include "engine/result.h"
 #include "engine/write/access.h"
 
@@ -20,7 +21,17 @@ ldx_view *ldx_table_view(ldx_table *table) {
     return view;
 }
 
+/* Without memory the new view just starts cold. */
+static void inherit(ldx_table *table, ldx_view *view) {
+    ldx_context ctx = {.runtime = table->session->runtime};
+    ldx_view *earlier = ldx_table_view(table);
+    if (earlier != view && ldx_segments_inherit(&ctx, view, earlier) == LDX_OK)
+        (void)!ldx_blocks_inherit(&ctx, view, earlier);
+    ldx_view_release(earlier);
+}
+
 void ldx_table_move_to(ldx_table *table, ldx_view *view) {
+    inherit(table, view);
     pthread_mutex_lock(&table->lock);
     ldx_view *former = view->serial > table->view->serial ? table->view : NULL;
     if (former)

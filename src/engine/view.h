@@ -1,30 +1,25 @@
-/* One version of a table with its indexes: the snapshot, its catalogs, and what each segment is
- * worth today. Every operation of the engine works on a view. Views are counted and safe for many
- * threads; what is costly is worked out on first use and kept. */
+/* One version of a table with its indexes: the snapshot, its catalogs and its deletions. Every
+ * operation of the engine works on a view. Views are counted and safe for many threads; what is
+ * costly is worked out on first use and kept. */
 #ifndef LDX_ENGINE_VIEW_H
 #define LDX_ENGINE_VIEW_H
 
-#include "engine/cache.h"
-#include "engine/notes.h"
 #include "engine/session.h"
 #include "table/catalog.h"
 #include "table/sidecar/folders.h"
 
-/* A segment placed in the view's version. */
-typedef struct ldx_placed_segment {
-    ldx_catalog *catalog;
-    const ldx_segment_record *record;
-    const ldx_kind *kind; /* NULL if the session has no such type */
-    size_t column;        /* LDX_NO_COLUMN if that is gone */
-    bool fits_column;     /* false if that is gone or has other values now: it has no rows then */
-    bool is_widened;      /* the column has another type now, with the same values */
-    ldx_field built_as;   /* the column as its files know it */
-    ldx_id_map existing;  /* its rows that still exist, stale ones included */
-    ldx_id_map ids;       /* those of them whose values it holds: its true coverage */
-    bool confirmed_by_content; /* metadata alone could not tell that `ids` are still valid */
-    bool confirmed_by_history; /* nor could this version's alone */
-    ldx_index *index;          /* see ldx_view_open_index */
-} ldx_placed_segment;
+/* Something that a view works out on first use. It starts with this struct, and is one block from
+ * ldx_alloc. */
+typedef struct ldx_fact {
+    void (*release)(struct ldx_fact *fact);
+} ldx_fact;
+
+typedef struct ldx_column_facts {
+    ldx_fact *_Atomic segments;
+    ldx_fact *_Atomic sources;
+    atomic_size_t dimension; /* one more than it; 0 while it is not known */
+    atomic_bool is_searched;
+} ldx_column_facts;
 
 typedef struct ldx_view {
     ldx_session *session;
@@ -37,7 +32,11 @@ typedef struct ldx_view {
     ldx_snapshot *snapshot;
     size_t catalog_count;
     ldx_catalog *catalogs[2]; /* the format's own first, if it has one; the sidecar last */
-    ldx_cache cache;          /* what searches have worked out for this version */
+    ldx_cache_owner cache;    /* of what searches have worked out for this version */
+
+    ldx_column_facts *facts; /* one for each column, then that of LDX_NO_COLUMN */
+    ldx_fact *_Atomic record_columns;
+    ldx_fact *_Atomic inherited; /* what stays open from the view before */
 } ldx_view;
 
 /* Where a table and its sidecar are, and which version is wanted. */
@@ -70,28 +69,15 @@ LDX_MUST_USE ldx_status ldx_view_live_rows(ldx_context *ctx, ldx_view *view,
 /* Initialises `live` to those of `rows` that are not deleted. */
 LDX_MUST_USE ldx_status ldx_view_live_rows_of(ldx_context *ctx, ldx_view *view,
                                               const ldx_id_map *rows, ldx_rowset *live);
-/* The length of the column's vectors: by its type, an index, or its first value; 0 if all are null.
- */
-LDX_MUST_USE ldx_status ldx_view_dimension(ldx_context *ctx, ldx_view *view, size_t column,
-                                           size_t *dimension);
 
-/* The committed segments on a column, of every type and catalog. LDX_NO_COLUMN gives those whose
- * column is gone. */
-LDX_MUST_USE ldx_status ldx_view_segments(ldx_context *ctx, ldx_view *view, size_t column,
-                                          ldx_placed_segment **segments, size_t *count);
-/* Places any record, committed or not. Suspect rows are settled by the value hash in its notes, and
- * count as stale without one. `placed` starts zeroed, and is released before the view and record.
- */
-LDX_MUST_USE ldx_status ldx_view_place(ldx_context *ctx, ldx_view *view, ldx_catalog *catalog,
-                                       const ldx_segment_record *record,
-                                       ldx_placed_segment *placed);
-void ldx_placed_segment_release(ldx_placed_segment *placed);
-/* The hash of the values that it was built from, if that can be compared with today's. */
-bool ldx_segment_value_hash(const ldx_placed_segment *placed, ldx_value_hash *hash);
-/* Opens the segment's files once; the segment keeps the index. LDX_UNSUPPORTED if lakedex cannot
- * read its type or form. */
-LDX_MUST_USE ldx_status ldx_view_open_index(ldx_context *ctx, ldx_view *view,
-                                            ldx_placed_segment *placed, ldx_index **index);
+/* Sets `*fact` as soon as there is something to release. */
+typedef ldx_status (*ldx_fact_fn)(ldx_context *ctx, ldx_view *view, size_t column, ldx_fact **fact);
+/* Works the fact out unless it is there. No lock is held meanwhile, since the work may call the
+ * user back; where threads race, the first to finish wins. */
+LDX_MUST_USE ldx_status ldx_fact_ensure(ldx_context *ctx, ldx_fact *_Atomic *slot, ldx_fact_fn work,
+                                        ldx_view *view, size_t column);
+/* Frees the fact if the slot has one already. */
+void ldx_fact_offer(ldx_fact *_Atomic *slot, ldx_fact *fact);
 
 /* Whether a failure is a finding about the data or the request, which trying again cannot cure. */
 static inline bool ldx_status_is_verdict(ldx_status status) {

@@ -36,6 +36,13 @@ void ldx_array_release(ldx_array *array) {
     *array = (ldx_array){0};
 }
 
+size_t ldx_array_bytes(const ldx_array *array) {
+    size_t bytes = array->values.size + array->offsets.size;
+    for (size_t child = 0; array->children && child < array->type->child_count; child++)
+        bytes += ldx_array_bytes(&array->children[child]);
+    return bytes;
+}
+
 static ldx_status cover_nulls(ldx_context *ctx, ldx_array *array, size_t rows) {
     if (rows > array->nulls.size)
         ldx_buffer_put_zeros(ctx, &array->nulls, rows - array->nulls.size);

@@ -23,6 +23,9 @@ void ldx_array_clear(ldx_array *array);
 /* Safe on a zeroed array. */
 void ldx_array_release(ldx_array *array);
 
+/* Of its values and offsets, and those of its children. */
+size_t ldx_array_bytes(const ldx_array *array);
+
 /* Marks rows as null. They may lie past `length`, about to be appended. */
 LDX_MUST_USE ldx_status ldx_array_mark_nulls(ldx_context *ctx, ldx_array *array, size_t first,
                                              size_t count);

@@ -1,4 +1,4 @@
-/* Checks that several index types share. */
+/* What all index types share. */
 #include "index/kind.h"
 
 ldx_status ldx_check_vector_column(ldx_context *ctx, const ldx_index_spec *spec,
@@ -12,4 +12,21 @@ ldx_status ldx_check_vector_column(ldx_context *ctx, const ldx_index_spec *spec,
         return ldx_fail(ctx, LDX_UNSUPPORTED, "%s takes 1 to %zu dimensions, but '%s' has %zu",
                         spec->kind->name, most_dimensions, spec->column->name, spec->dimension);
     return LDX_OK;
+}
+
+ldx_status ldx_index_open(ldx_context *ctx, const ldx_kind *kind, const ldx_stored_index *stored,
+                          ldx_index **index) {
+    ldx_index *opened = NULL;
+    *index = NULL;
+    LDX_TRY(kind->open(ctx, kind, stored, &opened));
+    ldx_cache_owner_init(ctx, &opened->cache);
+    *index = opened;
+    return LDX_OK;
+}
+
+void ldx_index_close(ldx_index *index) {
+    if (!index)
+        return;
+    ldx_cache_owner_release(&index->cache);
+    index->kind->close(index);
 }

@@ -1,9 +1,13 @@
-/* An index type: its lifecycle, and either a vector or a scalar search. It does not know which
- * table it serves. Its files hold ids; an id map turns them into the positions that searches speak
- * of, and an id that the map lacks is a row that no longer counts. */
+/* An index type: its lifecycle, and a table of methods for each sort of search that it answers. It
+ * does not know which table it serves.
+ *
+ * Its files hold ids, and so does an open segment, which therefore serves every version of the
+ * table. A call brings the id map that turns them into one version's positions. An id that the map
+ * lacks is a row that no longer counts. */
 #ifndef LDX_INDEX_KIND_H
 #define LDX_INDEX_KIND_H
 
+#include "base/cache.h"
 #include "base/id_map.h"
 #include "base/json.h"
 #include "base/metric.h"
@@ -41,7 +45,7 @@ typedef struct ldx_stored_index {
     ldx_bytes details;
     uint32_t details_version;
     const json_t *notes; /* the kind's own, or NULL */
-    const ldx_id_map *ids;
+    uint64_t rows;       /* that it was built over, as its record says */
 } ldx_stored_index;
 
 /* A segment being written. The engine owns and releases all of it. */
@@ -57,6 +61,7 @@ typedef struct ldx_new_index {
 /* An open segment, safe for many threads. An implementation starts with this struct. */
 typedef struct ldx_index {
     const ldx_kind *kind;
+    ldx_cache_owner cache; /* of what is read from its files; ldx_index_open sets it up */
     size_t dimension;
     ldx_metric metric;
     uint64_t model_hash; /* equal for segments that `merge` can join; 0 if it cannot */
@@ -68,17 +73,21 @@ typedef struct ldx_index {
     ldx_options options;  /* as `configure` would give them, as far as the files tell */
 } ldx_index;
 
-/* The rows that a vector search may return. */
-typedef struct ldx_row_filter {
-    const ldx_rowset *rows;
-    uint64_t count;  /* of `rows` within the segments searched */
-    uint64_t serial; /* equal only for equal sets, so what is derived from one may be kept */
-} ldx_row_filter;
+/* An open segment in one version of the table. */
+typedef struct ldx_mapped_index {
+    ldx_index *index;
+    const ldx_id_map *ids;
+    /* For searches. The owner of what is derived from both, which outlives versions that leave the
+     * map as it is; and how many of its rows may be returned. */
+    ldx_cache_owner *cache;
+    uint64_t rows;
+} ldx_mapped_index;
 
 typedef struct ldx_vector_request {
     const float *queries; /* finite, not normalised */
     size_t count;
-    const ldx_row_filter *filter; /* NULL for every row that the id maps place */
+    const ldx_rowset *filter; /* NULL for every row that the id maps place */
+    ldx_cache_owner *scope;   /* of what holds for these segments, maps and filter; may be NULL */
     /* How hard to look: the value of the kind's effort option, which may pass max_effort. If it is
      * 0, the effort that the notes give for `recall`; without notes, the kind's default. */
     uint64_t effort;
@@ -96,11 +105,29 @@ typedef struct ldx_vector_report {
     uint64_t rows_rescored;
 } ldx_vector_report;
 
+typedef struct ldx_vector_search {
+    const char *effort_option;  /* "nprobe"; NULL if there is none */
+    const char *const *options; /* others that a search takes, ending in NULL; or NULL */
+    /* Searches disjoint segments of one metric together, offering rows to each query's `best`,
+     * which may hold rows already. Offers at least as many as fill it, if that many pass the
+     * filter. */
+    ldx_status (*search)(ldx_context *ctx, const ldx_mapped_index *segments, size_t count,
+                         const ldx_vector_request *request, ldx_top_k *best,
+                         ldx_vector_report *report);
+} ldx_vector_search;
+
+typedef struct ldx_scalar_search {
+    /* Adds what the segment knows of one predicate to `answer`, or leaves `*answered` false. */
+    ldx_status (*search)(ldx_context *ctx, const ldx_mapped_index *segment,
+                         const struct ldx_predicate *predicate, struct ldx_answer *answer,
+                         bool *answered);
+} ldx_scalar_search;
+
 struct ldx_kind {
     const char *name;
-    const char *effort_option;         /* "nprobe"; NULL if there is none */
-    const char *const *search_options; /* others that a search takes, ending in NULL; or NULL */
-    const char *only_dialect;          /* NULL if its files can be written in any */
+    const ldx_vector_search *vector; /* each is NULL if it does not answer such searches */
+    const ldx_scalar_search *scalar;
+    const char *only_dialect; /* NULL if its files can be written in any */
     bool mixes_options; /* they only arrange its files, so an index's segments may differ in them */
 
     /* Checks the column's type and `spec->options`, refuses unknown names, and sets in `complete`
@@ -125,12 +152,12 @@ struct ldx_kind {
                         ldx_source *source, ldx_new_index *output);
     /* Joins segments of one model_hash without reading the table: each id goes through its own map
      * to a position, and through `output->ids` to its new id. Optional. */
-    ldx_status (*merge)(ldx_context *ctx, const ldx_index_spec *spec, ldx_index *const *inputs,
-                        size_t count, ldx_new_index *output);
+    ldx_status (*merge)(ldx_context *ctx, const ldx_index_spec *spec,
+                        const ldx_mapped_index *inputs, size_t count, ldx_new_index *output);
     /* As `build`, starting from `base`: an older segment with the same options, whose id map places
      * some of the rows of `source`. Scans all of `source` at least once. Optional. */
-    ldx_status (*rebuild)(ldx_context *ctx, const ldx_index_spec *spec, ldx_index *base,
-                          ldx_source *source, ldx_new_index *output);
+    ldx_status (*rebuild)(ldx_context *ctx, const ldx_index_spec *spec,
+                          const ldx_mapped_index *base, ldx_source *source, ldx_new_index *output);
 
     /* What `stored` points at, and the session, outlive the index; the struct itself need not.
      * LDX_UNSUPPORTED for a form that lakedex cannot read. */
@@ -139,26 +166,22 @@ struct ldx_kind {
     void (*close)(ldx_index *index);
     /* Reads all of the segment and checks its structure. Adds to `held` the position of each row
      * that it has an entry for; a row held twice is an error. */
-    ldx_status (*verify)(ldx_context *ctx, ldx_index *index, ldx_rowset *held);
+    ldx_status (*verify)(ldx_context *ctx, const ldx_mapped_index *segment, ldx_rowset *held);
     /* Sets members of `segment`, its object in the report of `info`. Optional. */
     ldx_status (*describe)(ldx_context *ctx, ldx_index *index, json_t *segment);
-
-    /* Searches disjoint segments of one metric together, offering rows to each query's `best`,
-     * which may hold rows already. Offers at least as many as fill it, if that many pass the
-     * filter. */
-    ldx_status (*search_vectors)(ldx_context *ctx, ldx_index *const *indexes, size_t count,
-                                 const ldx_vector_request *request, ldx_top_k *best,
-                                 ldx_vector_report *report);
-    /* Adds what the segment knows of one predicate to `answer`, or leaves `*answered` false. */
-    ldx_status (*search_scalar)(ldx_context *ctx, ldx_index *index,
-                                const struct ldx_predicate *predicate, struct ldx_answer *answer,
-                                bool *answered);
+    /* Reads into the cache what searches of these segments would, as far as it fits. Optional. */
+    ldx_status (*warm)(ldx_context *ctx, const ldx_mapped_index *segments, size_t count);
 };
+
+/* A kind's `open` and `close`, with what all open segments have. The second accepts NULL. */
+LDX_MUST_USE ldx_status ldx_index_open(ldx_context *ctx, const ldx_kind *kind,
+                                       const ldx_stored_index *stored, ldx_index **index);
+void ldx_index_close(ldx_index *index);
 
 /* For a vector type's `configure`. */
 LDX_MUST_USE ldx_status ldx_check_vector_column(ldx_context *ctx, const ldx_index_spec *spec,
                                                 size_t most_dimensions);
 
-static inline bool ldx_kind_is_vector(const ldx_kind *kind) { return kind->search_vectors != NULL; }
+static inline bool ldx_kind_is_vector(const ldx_kind *kind) { return kind->vector != NULL; }
 
 #endif

@@ -23,8 +23,14 @@ ldx_status ldx_store_open(ldx_context *ctx, const char *uri, ldx_store **store, 
     return ldx_local_store_open(ctx, uri, store, path);
 }
 
+ldx_store *ldx_store_retain(ldx_store *store) {
+    if (store)
+        atomic_fetch_add(&store->further_users, 1);
+    return store;
+}
+
 void ldx_store_close(ldx_store *store) {
-    if (!store)
+    if (!store || atomic_fetch_sub(&store->further_users, 1) > 0)
         return;
     ldx_store_release_rules(store);
     store->backend->close(store);

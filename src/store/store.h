@@ -26,6 +26,8 @@ typedef ldx_status (*ldx_entry_fn)(ldx_context *ctx, void *payload, const ldx_en
 /* The store for `uri`. `path` is the URI in its absolute form, with no slash at the end. */
 LDX_MUST_USE ldx_status ldx_store_open(ldx_context *ctx, const char *uri, ldx_store **store,
                                        char **path);
+/* Adds a user, who closes it too. Both accept NULL. */
+ldx_store *ldx_store_retain(ldx_store *store);
 void ldx_store_close(ldx_store *store);
 /* Refuses a storage option that no store knows. */
 LDX_MUST_USE ldx_status ldx_store_check_options(ldx_context *ctx, const ldx_options *options);

@@ -20,8 +20,15 @@ ldx_status ldx_snapshot_open(ldx_context *ctx, const ldx_table_address *address,
     bool found;
     for (const ldx_table_format *const *format = formats; *format; format++) {
         LDX_TRY((*format)->detect(ctx, address, &found));
-        if (found)
-            return (*format)->open(ctx, address, snapshot);
+        if (!found)
+            continue;
+        LDX_TRY((*format)->open(ctx, address, snapshot));
+        ldx_snapshot *opened = *snapshot;
+        for (const ldx_part *part = opened->parts; part < opened->parts + opened->part_count;
+             part++)
+            opened->most_row_bytes =
+                LDX_MAX(opened->most_row_bytes, part->bytes / part->rows.count);
+        return LDX_OK;
     }
     return ldx_fail(ctx, LDX_NOT_FOUND, "there is no table at %s: the path does not exist",
                     address->path);

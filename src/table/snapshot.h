@@ -86,8 +86,9 @@ struct ldx_snapshot {
 
     uint64_t rows;
     size_t part_count;
-    const ldx_part *parts; /* in order of position */
-    ldx_id_map row_ids;    /* what users see as _row_id; a deleted row may have none */
+    const ldx_part *parts;   /* in order of position */
+    uint64_t most_row_bytes; /* of a stored row, by each part's mean; ldx_snapshot_open sets it */
+    ldx_id_map row_ids;      /* what users see as _row_id; a deleted row may have none */
 
     ldx_catalog *catalog; /* the format's own record of indexes, owned here; NULL if it has none */
 };

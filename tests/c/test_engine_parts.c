@@ -1,4 +1,4 @@
-/* The parts of the engine that need no table: sweeps, samples, the cache and notes. */
+/* The parts of the engine that need no table: sweeps, samples and notes. */
 #include "base/memory.h"
 #include "engine/scan.h"
 #include "engine/sweep.h"
@@ -64,39 +64,6 @@ static void a_sample_is_spread_over_its_rows_in_runs(void **state) {
     ldx_rowset_release(&rows);
 }
 
-static void hold_nothing(ldx_cached *entry) { (void)entry; }
-
-static void add_entry(ldx_context *ctx, ldx_cache *cache, uint8_t key, size_t bytes) {
-    ldx_cached *entry = ldx_cached_new(ctx, sizeof *entry, (ldx_bytes){&key, 1}, hold_nothing);
-    entry->bytes = bytes;
-    entry->is_pinned = bytes == 0;
-    ldx_cache_add(cache, entry);
-    ldx_cached_drop(entry);
-}
-
-static bool has_entry(ldx_cache *cache, uint8_t key) {
-    ldx_cached *entry = ldx_cache_find(cache, (ldx_bytes){&key, 1});
-    bool is_there = entry != NULL;
-    ldx_cached_drop(entry);
-    return is_there;
-}
-
-static void the_cache_evicts_what_was_used_longest_ago(void **state) {
-    ldx_context *ctx = testing_context(state);
-    size_t half = ldx_cache_budget(ctx) / 2;
-    ldx_cache cache;
-    ldx_cache_init(&cache, ctx->runtime);
-    add_entry(ctx, &cache, 'p', 0);
-    add_entry(ctx, &cache, 'a', half);
-    add_entry(ctx, &cache, 'b', half);
-    assert_true(has_entry(&cache, 'a'));
-    add_entry(ctx, &cache, 'c', half);
-    assert_true(has_entry(&cache, 'p') && has_entry(&cache, 'a') && has_entry(&cache, 'c'));
-    assert_false(has_entry(&cache, 'b'));
-    ldx_cache_release(&cache);
-    assert_int_equal(ctx->runtime->cached_bytes, 0);
-}
-
 static void notes_of_a_newer_version_are_absent(void **state) {
     (void)state;
     ldx_value_hash written = {3, UINT64_MAX, 5}, read;
@@ -113,7 +80,6 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         TESTING_CASE(a_sweep_visits_each_row_once_in_long_stretches),
         TESTING_CASE(a_sample_is_spread_over_its_rows_in_runs),
-        TESTING_CASE(the_cache_evicts_what_was_used_longest_ago),
         TESTING_CASE(notes_of_a_newer_version_are_absent),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -81,12 +81,16 @@ static void release(fixture *made) {
 }
 
 static ldx_status open_index(ldx_context *ctx, const fixture *made, ldx_index **index) {
-    ldx_stored_index stored = {made->spec.dialect, &COLUMN, &made->files, .ids = &made->live_ids};
-    return made->spec.kind->open(ctx, made->spec.kind, &stored, index);
+    ldx_stored_index stored = {.dialect = made->spec.dialect,
+                               .column = &COLUMN,
+                               .files = &made->files,
+                               .rows = made->built_ids.rows};
+    return ldx_index_open(ctx, made->spec.kind, &stored, index);
 }
 
-static void assert_search(ldx_context *ctx, const fixture *made, ldx_index *index,
+static void assert_search(ldx_context *ctx, const fixture *made, const ldx_mapped_index *mapped,
                           const char *text) {
+    const ldx_index *index = mapped->index;
     ldx_arena arena = {0};
     ldx_expr *leaf;
     ldx_answer answer;
@@ -94,7 +98,7 @@ static void assert_search(ldx_context *ctx, const fixture *made, ldx_index *inde
     size_t rows = made->values.length;
     assert_ok(ldx_expr_parse(ctx, &(ldx_expr_scope){&COLUMN, 1, &arena}, text, &leaf));
     assert_ok(ldx_answer_init(ctx, &answer, rows, true));
-    assert_ok(index->kind->search_scalar(ctx, index, &leaf->predicate, &answer, &answered));
+    assert_ok(index->kind->scalar->search(ctx, mapped, &leaf->predicate, &answer, &answered));
     assert_true(answered);
     uint8_t *selected = ldx_arena_alloc(ctx, &arena, rows, 1);
     ldx_predicate_select(&leaf->predicate, false, &made->values, (ldx_range){0, rows}, selected);
@@ -123,21 +127,25 @@ static void searches_agree_with_scans_whatever_the_cache_holds(void **state) {
                             : value + 1 < ROWS ? ",%d"
                                                : ",%d)",
                             value);
+    size_t budget = ctx->runtime->memory_budget;
     for (int round = 0; round < 2 * CODECS; round++) {
-        if (round == CODECS)
-            assert_true(ldx_cache_reserve(ctx->runtime, ldx_cache_budget(ctx)));
+        ctx->runtime->memory_budget = budget;
         fixture made;
         ldx_index *index;
         build(state, round % CODECS, ROWS, &made);
-        size_t cached = atomic_load(&ctx->runtime->cached_bytes);
+        ctx->runtime->memory_budget = round < CODECS ? budget : 1;
         assert_ok(open_index(ctx, &made, &index));
+        ldx_cache_owner owner;
+        ldx_cache_owner_init(ctx, &owner);
+        ldx_mapped_index mapped = {.index = index, .ids = &made.live_ids, .cache = &owner};
         /* From the file, and then from the rows of the pages that were kept. */
         for (size_t at = 0; at < 2 * LDX_COUNT_OF(filters); at++)
-            assert_search(ctx, &made, index, filters[at % LDX_COUNT_OF(filters)]);
-        assert_search(ctx, &made, index, (const char *)long_list.data);
-        assert_int_equal(atomic_load(&ctx->runtime->cached_bytes) > cached, round < CODECS);
-        index->kind->close(index);
-        assert_int_equal(atomic_load(&ctx->runtime->cached_bytes), cached);
+            assert_search(ctx, &made, &mapped, filters[at % LDX_COUNT_OF(filters)]);
+        assert_search(ctx, &made, &mapped, (const char *)long_list.data);
+        assert_int_equal(ldx_cache_read_stats(ctx->runtime->cache).bytes > 0, round < CODECS);
+        ldx_cache_owner_release(&owner);
+        ldx_index_close(index);
+        assert_int_equal(ldx_cache_read_stats(ctx->runtime->cache).bytes, 0);
         ldx_file_set_discard(ctx, &made.files);
         release(&made);
     }
@@ -149,10 +157,11 @@ static ldx_status verify(ldx_context *ctx, const fixture *made, uint64_t *held_r
     ldx_rowset held;
     LDX_TRY(open_index(ctx, made, &index));
     assert_ok(ldx_rowset_init(ctx, &held, made->values.length));
-    ldx_status status = index->kind->verify(ctx, index, &held);
+    ldx_status status = index->kind->verify(
+        ctx, &(ldx_mapped_index){.index = index, .ids = &made->live_ids}, &held);
     *held_rows = ldx_rowset_count(&held);
     ldx_rowset_release(&held);
-    index->kind->close(index);
+    ldx_index_close(index);
     return status;
 }
 

@@ -103,7 +103,7 @@ def test_scale_and_offset_do_not_matter(tmp_path, scale, offset):
 
 def test_vectors_whose_distances_overflow_are_refused_but_for_cosine(tmp_path):
     vectors = clustered_vectors(500, 8) * np.float32(1e30)
-    with pytest.raises(lakedex.BadDataError, match=r"overflow.*cosine"):
+    with pytest.raises(lakedex.BadDataError, match=r"only cosine distances do not overflow"):
         indexed(tmp_path, vectors)
     rows, _ = search(indexed(tmp_path, vectors, metric="cosine"), vectors[:20], k=1)
     assert rows.ravel().tolist() == list(range(20))

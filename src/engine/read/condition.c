@@ -3,9 +3,8 @@
 
 #include "base/memory.h"
 #include "base/pool.h"
-#include "engine/column_cursor.h"
+#include "engine/read/blocks.h"
 #include "engine/read/index_use.h"
-#include "engine/read/kept_values.h"
 #include "engine/scan.h"
 #include "engine/sweep.h"
 #include "expr/narrow.h"
@@ -30,13 +29,13 @@ static ldx_status note_index(ldx_context *ctx, const ldx_placed_segment *placed,
 
 static ldx_status ask_segment(ldx_context *ctx, ldx_condition *test, ldx_placed_segment *placed,
                               ldx_rowset *answered_rows, ldx_buffer *used) {
-    if ((placed->kind && !placed->kind->search_scalar) ||
+    if ((placed->kind && !placed->kind->scalar) ||
         ldx_id_map_count_in(&placed->ids, answered_rows) == placed->ids.rows)
         return LDX_OK;
     const ldx_predicate *predicate = &test->leaf->predicate;
-    ldx_index *index;
-    LDX_TRY(ldx_use_index(ctx, test->view, placed, &index));
-    if (!index)
+    ldx_mapped_index mapped;
+    LDX_TRY(ldx_use_index(ctx, test->view, placed, &mapped));
+    if (!mapped.index)
         return LDX_OK;
     bool answered = false;
     ldx_arena arena = {0};
@@ -45,7 +44,7 @@ static ldx_status ask_segment(ldx_context *ctx, ldx_condition *test, ldx_placed_
         placed->is_widened ? ldx_predicate_narrow(ctx, &arena, predicate, &placed->built_as, &asked)
                            : LDX_OK;
     if (status == LDX_OK)
-        status = placed->kind->search_scalar(ctx, index, &asked, &test->answer, &answered);
+        status = placed->kind->scalar->search(ctx, &mapped, &asked, &test->answer, &answered);
     ldx_arena_release(&arena);
     if (status != LDX_OK || !answered)
         return ldx_failed_in_index(ctx, status, test->view, placed);
@@ -82,6 +81,13 @@ ldx_status ldx_condition_ask_indexes(ldx_context *ctx, ldx_condition *test, ldx_
 }
 
 /* ---- Statistics ---- */
+
+static ldx_block_reader reader_for(ldx_context *ctx, const ldx_condition *test) {
+    return (ldx_block_reader){.view = test->view,
+                              .column = test->leaf->predicate.column,
+                              .form = LDX_BLOCK_KEYS,
+                              .call = ldx_call_serial(ctx, test->view->session)};
+}
 
 typedef struct judging {
     ldx_condition *test;
@@ -132,18 +138,27 @@ static ldx_status judge_part(ldx_context *ctx, void *payload, size_t item, size_
 ldx_status ldx_condition_judge_zones(ldx_context *ctx, ldx_condition *test,
                                      const ldx_rowset *open) {
     const ldx_snapshot *snapshot = test->view->snapshot;
-    const ldx_array *kept; /* testing those costs less than reading statistics */
-    LDX_TRY(ldx_kept_values_get(ctx, test->view, test->leaf->predicate.column, 0, &kept));
-    if (kept || !snapshot->format->visit_zones)
+    if (!snapshot->format->visit_zones)
         return LDX_OK;
-    judging shared = {test, open};
-    for (uint64_t row = ldx_rowset_next(open, 0); row < open->size;) {
+    judging shared = {.test = test, .open = open};
+    ldx_block_reader reader = reader_for(ctx, test);
+    ldx_status status = LDX_OK;
+    for (uint64_t row = ldx_rowset_next(open, 0); status == LDX_OK && row < open->size;) {
         size_t part = ldx_snapshot_part_at(snapshot, row);
-        ldx_buffer_put(ctx, &shared.parts, &part, sizeof part);
+        /* Testing a few blocks that are cached costs less than reading statistics. */
+        status = ldx_block_seek(ctx, &reader, row, false);
+        bool is_cached = reader.block != NULL;
+        if (status == LDX_OK && is_cached) {
+            status =
+                ldx_block_seek(ctx, &reader, ldx_range_end(snapshot->parts[part].rows) - 1, false);
+            is_cached = reader.block != NULL;
+        }
+        if (status == LDX_OK && !is_cached)
+            status = ldx_buffer_append(ctx, &shared.parts, &part, sizeof part);
         row = ldx_rowset_next(open, ldx_range_end(snapshot->parts[part].rows));
     }
+    ldx_block_reader_release(&reader);
     pthread_mutex_init(&shared.lock, NULL);
-    ldx_status status = ldx_buffer_status(ctx, &shared.parts);
     if (status == LDX_OK)
         status = ldx_store_loop(snapshot->store, ldx_parallel_for)(
             ctx, LDX_BUFFER_COUNT(&shared.parts, size_t), judge_part, &shared);
@@ -158,7 +173,7 @@ ldx_status ldx_condition_judge_zones(ldx_context *ctx, ldx_condition *test,
 enum { STEP_ROWS = 8192, DENSE_SHARE = 32 };
 
 typedef struct reading_lane {
-    _Alignas(64) ldx_column_cursor cursor;
+    _Alignas(64) ldx_block_reader reader;
     ldx_array values;
     ldx_rowset passed;
 } reading_lane;
@@ -166,7 +181,7 @@ typedef struct reading_lane {
 typedef struct reading {
     ldx_condition *test;
     const ldx_rowset *open;
-    const ldx_array *kept; /* the whole column, or NULL */
+    bool loads_blocks;
     size_t lane_count;
     reading_lane *lanes;
 } reading;
@@ -175,13 +190,19 @@ static ldx_status test_rows(ldx_context *ctx, const reading *self, reading_lane 
                             ldx_range rows) {
     const ldx_expr *leaf = self->test->leaf;
     uint8_t selected[STEP_ROWS];
-    if (self->kept) {
-        ldx_predicate_select(&leaf->predicate, leaf->negated, self->kept, rows, selected);
-    } else {
-        ldx_array_clear(&lane->values);
-        LDX_TRY(ldx_column_cursor_read(ctx, &lane->cursor, rows, &lane->values));
-        ldx_predicate_select(&leaf->predicate, leaf->negated, &lane->values,
-                             (ldx_range){0, rows.count}, selected);
+    ldx_block_reader *reader = &lane->reader;
+    for (uint64_t at = rows.first, end = ldx_range_end(rows); at < end;) {
+        LDX_TRY(ldx_block_seek(ctx, reader, at, self->loads_blocks));
+        ldx_range piece = ldx_range_overlap((ldx_range){at, end - at}, reader->rows);
+        if (!reader->block) {
+            ldx_array_clear(&lane->values);
+            LDX_TRY(ldx_column_cursor_read(ctx, &reader->cursor, piece, &lane->values));
+        }
+        ldx_predicate_select(&leaf->predicate, leaf->negated,
+                             reader->block ? &reader->block->values : &lane->values,
+                             (ldx_range){reader->block ? at - reader->rows.first : 0, piece.count},
+                             selected + (at - rows.first));
+        at += piece.count;
     }
     return ldx_rowset_add_flags(ctx, &lane->passed, rows, selected);
 }
@@ -203,12 +224,15 @@ static ldx_status read_values(ldx_context *ctx, reading *self) {
     const ldx_predicate *predicate = &test->leaf->predicate;
     ldx_snapshot *snapshot = test->view->snapshot;
     for (reading_lane *lane = self->lanes; lane < self->lanes + self->lane_count; lane++) {
-        lane->cursor = (ldx_column_cursor){snapshot, predicate->column};
+        lane->reader = reader_for(ctx, test);
         LDX_TRY(ldx_array_init(ctx, &lane->values, &predicate->field->type));
         LDX_TRY(ldx_rowset_init(ctx, &lane->passed, snapshot->rows));
     }
     uint64_t count = ldx_rowset_count(self->open);
     test->rows_read += count;
+    size_t width = ldx_type_width(&predicate->field->type);
+    self->loads_blocks = ldx_type_is_ordered(&predicate->field->type) &&
+                         ldx_blocks_fit(ctx, count, width > 0 ? width : 4 * sizeof(int64_t));
     ldx_progress_stage(ctx, "filtering", count);
     ldx_sweep sweep = {snapshot,
                        self->open,
@@ -227,17 +251,14 @@ static ldx_status read_values(ldx_context *ctx, reading *self) {
 
 ldx_status ldx_condition_read_values(ldx_context *ctx, ldx_condition *test,
                                      const ldx_rowset *open) {
-    reading self = {test, open};
-    LDX_TRY(ldx_kept_values_get(ctx, test->view, test->leaf->predicate.column,
-                                ldx_rowset_count(open), &self.kept));
-    size_t workers = ldx_scan_workers(ctx, 0, 0);
-    self.lane_count = self.kept ? workers : ldx_sweep_lanes(test->view->snapshot, workers);
+    reading self = {.test = test, .open = open};
+    self.lane_count = ldx_sweep_lanes(test->view->snapshot, ldx_scan_workers(ctx, 0, 0));
     self.lanes = ldx_alloc_zeroed(ctx, self.lane_count, sizeof *self.lanes);
     if (!self.lanes)
         return LDX_NO_MEMORY;
     ldx_status status = read_values(ctx, &self);
     for (reading_lane *lane = self.lanes; lane < self.lanes + self.lane_count; lane++) {
-        ldx_column_cursor_release(&lane->cursor);
+        ldx_block_reader_release(&lane->reader);
         ldx_array_release(&lane->values);
         ldx_rowset_release(&lane->passed);
     }

@@ -1,4 +1,4 @@
-/* The effort is found once, on the whole column without a filter, and kept in the view's cache. */
+/* The effort is found once, on the whole column without a filter, and kept in the cache. */
 #include "engine/read/effort.h"
 
 #include "engine/read/recall.h"
@@ -40,7 +40,7 @@ static ldx_status calibrate(ldx_context *ctx, ldx_searcher *whole, settled_effor
 static ldx_status settle(ldx_context *ctx, const ldx_searcher *searcher, const float *query,
                          settled_effort *settled) {
     ldx_searcher whole = *searcher; /* borrows the kind's options */
-    whole.key = (ldx_scope_key){searcher->key.column, .shares = 1};
+    whole.key = (ldx_scope_key){.column = searcher->key.column, .shares = 1};
     whole.k = LDX_MIN(searcher->k, MOST_CALIBRATED_K);
     LDX_TRY(ldx_search_scope_get(ctx, whole.view, whole.key, NULL, &whole.scope));
     ldx_hits hits = {0};
@@ -55,18 +55,24 @@ static ldx_status settle(ldx_context *ctx, const ldx_searcher *searcher, const f
     return status;
 }
 
-/* A plugin's other options change what an effort brings. */
-static uint64_t hash_of(const ldx_options *options) {
-    uint64_t hash = 0;
-    for (size_t at = 0; at < ldx_options_count(options); at++) {
-        const ldx_option *option = ldx_options_at(options, at);
-        hash = ldx_hash(option->key, strlen(option->key), hash);
-        hash = ldx_hash(option->value, option->size, hash);
+/* All that an effort depends on. Rows that no segment covers are found anyway. */
+static void put_key(ldx_context *ctx, const ldx_searcher *searcher, ldx_buffer *key) {
+    ldx_key_put_text(ctx, key, "effort");
+    ldx_key_put_number(ctx, key, searcher->k);
+    ldx_key_put_number(ctx, key, searcher->refine);
+    ldx_key_put_number(ctx, key, searcher->has_recall);
+    ldx_buffer_put(ctx, key, &searcher->recall, sizeof searcher->recall);
+    ldx_key_put_number(ctx, key, ldx_options_count(&searcher->kind_options));
+    for (size_t at = 0; at < ldx_options_count(&searcher->kind_options); at++) {
+        const ldx_option *option = ldx_options_at(&searcher->kind_options, at);
+        ldx_key_put_text(ctx, key, option->key);
+        ldx_key_put_text(ctx, key, option->value);
     }
-    return hash;
+    const ldx_buffer *segments = &searcher->scope->column->segments;
+    for (size_t at = 0; at < LDX_BUFFER_COUNT(segments, ldx_column_segment); at++)
+        ldx_key_put_number(ctx, key,
+                           LDX_BUFFER_ITEMS(segments, ldx_column_segment)[at].mapped.cache->serial);
 }
-
-static void release_nothing(ldx_cached *cached) { (void)cached; }
 
 ldx_status ldx_settle_effort(ldx_context *ctx, ldx_searcher *searcher, const float *query,
                              double *limit) {
@@ -75,24 +81,28 @@ ldx_status ldx_settle_effort(ldx_context *ctx, ldx_searcher *searcher, const flo
     if (searcher->effort > 0 || !(searcher->has_recall || is_share) ||
         searcher->scope->groups.size == 0)
         return LDX_OK;
-    uint64_t words[7] = {LDX_EFFORT_KEY,   searcher->key.column, searcher->k,
-                         searcher->refine, searcher->has_recall, hash_of(&searcher->kind_options)};
-    memcpy(&words[6], &searcher->recall, sizeof searcher->recall);
-    ldx_bytes key = {(const uint8_t *)words, sizeof words};
-    ldx_status status = LDX_OK;
-    settled_effort *settled = ldx_cache_find(&searcher->view->cache, key);
+    ldx_cache_owner *owner =
+        LDX_BUFFER_ITEMS(&searcher->scope->column->segments, ldx_column_segment)->mapped.cache;
+    ldx_buffer key = {0};
+    settled_effort *settled = NULL;
+    put_key(ctx, searcher, &key);
+    ldx_status status = ldx_buffer_status(ctx, &key);
+    if (status != LDX_OK)
+        goto done;
+    settled = ldx_cache_find(owner, ldx_buffer_bytes(&key));
     if (!settled) {
-        settled = ldx_cached_new(ctx, sizeof *settled, key, release_nothing);
-        if (!settled)
-            return LDX_NO_MEMORY;
-        status = settle(ctx, searcher, query, settled);
-        settled->cached.is_pinned = settled->is_measured;
-        if (status == LDX_OK)
-            ldx_cache_add(&searcher->view->cache, &settled->cached);
+        settled = ldx_cached_new(ctx, sizeof *settled, ldx_buffer_bytes(&key), NULL);
+        status = settled ? settle(ctx, searcher, query, settled) : LDX_NO_MEMORY;
+        if (status != LDX_OK)
+            goto done;
+        settled->cached.is_speculative = true;
+        settled = ldx_cache_add(owner, settled);
     }
     if (settled->is_measured || is_share)
         searcher->effort = settled->effort;
     *limit = settled->limit;
+done:
+    ldx_buffer_release(&key);
     ldx_cached_drop(settled);
     return status;
 }

@@ -23,7 +23,7 @@ static ldx_status describe(ldx_context *ctx, const evaluation *self, json_t *rep
         json_pack("{s:s, s:s, s:s, s:I, s:I, s:s?, s:f, s:[]}", "column", self->column, "type",
                   leading->record->type, "metric", ldx_metric_name(self->searcher.metric), "k",
                   (json_int_t)self->searcher.k, "queries", (json_int_t)trial->count,
-                  "effort_option", leading->kind->effort_option, "exact_qps",
+                  "effort_option", leading->kind->vector->effort_option, "exact_qps",
                   per_second(trial->count, trial->exact_seconds), "points");
     if (json_object_update_new(report, head) != 0)
         return ldx_fail_no_memory(ctx);
@@ -42,7 +42,7 @@ static ldx_status evaluate(ldx_context *ctx, ldx_view *view, const ldx_options *
     ldx_recall_trial *trial = &self->trial;
     uint64_t samples = DEFAULT_SAMPLES;
     LDX_TRY(ldx_options_integer(ctx, options, "samples", 1, MOST_SAMPLES, &samples));
-    LDX_TRY(ldx_searcher_init(ctx, &self->searcher, view, self->column, options));
+    LDX_TRY(ldx_searcher_init(ctx, &self->searcher, view, self->column, options, 0));
     if (!ldx_leading_segment(self->searcher.scope->column))
         return ldx_fail(
             ctx, LDX_INVALID,

@@ -3,7 +3,9 @@
  * file is opened that a partition or an index rules out, whichever test comes first. */
 #include "engine/read/filter.h"
 
+#include "base/memory.h"
 #include "engine/read/condition.h"
+#include "engine/read/fetch.h"
 #include "expr/substrait.h"
 
 #include <string.h>
@@ -13,6 +15,17 @@ typedef enum stage { BY_INDEXES, BY_PARTITIONS, BY_ZONES, BY_VALUES } stage;
 /* With a limit, rows are decided in windows that start at this size and grow. */
 enum { FIRST_WINDOW_ROWS = 1 << 13 };
 
+/* With fewer rows in question, testing them all costs about as much as a search. */
+enum { LEAST_DEFERRED_ROWS = 1 << 15 };
+enum { SAMPLE_RUNS = 16, SAMPLE_RUN_ROWS = 8 };
+static const double LEAST_DEFERRED_PASS_RATE = 0.4;
+
+struct ldx_filter {
+    ldx_arena arena;
+    const ldx_expr *root;
+    double pass_rate;
+};
+
 typedef struct filtering {
     ldx_view *view;
     ldx_matches *matches;
@@ -21,6 +34,8 @@ typedef struct filtering {
     ldx_buffer tests; /* of ldx_condition, in the order of a walk */
     size_t next_test;
     ldx_rowset candidates, window;
+    bool has_judged_zones;
+    ldx_filter **deferred; /* NULL if it may not be */
 } filtering;
 
 static const ldx_option *find_option(const ldx_options *options, const char *key) {
@@ -28,6 +43,10 @@ static const ldx_option *find_option(const ldx_options *options, const char *key
         if (strcmp(ldx_options_at(options, at)->key, key) == 0)
             return ldx_options_at(options, at);
     return NULL;
+}
+
+bool ldx_filter_is_given(const ldx_options *options) {
+    return find_option(options, "where") || find_option(options, "substrait");
 }
 
 void ldx_filter_put_key(ldx_context *ctx, const ldx_options *options, ldx_buffer *key) {
@@ -150,7 +169,6 @@ static bool is_decided(const filtering *self) {
 static ldx_status decide_windows(ldx_context *ctx, filtering *self, uint64_t limit) {
     ldx_rowset *candidates = &self->candidates, *window = &self->window;
     ldx_rowset *rows = &self->matches->rows;
-    LDX_TRY(run_stage(ctx, self, BY_PARTITIONS, candidates));
     LDX_TRY(ldx_rowset_init(ctx, rows, candidates->size));
     uint64_t length = limit < candidates->size ? FIRST_WINDOW_ROWS : candidates->size;
     for (uint64_t first = ldx_rowset_next(candidates, 0), found = 0;
@@ -160,7 +178,8 @@ static ldx_status decide_windows(ldx_context *ctx, filtering *self, uint64_t lim
         LDX_TRY(ldx_rowset_init(ctx, window, candidates->size));
         LDX_TRY(ldx_rowset_add_range(ctx, window, span));
         LDX_TRY(ldx_rowset_intersect(ctx, window, candidates));
-        LDX_TRY(run_stage(ctx, self, BY_ZONES, window));
+        if (!self->has_judged_zones)
+            LDX_TRY(run_stage(ctx, self, BY_ZONES, window));
         LDX_TRY(run_stage(ctx, self, BY_VALUES, window));
         LDX_TRY(ldx_rowset_unite(ctx, rows, window));
         found += ldx_rowset_count(window);
@@ -201,6 +220,103 @@ static ldx_status account(ldx_context *ctx, filtering *self, bool explains) {
     return ldx_buffer_status(ctx, text);
 }
 
+/* ---- Deferring ---- */
+
+static ldx_status test_leaf(ldx_context *ctx, ldx_view *view, const ldx_expr *leaf,
+                            const uint64_t *positions, size_t count, uint8_t *passes) {
+    ldx_block_reader reader = {.view = view,
+                               .column = leaf->predicate.column,
+                               .call = ldx_call_serial(ctx, view->session)};
+    ldx_array values = {0};
+    ldx_status status = ldx_array_init(ctx, &values, &leaf->predicate.field->type);
+    if (status == LDX_OK)
+        status = ldx_fetch_values(ctx, &reader, positions, count, &values);
+    if (status == LDX_OK)
+        ldx_predicate_select(&leaf->predicate, leaf->negated, &values, (ldx_range){0, count},
+                             passes);
+    ldx_array_release(&values);
+    ldx_block_reader_release(&reader);
+    return status;
+}
+
+static ldx_status test_node(ldx_context *ctx, ldx_view *view, const ldx_expr *node,
+                            const uint64_t *positions, size_t count, uint8_t *passes) {
+    if (node->kind == LDX_EXPR_LEAF)
+        return test_leaf(ctx, view, node, positions, count, passes);
+    bool is_and = node->kind == LDX_EXPR_AND;
+    memset(passes, is_and, count);
+    uint8_t *own = ldx_alloc(ctx, count, 1);
+    ldx_status status = own ? LDX_OK : LDX_NO_MEMORY;
+    for (const ldx_expr *child = node->children; status == LDX_OK && child; child = child->next) {
+        status = test_node(ctx, view, child, positions, count, own);
+        for (size_t at = 0; status == LDX_OK && at < count; at++)
+            passes[at] = is_and ? passes[at] & own[at] : passes[at] | own[at];
+    }
+    ldx_free(own);
+    return status;
+}
+
+ldx_status ldx_filter_test(ldx_context *ctx, ldx_view *view, const ldx_filter *filter,
+                           const uint64_t *positions, size_t count, uint8_t *passes) {
+    return count > 0 ? test_node(ctx, view, filter->root, positions, count, passes) : LDX_OK;
+}
+
+double ldx_filter_pass_rate(const ldx_filter *filter) { return filter->pass_rate; }
+
+void ldx_filter_free(ldx_filter *filter) {
+    if (filter)
+        ldx_arena_release(&filter->arena);
+    ldx_free(filter);
+}
+
+/* Whether most rows may pass, and many of them have yet to be read. */
+static bool leaves_most_rows(const filtering *self, uint64_t live) {
+    uint64_t candidates = ldx_rowset_count(&self->candidates), open = 0;
+    const ldx_condition *tests = LDX_BUFFER_ITEMS(&self->tests, ldx_condition);
+    for (size_t at = 0; at < LDX_BUFFER_COUNT(&self->tests, ldx_condition); at++)
+        open += tests[at].answer.possible.chunks ? ldx_rowset_count(&tests[at].answer.possible) : 0;
+    return LDX_MIN(candidates, open) >= LDX_MAX(live / 4, LEAST_DEFERRED_ROWS);
+}
+
+/* The sample is the same for every call, so a repeated search takes the same way. */
+static ldx_status try_to_defer(ldx_context *ctx, filtering *self, const ldx_rowset *live) {
+    uint64_t live_count = ldx_rowset_count(live);
+    if (!leaves_most_rows(self, live_count))
+        return LDX_OK;
+    LDX_TRY(run_stage(ctx, self, BY_ZONES, &self->candidates));
+    self->has_judged_zones = true;
+    if (ldx_rowset_count(&self->candidates) < live_count / 4)
+        return LDX_OK;
+    uint64_t positions[SAMPLE_RUNS * SAMPLE_RUN_ROWS], step = live->size / SAMPLE_RUNS;
+    uint8_t passes[LDX_COUNT_OF(positions)];
+    size_t sampled = 0, count = 0, passed = 0;
+    for (uint64_t run = 0; run < SAMPLE_RUNS; run++) {
+        uint64_t next = run * step + step / 2, rows[SAMPLE_RUN_ROWS];
+        size_t taken = ldx_rowset_take(live, &next, (run + 1) * step, rows, SAMPLE_RUN_ROWS);
+        sampled += taken;
+        for (size_t at = 0; at < taken; at++)
+            if (ldx_rowset_contains(&self->candidates, rows[at]))
+                positions[count++] = rows[at];
+    }
+    ldx_filter filter = {.arena = self->arena, .root = self->root};
+    LDX_TRY(ldx_filter_test(ctx, self->view, &filter, positions, count, passes));
+    for (size_t at = 0; at < count; at++)
+        passed += passes[at];
+    filter.pass_rate = (double)passed / (double)LDX_MAX(sampled, 1);
+    if (filter.pass_rate < LEAST_DEFERRED_PASS_RATE)
+        return LDX_OK;
+    *self->deferred = LDX_NEW(ctx, ldx_filter);
+    if (!*self->deferred)
+        return LDX_NO_MEMORY;
+    **self->deferred = filter;
+    self->arena = (ldx_arena){0};
+    return LDX_OK;
+}
+
+/* ---- The whole ---- */
+
+static bool is_deferred(const filtering *self) { return self->deferred && *self->deferred; }
+
 static ldx_status match(ldx_context *ctx, filtering *self, const ldx_options *options,
                         uint64_t limit) {
     LDX_TRY(parse(ctx, self, options));
@@ -217,16 +333,20 @@ static ldx_status match(ldx_context *ctx, filtering *self, const ldx_options *op
         self->matches->rows = self->candidates;
         self->candidates = (ldx_rowset){0};
     } else {
+        LDX_TRY(run_stage(ctx, self, BY_PARTITIONS, &self->candidates));
+        if (self->deferred)
+            LDX_TRY(try_to_defer(ctx, self, live));
+        if (is_deferred(self))
+            return LDX_OK;
         LDX_TRY(decide_windows(ctx, self, limit));
     }
     return cut_at_limit(ctx, self->matches, limit);
 }
 
-ldx_status ldx_filter_match(ldx_context *ctx, ldx_view *view, const ldx_options *options,
-                            uint64_t limit, bool explains, ldx_matches *matches) {
-    filtering self = {view, matches};
+static ldx_status run_filter(ldx_context *ctx, filtering self, const ldx_options *options,
+                             uint64_t limit, bool explains) {
     ldx_status status = match(ctx, &self, options, limit);
-    if (status == LDX_OK)
+    if (status == LDX_OK && !is_deferred(&self))
         status = account(ctx, &self, explains);
     for (size_t at = 0; at < LDX_BUFFER_COUNT(&self.tests, ldx_condition); at++)
         ldx_answer_release(&LDX_BUFFER_ITEMS(&self.tests, ldx_condition)[at].answer);
@@ -235,6 +355,17 @@ ldx_status ldx_filter_match(ldx_context *ctx, ldx_view *view, const ldx_options 
     ldx_rowset_release(&self.window);
     ldx_arena_release(&self.arena);
     return status;
+}
+
+ldx_status ldx_filter_match(ldx_context *ctx, ldx_view *view, const ldx_options *options,
+                            uint64_t limit, bool explains, ldx_matches *matches) {
+    return run_filter(ctx, (filtering){.view = view, .matches = matches}, options, limit, explains);
+}
+
+ldx_status ldx_filter_match_or_defer(ldx_context *ctx, ldx_view *view, const ldx_options *options,
+                                     ldx_matches *matches, ldx_filter **deferred) {
+    filtering self = {.view = view, .matches = matches, .deferred = deferred};
+    return run_filter(ctx, self, options, UINT64_MAX, true);
 }
 
 void ldx_matches_release(ldx_matches *matches) {

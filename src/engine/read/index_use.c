@@ -22,8 +22,8 @@ ldx_status ldx_failed_in_index(ldx_context *ctx, ldx_status status, const ldx_vi
 }
 
 ldx_status ldx_use_index(ldx_context *ctx, ldx_view *view, ldx_placed_segment *placed,
-                         ldx_index **index) {
-    ldx_status status = ldx_view_open_index(ctx, view, placed, index);
+                         ldx_mapped_index *mapped) {
+    ldx_status status = ldx_view_map_index(ctx, view, placed, mapped);
     if (status == LDX_UNSUPPORTED) {
         ldx_warn(ctx, "the %s index on '%s' is not used, and its rows are scanned: %s",
                  placed->record->type, column_of(view, placed), ctx->error.message);

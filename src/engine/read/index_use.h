@@ -3,11 +3,11 @@
 #ifndef LDX_ENGINE_READ_INDEX_USE_H
 #define LDX_ENGINE_READ_INDEX_USE_H
 
-#include "engine/view.h"
+#include "engine/segments.h"
 
-/* Leaves `*index` NULL after a warning. */
+/* Leaves `mapped->index` NULL after a warning. */
 LDX_MUST_USE ldx_status ldx_use_index(ldx_context *ctx, ldx_view *view, ldx_placed_segment *placed,
-                                      ldx_index **index);
+                                      ldx_mapped_index *mapped);
 /* On a remote store, fetches at once what a search or a filter would wait for one by one: the
  * deletions, and the files that open the column's vector or scalar segments. A segment that cannot
  * serve is left for ldx_use_index to report. */

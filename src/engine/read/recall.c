@@ -118,11 +118,11 @@ static ldx_status measure(ldx_context *ctx, ldx_recall_trial *self, ldx_recall_p
 static uint64_t most_effort(const ldx_vector_column *column) {
     const ldx_kind *kind = ldx_leading_segment(column)->kind;
     uint64_t most = 0;
-    for (size_t at = 0; at < LDX_BUFFER_COUNT(&column->segments, ldx_placed_segment *); at++) {
-        const ldx_placed_segment *placed =
-            LDX_BUFFER_ITEMS(&column->segments, ldx_placed_segment *)[at];
-        if (placed->kind == kind && kind->effort_option)
-            most = LDX_MAX(most, placed->index->max_effort);
+    for (size_t at = 0; at < LDX_BUFFER_COUNT(&column->segments, ldx_column_segment); at++) {
+        const ldx_index *index =
+            LDX_BUFFER_ITEMS(&column->segments, ldx_column_segment)[at].mapped.index;
+        if (index->kind == kind && kind->vector->effort_option)
+            most = LDX_MAX(most, index->max_effort);
     }
     return LDX_MIN(most, UINT32_MAX);
 }

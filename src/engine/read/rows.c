@@ -4,13 +4,14 @@
 
 #include "base/memory.h"
 #include "base/pool.h"
-#include "engine/column_cursor.h"
+#include "engine/read/fetch.h"
 #include "engine/scan.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 enum { BATCH_BYTES = 16 << 20, MOST_BATCH_ROWS = 1 << 16 };
+/* Fewer rows are copied from the cache sooner than a thread wakes. */
+enum { LEAST_SHARED_ROWS = 256 };
 
 static ldx_status select_once(ldx_context *ctx, size_t column, ldx_buffer *selected) {
     for (size_t at = 0; at < LDX_BUFFER_COUNT(selected, size_t); at++)
@@ -82,25 +83,13 @@ void *ldx_rows_extend(ldx_context *ctx, ldx_array *column, size_t count) {
     return ldx_buffer_extend(ctx, &column->values, count * ldx_type_width(column->type));
 }
 
-size_t ldx_first_at_least(const uint64_t *positions, size_t count, uint64_t position) {
-    size_t low = 0;
-    while (low < count) {
-        size_t middle = low + (count - low) / 2;
-        if (positions[middle] < position)
-            low = middle + 1;
-        else
-            count = middle;
-    }
-    return low;
-}
-
 typedef struct row_stream {
     ldx_batch_stream stream;
     ldx_result *result;
     const ldx_row_layout *layout;
     ldx_type row;
     size_t column_count; /* of the table's */
-    ldx_column_cursor *cursors;
+    ldx_block_reader *readers;
     size_t batch_rows;
     uint64_t resume;
 
@@ -108,11 +97,6 @@ typedef struct row_stream {
     ldx_buffer positions; /* of its rows */
     ldx_buffer sorted;    /* the same, ascending and distinct; empty if they are so already */
 } row_stream;
-
-static int compare_positions(const void *a, const void *b) {
-    uint64_t left = *(const uint64_t *)a, right = *(const uint64_t *)b;
-    return (left > right) - (left < right);
-}
 
 static ldx_status sort_positions(ldx_context *ctx, row_stream *self) {
     const uint64_t *positions = LDX_BUFFER_ITEMS(&self->positions, uint64_t);
@@ -124,12 +108,7 @@ static ldx_status sort_positions(ldx_context *ctx, row_stream *self) {
         return LDX_OK;
     LDX_TRY(ldx_buffer_append(ctx, &self->sorted, positions, self->positions.size));
     uint64_t *sorted = LDX_BUFFER_ITEMS(&self->sorted, uint64_t);
-    qsort(sorted, count, sizeof *sorted, compare_positions);
-    size_t distinct = 1;
-    for (size_t at = 1; at < count; at++)
-        if (sorted[at] != sorted[distinct - 1])
-            sorted[distinct++] = sorted[at];
-    self->sorted.size = distinct * sizeof *sorted;
+    self->sorted.size = ldx_sort_positions(sorted, count) * sizeof *sorted;
     return LDX_OK;
 }
 
@@ -141,9 +120,9 @@ static ldx_status fetch_and_arrange(ldx_context *ctx, row_stream *self, size_t c
     size_t distinct = LDX_BUFFER_COUNT(&self->sorted, uint64_t);
     ldx_array *into = &self->columns[column];
     if (distinct == 0)
-        return ldx_column_cursor_fetch(ctx, &self->cursors[column], positions, count, into);
+        return ldx_fetch_values(ctx, &self->readers[column], positions, count, into);
     LDX_TRY(ldx_array_init(ctx, fetched, into->type));
-    LDX_TRY(ldx_column_cursor_fetch(ctx, &self->cursors[column], sorted, distinct, fetched));
+    LDX_TRY(ldx_fetch_values(ctx, &self->readers[column], sorted, distinct, fetched));
     for (size_t at = 0; at < count; at++)
         LDX_TRY(ldx_array_append_rows(ctx, into, fetched,
                                       ldx_first_at_least(sorted, distinct, positions[at]), 1));
@@ -168,7 +147,13 @@ static ldx_status fill_batch(ldx_context *ctx, row_stream *self, ldx_array *batc
         return LDX_OK;
     LDX_TRY(sort_positions(ctx, self));
     self->columns = batch->children + self->layout->field_count;
-    return ldx_parallel_for(ctx, self->column_count, fill_column, self);
+    ldx_view *view = self->result->view;
+    for (size_t column = 0; column < self->column_count && !self->readers[column].call; column++)
+        self->readers[column].call = ldx_call_serial(ctx, view->session);
+    ldx_loop_fn loop = batch->length >= LEAST_SHARED_ROWS
+                           ? ldx_parallel_for
+                           : ldx_store_loop(view->snapshot->store, ldx_serial_for);
+    return loop(ctx, self->column_count, fill_column, self);
 }
 
 /* A consumer of an Arrow stream calls from outside, so each of its batches is a call of its own. */
@@ -184,7 +169,7 @@ static ldx_status next_batch(ldx_context *ctx, ldx_batch_stream *stream, ldx_arr
 static void close_rows(ldx_batch_stream *stream) {
     row_stream *self = (row_stream *)stream;
     for (size_t column = 0; column < self->column_count; column++)
-        ldx_column_cursor_release(&self->cursors[column]);
+        ldx_block_reader_release(&self->readers[column]);
     ldx_buffer_release(&self->positions);
     ldx_buffer_release(&self->sorted);
     ldx_result_free(self->result);
@@ -195,28 +180,29 @@ ldx_status ldx_rows_open(ldx_context *ctx, ldx_result *result, const ldx_row_lay
                          const ldx_buffer *selected, ldx_batch_stream **stream) {
     size_t count = LDX_BUFFER_COUNT(selected, size_t), field_count = layout->field_count + count;
     row_stream *self = ldx_alloc_zeroed(
-        ctx, 1, sizeof *self + count * sizeof *self->cursors + field_count * sizeof(ldx_field));
+        ctx, 1, sizeof *self + count * sizeof *self->readers + field_count * sizeof(ldx_field));
     if (!self)
         return LDX_NO_MEMORY;
-    ldx_column_cursor *cursors = (ldx_column_cursor *)(self + 1);
-    ldx_field *fields = (ldx_field *)(cursors + count);
+    ldx_block_reader *readers = (ldx_block_reader *)(self + 1);
+    ldx_field *fields = (ldx_field *)(readers + count);
     memcpy(fields, layout->fields, layout->field_count * sizeof *fields);
     ldx_snapshot *snapshot = result->view->snapshot;
     size_t row_bytes = sizeof(uint64_t);
     for (size_t at = 0; at < count; at++) {
         size_t column = LDX_BUFFER_ITEMS(selected, size_t)[at];
-        cursors[at] = (ldx_column_cursor){snapshot, column};
+        readers[at] = (ldx_block_reader){.view = result->view, .column = column};
         fields[layout->field_count + at] = snapshot->columns[column];
         row_bytes += ldx_row_bytes(snapshot, column, 0);
     }
     ldx_result_retain(result);
-    *self = (row_stream){{&self->row, next_batch, close_rows},
-                         result,
-                         layout,
-                         {.id = LDX_TYPE_STRUCT, .child_count = field_count, .children = fields},
-                         count,
-                         cursors,
-                         LDX_MIN(BATCH_BYTES / row_bytes + 1, MOST_BATCH_ROWS)};
+    *self =
+        (row_stream){.stream = {&self->row, next_batch, close_rows},
+                     .result = result,
+                     .layout = layout,
+                     .row = {.id = LDX_TYPE_STRUCT, .child_count = field_count, .children = fields},
+                     .column_count = count,
+                     .readers = readers,
+                     .batch_rows = LDX_MIN(BATCH_BYTES / row_bytes + 1, MOST_BATCH_ROWS)};
     *stream = &self->stream;
     return LDX_OK;
 }

@@ -29,7 +29,4 @@ LDX_MUST_USE ldx_status ldx_rows_open(ldx_context *ctx, ldx_result *result,
 /* For `next`: adds `count` values of a type of fixed width, to be filled in; or NULL. */
 void *ldx_rows_extend(ldx_context *ctx, ldx_array *column, size_t count);
 
-/* The first of these ascending positions that is at least `position`, or `count`. */
-size_t ldx_first_at_least(const uint64_t *positions, size_t count, uint64_t position);
-
 #endif

@@ -83,20 +83,23 @@ static json_t *explain(ldx_context *ctx, const ldx_searcher *searcher) {
     const ldx_vector_report *done = &searcher->report;
     ldx_buffer text = {0};
     ldx_buffer_put(ctx, &text, scope->matches.explanation.data, scope->matches.explanation.size);
+    if (searcher->deferring)
+        ldx_buffer_put_text(
+            ctx, &text, "%.0f%% of a sample pass the filter, so it is tested on the candidates%c",
+            100 * ldx_filter_pass_rate(searcher->deferring->deferred), 0);
     for (size_t at = 0; at < LDX_BUFFER_COUNT(&scope->groups, ldx_segment_group); at++) {
         const ldx_segment_group *group = LDX_BUFFER_ITEMS(&scope->groups, ldx_segment_group) + at;
         const ldx_kind *kind = group->first->kind;
         ldx_buffer_put_text(ctx, &text,
                             "%s: %zu segments, in which %" PRIu64 " of %" PRIu64 " rows qualify%c",
-                            kind->name, LDX_BUFFER_COUNT(&group->indexes, ldx_index *),
-                            group->filter.count, group->rows, 0);
+                            kind->name, group->searched, group->qualify, group->rows, 0);
         if (at == 0)
-            ldx_buffer_put_text(ctx, &text,
-                                "strategy: %s; %s %" PRIu64 "; %" PRIu64
-                                " entries scanned, %" PRIu64 " rescored%c",
-                                done->strategy ? done->strategy : "the index's own",
-                                kind->effort_option ? kind->effort_option : "effort", done->effort,
-                                done->rows_scanned, done->rows_rescored, 0);
+            ldx_buffer_put_text(
+                ctx, &text,
+                "strategy: %s; %s %" PRIu64 "; %" PRIu64 " entries scanned, %" PRIu64 " rescored%c",
+                done->strategy ? done->strategy : "the index's own",
+                kind->vector->effort_option ? kind->vector->effort_option : "effort", done->effort,
+                done->rows_scanned, done->rows_rescored, 0);
     }
     if (ldx_searcher_refine(searcher) > 0)
         ldx_buffer_put_text(ctx, &text, "%" PRIu64 " times k candidates refined from the table%c",
@@ -114,7 +117,7 @@ static ldx_status describe(ldx_context *ctx, const ldx_result *result, json_t *r
     const ldx_segment_group *groups = LDX_BUFFER_ITEMS(&scope->groups, ldx_segment_group);
     size_t segments = 0;
     for (size_t at = 0; at < LDX_BUFFER_COUNT(&scope->groups, ldx_segment_group); at++)
-        segments += LDX_BUFFER_COUNT(&groups[at].indexes, ldx_index *);
+        segments += groups[at].searched;
     json_t *fields = json_pack("{s:I, s:s, s:s?, s:I, s:I, s:s?, s:I, s:o}", "version",
                                (json_int_t)result->view->snapshot->version, "metric",
                                ldx_metric_name(searcher->metric), "index",
@@ -203,11 +206,19 @@ static bool cuts_a_tie(const ldx_hits *hits, uint64_t k) {
 }
 
 /* Heaps break ties by position. Where row ids are in another order, ties must be seen whole. */
-static ldx_status find_hits(ldx_context *ctx, search_result *self, const search_call *call) {
+static ldx_status find_hits(ldx_context *ctx, search_result *self, const search_call *call,
+                            const ldx_options *options) {
     ldx_searcher *searcher = &self->searcher;
     bool ids_ascend = searcher->scope->column->ids_ascend;
     for (uint64_t k = searcher->k + !ids_ascend;; k *= 4) {
-        LDX_TRY(ldx_searcher_run(ctx, searcher, call->queries, call->count, k, &self->hits));
+        bool is_whole = false;
+        if (searcher->deferring)
+            LDX_TRY(ldx_searcher_run_deferred(ctx, searcher, call->queries, call->count, k,
+                                              &self->hits, &is_whole));
+        if (searcher->deferring && !is_whole)
+            LDX_TRY(ldx_searcher_filter_first(ctx, searcher, options));
+        if (!is_whole)
+            LDX_TRY(ldx_searcher_run(ctx, searcher, call->queries, call->count, k, &self->hits));
         if (ids_ascend || k >= ldx_searcher_rows(searcher) || !cuts_a_tie(&self->hits, searcher->k))
             return LDX_OK;
     }
@@ -312,11 +323,12 @@ static ldx_status run_search(ldx_context *ctx, ldx_view *view, const ldx_options
     LDX_TRY(ldx_options_flag(ctx, options, "explain", &self->explains));
     self->layout = ldx_options_get(options, "_share") ? &share_layout : &hit_layout;
     LDX_TRY(ldx_select_columns(ctx, view->snapshot, options, self->layout, &self->selected));
-    LDX_TRY(ldx_searcher_init(ctx, &self->searcher, view, call->column, options));
+    LDX_TRY(ldx_searcher_init(ctx, &self->searcher, view, call->column, options,
+                              call->queries ? call->count : 0));
     LDX_TRY(find_queries(ctx, self, options, call));
     if (call->count > 0)
         LDX_TRY(aim_at_recall(ctx, &self->searcher, call->queries));
-    LDX_TRY(find_hits(ctx, self, call));
+    LDX_TRY(find_hits(ctx, self, call, options));
     return publish_hits(ctx, self);
 }
 

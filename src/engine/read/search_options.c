@@ -6,6 +6,8 @@
 #include <string.h>
 
 enum { DEFAULT_K = 10, MOST_REFINE = 1 << 20 };
+/* Testing one candidate costs as much as testing so many rows in a column. */
+enum { ROWS_A_CANDIDATE = 256 };
 static const double DEFAULT_RECALL = 0.95;
 
 static ldx_status read_share(ldx_context *ctx, const ldx_options *options, ldx_scope_key *key) {
@@ -38,12 +40,14 @@ static ldx_status read_metric(ldx_context *ctx, ldx_searcher *self, const ldx_op
 }
 
 static bool is_option_of(const ldx_kind *kind, const char *name, ldx_suggestion *suggestion) {
-    if (kind->effort_option) {
-        if (strcmp(name, kind->effort_option) == 0)
+    if (!kind->vector)
+        return false;
+    if (kind->vector->effort_option) {
+        if (strcmp(name, kind->vector->effort_option) == 0)
             return true;
-        ldx_suggestion_offer(suggestion, kind->effort_option);
+        ldx_suggestion_offer(suggestion, kind->vector->effort_option);
     }
-    for (const char *const *known = kind->search_options; known && *known; known++) {
+    for (const char *const *known = kind->vector->options; known && *known; known++) {
         if (ldx_ends_with(*known, ".") ? ldx_starts_with(name, *known) : strcmp(name, *known) == 0)
             return true;
         ldx_suggestion_offer(suggestion, *known);
@@ -56,8 +60,8 @@ static bool is_search_option(const ldx_searcher *self, const char *name,
                              ldx_suggestion *suggestion) {
     const ldx_buffer *segments = &self->scope->column->segments;
     const ldx_kind *kind = NULL;
-    for (size_t at = 0; at < LDX_BUFFER_COUNT(segments, ldx_placed_segment *); at++) {
-        const ldx_kind *own = LDX_BUFFER_ITEMS(segments, ldx_placed_segment *)[at]->kind;
+    for (size_t at = 0; at < LDX_BUFFER_COUNT(segments, ldx_column_segment); at++) {
+        const ldx_kind *own = LDX_BUFFER_ITEMS(segments, ldx_column_segment)[at].placed->kind;
         if (own != kind && is_option_of(own, name, suggestion))
             return true;
         kind = own;
@@ -113,7 +117,7 @@ static ldx_status take_option(ldx_context *ctx, ldx_searcher *self, const char *
 /* The call's effort wins over its recall, which wins over the table's effort. */
 static ldx_status read_effort(ldx_context *ctx, ldx_searcher *self) {
     const ldx_placed_segment *leading = ldx_leading_segment(self->scope->column);
-    const char *name = leading ? leading->kind->effort_option : NULL;
+    const char *name = leading ? leading->kind->vector->effort_option : NULL;
     if (!name)
         return LDX_OK;
     LDX_TRY(ldx_options_integer(ctx, &self->kind_options, name, 1, INT64_MAX, &self->effort));
@@ -143,13 +147,23 @@ static ldx_status read_plain_keys(ldx_context *ctx, ldx_searcher *self,
 }
 
 ldx_status ldx_searcher_init(ldx_context *ctx, ldx_searcher *searcher, ldx_view *view,
-                             const char *column, const ldx_options *options) {
-    *searcher = (ldx_searcher){view, .k = DEFAULT_K, .recall = DEFAULT_RECALL};
+                             const char *column, const ldx_options *options, size_t queries) {
+    *searcher = (ldx_searcher){.view = view, .k = DEFAULT_K, .recall = DEFAULT_RECALL};
     size_t number = 0;
     LDX_TRY(ldx_view_find_column(ctx, view, column, &number));
     searcher->key.column = number;
     LDX_TRY(read_plain_keys(ctx, searcher, options));
-    LDX_TRY(ldx_search_scope_get(ctx, view, searcher->key, options, &searcher->scope));
+    ldx_scope_key key = searcher->key;
+    key.may_defer = queries > 0 && !key.is_exact && key.shares == 1 &&
+                    ldx_filter_is_given(options) &&
+                    searcher->k <= view->snapshot->rows / ROWS_A_CANDIDATE / queries;
+    LDX_TRY(ldx_search_scope_get(ctx, view, key, options, &searcher->scope));
+    if (searcher->scope->deferred) {
+        searcher->deferring = searcher->scope;
+        LDX_TRY(ldx_search_scope_get(ctx, view, searcher->key, NULL, &searcher->scope));
+    }
+    if (!key.is_exact && !view->facts[number].is_searched)
+        view->facts[number].is_searched = true;
     LDX_TRY(read_metric(ctx, searcher, options));
     for (size_t at = 0; at < ldx_options_count(options); at++) {
         const ldx_option *option = ldx_options_at(options, at);
@@ -160,8 +174,17 @@ ldx_status ldx_searcher_init(ldx_context *ctx, ldx_searcher *searcher, ldx_view 
     return read_effort(ctx, searcher);
 }
 
+ldx_status ldx_searcher_filter_first(ldx_context *ctx, ldx_searcher *searcher,
+                                     const ldx_options *options) {
+    ldx_cached_drop(searcher->deferring);
+    ldx_cached_drop(searcher->scope);
+    searcher->deferring = NULL;
+    return ldx_search_scope_get(ctx, searcher->view, searcher->key, options, &searcher->scope);
+}
+
 void ldx_searcher_release(ldx_searcher *searcher) {
+    ldx_cached_drop(searcher->deferring);
     ldx_cached_drop(searcher->scope);
     ldx_options_release(&searcher->kind_options);
-    searcher->scope = NULL;
+    searcher->scope = searcher->deferring = NULL;
 }

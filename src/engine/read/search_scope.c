@@ -1,63 +1,88 @@
-/* A scope is cached under the text of its filter. */
+/* A scope is cached under the whole text of its filter. */
 #include "engine/read/search_scope.h"
 
 #include "engine/read/index_use.h"
 
 static void release_scope(ldx_cached *cached) {
     ldx_search_scope *self = (ldx_search_scope *)cached;
+    ldx_cache_owner_release(&self->cache);
     for (size_t at = 0; at < LDX_BUFFER_COUNT(&self->groups, ldx_segment_group); at++)
-        ldx_buffer_release(&LDX_BUFFER_ITEMS(&self->groups, ldx_segment_group)[at].indexes);
+        ldx_buffer_release(&LDX_BUFFER_ITEMS(&self->groups, ldx_segment_group)[at].segments);
     ldx_buffer_release(&self->groups);
+    ldx_filter_free(self->deferred);
     ldx_matches_release(&self->matches);
     ldx_rowset_release(&self->rest);
     ldx_buffer_release(&self->warnings);
     ldx_cached_drop(self->column);
 }
 
-static ldx_status join_group(ldx_context *ctx, ldx_search_scope *self,
-                             const ldx_placed_segment *placed, uint64_t serial) {
-    uint64_t count = ldx_id_map_count_in(&placed->ids, self->rows);
-    if (count == 0)
-        return LDX_OK;
-    size_t at = 0, group_count = LDX_BUFFER_COUNT(&self->groups, ldx_segment_group);
-    while (at < group_count &&
-           LDX_BUFFER_ITEMS(&self->groups, ldx_segment_group)[at].first->kind != placed->kind)
-        at++;
-    ldx_segment_group fresh = {placed, .filter = {self->rows, 0, serial}};
-    if (at == group_count)
-        LDX_TRY(ldx_buffer_append(ctx, &self->groups, &fresh, sizeof fresh));
-    ldx_segment_group *group = LDX_BUFFER_ITEMS(&self->groups, ldx_segment_group) + at;
-    group->rows += placed->ids.rows;
-    group->filter.count += count;
-    self->has_estimates |= !placed->index->exact_distances;
-    self->needs_rescoring |= placed->index->needs_rescoring;
-    self->indexed_count += count;
-    return ldx_buffer_append(ctx, &group->indexes, &placed->index, sizeof(ldx_index *));
+/* A kind is given the segments without a qualifying row too, so that what it has cached for them
+ * all serves every filter. */
+static ldx_status add_group(ldx_context *ctx, ldx_search_scope *self, ldx_scope_key key,
+                            size_t first) {
+    const ldx_column_segment *all = LDX_BUFFER_ITEMS(&self->column->segments, ldx_column_segment);
+    size_t count = LDX_BUFFER_COUNT(&self->column->segments, ldx_column_segment);
+    const ldx_kind *kind = all[first].placed->kind;
+    for (size_t at = first; at >= key.shares;)
+        if (all[at -= key.shares].placed->kind == kind)
+            return LDX_OK;
+    ldx_segment_group group = {0};
+    for (size_t at = first; at < count; at += key.shares) {
+        ldx_mapped_index mapped = all[at].mapped;
+        if (mapped.index->kind != kind)
+            continue;
+        mapped.rows = ldx_id_map_count_in(mapped.ids, self->rows);
+        ldx_buffer_put(ctx, &group.segments, &mapped, sizeof mapped);
+        if (mapped.rows == 0)
+            continue;
+        group.first = group.first ? group.first : all[at].placed;
+        group.searched++;
+        group.rows += mapped.ids->rows;
+        group.qualify += mapped.rows;
+        self->has_estimates |= !mapped.index->exact_distances;
+        self->needs_rescoring |= mapped.index->needs_rescoring;
+    }
+    self->indexed_count += group.qualify;
+    self->cached.bytes += group.segments.capacity;
+    ldx_status status = ldx_buffer_status(ctx, &group.segments);
+    if (status == LDX_OK && group.first)
+        status = ldx_buffer_append(ctx, &self->groups, &group, sizeof group);
+    if (status != LDX_OK || !group.first)
+        ldx_buffer_release(&group.segments);
+    return status;
+}
+
+static ldx_status apply_filter(ldx_context *ctx, ldx_view *view, ldx_scope_key key,
+                               const ldx_options *filter, ldx_search_scope *self) {
+    size_t warned = ctx->call->warnings.size;
+    bool may_defer = key.may_defer && self->column->segments.size > 0;
+    LDX_TRY(ldx_filter_match_or_defer(ctx, view, filter, &self->matches,
+                                      may_defer ? &self->deferred : NULL));
+    self->rows = &self->matches.rows;
+    self->cached.is_speculative = true;
+    self->cached.bytes += ldx_rowset_bytes(self->rows) + self->matches.explanation.capacity +
+                          (self->deferred ? 4 * self->cached.key.size : 0);
+    return ldx_keep_warnings(ctx, warned, &self->warnings);
 }
 
 static ldx_status fill_scope(ldx_context *ctx, ldx_view *view, ldx_scope_key key,
                              const ldx_options *filter, ldx_search_scope *self) {
+    ldx_cache_owner_init(ctx, &self->cache);
     LDX_TRY(ldx_vector_column_get(ctx, view, key.column, key.is_exact, &self->column));
     LDX_TRY(ldx_view_live_rows(ctx, view, &self->rows));
-    if (filter) {
-        size_t warned = ctx->call->warnings.size;
-        LDX_TRY(ldx_filter_match(ctx, view, filter, UINT64_MAX, true, &self->matches));
-        LDX_TRY(ldx_keep_warnings(ctx, warned, &self->warnings));
-        self->rows = &self->matches.rows;
-    }
-    const ldx_buffer *segments = &self->column->segments;
-    uint64_t serial = ldx_hash(self->cached.key.data, self->cached.key.size, 0);
-    for (size_t at = key.share; at < LDX_BUFFER_COUNT(segments, ldx_placed_segment *);
+    if (filter)
+        LDX_TRY(apply_filter(ctx, view, key, filter, self));
+    if (self->deferred)
+        return LDX_OK;
+    for (size_t at = key.share; at < LDX_BUFFER_COUNT(&self->column->segments, ldx_column_segment);
          at += key.shares)
-        LDX_TRY(
-            join_group(ctx, self, LDX_BUFFER_ITEMS(segments, ldx_placed_segment *)[at], serial));
-    if (key.share == 0 && self->column->dimension > 0) {
+        LDX_TRY(add_group(ctx, self, key, at));
+    if (key.share == 0 && self->column->dimension > 0 && self->column->uncovered_count > 0) {
         LDX_TRY(ldx_rowset_copy(ctx, &self->rest, &self->column->uncovered));
         LDX_TRY(ldx_rowset_intersect(ctx, &self->rest, self->rows));
         self->rest_count = ldx_rowset_count(&self->rest);
+        self->cached.bytes += ldx_rowset_bytes(&self->rest);
     }
-    self->cached.is_pinned = !filter;
-    self->cached.bytes = self->cached.key.size + self->rows->size / 8 * (self->rest_count ? 2 : 1);
     return LDX_OK;
 }
 
@@ -69,7 +94,7 @@ static ldx_status find_or_make(ldx_context *ctx, ldx_view *view, ldx_scope_key o
         if (!*scope)
             return LDX_NO_MEMORY;
         LDX_TRY(fill_scope(ctx, view, of, filter, *scope));
-        ldx_cache_add(&view->cache, &(*scope)->cached);
+        *scope = ldx_cache_add(&view->cache, *scope);
     }
     ldx_repeat_warnings(ctx, &(*scope)->column->warnings);
     ldx_repeat_warnings(ctx, &(*scope)->warnings);
@@ -79,7 +104,8 @@ static ldx_status find_or_make(ldx_context *ctx, ldx_view *view, ldx_scope_key o
 ldx_status ldx_search_scope_get(ldx_context *ctx, ldx_view *view, ldx_scope_key key,
                                 const ldx_options *options, ldx_search_scope **scope) {
     *scope = NULL;
-    uint64_t words[] = {LDX_SCOPE_KEY, key.column, key.is_exact, key.share, key.shares};
+    uint64_t words[] = {LDX_SCOPE_KEY, key.column, key.is_exact,
+                        key.may_defer, key.share,  key.shares};
     ldx_buffer bytes = {0};
     ldx_buffer_put(ctx, &bytes, words, sizeof words);
     ldx_filter_put_key(ctx, options, &bytes);

@@ -9,21 +9,25 @@
 /* The segments of one kind, which it searches together. */
 typedef struct ldx_segment_group {
     const ldx_placed_segment *first;
-    ldx_buffer indexes; /* of ldx_index * */
-    uint64_t rows;
-    ldx_row_filter filter; /* needed if its count is below `rows` */
+    ldx_buffer segments;    /* of ldx_mapped_index */
+    size_t searched;        /* those with a row that qualifies, */
+    uint64_t rows, qualify; /* and their rows */
 } ldx_segment_group;
 
 /* Which search a scope is for. */
 typedef struct ldx_scope_key {
     uint64_t column;
     uint64_t is_exact;
+    uint64_t may_defer;     /* the filter may be left for the candidates */
     uint64_t share, shares; /* every `shares`th segment; share 0 has the uncovered rows too */
 } ldx_scope_key;
 
 typedef struct ldx_search_scope {
     ldx_cached cached;
+    ldx_cache_owner cache; /* of what the kinds work out for it */
     ldx_vector_column *column;
+    /* A filter that most rows pass. If it is set, the scope holds nothing else. */
+    ldx_filter *deferred;
     ldx_matches matches;    /* zeroed if there is no filter */
     const ldx_rowset *rows; /* that may be returned */
     ldx_buffer groups;      /* of ldx_segment_group; only those with such rows */
@@ -36,7 +40,7 @@ typedef struct ldx_search_scope {
 } ldx_search_scope;
 
 /* Takes the filter from `options`, and repeats the warnings of the call that made the scope. Drop
- * the scope before releasing the view. */
+ * the scope before releasing the view. `options` may be NULL. */
 LDX_MUST_USE ldx_status ldx_search_scope_get(ldx_context *ctx, ldx_view *view, ldx_scope_key key,
                                              const ldx_options *options, ldx_search_scope **scope);
 

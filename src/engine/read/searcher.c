@@ -1,7 +1,9 @@
-/* Runs a search: the segments, refinement from the table, then the uncovered rows. */
+/* Runs a search: the segments, refinement from the table, the uncovered rows, and last a filter
+ * that was deferred. */
 #include "engine/read/searcher.h"
 
 #include "base/memory.h"
+#include "engine/read/fetch.h"
 #include "engine/read/index_use.h"
 #include "index/exact.h"
 #include "simd/kernels.h"
@@ -55,8 +57,9 @@ ldx_status ldx_searcher_check_queries(ldx_context *ctx, const ldx_searcher *sear
 }
 
 static uint64_t effort_for(const ldx_searcher *self, const ldx_kind *kind) {
-    const char *leading = ldx_leading_segment(self->scope->column)->kind->effort_option;
-    bool is_same = leading && kind->effort_option && strcmp(leading, kind->effort_option) == 0;
+    const char *leading = ldx_leading_segment(self->scope->column)->kind->vector->effort_option;
+    bool is_same =
+        leading && kind->vector->effort_option && strcmp(leading, kind->vector->effort_option) == 0;
     return is_same ? self->effort : 0;
 }
 
@@ -66,21 +69,48 @@ static ldx_status search_groups(ldx_context *ctx, ldx_searcher *self, const floa
     for (size_t at = 0; at < LDX_BUFFER_COUNT(groups, ldx_segment_group); at++) {
         const ldx_segment_group *group = LDX_BUFFER_ITEMS(groups, ldx_segment_group) + at;
         const ldx_kind *kind = group->first->kind;
-        ldx_vector_request request = {queries,
-                                      hits->count,
-                                      group->filter.count < group->rows ? &group->filter : NULL,
-                                      effort_for(self, kind),
-                                      self->recall,
-                                      &self->kind_options};
+        ldx_vector_request request = {.queries = queries,
+                                      .count = hits->count,
+                                      .filter =
+                                          group->qualify < group->rows ? self->scope->rows : NULL,
+                                      .scope = &self->scope->cache,
+                                      .effort = effort_for(self, kind),
+                                      .recall = self->recall,
+                                      .options = &self->kind_options};
         ldx_vector_report report = {0};
-        ldx_status status = kind->search_vectors(
-            ctx, LDX_BUFFER_ITEMS(&group->indexes, ldx_index *),
-            LDX_BUFFER_COUNT(&group->indexes, ldx_index *), &request, hits->best, &report);
+        ldx_status status = kind->vector->search(
+            ctx, LDX_BUFFER_ITEMS(&group->segments, ldx_mapped_index),
+            LDX_BUFFER_COUNT(&group->segments, ldx_mapped_index), &request, hits->best, &report);
         LDX_TRY(ldx_failed_in_index(ctx, status, self->view, group->first));
         if (at == 0)
             self->report = report;
     }
     return LDX_OK;
+}
+
+static ldx_vector_source vectors_of(const ldx_searcher *searcher, const ldx_rowset *rows,
+                                    uint64_t count, uint64_t among) {
+    const ldx_vector_column *column = searcher->scope->column;
+    ldx_vector_source vectors = {.scan = {.view = searcher->view,
+                                          .column = column->column,
+                                          .dimension = column->dimension,
+                                          .rows = rows},
+                                 .among = among};
+    ldx_vector_source_init(&vectors, count);
+    return vectors;
+}
+
+static ldx_status search_rest(ldx_context *ctx, const ldx_searcher *searcher, const float *queries,
+                              ldx_hits *hits) {
+    const ldx_search_scope *scope = searcher->scope;
+    const ldx_vector_column *column = scope->column;
+    ldx_vector_source vectors =
+        vectors_of(searcher, &scope->rest, scope->rest_count, column->uncovered_count);
+    ldx_progress_stage(ctx, "scanning", scope->rest_count);
+    LDX_TRY(ldx_exact_search(ctx, searcher->metric, queries, hits->count, column->dimension,
+                             &vectors.source, hits->best));
+    return ldx_invalid_rows_warn(ctx, &vectors.scan.invalid, searcher->view->snapshot,
+                                 column->column);
 }
 
 /* A row that a query's search has found. */
@@ -146,13 +176,10 @@ static ldx_status refine_hits(ldx_context *ctx, ldx_searcher *searcher, refining
     LDX_TRY(ldx_hits_reset(ctx, &self->found, hits->count, wanted));
     LDX_TRY(search_groups(ctx, searcher, self->queries, &self->found));
     LDX_TRY(list_candidates(ctx, self));
-    ldx_scan scan = {.view = searcher->view,
-                     .column = scope->column->column,
-                     .dimension = scope->column->dimension,
-                     .rows = &self->rows};
-    ldx_scan_init(&scan);
-    ldx_progress_stage(ctx, "refining", scan.source.rows);
-    LDX_TRY(scan.source.scan(ctx, &scan.source, ldx_scan_workers(ctx, 0, 0), rescore, self));
+    ldx_vector_source vectors =
+        vectors_of(searcher, &self->rows, ldx_rowset_count(&self->rows), self->rows.size);
+    ldx_progress_stage(ctx, "refining", vectors.source.rows);
+    LDX_TRY(vectors.source.scan(ctx, &vectors.source, ldx_scan_workers(ctx, 0, 0), rescore, self));
     for (size_t at = 0; at < LDX_BUFFER_COUNT(&self->candidates, candidate); at++) {
         const candidate *one = LDX_BUFFER_ITEMS(&self->candidates, candidate) + at;
         ldx_top_k_offer(&hits->best[one->query], one->position, one->distance);
@@ -183,8 +210,51 @@ ldx_status ldx_searcher_run(ldx_context *ctx, ldx_searcher *searcher, const floa
         return LDX_OK;
     LDX_TRY(search_segments(ctx, searcher, queries, hits));
     if (scope->rest_count > 0)
-        LDX_TRY(ldx_kept_vectors_search(ctx, &scope->column->kept, &scope->rest, scope->rest_count,
-                                        searcher->metric, queries, count, hits->best));
+        LDX_TRY(search_rest(ctx, searcher, queries, hits));
     ldx_hits_sort(hits);
+    return LDX_OK;
+}
+
+/* Keeps each query's first `k` hits that pass, and gives the least number that any query has. */
+static ldx_status keep_passing(ldx_context *ctx, const ldx_searcher *searcher, uint64_t k,
+                               ldx_hits *hits, uint64_t *least) {
+    size_t count = 0;
+    uint64_t *positions = ldx_alloc(ctx, hits->count * hits->best->k, sizeof *positions + 1);
+    if (!positions)
+        return LDX_NO_MEMORY;
+    for (const ldx_top_k *best = hits->best; best < hits->best + hits->count; best++)
+        for (size_t at = 0; at < best->count; at++)
+            positions[count++] = best->hits[at].position;
+    uint8_t *passes = (uint8_t *)(positions + count);
+    count = ldx_sort_positions(positions, count);
+    ldx_status status = ldx_filter_test(ctx, searcher->view, searcher->deferring->deferred,
+                                        positions, count, passes);
+    *least = k;
+    for (ldx_top_k *best = hits->best; status == LDX_OK && best < hits->best + hits->count;
+         best++) {
+        size_t kept = 0;
+        for (size_t at = 0; at < best->count && kept < k; at++)
+            if (passes[ldx_first_at_least(positions, count, best->hits[at].position)])
+                best->hits[kept++] = best->hits[at];
+        best->k = k;
+        best->count = kept;
+        *least = LDX_MIN(*least, kept);
+    }
+    ldx_free(positions);
+    return status;
+}
+
+ldx_status ldx_searcher_run_deferred(ldx_context *ctx, ldx_searcher *searcher, const float *queries,
+                                     size_t count, uint64_t k, ldx_hits *hits, bool *is_whole) {
+    enum { ROUNDS = 2, GROWTH = 4 };
+    /* Three standard deviations more than should be needed. */
+    double rate = ldx_filter_pass_rate(searcher->deferring->deferred);
+    uint64_t wanted = (uint64_t)(((double)k + 3 * sqrt((double)k * (1 - rate)) + 1) / rate);
+    uint64_t least = 0;
+    for (int round = 0; round < ROUNDS && least < k; round++, wanted *= GROWTH) {
+        LDX_TRY(ldx_searcher_run(ctx, searcher, queries, count, wanted, hits));
+        LDX_TRY(keep_passing(ctx, searcher, k, hits, &least));
+    }
+    *is_whole = least == k;
     return LDX_OK;
 }

@@ -9,6 +9,8 @@ typedef struct ldx_searcher {
     ldx_view *view;
     ldx_scope_key key;
     ldx_search_scope *scope;
+    /* Set while its filter is tested on the candidates. `scope` is then that of every row. */
+    ldx_search_scope *deferring;
     ldx_metric metric;
     uint64_t k;
     uint64_t refine; /* 0 for none */
@@ -27,9 +29,14 @@ typedef struct ldx_hits {
 } ldx_hits;
 
 /* Reads those of ldx_search's keys that say how to search. `searcher` starts zeroed, and is to be
- * released also after a failure. */
+ * released also after a failure. `queries` is their number if the filter may be deferred, else 0.
+ */
 LDX_MUST_USE ldx_status ldx_searcher_init(ldx_context *ctx, ldx_searcher *searcher, ldx_view *view,
-                                          const char *column, const ldx_options *options);
+                                          const char *column, const ldx_options *options,
+                                          size_t queries);
+/* Gives up deferring the filter. */
+LDX_MUST_USE ldx_status ldx_searcher_filter_first(ldx_context *ctx, ldx_searcher *searcher,
+                                                  const ldx_options *options);
 void ldx_searcher_release(ldx_searcher *searcher);
 
 LDX_MUST_USE ldx_status ldx_searcher_check_queries(ldx_context *ctx, const ldx_searcher *searcher,
@@ -39,6 +46,12 @@ LDX_MUST_USE ldx_status ldx_searcher_check_queries(ldx_context *ctx, const ldx_s
 LDX_MUST_USE ldx_status ldx_searcher_run(ldx_context *ctx, ldx_searcher *searcher,
                                          const float *queries, size_t count, uint64_t k,
                                          ldx_hits *hits);
+
+/* The same for a deferred filter. It asks for more candidates until k pass, and leaves `*is_whole`
+ * false if too few do. */
+LDX_MUST_USE ldx_status ldx_searcher_run_deferred(ldx_context *ctx, ldx_searcher *searcher,
+                                                  const float *queries, size_t count, uint64_t k,
+                                                  ldx_hits *hits, bool *is_whole);
 
 /* The rows that a search could return at most. */
 static inline uint64_t ldx_searcher_rows(const ldx_searcher *searcher) {

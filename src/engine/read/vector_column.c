@@ -6,7 +6,6 @@
 
 static void release_column(ldx_cached *cached) {
     ldx_vector_column *self = (ldx_vector_column *)cached;
-    ldx_kept_vectors_release(&self->kept);
     ldx_buffer_release(&self->segments);
     ldx_options_release(&self->table_options);
     ldx_rowset_release(&self->uncovered);
@@ -23,8 +22,9 @@ static ldx_status adopt_segment(ldx_context *ctx, ldx_view *view, ldx_vector_col
     if (!may_be_vector_index(placed) || placed->ids.rows == 0 ||
         ldx_id_map_count_in(&placed->ids, covered) > 0)
         return LDX_OK;
-    ldx_index *index;
-    LDX_TRY(ldx_use_index(ctx, view, placed, &index));
+    ldx_column_segment segment = {.placed = placed};
+    LDX_TRY(ldx_use_index(ctx, view, placed, &segment.mapped));
+    const ldx_index *index = segment.mapped.index;
     if (!index)
         return LDX_OK;
     if (index->dimension != self->dimension) {
@@ -40,7 +40,7 @@ static ldx_status adopt_segment(ldx_context *ctx, ldx_view *view, ldx_vector_col
         return LDX_OK;
     }
     self->metric = index->metric;
-    LDX_TRY(ldx_buffer_append(ctx, &self->segments, &placed, sizeof(ldx_placed_segment *)));
+    LDX_TRY(ldx_buffer_append(ctx, &self->segments, &segment, sizeof segment));
     return ldx_id_map_mark(ctx, &placed->ids, covered);
 }
 
@@ -91,8 +91,8 @@ static ldx_status fill_column(ldx_context *ctx, ldx_view *view, bool is_exact,
     if (self->segments.size == 0)
         LDX_TRY(find_metric(ctx, view, self));
     self->ids_ascend = ids_ascend(&view->snapshot->row_ids);
-    self->kept = (ldx_kept_vectors){view, self->column, self->dimension, &self->uncovered,
-                                    ldx_rowset_count(&self->uncovered)};
+    self->uncovered_count = ldx_rowset_count(&self->uncovered);
+    self->cached.bytes += self->segments.capacity + ldx_rowset_bytes(&self->uncovered);
     LDX_TRY(ldx_keep_warnings(ctx, warned, &self->warnings));
     for (size_t at = 0; at < count && !is_exact; at++)
         ldx_warn_if_confirmed_by_content(ctx, view, &segments[at]);
@@ -102,16 +102,15 @@ static ldx_status fill_column(ldx_context *ctx, ldx_view *view, bool is_exact,
 ldx_status ldx_vector_column_get(ldx_context *ctx, ldx_view *view, size_t number, bool is_exact,
                                  ldx_vector_column **column) {
     uint64_t words[] = {LDX_VECTOR_COLUMN_KEY, number, is_exact};
-    ldx_bytes key = {(const uint8_t *)words, sizeof words};
+    ldx_bytes key = LDX_CACHE_KEY(words);
     *column = ldx_cache_find(&view->cache, key);
     if (*column)
         return LDX_OK;
     *column = ldx_cached_new(ctx, sizeof **column, key, release_column);
     if (!*column)
         return LDX_NO_MEMORY;
-    (*column)->cached.is_pinned = true;
     (*column)->column = number;
     LDX_TRY(fill_column(ctx, view, is_exact, *column));
-    ldx_cache_add(&view->cache, &(*column)->cached);
+    *column = ldx_cache_add(&view->cache, *column);
     return LDX_OK;
 }

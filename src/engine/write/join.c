@@ -7,8 +7,8 @@
 
 typedef struct join {
     ldx_candidates inputs;
-    ldx_buffer indexes; /* of ldx_index *, for the inputs that have files */
-    ldx_index *largest; /* NULL if the files are of no use */
+    ldx_buffer indexes;       /* of ldx_mapped_index, for the inputs that have files */
+    ldx_mapped_index largest; /* zeroed if the files are of no use */
     bool has_one_model;
     ldx_id_map live_ids;
 } join;
@@ -66,16 +66,17 @@ static ldx_status open_inputs(ldx_context *ctx, const ldx_kind *kind, const ldx_
         ldx_index *index;
         LDX_TRY(forget_deleted(ctx, live, &input->placed.ids, &state->live_ids));
         LDX_TRY(ldx_view_open_index(ctx, state->inputs.view, &input->placed, &index));
-        LDX_TRY(ldx_buffer_append(ctx, &state->indexes, &index, sizeof(void *)));
-        if (index->model_hash == 0 ||
-            (state->largest && index->model_hash != state->largest->model_hash))
+        ldx_mapped_index mapped = {.index = index, .ids = &input->placed.ids};
+        const ldx_index *largest = state->largest.index;
+        LDX_TRY(ldx_buffer_append(ctx, &state->indexes, &mapped, sizeof mapped));
+        if (index->model_hash == 0 || (largest && index->model_hash != largest->model_hash))
             state->has_one_model = false;
-        if (!state->largest || index->entries > state->largest->entries)
-            state->largest = index;
+        if (!largest || index->entries > largest->entries)
+            state->largest = mapped;
     }
     if (!(kind->merge && state->has_one_model) && !kind->rebuild)
-        state->largest = NULL;
-    return state->largest
+        state->largest.index = NULL;
+    return state->largest.index
                ? ldx_parallel_for(ctx, state->inputs.count, check_content, &state->inputs)
                : LDX_OK;
 }
@@ -83,7 +84,7 @@ static ldx_status open_inputs(ldx_context *ctx, const ldx_kind *kind, const ldx_
 static ldx_status extend_largest(ldx_context *ctx, const ldx_recipe *recipe, const join *state,
                                  ldx_new_index *output, ldx_provenance *provenance) {
     ldx_scan scan = ldx_recipe_scan(recipe, output->ids);
-    LDX_TRY(recipe->spec.kind->rebuild(ctx, &recipe->spec, state->largest, &scan.source, output));
+    LDX_TRY(recipe->spec.kind->rebuild(ctx, &recipe->spec, &state->largest, &scan.source, output));
     provenance->values = scan.hash;
     provenance->invalid = scan.invalid;
     return LDX_OK;
@@ -108,7 +109,7 @@ static ldx_status join_inputs(ldx_context *ctx, const ldx_recipe *recipe, join *
     ldx_status status = open_inputs(ctx, kind, live, state);
     if (status == LDX_BAD_DATA)
         ldx_warn(ctx, "%s; its rows are indexed again from the table", ctx->error.message);
-    if (status != LDX_OK || !state->largest)
+    if (status != LDX_OK || !state->largest.index)
         return ldx_status_is_verdict(status) ? LDX_OK : status;
     *joined = true;
     if (!kind->merge || !state->has_one_model)
@@ -118,8 +119,8 @@ static ldx_status join_inputs(ldx_context *ctx, const ldx_recipe *recipe, join *
          input < state->inputs.items + state->inputs.count; input++)
         ldx_invalid_rows_add_noted(&provenance->invalid,
                                    ldx_notes_invalid_rows(input->record.notes), &input->placed.ids);
-    return kind->merge(ctx, &recipe->spec, LDX_BUFFER_ITEMS(&state->indexes, ldx_index *),
-                       LDX_BUFFER_COUNT(&state->indexes, void *), output);
+    return kind->merge(ctx, &recipe->spec, LDX_BUFFER_ITEMS(&state->indexes, ldx_mapped_index),
+                       LDX_BUFFER_COUNT(&state->indexes, ldx_mapped_index), output);
 }
 
 ldx_status ldx_join_segments(ldx_context *ctx, const ldx_recipe *recipe, const json_t *descriptors,

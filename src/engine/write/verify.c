@@ -74,7 +74,8 @@ static ldx_status compare_with_table(ldx_context *ctx, ldx_view *view, ldx_index
                                      audit *check) {
     const ldx_placed_segment *segment = check->segment;
     LDX_TRY(ldx_rowset_init(ctx, &check->held, view->snapshot->rows));
-    LDX_TRY(index->kind->verify(ctx, index, &check->held));
+    LDX_TRY(index->kind->verify(ctx, &(ldx_mapped_index){.index = index, .ids = &segment->ids},
+                                &check->held));
     ldx_value_hash noted;
     bool has_hash = ldx_segment_value_hash(segment, &noted) && noted.rows == segment->ids.rows;
     ldx_scan scan = {.view = view,
@@ -98,16 +99,9 @@ static ldx_status compare_with_table(ldx_context *ctx, ldx_view *view, ldx_index
 
 /* Opens the files anew, since the view may hold what they were before they were damaged. */
 static ldx_status check_index(ldx_context *ctx, ldx_view *view, const ldx_placed_segment *segment) {
-    ldx_placed_segment fresh = {.catalog = segment->catalog,
-                                .record = segment->record,
-                                .kind = segment->kind,
-                                .fits_column = segment->fits_column,
-                                .built_as = segment->built_as,
-                                .column = segment->column,
-                                .ids = segment->ids};
-    ldx_index *index;
+    ldx_index *index = NULL;
     audit check = {.segment = segment};
-    ldx_status status = ldx_view_open_index(ctx, view, &fresh, &index);
+    ldx_status status = ldx_segment_open_privately(ctx, segment, &index);
     if (status == LDX_OK) {
         check.index = index;
         status = compare_with_table(ctx, view, index, &check);
@@ -117,8 +111,7 @@ static ldx_status check_index(ldx_context *ctx, ldx_view *view, const ldx_placed
         status = LDX_OK;
     }
     ldx_rowset_release(&check.held);
-    fresh.ids = (ldx_id_map){0};
-    ldx_placed_segment_release(&fresh);
+    ldx_index_close(index);
     return status;
 }
 

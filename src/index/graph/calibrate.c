@@ -34,6 +34,7 @@ typedef struct calibrator {
     ldx_graph_rounding rounding;
     size_t count;
     trial *trials;
+    ldx_node_usage usage;
     ldx_nodes nodes;
     ldx_batch_fn visit;
     void *payload;
@@ -185,7 +186,7 @@ static ldx_status fit(ldx_context *ctx, calibrator *self, ldx_recall_curve *curv
 static ldx_status calibrate(ldx_context *ctx, calibrator *self, const ldx_graph_file *file,
                             uint64_t seed, ldx_recall_curve *curve) {
     LDX_TRY(find_truth(ctx, self, seed));
-    LDX_TRY(ldx_nodes_init_built(ctx, self->graph, file, &self->nodes));
+    LDX_TRY(ldx_nodes_init_built(ctx, self->graph, file, &self->usage, &self->nodes));
     LDX_TRY(ldx_parallel_for(ctx, self->count, run_trial, self));
     return fit(ctx, self, curve);
 }
@@ -207,6 +208,7 @@ ldx_status ldx_graph_calibrate(ldx_context *ctx, const ldx_graph *graph,
         {graph->count, scan_graph}, graph, rounding, LDX_MIN(graph->count, MOST_QUERIES)};
     ldx_status status = calibrate(ctx, &self, &file, seed, curve);
     ldx_nodes_release(&self.nodes);
+    ldx_node_usage_release(&self.usage);
     ldx_arena_release(&self.arena);
     return status;
 }

@@ -149,12 +149,14 @@ static ldx_status open_segment(ldx_context *ctx, const ldx_kind *kind,
     return ldx_graph_segment_open(ctx, kind, codec_of(kind), stored, index);
 }
 
+static const ldx_vector_search graph_search = {.effort_option = "l_search",
+                                               .search = ldx_graph_search};
+
 #define GRAPH_KIND(type_name, dialect)                                                             \
     {                                                                                              \
-        .name = (type_name), .only_dialect = (dialect), .effort_option = "l_search",               \
+        .name = (type_name), .only_dialect = (dialect), .vector = &graph_search,                   \
         .configure = configure, .estimate = estimate, .build = build, .open = open_segment,        \
-        .close = ldx_graph_segment_close, .verify = ldx_graph_verify,                              \
-        .search_vectors = ldx_graph_search                                                         \
+        .close = ldx_graph_segment_close, .verify = ldx_graph_verify, .warm = ldx_graph_warm       \
     }
 
 const ldx_kind ldx_diskann_kind = GRAPH_KIND("diskann", NULL);

@@ -12,7 +12,10 @@ enum {
     PAIRS_FROM_DIMENSION = 320,
     BLOCK_BYTES = 512 << 10,
     NODES_LOADED_PER_READ = 8, /* in the time that reading one alone takes */
-    CACHES_PER_BUDGET = 8,
+    /* A column that would push others out waits until reading it singly has cost this many loads.
+     */
+    LOADS_BEFORE_EVICTING = 16,
+    SLOTS_PER_BUDGET = 8,
     SLOT_TAG_BYTES = 8
 };
 
@@ -21,24 +24,22 @@ void ldx_nodes_init(const ldx_graph_codec *codec, const ldx_graph_file *file, co
     const ldx_graph_shape *shape = &file->shape;
     ldx_code_rows layout =
         ldx_code_layout(shape->dimension, shape->dimension >= PAIRS_FROM_DIMENSION);
-    *nodes = (ldx_nodes){codec,
-                         file,
-                         ids,
-                         layout,
-                         {sizeof(uint64_t), layout.stride, ldx_link_words(shape) * sizeof(uint32_t),
-                          shape->dimension * sizeof(float)},
-                         .lock = PTHREAD_MUTEX_INITIALIZER};
-    for (size_t at = 0; at < LDX_NODE_LOCKS; at++)
-        nodes->cache_locks[at] = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    *nodes = (ldx_nodes){.codec = codec,
+                         .file = file,
+                         .ids = ids,
+                         .layout = layout,
+                         .widths = {sizeof(uint64_t), layout.stride,
+                                    ldx_link_words(shape) * sizeof(uint32_t),
+                                    shape->dimension * sizeof(float)}};
 }
 
 void ldx_nodes_release(ldx_nodes *nodes) {
-    if (nodes->reserved > 0)
-        ldx_cache_return(nodes->runtime, nodes->reserved);
     for (size_t column = 0; column < LDX_NODE_COLUMNS; column++)
-        ldx_free(nodes->owned[column]);
-    ldx_arena_release(&nodes->arena);
+        ldx_cached_drop(nodes->entries[column]);
+    *nodes = (ldx_nodes){0};
 }
+
+void ldx_node_usage_release(ldx_node_usage *usage) { ldx_free(usage->centre); }
 
 void ldx_node_scratch_release(ldx_node_scratch *scratch) {
     ldx_buffer_release(&scratch->file);
@@ -103,11 +104,11 @@ static size_t slot_bytes(const ldx_nodes *nodes, ldx_node_column column) {
 /* Copies a node's value into its slot, or out of it if it is there. */
 static bool use_slot(ldx_nodes *nodes, ldx_node_column column, size_t node, bool stores,
                      void *value) {
-    const ldx_node_cache *cache = &nodes->caches[column];
-    size_t place = node % cache->count;
-    uint8_t *slot = cache->slots + place * slot_bytes(nodes, column);
+    ldx_node_slots *slots = &nodes->entries[column]->slots;
+    size_t place = node % slots->count;
+    uint8_t *slot = slots->bytes + place * slot_bytes(nodes, column);
     uint64_t tag = node + 1;
-    pthread_mutex_lock(&nodes->cache_locks[place % LDX_NODE_LOCKS]);
+    pthread_mutex_lock(&slots->locks[place % LDX_NODE_LOCKS]);
     bool is_there = memcmp(slot, &tag, sizeof tag) == 0;
     if (stores) {
         memcpy(slot, &tag, sizeof tag);
@@ -115,7 +116,7 @@ static bool use_slot(ldx_nodes *nodes, ldx_node_column column, size_t node, bool
     } else if (is_there) {
         memcpy(value, slot + SLOT_TAG_BYTES, nodes->widths[column]);
     }
-    pthread_mutex_unlock(&nodes->cache_locks[place % LDX_NODE_LOCKS]);
+    pthread_mutex_unlock(&slots->locks[place % LDX_NODE_LOCKS]);
     return is_there;
 }
 
@@ -126,7 +127,7 @@ ldx_status ldx_nodes_fetch(ldx_context *ctx, ldx_nodes *nodes, ldx_node_column c
         memcpy(into, whole + first * nodes->widths[column], count * nodes->widths[column]);
         return LDX_OK;
     }
-    bool is_cached = count == 1 && nodes->is_settled && nodes->caches[column].count > 0;
+    bool is_cached = count == 1 && nodes->entries[column];
     if (is_cached && use_slot(nodes, column, first, false, into))
         return LDX_OK;
     void *columns[LDX_NODE_COLUMNS] = {0};
@@ -138,22 +139,34 @@ ldx_status ldx_nodes_fetch(ldx_context *ctx, ldx_nodes *nodes, ldx_node_column c
 }
 
 /* From the seeds alone, so that a search from disk need not read everything first. */
-static ldx_status find_centre(ldx_context *ctx, ldx_nodes *nodes, ldx_node_scratch *scratch) {
+static ldx_status average_seeds(ldx_context *ctx, ldx_nodes *nodes, float *centre) {
     const ldx_graph_shape *shape = &nodes->file->shape;
     const ldx_graph_part all = {0, (uint32_t)nodes->file->count};
-    float *centre = ldx_arena_alloc(ctx, &nodes->arena, 2 * shape->dimension, sizeof *centre);
-    if (!centre)
-        return LDX_NO_MEMORY;
     float *vector = centre + shape->dimension;
-    for (size_t at = 0; at < LDX_NODE_SEEDS; at++) {
-        LDX_TRY(ldx_nodes_fetch(ctx, nodes, LDX_NODE_VECTORS, ldx_seed_node(&all, at), 1, vector,
-                                scratch));
+    ldx_node_scratch scratch = {0};
+    ldx_status status = LDX_OK;
+    for (size_t at = 0; status == LDX_OK && at < LDX_NODE_SEEDS; at++) {
+        status = ldx_nodes_fetch(ctx, nodes, LDX_NODE_VECTORS, ldx_seed_node(&all, at), 1, vector,
+                                 &scratch);
         if (shape->metric == LDX_METRIC_COSINE)
             ldx_normalise(vector, shape->dimension, vector);
         for (size_t i = 0; i < shape->dimension; i++)
             centre[i] += vector[i] / LDX_NODE_SEEDS;
     }
-    nodes->centre = centre;
+    ldx_node_scratch_release(&scratch);
+    return status;
+}
+
+static ldx_status find_centre(ldx_context *ctx, ldx_node_usage *usage, ldx_nodes *nodes) {
+    if (!atomic_load(&usage->centre)) {
+        float *centre = ldx_alloc_zeroed(ctx, 2 * nodes->file->shape.dimension, sizeof *centre),
+              *none = NULL;
+        ldx_status status = centre ? average_seeds(ctx, nodes, centre) : LDX_NO_MEMORY;
+        if (status != LDX_OK || !atomic_compare_exchange_strong(&usage->centre, &none, centre))
+            ldx_free(centre);
+        LDX_TRY(status);
+    }
+    nodes->centre = atomic_load(&usage->centre);
     return LDX_OK;
 }
 
@@ -178,83 +191,159 @@ static ldx_status load_block(ldx_context *ctx, void *payload, size_t block, size
     return status == LDX_OK ? ldx_poll(ctx) : status;
 }
 
-/* Loads the columns below `end`. After a failure, nothing has changed. */
-static ldx_status load(ldx_context *ctx, ldx_nodes *nodes, size_t end) {
+/* ---- The cache ---- */
+
+static void release_entry(ldx_cached *cached) {
+    ldx_free(((ldx_node_entry *)cached)->whole);
+    ldx_free(((ldx_node_entry *)cached)->slots.bytes);
+}
+
+/* A column's number, or for its slots that plus LDX_NODE_COLUMNS. */
+typedef uint8_t entry_key;
+
+static ldx_node_entry *new_entry(ldx_context *ctx, entry_key key, size_t bytes) {
+    ldx_node_entry *entry = ldx_cached_new(ctx, sizeof *entry, LDX_CACHE_KEY(key), release_entry);
+    if (entry)
+        entry->cached.bytes += bytes;
+    return entry;
+}
+
+/* Only positions depend on the table's version. A graph that is being built has no segment. */
+static ldx_cache_owner *owner_of(const ldx_mapped_index *segment, size_t column) {
+    return !segment ? NULL : column == LDX_NODE_POSITIONS ? segment->cache : &segment->index->cache;
+}
+
+static void use_entry(ldx_nodes *nodes, size_t column, ldx_node_entry *entry) {
+    ldx_cached_drop(nodes->entries[column]);
+    nodes->entries[column] = entry;
+    nodes->whole[column] = entry ? entry->whole : NULL;
+    if (entry && column == LDX_NODE_POSITIONS)
+        nodes->places_all = entry->places_all;
+}
+
+static size_t column_bytes(const ldx_nodes *nodes, size_t column) {
+    return nodes->file->count * nodes->widths[column];
+}
+
+static bool has_all_positions(const uint64_t *positions, size_t count) {
+    while (count > 0 && positions[count - 1] != LDX_NO_ROW)
+        count--;
+    return count == 0;
+}
+
+/* Loads those of the columns below `end` that are not whole. */
+static ldx_status load(ldx_context *ctx, const ldx_mapped_index *segment, size_t end,
+                       ldx_nodes *nodes) {
     loading work = {nodes};
-    size_t count = nodes->file->count;
+    ldx_node_entry *made[LDX_NODE_COLUMNS] = {0};
+    size_t count = nodes->file->count, missing = 0;
     ldx_status status = LDX_OK;
-    for (size_t column = 0; status == LDX_OK && column < end; column++)
-        if (!(work.columns[column] = ldx_alloc(ctx, count, nodes->widths[column])))
-            status = LDX_NO_MEMORY;
-    if (status == LDX_OK && end > 0)
+    for (entry_key column = 0; status == LDX_OK && column < end; column++) {
+        if (nodes->whole[column])
+            continue;
+        made[column] = new_entry(ctx, column, column_bytes(nodes, column));
+        if (made[column])
+            work.columns[column] = made[column]->whole =
+                ldx_alloc(ctx, count, nodes->widths[column]);
+        status = work.columns[column] ? LDX_OK : LDX_NO_MEMORY;
+        missing++;
+    }
+    if (status == LDX_OK && missing > 0)
         status = ldx_parallel_within(ctx, ldx_scan_workers(ctx, ldx_cache_budget(ctx), 0),
                                      ldx_divide_up(count, ldx_nodes_per_block(nodes)), load_block,
                                      &work);
+    if (status == LDX_OK && made[LDX_NODE_POSITIONS])
+        made[LDX_NODE_POSITIONS]->places_all =
+            has_all_positions((const void *)work.columns[LDX_NODE_POSITIONS], count);
     for (size_t column = 0; column < end; column++) {
-        if (status == LDX_OK)
-            nodes->whole[column] = nodes->owned[column] = work.columns[column];
+        if (status == LDX_OK && made[column])
+            use_entry(nodes, column, ldx_cache_add(owner_of(segment, column), made[column]));
         else
-            ldx_free(work.columns[column]);
+            ldx_cached_drop(made[column]);
     }
     return status;
 }
 
-/* As large a part of the budget as is left, up to its share. */
-static ldx_status add_cache(ldx_context *ctx, ldx_nodes *nodes, ldx_node_column column) {
-    size_t width = slot_bytes(nodes, column);
-    size_t count = LDX_MIN(ldx_cache_budget(ctx) / CACHES_PER_BUDGET / width, nodes->file->count);
-    while (count > 0 && !ldx_cache_reserve(nodes->runtime, count * width))
-        count /= 2;
-    nodes->reserved += count * width;
-    uint8_t *slots = ldx_arena_alloc_aligned(ctx, &nodes->arena, count, width);
-    nodes->caches[column] = (ldx_node_cache){slots, slots ? count : 0};
-    return slots ? LDX_OK : LDX_NO_MEMORY;
-}
-
-static ldx_status settle(ldx_context *ctx, ldx_nodes *nodes) {
-    size_t end = 0, taken = 0;
-    nodes->runtime = ctx->runtime;
-    while (end < LDX_NODE_COLUMNS && ctx->runtime &&
-           ldx_cache_reserve(ctx->runtime, nodes->file->count * nodes->widths[end]))
-        taken += nodes->file->count * nodes->widths[end++];
-    ldx_status status = load(ctx, nodes, end);
-    if (status != LDX_OK) {
-        ldx_cache_return(ctx->runtime, taken);
-        return status;
-    }
-    nodes->reserved = taken;
-    const uint64_t *positions = (const void *)nodes->owned[LDX_NODE_POSITIONS];
-    size_t placed = 0;
-    while (positions && placed < nodes->file->count && positions[placed] != LDX_NO_ROW)
-        placed++;
-    nodes->places_all = placed == nodes->file->count;
-    for (size_t column = end; status == LDX_OK && ctx->runtime && column < LDX_NODE_COLUMNS;
-         column++)
-        status = add_cache(ctx, nodes, column);
-    nodes->is_settled = true;
-    return status;
-}
-
-ldx_status ldx_nodes_prepare(ldx_context *ctx, ldx_nodes *nodes, uint64_t reads) {
-    if (nodes->is_settled)
+/* Of the room that is left, up to a share of the cache; and a little if there is none. */
+static ldx_status add_slots(ldx_context *ctx, const ldx_mapped_index *segment, size_t column,
+                            ldx_nodes *nodes) {
+    size_t width = slot_bytes(nodes, column), share = ldx_cache_budget(ctx) / SLOTS_PER_BUDGET;
+    size_t bytes = LDX_MIN(share, LDX_MAX(ldx_cache_room(ctx), share / SLOTS_PER_BUDGET));
+    size_t count = LDX_MIN(bytes / width, nodes->file->count);
+    if (count == 0)
         return LDX_OK;
-    ldx_node_scratch scratch = {0};
-    pthread_mutex_lock(&nodes->lock);
-    ldx_status status = nodes->centre ? LDX_OK : find_centre(ctx, nodes, &scratch);
-    nodes->demand += reads;
-    if (status == LDX_OK && !nodes->is_settled &&
-        nodes->demand >= nodes->file->count / NODES_LOADED_PER_READ)
-        status = settle(ctx, nodes);
-    pthread_mutex_unlock(&nodes->lock);
-    ldx_node_scratch_release(&scratch);
+    ldx_node_entry *entry = new_entry(ctx, (entry_key)(LDX_NODE_COLUMNS + column), count * width);
+    if (entry)
+        entry->slots =
+            (ldx_node_slots){.bytes = ldx_alloc_zeroed(ctx, count, width), .count = count};
+    if (!entry || !entry->slots.bytes) {
+        ldx_cached_drop(entry);
+        return LDX_NO_MEMORY;
+    }
+    for (size_t at = 0; at < LDX_NODE_LOCKS; at++)
+        pthread_mutex_init(&entry->slots.locks[at], NULL);
+    use_entry(nodes, column, ldx_cache_add(owner_of(segment, column), entry));
+    return LDX_OK;
+}
+
+/* How many columns, from the first, could be whole if `room` were given to those that are not. */
+static size_t fitting_columns(const ldx_context *ctx, const ldx_nodes *nodes, size_t room) {
+    size_t end = 0;
+    for (size_t all = 0, added = 0; end < LDX_NODE_COLUMNS; end++) {
+        all += column_bytes(nodes, end);
+        added += nodes->whole[end] ? 0 : column_bytes(nodes, end);
+        if (added > room || all > ldx_cache_budget(ctx))
+            break;
+    }
+    return end;
+}
+
+static ldx_status load_what_fits(ldx_context *ctx, const ldx_mapped_index *segment,
+                                 ldx_node_usage *usage, uint64_t loads, ldx_nodes *nodes) {
+    bool evicts = loads >= LOADS_BEFORE_EVICTING;
+    size_t room = ldx_cache_room(ctx);
+    size_t end =
+        fitting_columns(ctx, nodes, evicts ? LDX_MAX(room, ldx_cache_budget(ctx) / 2) : room);
+    LDX_TRY(load(ctx, segment, end, nodes));
+    for (size_t column = end; column < LDX_NODE_COLUMNS; column++)
+        if (!nodes->entries[column])
+            LDX_TRY(add_slots(ctx, segment, column, nodes));
+    if (evicts || end == LDX_NODE_COLUMNS)
+        atomic_store(&usage->demand, 0);
+    return LDX_OK;
+}
+
+ldx_status ldx_nodes_prepare(ldx_context *ctx, const ldx_mapped_index *segment,
+                             ldx_node_usage *usage, uint64_t reads, ldx_nodes *nodes) {
+    bool is_all_whole = true;
+    for (entry_key column = 0; column < LDX_NODE_COLUMNS; column++) {
+        entry_key slots = LDX_NODE_COLUMNS + column;
+        use_entry(nodes, column, ldx_cache_find(owner_of(segment, column), LDX_CACHE_KEY(column)));
+        if (!nodes->whole[column])
+            use_entry(nodes, column,
+                      ldx_cache_find(owner_of(segment, column), LDX_CACHE_KEY(slots)));
+        is_all_whole &= nodes->whole[column] != NULL;
+    }
+    LDX_TRY(find_centre(ctx, usage, nodes));
+    if (is_all_whole)
+        return LDX_OK;
+    uint64_t loads = (atomic_fetch_add(&usage->demand, reads) + reads) /
+                     (nodes->file->count / NODES_LOADED_PER_READ + 1);
+    /* A new version's positions are cheap beside the columns that are there already. */
+    bool is_due = loads > 0 || (nodes->whole[LDX_NODE_CODES] && !nodes->whole[LDX_NODE_POSITIONS]);
+    if (!is_due || atomic_exchange(&usage->is_loading, true))
+        return LDX_OK;
+    ldx_status status = load_what_fits(ctx, segment, usage, loads, nodes);
+    atomic_store(&usage->is_loading, false);
     return status;
 }
 
 ldx_status ldx_nodes_init_built(ldx_context *ctx, const ldx_graph *graph,
-                                const ldx_graph_file *file, ldx_nodes *nodes) {
+                                const ldx_graph_file *file, ldx_node_usage *usage,
+                                ldx_nodes *nodes) {
     ldx_nodes_init(NULL, file, NULL, nodes);
     nodes->whole[LDX_NODE_LINKS] = (const uint8_t *)graph->links;
     nodes->whole[LDX_NODE_VECTORS] = (const uint8_t *)graph->vectors;
-    LDX_TRY(find_centre(ctx, nodes, NULL));
-    return load(ctx, nodes, LDX_NODE_LINKS);
+    LDX_TRY(find_centre(ctx, usage, nodes));
+    return load(ctx, NULL, LDX_NODE_LINKS, nodes);
 }

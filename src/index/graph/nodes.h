@@ -19,30 +19,40 @@ typedef enum ldx_node_column {
 
 enum { LDX_NODE_SEEDS = 64, LDX_NODE_LOCKS = 32 };
 
-/* Nodes share a slot by their remainder. A slot is its node + 1 in 8 bytes, then the value. */
-typedef struct ldx_node_cache {
-    uint8_t *slots;
+/* Slots for single nodes, which share one by their remainder. A slot is its node + 1 in 8 bytes,
+ * then the value. */
+typedef struct ldx_node_slots {
+    uint8_t *bytes;
     size_t count;
-} ldx_node_cache;
+    pthread_mutex_t locks[LDX_NODE_LOCKS];
+} ldx_node_slots;
 
-/* Safe for many threads, but for `init` and `release`. */
+/* An entry of the cache: a whole column, or else slots for it. */
+typedef struct ldx_node_entry {
+    ldx_cached cached;
+    uint8_t *whole;
+    bool places_all; /* of whole positions */
+    ldx_node_slots slots;
+} ldx_node_entry;
+
+/* What a segment's searches have in common. Starts zeroed, and is safe for many threads. */
+typedef struct ldx_node_usage {
+    float *_Atomic centre;
+    atomic_uint_fast64_t demand; /* the reads that searches have announced since the last load */
+    atomic_bool is_loading;
+} ldx_node_usage;
+
+/* One search's access to the nodes. Once it is prepared, the search's threads may share it. */
 typedef struct ldx_nodes {
     const ldx_graph_codec *codec; /* NULL for a graph that is being built */
     const ldx_graph_file *file;
     const ldx_id_map *ids;
     ldx_code_rows layout;
     size_t widths[LDX_NODE_COLUMNS]; /* in bytes */
-    float *centre;                   /* NULL until the first search */
-    _Atomic(const uint8_t *) whole[LDX_NODE_COLUMNS];
-    uint8_t *owned[LDX_NODE_COLUMNS];
-    ldx_node_cache caches[LDX_NODE_COLUMNS];
-    uint64_t demand;        /* the reads that searches have announced */
-    atomic_bool is_settled; /* all that will be in memory is */
-    atomic_bool places_all; /* every node is known to have a position */
-    ldx_runtime *runtime;
-    size_t reserved;
-    ldx_arena arena;
-    pthread_mutex_t lock, cache_locks[LDX_NODE_LOCKS];
+    const float *centre;
+    const uint8_t *whole[LDX_NODE_COLUMNS];
+    ldx_node_entry *entries[LDX_NODE_COLUMNS]; /* pinned; or NULL */
+    bool places_all;                           /* every node is known to have a position */
 } ldx_nodes;
 
 /* What it points at outlives it. */
@@ -50,12 +60,15 @@ void ldx_nodes_init(const ldx_graph_codec *codec, const ldx_graph_file *file, co
                     ldx_nodes *nodes);
 /* Over the links and vectors of `graph`, which `file` describes. Positions are node numbers. */
 LDX_MUST_USE ldx_status ldx_nodes_init_built(ldx_context *ctx, const ldx_graph *graph,
-                                             const ldx_graph_file *file, ldx_nodes *nodes);
+                                             const ldx_graph_file *file, ldx_node_usage *usage,
+                                             ldx_nodes *nodes);
 void ldx_nodes_release(ldx_nodes *nodes);
+void ldx_node_usage_release(ldx_node_usage *usage);
 
-/* Comes before a search that expects to read so many nodes. Once searches have asked for about as
- * much as loading costs, it loads the columns that fit the cache budget. */
-LDX_MUST_USE ldx_status ldx_nodes_prepare(ldx_context *ctx, ldx_nodes *nodes, uint64_t reads);
+/* Comes before a search that expects to read so many nodes. It takes what the cache has. Once
+ * searches have asked for about as much as loading costs, it loads the columns that fit. */
+LDX_MUST_USE ldx_status ldx_nodes_prepare(ldx_context *ctx, const ldx_mapped_index *segment,
+                                          ldx_node_usage *usage, uint64_t reads, ldx_nodes *nodes);
 
 /* The file's own ids, links and vectors, checked. */
 LDX_MUST_USE ldx_status ldx_nodes_read(ldx_context *ctx, const ldx_nodes *nodes, size_t first,

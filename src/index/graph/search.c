@@ -18,20 +18,26 @@ enum {
     LIST_BLOCK = 2048
 };
 
+/* The nodes that may be returned. */
+typedef struct node_list {
+    ldx_cached cached;
+    ldx_buffer nodes; /* of uint32_t, rising */
+} node_list;
+
 typedef struct search {
     const ldx_vector_request *request;
     ldx_top_k *best;
     ldx_vector_report *report;
     /* Of the segment being searched. */
     ldx_graph_segment *segment;
+    ldx_nodes nodes;
     const ldx_rowset *filter;
     bool skips_rows;
     size_t width;
     size_t beam; /* the nodes that a beam of that width is expected to hold */
     size_t block_queries;
-    bool is_listed;
-    ldx_buffer matches; /* of uint32_t, rising */
-    pthread_mutex_t lock;
+    node_list *matches;
+    pthread_mutex_t lock; /* of that, and of the report */
 } search;
 
 static size_t choose_width(search *work, double share) {
@@ -49,8 +55,9 @@ static size_t choose_width(search *work, double share) {
     return chosen;
 }
 
-static ldx_status find_matches(ldx_context *ctx, search *work, ldx_node_scratch *scratch) {
-    ldx_nodes *nodes = &work->segment->nodes;
+static ldx_status find_matches(ldx_context *ctx, search *work, ldx_node_scratch *scratch,
+                               ldx_buffer *matches) {
+    ldx_nodes *nodes = &work->nodes;
     for (size_t first = 0; first < nodes->file->count; first += LIST_BLOCK) {
         uint64_t positions[LIST_BLOCK];
         uint32_t found[LIST_BLOCK];
@@ -60,23 +67,28 @@ static ldx_status find_matches(ldx_context *ctx, search *work, ldx_node_scratch 
             found[kept] = (uint32_t)(first + at);
             kept += ldx_position_passes(work->filter, positions[at]);
         }
-        LDX_TRY(ldx_buffer_append(ctx, &work->matches, found, kept * sizeof *found));
+        LDX_TRY(ldx_buffer_append(ctx, matches, found, kept * sizeof *found));
     }
     return LDX_OK;
 }
 
-/* The segment remembers the last list, since one filter often serves many calls. */
+static void release_list(ldx_cached *cached) { ldx_buffer_release(&((node_list *)cached)->nodes); }
+
+/* They are cached, since one filter often serves many calls. */
 static ldx_status list_matches(ldx_context *ctx, search *work, ldx_node_scratch *scratch) {
-    ldx_graph_segment *segment = work->segment;
-    uint64_t serial = work->filter ? work->request->filter->serial : 0;
-    ldx_buffer *kept = &segment->matches;
-    work->matches.size = 0;
-    if (kept->size > 0 && segment->matches_serial == serial)
-        return ldx_buffer_append(ctx, &work->matches, kept->data, kept->size);
-    LDX_TRY(find_matches(ctx, work, scratch));
-    kept->size = 0;
-    segment->matches_serial = serial;
-    return ldx_buffer_append(ctx, kept, work->matches.data, work->matches.size);
+    ldx_bytes key = LDX_CACHE_KEY(work->segment->base.cache.serial);
+    work->matches = ldx_cache_find(work->request->scope, key);
+    if (work->matches)
+        return LDX_OK;
+    node_list *made = ldx_cached_new(ctx, sizeof *made, key, release_list);
+    ldx_status status = made ? find_matches(ctx, work, scratch, &made->nodes) : LDX_NO_MEMORY;
+    if (status != LDX_OK) {
+        ldx_cached_drop(made);
+        return status;
+    }
+    made->cached.bytes += made->nodes.capacity;
+    work->matches = ldx_cache_add(work->request->scope, made);
+    return LDX_OK;
 }
 
 static size_t matches_below(const ldx_buffer *matches, uint32_t node) {
@@ -95,17 +107,16 @@ static ldx_status scan_part(ldx_context *ctx, search *work, ldx_walker *walker,
                             const ldx_graph_part *part, ldx_top_k *best) {
     if (!work->skips_rows)
         return ldx_walker_scan(ctx, walker, NULL, part->first, part->count, best);
-    pthread_mutex_lock(&work->segment->matches_lock);
-    ldx_status status = work->is_listed ? LDX_OK : list_matches(ctx, work, &walker->scratch);
-    work->is_listed = status == LDX_OK;
-    pthread_mutex_unlock(&work->segment->matches_lock);
+    bool was_caller = ldx_lock_without_callbacks(ctx, &work->lock);
+    ldx_status status = work->matches ? LDX_OK : list_matches(ctx, work, &walker->scratch);
+    ldx_unlock_with_callbacks(ctx, &work->lock, was_caller);
     LDX_TRY(status);
-    size_t first = matches_below(&work->matches, part->first);
-    size_t count = matches_below(&work->matches, part->first + part->count) - first;
-    return count == 0
-               ? LDX_OK
-               : ldx_walker_scan(ctx, walker, LDX_BUFFER_ITEMS(&work->matches, uint32_t) + first, 0,
-                                 count, best);
+    const ldx_buffer *matches = &work->matches->nodes;
+    size_t first = matches_below(matches, part->first);
+    size_t count = matches_below(matches, part->first + part->count) - first;
+    return count == 0 ? LDX_OK
+                      : ldx_walker_scan(ctx, walker, LDX_BUFFER_ITEMS(matches, uint32_t) + first, 0,
+                                        count, best);
 }
 
 static bool is_walked(const search *work, size_t nodes) {
@@ -128,7 +139,7 @@ static ldx_status search_part(ldx_context *ctx, search *work, ldx_walker *walker
 static ldx_status search_queries(ldx_context *ctx, search *work, ldx_walker *walker, size_t first) {
     const ldx_graph_file *file = work->segment->file;
     size_t capacity = is_walked(work, file->count) ? work->beam * BEAM_SLACK + BEAM_ROOM : 0;
-    LDX_TRY(ldx_walker_init(ctx, &work->segment->nodes, work->filter, work->skips_rows,
+    LDX_TRY(ldx_walker_init(ctx, &work->nodes, work->filter, work->skips_rows,
                             work->skips_rows ? capacity : LDX_MIN(capacity, work->width + 1),
                             walker));
     for (size_t query = first; query < LDX_MIN(first + work->block_queries, work->request->count);
@@ -154,49 +165,71 @@ static ldx_status search_block(ldx_context *ctx, void *payload, size_t block, si
     return status;
 }
 
-static ldx_status search_segment(ldx_context *ctx, search *work, double share) {
+static ldx_status search_segment(ldx_context *ctx, search *work, const ldx_mapped_index *mapped,
+                                 double share) {
     const ldx_vector_request *request = work->request;
-    ldx_nodes *nodes = &work->segment->nodes;
+    ldx_nodes *nodes = &work->nodes;
+    work->segment = (ldx_graph_segment *)mapped->index;
+    ldx_nodes_init(work->segment->codec, work->segment->file, mapped->ids, nodes);
     size_t count = nodes->file->count;
-    uint64_t passing =
-        work->filter ? ldx_id_map_count_in(nodes->ids, work->filter) : nodes->ids->rows;
+    uint64_t passing = mapped->rows;
+    work->filter = passing < mapped->ids->rows ? request->filter : NULL;
     work->width = choose_width(work, share);
-    if (passing == 0)
-        return LDX_OK;
     work->beam = work->width * count / LDX_MIN(passing, count);
     bool walks = is_walked(work, count);
     if (walks || !work->report->strategy)
         work->report->strategy = walks          ? "walk the graph"
                                  : work->filter ? "score only the matching rows"
                                                 : "score every row";
-    LDX_TRY(ldx_nodes_prepare(
-        ctx, nodes, request->count * (walks ? work->beam * ROWS_PER_BEAM_NODE : passing)));
+    LDX_TRY(ldx_nodes_prepare(ctx, mapped, &work->segment->usage,
+                              request->count * (walks ? work->beam * ROWS_PER_BEAM_NODE : passing),
+                              nodes));
     work->skips_rows = work->filter || !nodes->places_all;
-    work->is_listed = false;
     return ldx_parallel_for(ctx, ldx_divide_up(request->count, work->block_queries), search_block,
                             work);
 }
 
-ldx_status ldx_graph_search(ldx_context *ctx, ldx_index *const *indexes, size_t count,
+static uint64_t wanted_entries(const ldx_mapped_index *segment) {
+    return segment->rows > 0 ? segment->index->entries : 0;
+}
+
+ldx_status ldx_graph_search(ldx_context *ctx, const ldx_mapped_index *segments, size_t count,
                             const ldx_vector_request *request, ldx_top_k *best,
                             ldx_vector_report *report) {
     size_t each = ldx_divide_up(LDX_MAX(request->count, 1), ldx_thread_count(ctx));
-    search work = {request,
-                   best,
-                   report,
-                   .filter = request->filter ? request->filter->rows : NULL,
+    search work = {.request = request,
+                   .best = best,
+                   .report = report,
                    .block_queries = LDX_MIN(each, BLOCK_QUERIES),
                    .lock = PTHREAD_MUTEX_INITIALIZER};
     double entries = 0;
     for (size_t at = 0; at < count; at++)
-        entries += (double)indexes[at]->entries;
+        entries += (double)wanted_entries(&segments[at]);
     report->calibrated = entries > 0;
-    ldx_status status = LDX_OK;
-    for (size_t at = 0; status == LDX_OK && at < count; at++) {
-        work.segment = (ldx_graph_segment *)indexes[at];
-        if (indexes[at]->entries > 0)
-            status = search_segment(ctx, &work, (double)indexes[at]->entries / entries);
+    for (const ldx_mapped_index *segment = segments; segment < segments + count; segment++) {
+        if (wanted_entries(segment) == 0)
+            continue;
+        ldx_status status =
+            search_segment(ctx, &work, segment, (double)wanted_entries(segment) / entries);
+        ldx_nodes_release(&work.nodes);
+        ldx_cached_drop(work.matches);
+        work.matches = NULL;
+        LDX_TRY(status);
     }
-    ldx_buffer_release(&work.matches);
-    return status;
+    return LDX_OK;
+}
+
+ldx_status ldx_graph_warm(ldx_context *ctx, const ldx_mapped_index *segments, size_t count) {
+    for (const ldx_mapped_index *mapped = segments; mapped < segments + count; mapped++) {
+        ldx_graph_segment *segment = (ldx_graph_segment *)mapped->index;
+        if (segment->base.entries == 0)
+            continue;
+        ldx_nodes nodes;
+        ldx_nodes_init(segment->codec, segment->file, mapped->ids, &nodes);
+        ldx_status status =
+            ldx_nodes_prepare(ctx, mapped, &segment->usage, segment->base.entries + 1, &nodes);
+        ldx_nodes_release(&nodes);
+        LDX_TRY(status);
+    }
+    return LDX_OK;
 }

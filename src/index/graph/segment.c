@@ -10,8 +10,7 @@ ldx_status ldx_graph_segment_open(ldx_context *ctx, const ldx_kind *kind,
     *index = NULL;
     if (!segment)
         return LDX_NO_MEMORY;
-    *segment = (ldx_graph_segment){
-        .base.kind = kind, .codec = codec, .matches_lock = PTHREAD_MUTEX_INITIALIZER};
+    *segment = (ldx_graph_segment){.base.kind = kind, .codec = codec};
     ldx_status status = codec->open(ctx, stored, &segment->base.options, &segment->file);
     if (status != LDX_OK) {
         ldx_graph_segment_close(&segment->base);
@@ -27,7 +26,6 @@ ldx_status ldx_graph_segment_open(ldx_context *ctx, const ldx_kind *kind,
     segment->has_notes = stored->notes != NULL;
     segment->is_calibrated =
         ldx_curve_from_json(json_object_get(stored->notes, "recall"), &segment->curve);
-    ldx_nodes_init(codec, file, stored->ids, &segment->nodes);
     return LDX_OK;
 }
 
@@ -35,8 +33,7 @@ void ldx_graph_segment_close(ldx_index *index) {
     ldx_graph_segment *segment = (ldx_graph_segment *)index;
     if (!segment)
         return;
-    ldx_nodes_release(&segment->nodes);
-    ldx_buffer_release(&segment->matches);
+    ldx_node_usage_release(&segment->usage);
     if (segment->file)
         segment->codec->close(segment->file);
     ldx_options_release(&index->options);
@@ -45,13 +42,14 @@ void ldx_graph_segment_close(ldx_index *index) {
 
 typedef struct checker {
     ldx_graph_segment *segment;
+    ldx_nodes nodes;
     ldx_graph_nodes block;
     ldx_node_scratch scratch;
     ldx_arena arena;
 } checker;
 
 static ldx_status mark_rows(ldx_context *ctx, checker *self, ldx_rowset *held) {
-    const ldx_nodes *nodes = &self->segment->nodes;
+    const ldx_nodes *nodes = &self->nodes;
     size_t step = ldx_nodes_per_block(nodes);
     for (size_t first = 0; first < nodes->file->count; first += step) {
         size_t count = LDX_MIN(nodes->file->count - first, step);
@@ -73,7 +71,7 @@ static ldx_status mark_rows(ldx_context *ctx, checker *self, ldx_rowset *held) {
 static ldx_status count_reached(ldx_context *ctx, checker *self, const ldx_graph_part *part,
                                 size_t *reached) {
     enum { UNMET, MET, EXPANDED };
-    const ldx_nodes *nodes = &self->segment->nodes;
+    const ldx_nodes *nodes = &self->nodes;
     size_t step = ldx_nodes_per_block(nodes), words = ldx_link_words(&nodes->file->shape);
     uint8_t *states = ldx_arena_alloc(ctx, &self->arena, part->count, 1);
     if (!states)
@@ -110,8 +108,8 @@ static ldx_status count_reached(ldx_context *ctx, checker *self, const ldx_graph
 static ldx_status check(ldx_context *ctx, checker *self, ldx_rowset *held) {
     const ldx_graph_segment *segment = self->segment;
     const ldx_graph_file *file = segment->file;
-    const size_t *widths = segment->nodes.widths;
-    size_t step = ldx_nodes_per_block(&segment->nodes), reached = 0;
+    const size_t *widths = self->nodes.widths;
+    size_t step = ldx_nodes_per_block(&self->nodes), reached = 0;
     self->block =
         (ldx_graph_nodes){ldx_arena_alloc(ctx, &self->arena, step, sizeof(uint64_t)),
                           ldx_arena_alloc(ctx, &self->arena, step, widths[LDX_NODE_LINKS]),
@@ -136,8 +134,9 @@ static ldx_status check(ldx_context *ctx, checker *self, ldx_rowset *held) {
     return segment->has_notes ? status : LDX_OK;
 }
 
-ldx_status ldx_graph_verify(ldx_context *ctx, ldx_index *index, ldx_rowset *held) {
-    checker self = {(ldx_graph_segment *)index};
+ldx_status ldx_graph_verify(ldx_context *ctx, const ldx_mapped_index *segment, ldx_rowset *held) {
+    checker self = {.segment = (ldx_graph_segment *)segment->index};
+    ldx_nodes_init(self.segment->codec, self.segment->file, segment->ids, &self.nodes);
     ldx_status status = check(ctx, &self, held);
     ldx_node_scratch_release(&self.scratch);
     ldx_arena_release(&self.arena);

@@ -9,22 +9,21 @@ typedef struct ldx_graph_segment {
     ldx_index base;
     const ldx_graph_codec *codec;
     ldx_graph_file *file;
-    ldx_nodes nodes;
+    ldx_node_usage usage;
     bool has_notes, is_calibrated;
     ldx_recall_curve curve;
-    /* The nodes that passed the last filter that needed them listed. */
-    pthread_mutex_t matches_lock;
-    uint64_t matches_serial;
-    ldx_buffer matches;
 } ldx_graph_segment;
 
 LDX_MUST_USE ldx_status ldx_graph_segment_open(ldx_context *ctx, const ldx_kind *kind,
                                                const ldx_graph_codec *codec,
                                                const ldx_stored_index *stored, ldx_index **index);
 void ldx_graph_segment_close(ldx_index *index);
-LDX_MUST_USE ldx_status ldx_graph_verify(ldx_context *ctx, ldx_index *index, ldx_rowset *held);
-LDX_MUST_USE ldx_status ldx_graph_search(ldx_context *ctx, ldx_index *const *indexes, size_t count,
-                                         const ldx_vector_request *request, ldx_top_k *best,
-                                         ldx_vector_report *report);
+LDX_MUST_USE ldx_status ldx_graph_verify(ldx_context *ctx, const ldx_mapped_index *segment,
+                                         ldx_rowset *held);
+LDX_MUST_USE ldx_status ldx_graph_search(ldx_context *ctx, const ldx_mapped_index *segments,
+                                         size_t count, const ldx_vector_request *request,
+                                         ldx_top_k *best, ldx_vector_report *report);
+LDX_MUST_USE ldx_status ldx_graph_warm(ldx_context *ctx, const ldx_mapped_index *segments,
+                                       size_t count);
 
 #endif

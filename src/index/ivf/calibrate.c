@@ -193,7 +193,7 @@ ldx_status ldx_calibrator_see_list(ldx_context *ctx, ldx_calibrator *calibrator,
     LDX_TRY(
         ldx_buffer_resize(ctx, scratch, scratch_bytes + coder->quantiser->body_bytes(coder, 1)));
     float *floats = LDX_BUFFER_ITEMS(scratch, float);
-    ldx_ivf_list one_row = {list, 1, NULL, scratch->data + scratch_bytes};
+    ldx_ivf_list one_row = {.number = list, .rows = 1, .body = scratch->data + scratch_bytes};
     for (size_t at = calibrator->starts[list]; at < calibrator->starts[list + 1]; at++) {
         sighting seen = calibrator->sightings[at];
         size_t row = 0;

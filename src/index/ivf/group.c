@@ -1,189 +1,193 @@
+/* Joined lists stay warm only while their segments are the same. So a group's large segments, which
+ * seldom change, are one part, and the small ones that upkeep adds and merges are another.
+ *
+ * A filter that picks a few segments of many, such as one partition's, has each as a part of its
+ * own. However many filters there are, a segment's rows are then cached at most twice. */
 #include "index/ivf/group.h"
 
 #include "base/memory.h"
-#include "base/random.h"
+#include "base/pool.h"
 #include "index/ivf/matches.h"
-#include "simd/prefetch.h"
 
-#include <string.h>
+enum { SMALL_BELOW_ONE_IN = 8, FEW_BELOW_ONE_IN = 4 };
 
-/* Slabs are large enough to get huge pages, which spare a scan most of its address translations. */
-enum { SLAB_BYTES = 16 << 20, LIST_HEAD_BYTES = 64 };
-
-static size_t positions_bytes(size_t rows) { return ldx_round_up(rows * sizeof(uint64_t), 64); }
-
-size_t ldx_ivf_list_bytes(const ldx_ivf_group *group, size_t rows) {
-    return LIST_HEAD_BYTES + positions_bytes(rows) +
-           ldx_round_up(group->coder.quantiser->body_bytes(&group->coder, rows), 64);
-}
-
-static ldx_status set_up(ldx_context *ctx, ldx_index *const *members, size_t count,
-                         ldx_ivf_group *group) {
-    ldx_arena *arena = &group->model.arena;
-    LDX_TRY(ldx_ivf_segment_read_model(ctx, (const ldx_ivf_segment *)members[0], &group->model));
-    LDX_TRY(ldx_coder_init(ctx, arena, &group->model, &group->coder));
-    LDX_TRY(ldx_router_init(ctx, arena, &group->model, &group->router));
-    size_t lists = group->model.shape.lists;
-    group->members = ldx_arena_copy(ctx, arena, members, count * sizeof(ldx_index *));
-    group->member_count = count;
-    group->sizes = ldx_arena_alloc(ctx, arena, lists, sizeof *group->sizes);
-    group->cached = ldx_arena_alloc(ctx, arena, lists, sizeof *group->cached);
-    group->list_locks = ldx_arena_alloc(ctx, arena, lists, sizeof(pthread_mutex_t));
-    if (!group->members || !group->sizes || !group->cached || !group->list_locks)
-        return LDX_NO_MEMORY;
-    for (size_t list = 0; list < lists; list++) {
-        uint64_t rows = ldx_ivf_list_size(members, count, list);
-        if (rows > INT32_MAX)
-            return ldx_fail(ctx, LDX_UNSUPPORTED,
-                            "a list has %" PRIu64 " rows; rebuild with a larger nlist", rows);
-        pthread_mutex_init(&group->list_locks[list], NULL);
-        group->entries += group->sizes[list] = (uint32_t)rows;
-        group->largest_list = LDX_MAX(group->largest_list, rows);
-        group->uncached_bytes += ldx_ivf_list_bytes(group, rows);
-        group->uncached_lists += rows > 0;
+static void release_groups(ldx_cached *cached) {
+    ldx_ivf_groups *groups = (ldx_ivf_groups *)cached;
+    for (ldx_ivf_group *group = groups->items; group < groups->items + groups->count; group++) {
+        ldx_ivf_search_model_release(group->model);
+        for (size_t at = 0; at < group->part_count; at++) {
+            ldx_ivf_lists_release(group->parts[at].lists);
+            ldx_free(group->parts[at].matches);
+        }
     }
-    group->store = ((const ldx_ivf_segment *)members[0])->file->store;
-    group->is_calibrated = ldx_ivf_joint_curve(members, count, &group->curve);
-    /* The model must stay whatever the budget, but leaves that much less for lists. */
-    size_t model_bytes = ldx_ivf_model_bytes(&group->model.shape) * 5 / 4;
-    atomic_fetch_add(&group->runtime->cached_bytes, group->reserved_bytes = model_bytes);
-    return LDX_OK;
+    ldx_free(groups->items);
 }
 
-static ldx_status add_group(ldx_context *ctx, ldx_index *const *members, size_t count,
-                            uint64_t signature, ldx_ivf_segment *leader) {
-    ldx_ivf_group *group = LDX_NEW(ctx, ldx_ivf_group);
-    if (!group)
-        return LDX_NO_MEMORY;
-    *group = (ldx_ivf_group){
-        .signature = signature, .runtime = ctx->runtime, .lock = PTHREAD_MUTEX_INITIALIZER};
-    ldx_status status = set_up(ctx, members, count, group);
-    if (status != LDX_OK) {
-        ldx_ivf_groups_free(group);
-        return status;
+typedef bool (*member_test)(const ldx_mapped_index *member, const ldx_mapped_index *sample);
+
+static bool has_model_of(const ldx_mapped_index *member, const ldx_mapped_index *sample) {
+    return ldx_ivf_share_model(sample->index, member->index);
+}
+
+static bool is_large_beside(const ldx_mapped_index *member, const ldx_mapped_index *sample) {
+    return member->index->entries * SMALL_BELOW_ONE_IN >= sample->index->entries;
+}
+
+static bool has_rows(const ldx_mapped_index *member, const ldx_mapped_index *sample) {
+    (void)sample;
+    return member->rows > 0;
+}
+
+/* Moves up to `most` members that pass to the front, in order, and counts them. */
+static size_t take(ldx_mapped_index *members, size_t count, size_t most, member_test passes,
+                   ldx_mapped_index sample) {
+    size_t taken = 0;
+    for (size_t at = 0; at < count && taken < most; at++) {
+        ldx_mapped_index member = members[at];
+        if (!passes(&member, &sample))
+            continue;
+        memmove(members + taken + 1, members + taken, (at - taken) * sizeof member);
+        members[taken++] = member;
     }
-    group->next = leader->groups;
-    leader->groups = group;
-    return LDX_OK;
+    return taken;
 }
 
-ldx_status ldx_ivf_group_find(ldx_context *ctx, ldx_index *const *members, size_t count,
-                              ldx_ivf_group **group) {
-    uint64_t signature = 0;
-    for (size_t i = 0; i < count; i++)
-        signature =
-            ldx_mix(signature + (uintptr_t)members[i]) + ((ldx_ivf_segment *)members[i])->serial;
-    ldx_ivf_segment *leader = (ldx_ivf_segment *)members[0];
-    ldx_status status = LDX_OK;
-    pthread_mutex_lock(&leader->groups_lock);
-    for (*group = leader->groups; *group && (*group)->signature != signature;)
-        *group = (*group)->next;
-    if (!*group) {
-        status = add_group(ctx, members, count, signature, leader);
-        *group = leader->groups;
+/* What is settled before any file is read. */
+typedef struct outline {
+    ldx_mapped_index *members;
+    size_t count;
+    size_t part_count;
+    ldx_range parts[LDX_IVF_MOST_PARTS]; /* of `members` */
+} outline;
+
+static void add_part(outline *group, size_t first, size_t count) {
+    uint64_t rows = 0;
+    for (size_t at = first; at < first + count; at++)
+        rows += group->members[at].rows;
+    if (rows > 0)
+        group->parts[group->part_count++] = (ldx_range){first, count};
+}
+
+static void choose_parts(outline *group) {
+    ldx_mapped_index *members = group->members, largest = members[0];
+    uint64_t entries = 0, wanted_entries = 0;
+    size_t wanted = 0;
+    for (size_t at = 0; at < group->count; at++) {
+        largest = members[at].index->entries > largest.index->entries ? members[at] : largest;
+        entries += members[at].index->entries;
+        wanted += members[at].rows > 0;
+        wanted_entries += members[at].rows > 0 ? members[at].index->entries : 0;
     }
-    pthread_mutex_unlock(&leader->groups_lock);
-    return status;
-}
-
-void ldx_ivf_groups_free(ldx_ivf_group *groups) {
-    for (ldx_ivf_group *next; groups; groups = next) {
-        next = groups->next;
-        for (size_t i = 0; i < LDX_IVF_KEPT_FILTERS; i++)
-            ldx_ivf_matches_release(groups->filters[i]);
-        ldx_cache_return(groups->runtime, groups->reserved_bytes);
-        ldx_ivf_model_release(&groups->model);
-        ldx_free(groups);
-    }
-}
-
-void ldx_list_reader_release(ldx_list_reader *reader) {
-    ldx_ivf_rows_release(&reader->rows);
-    ldx_buffer_release(&reader->bytes);
-    ldx_buffer_release(&reader->uncached);
-}
-
-static void add_slab(const ldx_context *ctx, ldx_ivf_group *group, size_t least) {
-    size_t size = LDX_MIN(LDX_MIN(group->uncached_bytes, SLAB_BYTES), ldx_cache_budget(ctx) / 8);
-    size = LDX_MAX(size, least);
-    if (!ldx_cache_reserve(group->runtime, size))
-        return;
-    ldx_context optional = ldx_context_for_cleanup(ctx);
-    uint8_t *slab = ldx_arena_alloc_aligned(&optional, &group->model.arena, size, 1);
-    if (!slab) {
-        ldx_cache_return(group->runtime, size);
+    if (wanted <= LDX_IVF_MOST_PARTS && wanted_entries * FEW_BELOW_ONE_IN <= entries) {
+        group->count = take(members, group->count, wanted, has_rows, largest);
+        for (size_t at = 0; at < wanted; at++)
+            add_part(group, at, 1);
         return;
     }
-    group->slab = slab;
-    group->slab_left = size;
-    group->reserved_bytes += size;
+    size_t large = take(members, group->count, group->count, is_large_beside, largest);
+    add_part(group, 0, large);
+    add_part(group, large, group->count - large);
 }
 
-/* NULL if the cache has no room. */
-static uint8_t *take_cache_space(const ldx_context *ctx, ldx_ivf_group *group, size_t size) {
-    uint8_t *space = NULL;
-    pthread_mutex_lock(&group->lock);
-    if (group->slab_left < size)
-        add_slab(ctx, group, size);
-    if (group->slab_left >= size) {
-        space = group->slab;
-        group->slab += size;
-        group->slab_left -= size;
-        group->uncached_bytes -= size;
-    }
-    pthread_mutex_unlock(&group->lock);
-    return space;
-}
+typedef struct grouping {
+    ldx_ivf_groups *groups;
+    ldx_buffer outlines;
+} grouping;
 
-static ldx_status load_list(ldx_context *ctx, ldx_ivf_group *group, size_t number,
-                            ldx_list_reader *reader, const ldx_ivf_list **loaded) {
-    const ldx_coder *coder = &group->coder;
-    LDX_TRY(ldx_ivf_read_list(ctx, group->members, group->member_count, number, &reader->rows,
-                              &reader->bytes));
-    LDX_TRY(
-        ldx_buffer_resize(ctx, &reader->bytes, ldx_coder_scratch_floats(coder) * sizeof(float)));
-    size_t rows = reader->rows.count, size = ldx_ivf_list_bytes(group, rows);
-    uint8_t *cache_space = take_cache_space(ctx, group, size);
-    if (!cache_space)
-        LDX_TRY(ldx_buffer_resize(ctx, &reader->uncached, size));
-    uint8_t *space = cache_space ? cache_space : reader->uncached.data;
-    uint8_t *body = space + LIST_HEAD_BYTES + positions_bytes(rows);
-    coder->quantiser->arrange(coder, number, reader->rows.records.data, rows, body,
-                              LDX_BUFFER_ITEMS(&reader->bytes, float));
-    ldx_ivf_list *list = (void *)space;
-    *list = (ldx_ivf_list){
-        number, rows,
-        memcpy(space + LIST_HEAD_BYTES, reader->rows.ids.data, rows * sizeof(uint64_t)), body};
-    if (cache_space) {
-        atomic_store(&group->cached[number], list);
-        group->uncached_lists -= group->sizes[number] > 0;
+static ldx_status open_group(ldx_context *ctx, void *payload, size_t item, size_t worker) {
+    (void)worker;
+    const grouping *work = payload;
+    const outline *planned = LDX_BUFFER_ITEMS(&work->outlines, outline) + item;
+    ldx_ivf_group *group = &work->groups->items[item];
+    LDX_TRY(ldx_ivf_search_model_get(ctx, planned->members, planned->count, &group->model));
+    group->store = ((const ldx_ivf_segment *)planned->members->index)->file->store;
+    group->is_calibrated = ldx_ivf_joint_curve(planned->members, planned->count, &group->curve);
+    for (; group->part_count < planned->part_count; group->part_count++) {
+        ldx_ivf_part *part = &group->parts[group->part_count];
+        ldx_range members = planned->parts[group->part_count];
+        part->members = planned->members + members.first;
+        LDX_TRY(ldx_ivf_lists_get(ctx, &group->model->coder, part->members, members.count,
+                                  &part->lists));
+        group->entries += part->lists->entries;
     }
-    *loaded = list;
     return LDX_OK;
 }
 
-ldx_status ldx_ivf_group_list(ldx_context *ctx, ldx_ivf_group *group, size_t number,
-                              ldx_list_reader *reader, const ldx_ivf_list **list) {
-    *list = atomic_load(&group->cached[number]);
-    if (*list)
+static ldx_status outline_groups(ldx_context *ctx, ldx_mapped_index *members, size_t count,
+                                 ldx_buffer *outlines) {
+    for (size_t first = 0, taken; first < count; first += taken) {
+        taken =
+            take(members + first, count - first, LDX_IVF_MOST_JOINED, has_model_of, members[first]);
+        outline group = {.members = members + first, .count = taken};
+        choose_parts(&group);
+        if (group.part_count > 0)
+            LDX_TRY(ldx_buffer_append(ctx, outlines, &group, sizeof group));
+    }
+    return LDX_OK;
+}
+
+static void sum_up(ldx_ivf_groups *groups) {
+    size_t matches_bytes = 0;
+    for (const ldx_ivf_group *group = groups->items; group < groups->items + groups->count;
+         group++) {
+        groups->entries += group->entries;
+        for (const ldx_ivf_part *part = group->parts; part < group->parts + group->part_count;
+             part++) {
+            matches_bytes += ldx_ivf_matches_bytes(part->lists, group->model->model.shape.lists);
+            for (size_t at = 0; at < part->lists->member_count; at++) {
+                groups->rows += part->members[at].rows;
+                groups->is_filtered |= part->members[at].rows < part->members[at].ids->rows;
+            }
+        }
+    }
+    groups->cached.bytes +=
+        groups->count * sizeof *groups->items + (groups->is_filtered ? matches_bytes : 0);
+}
+
+ldx_status ldx_ivf_groups_get(ldx_context *ctx, const ldx_mapped_index *segments, size_t count,
+                              ldx_cache_owner *scope, ldx_ivf_groups **found) {
+    uint64_t key = segments->index->cache.serial;
+    *found = ldx_cache_find(scope, LDX_CACHE_KEY(key));
+    if (*found)
         return LDX_OK;
-    pthread_mutex_t *lock = &group->list_locks[number];
-    pthread_mutex_lock(lock);
-    *list = atomic_load(&group->cached[number]);
-    ldx_status status = *list ? LDX_OK : load_list(ctx, group, number, reader, list);
-    pthread_mutex_unlock(lock);
-    return status;
+    ldx_ivf_groups *groups = *found = ldx_cached_new(ctx, sizeof *groups + count * sizeof *segments,
+                                                     LDX_CACHE_KEY(key), release_groups);
+    if (!groups)
+        return LDX_NO_MEMORY;
+    groups->members = (ldx_mapped_index *)(void *)(groups + 1);
+    size_t filled = 0;
+    for (size_t at = 0; at < count; at++)
+        if (segments[at].index->entries > 0)
+            groups->members[filled++] = segments[at];
+    grouping work = {.groups = groups};
+    ldx_status status = outline_groups(ctx, groups->members, filled, &work.outlines);
+    size_t group_count = LDX_BUFFER_COUNT(&work.outlines, outline);
+    if (status == LDX_OK &&
+        !(groups->items = ldx_alloc_zeroed(ctx, group_count, sizeof *groups->items)))
+        status = LDX_NO_MEMORY;
+    if (status == LDX_OK) {
+        const ldx_store *store = ((const ldx_ivf_segment *)segments->index)->file->store;
+        groups->count = group_count;
+        status = ldx_store_loop(store, ldx_serial_for)(ctx, group_count, open_group, &work);
+    }
+    ldx_buffer_release(&work.outlines);
+    LDX_TRY(status);
+    sum_up(groups);
+    *found = ldx_cache_add(scope, groups);
+    return LDX_OK;
 }
 
-void ldx_ivf_group_expect(const ldx_ivf_group *group, size_t number) {
-    const uint8_t *list = (const uint8_t *)atomic_load(&group->cached[number]);
-    size_t rows = group->sizes[number];
-    if (!list || rows == 0)
-        return;
-    ldx_prefetch(ldx_ivf_origin(&group->model, number),
-                 group->model.shape.dimension * sizeof(float));
-    ldx_prefetch_line(list);
-    /* A body starts with a factor or two for each row. Reading the head to find it would wait. */
-    ldx_prefetch(list + LIST_HEAD_BYTES + positions_bytes(rows),
-                 LDX_MIN(2 * rows * sizeof(float), LDX_SIGNS_AHEAD) + LDX_SIGNS_AHEAD);
+void ldx_ivf_group_open(const ldx_context *ctx, const ldx_ivf_group *group,
+                        ldx_list_source *sources) {
+    for (size_t part = 0; part < group->part_count; part++) {
+        sources[part] = (ldx_list_source){.lists = group->parts[part].lists,
+                                          .members = group->parts[part].members,
+                                          .coder = &group->model->coder};
+        ldx_list_source_open(ctx, &sources[part]);
+    }
+}
+
+void ldx_ivf_group_close(const ldx_ivf_group *group, ldx_list_source *sources) {
+    for (size_t part = 0; part < group->part_count; part++)
+        ldx_list_source_close(&sources[part]);
 }

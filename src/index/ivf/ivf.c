@@ -6,6 +6,7 @@
 #include "index/ivf/reuse.h"
 #include "index/ivf/search.h"
 #include "index/ivf/segment.h"
+#include "index/ivf/warm.h"
 
 #include <string.h>
 
@@ -195,12 +196,14 @@ static ldx_status open_segment(ldx_context *ctx, const ldx_kind *kind,
     return ldx_ivf_segment_open(ctx, kind, coding_of(kind), stored, index);
 }
 
+static const ldx_vector_search ivf_search = {.effort_option = "nprobe", .search = ldx_ivf_search};
+
 #define IVF_KIND(type_name)                                                                        \
     {                                                                                              \
-        .name = (type_name), .effort_option = "nprobe", .configure = configure,                    \
-        .estimate = estimate, .train = train, .reuse_model = reuse_model, .build = build,          \
-        .merge = ldx_ivf_merge, .open = open_segment, .close = ldx_ivf_segment_close,              \
-        .verify = ldx_ivf_verify, .search_vectors = ldx_ivf_search                                 \
+        .name = (type_name), .vector = &ivf_search, .configure = configure, .estimate = estimate,  \
+        .train = train, .reuse_model = reuse_model, .build = build, .merge = ldx_ivf_merge,        \
+        .open = open_segment, .close = ldx_ivf_segment_close, .verify = ldx_ivf_verify,            \
+        .warm = ldx_ivf_warm                                                                       \
     }
 
 const ldx_kind ldx_ivf_flat_kind = IVF_KIND("ivf-flat");

@@ -1,5 +1,4 @@
-/* Which rows of each list pass one filter. A list is worked out when it is first probed, and a
- * group keeps its last few filters, since the same one tends to come with many queries. */
+/* Which rows of each list pass one filter. A list is worked out when it is first probed. */
 #ifndef LDX_INDEX_IVF_MATCHES_H
 #define LDX_INDEX_IVF_MATCHES_H
 
@@ -10,15 +9,18 @@ typedef struct ldx_list_matches {
     const uint64_t *words; /* a bit for each row of the list */
 } ldx_list_matches;
 
-LDX_MUST_USE ldx_status ldx_ivf_matches_acquire(ldx_context *ctx, ldx_ivf_group *group,
-                                                const ldx_row_filter *filter, size_t lists_probed,
-                                                ldx_ivf_matches **matches);
-void ldx_ivf_matches_release(ldx_ivf_matches *matches);
+size_t ldx_ivf_matches_bytes(const ldx_ivf_lists *lists, size_t list_count);
+/* Gives the part its matches, which are one block, unless it has them. `source` is open on it. */
+LDX_MUST_USE ldx_status ldx_ivf_matches_make(ldx_context *ctx, ldx_ivf_part *part,
+                                             const ldx_list_source *source,
+                                             const ldx_rowset *filter, size_t lists_probed);
 
 /* Whether the list is known to have no match, so that it need not be read. */
 bool ldx_ivf_matches_none(const ldx_ivf_matches *matches, size_t list);
-/* `rows` are those of the filter that `matches` was acquired for. */
-ldx_list_matches ldx_ivf_matches_in(ldx_ivf_matches *matches, ldx_ivf_group *group,
-                                    const ldx_rowset *rows, const ldx_ivf_list *list);
+/* `filter` is the one that they were made for. `spare` has room for the list's words, and is used
+ * while another thread works on that list. */
+ldx_list_matches ldx_ivf_matches_in(ldx_ivf_matches *matches, const ldx_list_source *source,
+                                    const ldx_rowset *filter, const ldx_ivf_list *list,
+                                    uint64_t *spare);
 
 #endif

@@ -7,7 +7,7 @@
 #include <string.h>
 
 typedef struct merger {
-    ldx_index *const *inputs;
+    const ldx_mapped_index *inputs;
     size_t count;
     const ldx_id_map *ids;
     ldx_ivf_model model;
@@ -16,7 +16,7 @@ typedef struct merger {
 static ldx_status gather(ldx_context *ctx, void *payload, size_t list, ldx_ivf_rows *rows,
                          ldx_buffer *scratch) {
     const merger *work = payload;
-    LDX_TRY(ldx_ivf_read_list(ctx, work->inputs, work->count, list, rows, scratch));
+    LDX_TRY(ldx_ivf_read_placed_list(ctx, work->inputs, work->count, list, rows, scratch));
     ldx_ivf_translate_ids(rows, 0, ldx_ivf_record_bytes(&work->model.shape), work->ids,
                           ldx_id_map_id);
     return ldx_progress_advance(ctx, rows->count);
@@ -24,10 +24,10 @@ static ldx_status gather(ldx_context *ctx, void *payload, size_t list, ldx_ivf_r
 
 static ldx_status run(ldx_context *ctx, const ldx_index_spec *spec, merger *work,
                       ldx_new_index *output) {
-    const ldx_ivf_segment *first = (const ldx_ivf_segment *)work->inputs[0];
+    const ldx_ivf_segment *first = (const ldx_ivf_segment *)work->inputs[0].index;
     for (size_t i = 0; i < work->count; i++)
-        if (!ldx_ivf_share_model(work->inputs[0], work->inputs[i]) || first->base.model_hash == 0 ||
-            strcmp(first->codec->dialect, spec->dialect) != 0)
+        if (!ldx_ivf_share_model(work->inputs[0].index, work->inputs[i].index) ||
+            first->base.model_hash == 0 || strcmp(first->codec->dialect, spec->dialect) != 0)
             return ldx_fail(ctx, LDX_INVALID,
                             "segments of different models cannot be joined as they are");
     LDX_TRY(ldx_ivf_segment_read_model(ctx, first, &work->model));
@@ -46,8 +46,8 @@ static ldx_status run(ldx_context *ctx, const ldx_index_spec *spec, merger *work
                                &output->notes);
 }
 
-ldx_status ldx_ivf_merge(ldx_context *ctx, const ldx_index_spec *spec, ldx_index *const *inputs,
-                         size_t count, ldx_new_index *output) {
+ldx_status ldx_ivf_merge(ldx_context *ctx, const ldx_index_spec *spec,
+                         const ldx_mapped_index *inputs, size_t count, ldx_new_index *output) {
     merger work = {inputs, count, output->ids};
     ldx_status status = run(ctx, spec, &work, output);
     ldx_ivf_model_release(&work.model);

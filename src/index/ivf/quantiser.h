@@ -35,8 +35,9 @@ static inline size_t ldx_coder_scratch_floats(const ldx_coder *coder) {
 typedef struct ldx_ivf_list {
     size_t number;
     size_t rows;
-    const uint64_t *positions;
-    const uint8_t *body; /* from `arrange`, aligned to 64 bytes */
+    const uint64_t *ids;
+    const uint16_t *members; /* which of the joined segments each row is of; NULL for one */
+    const uint8_t *body;     /* from `arrange`, aligned to 64 bytes */
 } ldx_ivf_list;
 
 typedef struct ldx_ivf_query {

@@ -11,16 +11,20 @@ enum { SPARSE_FROM = 24 };
 enum { SLOTS = 2 * LDX_SIGN_QUERIES };
 
 ldx_status ldx_scanner_init(ldx_context *ctx, ldx_scanner *scanner) {
-    size_t rows = scanner->padded_rows = ldx_round_up(scanner->group->largest_list + 1, 512);
-    size_t scratch = ldx_coder_scratch_floats(&scanner->group->coder);
+    size_t largest = 0;
+    for (size_t part = 0; part < scanner->group->part_count; part++)
+        largest = LDX_MAX(largest, scanner->sources[part].lists->largest);
+    size_t rows = scanner->padded_rows = ldx_round_up(largest + 1, 512);
+    size_t scratch = ldx_coder_scratch_floats(scanner->sources->coder);
     scanner->bounds =
-        ldx_alloc(ctx, (2 * SLOTS + 1) * rows + scratch + SLOTS * rows / 32, sizeof(float));
+        ldx_alloc(ctx, (2 * SLOTS + 1) * rows + scratch + (SLOTS + 1) * rows / 32, sizeof(float));
     if (!scanner->bounds)
         return LDX_NO_MEMORY;
     scanner->distances = scanner->bounds + SLOTS * rows;
     scanner->rows = (void *)(scanner->distances + rows);
     scanner->scratch = (void *)(scanner->rows + SLOTS * rows);
     scanner->masks = (void *)(scanner->scratch + scratch);
+    scanner->allowed = scanner->masks + SLOTS * rows / 64;
     return LDX_OK;
 }
 
@@ -49,45 +53,48 @@ static size_t list_rows(const void *mask, const uint64_t *allowed, size_t count,
     return found;
 }
 
-/* A seeker's rows of one list that are to be scored. */
+/* A query's rows of one list that are to be scored. */
 typedef struct shortlist {
-    ldx_seeker *seeker;
+    ldx_query_state *state;
     uint32_t *rows;
     size_t count;
 } shortlist;
 
 static void fetch_rows(const ldx_scanner *scanner, const ldx_ivf_list *list, shortlist wanted) {
-    const ldx_coder *coder = &scanner->group->coder;
+    const ldx_coder *coder = scanner->source->coder;
     if (wanted.count == 0)
         return;
     coder->quantiser->fetch(coder, list, wanted.rows, wanted.count);
     for (size_t at = 0; at < wanted.count; at++)
-        ldx_prefetch_line(list->positions + wanted.rows[at]);
+        ldx_prefetch_line(list->ids + wanted.rows[at]);
+    for (size_t at = 0; list->members && at < wanted.count; at++)
+        ldx_prefetch_line(list->members + wanted.rows[at]);
 }
 
 static void score_rows(ldx_scanner *scanner, const ldx_ivf_list *list, const ldx_ivf_probe *probe,
                        shortlist wanted) {
-    const ldx_coder *coder = &scanner->group->coder;
-    ldx_seeker *seeker = wanted.seeker;
+    const ldx_coder *coder = scanner->source->coder;
+    ldx_query_state *state = wanted.state;
     if (wanted.count == 0)
         return;
     coder->quantiser->score(coder, list, probe, wanted.rows, wanted.count, scanner->distances,
                             scanner->scratch);
     scanner->rows_scored += wanted.count;
-    float limit = ldx_top_k_limit(seeker->best);
+    float limit = ldx_top_k_limit(state->best);
     for (size_t at = 0; at < wanted.count; at++) {
         if (scanner->distances[at] > limit)
             continue;
-        uint64_t position = list->positions[wanted.rows[at]];
-        if (scanner->filter && !scanner->matches &&
-            !ldx_rowset_contains(scanner->filter, position)) {
-            seeker->rejected++;
+        uint64_t position =
+            ldx_list_position(scanner->source, list, wanted.rows[at], &scanner->hint);
+        if (position == LDX_NO_ROW || (scanner->filter && !scanner->has_matches &&
+                                       !ldx_rowset_contains(scanner->filter, position))) {
+            state->rejected++;
             continue;
         }
         float bound = probe->bounds ? probe->base + probe->bounds[wanted.rows[at]] : -INFINITY;
-        ldx_top_k_offer_bounded(seeker->best, position, scanner->distances[at], bound);
-        limit = ldx_top_k_limit(seeker->best);
-        seeker->entered++;
+        ldx_top_k_offer_bounded(state->best, position, scanner->distances[at], bound);
+        limit = ldx_top_k_limit(state->best);
+        state->entered++;
     }
 }
 
@@ -96,7 +103,7 @@ static void score_rows(ldx_scanner *scanner, const ldx_ivf_list *list, const ldx
 static void score_promising(ldx_scanner *scanner, const ldx_ivf_list *list,
                             const ldx_ivf_probe *probe, const uint64_t *allowed,
                             shortlist *wanted) {
-    size_t promising = wanted->seeker->best->k * 3 / 2 + 5;
+    size_t promising = wanted->state->best->k * 3 / 2 + 5;
     uint32_t *rows = wanted->rows;
     for (size_t row = 0; allowed && row < list->rows; row++)
         probe->bounds[row] = allowed[row / 64] >> row % 64 & 1 ? probe->bounds[row] : INFINITY;
@@ -109,7 +116,7 @@ static void score_promising(ldx_scanner *scanner, const ldx_ivf_list *list,
     fetch_rows(scanner, list, *wanted);
     score_rows(scanner, list, probe, *wanted);
 
-    float limit = ldx_top_k_limit(wanted->seeker->best) - probe->base;
+    float limit = ldx_top_k_limit(wanted->state->best) - probe->base;
     size_t others = list_rows(probe->masks, allowed, list->rows, rows);
     wanted->count = 0;
     for (size_t at = 0; at < others; at++) {
@@ -122,7 +129,7 @@ static void choose_rows(ldx_scanner *scanner, const ldx_ivf_list *list, const ld
                         const uint64_t *allowed, shortlist *wanted) {
     if (!isfinite(probe->base))
         wanted->count = list_rows(NULL, allowed, list->rows, wanted->rows);
-    else if (probe->limit == INFINITY && list->rows > 4 * wanted->seeker->best->k + 24)
+    else if (probe->limit == INFINITY && list->rows > 4 * wanted->state->best->k + 24)
         score_promising(scanner, list, probe, allowed, wanted);
     else
         wanted->count = list_rows(probe->masks, allowed, list->rows, wanted->rows);
@@ -130,17 +137,17 @@ static void choose_rows(ldx_scanner *scanner, const ldx_ivf_list *list, const ld
 }
 
 static void scan_bounded(ldx_scanner *scanner, const ldx_ivf_list *list, const uint64_t *allowed,
-                         ldx_seeker *seekers, const uint32_t *chosen, size_t count) {
-    const ldx_coder *coder = &scanner->group->coder;
+                         ldx_query_state *states, const uint32_t *chosen, size_t count) {
+    const ldx_coder *coder = scanner->source->coder;
     ldx_ivf_probe probes[SLOTS];
     shortlist shortlists[SLOTS];
     for (size_t first = 0, end, scored = 0; first < count; first = end) {
         end = LDX_MIN(first + LDX_SIGN_QUERIES, count);
         for (size_t at = first; at < end; at++) {
             size_t slot = at % SLOTS, start = slot * scanner->padded_rows;
-            shortlists[slot] = (shortlist){&seekers[chosen[at]], scanner->rows + start};
-            probes[slot] = ldx_ivf_probe_at(coder, &seekers[chosen[at]].query, list->number);
-            probes[slot].limit = ldx_top_k_limit(seekers[chosen[at]].best);
+            shortlists[slot] = (shortlist){&states[chosen[at]], scanner->rows + start};
+            probes[slot] = ldx_ivf_probe_at(coder, &states[chosen[at]].query, list->number);
+            probes[slot].limit = ldx_top_k_limit(states[chosen[at]].best);
             probes[slot].bounds = scanner->bounds + start;
             probes[slot].masks = (uint16_t *)(scanner->masks + start / 64);
         }
@@ -152,31 +159,46 @@ static void scan_bounded(ldx_scanner *scanner, const ldx_ivf_list *list, const u
     }
 }
 
-ldx_status ldx_scanner_visit(ldx_context *ctx, ldx_scanner *scanner, size_t number,
-                             ldx_seeker *seekers, const uint32_t *chosen, size_t count) {
-    ldx_ivf_group *group = scanner->group;
-    if (group->sizes[number] == 0 ||
-        (scanner->matches && ldx_ivf_matches_none(scanner->matches, number)))
-        return LDX_OK;
+static ldx_status scan_list(ldx_context *ctx, ldx_scanner *scanner, ldx_ivf_matches *matches,
+                            size_t number, ldx_query_state *states, const uint32_t *chosen,
+                            size_t count) {
+    const ldx_coder *coder = scanner->source->coder;
     const ldx_ivf_list *list;
-    LDX_TRY(ldx_ivf_group_list(ctx, group, number, &scanner->reader, &list));
+    LDX_TRY(ldx_list_source_read(ctx, scanner->source, number, &scanner->reader, &list));
     ldx_list_matches allowed = {list->rows, NULL};
-    if (scanner->matches)
-        allowed = ldx_ivf_matches_in(scanner->matches, group, scanner->filter, list);
+    if (matches)
+        allowed =
+            ldx_ivf_matches_in(matches, scanner->source, scanner->filter, list, scanner->allowed);
     for (size_t i = 0; i < count; i++)
-        seekers[chosen[i]].rows_seen += allowed.count;
+        states[chosen[i]].rows_seen += allowed.count;
     scanner->rows_scanned += count * allowed.count;
 
-    if (group->coder.quantiser->bound && allowed.count * SPARSE_FROM > list->rows) {
-        scan_bounded(scanner, list, allowed.words, seekers, chosen, count);
+    if (coder->quantiser->bound && allowed.count * SPARSE_FROM > list->rows) {
+        scan_bounded(scanner, list, allowed.words, states, chosen, count);
         return LDX_OK;
     }
     size_t rows = list_rows(NULL, allowed.words, list->rows, scanner->rows);
-    if (group->coder.quantiser->fetch)
-        group->coder.quantiser->fetch(&group->coder, list, scanner->rows, rows);
+    if (coder->quantiser->fetch)
+        coder->quantiser->fetch(coder, list, scanner->rows, rows);
     for (size_t i = 0; rows > 0 && i < count; i++) {
-        ldx_ivf_probe probe = ldx_ivf_probe_at(&group->coder, &seekers[chosen[i]].query, number);
-        score_rows(scanner, list, &probe, (shortlist){&seekers[chosen[i]], scanner->rows, rows});
+        ldx_ivf_probe probe = ldx_ivf_probe_at(coder, &states[chosen[i]].query, number);
+        score_rows(scanner, list, &probe, (shortlist){&states[chosen[i]], scanner->rows, rows});
+    }
+    return LDX_OK;
+}
+
+ldx_status ldx_scanner_visit(ldx_context *ctx, ldx_scanner *scanner, size_t number,
+                             ldx_query_state *states, const uint32_t *chosen, size_t count) {
+    for (size_t part = 0; part < scanner->group->part_count; part++) {
+        const ldx_list_source *source = &scanner->sources[part];
+        ldx_ivf_matches *matches =
+            scanner->has_matches ? scanner->group->parts[part].matches : NULL;
+        if (source->lists->sizes[number] == 0 || (matches && ldx_ivf_matches_none(matches, number)))
+            continue;
+        if (source != scanner->source)
+            scanner->hint = (ldx_position_hint){0};
+        scanner->source = source;
+        LDX_TRY(scan_list(ctx, scanner, matches, number, states, chosen, count));
     }
     return LDX_OK;
 }

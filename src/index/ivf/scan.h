@@ -5,34 +5,38 @@
 #include "index/ivf/matches.h"
 
 /* A query on its way through the lists. */
-typedef struct ldx_seeker {
+typedef struct ldx_query_state {
     ldx_ivf_query query;
     ldx_top_k *best;
     uint64_t rows_seen; /* that passed the filter's masks */
     uint64_t entered;   /* rows that got into `best` */
     uint64_t rejected;  /* rows that would have, but for the filter */
-} ldx_seeker;
+} ldx_query_state;
 
 /* One thread's. */
 typedef struct ldx_scanner {
-    ldx_ivf_group *group;
-    const ldx_rowset *filter; /* NULL for none */
-    ldx_ivf_matches *matches; /* NULL to test only the rows that are near enough */
+    const ldx_ivf_group *group;
+    const ldx_list_source *sources; /* one for each of its parts */
+    const ldx_rowset *filter;       /* NULL for none */
+    bool has_matches; /* the parts have; if not, only the rows that are near enough are tested */
+
+    const ldx_list_source *source; /* of the list being scanned */
+    ldx_position_hint hint;
     ldx_list_reader reader;
     size_t padded_rows;
     float *bounds, *distances, *scratch;
-    uint64_t *masks;
+    uint64_t *masks, *allowed;
     uint32_t *rows;
     uint64_t rows_scanned, rows_scored;
 } ldx_scanner;
 
-/* Takes a scanner that is zeroed but for its group and filter. */
+/* Takes a scanner that is zeroed but for its first four members. */
 LDX_MUST_USE ldx_status ldx_scanner_init(ldx_context *ctx, ldx_scanner *scanner);
 void ldx_scanner_release(ldx_scanner *scanner);
 
-/* Offers the list's rows to the seekers at `chosen`. */
+/* Offers the list's rows to the queries at `chosen`. */
 LDX_MUST_USE ldx_status ldx_scanner_visit(ldx_context *ctx, ldx_scanner *scanner, size_t list,
-                                          ldx_seeker *seekers, const uint32_t *chosen,
+                                          ldx_query_state *states, const uint32_t *chosen,
                                           size_t count);
 
 #endif

@@ -3,8 +3,7 @@
 #include "base/call.h"
 #include "base/memory.h"
 #include "base/pool.h"
-#include "base/random.h"
-#include "index/ivf/group.h"
+#include "index/ivf/lists.h"
 
 #include <string.h>
 
@@ -70,8 +69,6 @@ static ldx_status open_files(ldx_context *ctx, ldx_ivf_coding coding,
         index->entries += segment->file->sizes[list];
     LDX_TRY(ldx_ivf_describe_codes(ctx, shape, &index->options));
 
-    segment->serial =
-        ldx_hash(segment->file->path, strlen(segment->file->path), (uintptr_t)stored->ids);
     segment->is_calibrated =
         ldx_curve_from_json(json_object_get(stored->notes, "recall"), &segment->curve);
     if (segment->file->is_lossy ||
@@ -86,8 +83,7 @@ ldx_status ldx_ivf_segment_open(ldx_context *ctx, const ldx_kind *kind, ldx_ivf_
     *index = (ldx_index *)segment;
     if (!segment)
         return LDX_NO_MEMORY;
-    *segment = (ldx_ivf_segment){
-        .base.kind = kind, .ids = stored->ids, .groups_lock = PTHREAD_MUTEX_INITIALIZER};
+    *segment = (ldx_ivf_segment){.base.kind = kind, .lock = PTHREAD_MUTEX_INITIALIZER};
     ldx_status status = open_files(ctx, coding, stored, segment);
     if (status != LDX_OK) {
         ldx_ivf_segment_close(*index);
@@ -100,7 +96,10 @@ void ldx_ivf_segment_close(ldx_index *index) {
     ldx_ivf_segment *segment = (ldx_ivf_segment *)index;
     if (!segment)
         return;
-    ldx_ivf_groups_free(segment->groups);
+    ldx_ivf_lists_release(segment->alone);
+    for (size_t at = 0; at < LDX_COUNT_OF(segment->joined); at++)
+        ldx_ivf_lists_release(segment->joined[at]);
+    ldx_ivf_search_model_release(segment->search_model);
     if (segment->file)
         segment->codec->close(segment->file);
     ldx_options_release(&index->options);
@@ -115,10 +114,10 @@ bool ldx_ivf_share_model(const ldx_index *a, const ldx_index *b) {
             memcmp(&left->file->shape, &right->file->shape, sizeof(ldx_ivf_shape)) == 0);
 }
 
-uint64_t ldx_ivf_list_size(ldx_index *const *segments, size_t count, size_t list) {
+uint64_t ldx_ivf_list_size(const ldx_mapped_index *segments, size_t count, size_t list) {
     uint64_t rows = 0;
     for (size_t i = 0; i < count; i++)
-        rows += ((const ldx_ivf_segment *)segments[i])->file->sizes[list];
+        rows += ((const ldx_ivf_segment *)segments[i].index)->file->sizes[list];
     return rows;
 }
 
@@ -138,7 +137,7 @@ void ldx_ivf_translate_ids(ldx_ivf_rows *rows, size_t first, size_t record_bytes
 }
 
 typedef struct list_read {
-    ldx_index *const *segments;
+    const ldx_mapped_index *segments;
     size_t list, record_bytes;
     ldx_ivf_rows *rows;
     ldx_buffer *scratch; /* worker 0's */
@@ -146,7 +145,7 @@ typedef struct list_read {
 
 static ldx_status read_share(ldx_context *ctx, void *payload, size_t item, size_t worker) {
     const list_read *read = payload;
-    const ldx_ivf_segment *segment = (const ldx_ivf_segment *)read->segments[item];
+    const ldx_ivf_segment *segment = (const ldx_ivf_segment *)read->segments[item].index;
     if (segment->file->sizes[read->list] == 0)
         return LDX_OK;
     size_t first = ldx_ivf_list_size(read->segments, item, read->list);
@@ -158,17 +157,24 @@ static ldx_status read_share(ldx_context *ctx, void *payload, size_t item, size_
     return status;
 }
 
-ldx_status ldx_ivf_read_list(ldx_context *ctx, ldx_index *const *segments, size_t count,
+ldx_status ldx_ivf_read_list(ldx_context *ctx, const ldx_mapped_index *segments, size_t count,
                              size_t list, ldx_ivf_rows *rows, ldx_buffer *scratch) {
-    const ldx_ivf_file *leader = ((const ldx_ivf_segment *)segments[0])->file;
+    const ldx_ivf_file *leader = ((const ldx_ivf_segment *)segments->index)->file;
     size_t record_bytes = ldx_ivf_record_bytes(&leader->shape);
     LDX_TRY(ldx_ivf_rows_resize(ctx, rows, ldx_ivf_list_size(segments, count, list), record_bytes));
     ldx_loop_fn loop = ldx_store_loop(leader->store, ldx_serial_for);
-    LDX_TRY(
-        loop(ctx, count, read_share, &(list_read){segments, list, record_bytes, rows, scratch}));
+    return loop(ctx, count, read_share, &(list_read){segments, list, record_bytes, rows, scratch});
+}
+
+ldx_status ldx_ivf_read_placed_list(ldx_context *ctx, const ldx_mapped_index *segments,
+                                    size_t count, size_t list, ldx_ivf_rows *rows,
+                                    ldx_buffer *scratch) {
+    LDX_TRY(ldx_ivf_read_list(ctx, segments, count, list, rows, scratch));
+    size_t record_bytes =
+        ldx_ivf_record_bytes(&((const ldx_ivf_segment *)segments->index)->file->shape);
     rows->count = 0;
     for (size_t i = 0, from = 0; i < count; i++) {
-        const ldx_ivf_segment *segment = (const ldx_ivf_segment *)segments[i];
+        const ldx_ivf_segment *segment = (const ldx_ivf_segment *)segments[i].index;
         size_t first = rows->count, size = segment->file->sizes[list];
         if (first < from) { /* an earlier segment had rows that are gone */
             memmove(ldx_ivf_ids(rows) + first, ldx_ivf_ids(rows) + from, size * sizeof(uint64_t));
@@ -177,29 +183,29 @@ ldx_status ldx_ivf_read_list(ldx_context *ctx, ldx_index *const *segments, size_
         }
         from += size;
         rows->count += size;
-        ldx_ivf_translate_ids(rows, first, record_bytes, segment->ids, ldx_id_map_position);
+        ldx_ivf_translate_ids(rows, first, record_bytes, segments[i].ids, ldx_id_map_position);
     }
     return LDX_OK;
 }
 
-bool ldx_ivf_joint_curve(ldx_index *const *segments, size_t count, ldx_recall_curve *curve) {
+bool ldx_ivf_joint_curve(const ldx_mapped_index *segments, size_t count, ldx_recall_curve *curve) {
     double entries = 0;
     for (size_t i = 0; i < count; i++)
-        entries += (double)segments[i]->entries;
+        entries += (double)segments[i].index->entries;
     *curve = (ldx_recall_curve){0};
     for (size_t i = 0; i < count; i++) {
-        const ldx_ivf_segment *segment = (const ldx_ivf_segment *)segments[i];
-        if (segments[i]->entries == 0)
+        const ldx_ivf_segment *segment = (const ldx_ivf_segment *)segments[i].index;
+        if (segments[i].index->entries == 0)
             continue;
         if (!segment->is_calibrated)
             return false;
-        ldx_curve_add_part(curve, &segment->curve, (double)segments[i]->entries / entries);
+        ldx_curve_add_part(curve, &segment->curve, (double)segments[i].index->entries / entries);
     }
     return entries > 0;
 }
 
 typedef struct marking {
-    ldx_index *index;
+    const ldx_mapped_index *segment;
     pthread_mutex_t lock;
     ldx_rowset *held;
 } marking;
@@ -208,7 +214,7 @@ static ldx_status mark_rows(ldx_context *ctx, const marking *work, const ldx_ivf
     for (size_t row = 0; row < rows->count; row++) {
         if (ldx_rowset_contains(work->held, ldx_ivf_ids(rows)[row]))
             return ldx_fail(ctx, LDX_BAD_DATA, "%s is damaged: it holds a row twice",
-                            ((const ldx_ivf_segment *)work->index)->file->path);
+                            ((const ldx_ivf_segment *)work->segment->index)->file->path);
         LDX_TRY(ldx_rowset_add(ctx, work->held, ldx_ivf_ids(rows)[row]));
     }
     return LDX_OK;
@@ -218,12 +224,12 @@ static ldx_status mark_rows(ldx_context *ctx, const marking *work, const ldx_ivf
 static ldx_status mark_lists(ldx_context *ctx, void *payload, size_t lane, size_t worker) {
     (void)worker;
     marking *work = payload;
-    size_t lists = ((const ldx_ivf_segment *)work->index)->file->shape.lists;
+    size_t lists = ((const ldx_ivf_segment *)work->segment->index)->file->shape.lists;
     ldx_ivf_rows rows = {0};
     ldx_buffer scratch = {0};
     ldx_status status = LDX_OK;
     for (size_t list = lane; status == LDX_OK && list < lists; list += VERIFYING_LANES) {
-        status = ldx_ivf_read_list(ctx, &work->index, 1, list, &rows, &scratch);
+        status = ldx_ivf_read_placed_list(ctx, work->segment, 1, list, &rows, &scratch);
         pthread_mutex_lock(&work->lock);
         if (status == LDX_OK)
             status = mark_rows(ctx, work, &rows);
@@ -234,13 +240,13 @@ static ldx_status mark_lists(ldx_context *ctx, void *payload, size_t lane, size_
     return status;
 }
 
-ldx_status ldx_ivf_verify(ldx_context *ctx, ldx_index *index, ldx_rowset *held) {
-    const ldx_ivf_segment *segment = (const ldx_ivf_segment *)index;
+ldx_status ldx_ivf_verify(ldx_context *ctx, const ldx_mapped_index *mapped, ldx_rowset *held) {
+    const ldx_ivf_segment *segment = (const ldx_ivf_segment *)mapped->index;
     ldx_ivf_model model = {0};
     ldx_status status = ldx_ivf_segment_read_model(ctx, segment, &model);
     ldx_ivf_model_release(&model);
     LDX_TRY(status);
     ldx_loop_fn loop = ldx_store_loop(segment->file->store, ldx_serial_for);
     return loop(ctx, VERIFYING_LANES, mark_lists,
-                &(marking){index, PTHREAD_MUTEX_INITIALIZER, held});
+                &(marking){mapped, PTHREAD_MUTEX_INITIALIZER, held});
 }

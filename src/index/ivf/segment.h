@@ -1,4 +1,4 @@
-/* An open IVF segment: its files, and its lists as rows at positions. */
+/* An open IVF segment: its files, and its lists as rows. */
 #ifndef LDX_INDEX_IVF_SEGMENT_H
 #define LDX_INDEX_IVF_SEGMENT_H
 
@@ -11,12 +11,14 @@ typedef struct ldx_ivf_segment {
     ldx_index base;
     const ldx_ivf_codec *codec;
     ldx_ivf_file *file;
-    const ldx_id_map *ids;
-    uint64_t serial; /* tells it from a later segment at the same address */
     bool is_calibrated;
     ldx_recall_curve curve;
-    pthread_mutex_t groups_lock;
-    struct ldx_ivf_group *groups; /* those that it leads */
+
+    /* What searches keep with it: see lists.h. */
+    struct ldx_ivf_search_model *_Atomic search_model;
+    pthread_mutex_t lock;
+    struct ldx_ivf_lists *alone;
+    struct ldx_ivf_lists *joined[2]; /* with others after it; the most recent first */
 } ldx_ivf_segment;
 
 /* {"model": hash, "recall": curve}. With the hash at hand, only one segment of a model reads it. */
@@ -40,23 +42,28 @@ LDX_MUST_USE ldx_status ldx_ivf_segment_fill_model(ldx_context *ctx, const ldx_i
                                                    ldx_ivf_model *model);
 bool ldx_ivf_share_model(const ldx_index *a, const ldx_index *b);
 /* The rows that the segments' files have in a list. */
-uint64_t ldx_ivf_list_size(ldx_index *const *segments, size_t count, size_t list);
-/* Replaces `rows` by a list's rows in all the segments, which have one model. Their ids are
- * positions, and rows that have none are left out. */
-LDX_MUST_USE ldx_status ldx_ivf_read_list(ldx_context *ctx, ldx_index *const *segments,
+uint64_t ldx_ivf_list_size(const ldx_mapped_index *segments, size_t count, size_t list);
+/* Replaces `rows` by a list's rows in all the segments, which have one model. They keep the ids
+ * of their files. */
+LDX_MUST_USE ldx_status ldx_ivf_read_list(ldx_context *ctx, const ldx_mapped_index *segments,
                                           size_t count, size_t list, ldx_ivf_rows *rows,
                                           ldx_buffer *scratch);
+/* The same with positions as ids. Rows that have none are left out. */
+LDX_MUST_USE ldx_status ldx_ivf_read_placed_list(ldx_context *ctx, const ldx_mapped_index *segments,
+                                                 size_t count, size_t list, ldx_ivf_rows *rows,
+                                                 ldx_buffer *scratch);
 /* Replaces each id by `translate`'s answer, from row `first` on, and drops the rows that have none.
  */
 void ldx_ivf_translate_ids(ldx_ivf_rows *rows, size_t first, size_t record_bytes,
                            const ldx_id_map *map,
                            uint64_t (*translate)(const ldx_id_map *map, uint64_t from));
 /* The curve of the segments taken together; false unless each has one. */
-bool ldx_ivf_joint_curve(ldx_index *const *segments, size_t count, ldx_recall_curve *curve);
+bool ldx_ivf_joint_curve(const ldx_mapped_index *segments, size_t count, ldx_recall_curve *curve);
 
-LDX_MUST_USE ldx_status ldx_ivf_verify(ldx_context *ctx, ldx_index *index, ldx_rowset *held);
+LDX_MUST_USE ldx_status ldx_ivf_verify(ldx_context *ctx, const ldx_mapped_index *mapped,
+                                       ldx_rowset *held);
 LDX_MUST_USE ldx_status ldx_ivf_merge(ldx_context *ctx, const ldx_index_spec *spec,
-                                      ldx_index *const *inputs, size_t count,
+                                      const ldx_mapped_index *inputs, size_t count,
                                       ldx_new_index *output);
 
 #endif

@@ -11,10 +11,11 @@
 
 typedef struct ldx_walk_plan {
     ldx_ivf_group *group;
+    ldx_list_source sources[LDX_IVF_MOST_PARTS];
     const ldx_rowset *filter;
-    ldx_ivf_matches *matches;
+    bool has_matches;
     size_t lists;         /* to probe, unless a query turns out to need more */
-    uint64_t rows_wanted; /* with `matches`: matching rows that a query should see */
+    uint64_t rows_wanted; /* with matches: matching rows that a query should see */
     bool takes_all;       /* every list, without ranking them */
     bool only_warms;      /* read the lists that would be probed first, and scan none */
 } ldx_walk_plan;

@@ -1,52 +1,63 @@
 #include "index/ivf/warm.h"
 
+#include "base/call.h"
 #include "base/memory.h"
 #include "base/pool.h"
 
 /* The stack of a waiting thread, and its connection. */
 enum { REQUEST_BYTES = 128 << 10 };
 
+typedef struct missing_list {
+    const ldx_list_source *source;
+    uint32_t number;
+} missing_list;
+
 typedef struct warming {
-    ldx_ivf_group *group;
-    ldx_rowset chosen;
-    ldx_buffer numbers;       /* of uint32_t: the chosen lists */
-    size_t bytes;             /* of them all */
+    ldx_rowset seen;
+    ldx_buffer missing;       /* of missing_list */
+    size_t bytes, requests;   /* of them all */
     size_t first;             /* of those that are being read */
     ldx_list_reader *readers; /* one for each worker of a local read */
 } warming;
 
-static size_t bytes_of(const warming *work, uint32_t number) {
-    return ldx_ivf_list_bytes(work->group, work->group->sizes[number]);
-}
-
-static ldx_status choose_missing(ldx_context *ctx, warming *work, const uint32_t *numbers,
-                                 size_t count) {
-    const ldx_ivf_group *group = work->group;
+/* Single lists that are read too far ahead would push each other out before their turn. */
+static ldx_status choose_missing(ldx_context *ctx, warming *work, const ldx_list_source *sources,
+                                 size_t parts, const uint32_t *numbers, size_t count) {
+    size_t room = LDX_MAX(ldx_cache_room(ctx), ldx_cache_budget(ctx) / 16);
     for (size_t at = 0; at < count; at++) {
         uint32_t number = numbers ? numbers[at] : (uint32_t)at;
-        if (atomic_load(&group->cached[number]) || ldx_rowset_contains(&work->chosen, number))
+        if (ldx_rowset_contains(&work->seen, number))
             continue;
-        if (atomic_load(&group->runtime->cached_bytes) + work->bytes + bytes_of(work, number) >
-            ldx_cache_budget(ctx))
-            break;
-        if (work->numbers.size == 0)
-            LDX_TRY(ldx_rowset_init(ctx, &work->chosen, group->model.shape.lists));
-        LDX_TRY(ldx_rowset_add(ctx, &work->chosen, number));
-        LDX_TRY(ldx_buffer_append(ctx, &work->numbers, &number, sizeof number));
-        work->bytes += bytes_of(work, number);
+        size_t listed = work->missing.size;
+        for (const ldx_list_source *source = sources; source < sources + parts; source++) {
+            if (ldx_list_source_has(source, number))
+                continue;
+            size_t bytes = ldx_list_source_bytes(source, number);
+            if (!source->all && bytes > room)
+                return LDX_OK;
+            room -= source->all ? 0 : bytes;
+            LDX_TRY(ldx_buffer_append(ctx, &work->missing, &(missing_list){source, number},
+                                      sizeof(missing_list)));
+            work->bytes += bytes;
+            work->requests += source->lists->member_count;
+        }
+        if (listed == 0 && work->missing.size > 0)
+            LDX_TRY(ldx_rowset_init(ctx, &work->seen, sources->coder->model->shape.lists));
+        if (work->missing.size > listed)
+            LDX_TRY(ldx_rowset_add(ctx, &work->seen, number));
     }
     return LDX_OK;
 }
 
 static ldx_status read_list(ldx_context *ctx, void *payload, size_t item, size_t worker) {
     const warming *work = payload;
-    uint32_t number = LDX_BUFFER_ITEMS(&work->numbers, uint32_t)[work->first + item];
+    missing_list wanted = LDX_BUFFER_ITEMS(&work->missing, missing_list)[work->first + item];
     const ldx_ivf_list *list;
     ldx_list_reader own = {0}; /* hundreds of waiting threads must not each keep one */
-    ldx_status status = ldx_ivf_group_list(ctx, work->group, number,
-                                           work->readers ? &work->readers[worker] : &own, &list);
+    ldx_status status = ldx_list_source_read(ctx, wanted.source, wanted.number,
+                                             work->readers ? &work->readers[worker] : &own, &list);
     ldx_list_reader_release(&own);
-    return status;
+    return status == LDX_OK ? ldx_poll(ctx) : status;
 }
 
 static ldx_status read_lists(ldx_context *ctx, warming *work, size_t count) {
@@ -62,37 +73,63 @@ static ldx_status read_lists(ldx_context *ctx, warming *work, size_t count) {
 }
 
 /* A list in flight is held as it was read and as rows, and takes a request for each segment. */
-static size_t bytes_in_flight(const warming *work, size_t list_size, size_t lists) {
-    return 2 * list_size + lists * work->group->member_count * REQUEST_BYTES;
+static size_t bytes_in_flight(size_t list_bytes, size_t requests) {
+    return 2 * list_bytes + requests * REQUEST_BYTES;
 }
 
 /* As many at once as the transfer budget allows. */
 static ldx_status fetch_lists(ldx_context *ctx, warming *work, size_t count) {
-    const uint32_t *numbers = LDX_BUFFER_ITEMS(&work->numbers, const uint32_t);
+    const missing_list *missing = LDX_BUFFER_ITEMS(&work->missing, const missing_list);
     size_t room =
-        ldx_transfer_reserve(ctx->runtime, bytes_in_flight(work, work->bytes, count), 1, 0);
+        ldx_transfer_reserve(ctx->runtime, bytes_in_flight(work->bytes, work->requests), 1, 0);
     ldx_status status = LDX_OK;
     for (size_t end = 1; status == LDX_OK && work->first < count; work->first = end++) {
-        for (size_t bytes = 0; end < count && (bytes += bytes_in_flight(
-                                                   work, bytes_of(work, numbers[end]), 1)) <= room;)
-            end++;
+        for (size_t bytes = 0; end < count; end++) {
+            const ldx_list_source *source = missing[end].source;
+            bytes += bytes_in_flight(ldx_list_source_bytes(source, missing[end].number),
+                                     source->lists->member_count);
+            if (bytes > room)
+                break;
+        }
         status = ldx_parallel_waits(ctx, end - work->first, read_list, work);
     }
     ldx_transfer_return(ctx->runtime, room);
     return status;
 }
 
-ldx_status ldx_ivf_group_warm(ldx_context *ctx, ldx_ivf_group *group, const uint32_t *numbers,
+bool ldx_ivf_is_cold(const ldx_ivf_group *group, const ldx_list_source *sources) {
+    for (size_t part = 0; part < group->part_count; part++)
+        if (!sources[part].all || sources[part].all->missing > 0)
+            return true;
+    return false;
+}
+
+ldx_status ldx_ivf_read_ahead(ldx_context *ctx, const ldx_ivf_group *group,
+                              const ldx_list_source *sources, const uint32_t *numbers,
                               size_t count) {
-    bool is_remote = ldx_store_is_remote(group->store);
-    if (group->uncached_lists == 0 || (!is_remote && ldx_thread_count(ctx) == 1))
+    if (!ldx_ivf_is_cold(group, sources))
         return LDX_OK;
-    warming work = {group};
-    ldx_status status = choose_missing(ctx, &work, numbers, count);
-    size_t missing = LDX_BUFFER_COUNT(&work.numbers, uint32_t);
+    warming work = {0};
+    ldx_status status = choose_missing(ctx, &work, sources, group->part_count, numbers, count);
+    size_t missing = LDX_BUFFER_COUNT(&work.missing, missing_list);
     if (status == LDX_OK && missing > 0)
-        status = is_remote ? fetch_lists(ctx, &work, missing) : read_lists(ctx, &work, missing);
-    ldx_rowset_release(&work.chosen);
-    ldx_buffer_release(&work.numbers);
+        status = ldx_store_is_remote(group->store) ? fetch_lists(ctx, &work, missing)
+                                                   : read_lists(ctx, &work, missing);
+    ldx_rowset_release(&work.seen);
+    ldx_buffer_release(&work.missing);
+    return status;
+}
+
+ldx_status ldx_ivf_warm(ldx_context *ctx, const ldx_mapped_index *segments, size_t count) {
+    ldx_ivf_groups *groups;
+    ldx_status status = ldx_ivf_groups_get(ctx, segments, count, NULL, &groups);
+    for (size_t at = 0; status == LDX_OK && at < groups->count; at++) {
+        const ldx_ivf_group *group = &groups->items[at];
+        ldx_list_source sources[LDX_IVF_MOST_PARTS];
+        ldx_ivf_group_open(ctx, group, sources);
+        status = ldx_ivf_read_ahead(ctx, group, sources, NULL, group->model->model.shape.lists);
+        ldx_ivf_group_close(group, sources);
+    }
+    ldx_cached_drop(groups);
     return status;
 }

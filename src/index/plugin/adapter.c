@@ -49,9 +49,10 @@ ldx_status ldx_plugin_put_options(ldx_context *ctx, const ldx_options *options, 
     return put_json(ctx, ldx_json_from_options(options), json);
 }
 
-ldx_status ldx_plugin_place_id(ldx_context *ctx, const ldx_plugin_index *loaded, uint64_t id,
+ldx_status ldx_plugin_place_id(ldx_context *ctx, const ldx_mapped_index *segment, uint64_t id,
                                uint64_t *position) {
-    *position = ldx_id_map_position(loaded->ids, id);
+    const ldx_plugin_index *loaded = (const ldx_plugin_index *)segment->index;
+    *position = ldx_id_map_position(segment->ids, id);
     if (*position != LDX_NO_ROW || id < loaded->id_limit || loaded->id_limit == 0)
         return LDX_OK;
     return ldx_fail(ctx, LDX_INTERNAL,

@@ -7,6 +7,7 @@
 
 typedef struct ldx_plugin {
     ldx_kind kind;
+    ldx_vector_search vector_search;
     const char *library; /* its path, or "lakedex" for one that ships inside */
     const char *details_type;
     const char *summary;
@@ -25,9 +26,7 @@ typedef struct ldx_plugin {
 
 typedef struct ldx_plugin_index {
     ldx_index index;
-    const ldx_id_map *ids;
     uint64_t id_limit; /* above every id in its files; 0 if its notes are lost */
-    bool lost_rows;    /* its files are known to hold ids that the map lacks */
     union {
         ldx_abi_scalar_index scalar;
         ldx_abi_vector_index vector;
@@ -58,8 +57,14 @@ LDX_MUST_USE ldx_status ldx_plugin_put_field(ldx_context *ctx, const ldx_field *
 LDX_MUST_USE ldx_status ldx_plugin_put_options(ldx_context *ctx, const ldx_options *options,
                                                ldx_buffer *json);
 /* The position of an id that the plugin returned; LDX_NO_ROW if its row is gone. */
-LDX_MUST_USE ldx_status ldx_plugin_place_id(ldx_context *ctx, const ldx_plugin_index *loaded,
+LDX_MUST_USE ldx_status ldx_plugin_place_id(ldx_context *ctx, const ldx_mapped_index *segment,
                                             uint64_t id, uint64_t *position);
+
+/* Above every id that it has, or that the map places. */
+static inline uint64_t ldx_plugin_id_limit(const ldx_mapped_index *segment) {
+    return LDX_MAX(((const ldx_plugin_index *)segment->index)->id_limit,
+                   ldx_id_map_limit(segment->ids));
+}
 
 /* One call of a method that writes a segment. */
 typedef struct ldx_plugin_write {
@@ -87,21 +92,23 @@ ldx_status ldx_plugin_train(ldx_context *ctx, const ldx_index_spec *spec, uint64
 ldx_status ldx_plugin_build(ldx_context *ctx, const ldx_index_spec *spec, ldx_bytes model,
                             ldx_source *source, ldx_new_index *output);
 /* revise.c, */
-ldx_status ldx_plugin_merge(ldx_context *ctx, const ldx_index_spec *spec, ldx_index *const *inputs,
-                            size_t count, ldx_new_index *output);
-ldx_status ldx_plugin_rebuild(ldx_context *ctx, const ldx_index_spec *spec, ldx_index *base,
-                              ldx_source *source, ldx_new_index *output);
+ldx_status ldx_plugin_merge(ldx_context *ctx, const ldx_index_spec *spec,
+                            const ldx_mapped_index *inputs, size_t count, ldx_new_index *output);
+ldx_status ldx_plugin_rebuild(ldx_context *ctx, const ldx_index_spec *spec,
+                              const ldx_mapped_index *base, ldx_source *source,
+                              ldx_new_index *output);
 /* segment.c, */
 ldx_status ldx_plugin_open(ldx_context *ctx, const ldx_kind *kind, const ldx_stored_index *stored,
                            ldx_index **index);
 void ldx_plugin_close(ldx_index *index);
-ldx_status ldx_plugin_verify(ldx_context *ctx, ldx_index *index, ldx_rowset *held);
+ldx_status ldx_plugin_verify(ldx_context *ctx, const ldx_mapped_index *segment, ldx_rowset *held);
+ldx_status ldx_plugin_warm(ldx_context *ctx, const ldx_mapped_index *segments, size_t count);
 ldx_status ldx_plugin_describe(ldx_context *ctx, ldx_index *index, json_t *segment);
 /* and the two searches. */
-ldx_status ldx_plugin_search_vectors(ldx_context *ctx, ldx_index *const *indexes, size_t count,
-                                     const ldx_vector_request *request, ldx_top_k *best,
-                                     ldx_vector_report *report);
-ldx_status ldx_plugin_search_scalar(ldx_context *ctx, ldx_index *index,
+ldx_status ldx_plugin_search_vectors(ldx_context *ctx, const ldx_mapped_index *segments,
+                                     size_t count, const ldx_vector_request *request,
+                                     ldx_top_k *best, ldx_vector_report *report);
+ldx_status ldx_plugin_search_scalar(ldx_context *ctx, const ldx_mapped_index *segment,
                                     const struct ldx_predicate *predicate,
                                     struct ldx_answer *answer, bool *answered);
 

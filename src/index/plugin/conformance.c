@@ -73,7 +73,8 @@ static ldx_status compare_held(ldx_context *ctx, ldx_trial_segment *segment, ldx
                                json_t *description) {
     ldx_index *index = segment->stored.index;
     LDX_TRY(ldx_rowset_init(ctx, held, LDX_TRIAL_ROWS));
-    LDX_TRY(index->kind->verify(ctx, index, held));
+    ldx_mapped_index mapped = ldx_interim_segment_mapped(&segment->stored);
+    LDX_TRY(index->kind->verify(ctx, &mapped, held));
     for (uint64_t row = 0; !index->hides_rows && row < LDX_TRIAL_ROWS; row++)
         if (ldx_rowset_contains(held, row) != ldx_trial_segment_holds(segment, row))
             return ldx_fail(ctx, LDX_BAD_DATA, "included_ranges is wrong about id %" PRIu64,

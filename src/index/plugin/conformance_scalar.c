@@ -54,13 +54,14 @@ static const char *judge(const ldx_trial_segment *segment, const ldx_predicate *
 static ldx_status compare_filter(ldx_context *ctx, comparison *state, const char *filter,
                                  ldx_arena *arena, ldx_answer *answer) {
     const ldx_trial_segment *segment = state->segment;
-    ldx_index *index = segment->stored.index;
+    ldx_mapped_index mapped = ldx_interim_segment_mapped(&segment->stored);
     ldx_expr *expr;
     bool answered = false;
     LDX_TRY(
         ldx_expr_parse(ctx, &(ldx_expr_scope){&segment->table->column, 1, arena}, filter, &expr));
     if (expr->kind == LDX_EXPR_LEAF)
-        LDX_TRY(index->kind->search_scalar(ctx, index, &expr->predicate, answer, &answered));
+        LDX_TRY(
+            mapped.index->kind->scalar->search(ctx, &mapped, &expr->predicate, answer, &answered));
     state->answered += answered;
     for (uint64_t row = 0; answered && row < LDX_TRIAL_ROWS; row++) {
         const char *fault = judge(segment, &expr->predicate, answer, row);
@@ -115,8 +116,9 @@ static ldx_status revise(ldx_context *ctx, const ldx_trial_table *table,
     *new = (ldx_trial_segment){.table = table, .rows = rows, .has_deletions = has_deletions};
     LDX_TRY(ldx_trial_segment_build(ctx, old, (ldx_bytes){0}));
     LDX_TRY(ldx_trial_segment_init(ctx, new));
-    LDX_TRY(table->spec.kind->rebuild(ctx, &table->spec, old->stored.index, &new->source,
-                                      &new->stored.written));
+    ldx_mapped_index base = ldx_interim_segment_mapped(&old->stored);
+    LDX_TRY(
+        table->spec.kind->rebuild(ctx, &table->spec, &base, &new->source, &new->stored.written));
     LDX_TRY(ldx_interim_segment_open(ctx, &new->stored, &table->spec));
     LDX_TRY(compare_with_scan(ctx, new));
     return ldx_failed_in(ctx, compare_with_scan(ctx, old), "the old segment");

@@ -45,16 +45,18 @@ static ldx_status compare_query(ldx_context *ctx, const ldx_trial_segment *segme
 static ldx_status compare_call(ldx_context *ctx, void *payload, size_t item, size_t worker) {
     (void)worker;
     const comparison *state = payload;
-    ldx_index *index = state->segment->stored.index;
+    ldx_mapped_index mapped = ldx_interim_segment_mapped(&state->segment->stored);
     const ldx_rowset *allowed = item % 2 ? &state->few : &state->live;
-    ldx_row_filter filter = {allowed, ldx_rowset_count(allowed), item % 2 + 1};
+    if (item % 2)
+        mapped.rows = ldx_id_map_count_in(mapped.ids, allowed);
     ldx_vector_request request = {vector_of(state->segment->table, item * QUERIES_PER_CALL),
-                                  QUERIES_PER_CALL, item % 2 ? &filter : NULL};
+                                  QUERIES_PER_CALL, item % 2 ? allowed : NULL};
     ldx_hit hits[QUERIES_PER_CALL][K];
     ldx_top_k best[QUERIES_PER_CALL];
     for (size_t query = 0; query < QUERIES_PER_CALL; query++)
         best[query] = (ldx_top_k){hits[query], K};
-    LDX_TRY(index->kind->search_vectors(ctx, &index, 1, &request, best, &(ldx_vector_report){0}));
+    LDX_TRY(mapped.index->kind->vector->search(ctx, &mapped, 1, &request, best,
+                                               &(ldx_vector_report){0}));
     size_t true_hits = 0;
     for (size_t query = 0; query < QUERIES_PER_CALL; query++)
         LDX_TRY(compare_query(ctx, state->segment, allowed,
@@ -104,7 +106,8 @@ static ldx_status merge_halves(ldx_context *ctx, const ldx_index_spec *spec,
         LDX_TRY(spec->kind->train(ctx, spec, whole->rows.count, &whole->source, model));
     LDX_TRY(ldx_trial_segment_build(ctx, &segments[0], ldx_buffer_bytes(model)));
     LDX_TRY(ldx_trial_segment_build(ctx, &segments[1], ldx_buffer_bytes(model)));
-    ldx_index *halves[] = {segments[0].stored.index, segments[1].stored.index};
+    ldx_mapped_index halves[] = {ldx_interim_segment_mapped(&segments[0].stored),
+                                 ldx_interim_segment_mapped(&segments[1].stored)};
     LDX_TRY(spec->kind->merge(ctx, spec, halves, 2, &whole->stored.written));
     LDX_TRY(ldx_interim_segment_open(ctx, &whole->stored, spec));
     return compare_with_exact(ctx, whole);

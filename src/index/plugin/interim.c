@@ -23,13 +23,12 @@ ldx_status ldx_interim_segment_open(ldx_context *ctx, ldx_interim_segment *segme
                                ldx_buffer_bytes(&written->details),
                                written->details_version,
                                written->notes,
-                               written->ids};
-    return spec->kind->open(ctx, spec->kind, &stored, &segment->index);
+                               written->ids->rows};
+    return ldx_index_open(ctx, spec->kind, &stored, &segment->index);
 }
 
 void ldx_interim_segment_release(ldx_interim_segment *segment) {
-    if (segment->index)
-        segment->index->kind->close(segment->index);
+    ldx_index_close(segment->index);
     ldx_buffer_release(&segment->written.details);
     json_decref(segment->written.notes);
     if (segment->files.store)

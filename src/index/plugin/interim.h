@@ -17,6 +17,11 @@ LDX_MUST_USE ldx_status ldx_interim_segment_init(ldx_context *ctx, ldx_interim_s
                                                  const ldx_id_map *ids);
 LDX_MUST_USE ldx_status ldx_interim_segment_open(ldx_context *ctx, ldx_interim_segment *segment,
                                                  const ldx_index_spec *spec);
+/* Of one that is open, with all its rows. */
+static inline ldx_mapped_index ldx_interim_segment_mapped(const ldx_interim_segment *segment) {
+    return (ldx_mapped_index){
+        .index = segment->index, .ids = segment->written.ids, .rows = segment->written.ids->rows};
+}
 /* Safe on a zeroed object. */
 void ldx_interim_segment_release(ldx_interim_segment *segment);
 

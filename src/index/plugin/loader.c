@@ -109,13 +109,15 @@ static ldx_status split_names(ldx_context *ctx, ldx_plugin *plugin, ldx_abi_view
 static ldx_status read_options(ldx_context *ctx, ldx_plugin *plugin, const ldx_abi_export *export) {
     const char *effort;
     LDX_TRY(copy_text(ctx, plugin, export->effort_option, "its effort option", &effort));
-    plugin->kind.effort_option = *effort ? effort : NULL;
+    plugin->vector_search.effort_option = *effort ? effort : NULL;
     LDX_TRY(split_names(ctx, plugin, export->build_options, &plugin->build_options));
-    return split_names(ctx, plugin, export->search_options, &plugin->kind.search_options);
+    return split_names(ctx, plugin, export->search_options, &plugin->vector_search.options);
 }
 
 static void adapt(ldx_plugin *plugin) {
+    static const ldx_scalar_search scalar_search = {.search = ldx_plugin_search_scalar};
     ldx_kind *kind = &plugin->kind;
+    kind->warm = ldx_plugin_warm;
     kind->configure = ldx_plugin_configure;
     kind->estimate = ldx_plugin_estimate;
     kind->build = ldx_plugin_build;
@@ -126,10 +128,11 @@ static void adapt(ldx_plugin *plugin) {
     if (plugin->is_vector) {
         kind->train = plugin->abi.vector.train_model ? ldx_plugin_train : NULL;
         kind->merge = plugin->abi.vector.merge ? ldx_plugin_merge : NULL;
-        kind->search_vectors = ldx_plugin_search_vectors;
+        plugin->vector_search.search = ldx_plugin_search_vectors;
+        kind->vector = &plugin->vector_search;
     } else {
         kind->rebuild = ldx_plugin_rebuild;
-        kind->search_scalar = ldx_plugin_search_scalar;
+        kind->scalar = &scalar_search;
     }
 }
 

@@ -68,8 +68,8 @@ static ldx_abi_status call_merge(const ldx_plugin_write *write, const ldx_abi_bu
                                  inputs->count, build, built, error);
 }
 
-ldx_status ldx_plugin_merge(ldx_context *ctx, const ldx_index_spec *spec, ldx_index *const *inputs,
-                            size_t count, ldx_new_index *output) {
+ldx_status ldx_plugin_merge(ldx_context *ctx, const ldx_index_spec *spec,
+                            const ldx_mapped_index *inputs, size_t count, ldx_new_index *output) {
     ldx_arena arena = {0};
     merge_inputs all = {&ldx_plugin_of(spec->kind)->abi.vector, count,
                         ldx_arena_alloc(ctx, &arena, count, sizeof(mapping)),
@@ -77,12 +77,12 @@ ldx_status ldx_plugin_merge(ldx_context *ctx, const ldx_index_spec *spec, ldx_in
                         ldx_arena_alloc(ctx, &arena, count, sizeof(void *))};
     ldx_status status = all.maps && all.abi_maps && all.selves ? LDX_OK : LDX_NO_MEMORY;
     for (size_t at = 0; status == LDX_OK && at < count; at++) {
-        const ldx_plugin_index *loaded = (const ldx_plugin_index *)inputs[at];
+        const ldx_plugin_index *loaded = (const ldx_plugin_index *)inputs[at].index;
         all.selves[at] = loaded->abi.vector.self;
         all.abi_maps[at] = &all.maps[at].abi;
-        status = mapping_init(ctx, &all.maps[at], loaded->ids, output->ids, NULL);
+        status = mapping_init(ctx, &all.maps[at], inputs[at].ids, output->ids, NULL);
     }
-    ldx_plugin_write write = {"merge", call_merge, &all, .model_hash = inputs[0]->model_hash};
+    ldx_plugin_write write = {"merge", call_merge, &all, .model_hash = inputs->index->model_hash};
     if (status == LDX_OK)
         status = ldx_plugin_write_segment(ctx, spec, &write, output);
     for (size_t at = 0; all.maps && at < count; at++)
@@ -99,6 +99,7 @@ typedef struct revision {
     ldx_source *all;
     const ldx_index_spec *spec;
     ldx_plugin_index *base;
+    const ldx_id_map *old_ids;
     const ldx_id_map *new_ids;
     ldx_rowset kept; /* the new ids of the old segment's live rows */
     mapping map;
@@ -115,7 +116,7 @@ static ldx_status survey_batch(ldx_context *ctx, void *payload, const ldx_batch 
     revision *state = payload;
     for (size_t row = 0; row < batch->count; row++) {
         uint64_t position = ldx_id_map_position(state->new_ids, batch->ids[row]);
-        if (ldx_id_map_id(state->base->ids, position) == LDX_NO_ROW)
+        if (ldx_id_map_id(state->old_ids, position) == LDX_NO_ROW)
             state->added.rows++;
         else
             LDX_TRY(ldx_rowset_add(ctx, &state->kept, batch->ids[row]));
@@ -208,7 +209,7 @@ static ldx_status revise(ldx_context *ctx, revision *state, ldx_new_index *outpu
         LDX_TRY(ldx_rowset_init(ctx, &state->kept, ldx_id_map_limit(state->new_ids)));
         LDX_TRY(ldx_array_init(ctx, &state->values, &state->spec->column->type));
         LDX_TRY(state->all->scan(ctx, state->all, LDX_SCAN_IN_ORDER, survey_batch, state));
-        LDX_TRY(mapping_init(ctx, &state->map, base->ids, state->new_ids, &state->kept));
+        LDX_TRY(mapping_init(ctx, &state->map, state->old_ids, state->new_ids, &state->kept));
     }
     bool ids_hold =
         base->id_limit > 0 && !state->map.moves_ids && state->map.rows == base->index.entries;
@@ -221,9 +222,12 @@ static ldx_status revise(ldx_context *ctx, revision *state, ldx_new_index *outpu
     return ldx_plugin_build(ctx, state->spec, (ldx_bytes){0}, state->all, output);
 }
 
-ldx_status ldx_plugin_rebuild(ldx_context *ctx, const ldx_index_spec *spec, ldx_index *base,
-                              ldx_source *source, ldx_new_index *output) {
-    revision state = {{.scan = scan_added}, source, spec, (ldx_plugin_index *)base, output->ids};
+ldx_status ldx_plugin_rebuild(ldx_context *ctx, const ldx_index_spec *spec,
+                              const ldx_mapped_index *base, ldx_source *source,
+                              ldx_new_index *output) {
+    revision state = {
+        {.scan = scan_added}, source, spec, (ldx_plugin_index *)base->index, base->ids,
+        output->ids};
     ldx_status status = revise(ctx, &state, output);
     ldx_rowset_release(&state.kept);
     mapping_release(&state.map);

@@ -79,7 +79,7 @@ static ldx_status plan_query(ldx_context *ctx, lookup *state, const ldx_predicat
 }
 
 /* With `rows` NULL it only checks, so that a faulty answer leaves no trace. */
-static ldx_status add_ids(ldx_context *ctx, const ldx_plugin_index *loaded, ldx_abi_bytes bytes,
+static ldx_status add_ids(ldx_context *ctx, const ldx_mapped_index *segment, ldx_abi_bytes bytes,
                           ldx_rowset *rows) {
     LDX_TRY(ldx_abi_view_check(ctx, ldx_abi_view_of(bytes), sizeof(uint64_t), "the ids"));
     const uint64_t *ids = bytes.data;
@@ -90,14 +90,15 @@ static ldx_status add_ids(ldx_context *ctx, const ldx_plugin_index *loaded, ldx_
                             ids[at], ids[at - 1]);
         uint64_t position = LDX_NO_ROW;
         if (rows || at + 1 == count)
-            LDX_TRY(ldx_plugin_place_id(ctx, loaded, ids[at], &position));
+            LDX_TRY(ldx_plugin_place_id(ctx, segment, ids[at], &position));
         if (rows)
             LDX_TRY(ldx_rowset_add(ctx, rows, position));
     }
     return LDX_OK;
 }
 
-static ldx_status search(ldx_context *ctx, lookup *state, ldx_answer *answer) {
+static ldx_status search(ldx_context *ctx, lookup *state, const ldx_mapped_index *segment,
+                         ldx_answer *answer) {
     ldx_plugin_index *loaded = state->loaded;
     ldx_abi_matches *matches = &state->matches;
     ldx_crossing crossing;
@@ -109,26 +110,27 @@ static ldx_status search(ldx_context *ctx, lookup *state, ldx_answer *answer) {
                                                                   matches, &crossing.error)));
     if (matches->exactness < LDX_ABI_EXACT || matches->exactness > LDX_ABI_AT_LEAST)
         return ldx_fail(ctx, LDX_INTERNAL, "%" PRIu64 " is not an exactness", matches->exactness);
-    LDX_TRY(add_ids(ctx, loaded, matches->ids, NULL));
-    LDX_TRY(add_ids(ctx, loaded, matches->null_ids, NULL));
+    LDX_TRY(add_ids(ctx, segment, matches->ids, NULL));
+    LDX_TRY(add_ids(ctx, segment, matches->null_ids, NULL));
 
     bool sure = matches->exactness != LDX_ABI_AT_MOST && !state->plan.needs_recheck;
-    LDX_TRY(add_ids(ctx, loaded, matches->ids, sure ? &answer->sure : &answer->possible));
+    LDX_TRY(add_ids(ctx, segment, matches->ids, sure ? &answer->sure : &answer->possible));
     if (matches->exactness == LDX_ABI_AT_LEAST)
-        LDX_TRY(ldx_id_map_mark(ctx, loaded->ids, &answer->possible));
-    return answer->wants_nulls ? add_ids(ctx, loaded, matches->null_ids, &answer->nulls) : LDX_OK;
+        LDX_TRY(ldx_id_map_mark(ctx, segment->ids, &answer->possible));
+    return answer->wants_nulls ? add_ids(ctx, segment, matches->null_ids, &answer->nulls) : LDX_OK;
 }
 
-ldx_status ldx_plugin_search_scalar(ldx_context *ctx, ldx_index *index,
+ldx_status ldx_plugin_search_scalar(ldx_context *ctx, const ldx_mapped_index *segment,
                                     const ldx_predicate *predicate, ldx_answer *answer,
                                     bool *answered) {
+    ldx_index *index = segment->index;
     lookup state = {(ldx_plugin_index *)index, .plan = {LDX_ABI_INIT(ldx_abi_query_plan)},
                     .matches = {LDX_ABI_INIT(ldx_abi_matches)}};
     ldx_status status =
         ldx_plugin_blame(ctx, index->kind, "plan_query", plan_query(ctx, &state, predicate));
     *answered = status == LDX_OK && state.plan.accepted;
     if (*answered)
-        status = ldx_plugin_blame(ctx, index->kind, "search", search(ctx, &state, answer));
+        status = ldx_plugin_blame(ctx, index->kind, "search", search(ctx, &state, segment, answer));
     ldx_abi_free(&state.matches.ids);
     ldx_abi_free(&state.matches.null_ids);
     ldx_abi_free(&state.plan.query);

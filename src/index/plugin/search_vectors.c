@@ -10,7 +10,7 @@
 enum { WIDENING = 4, MAX_PLACES_PER_CALL = 1 << 20 };
 
 typedef struct vector_search {
-    ldx_index *const *indexes;
+    const ldx_mapped_index *segments;
     const ldx_vector_request *request;
     ldx_buffer options_json;
     ldx_top_k *best;
@@ -25,6 +25,7 @@ typedef struct answer {
 
 typedef struct segment_search {
     vector_search *search;
+    const ldx_mapped_index *segment;
     ldx_plugin_index *loaded;
     bool can_filter;
     uint64_t *allowed; /* a bit for each id, once the plugin is to filter */
@@ -34,11 +35,11 @@ typedef struct segment_search {
 
 static bool passes(const ldx_vector_request *request, uint64_t position) {
     return position != LDX_NO_ROW &&
-           (!request->filter || ldx_rowset_contains(request->filter->rows, position));
+           (!request->filter || ldx_rowset_contains(request->filter, position));
 }
 
 static ldx_status mark_allowed(ldx_context *ctx, segment_search *state) {
-    const ldx_id_map *ids = state->loaded->ids;
+    const ldx_id_map *ids = state->segment->ids;
     if (state->allowed || !state->can_filter)
         return LDX_OK;
     state->allowed = ldx_alloc_zeroed(ctx, ldx_id_map_limit(ids) / 64 + 1, sizeof(uint64_t));
@@ -72,7 +73,7 @@ static ldx_status ask(ldx_context *ctx, segment_search *state, ldx_range queries
         .effort = effort,
         .options_json = ldx_buffer_lend(&state->search->options_json),
         .allowed = state->allowed,
-        .allowed_bits = state->allowed ? ldx_id_map_limit(loaded->ids) : 0,
+        .allowed_bits = state->allowed ? ldx_id_map_limit(state->segment->ids) : 0,
         .progress = &crossing.progress};
     ldx_abi_hits found = {LDX_ABI_INIT(ldx_abi_hits), LDX_BUFFER_ITEMS(&given->ids, uint64_t),
                           LDX_BUFFER_ITEMS(&given->distances, float),
@@ -96,8 +97,8 @@ static ldx_status collect(ldx_context *ctx, segment_search *state, const answer 
     state->hits.size = 0;
     for (size_t at = query * given->k; at < query * given->k + count; at++) {
         ldx_hit hit = {.distance = LDX_BUFFER_ITEMS(&given->distances, float)[at]};
-        LDX_TRY(ldx_plugin_place_id(ctx, state->loaded, LDX_BUFFER_ITEMS(&given->ids, uint64_t)[at],
-                                    &hit.position));
+        LDX_TRY(ldx_plugin_place_id(ctx, state->segment,
+                                    LDX_BUFFER_ITEMS(&given->ids, uint64_t)[at], &hit.position));
         if (passes(state->search->request, hit.position))
             LDX_TRY(ldx_buffer_append(ctx, &state->hits, &hit, sizeof hit));
     }
@@ -108,13 +109,13 @@ static ldx_status collect(ldx_context *ctx, segment_search *state, const answer 
     for (size_t at = 1; at < kept; at++)
         if (hits[at].position == hits[at - 1].position)
             return ldx_fail(ctx, LDX_INTERNAL, "id %" PRIu64 " is returned twice for one query",
-                            ldx_id_map_id(state->loaded->ids, hits[at].position));
+                            ldx_id_map_id(state->segment->ids, hits[at].position));
     return LDX_OK;
 }
 
 static ldx_status finish_query(ldx_context *ctx, segment_search *state, size_t query) {
     vector_search *search = state->search;
-    uint64_t wanted = state->first.k, everything = state->loaded->index.max_effort;
+    uint64_t wanted = state->first.k, everything = ldx_plugin_id_limit(state->segment);
     for (uint64_t reach = LDX_MIN(wanted, everything - 1);
          LDX_BUFFER_COUNT(&state->hits, ldx_hit) < wanted && reach < everything;) {
         reach = LDX_MIN(LDX_MAX(reach, search->request->effort) * WIDENING, everything);
@@ -133,13 +134,12 @@ static ldx_status finish_query(ldx_context *ctx, segment_search *state, size_t q
 
 static ldx_status search_queries(ldx_context *ctx, segment_search *state) {
     const ldx_vector_request *request = state->search->request;
-    const ldx_id_map *ids = state->loaded->ids;
-    uint64_t allowed =
-        request->filter ? ldx_id_map_count_in(ids, request->filter->rows) : ids->rows;
+    const ldx_id_map *ids = state->segment->ids;
+    uint64_t allowed = state->segment->rows;
     uint64_t k = LDX_MIN(state->search->best->k, allowed);
     if (k == 0)
         return LDX_OK;
-    if (state->loaded->lost_rows || allowed < ids->rows)
+    if (state->loaded->index.entries > ids->rows || allowed < ids->rows)
         LDX_TRY(mark_allowed(ctx, state));
     size_t step = ldx_divide_up(MAX_PLACES_PER_CALL, k);
     for (size_t first = 0; first < request->count; first += step) {
@@ -162,8 +162,8 @@ static void answer_release(answer *given) {
 static ldx_status search_segment(ldx_context *ctx, void *payload, size_t item, size_t worker) {
     (void)worker;
     vector_search *search = payload;
-    ldx_index *index = search->indexes[item];
-    segment_search state = {search, (ldx_plugin_index *)index,
+    ldx_index *index = search->segments[item].index;
+    segment_search state = {search, &search->segments[item], (ldx_plugin_index *)index,
                             ldx_plugin_of(index->kind)->abi.vector.capabilities &
                                 LDX_ABI_CAN_FILTER};
     ldx_status status = search_queries(ctx, &state);
@@ -174,10 +174,11 @@ static ldx_status search_segment(ldx_context *ctx, void *payload, size_t item, s
     return ldx_plugin_blame(ctx, index->kind, "search", status);
 }
 
-ldx_status ldx_plugin_search_vectors(ldx_context *ctx, ldx_index *const *indexes, size_t count,
-                                     const ldx_vector_request *request, ldx_top_k *best,
-                                     ldx_vector_report *report) {
-    vector_search search = {indexes, request, .best = best, .best_lock = PTHREAD_MUTEX_INITIALIZER};
+ldx_status ldx_plugin_search_vectors(ldx_context *ctx, const ldx_mapped_index *segments,
+                                     size_t count, const ldx_vector_request *request,
+                                     ldx_top_k *best, ldx_vector_report *report) {
+    vector_search search = {segments, request, .best = best,
+                            .best_lock = PTHREAD_MUTEX_INITIALIZER};
     report->strategy = "plugin";
     report->effort = request->effort;
     ldx_status status = ldx_plugin_put_options(ctx, request->options, &search.options_json);

@@ -55,9 +55,8 @@ static ldx_status read_notes(ldx_context *ctx, ldx_plugin_index *loaded,
                         stored->details_version, plugin->version);
     uint64_t rows = (uint64_t)json_integer_value(json_object_get(stored->notes, "rows"));
     loaded->id_limit = (uint64_t)json_integer_value(json_object_get(stored->notes, "id_limit"));
-    loaded->lost_rows = rows > stored->ids->rows;
-    loaded->index.entries = LDX_MAX(rows, stored->ids->rows);
-    loaded->index.max_effort = LDX_MAX(loaded->id_limit, ldx_id_map_limit(stored->ids));
+    loaded->index.entries = rows > 0 ? rows : stored->rows;
+    loaded->index.max_effort = LDX_MAX(loaded->id_limit, stored->rows);
     if (!plugin->kind.merge ||
         !ldx_json_to_hash(json_object_get(stored->notes, "model"), &loaded->index.model_hash))
         loaded->index.model_hash = 0;
@@ -154,7 +153,6 @@ ldx_status ldx_plugin_open(ldx_context *ctx, const ldx_kind *kind, const ldx_sto
     bool exact = plugin->abi.common.capabilities & LDX_ABI_EXACT_DISTANCES;
     *loaded = (ldx_plugin_index){
         {kind, .exact_distances = exact, .needs_rescoring = plugin->is_vector && !exact},
-        .ids = stored->ids,
         .fault = LDX_NO_FAULT,
         .lock = PTHREAD_MUTEX_INITIALIZER};
     ldx_status status = ldx_plugin_blame(ctx, kind, "load_index", load_index(ctx, loaded, stored));
@@ -192,15 +190,15 @@ static ldx_status prewarm(ldx_context *ctx, ldx_plugin_index *loaded) {
     return ldx_crossing_end(&crossing, returned);
 }
 
-static ldx_status mark_ranges(ldx_context *ctx, const ldx_plugin_index *loaded, ldx_abi_bytes bytes,
-                              ldx_rowset *held) {
+static ldx_status mark_ranges(ldx_context *ctx, const ldx_mapped_index *segment,
+                              ldx_abi_bytes bytes, ldx_rowset *held) {
     LDX_TRY(ldx_abi_view_check(ctx, ldx_abi_view_of(bytes), sizeof(ldx_abi_range), "the ranges"));
     const ldx_abi_range *ranges = bytes.data;
-    uint64_t limit = loaded->index.max_effort;
+    uint64_t limit = ldx_plugin_id_limit(segment);
     for (size_t at = 0; at < bytes.size / sizeof *ranges; at++) {
         for (uint64_t id = ranges[at].first; id - ranges[at].first < ranges[at].count; id++) {
             uint64_t position;
-            LDX_TRY(ldx_plugin_place_id(ctx, loaded, id, &position));
+            LDX_TRY(ldx_plugin_place_id(ctx, segment, id, &position));
             if (id >= limit)
                 break;
             if (ldx_rowset_contains(held, position))
@@ -211,16 +209,25 @@ static ldx_status mark_ranges(ldx_context *ctx, const ldx_plugin_index *loaded, 
     return LDX_OK;
 }
 
-ldx_status ldx_plugin_verify(ldx_context *ctx, ldx_index *index, ldx_rowset *held) {
+ldx_status ldx_plugin_warm(ldx_context *ctx, const ldx_mapped_index *segments, size_t count) {
+    for (size_t at = 0; at < count; at++) {
+        ldx_plugin_index *loaded = (ldx_plugin_index *)segments[at].index;
+        if (LDX_INDEX_ABI(loaded, prewarm))
+            LDX_TRY(ldx_plugin_blame(ctx, loaded->index.kind, "prewarm", prewarm(ctx, loaded)));
+    }
+    return LDX_OK;
+}
+
+ldx_status ldx_plugin_verify(ldx_context *ctx, const ldx_mapped_index *segment, ldx_rowset *held) {
+    ldx_index *index = segment->index;
     ldx_plugin_index *loaded = (ldx_plugin_index *)index;
-    if (LDX_INDEX_ABI(loaded, prewarm))
-        LDX_TRY(ldx_plugin_blame(ctx, index->kind, "prewarm", prewarm(ctx, loaded)));
+    LDX_TRY(ldx_plugin_warm(ctx, segment, 1));
     if (index->hides_rows)
         return LDX_OK;
     ldx_abi_bytes ranges = {0};
     ldx_status status = ask_index(ctx, loaded, loaded->abi.scalar.included_ranges, &ranges);
     if (status == LDX_OK)
-        status = mark_ranges(ctx, loaded, ranges, held);
+        status = mark_ranges(ctx, segment, ranges, held);
     ldx_abi_free(&ranges);
     return ldx_plugin_blame(ctx, index->kind, "included_ranges", status);
 }

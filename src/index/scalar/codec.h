@@ -21,11 +21,6 @@ typedef struct ldx_key_page {
     ldx_array keys;    /* not null, and ascending in a sound file; they may repeat */
     ldx_buffer places; /* a uint64_t for each key, by which the codec finds its ids */
     ldx_buffer bytes;  /* the codec's own */
-
-    /* Of a page that its segment keeps. */
-    bool is_kept;
-    atomic_bool has_tried_rows;
-    _Atomic(struct ldx_page_rows *) rows;
 } ldx_key_page;
 
 void ldx_key_page_release(ldx_key_page *page);
@@ -55,7 +50,6 @@ typedef struct ldx_key_file {
     size_t loose_pages;
     ldx_array separators;
     bool needs_survey; /* the codec left those two unset, as only the pages themselves can tell */
-    _Atomic(ldx_key_page *) *cached;
 } ldx_key_file;
 
 /* What a walk over all of a file found. */

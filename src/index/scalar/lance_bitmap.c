@@ -206,7 +206,7 @@ static ldx_status open_bitmaps(ldx_context *ctx, const ldx_stored_index *stored,
     ldx_lance_layout layout = layout_of(file->type);
     LDX_TRY(ldx_lance_layout_open(ctx, stored->files, &layout, &bitmaps->table));
     file->path = ldx_reader_path(bitmaps->table->reader);
-    file->rows = stored->ids->rows;
+    file->rows = stored->rows;
     bitmaps->null_row = LDX_NO_ROW;
     file->needs_survey = true; /* Lance need not write keys in order */
     uint64_t keys = bitmaps->table->rows;

@@ -1,9 +1,6 @@
 /* Lists a page's rows through its codec. */
 #include "index/scalar/page_rows.h"
 
-#include "base/memory.h"
-#include "base/runtime.h"
-
 #include <string.h>
 
 /* A page with more holds long runs, which are marked faster as they are stored. */
@@ -37,51 +34,56 @@ static ldx_status list_ids(ldx_context *ctx, void *payload, const ldx_range *run
     return LDX_OK;
 }
 
-static ldx_status make_rows(ldx_context *ctx, const ldx_scalar_segment *segment,
-                            const ldx_key_file *file, ldx_key_page *page, listing *list) {
+static ldx_status list_page(ldx_context *ctx, const ldx_scalar_codec *codec,
+                            const ldx_key_file *file, const ldx_key_page *page, listing *list) {
     LDX_TRY(ldx_buffer_resize(ctx, &list->starts, (page->keys.length + 1) * sizeof(uint32_t)));
     LDX_TRY(ldx_buffer_reserve(ctx, &list->offsets, list->starts.size));
     uint32_t *starts = LDX_BUFFER_ITEMS(&list->starts, uint32_t);
     starts[0] = 0;
     for (size_t key = 0; key < page->keys.length; key++) {
-        LDX_TRY(segment->codec->read_ids(ctx, file, page, key, (ldx_id_sink){list_ids, list}));
+        LDX_TRY(codec->read_ids(ctx, file, page, key, (ldx_id_sink){list_ids, list}));
         starts[key + 1] = (uint32_t)LDX_BUFFER_COUNT(&list->offsets, uint32_t);
     }
-    size_t bytes = sizeof(ldx_page_rows) + list->starts.size + list->offsets.size;
-    if (list->is_too_large || !ldx_cache_reserve(segment->runtime, bytes))
-        return LDX_OK;
-    ldx_page_rows *rows = ldx_alloc(ctx, bytes, 1);
-    if (!rows) {
-        ldx_cache_return(segment->runtime, bytes);
-        return LDX_NO_MEMORY;
-    }
-    *rows = (ldx_page_rows){bytes, list->first_position, rows->starts + page->keys.length + 1};
-    memcpy(rows->starts, starts, list->starts.size);
-    memcpy(rows->offsets, list->offsets.data, list->offsets.size);
-    atomic_store(&page->rows, rows);
     return LDX_OK;
 }
 
-ldx_status ldx_page_rows_get(ldx_context *ctx, const ldx_scalar_segment *segment,
-                             const ldx_key_file *file, const ldx_key_page *page,
-                             const ldx_page_rows **rows) {
-    ldx_key_page *kept = (ldx_key_page *)page;
-    size_t run_count;
-    const ldx_id_run *runs = ldx_id_map_runs(segment->ids, &run_count);
-    ldx_status status = LDX_OK;
-    if (page->is_kept && segment->codec->pages_hold_ids && run_count > 0 &&
-        !atomic_load(&kept->has_tried_rows) && !atomic_exchange(&kept->has_tried_rows, true)) {
-        listing list = {segment->ids, runs[0].position};
-        status = make_rows(ctx, segment, file, kept, &list);
-        ldx_buffer_release(&list.starts);
-        ldx_buffer_release(&list.offsets);
-    }
-    *rows = atomic_load(&kept->rows);
-    return status;
+/* NULL when out of memory. */
+static ldx_page_rows *new_rows(ldx_context *ctx, const listing *list, ldx_bytes key) {
+    size_t bytes = list->is_too_large ? 0 : list->starts.size + list->offsets.size;
+    ldx_page_rows *rows = ldx_cached_new(ctx, sizeof *rows + bytes, key, NULL);
+    if (!rows || list->is_too_large)
+        return rows;
+    rows->first_position = list->first_position;
+    rows->offsets = rows->starts + LDX_BUFFER_COUNT(&list->starts, uint32_t);
+    memcpy(rows->starts, list->starts.data, list->starts.size);
+    memcpy(rows->offsets, list->offsets.data, list->offsets.size);
+    return rows;
 }
 
-void ldx_page_rows_free(ldx_runtime *runtime, ldx_page_rows *rows) {
-    if (rows)
-        ldx_cache_return(runtime, rows->bytes);
-    ldx_free(rows);
+ldx_status ldx_page_rows_get(ldx_context *ctx, const ldx_mapped_index *segment,
+                             const ldx_key_file *file, size_t number, const ldx_key_page *page,
+                             ldx_page_rows **rows) {
+    const ldx_scalar_codec *codec = ((const ldx_scalar_segment *)segment->index)->codec;
+    size_t run_count;
+    const ldx_id_run *runs = ldx_id_map_runs(segment->ids, &run_count);
+    *rows = NULL;
+    if (!codec->pages_hold_ids || run_count == 0)
+        return LDX_OK;
+    uintptr_t key[] = {(uintptr_t)file, number};
+    ldx_page_rows *found = ldx_cache_find(segment->cache, LDX_CACHE_KEY(key));
+    if (!found) {
+        listing list = {.ids = segment->ids, .first_position = runs[0].position};
+        ldx_status status = list_page(ctx, codec, file, page, &list);
+        found = status == LDX_OK ? new_rows(ctx, &list, LDX_CACHE_KEY(key)) : NULL;
+        ldx_buffer_release(&list.starts);
+        ldx_buffer_release(&list.offsets);
+        if (!found)
+            return status == LDX_OK ? LDX_NO_MEMORY : status;
+        found = ldx_cache_add(segment->cache, found);
+    }
+    if (found->offsets)
+        *rows = found;
+    else
+        ldx_cached_drop(found);
+    return LDX_OK;
 }

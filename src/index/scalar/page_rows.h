@@ -1,24 +1,22 @@
-/* The rows of a kept page's keys, with their ids decoded and placed once, so that a search of a
+/* The rows of a cached page's keys, with their ids decoded and placed once, so that a search of a
  * range only sets bits. */
 #ifndef LDX_INDEX_SCALAR_PAGE_ROWS_H
 #define LDX_INDEX_SCALAR_PAGE_ROWS_H
 
 #include "index/scalar/segment.h"
 
-/* One block. */
 typedef struct ldx_page_rows {
-    size_t bytes; /* taken from the cache budget */
+    ldx_cached cached;
     uint64_t first_position;
-    uint32_t *offsets; /* from that position, key after key */
+    uint32_t *offsets; /* from that position, key after key; NULL if there are too many */
     uint32_t starts[]; /* of each key's offsets, and then their end */
 } ldx_page_rows;
 
-/* Makes them on first use. `*rows` is NULL if the page is not kept or the cache has no room. */
-LDX_MUST_USE ldx_status ldx_page_rows_get(ldx_context *ctx, const ldx_scalar_segment *segment,
-                                          const ldx_key_file *file, const ldx_key_page *page,
-                                          const ldx_page_rows **rows);
-/* Accepts NULL. */
-void ldx_page_rows_free(ldx_runtime *runtime, ldx_page_rows *rows);
+/* From the cache, or made and put there. The caller drops them. `*rows` is NULL for a page that is
+ * better read as it is stored. */
+LDX_MUST_USE ldx_status ldx_page_rows_get(ldx_context *ctx, const ldx_mapped_index *segment,
+                                          const ldx_key_file *file, size_t number,
+                                          const ldx_key_page *page, ldx_page_rows **rows);
 
 static inline LDX_MUST_USE ldx_status ldx_page_rows_mark(ldx_context *ctx,
                                                          const ldx_page_rows *rows, ldx_range keys,

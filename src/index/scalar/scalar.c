@@ -64,8 +64,8 @@ static ldx_status build(ldx_context *ctx, const ldx_index_spec *spec, ldx_bytes 
     return status;
 }
 
-static ldx_status merge(ldx_context *ctx, const ldx_index_spec *spec, ldx_index *const *inputs,
-                        size_t count, ldx_new_index *output) {
+static ldx_status merge(ldx_context *ctx, const ldx_index_spec *spec,
+                        const ldx_mapped_index *inputs, size_t count, ldx_new_index *output) {
     ldx_scalar_rows rows = {.segments = inputs, .count = count, .new_ids = output->ids};
     return build(ctx, spec, (ldx_bytes){0}, ldx_scalar_rows_source(&rows), output);
 }
@@ -82,11 +82,13 @@ static ldx_status open_segment(ldx_context *ctx, const ldx_kind *kind,
     return LDX_OK;
 }
 
+static const ldx_scalar_search scalar_search = {.search = ldx_scalar_look_up};
+
 #define SCALAR_KIND(kind_name)                                                                     \
     {                                                                                              \
         .name = (kind_name), .mixes_options = true, .configure = configure, .estimate = estimate,  \
         .build = build, .merge = merge, .open = open_segment, .close = ldx_scalar_segment_close,   \
-        .verify = ldx_scalar_verify, .search_scalar = ldx_scalar_search                            \
+        .verify = ldx_scalar_verify, .warm = ldx_scalar_warm, .scalar = &scalar_search             \
     }
 
 const ldx_kind ldx_btree_kind = SCALAR_KIND("btree");

@@ -61,11 +61,14 @@ static ldx_range find_between(const ldx_array *keys, ldx_bound lower, ldx_bound 
 static ldx_bound exactly(ldx_bytes value) { return (ldx_bound){true, true, value}; }
 
 typedef struct lookup {
-    const ldx_scalar_segment *segment;
+    const ldx_mapped_index *mapped;
+    ldx_scalar_segment *segment;
     ldx_key_file *file;
     const ldx_predicate *predicate;
     marker *matches;
     ldx_range values; /* of an IN: those that the page may hold */
+    size_t page;
+    bool was_cached;
 } lookup;
 
 /* `rows` are the page's, or NULL. */
@@ -79,11 +82,9 @@ static ldx_status mark_keys(ldx_context *ctx, const lookup *search, const ldx_ke
     return LDX_OK;
 }
 
-static ldx_status search_page(ldx_context *ctx, void *payload, const ldx_key_page *page) {
-    const lookup *search = payload;
+static ldx_status mark_matches(ldx_context *ctx, const lookup *search, const ldx_key_page *page,
+                               const ldx_page_rows *rows) {
     const ldx_predicate *predicate = search->predicate;
-    const ldx_page_rows *rows;
-    LDX_TRY(ldx_page_rows_get(ctx, search->segment, search->file, page, &rows));
     if (predicate->test == LDX_TEST_IN) {
         for (size_t at = search->values.first; at < ldx_range_end(search->values); at++) {
             ldx_bound bound = exactly(predicate->values[at]);
@@ -100,9 +101,21 @@ static ldx_status search_page(ldx_context *ctx, void *payload, const ldx_key_pag
     return LDX_OK;
 }
 
+/* Placing all of a page's rows pays only for one that is asked for again. */
+static ldx_status search_page(ldx_context *ctx, void *payload, const ldx_key_page *page) {
+    const lookup *search = payload;
+    ldx_page_rows *rows = NULL;
+    if (search->was_cached)
+        LDX_TRY(ldx_page_rows_get(ctx, search->mapped, search->file, search->page, page, &rows));
+    ldx_status status = mark_matches(ctx, search, page, rows);
+    ldx_cached_drop(rows);
+    return status;
+}
+
 static ldx_status visit_page(ldx_context *ctx, lookup *search, size_t number) {
-    return ldx_scalar_segment_visit_page(ctx, search->segment, search->file, number, true,
-                                         search_page, search);
+    search->page = number;
+    return ldx_scalar_segment_visit_page(ctx, search->segment, search->file, number,
+                                         &search->was_cached, search_page, search);
 }
 
 static ldx_status search_range(ldx_context *ctx, lookup *search) {
@@ -172,16 +185,20 @@ static bool is_better_scanned(const ldx_scalar_segment *segment, const ldx_predi
     return rows > MANY_ROWS && rows > segment->index.entries / COST_RATIO;
 }
 
-ldx_status ldx_scalar_search(ldx_context *ctx, ldx_index *index, const ldx_predicate *predicate,
-                             ldx_answer *answer, bool *answered) {
-    const ldx_scalar_segment *segment = (const ldx_scalar_segment *)index;
+ldx_status ldx_scalar_look_up(ldx_context *ctx, const ldx_mapped_index *mapped,
+                              const ldx_predicate *predicate, ldx_answer *answer, bool *answered) {
+    ldx_scalar_segment *segment = (ldx_scalar_segment *)mapped->index;
     if (is_better_scanned(segment, predicate))
         return LDX_OK;
     bool is_null_test = predicate->test == LDX_TEST_IS_NULL;
-    marker matches = {segment->ids, &answer->sure};
-    marker nulls = {segment->ids, is_null_test ? &answer->sure : &answer->nulls};
+    marker matches = {mapped->ids, &answer->sure};
+    marker nulls = {mapped->ids, is_null_test ? &answer->sure : &answer->nulls};
     for (size_t at = 0; at < segment->file_count; at++) {
-        lookup search = {segment, segment->files[at], predicate, &matches};
+        lookup search = {.mapped = mapped,
+                         .segment = segment,
+                         .file = segment->files[at],
+                         .predicate = predicate,
+                         .matches = &matches};
         if (!is_null_test)
             LDX_TRY(search_file(ctx, &search));
         if (is_null_test || answer->wants_nulls)

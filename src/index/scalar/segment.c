@@ -1,52 +1,78 @@
-/* Opening a segment, and keeping its decoded pages. A page that is kept stays until the segment is
- * closed, so look-ups take no lock. */
+/* Opening a segment, and reading its pages. */
 #include "index/scalar/segment.h"
 
+#include "base/call.h"
 #include "base/memory.h"
-#include "base/runtime.h"
 #include "expr/value.h"
-#include "index/scalar/page_rows.h"
 
-static void free_page(ldx_key_page *page) {
-    ldx_key_page_release(page);
-    ldx_free(page);
+typedef struct cached_page {
+    ldx_cached cached;
+    ldx_key_page page;
+} cached_page;
+
+static void release_page(ldx_cached *cached) {
+    ldx_key_page_release(&((cached_page *)cached)->page);
 }
 
-static size_t page_size(const ldx_key_page *page) {
-    return sizeof *page + page->keys.values.capacity + page->keys.offsets.capacity +
-           page->places.capacity + page->bytes.capacity;
+static ldx_status load_page(ldx_context *ctx, const ldx_scalar_segment *segment, ldx_key_file *file,
+                            size_t number, ldx_key_page *page) {
+    LDX_TRY(ldx_array_init(ctx, &page->keys, file->type));
+    return segment->codec->load_page(ctx, file, LDX_BUFFER_ITEMS(&file->pages, ldx_range)[number],
+                                     page);
 }
 
-static bool keep_page(const ldx_scalar_segment *segment, _Atomic(ldx_key_page *) *slot,
-                      ldx_key_page *page) {
-    ldx_key_page *none = NULL;
-    if (!ldx_cache_reserve(segment->runtime, page_size(page)))
-        return false;
-    page->is_kept = true;
-    if (atomic_compare_exchange_strong(slot, &none, page))
-        return true;
-    ldx_cache_return(segment->runtime, page_size(page));
-    return false;
-}
-
-ldx_status ldx_scalar_segment_visit_page(ldx_context *ctx, const ldx_scalar_segment *segment,
-                                         ldx_key_file *file, size_t number, bool keep,
-                                         ldx_key_page_fn visit, void *payload) {
-    ldx_key_page *page = atomic_load(&file->cached[number]);
-    if (page)
-        return visit(ctx, payload, page);
-    page = LDX_NEW(ctx, ldx_key_page);
-    if (!page)
-        return LDX_NO_MEMORY;
-    ldx_range where = LDX_BUFFER_ITEMS(&file->pages, ldx_range)[number];
-    ldx_status status = ldx_array_init(ctx, &page->keys, file->type);
+ldx_status ldx_scalar_segment_read_page(ldx_context *ctx, const ldx_scalar_segment *segment,
+                                        ldx_key_file *file, size_t number, ldx_key_page_fn visit,
+                                        void *payload) {
+    ldx_key_page page = {0};
+    ldx_status status = load_page(ctx, segment, file, number, &page);
     if (status == LDX_OK)
-        status = segment->codec->load_page(ctx, file, where, page);
-    if (status == LDX_OK)
-        status = visit(ctx, payload, page);
-    if (status != LDX_OK || !keep || !keep_page(segment, &file->cached[number], page))
-        free_page(page);
+        status = visit(ctx, payload, &page);
+    ldx_key_page_release(&page);
     return status;
+}
+
+ldx_status ldx_scalar_segment_visit_page(ldx_context *ctx, ldx_scalar_segment *segment,
+                                         ldx_key_file *file, size_t number, bool *was_cached,
+                                         ldx_key_page_fn visit, void *payload) {
+    uintptr_t key[] = {(uintptr_t)file, number};
+    cached_page *entry = ldx_cache_find(&segment->index.cache, LDX_CACHE_KEY(key));
+    if (was_cached)
+        *was_cached = entry != NULL;
+    ldx_status status = LDX_OK;
+    if (!entry) {
+        entry = ldx_cached_new(ctx, sizeof *entry, LDX_CACHE_KEY(key), release_page);
+        if (!entry)
+            return LDX_NO_MEMORY;
+        const ldx_key_page *page = &entry->page;
+        status = load_page(ctx, segment, file, number, &entry->page);
+        entry->cached.bytes += page->keys.values.capacity + page->keys.offsets.capacity +
+                               page->places.capacity + page->bytes.capacity;
+        if (status == LDX_OK)
+            entry = ldx_cache_add(&segment->index.cache, entry);
+    }
+    if (status == LDX_OK)
+        status = visit(ctx, payload, &entry->page);
+    ldx_cached_drop(entry);
+    return status;
+}
+
+static ldx_status skip_page(ldx_context *ctx, void *payload, const ldx_key_page *page) {
+    (void)payload, (void)page;
+    return ldx_poll(ctx);
+}
+
+ldx_status ldx_scalar_warm(ldx_context *ctx, const ldx_mapped_index *segments, size_t count) {
+    for (const ldx_mapped_index *mapped = segments; mapped < segments + count; mapped++) {
+        ldx_scalar_segment *segment = (ldx_scalar_segment *)mapped->index;
+        for (size_t at = 0; at < segment->file_count; at++)
+            for (size_t page = 0;
+                 page < ldx_key_file_page_count(segment->files[at]) && ldx_cache_room(ctx) > 0;
+                 page++)
+                LDX_TRY(ldx_scalar_segment_visit_page(ctx, segment, segment->files[at], page, NULL,
+                                                      skip_page, NULL));
+    }
+    return LDX_OK;
 }
 
 typedef struct survey {
@@ -78,8 +104,7 @@ static ldx_status survey_file(ldx_context *ctx, const ldx_scalar_segment *segmen
     survey state = {file};
     ldx_status status = LDX_OK;
     for (; status == LDX_OK && state.page < ldx_key_file_page_count(file); state.page++)
-        status = ldx_scalar_segment_visit_page(ctx, segment, file, state.page, true, survey_page,
-                                               &state);
+        status = ldx_scalar_segment_read_page(ctx, segment, file, state.page, survey_page, &state);
     ldx_buffer_release(&state.last_key);
     return status;
 }
@@ -97,9 +122,6 @@ static ldx_status open_file(ldx_context *ctx, ldx_scalar_segment *segment,
     if (!ldx_keys_ascend(&file->separators))
         return ldx_fail(ctx, LDX_BAD_DATA, "%s: its pages are out of order", file->path);
     segment->index.entries += file->rows;
-    file->cached = ldx_alloc_zeroed(ctx, ldx_key_file_page_count(file) + 1, sizeof *file->cached);
-    if (!file->cached)
-        return LDX_NO_MEMORY;
     return file->needs_survey ? survey_file(ctx, segment, file) : LDX_OK;
 }
 
@@ -112,7 +134,7 @@ ldx_status ldx_scalar_segment_open(ldx_context *ctx, const ldx_scalar_codec *cod
     ldx_scalar_segment *segment = LDX_NEW(ctx, ldx_scalar_segment);
     if (!segment)
         return LDX_NO_MEMORY;
-    *segment = (ldx_scalar_segment){.codec = codec, .ids = stored->ids, .runtime = ctx->runtime};
+    *segment = (ldx_scalar_segment){.codec = codec};
     segment->files = ldx_alloc(ctx, count, sizeof(ldx_key_file *));
     ldx_status status = segment->files ? LDX_OK : LDX_NO_MEMORY;
     while (status == LDX_OK && segment->file_count < count)
@@ -125,16 +147,7 @@ ldx_status ldx_scalar_segment_open(ldx_context *ctx, const ldx_scalar_codec *cod
 }
 
 static void close_file(const ldx_scalar_segment *segment, ldx_key_file *file) {
-    for (size_t number = 0; file->cached && number < ldx_key_file_page_count(file); number++) {
-        ldx_key_page *page = atomic_load(&file->cached[number]);
-        if (page) {
-            ldx_page_rows_free(segment->runtime, atomic_load(&page->rows));
-            ldx_cache_return(segment->runtime, page_size(page));
-            free_page(page);
-        }
-    }
     segment->codec->release(file);
-    ldx_free(file->cached);
     ldx_buffer_release(&file->pages);
     ldx_array_release(&file->separators);
     ldx_free(file);

@@ -12,6 +12,7 @@ struct walk {
     /* Gets the rows that still count. `key` is NULL for null rows. */
     ldx_status (*visit)(ldx_context *ctx, walk *state, const ldx_bytes *key, uint64_t position);
     const ldx_scalar_segment *segment;
+    const ldx_id_map *ids;
     ldx_key_file *file;
     size_t page;
     const ldx_bytes *key;
@@ -23,7 +24,7 @@ static ldx_status walk_ids(ldx_context *ctx, void *payload, const ldx_range *run
     for (size_t at = 0; at < count; at++) {
         *(state->key ? &state->census.keyed_rows : &state->census.null_rows) += runs[at].count;
         ldx_range found;
-        for (ldx_range ids = runs[at]; ldx_id_map_take(state->segment->ids, &ids, &found);)
+        for (ldx_range ids = runs[at]; ldx_id_map_take(state->ids, &ids, &found);)
             for (uint64_t position = found.first; position < ldx_range_end(found); position++)
                 LDX_TRY(state->visit(ctx, state, state->key, position));
     }
@@ -47,8 +48,8 @@ static ldx_status walk_file(ldx_context *ctx, walk *state, ldx_key_page_fn visit
     state->census.keyed_rows = 0;
     state->census.null_rows = 0;
     for (state->page = 0; state->page < ldx_key_file_page_count(state->file); state->page++)
-        LDX_TRY(ldx_scalar_segment_visit_page(ctx, state->segment, state->file, state->page, false,
-                                              visit_page, state));
+        LDX_TRY(ldx_scalar_segment_read_page(ctx, state->segment, state->file, state->page,
+                                             visit_page, state));
     return state->segment->codec->read_nulls(ctx, state->file, (ldx_id_sink){walk_ids, state});
 }
 
@@ -62,7 +63,7 @@ static ldx_status hold_row(ldx_context *ctx, walk *state, const ldx_bytes *key, 
     ldx_rowset *held = ((checking_walk *)state)->held;
     if (ldx_rowset_contains(held, position))
         return ldx_fail(ctx, LDX_BAD_DATA, "%s: it has two entries for id %" PRIu64,
-                        state->file->path, ldx_id_map_id(state->segment->ids, position));
+                        state->file->path, ldx_id_map_id(state->ids, position));
     return ldx_rowset_add(ctx, held, position);
 }
 
@@ -102,9 +103,9 @@ static ldx_status check_page(ldx_context *ctx, void *payload, const ldx_key_page
     return walk_page(ctx, state, page);
 }
 
-ldx_status ldx_scalar_verify(ldx_context *ctx, ldx_index *index, ldx_rowset *held) {
-    const ldx_scalar_segment *segment = (const ldx_scalar_segment *)index;
-    checking_walk check = {{hold_row, segment}, held};
+ldx_status ldx_scalar_verify(ldx_context *ctx, const ldx_mapped_index *mapped, ldx_rowset *held) {
+    const ldx_scalar_segment *segment = (const ldx_scalar_segment *)mapped->index;
+    checking_walk check = {{.visit = hold_row, .segment = segment, .ids = mapped->ids}, held};
     ldx_status status = LDX_OK;
     for (size_t at = 0; status == LDX_OK && at < segment->file_count; at++) {
         check.walk.file = segment->files[at];
@@ -149,13 +150,14 @@ static ldx_status copy_row(ldx_context *ctx, walk *state, const ldx_bytes *key, 
 }
 
 static ldx_status copy_segments(ldx_context *ctx, const ldx_scalar_rows *rows, copying_walk *copy) {
-    const ldx_scalar_segment *first = (const ldx_scalar_segment *)rows->segments[0];
+    const ldx_scalar_segment *first = (const ldx_scalar_segment *)rows->segments->index;
     LDX_TRY(ldx_array_init(ctx, &copy->values, first->files[0]->type));
     copy->ids = ldx_alloc(ctx, COPIED_ROWS, sizeof *copy->ids);
     if (!copy->ids)
         return LDX_NO_MEMORY;
     for (size_t input = 0; input < rows->count; input++) {
-        copy->walk.segment = (const ldx_scalar_segment *)rows->segments[input];
+        copy->walk.segment = (const ldx_scalar_segment *)rows->segments[input].index;
+        copy->walk.ids = rows->segments[input].ids;
         for (size_t at = 0; at < copy->walk.segment->file_count; at++) {
             copy->walk.file = copy->walk.segment->files[at];
             LDX_TRY(walk_file(ctx, &copy->walk, walk_page));
