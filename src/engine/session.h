@@ -11,9 +11,14 @@ struct ldx_session {
     atomic_size_t references; /* the user's, and one for each table and view */
     atomic_uint_fast64_t views_opened, calls_numbered;
     ldx_runtime *runtime;
+    ldx_shared_set shared;
     ldx_registry kinds;
     ldx_plugins plugins;
-    ldx_shared_set shared;
+    struct { /* see write/reservation.h */
+        atomic_size_t bytes;
+        atomic_bool has_waiter;
+        atomic_int process;
+    } reserved;
 };
 
 ldx_session *ldx_session_retain(ldx_session *session);
