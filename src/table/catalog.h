@@ -37,13 +37,19 @@ void ldx_segment_record_release(ldx_segment_record *record);
 /* Whether it is an overflow segment whose index has left the manifest. It then covers no row. */
 bool ldx_segment_record_is_orphan(const ldx_segment_record *record, const ldx_snapshot *snapshot);
 /* The form in which descriptors and the sidecar hold a record. Paths under `root` are kept relative
- * to it, and one that would leave it is refused on reading. */
+ * to it, and one that would leave it is refused on reading. With a NULL root they stay relative. */
 LDX_MUST_USE ldx_status ldx_segment_record_to_json(ldx_context *ctx,
                                                    const ldx_segment_record *record,
                                                    const char *root, json_t **json);
 LDX_MUST_USE ldx_status ldx_segment_record_from_json(ldx_context *ctx, const json_t *json,
                                                      ldx_store *store, const char *root,
                                                      ldx_segment_record *record);
+
+/* Copies a record that lies under `root` to one under `new_root` in `store`. A root is NULL where
+ * the paths are relative. The caller releases `copy`, also on failure. */
+LDX_MUST_USE ldx_status ldx_segment_record_copy(ldx_context *ctx, const ldx_segment_record *record,
+                                                const char *root, ldx_store *store,
+                                                const char *new_root, ldx_segment_record *copy);
 
 /* What a record amounts to in the catalog's snapshot. Starts zeroed. Its lists are of ldx_range. */
 typedef struct ldx_placement {

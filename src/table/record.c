@@ -42,7 +42,7 @@ size_t ldx_placement_column(const ldx_placement *placement, const ldx_catalog *c
 }
 
 static const char *relative_to(const char *root, const char *path) {
-    bool is_under = path && ldx_starts_with(path, root) && path[strlen(root)] == '/';
+    bool is_under = root && path && ldx_starts_with(path, root) && path[strlen(root)] == '/';
     return is_under ? path + strlen(root) + 1 : path;
 }
 
@@ -96,35 +96,37 @@ static bool stays_inside(const char *path) {
     }
 }
 
-static ldx_status resolve_path(ldx_context *ctx, ldx_arena *arena, const char *root,
-                               const char *path, const char **whole) {
-    if (!stays_inside(path))
-        return ldx_fail(ctx, LDX_BAD_DATA, "%s names the file '%s', which is outside %s", WHAT,
-                        path, root);
-    *whole = ldx_arena_format(ctx, arena, "%s/%s", root, path);
-    return *whole ? LDX_OK : LDX_NO_MEMORY;
+/* The file's paths are relative. They are checked once they are put under a root. */
+static ldx_status add_file(ldx_context *ctx, ldx_file file, const char *root, ldx_file_set *files) {
+    const char **paths[] = {&file.path, &file.sums_path};
+    for (size_t at = 0; root && at < LDX_COUNT_OF(paths) && *paths[at]; at++) {
+        if (!stays_inside(*paths[at]))
+            return ldx_fail(ctx, LDX_BAD_DATA, "%s names the file '%s', which is outside %s", WHAT,
+                            *paths[at], root);
+        *paths[at] = ldx_arena_format(ctx, &files->arena, "%s/%s", root, *paths[at]);
+        if (!*paths[at])
+            return LDX_NO_MEMORY;
+    }
+    return ldx_file_set_add(ctx, files, &file);
 }
 
 static ldx_status read_file(ldx_context *ctx, const json_t *json, const char *root,
                             ldx_file_set *files) {
     ldx_file file = {0};
-    const char *path, *details = "", *sums_path = NULL;
+    const char *details = "";
     json_int_t size, rows = 0;
     json_t *checksum = NULL;
     LDX_TRY(ldx_json_unpack(ctx, json, WHAT, "{s:s, s:s, s:I, s?I, s?s, s?o, s?s}", "name",
-                            &file.name, "path", &path, "size", &size, "rows", &rows, "details",
-                            &details, "checksum", &checksum, "block_sums", &sums_path));
-    LDX_TRY(resolve_path(ctx, &files->arena, root, path, &file.path));
-    if (sums_path)
-        LDX_TRY(resolve_path(ctx, &files->arena, root, sums_path, &file.sums_path));
+                            &file.name, "path", &file.path, "size", &size, "rows", &rows, "details",
+                            &details, "checksum", &checksum, "block_sums", &file.sums_path));
     file.has_checksum = ldx_json_to_hash(checksum, &file.checksum);
     if (size < 0 || rows < 0 || (checksum && !file.has_checksum))
         return ldx_fail(ctx, LDX_BAD_DATA, "%s is malformed: a number of '%s' is out of range",
-                        WHAT, path);
+                        WHAT, file.path);
     file.size = (uint64_t)size;
     file.rows = (uint64_t)rows;
     LDX_TRY(ldx_json_to_bytes(ctx, details, WHAT, &files->arena, &file.details));
-    return ldx_file_set_add(ctx, files, &file);
+    return add_file(ctx, file, root, files);
 }
 
 static ldx_status copy_strings(ldx_context *ctx, ldx_segment_record *record) {
@@ -138,6 +140,30 @@ static ldx_status copy_strings(ldx_context *ctx, ldx_segment_record *record) {
             return LDX_NO_MEMORY;
     }
     return LDX_OK;
+}
+
+ldx_status ldx_segment_record_copy(ldx_context *ctx, const ldx_segment_record *record,
+                                   const char *root, ldx_store *store, const char *new_root,
+                                   ldx_segment_record *copy) {
+    *copy = *record;
+    copy->options = (ldx_options){0};
+    copy->files = (ldx_file_set){.store = store};
+    json_incref(copy->coverage);
+    json_incref(copy->notes);
+    LDX_TRY(copy_strings(ctx, copy));
+    LDX_TRY(ldx_options_copy(ctx, &copy->options, &record->options, ""));
+    for (size_t at = 0; at < ldx_file_set_count(&record->files); at++) {
+        ldx_file file = *ldx_file_set_at(&record->files, at);
+        file.path = relative_to(root, file.path);
+        file.sums_path = relative_to(root, file.sums_path);
+        LDX_TRY(add_file(ctx, file, new_root, &copy->files));
+    }
+    copy->details.data = NULL;
+    if (record->details.size == 0)
+        return LDX_OK;
+    copy->details.data =
+        ldx_arena_copy(ctx, &copy->files.arena, record->details.data, record->details.size);
+    return copy->details.data ? LDX_OK : LDX_NO_MEMORY;
 }
 
 static ldx_status read_record(ldx_context *ctx, const json_t *json, const char *root,

@@ -10,8 +10,8 @@
 typedef struct build {
     ldx_recipe recipe;
     ldx_run run;
-    json_t *descriptors;
-    json_t *dead; /* a set of ids */
+    ldx_descriptors descriptors;
+    ldx_id_set dead;
     ldx_defining defining;
     ldx_outcome outcome;
 } build;
@@ -36,7 +36,7 @@ static ldx_status define_and_tidy(ldx_context *ctx, ldx_table *table, build *sta
         bool is_gone =
             ldx_segment_is_dead(segment, live) || (recipe->replaces && ldx_recipe_is_blank(recipe));
         if (is_gone && ldx_segment_competes(recipe->view, segment, key.type))
-            LDX_TRY(ldx_json_set(ctx, state->dead, segment->record->id, json_true()));
+            LDX_TRY(ldx_id_set_add(ctx, &state->dead, segment->record->id));
         else if (ldx_segment_belongs(segment, &key))
             defining->is_new = false;
     }
@@ -45,7 +45,7 @@ static ldx_status define_and_tidy(ldx_context *ctx, ldx_table *table, build *sta
                                defining->is_new ? &state->outcome : NULL));
     if (!defining->is_new && recipe->catalog != ldx_view_sidecar(recipe->view))
         LDX_TRY(ldx_publish_settings(ctx, recipe->view, &state->outcome));
-    return ldx_publish_removal(ctx, table, recipe->view, state->dead, &state->outcome);
+    return ldx_publish_removal(ctx, table, recipe->view, &state->dead, &state->outcome);
 }
 
 static ldx_status run_build(ldx_context *ctx, ldx_table *table, ldx_view *view,
@@ -57,11 +57,12 @@ static ldx_status run_build(ldx_context *ctx, ldx_table *table, ldx_view *view,
     const ldx_recipe *recipe = &state->recipe;
     LDX_TRY(ldx_recipe_choose(ctx, view, column, options, &state->recipe));
     LDX_TRY(ldx_plan_build(ctx, recipe, options, &state->run.job, &state->run.plan));
-    LDX_TRY(ldx_explain_plan(ctx, state->run.plan, report));
-    LDX_TRY(ldx_run_tasks(ctx, recipe, &state->run, state->descriptors));
-    LDX_TRY(state->run.task_count > 0 ? ldx_commit_descriptors(ctx, table, view, state->descriptors,
-                                                               false, &state->outcome)
-                                      : define_and_tidy(ctx, table, state));
+    LDX_TRY(ldx_explain_plan(ctx, &state->run.plan, report));
+    LDX_TRY(ldx_run_tasks(ctx, recipe, &state->run, &state->descriptors));
+    LDX_TRY(
+        state->run.task_count > 0
+            ? ldx_commit_descriptors(ctx, table, view, &state->descriptors, false, &state->outcome)
+            : define_and_tidy(ctx, table, state));
     ldx_index_key key = ldx_recipe_key(recipe);
     LDX_TRY(ldx_commit_report(ctx, recipe->spec.column->name, &key, ldx_recipe_metric(recipe),
                               recipe->reason, &state->outcome, report));
@@ -71,14 +72,12 @@ static ldx_status run_build(ldx_context *ctx, ldx_table *table, ldx_view *view,
 
 static ldx_status build_index(ldx_context *ctx, ldx_table *table, ldx_view *view,
                               const ldx_options *options, void *column, json_t *report) {
-    build state = {.descriptors = json_array(),
-                   .dead = json_object(),
-                   .outcome.version = view->snapshot->version};
+    build state = {.outcome.version = view->snapshot->version};
     ldx_status status = run_build(ctx, table, view, options, column, &state, report);
     ldx_run_end(ctx, &state.run, status, &state.outcome);
     ldx_recipe_release(&state.recipe);
-    json_decref(state.descriptors);
-    json_decref(state.dead);
+    ldx_descriptors_release(&state.descriptors);
+    ldx_id_set_release(&state.dead);
     ldx_defining_release(&state.defining);
     ldx_outcome_release(&state.outcome);
     return status;

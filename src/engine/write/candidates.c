@@ -3,7 +3,6 @@
 
 #include "base/memory.h"
 #include "base/pool.h"
-#include "engine/write/document.h"
 #include "engine/write/file_checks.h"
 
 #include <string.h>
@@ -43,11 +42,12 @@ static ldx_status check_alike(ldx_context *ctx, const ldx_segment_record *first,
     return first->name && other->name ? check_same(ctx, "names", first->name, other->name) : LDX_OK;
 }
 
-static ldx_status read_one(ldx_context *ctx, ldx_candidates *list, size_t at, json_t *seen) {
+static ldx_status read_one(ldx_context *ctx, ldx_candidates *list, size_t at, ldx_id_set *seen) {
     ldx_candidate *candidate = &list->items[at];
     ldx_segment_record *record = &candidate->record;
     ldx_catalog *catalog;
-    ldx_status status = ldx_document_catalog(ctx, candidate->descriptor, list->view, &catalog);
+    ldx_status status =
+        ldx_origin_catalog(ctx, &candidate->descriptor->heading.origin, list->view, &catalog);
     if (status == LDX_OK)
         status = ldx_descriptor_record(ctx, candidate->descriptor, catalog, record);
     LDX_TRY(ldx_failed_in(ctx, status, "segment %zu", at));
@@ -55,26 +55,26 @@ static ldx_status read_one(ldx_context *ctx, ldx_candidates *list, size_t at, js
         list->catalog = catalog;
     LDX_TRY(check_alike(ctx, &list->items[0].record, record));
     LDX_TRY(check_same(ctx, "locations", list->catalog->name, catalog->name));
-    if (json_object_get(seen, record->id))
+    if (ldx_id_set_has(seen, record->id))
         return ldx_fail(ctx, LDX_INVALID, "segment %zu is a duplicate: %s is in the list twice", at,
                         record->id);
-    return ldx_json_set(ctx, seen, record->id, json_true());
+    return ldx_id_set_add(ctx, seen, record->id);
 }
 
-ldx_status ldx_candidates_read(ldx_context *ctx, ldx_view *view, const json_t *descriptors,
+ldx_status ldx_candidates_read(ldx_context *ctx, ldx_view *view, const ldx_descriptors *descriptors,
                                ldx_candidates *list) {
     list->view = view;
-    list->items = ldx_alloc_zeroed(ctx, json_array_size(descriptors), sizeof(ldx_candidate));
+    list->items = ldx_alloc_zeroed(ctx, ldx_descriptors_count(descriptors), sizeof(ldx_candidate));
     if (!list->items)
         return LDX_NO_MEMORY;
-    list->count = json_array_size(descriptors);
-    json_t *seen = json_object();
+    list->count = ldx_descriptors_count(descriptors);
+    ldx_id_set seen = {0};
     ldx_status status = LDX_OK;
     for (size_t at = 0; status == LDX_OK && at < list->count; at++) {
-        list->items[at].descriptor = json_array_get(descriptors, at);
-        status = read_one(ctx, list, at, seen);
+        list->items[at].descriptor = ldx_descriptors_at(descriptors, at);
+        status = read_one(ctx, list, at, &seen);
     }
-    json_decref(seen);
+    ldx_id_set_release(&seen);
     return status;
 }
 
@@ -107,8 +107,7 @@ ldx_status ldx_candidates_check_origins(ldx_context *ctx, const ldx_candidates *
                                         bool if_latest) {
     ldx_origin checked = {.version = -1};
     for (size_t at = 0; at < list->count; at++) {
-        ldx_origin origin;
-        LDX_TRY(ldx_origin_read(ctx, list->items[at].descriptor, &origin));
+        ldx_origin origin = list->items[at].descriptor->heading.origin;
         if (list->items[at].is_skipped)
             continue;
         if (if_latest || origin.if_latest)

@@ -3,9 +3,10 @@
 #define LDX_ENGINE_WRITE_CANDIDATES_H
 
 #include "engine/membership.h"
+#include "engine/write/document.h"
 
 typedef struct ldx_candidate {
-    json_t *descriptor; /* borrowed */
+    ldx_descriptor *descriptor; /* borrowed */
     ldx_segment_record record;
     ldx_placed_segment placed;
     bool is_skipped; /* by the proofs */
@@ -22,7 +23,8 @@ typedef struct ldx_candidates {
 
 /* Refuses a segment of another table, a duplicate, and mixed columns, types or metrics. */
 LDX_MUST_USE ldx_status ldx_candidates_read(ldx_context *ctx, ldx_view *view,
-                                            const json_t *descriptors, ldx_candidates *list);
+                                            const ldx_descriptors *descriptors,
+                                            ldx_candidates *list);
 /* Places them, and proves that their column, rows and values are as they were built, that their
  * files exist at their size, and that no two overlap. */
 LDX_MUST_USE ldx_status ldx_candidates_prove(ldx_context *ctx, ldx_candidates *list);

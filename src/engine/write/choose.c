@@ -1,4 +1,4 @@
-/* Settles a recipe from flags, the present index and the table. */
+/* Makes a recipe from flags, the present index and the table. */
 #include "engine/write/choose.h"
 
 #include "engine/write/location.h"

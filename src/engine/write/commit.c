@@ -6,40 +6,42 @@
 #include "engine/write/handles.h"
 #include "engine/write/job.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 typedef struct commit {
-    const json_t *descriptors;
+    const ldx_descriptors *descriptors;
     bool if_latest;
 
-    /* Of the latest attempt. The first two are sets of ids. */
-    json_t *replaced;
-    json_t *elsewhere; /* replaced segments that the other catalog holds */
-    json_t *recorded;  /* the catalog's ids */
+    /* Of the latest attempt. */
+    ldx_id_set replaced;
+    ldx_id_set elsewhere; /* replaced segments that the other catalog holds */
+    ldx_id_set recorded;  /* the catalog's */
     ldx_defining defining;
 } commit;
 
+static void release_sets(commit *state) {
+    ldx_id_set_release(&state->replaced);
+    ldx_id_set_release(&state->elsewhere);
+    ldx_id_set_release(&state->recorded);
+}
+
 /* Marks the segments that need no commit, and collects what the others replace. */
 static ldx_status skip_committed(ldx_context *ctx, commit *state, ldx_draft *draft) {
-    json_object_clear(state->replaced);
-    json_object_clear(state->elsewhere);
-    json_object_clear(state->recorded);
+    release_sets(state);
     for (size_t at = 0; at < draft->catalog->segment_count; at++)
-        LDX_TRY(ldx_json_set(ctx, state->recorded, draft->catalog->segments[at].id, json_true()));
+        LDX_TRY(ldx_id_set_add(ctx, &state->recorded, draft->catalog->segments[at].id));
     draft->was_done_before = true;
     for (size_t at = 0; at < draft->candidates.count; at++) {
         ldx_candidate *candidate = &draft->candidates.items[at];
         const char *id = candidate->record.id;
-        const json_t *replaces = json_object_get(candidate->descriptor, "replaces");
-        const char *first = json_string_value(json_array_get(replaces, 0));
-        bool wants_stamp = first && strcmp(first, id) == 0;
+        const ldx_id_set *replaces = &candidate->descriptor->replaces;
         /* One that only wants a new stamp must not come back after a drop. */
-        candidate->is_skipped = (json_object_get(state->recorded, id) != NULL) != wants_stamp;
+        candidate->is_skipped =
+            ldx_id_set_has(&state->recorded, id) != ldx_id_set_has(replaces, id);
         if (candidate->is_skipped)
             continue;
         draft->was_done_before = false;
-        LDX_TRY(ldx_id_set_add_all(ctx, state->replaced, replaces));
+        LDX_TRY(ldx_id_set_unite(ctx, &state->replaced, replaces));
     }
     return LDX_OK;
 }
@@ -81,11 +83,11 @@ static ldx_status list_added(ldx_context *ctx, commit *state, ldx_draft *draft) 
         bool stamped = false;
         if (ldx_segment_wants_stamp(&candidate->placed))
             LDX_TRY(restamp(ctx, candidate, &stamped));
-        if (stamped || !json_object_get(state->recorded, candidate->record.id)) {
+        if (stamped || !ldx_id_set_has(&state->recorded, candidate->record.id)) {
             LDX_TRY(ldx_draft_list(ctx, &draft->added, &candidate->record));
             continue;
         }
-        json_object_del(state->replaced, candidate->record.id);
+        ldx_id_set_remove(&state->replaced, candidate->record.id);
         size_t count;
         const ldx_id_run *runs = ldx_id_map_runs(&candidate->placed.existing, &count);
         for (size_t run = 0; run < count; run++)
@@ -142,10 +144,10 @@ static ldx_status list_removed(ldx_context *ctx, commit *state, ldx_draft *draft
          */
         bool gives_way = record->is_overflow && segment->catalog != draft->catalog &&
                          ldx_segment_touches(segment, &draft->candidates.rows);
-        if (is_dead || gives_way || json_object_get(state->replaced, record->id))
+        if (is_dead || gives_way || ldx_id_set_has(&state->replaced, record->id))
             LDX_TRY(segment->catalog == draft->catalog
                         ? ldx_draft_list(ctx, &draft->removed, record)
-                        : ldx_json_set(ctx, state->elsewhere, record->id, json_true()));
+                        : ldx_id_set_add(ctx, &state->elsewhere, record->id));
         else if (is_own)
             LDX_TRY(check_neighbour(ctx, draft, &added->record, segment));
         else
@@ -177,8 +179,7 @@ static ldx_status draft_commit(ldx_context *ctx, void *payload, ldx_draft *draft
     LDX_TRY(list_added(ctx, state, draft));
     ldx_table_index index = ldx_table_index_of(&first->placed);
     LDX_TRY(ldx_defining_from_index(ctx, &state->defining, draft->view, &index));
-    draft->insists = state->defining.definition.insists =
-        json_is_true(json_object_get(json_object_get(first->descriptor, "index"), "native"));
+    draft->insists = state->defining.definition.insists = first->descriptor->heading.index.insists;
     LDX_TRY(list_removed(ctx, state, draft, first));
     return catalog == ldx_view_sidecar(draft->view)
                ? ldx_draft_definition(ctx, &state->defining, draft)
@@ -204,58 +205,54 @@ static ldx_status record_definition(ldx_context *ctx, ldx_table *table, commit *
 /* Lets gc have the leftovers of each plan whose tasks this commit accounts for. Otherwise its lease
  * runs out, so a failure here costs only time. */
 static void end_completed_plans(const ldx_context *ctx, const ldx_view *view,
-                                const json_t *descriptors) {
+                                const ldx_descriptors *descriptors) {
     ldx_context cleanup = ldx_context_for_cleanup(ctx);
-    json_t *completed = json_object();
-    ldx_status status = LDX_OK;
-    for (size_t at = 0; status == LDX_OK && at < json_array_size(descriptors); at++)
-        status = ldx_add_completed_tasks(&cleanup, completed, json_array_get(descriptors, at));
-    const char *id;
-    json_t *count;
-    json_object_foreach(completed, id, count) {
+    ldx_buffer completed = {0};
+    ldx_status status = ldx_descriptors_completions(&cleanup, descriptors, &completed);
+    for (size_t at = 0; status == LDX_OK && at < LDX_BUFFER_COUNT(&completed, ldx_completion);
+         at++) {
+        ldx_completion count = LDX_BUFFER_ITEMS(&completed, ldx_completion)[at];
+        if (count.tasks != count.of)
+            continue;
         ldx_job job = {0};
-        if (status == LDX_OK &&
-            json_equal(json_object_get(count, "tasks"), json_object_get(count, "of"))) {
-            status = ldx_job_init(&cleanup, &job, view, strtoull(id, NULL, 16));
-            if (status == LDX_OK)
-                status = ldx_job_end_plan(&cleanup, &job);
-        }
+        status = ldx_job_init(&cleanup, &job, view, count.job);
+        if (status == LDX_OK)
+            status = ldx_job_end_plan(&cleanup, &job);
         ldx_job_release(&cleanup, &job);
     }
-    json_decref(completed);
+    ldx_buffer_release(&completed);
 }
 
 static ldx_status commit_all(ldx_context *ctx, ldx_table *table, const ldx_view *view,
                              commit *state, ldx_outcome *outcome) {
     ldx_catalog *catalog;
     LDX_TRY(ldx_failed_in(
-        ctx, ldx_document_catalog(ctx, json_array_get(state->descriptors, 0), view, &catalog),
+        ctx,
+        ldx_origin_catalog(ctx, &ldx_descriptors_at(state->descriptors, 0)->heading.origin, view,
+                           &catalog),
         "segment 0"));
     size_t added_before = outcome->added;
     LDX_TRY(ldx_publish(ctx, table, view, catalog, draft_commit, state, outcome));
     if (catalog != ldx_view_sidecar(view) && state->defining.definition.type)
         LDX_TRY(record_definition(ctx, table, state, outcome->added > added_before, outcome));
     end_completed_plans(ctx, view, state->descriptors);
-    if (json_object_size(state->elsewhere) == 0)
+    if (ldx_id_set_count(&state->elsewhere) == 0)
         return LDX_OK;
     /* An index that moves between the manifest and the sidecar takes a commit in each. */
     ldx_view *latest = NULL;
     ldx_status status = ldx_view_open_latest(ctx, view, &latest);
     if (status == LDX_OK)
-        status = ldx_publish_removal(ctx, table, latest, state->elsewhere, outcome);
+        status = ldx_publish_removal(ctx, table, latest, &state->elsewhere, outcome);
     ldx_view_release(latest);
     return ldx_failed_in(ctx, status, "the new index is committed, but the old one is still there");
 }
 
 ldx_status ldx_commit_descriptors(ldx_context *ctx, ldx_table *table, const ldx_view *view,
-                                  const json_t *descriptors, bool if_latest, ldx_outcome *outcome) {
-    commit state = {descriptors, if_latest, json_object(), json_object(), json_object()};
-    ldx_status status = state.replaced && state.elsewhere && state.recorded
-                            ? commit_all(ctx, table, view, &state, outcome)
-                            : ldx_fail_no_memory(ctx);
-    json_decref(state.replaced);
-    json_decref(state.elsewhere);
-    json_decref(state.recorded);
+                                  const ldx_descriptors *descriptors, bool if_latest,
+                                  ldx_outcome *outcome) {
+    commit state = {.descriptors = descriptors, .if_latest = if_latest};
+    ldx_status status = commit_all(ctx, table, view, &state, outcome);
+    release_sets(&state);
     ldx_defining_release(&state.defining);
     return status;
 }
@@ -278,7 +275,7 @@ ldx_status ldx_commit_report(ldx_context *ctx, const char *column, const ldx_ind
 typedef struct commit_request {
     const ldx_segment *const *segments;
     size_t count;
-    json_t *descriptors;
+    ldx_descriptors descriptors;
     ldx_segment_record first;
     ldx_outcome outcome;
 } commit_request;
@@ -289,17 +286,16 @@ static ldx_status commit_segments(ldx_context *ctx, ldx_table *table, ldx_view *
     bool if_latest = false;
     LDX_TRY(ldx_options_flag(ctx, options, "if_latest", &if_latest));
     LDX_TRY(ldx_segments_unwrap(ctx, request->segments, request->count, &request->descriptors));
-    LDX_TRY(ldx_commit_descriptors(ctx, table, view, request->descriptors, if_latest,
+    LDX_TRY(ldx_commit_descriptors(ctx, table, view, &request->descriptors, if_latest,
                                    &request->outcome));
-    const json_t *first = json_array_get(request->descriptors, 0);
+    const ldx_descriptor *first = ldx_descriptors_at(&request->descriptors, 0);
     ldx_catalog *catalog;
-    LDX_TRY(ldx_document_catalog(ctx, first, view, &catalog));
+    LDX_TRY(ldx_origin_catalog(ctx, &first->heading.origin, view, &catalog));
     LDX_TRY(ldx_descriptor_record(ctx, first, catalog, &request->first));
-    return ldx_commit_report(
-        ctx, request->first.column_name, &(ldx_index_key){catalog, request->first.type},
-        request->first.metric,
-        json_string_value(json_object_get(json_object_get(first, "index"), "reason")),
-        &request->outcome, report);
+    return ldx_commit_report(ctx, request->first.column_name,
+                             &(ldx_index_key){.catalog = catalog, .type = request->first.type},
+                             request->first.metric, first->heading.index.reason, &request->outcome,
+                             report);
 }
 
 ldx_status ldx_commit(ldx_table *table, const ldx_segment *const *segments, size_t count,
@@ -308,7 +304,7 @@ ldx_status ldx_commit(ldx_table *table, const ldx_segment *const *segments, size
     commit_request request = {.segments = segments, .count = count};
     ldx_status status =
         ldx_table_write_call(table, options, known, true, commit_segments, &request, result, error);
-    json_decref(request.descriptors);
+    ldx_descriptors_release(&request.descriptors);
     ldx_segment_record_release(&request.first);
     ldx_outcome_release(&request.outcome);
     return status;

@@ -4,11 +4,12 @@
 
 #include "engine/write/publish.h"
 
-/* `descriptors` is an array that is not empty. Segments that are committed already are passed over,
- * unless they list themselves in "replaces" to be stamped with the newest version. */
+/* `descriptors` is not empty. Segments that are committed already are passed over,
+ * unless they replace themselves, to be stamped with the newest version. */
 LDX_MUST_USE ldx_status ldx_commit_descriptors(ldx_context *ctx, ldx_table *table,
-                                               const ldx_view *view, const json_t *descriptors,
-                                               bool if_latest, ldx_outcome *outcome);
+                                               const ldx_view *view,
+                                               const ldx_descriptors *descriptors, bool if_latest,
+                                               ldx_outcome *outcome);
 /* The fields that build and commit report. `metric` and `reason` may be NULL. */
 LDX_MUST_USE ldx_status ldx_commit_report(ldx_context *ctx, const char *column,
                                           const ldx_index_key *index, const char *metric,

@@ -1,158 +1,154 @@
-/* A handle shares its document, and keeps its text for as long as it lives. */
+/* A handle is always read from JSON, so it is the same here as on a machine that it is sent to. It
+ * keeps its text for as long as it lives. */
 #include "engine/write/handles.h"
 
 #include "base/memory.h"
-
-typedef struct handle {
-    json_t *json;
-    ldx_buffer text;
-} handle;
+#include "engine/write/document_json.h"
 
 struct ldx_plan {
-    handle of;
+    ldx_job_plan plan;
+    ldx_buffer text;
 };
 
 struct ldx_segment {
-    handle of;
+    ldx_descriptor *descriptor;
+    ldx_buffer text;
 };
 
-static void free_handle(handle *self) {
-    if (!self)
-        return;
-    json_decref(self->json);
-    ldx_buffer_release(&self->text);
-    ldx_free(self);
-}
-
-/* NULL when out of memory. */
-static handle *new_handle(ldx_context *ctx, json_t *document) {
-    handle *self = LDX_NEW(ctx, handle);
-    if (!self)
-        return NULL;
-    self->json = json_incref(document);
-    if (ldx_json_write(ctx, document, &self->text) == LDX_OK)
-        return self;
-    free_handle(self);
-    return NULL;
-}
-
-typedef ldx_status (*check_fn)(ldx_context *ctx, const json_t *document);
-
-/* A whole public call. `*parsed` stays NULL after a failure, and `parsed` may itself be. */
-static ldx_status parse_handle(const char *json, size_t size, const char *what, check_fn check,
-                               handle **parsed, ldx_error *error) {
-    ldx_call call;
-    ldx_context *ctx = ldx_call_begin(&call, NULL, NULL);
-    if (!parsed)
-        return ldx_call_end(&call, ldx_fail(ctx, LDX_INVALID, "the output is NULL"), error);
+static ldx_status parse(ldx_context *ctx, const char *json, size_t size, const char *what,
+                        const void *output, json_t **document) {
+    if (!output)
+        return ldx_fail(ctx, LDX_INVALID, "the output is NULL");
     if (!json || size == 0)
-        return ldx_call_end(&call, ldx_fail(ctx, LDX_INVALID, "%s is empty", what), error);
-    json_t *document = NULL;
-    ldx_status status =
-        ldx_json_parse(ctx, (ldx_bytes){(const uint8_t *)json, size}, what, &document);
-    if (status == LDX_OK)
-        status = check(ctx, document);
-    if (status == LDX_OK) {
-        *parsed = new_handle(ctx, document);
-        status = *parsed ? LDX_OK : LDX_NO_MEMORY;
-    }
-    json_decref(document);
-    return ldx_call_end(&call, status, error);
+        return ldx_fail(ctx, LDX_INVALID, "%s is empty", what);
+    return ldx_json_parse(ctx, (ldx_bytes){.data = (const uint8_t *)json, .size = size}, what,
+                          document);
 }
 
 /* ---- Plans ---- */
 
-ldx_status ldx_plan_wrap(ldx_context *ctx, json_t *document, ldx_plan **plan) {
-    *plan = (ldx_plan *)new_handle(ctx, document);
-    return *plan ? LDX_OK : LDX_NO_MEMORY;
+void ldx_plan_free(ldx_plan *plan) {
+    if (!plan)
+        return;
+    ldx_job_plan_release(&plan->plan);
+    ldx_buffer_release(&plan->text);
+    ldx_free(plan);
 }
-
-void ldx_plan_free(ldx_plan *plan) { free_handle((handle *)plan); }
 
 ldx_status ldx_plan_hand_over(ldx_status status, ldx_plan *made, ldx_plan **plan) {
     if (plan)
         *plan = status == LDX_OK ? made : NULL;
-    if (status != LDX_OK)
+    if (status != LDX_OK || !plan)
         ldx_plan_free(made);
     return status;
 }
 
-ldx_status ldx_plan_parse(const char *json, size_t size, ldx_plan **plan, ldx_error *error) {
-    handle *parsed = NULL;
-    ldx_status status =
-        parse_handle(json, size, "the plan", ldx_plan_check, plan ? &parsed : NULL, error);
-    return ldx_plan_hand_over(status, (ldx_plan *)parsed, plan);
+ldx_status ldx_plan_wrap(ldx_context *ctx, const json_t *document, ldx_plan **plan) {
+    ldx_plan *made = LDX_NEW(ctx, ldx_plan);
+    ldx_status status = made ? ldx_job_plan_from_json(ctx, document, &made->plan) : LDX_NO_MEMORY;
+    if (status == LDX_OK)
+        status = ldx_json_write(ctx, document, &made->text);
+    return ldx_plan_hand_over(status, made, plan);
 }
 
-const json_t *ldx_plan_document(const ldx_plan *plan) { return plan->of.json; }
+ldx_status ldx_plan_parse(const char *json, size_t size, ldx_plan **plan, ldx_error *error) {
+    ldx_call call;
+    ldx_context *ctx = ldx_call_begin(&call, NULL, NULL);
+    json_t *document = NULL;
+    ldx_plan *made = NULL;
+    ldx_status status = parse(ctx, json, size, "the plan", plan, &document);
+    if (status == LDX_OK)
+        status = ldx_plan_wrap(ctx, document, &made);
+    json_decref(document);
+    return ldx_plan_hand_over(ldx_call_end(&call, status, error), made, plan);
+}
+
+const ldx_job_plan *ldx_plan_unwrap(const ldx_plan *plan) { return &plan->plan; }
 
 const char *ldx_plan_json(const ldx_plan *plan) {
-    return plan ? (const char *)plan->of.text.data : NULL;
+    return plan ? (const char *)plan->text.data : NULL;
 }
 
 size_t ldx_plan_task_count(const ldx_plan *plan) {
-    return plan ? json_array_size(json_object_get(plan->of.json, "tasks")) : 0;
-}
-
-static ldx_status single_out(ldx_context *ctx, const ldx_plan *plan, size_t number,
-                             ldx_plan **single) {
-    json_t *task;
-    LDX_TRY(ldx_plan_find_task(ctx, plan->of.json, number, &task));
-    json_t *document = json_object();
-    /* Unlike json_copy, this reports a member that it could not add. */
-    ldx_status status = json_object_update(document, plan->of.json) == 0
-                            ? ldx_json_set(ctx, document, "tasks", json_pack("[O]", task))
-                            : ldx_fail_no_memory(ctx);
-    json_object_del(document, "explain"); /* it speaks of every task */
-    if (status == LDX_OK)
-        status = ldx_plan_wrap(ctx, document, single);
-    json_decref(document);
-    return status;
+    return plan ? ldx_job_plan_count(&plan->plan) : 0;
 }
 
 ldx_status ldx_plan_task(const ldx_plan *plan, size_t task, ldx_plan **single, ldx_error *error) {
     ldx_call call;
     ldx_context *ctx = ldx_call_begin(&call, NULL, NULL);
-    if (single)
-        *single = NULL;
-    ldx_status status = plan && single ? single_out(ctx, plan, task, single)
+    json_t *document = NULL;
+    ldx_plan *made = NULL;
+    ldx_status status = plan && single ? ldx_job_plan_check_number(ctx, &plan->plan, task)
                                        : ldx_fail(ctx, LDX_INVALID, "the plan or output is NULL");
-    return ldx_call_end(&call, status, error);
+    if (status == LDX_OK)
+        status = ldx_job_plan_to_json(ctx, &plan->plan, (ldx_range){.first = task, .count = 1},
+                                      &document);
+    if (status == LDX_OK)
+        status = ldx_plan_wrap(ctx, document, &made);
+    json_decref(document);
+    return ldx_plan_hand_over(ldx_call_end(&call, status, error), made, single);
 }
 
 /* ---- Descriptors ---- */
 
-ldx_status ldx_segment_wrap(ldx_context *ctx, json_t *descriptor, ldx_segment **segment) {
-    *segment = (ldx_segment *)new_handle(ctx, descriptor);
-    return *segment ? LDX_OK : LDX_NO_MEMORY;
+void ldx_segment_free(ldx_segment *segment) {
+    if (!segment)
+        return;
+    ldx_descriptor_release(segment->descriptor);
+    ldx_buffer_release(&segment->text);
+    ldx_free(segment);
 }
 
-void ldx_segment_free(ldx_segment *segment) { free_handle((handle *)segment); }
-
-ldx_status ldx_segment_parse(const char *json, size_t size, ldx_segment **segment,
-                             ldx_error *error) {
-    handle *parsed = NULL;
-    ldx_status status = parse_handle(json, size, "the segment descriptor", ldx_descriptor_check,
-                                     segment ? &parsed : NULL, error);
-    if (segment)
-        *segment = (ldx_segment *)parsed;
+static ldx_status new_segment(ldx_context *ctx, const json_t *document, ldx_segment **segment) {
+    ldx_segment *made = LDX_NEW(ctx, ldx_segment);
+    ldx_status status =
+        made ? ldx_descriptor_from_json(ctx, document, &made->descriptor) : LDX_NO_MEMORY;
+    if (status == LDX_OK)
+        status = ldx_json_write(ctx, document, &made->text);
+    if (status == LDX_OK)
+        *segment = made;
+    else
+        ldx_segment_free(made);
     return status;
 }
 
+ldx_status ldx_segment_wrap(ldx_context *ctx, const ldx_descriptor *descriptor,
+                            ldx_segment **segment) {
+    json_t *document = NULL;
+    ldx_status status = ldx_descriptor_to_json(ctx, descriptor, &document);
+    if (status == LDX_OK)
+        status = new_segment(ctx, document, segment);
+    json_decref(document);
+    return status;
+}
+
+ldx_status ldx_segment_parse(const char *json, size_t size, ldx_segment **segment,
+                             ldx_error *error) {
+    ldx_call call;
+    ldx_context *ctx = ldx_call_begin(&call, NULL, NULL);
+    json_t *document = NULL;
+    if (segment)
+        *segment = NULL;
+    ldx_status status = parse(ctx, json, size, "the segment descriptor", segment, &document);
+    if (status == LDX_OK)
+        status = new_segment(ctx, document, segment);
+    json_decref(document);
+    return ldx_call_end(&call, status, error);
+}
+
 const char *ldx_segment_json(const ldx_segment *segment) {
-    return segment ? (const char *)segment->of.text.data : NULL;
+    return segment ? (const char *)segment->text.data : NULL;
 }
 
 ldx_status ldx_segments_unwrap(ldx_context *ctx, const ldx_segment *const *segments, size_t count,
-                               json_t **descriptors) {
+                               ldx_descriptors *descriptors) {
     if (count == 0 || !segments)
         return ldx_fail(ctx, LDX_INVALID,
                         "the segment list is empty; pass the segments that a plan's tasks return");
-    *descriptors = json_array();
     for (size_t at = 0; at < count; at++) {
         if (!segments[at])
             return ldx_fail(ctx, LDX_INVALID, "segment %zu is NULL", at);
-        LDX_TRY(ldx_json_append(ctx, *descriptors, json_incref(segments[at]->of.json)));
+        LDX_TRY(ldx_descriptors_add(ctx, descriptors, segments[at]->descriptor));
     }
     return LDX_OK;
 }

@@ -4,15 +4,15 @@
 
 #include "engine/write/document.h"
 
-LDX_MUST_USE ldx_status ldx_plan_wrap(ldx_context *ctx, json_t *document, ldx_plan **plan);
-LDX_MUST_USE ldx_status ldx_segment_wrap(ldx_context *ctx, json_t *descriptor,
+/* From a plan's JSON, which may have members of its own, such as "explain". */
+LDX_MUST_USE ldx_status ldx_plan_wrap(ldx_context *ctx, const json_t *document, ldx_plan **plan);
+LDX_MUST_USE ldx_status ldx_segment_wrap(ldx_context *ctx, const ldx_descriptor *descriptor,
                                          ldx_segment **segment);
 /* Gives the user `made` if the call succeeded, else frees it. Returns `status`. */
 ldx_status ldx_plan_hand_over(ldx_status status, ldx_plan *made, ldx_plan **plan);
-const json_t *ldx_plan_document(const ldx_plan *plan);
-/* An array of the handles' descriptors, to be released also on failure. An empty list is an error.
- */
+const ldx_job_plan *ldx_plan_unwrap(const ldx_plan *plan);
+/* Adds the handles' descriptors to `descriptors`. An empty list is an error. */
 LDX_MUST_USE ldx_status ldx_segments_unwrap(ldx_context *ctx, const ldx_segment *const *segments,
-                                            size_t count, json_t **descriptors);
+                                            size_t count, ldx_descriptors *descriptors);
 
 #endif

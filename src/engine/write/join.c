@@ -123,8 +123,9 @@ static ldx_status join_inputs(ldx_context *ctx, const ldx_recipe *recipe, join *
                        LDX_BUFFER_COUNT(&state->indexes, ldx_mapped_index), output);
 }
 
-ldx_status ldx_join_segments(ldx_context *ctx, const ldx_recipe *recipe, const json_t *descriptors,
-                             ldx_new_index *output, ldx_provenance *provenance, bool *joined) {
+ldx_status ldx_join_segments(ldx_context *ctx, const ldx_recipe *recipe,
+                             const ldx_descriptors *descriptors, ldx_new_index *output,
+                             ldx_provenance *provenance, bool *joined) {
     *joined = false;
     join state = {0};
     ldx_status status = ldx_candidates_read(ctx, recipe->view, descriptors, &state.inputs);

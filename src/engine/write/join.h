@@ -6,10 +6,10 @@
 #include "engine/notes.h"
 #include "engine/write/recipe.h"
 
-/* Merges the segments of an array of descriptors, leaving out deleted rows. `*joined` is false, and
+/* Merges the segments of a list of descriptors, leaving out deleted rows. `*joined` is false, and
  * nothing is written, if they must be built anew from the data instead. */
 LDX_MUST_USE ldx_status ldx_join_segments(ldx_context *ctx, const ldx_recipe *recipe,
-                                          const json_t *descriptors, ldx_new_index *output,
+                                          const ldx_descriptors *descriptors, ldx_new_index *output,
                                           ldx_provenance *provenance, bool *joined);
 
 #endif

@@ -32,7 +32,6 @@ typedef struct grouping {
     ldx_candidate **order;
     ldx_buffer ranges; /* of ldx_range */
     ldx_buffer pieces; /* of ldx_range */
-    json_t *replaced;  /* a set of ids */
     group *groups;
     size_t group_count;
     ldx_arena reasons;
@@ -149,45 +148,34 @@ static ldx_status is_worth_shedding(ldx_context *ctx, const grouping *state, ldx
 }
 
 /* A merged segment displaces what its inputs would have, and the inputs if they are committed. */
-static ldx_status list_inputs(ldx_context *ctx, grouping *state, const group *whole, bool rewrites,
-                              json_t *task) {
-    json_t *inputs = json_array();
-    LDX_TRY(ldx_json_set(ctx, task, "inputs", inputs));
-    json_object_clear(state->replaced);
+static ldx_status list_inputs(ldx_context *ctx, const group *whole, ldx_task *task) {
     for (size_t at = 0; at < whole->count; at++) {
         const ldx_candidate *member = whole->members[at];
-        LDX_TRY(ldx_json_append(ctx, inputs, json_incref(member->descriptor)));
-        LDX_TRY(ldx_id_set_add_all(ctx, state->replaced,
-                                   json_object_get(member->descriptor, "replaces")));
-        if (rewrites)
-            LDX_TRY(ldx_json_set(ctx, state->replaced, member->record.id, json_true()));
-    }
-    const char *id;
-    json_t *member;
-    json_object_foreach(state->replaced, id, member) {
-        LDX_TRY(ldx_json_append(ctx, json_object_get(task, "replaces"), json_string(id)));
+        LDX_TRY(ldx_descriptors_add(ctx, &task->inputs, member->descriptor));
+        LDX_TRY(ldx_id_set_unite(ctx, &task->replaces, &member->descriptor->replaces));
+        if (task->coverage)
+            LDX_TRY(ldx_id_set_add(ctx, &task->replaces, member->record.id));
     }
     return LDX_OK;
 }
 
-static ldx_status add_task(ldx_context *ctx, grouping *state, const group *whole, json_t *tasks) {
+static ldx_status add_task(ldx_context *ctx, grouping *state, const group *whole,
+                           ldx_job_plan *plan) {
     bool rewrites = whole->count > 1;
     if (!rewrites && state->policy->is_upkeep)
         LDX_TRY(is_worth_shedding(ctx, state, whole->members[0], &rewrites));
-    json_t *task;
+    ldx_task *task = ldx_job_plan_add(ctx, plan);
+    if (!task || (whole->apart && !(task->apart = ldx_strdup(ctx, whole->apart))))
+        return LDX_NO_MEMORY;
+    task->rows = whole->rows;
+    task->bytes = whole->bytes;
     if (rewrites) {
         ldx_range *ranges;
         size_t count;
         LDX_TRY(list_ranges(ctx, state, whole->members, whole->count, &ranges, &count));
-        LDX_TRY(ldx_task_new(ctx, state->recipe, ranges, count, whole->bytes, &task));
-    } else {
-        task = json_pack("{s:I,s:I,s:[]}", "rows", (json_int_t)whole->rows, "bytes",
-                         (json_int_t)whole->bytes, "replaces");
+        LDX_TRY(ldx_task_cover(ctx, state->recipe, ranges, count, task));
     }
-    LDX_TRY(ldx_json_append(ctx, tasks, task));
-    if (whole->apart)
-        LDX_TRY(ldx_json_set(ctx, task, "apart", json_string(whole->apart)));
-    return list_inputs(ctx, state, whole, rewrites, task);
+    return list_inputs(ctx, whole, task);
 }
 
 /* Makes one of the last two groups, or notes why not. */
@@ -216,7 +204,7 @@ static ldx_status join_last(ldx_context *ctx, grouping *state, bool *joined) {
 }
 
 static ldx_status plan_merges(ldx_context *ctx, grouping *state, ldx_candidates *segments,
-                              json_t *tasks) {
+                              ldx_job_plan *plan) {
     LDX_TRY(ldx_view_live_rows(ctx, segments->view, &state->live));
     LDX_TRY(ldx_recipe_most_rows(ctx, state->recipe, state->live->size, LDX_SEGMENT_BYTES_LIMIT,
                                  &state->most_rows));
@@ -234,26 +222,23 @@ static ldx_status plan_merges(ldx_context *ctx, grouping *state, ldx_candidates 
             LDX_TRY(join_last(ctx, state, &goes_on));
     }
     for (size_t at = 0; at < state->group_count; at++)
-        LDX_TRY(add_task(ctx, state, &state->groups[at], tasks));
+        LDX_TRY(add_task(ctx, state, &state->groups[at], plan));
     return LDX_OK;
 }
 
 ldx_status ldx_plan_merges(ldx_context *ctx, const ldx_recipe *recipe, ldx_candidates *segments,
-                           const ldx_merge_policy *policy, json_t *tasks) {
+                           const ldx_merge_policy *policy, ldx_job_plan *plan) {
     grouping state = {.recipe = recipe,
                       .policy = policy,
                       .order = ldx_alloc(ctx, segments->count, sizeof(void *)),
-                      .groups = ldx_alloc(ctx, segments->count, sizeof(group)),
-                      .replaced = json_object()};
-    ldx_status status = state.order && state.groups && state.replaced
-                            ? plan_merges(ctx, &state, segments, tasks)
-                            : ldx_fail_no_memory(ctx);
+                      .groups = ldx_alloc(ctx, segments->count, sizeof(group))};
+    ldx_status status = state.order && state.groups ? plan_merges(ctx, &state, segments, plan)
+                                                    : ldx_fail_no_memory(ctx);
     ldx_free(state.order);
     ldx_free(state.groups);
     ldx_arena_release(&state.reasons);
     ldx_buffer_release(&state.ranges);
     ldx_buffer_release(&state.pieces);
-    json_decref(state.replaced);
     return status;
 }
 
@@ -264,12 +249,11 @@ typedef struct merge_request {
     size_t count;
     ldx_plan **result;
 
-    json_t *descriptors;
+    ldx_descriptors descriptors;
     ldx_view *latest;
     ldx_candidates candidates;
     ldx_recipe recipe;
-    json_t *tasks;
-    json_t *plan;
+    ldx_job_plan plan;
     ldx_job job;
 } merge_request;
 
@@ -280,21 +264,18 @@ static ldx_status plan_on_latest(ldx_context *ctx, const ldx_view *view, const l
     LDX_TRY(ldx_merge_policy_read(ctx, options, &policy));
     LDX_TRY(ldx_segments_unwrap(ctx, state->segments, state->count, &state->descriptors));
     LDX_TRY(ldx_view_open_latest(ctx, view, &state->latest));
-    LDX_TRY(ldx_candidates_read(ctx, state->latest, state->descriptors, &state->candidates));
+    LDX_TRY(ldx_candidates_read(ctx, state->latest, &state->descriptors, &state->candidates));
     LDX_TRY(ldx_candidates_check_origins(ctx, &state->candidates, false));
     LDX_TRY(ldx_candidates_prove(ctx, &state->candidates));
     ldx_candidate *first = &state->candidates.items[0];
     ldx_table_index stock = ldx_table_index_of(&first->placed);
-    LDX_TRY(json_object_get(first->descriptor, "index")
-                ? ldx_recipe_read(ctx, state->latest, first->descriptor, &state->recipe)
-                : ldx_recipe_continue(ctx, state->latest, &stock, &state->recipe));
-    state->tasks = json_array();
-    LDX_TRY(ldx_plan_merges(ctx, &state->recipe, &state->candidates, &policy, state->tasks));
-    ldx_origin origin;
-    LDX_TRY(ldx_origin_read(ctx, first->descriptor, &origin));
-    LDX_TRY(ldx_plan_assemble(ctx, &state->recipe, state->tasks, origin.if_latest, &state->job,
+    const ldx_heading *heading = &first->descriptor->heading;
+    LDX_TRY(heading->index.type ? ldx_recipe_read(ctx, state->latest, heading, &state->recipe)
+                                : ldx_recipe_continue(ctx, state->latest, &stock, &state->recipe));
+    LDX_TRY(ldx_plan_merges(ctx, &state->recipe, &state->candidates, &policy, &state->plan));
+    LDX_TRY(ldx_plan_assemble(ctx, &state->recipe, heading->origin.if_latest, &state->job,
                               &state->plan));
-    return ldx_plan_issue(ctx, options, &state->job, state->plan, state->result);
+    return ldx_plan_issue(ctx, options, &state->job, &state->plan, state->result);
 }
 
 static ldx_status plan_segments(ldx_context *ctx, ldx_table *table, ldx_view *view,
@@ -305,12 +286,11 @@ static ldx_status plan_segments(ldx_context *ctx, ldx_table *table, ldx_view *vi
         return ldx_fail(ctx, LDX_INVALID, "the output is NULL");
     ldx_status status = plan_on_latest(ctx, view, options, state);
     ldx_job_release(ctx, &state->job);
-    json_decref(state->plan);
-    json_decref(state->tasks);
+    ldx_job_plan_release(&state->plan);
     ldx_recipe_release(&state->recipe);
     ldx_candidates_release(&state->candidates);
     ldx_view_release(state->latest);
-    json_decref(state->descriptors);
+    ldx_descriptors_release(&state->descriptors);
     return status;
 }
 

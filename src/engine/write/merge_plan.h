@@ -18,12 +18,10 @@ typedef struct ldx_merge_policy {
 /* Reads the key target_bytes. */
 LDX_MUST_USE ldx_status ldx_merge_policy_read(ldx_context *ctx, const ldx_options *options,
                                               ldx_merge_policy *policy);
-/* Appends a task for each group of the proved segments, in the table's order unless the policy is
- * tiered. One that stays alone gets a task without "coverage". A task that the one before could not
- * take in says why in "apart".
- */
+/* Adds a task for each group of the proved segments, in the table's order unless the policy is
+ * tiered. */
 LDX_MUST_USE ldx_status ldx_plan_merges(ldx_context *ctx, const ldx_recipe *recipe,
                                         ldx_candidates *segments, const ldx_merge_policy *policy,
-                                        json_t *tasks);
+                                        ldx_job_plan *plan);
 
 #endif

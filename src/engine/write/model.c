@@ -116,7 +116,7 @@ static ldx_status store(ldx_context *ctx, const ldx_recipe *recipe, const ldx_jo
 }
 
 static ldx_status provide(ldx_context *ctx, const ldx_recipe *recipe, const ldx_job *job,
-                          const ldx_model_request *request, json_t *plan, ldx_buffer *model) {
+                          const ldx_model_request *request, ldx_job_plan *plan, ldx_buffer *model) {
     uint64_t hash = 0;
     LDX_TRY(reuse_present(ctx, recipe, request, model));
     bool is_reused = model->size > 0;
@@ -129,36 +129,30 @@ static ldx_status provide(ldx_context *ctx, const ldx_recipe *recipe, const ldx_
         return LDX_OK;
     if (!is_stored)
         LDX_TRY(store(ctx, recipe, job, model, &hash));
-    uint64_t rows = is_reused ? request->present_model_rows : request->model_rows;
-    json_t *entry = json_pack("{s:s++,s:o,s:I,s:s?}", "path", job->folder, "/", model_name, "hash",
-                              ldx_json_from_hash(hash), "rows", (json_int_t)rows, "from",
-                              is_reused ? request->present->record->id : NULL);
-    return ldx_json_set(ctx, plan, "model", ldx_json_omit_null(entry, "from"));
+    ldx_arena *strings = &plan->heading.strings;
+    plan->model.hash = hash;
+    plan->model.rows = is_reused ? request->present_model_rows : request->model_rows;
+    plan->model.path = ldx_arena_format(ctx, strings, "%s/%s", job->folder, model_name);
+    if (is_reused)
+        plan->model.from = ldx_arena_strdup(ctx, strings, request->present->record->id);
+    return plan->model.path && (plan->model.from || !is_reused) ? LDX_OK : LDX_NO_MEMORY;
 }
 
 ldx_status ldx_model_provide(ldx_context *ctx, const ldx_recipe *recipe, const ldx_job *job,
-                             const ldx_model_request *request, json_t *plan) {
+                             const ldx_model_request *request, ldx_job_plan *plan) {
     ldx_buffer model = {0};
     ldx_status status = provide(ctx, recipe, job, request, plan, &model);
     ldx_buffer_release(&model);
     return status;
 }
 
-uint64_t ldx_model_planned_rows(const json_t *plan) {
-    json_int_t rows = json_integer_value(json_object_get(json_object_get(plan, "model"), "rows"));
-    return rows > 0 ? (uint64_t)rows : 0;
-}
-
-ldx_status ldx_model_load(ldx_context *ctx, const ldx_job *job, const json_t *plan,
+ldx_status ldx_model_load(ldx_context *ctx, const ldx_job *job, const ldx_job_plan *plan,
                           ldx_buffer *model) {
-    const json_t *named = json_object_get(plan, "model");
-    if (!named)
+    if (!plan->model.path)
         return LDX_OK;
-    uint64_t planned, stored;
-    if (!ldx_json_to_hash(json_object_get(named, "hash"), &planned))
-        return ldx_fail(ctx, LDX_BAD_DATA, "the plan's \"model\" has no hash; plan again");
+    uint64_t stored;
     LDX_TRY(read_stored(ctx, job, model, &stored));
-    if (model->size == 0 || stored != planned)
+    if (model->size == 0 || stored != plan->model.hash)
         return ldx_fail(ctx, LDX_BAD_DATA,
                         "the plan's model %s/%s is missing, damaged or another one; plan again",
                         job->folder, model_name);

@@ -23,11 +23,9 @@ typedef struct ldx_model_request {
  * one. Stores it with the job, and names it in the plan. */
 LDX_MUST_USE ldx_status ldx_model_provide(ldx_context *ctx, const ldx_recipe *recipe,
                                           const ldx_job *job, const ldx_model_request *request,
-                                          json_t *plan);
-/* The rows that the plan's model was trained for; 0 if it has none. */
-uint64_t ldx_model_planned_rows(const json_t *plan);
+                                          ldx_job_plan *plan);
 /* The model that the plan names, checked against its hash; empty if it names none. */
-LDX_MUST_USE ldx_status ldx_model_load(ldx_context *ctx, const ldx_job *job, const json_t *plan,
-                                       ldx_buffer *model);
+LDX_MUST_USE ldx_status ldx_model_load(ldx_context *ctx, const ldx_job *job,
+                                       const ldx_job_plan *plan, ldx_buffer *model);
 
 #endif

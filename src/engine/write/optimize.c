@@ -27,7 +27,7 @@ typedef struct optimizer {
     const ldx_rowset *live;
     ldx_merge_policy policy;
     json_t *report;
-    json_t *dead; /* a set of ids */
+    ldx_id_set dead;
     ldx_purge purge;
     ldx_buffer indexes; /* of ldx_table_index */
     ldx_outcome outcome;
@@ -42,12 +42,10 @@ typedef struct upkeep {
     bool leaves_rows; /* to the pass for overflow segments */
     uint64_t rows_indexed, rows_purged;
     ldx_run build, merge;
-    json_t *segments; /* descriptors of the new segments, then of the old ones that stay valid */
-    json_t *replaced; /* the set of ids that the new ones replace */
+    ldx_descriptors segments; /* the new ones, then the old ones that stay valid */
+    ldx_id_set replaced;      /* by the new ones */
     ldx_candidates candidates;
-    json_t *tasks;
-    json_t *rewrites; /* those of `tasks` that write a segment */
-    json_t *finished; /* descriptors to commit */
+    ldx_descriptors finished; /* to commit */
 } upkeep;
 
 /* A descriptor names files by their place in the table. */
@@ -72,20 +70,22 @@ static ldx_status offer_old(ldx_context *ctx, upkeep *work, ldx_placed_segment *
         return LDX_OK;
     ldx_segment_record record = *segment->record;
     record.rows = segment->ids.rows;
-    json_t *json;
-    LDX_TRY(ldx_segment_record_to_json(ctx, &record, segment->catalog->root, &json));
-    json_t *descriptor = ldx_descriptor_new(json_object_get(work->build.plan, "table"), NULL, json);
-    LDX_TRY(ldx_json_append(ctx, work->segments, descriptor));
-    if (!ldx_segment_wants_stamp(segment))
-        return LDX_OK;
-    return ldx_json_set(ctx, descriptor, "replaces", json_pack("[s]", record.id));
+    ldx_descriptor *descriptor;
+    ldx_status status = ldx_descriptor_new(ctx, &work->build.plan.heading.origin, NULL, &record,
+                                           segment->catalog->root, &descriptor);
+    if (status == LDX_OK && ldx_segment_wants_stamp(segment))
+        status = ldx_id_set_add(ctx, &descriptor->replaces, record.id);
+    if (status == LDX_OK)
+        status = ldx_descriptors_add(ctx, &work->segments, descriptor);
+    ldx_descriptor_release(descriptor);
+    return status;
 }
 
 static ldx_status offer_all_old(ldx_context *ctx, upkeep *work) {
     const ldx_recipe *recipe = &work->recipe;
-    for (size_t at = 0; at < json_array_size(work->segments); at++)
-        LDX_TRY(ldx_id_set_add_all(
-            ctx, work->replaced, json_object_get(json_array_get(work->segments, at), "replaces")));
+    for (size_t at = 0; at < ldx_descriptors_count(&work->segments); at++)
+        LDX_TRY(ldx_id_set_unite(ctx, &work->replaced,
+                                 &ldx_descriptors_at(&work->segments, at)->replaces));
     ldx_placed_segment *segments;
     size_t count;
     const ldx_rowset *live;
@@ -95,32 +95,44 @@ static ldx_status offer_all_old(ldx_context *ctx, upkeep *work) {
     for (ldx_placed_segment *segment = segments; count > 0; segment++, count--)
         if (ldx_segment_belongs(segment, &key) && segment->catalog == recipe->catalog &&
             !ldx_segment_is_dead(segment, live) && ldx_segment_touches(segment, recipe->rows) &&
-            !json_object_get(work->replaced, segment->record->id))
+            !ldx_id_set_has(&work->replaced, segment->record->id))
             LDX_TRY(offer_old(ctx, work, segment));
     return LDX_OK;
 }
 
-/* A segment that stays alone is committed if it is new, or wants a new stamp. */
-static ldx_status sort_out_task(ldx_context *ctx, upkeep *work, json_t *task) {
-    if (json_object_get(task, "coverage"))
-        return ldx_json_append(ctx, work->rewrites, json_incref(task));
-    json_t *alone = json_array_get(json_object_get(task, "inputs"), 0);
-    bool is_due = json_object_get(alone, "completes") || json_object_get(alone, "replaces");
-    return is_due ? ldx_json_append(ctx, work->finished, json_incref(alone)) : LDX_OK;
+/* Leaves the plan with the tasks that write a segment. One that stays alone is committed if it is
+ * new, or wants a new stamp. */
+static ldx_status take_out_lone_segments(ldx_context *ctx, upkeep *work) {
+    ldx_job_plan *plan = &work->merge.plan;
+    size_t kept = 0;
+    ldx_status status = LDX_OK;
+    for (size_t at = 0; at < ldx_job_plan_count(plan); at++) {
+        ldx_task *task = ldx_job_plan_at(plan, at);
+        if (task->coverage) {
+            *ldx_job_plan_at(plan, kept++) = *task;
+            continue;
+        }
+        ldx_descriptor *alone = ldx_descriptors_at(&task->inputs, 0);
+        if (status == LDX_OK &&
+            (alone->completes.size > 0 || ldx_id_set_count(&alone->replaces) > 0))
+            status = ldx_descriptors_add(ctx, &work->finished, alone);
+        ldx_task_release(task);
+    }
+    plan->tasks.size = kept * sizeof(ldx_task);
+    return status;
 }
 
 static ldx_status merge_segments(ldx_context *ctx, const optimizer *state, upkeep *work) {
-    LDX_TRY(ldx_candidates_read(ctx, work->recipe.view, work->segments, &work->candidates));
+    ldx_job_plan *plan = &work->merge.plan;
+    LDX_TRY(ldx_candidates_read(ctx, work->recipe.view, &work->segments, &work->candidates));
     LDX_TRY(ldx_candidates_prove(ctx, &work->candidates));
-    LDX_TRY(ldx_plan_merges(ctx, &work->recipe, &work->candidates, &state->policy, work->tasks));
-    LDX_TRY(ldx_explain_tasks(ctx, work->tasks, state->report));
-    for (size_t at = 0; at < json_array_size(work->tasks); at++)
-        LDX_TRY(sort_out_task(ctx, work, json_array_get(work->tasks, at)));
-    if (json_array_size(work->rewrites) == 0)
+    LDX_TRY(ldx_plan_merges(ctx, &work->recipe, &work->candidates, &state->policy, plan));
+    LDX_TRY(ldx_explain_tasks(ctx, plan, state->report));
+    LDX_TRY(take_out_lone_segments(ctx, work));
+    if (ldx_job_plan_count(plan) == 0)
         return LDX_OK;
-    LDX_TRY(ldx_plan_assemble(ctx, &work->recipe, work->rewrites, false, &work->merge.job,
-                              &work->merge.plan));
-    return ldx_run_tasks(ctx, &work->recipe, &work->merge, work->finished);
+    LDX_TRY(ldx_plan_assemble(ctx, &work->recipe, false, &work->merge.job, plan));
+    return ldx_run_tasks(ctx, &work->recipe, &work->merge, &work->finished);
 }
 
 /* A model is made of averages of rows, and the average of few rows gives them away. So the whole
@@ -147,19 +159,17 @@ static ldx_status plan_purge(ldx_context *ctx, const optimizer *state, const ldx
 }
 
 static ldx_status count_indexed(ldx_context *ctx, optimizer *state, upkeep *work) {
-    const json_t *tasks = json_object_get(work->build.plan, "tasks");
     ldx_catalog *catalog = work->recipe.catalog;
-    for (size_t at = 0; at < json_array_size(tasks); at++) {
-        const json_t *task = json_array_get(tasks, at);
-        ldx_segment_record record =
-            ldx_recipe_record(&work->recipe, json_object_get(task, "coverage"));
+    for (size_t at = 0; at < ldx_job_plan_count(&work->build.plan); at++) {
+        const ldx_task *task = ldx_job_plan_at(&work->build.plan, at);
+        ldx_segment_record record = ldx_recipe_record(&work->recipe, task->coverage);
         ldx_placement placement = {0};
         ldx_status status = catalog->ops->place(ctx, catalog, &record, &placement);
         if (status == LDX_OK)
             status = ldx_id_map_mark(ctx, &placement.ids, &state->indexed);
         ldx_placement_release(&placement);
         LDX_TRY(status);
-        work->rows_indexed += ldx_task_rows(task);
+        work->rows_indexed += task->rows;
     }
     return LDX_OK;
 }
@@ -168,15 +178,15 @@ static ldx_status keep_up(ldx_context *ctx, optimizer *state, upkeep *work) {
     work->recipe.purge = state->purge;
     work->recipe.rows = &work->rows;
     LDX_TRY(ldx_plan_build(ctx, &work->recipe, NULL, &work->build.job, &work->build.plan));
-    LDX_TRY(ldx_explain_plan(ctx, work->build.plan, state->report));
-    LDX_TRY(ldx_run_tasks(ctx, &work->recipe, &work->build, work->segments));
+    LDX_TRY(ldx_explain_plan(ctx, &work->build.plan, state->report));
+    LDX_TRY(ldx_run_tasks(ctx, &work->recipe, &work->build, &work->segments));
     LDX_TRY(count_indexed(ctx, state, work));
     LDX_TRY(offer_all_old(ctx, work));
-    if (json_array_size(work->segments) > 0)
+    if (ldx_descriptors_count(&work->segments) > 0)
         LDX_TRY(merge_segments(ctx, state, work));
-    if (json_array_size(work->finished) == 0)
+    if (ldx_descriptors_count(&work->finished) == 0)
         return LDX_OK;
-    return ldx_commit_descriptors(ctx, state->table, work->recipe.view, work->finished, false,
+    return ldx_commit_descriptors(ctx, state->table, work->recipe.view, &work->finished, false,
                                   &state->outcome);
 }
 
@@ -193,23 +203,15 @@ static ldx_status report_index(ldx_context *ctx, const optimizer *state,
                                      (json_int_t)work->rows_purged));
 }
 
-static upkeep upkeep_new(void) {
-    return (upkeep){.segments = json_array(),
-                    .replaced = json_object(),
-                    .tasks = json_array(),
-                    .rewrites = json_array(),
-                    .finished = json_array()};
-}
-
 static void upkeep_end(ldx_context *ctx, optimizer *state, upkeep *work, ldx_status status) {
     ldx_run_end(ctx, &work->merge, status, &state->outcome);
     ldx_run_end(ctx, &work->build, status, &state->outcome);
     ldx_candidates_release(&work->candidates);
     ldx_recipe_release(&work->recipe);
     ldx_rowset_release(&work->rows);
-    json_t *owned[] = {work->segments, work->replaced, work->tasks, work->rewrites, work->finished};
-    for (size_t at = 0; at < LDX_COUNT_OF(owned); at++)
-        json_decref(owned[at]);
+    ldx_descriptors_release(&work->segments);
+    ldx_descriptors_release(&work->finished);
+    ldx_id_set_release(&work->replaced);
 }
 
 static ldx_status keep_up_long_runs(ldx_context *ctx, optimizer *state,
@@ -242,7 +244,7 @@ static ldx_status keep_up_short_runs(ldx_context *ctx, optimizer *state, ldx_vie
 static ldx_status run_overflow_pass(ldx_context *ctx, optimizer *state, upkeep *first) {
     const ldx_field *field = first->recipe.spec.column;
     ldx_view *view = NULL;
-    if (json_array_size(first->finished) > 0)
+    if (ldx_descriptors_count(&first->finished) > 0)
         LDX_TRY(ldx_view_open_latest(ctx, state->view, &view));
     else
         view = ldx_view_retain(state->view);
@@ -252,7 +254,7 @@ static ldx_status run_overflow_pass(ldx_context *ctx, optimizer *state, upkeep *
     ldx_status status =
         column == LDX_NO_COLUMN ? LDX_OK : ldx_view_indexes(ctx, view, column, &indexes);
     const ldx_table_index *index = ldx_table_indexes_find(&indexes, &key);
-    upkeep work = upkeep_new();
+    upkeep work = {0};
     state->outcome.may_have_committed = false;
     if (status == LDX_OK && index)
         status = keep_up_short_runs(ctx, state, view, index, &work);
@@ -264,7 +266,7 @@ static ldx_status run_overflow_pass(ldx_context *ctx, optimizer *state, upkeep *
 }
 
 static ldx_status optimize_index(ldx_context *ctx, optimizer *state, const ldx_table_index *index) {
-    upkeep work = upkeep_new();
+    upkeep work = {0};
     state->outcome.may_have_committed = false;
     ldx_status first_status = keep_up_long_runs(ctx, state, index, &work), status = first_status;
     if (status == LDX_OK && work.leaves_rows)
@@ -334,7 +336,7 @@ static ldx_status list_dead(ldx_context *ctx, optimizer *state, size_t column) {
     for (ldx_placed_segment *segment = segments; count > 0; segment++, count--)
         if (is_looked_after(state->view, segment->catalog, segment->record->type) &&
             ldx_segment_is_dead(segment, state->live))
-            LDX_TRY(ldx_json_set(ctx, state->dead, segment->record->id, json_true()));
+            LDX_TRY(ldx_id_set_add(ctx, &state->dead, segment->record->id));
     return LDX_OK;
 }
 
@@ -343,8 +345,8 @@ static ldx_status list_dead(ldx_context *ctx, optimizer *state, size_t column) {
 static ldx_status open_mended(ldx_context *ctx, const ldx_view *view, optimizer *state) {
     LDX_TRY(ldx_view_open_latest(ctx, view, &state->view));
     LDX_TRY(ldx_publish_settings(ctx, state->view, &state->outcome));
-    LDX_TRY(ldx_overflow_list_superseded(ctx, state->view, state->dead));
-    LDX_TRY(ldx_publish_removal(ctx, state->table, state->view, state->dead, &state->outcome));
+    LDX_TRY(ldx_overflow_list_superseded(ctx, state->view, &state->dead));
+    LDX_TRY(ldx_publish_removal(ctx, state->table, state->view, &state->dead, &state->outcome));
     if (state->outcome.settings.size == 0 && !state->outcome.committed)
         return LDX_OK;
     ldx_view_release(state->view);
@@ -373,7 +375,7 @@ static ldx_status optimize_all(ldx_context *ctx, const ldx_view *view, optimizer
         LDX_TRY(list_dead(ctx, state, column));
     }
     LDX_TRY(list_dead(ctx, state, LDX_NO_COLUMN));
-    LDX_TRY(ldx_publish_removal(ctx, state->table, state->view, state->dead, &state->outcome));
+    LDX_TRY(ldx_publish_removal(ctx, state->table, state->view, &state->dead, &state->outcome));
     LDX_TRY(ldx_publish_if_due(ctx, state->table, state->view, ldx_view_sidecar(state->view),
                                ldx_draft_obsolete_definitions, NULL, NULL));
     if (state->refusal.status != LDX_OK) {
@@ -391,12 +393,12 @@ static ldx_status optimize_all(ldx_context *ctx, const ldx_view *view, optimizer
 static ldx_status optimize(ldx_context *ctx, ldx_table *table, ldx_view *view,
                            const ldx_options *options, void *payload, json_t *report) {
     (void)payload;
-    optimizer state = {.table = table, .report = report, .dead = json_object()};
+    optimizer state = {.table = table, .report = report};
     ldx_status status = optimize_all(ctx, view, &state, options);
     ldx_buffer_release(&state.indexes);
     ldx_rowset_release(&state.indexed);
     ldx_outcome_release(&state.outcome);
-    json_decref(state.dead);
+    ldx_id_set_release(&state.dead);
     ldx_view_release(state.view);
     return status;
 }

@@ -109,7 +109,7 @@ ldx_status ldx_overflow_is_possible(ldx_context *ctx, const ldx_recipe *recipe,
 
 static ldx_status list_if_superseded(ldx_context *ctx, const ldx_placed_segment *overflow,
                                      const ldx_placed_segment *segments, size_t count,
-                                     json_t *ids) {
+                                     ldx_id_set *ids) {
     ldx_index_key key = ldx_index_key_of(overflow);
     ldx_rowset rows = {0};
     ldx_status status = ldx_rowset_init(ctx, &rows, overflow->catalog->snapshot->rows);
@@ -118,12 +118,12 @@ static ldx_status list_if_superseded(ldx_context *ctx, const ldx_placed_segment 
     for (size_t at = 0; status == LDX_OK && at < count; at++)
         if (!segments[at].record->is_overflow && ldx_segment_belongs(&segments[at], &key) &&
             ldx_segment_touches(&segments[at], &rows))
-            status = ldx_json_set(ctx, ids, overflow->record->id, json_true());
+            status = ldx_id_set_add(ctx, ids, overflow->record->id);
     ldx_rowset_release(&rows);
     return status;
 }
 
-ldx_status ldx_overflow_list_superseded(ldx_context *ctx, ldx_view *view, json_t *ids) {
+ldx_status ldx_overflow_list_superseded(ldx_context *ctx, ldx_view *view, ldx_id_set *ids) {
     for (size_t column = 0; column < view->snapshot->column_count; column++) {
         ldx_placed_segment *segments;
         size_t count;

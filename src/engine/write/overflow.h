@@ -19,6 +19,7 @@ LDX_MUST_USE ldx_status ldx_overflow_is_possible(ldx_context *ctx, const ldx_rec
                                                  const ldx_rowset *rows, bool *possible);
 /* Adds to a set of ids the overflow segments that overlap one in the manifest. Rows move between
  * the two in two commits, so a kill can leave such a pair. */
-LDX_MUST_USE ldx_status ldx_overflow_list_superseded(ldx_context *ctx, ldx_view *view, json_t *ids);
+LDX_MUST_USE ldx_status ldx_overflow_list_superseded(ldx_context *ctx, ldx_view *view,
+                                                     ldx_id_set *ids);
 
 #endif

@@ -3,6 +3,7 @@
 
 #include "engine/table.h"
 #include "engine/write/choose.h"
+#include "engine/write/document_json.h"
 #include "engine/write/explain.h"
 #include "engine/write/file_checks.h"
 #include "engine/write/handles.h"
@@ -38,7 +39,7 @@ typedef struct planner {
     ldx_rowset sharing;  /* the live rows of the tasks that share the model */
     ldx_buffer replaced; /* of const ldx_placed_segment * */
     ldx_buffer shards;   /* of ldx_shard */
-    json_t *tasks;
+    ldx_job_plan *plan;
     ldx_model_request model;
 
     /* Of the index's segments that stay; in live rows. */
@@ -53,7 +54,6 @@ static void planner_release(planner *state) {
     ldx_rowset_release(&state->sharing);
     ldx_buffer_release(&state->replaced);
     ldx_buffer_release(&state->shards);
-    json_decref(state->tasks);
 }
 
 static ldx_status refuse_rival(ldx_context *ctx, const planner *state,
@@ -195,22 +195,16 @@ static ldx_status check_parts(ldx_context *ctx, planner *state) {
     return ldx_store_loop(snapshot->store, ldx_serial_for)(ctx, count, check_part, state);
 }
 
-ldx_status ldx_task_new(ldx_context *ctx, const ldx_recipe *recipe, const ldx_range *ranges,
-                        size_t count, uint64_t bytes, json_t **task) {
+ldx_status ldx_task_cover(ldx_context *ctx, const ldx_recipe *recipe, const ldx_range *ranges,
+                          size_t count, ldx_task *task) {
     ldx_catalog *catalog = recipe->catalog;
-    json_t *coverage = NULL;
     LDX_TRY(catalog->ops->cover(ctx, catalog, recipe->column, recipe->spec.kind->name, ranges,
-                                count, &coverage));
-    ldx_segment_record record = ldx_recipe_record(recipe, coverage);
+                                count, &task->coverage));
+    ldx_segment_record record = ldx_recipe_record(recipe, task->coverage);
     ldx_placement placement = {0};
     ldx_status status = catalog->ops->place(ctx, catalog, &record, &placement);
-    if (status == LDX_OK) {
-        *task = json_pack("{s:I,s:I,s:O,s:[]}", "rows", (json_int_t)placement.ids.rows, "bytes",
-                          (json_int_t)bytes, "coverage", coverage, "replaces");
-        status = *task ? LDX_OK : ldx_fail_no_memory(ctx);
-    }
+    task->rows = placement.ids.rows;
     ldx_placement_release(&placement);
-    json_decref(coverage);
     return status;
 }
 
@@ -261,13 +255,14 @@ static ldx_status size_model(ldx_context *ctx, planner *state) {
 }
 
 static ldx_status add_task(ldx_context *ctx, planner *state, const ldx_shard *shard) {
-    json_t *task;
-    LDX_TRY(ldx_task_new(ctx, state->recipe, &shard->rows, 1, shard->bytes, &task));
-    LDX_TRY(ldx_json_append(ctx, state->tasks, task));
-    if (ldx_rowset_count_in(state->live, shard->rows) * SMALL_TASK_RATIO < state->model.model_rows)
-        return LDX_OK;
-    LDX_TRY(ldx_rowset_add_range(ctx, &state->sharing, shard->rows));
-    return ldx_json_set(ctx, task, "shares_model", json_true());
+    ldx_task *task = ldx_job_plan_add(ctx, state->plan);
+    if (!task)
+        return LDX_NO_MEMORY;
+    task->bytes = shard->bytes;
+    task->shares_model =
+        ldx_rowset_count_in(state->live, shard->rows) * SMALL_TASK_RATIO >= state->model.model_rows;
+    LDX_TRY(ldx_task_cover(ctx, state->recipe, &shard->rows, 1, task));
+    return task->shares_model ? ldx_rowset_add_range(ctx, &state->sharing, shard->rows) : LDX_OK;
 }
 
 /* Names an old segment in each task that takes over some of its rows, or else in the first. */
@@ -276,7 +271,7 @@ static ldx_status assign_replaced(ldx_context *ctx, const planner *state,
     const ldx_shard *shards = LDX_BUFFER_ITEMS(&state->shards, const ldx_shard);
     size_t run_count, run = 0;
     const ldx_id_run *runs = ldx_id_map_runs(&old->existing, &run_count);
-    bool is_named = json_array_size(state->tasks) == 0;
+    bool is_named = ldx_job_plan_count(state->plan) == 0;
     for (size_t at = 0; at < LDX_BUFFER_COUNT(&state->shards, ldx_shard); at++) {
         while (run < run_count && runs[run].position + runs[run].count <= shards[at].rows.first)
             run++;
@@ -285,13 +280,11 @@ static ldx_status assign_replaced(ldx_context *ctx, const planner *state,
         if (runs[run].position >= ldx_range_end(shards[at].rows))
             continue;
         is_named = true;
-        LDX_TRY(ldx_json_append(ctx, json_object_get(json_array_get(state->tasks, at), "replaces"),
-                                json_string(old->record->id)));
+        LDX_TRY(ldx_id_set_add(ctx, &ldx_job_plan_at(state->plan, at)->replaces, old->record->id));
     }
     return is_named
                ? LDX_OK
-               : ldx_json_append(ctx, json_object_get(json_array_get(state->tasks, 0), "replaces"),
-                                 json_string(old->record->id));
+               : ldx_id_set_add(ctx, &ldx_job_plan_at(state->plan, 0)->replaces, old->record->id);
 }
 
 static ldx_status make_tasks(ldx_context *ctx, planner *state, uint64_t wanted_tasks) {
@@ -312,61 +305,65 @@ static ldx_status make_tasks(ldx_context *ctx, planner *state, uint64_t wanted_t
     return ldx_rowset_intersect(ctx, &state->sharing, state->live);
 }
 
-ldx_status ldx_plan_assemble(ldx_context *ctx, const ldx_recipe *recipe, json_t *tasks,
-                             bool if_latest, ldx_job *job, json_t **plan) {
-    json_t *index = ldx_recipe_to_json(recipe);
-    *plan = ldx_plan_document_new(ldx_origin_new(recipe->view, recipe->catalog, if_latest), index,
-                                  tasks);
-    json_decref(index);
-    uint64_t id;
-    LDX_TRY(ldx_document_hash(ctx, *plan, 0, &id));
-    LDX_TRY(ldx_json_set(ctx, *plan, "job",
-                         json_pack("{s:o,s:I}", "id", ldx_json_from_hash(id), "tasks",
-                                   (json_int_t)json_array_size(tasks))));
-    return ldx_job_init(ctx, job, recipe->view, id);
+ldx_status ldx_plan_assemble(ldx_context *ctx, const ldx_recipe *recipe, bool if_latest,
+                             ldx_job *job, ldx_job_plan *plan) {
+    ldx_origin origin = ldx_origin_of(recipe->view, recipe->catalog, if_latest);
+    ldx_planned_index index = ldx_recipe_planned(recipe);
+    LDX_TRY(ldx_heading_init(ctx, &plan->heading, &origin, &index));
+    LDX_TRY(ldx_job_plan_hash(ctx, plan, &plan->job));
+    plan->has_job = true;
+    plan->job_tasks = ldx_job_plan_count(plan);
+    return ldx_job_init(ctx, job, recipe->view, plan->job);
 }
 
-static ldx_status plan_build(ldx_context *ctx, planner *state, const ldx_options *options,
-                             ldx_job *job, json_t **plan) {
+static ldx_status find_wanted_rows(ldx_context *ctx, planner *state, const ldx_options *options) {
     const ldx_recipe *recipe = state->recipe;
-    uint64_t wanted_tasks = 1;
-    bool if_latest = false;
-    LDX_TRY(ldx_options_integer(ctx, options, "tasks", 1, MOST_TASKS, &wanted_tasks));
-    LDX_TRY(ldx_options_flag(ctx, options, "if_latest", &if_latest));
     LDX_TRY(ldx_view_live_rows(ctx, recipe->view, &state->live));
     LDX_TRY(ldx_select_partitions(ctx, recipe->view->snapshot, options, &state->chosen));
     if (recipe->rows)
         LDX_TRY(ldx_rowset_intersect(ctx, &state->chosen, recipe->rows));
     LDX_TRY(ldx_rowset_copy(ctx, &state->wanted, &state->chosen));
     LDX_TRY(sort_out_segments(ctx, state));
-    if (recipe->rows)
-        LDX_TRY(ldx_rowset_intersect(ctx, &state->wanted, recipe->rows));
-    if (!ldx_recipe_is_blank(recipe))
-        LDX_TRY(make_tasks(ctx, state, wanted_tasks));
-    LDX_TRY(ldx_plan_assemble(ctx, recipe, state->tasks, if_latest, job, plan));
-    if (json_array_size(state->tasks) == 0)
-        return LDX_OK;
-    LDX_TRY(ldx_job_hold(ctx, job));
-    state->model.rows = &state->sharing;
-    return ldx_model_provide(ctx, recipe, job, &state->model, *plan);
+    return recipe->rows ? ldx_rowset_intersect(ctx, &state->wanted, recipe->rows) : LDX_OK;
 }
 
 ldx_status ldx_plan_build(ldx_context *ctx, const ldx_recipe *recipe, const ldx_options *options,
-                          ldx_job *job, json_t **plan) {
-    planner state = {.recipe = recipe, .tasks = json_array()};
-    ldx_status status =
-        state.tasks ? plan_build(ctx, &state, options, job, plan) : ldx_fail_no_memory(ctx);
+                          ldx_job *job, ldx_job_plan *plan) {
+    uint64_t wanted_tasks = 1;
+    bool if_latest = false;
+    LDX_TRY(ldx_options_integer(ctx, options, "tasks", 1, MOST_TASKS, &wanted_tasks));
+    LDX_TRY(ldx_options_flag(ctx, options, "if_latest", &if_latest));
+    planner state = {.recipe = recipe, .plan = plan, .model.rows = &state.sharing};
+    ldx_status status = find_wanted_rows(ctx, &state, options);
+    if (status == LDX_OK && !ldx_recipe_is_blank(recipe))
+        status = make_tasks(ctx, &state, wanted_tasks);
+    if (status == LDX_OK)
+        status = ldx_plan_assemble(ctx, recipe, if_latest, job, plan);
+    if (status != LDX_OK || ldx_job_plan_count(plan) == 0)
+        goto done;
+    status = ldx_job_hold(ctx, job);
+    if (status == LDX_OK)
+        status = ldx_model_provide(ctx, recipe, job, &state.model, plan);
+done:
     planner_release(&state);
     return status;
 }
 
 ldx_status ldx_plan_issue(ldx_context *ctx, const ldx_options *options, const ldx_job *job,
-                          json_t *document, ldx_plan **plan) {
-    LDX_TRY(ldx_explain_begin(ctx, options, document));
-    LDX_TRY(ldx_explain_plan(ctx, document, document));
-    if (json_array_size(json_object_get(document, "tasks")) > 0)
-        LDX_TRY(ldx_job_extend(ctx, job));
-    return ldx_plan_wrap(ctx, document, plan);
+                          const ldx_job_plan *plan, ldx_plan **handle) {
+    json_t *document = NULL;
+    ldx_range tasks = {.count = ldx_job_plan_count(plan)};
+    ldx_status status = ldx_job_plan_to_json(ctx, plan, tasks, &document);
+    if (status == LDX_OK)
+        status = ldx_explain_begin(ctx, options, document);
+    if (status == LDX_OK)
+        status = ldx_explain_plan(ctx, plan, document);
+    if (status == LDX_OK && tasks.count > 0)
+        status = ldx_job_extend(ctx, job);
+    if (status == LDX_OK)
+        status = ldx_plan_wrap(ctx, document, handle);
+    json_decref(document);
+    return status;
 }
 
 typedef struct plan_request {
@@ -384,13 +381,13 @@ static ldx_status plan_index(ldx_context *ctx, ldx_table *table, ldx_view *view,
     LDX_TRY(ldx_view_find_column(ctx, view, request->column, &column));
     ldx_recipe recipe = {0};
     ldx_job job = {0};
-    json_t *plan = NULL;
+    ldx_job_plan plan = {0};
     ldx_status status = ldx_recipe_choose(ctx, view, column, options, &recipe);
     if (status == LDX_OK)
         status = ldx_plan_build(ctx, &recipe, options, &job, &plan);
     if (status == LDX_OK)
-        status = ldx_plan_issue(ctx, options, &job, plan, request->plan);
-    json_decref(plan);
+        status = ldx_plan_issue(ctx, options, &job, &plan, request->plan);
+    ldx_job_plan_release(&plan);
     ldx_job_release(ctx, &job);
     ldx_recipe_release(&recipe);
     return status;
@@ -399,7 +396,7 @@ static ldx_status plan_index(ldx_context *ctx, ldx_table *table, ldx_view *view,
 ldx_status ldx_plan_index(ldx_table *table, const char *column, const ldx_options *options,
                           ldx_plan **plan, ldx_error *error) {
     ldx_plan *made = NULL;
-    plan_request request = {column, plan ? &made : NULL};
+    plan_request request = {.column = column, .plan = plan ? &made : NULL};
     ldx_status status = ldx_table_write_call(table, options, ldx_build_keys, true, plan_index,
                                              &request, NULL, error);
     return ldx_plan_hand_over(status, made, plan);

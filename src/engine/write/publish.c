@@ -199,20 +199,20 @@ ldx_status ldx_publish_settings(ldx_context *ctx, ldx_view *view, ldx_outcome *o
 
 static ldx_status draft_removal(ldx_context *ctx, void *ids, ldx_draft *draft) {
     for (size_t at = 0; at < draft->catalog->segment_count; at++)
-        if (json_object_get(ids, draft->catalog->segments[at].id))
+        if (ldx_id_set_has(ids, draft->catalog->segments[at].id))
             LDX_TRY(ldx_draft_list(ctx, &draft->removed, &draft->catalog->segments[at]));
     return LDX_OK;
 }
 
 ldx_status ldx_publish_removal(ldx_context *ctx, ldx_table *table, const ldx_view *view,
-                               json_t *ids, ldx_outcome *outcome) {
+                               const ldx_id_set *ids, ldx_outcome *outcome) {
     for (size_t at = 0; at < view->catalog_count; at++) {
         const ldx_catalog *catalog = view->catalogs[at];
         bool has_any = false;
         for (size_t segment = 0; segment < catalog->segment_count; segment++)
-            has_any |= json_object_get(ids, catalog->segments[segment].id) != NULL;
+            has_any |= ldx_id_set_has(ids, catalog->segments[segment].id);
         if (has_any && ldx_view_may_write(view, catalog))
-            LDX_TRY(ldx_publish(ctx, table, view, catalog, draft_removal, ids, outcome));
+            LDX_TRY(ldx_publish(ctx, table, view, catalog, draft_removal, (void *)ids, outcome));
     }
     return LDX_OK;
 }

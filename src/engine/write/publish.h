@@ -50,7 +50,7 @@ LDX_MUST_USE ldx_status ldx_publish_settings(ldx_context *ctx, ldx_view *view,
                                              ldx_outcome *outcome);
 /* Removes those of a set of ids that `view` has and the newest version still has. */
 LDX_MUST_USE ldx_status ldx_publish_removal(ldx_context *ctx, ldx_table *table,
-                                            const ldx_view *view, json_t *ids,
+                                            const ldx_view *view, const ldx_id_set *ids,
                                             ldx_outcome *outcome);
 
 static inline LDX_MUST_USE ldx_status ldx_draft_list(ldx_context *ctx, ldx_buffer *list,

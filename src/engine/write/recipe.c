@@ -1,7 +1,5 @@
-/* A recipe as JSON, what is derived from it, and what it costs. */
+/* A recipe in a plan, what is derived from it, and what it costs. */
 #include "engine/write/recipe.h"
-
-#include "engine/write/document.h"
 
 #include <string.h>
 
@@ -41,62 +39,50 @@ ldx_status ldx_recipe_start(ldx_context *ctx, ldx_view *view, size_t column, ldx
     return LDX_OK;
 }
 
-json_t *ldx_recipe_to_json(const ldx_recipe *recipe) {
+ldx_planned_index ldx_recipe_planned(const ldx_recipe *recipe) {
     const ldx_index_spec *spec = &recipe->spec;
-    json_t *json =
-        json_pack("{s:s,s:i,s:s,s:s?,s:s?,s:I,s:o,s:I}", "column", spec->column->name, "column_id",
-                  spec->column->id, "type", spec->kind->name, "name", recipe->name, "metric",
-                  ldx_recipe_metric(recipe), "dimension", (json_int_t)spec->dimension, "options",
-                  ldx_json_from_options(&recipe->options), "seed", (json_int_t)spec->seed);
-    if ((recipe->insists && json_object_set_new(json, "native", json_true()) != 0) ||
-        (*recipe->reason &&
-         json_object_set_new(json, "reason", json_string(recipe->reason)) != 0)) {
-        json_decref(json);
-        return NULL;
-    }
-    return ldx_json_omit_null(ldx_json_omit_null(json, "name"), "metric");
+    return (ldx_planned_index){.type = spec->kind->name,
+                               .column = spec->column->name,
+                               .column_id = spec->column->id,
+                               .name = recipe->name,
+                               .metric = ldx_recipe_metric(recipe),
+                               .reason = *recipe->reason ? recipe->reason : NULL,
+                               .dimension = (int64_t)spec->dimension,
+                               .options = recipe->options,
+                               .seed = spec->seed,
+                               .insists = recipe->insists};
 }
 
-ldx_status ldx_recipe_read(ldx_context *ctx, ldx_view *view, const json_t *document,
+ldx_status ldx_recipe_read(ldx_context *ctx, ldx_view *view, const ldx_heading *heading,
                            ldx_recipe *recipe) {
-    const char *column_name, *type, *metric = NULL, *reason = "";
-    int column_id, insists = 0;
-    json_int_t dimension, seed;
-    json_t *options;
-    LDX_TRY(ldx_json_unpack(ctx, json_object_get(document, "index"), "the plan's \"index\"",
-                            "{s:s,s:i,s:s,s?s,s?s,s:I,s:o,s:I,s?b,s?s}", "column", &column_name,
-                            "column_id", &column_id, "type", &type, "name", &recipe->name, "metric",
-                            &metric, "dimension", &dimension, "options", &options, "seed", &seed,
-                            "native", &insists, "reason", &reason));
-    recipe->insists = insists;
-    if (strlen(reason) < sizeof recipe->reason)
-        memcpy(recipe->reason, reason, strlen(reason) + 1);
+    const ldx_planned_index *index = &heading->index;
+    if (!index->type)
+        return ldx_fail(ctx, LDX_BAD_DATA, "the plan has no \"index\"; plan again");
+    recipe->name = index->name;
+    recipe->insists = index->insists;
+    if (index->reason && strlen(index->reason) < sizeof recipe->reason)
+        memcpy(recipe->reason, index->reason, strlen(index->reason) + 1);
     ldx_catalog *catalog;
     const ldx_kind *kind;
-    LDX_TRY(ldx_failed_in(ctx, ldx_document_catalog(ctx, document, view, &catalog),
+    LDX_TRY(ldx_failed_in(ctx, ldx_origin_catalog(ctx, &heading->origin, view, &catalog),
                           "cannot use the plan"));
-    LDX_TRY(ldx_registry_require(ctx, &view->session->kinds, type, &kind));
-    size_t column = ldx_snapshot_column_of(view->snapshot, column_id, column_name);
+    LDX_TRY(ldx_registry_require(ctx, &view->session->kinds, index->type, &kind));
+    size_t column = ldx_snapshot_column_of(view->snapshot, index->column_id, index->column);
     if (column == LDX_NO_COLUMN)
         return ldx_fail(ctx, LDX_CONFLICT, "column '%s' has been dropped since the plan",
-                        column_name);
+                        index->column);
     LDX_TRY(ldx_recipe_start(ctx, view, column, catalog, kind, recipe));
     if (ldx_kind_is_vector(kind)) {
-        if (!metric || dimension < 1 || dimension > LDX_MOST_DIMENSIONS)
+        if (!index->metric || index->dimension < 1 || index->dimension > LDX_MOST_DIMENSIONS)
             return ldx_fail(ctx, LDX_BAD_DATA, "the plan's \"index\" lacks a metric or dimension");
-        LDX_TRY(ldx_metric_parse(ctx, metric, &recipe->spec.metric));
-        recipe->spec.dimension = (size_t)dimension;
+        LDX_TRY(ldx_metric_parse(ctx, index->metric, &recipe->spec.metric));
+        recipe->spec.dimension = (size_t)index->dimension;
     }
-    recipe->spec.seed = (uint64_t)seed;
+    recipe->spec.seed = index->seed;
     /* The type checks them again: a plan is input like any other. */
-    ldx_options planned = {0};
     ldx_index_spec asked = recipe->spec;
-    asked.options = &planned;
-    ldx_status status = ldx_json_to_options(ctx, options, &planned);
-    if (status == LDX_OK)
-        status = kind->configure(ctx, &asked, &recipe->options);
-    ldx_options_release(&planned);
-    return status;
+    asked.options = &index->options;
+    return kind->configure(ctx, &asked, &recipe->options);
 }
 
 ldx_segment_record ldx_recipe_record(const ldx_recipe *recipe, json_t *coverage) {

@@ -1,10 +1,11 @@
-/* What is to be built: the column, type, metric, options and catalog, settled once by the planner
+/* What is to be built: the column, type, metric, options and catalog, decided once by the planner
  * and carried to every worker. */
 #ifndef LDX_ENGINE_WRITE_RECIPE_H
 #define LDX_ENGINE_WRITE_RECIPE_H
 
 #include "engine/membership.h"
 #include "engine/scan.h"
+#include "engine/write/document.h"
 
 /* Which removed rows make a segment be built again. See ldx_removed_rows. */
 typedef enum ldx_purge { LDX_PURGE_NONE, LDX_PURGE_LOST, LDX_PURGE_ALL } ldx_purge;
@@ -37,11 +38,11 @@ enum { LDX_MOST_DIMENSIONS = 1 << 20 };
 LDX_MUST_USE ldx_status ldx_recipe_start(ldx_context *ctx, ldx_view *view, size_t column,
                                          ldx_catalog *catalog, const ldx_kind *kind,
                                          ldx_recipe *recipe);
-/* From the "index" of a plan or descriptor. */
-LDX_MUST_USE ldx_status ldx_recipe_read(ldx_context *ctx, ldx_view *view, const json_t *document,
-                                        ldx_recipe *recipe);
-/* NULL when out of memory. */
-json_t *ldx_recipe_to_json(const ldx_recipe *recipe);
+/* From a plan or descriptor, which outlives the recipe. */
+LDX_MUST_USE ldx_status ldx_recipe_read(ldx_context *ctx, ldx_view *view,
+                                        const ldx_heading *heading, ldx_recipe *recipe);
+/* It borrows all that it holds. */
+ldx_planned_index ldx_recipe_planned(const ldx_recipe *recipe);
 void ldx_recipe_release(ldx_recipe *recipe);
 
 static inline ldx_index_key ldx_recipe_key(const ldx_recipe *recipe) {

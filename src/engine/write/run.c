@@ -10,7 +10,7 @@
 enum { SMALL_TASK_ROWS = 200000 };
 
 struct ldx_task_result {
-    json_t *descriptor;
+    ldx_descriptor *descriptor;
     bool reused;
 };
 
@@ -20,22 +20,18 @@ typedef struct batch {
     size_t first;
 } batch;
 
-static const json_t *task_at(const ldx_run *run, size_t at) {
-    return json_array_get(json_object_get(run->plan, "tasks"), at);
-}
-
 static ldx_status run_task(ldx_context *ctx, void *payload, size_t item, size_t worker) {
     (void)worker;
     const batch *tasks = payload;
     size_t at = tasks->first + item;
     struct ldx_task_result *result = &tasks->run->results[at];
-    return ldx_task_run(ctx, &tasks->run->worker, task_at(tasks->run, at), &result->descriptor,
-                        &result->reused);
+    return ldx_task_run(ctx, &tasks->run->worker, ldx_job_plan_at(&tasks->run->plan, at),
+                        &result->descriptor, &result->reused);
 }
 
 /* Whether each thread could run such a task, all in memory, within the budget. */
 static ldx_status is_small(ldx_context *ctx, const ldx_run *run, size_t at, bool *small) {
-    uint64_t rows = ldx_task_rows(task_at(run, at));
+    uint64_t rows = ldx_job_plan_at(&run->plan, at)->rows;
     ldx_estimate estimate;
     LDX_TRY(ldx_recipe_estimate(ctx, run->worker.recipe, rows, &estimate));
     size_t threads = ldx_thread_count(ctx);
@@ -49,7 +45,7 @@ static ldx_status is_small(ldx_context *ctx, const ldx_run *run, size_t at, bool
 static ldx_status run_all(ldx_context *ctx, ldx_run *run) {
     /* The lease is renewed between batches. */
     size_t most_at_once = 64 * ldx_thread_count(ctx);
-    for (batch tasks = {run, 0}; tasks.first < run->task_count;) {
+    for (batch tasks = {.run = run}; tasks.first < run->task_count;) {
         size_t count = 0;
         for (bool small = true;
              small && count < most_at_once && tasks.first + count < run->task_count; count += small)
@@ -63,24 +59,27 @@ static ldx_status run_all(ldx_context *ctx, ldx_run *run) {
 }
 
 ldx_status ldx_run_tasks(ldx_context *ctx, const ldx_recipe *recipe, ldx_run *run,
-                         json_t *descriptors) {
-    size_t count = json_array_size(json_object_get(run->plan, "tasks"));
+                         ldx_descriptors *descriptors) {
+    size_t count = ldx_job_plan_count(&run->plan);
     if (count == 0)
         return LDX_OK;
     run->results = ldx_alloc_zeroed(ctx, count, sizeof *run->results);
     if (!run->results)
         return LDX_NO_MEMORY;
     run->task_count = count;
-    LDX_TRY(ldx_model_load(ctx, &run->job, run->plan, &run->model));
-    run->worker = (ldx_worker){recipe, &run->job, run->plan, ldx_buffer_bytes(&run->model)};
+    LDX_TRY(ldx_model_load(ctx, &run->job, &run->plan, &run->model));
+    run->worker = (ldx_worker){.recipe = recipe,
+                               .job = &run->job,
+                               .plan = &run->plan,
+                               .model = ldx_buffer_bytes(&run->model)};
     uint64_t rows = 0;
     for (size_t at = 0; at < count; at++)
-        rows += ldx_task_rows(task_at(run, at));
+        rows += ldx_job_plan_at(&run->plan, at)->rows;
     ldx_progress_stage(ctx, "build", rows);
     LDX_TRY(run_all(ctx, run));
     for (size_t at = 0; at < count; at++) {
         run->reused += run->results[at].reused;
-        LDX_TRY(ldx_json_append(ctx, descriptors, json_incref(run->results[at].descriptor)));
+        LDX_TRY(ldx_descriptors_add(ctx, descriptors, run->results[at].descriptor));
     }
     return LDX_OK;
 }
@@ -134,9 +133,9 @@ void ldx_run_end(const ldx_context *ctx, ldx_run *run, ldx_status status,
         clear_up(&cleanup, run, is_refused); /* what it fails to remove is left to gc */
     ldx_job_release(ctx, &run->job);
     for (size_t at = 0; at < run->task_count; at++)
-        json_decref(run->results[at].descriptor);
+        ldx_descriptor_release(run->results[at].descriptor);
     ldx_free(run->results);
     ldx_buffer_release(&run->model);
-    json_decref(run->plan);
+    ldx_job_plan_release(&run->plan);
     *run = (ldx_run){0};
 }

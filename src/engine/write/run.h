@@ -8,7 +8,7 @@
 /* Starts zeroed. The planner sets `job` and `plan`. */
 typedef struct ldx_run {
     ldx_job job;
-    json_t *plan;
+    ldx_job_plan plan;
     ldx_worker worker;
     ldx_buffer model;
     size_t task_count;
@@ -18,7 +18,7 @@ typedef struct ldx_run {
 
 /* Runs every task, and appends their descriptors in order. */
 LDX_MUST_USE ldx_status ldx_run_tasks(ldx_context *ctx, const ldx_recipe *recipe, ldx_run *run,
-                                      json_t *descriptors);
+                                      ldx_descriptors *descriptors);
 /* Releases the run, given how the whole operation ended. A finished job is cleared away, and bad
  * input leaves no file unless the table has moved on; after a cancel, a fault or a conflict,
  * finished segments stay for reuse. */

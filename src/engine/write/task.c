@@ -1,6 +1,7 @@
 /* Builds a task's segment from the table or from its inputs, or finds it finished. */
 #include "engine/write/task.h"
 
+#include "engine/write/document_json.h"
 #include "engine/write/file_checks.h"
 #include "engine/write/handles.h"
 #include "engine/write/join.h"
@@ -35,16 +36,16 @@ static void product_release(product *made) {
     ldx_buffer_release(&made->model);
 }
 
-static ldx_status begin_product(ldx_context *ctx, const ldx_worker *worker, const json_t *task,
+static ldx_status begin_product(ldx_context *ctx, const ldx_worker *worker, const ldx_task *task,
                                 product *made) {
     const ldx_recipe *recipe = worker->recipe;
     ldx_uuid uuid;
     LDX_TRY(ldx_job_new_uuid(ctx, worker->job, &uuid));
     ldx_uuid_format(&uuid, made->id);
-    made->record = ldx_recipe_record(recipe, json_object_get(task, "coverage"));
+    made->record = ldx_recipe_record(recipe, task->coverage);
     made->record.id = made->id;
     made->record.options = recipe->options;
-    made->record.rows = ldx_task_rows(task);
+    made->record.rows = task->rows;
     LDX_TRY(ldx_view_place(ctx, recipe->view, recipe->catalog, &made->record, &made->placed));
     if (made->placed.ids.rows != made->record.rows)
         return ldx_fail(ctx, LDX_CONFLICT,
@@ -77,12 +78,12 @@ static ldx_status confirm_access(ldx_context *ctx, const ldx_worker *worker, pro
     return LDX_OK;
 }
 
-static ldx_status obtain_model(ldx_context *ctx, const ldx_worker *worker, const json_t *task,
+static ldx_status obtain_model(ldx_context *ctx, const ldx_worker *worker, const ldx_task *task,
                                product *made, ldx_bytes *model) {
-    if (json_is_true(json_object_get(task, "shares_model"))) {
+    if (task->shares_model) {
         if (worker->model.size == 0)
             LDX_TRY(ldx_model_load(ctx, worker->job, worker->plan, &made->model));
-        made->provenance.model_rows = ldx_model_planned_rows(worker->plan);
+        made->provenance.model_rows = worker->plan->model.rows;
         *model = worker->model.size > 0 ? worker->model : ldx_buffer_bytes(&made->model);
         return LDX_OK;
     }
@@ -94,7 +95,7 @@ static ldx_status obtain_model(ldx_context *ctx, const ldx_worker *worker, const
     return LDX_OK;
 }
 
-static ldx_status build_from_table(ldx_context *ctx, const ldx_worker *worker, const json_t *task,
+static ldx_status build_from_table(ldx_context *ctx, const ldx_worker *worker, const ldx_task *task,
                                    product *made) {
     const ldx_recipe *recipe = worker->recipe;
     LDX_TRY(ldx_recipe_check_budget(ctx, recipe, made->record.rows));
@@ -114,32 +115,26 @@ static ldx_status build_from_table(ldx_context *ctx, const ldx_worker *worker, c
     return ldx_invalid_rows_warn(ctx, &scan.invalid, snapshot, recipe->column);
 }
 
-/* A descriptor that stands for this task and for all that its inputs stood for. Takes over
- * `record`. */
-static ldx_status describe(ldx_context *ctx, const ldx_worker *worker, const json_t *task,
-                           json_t *origin, json_t *record, json_t **descriptor) {
-    *descriptor = ldx_descriptor_new(origin, json_object_get(worker->plan, "index"), record);
-    char job[RESULT_NAME_SIZE];
-    snprintf(job, sizeof job, "%016" PRIx64, worker->job->id);
-    json_int_t tasks =
-        json_integer_value(json_object_get(json_object_get(worker->plan, "job"), "tasks"));
-    json_t *completes = json_pack("{s:{s:i,s:I}}", job, "tasks", 1, "of", tasks);
-    LDX_TRY(ldx_json_set(ctx, *descriptor, "completes", completes));
-    const json_t *inputs = json_object_get(task, "inputs");
-    for (size_t at = 0; at < json_array_size(inputs); at++)
-        LDX_TRY(ldx_add_completed_tasks(ctx, completes, json_array_get(inputs, at)));
-    json_t *replaces = json_object_get(task, "replaces");
-    return replaces ? ldx_json_set(ctx, *descriptor, "replaces", json_incref(replaces)) : LDX_OK;
+/* Makes the descriptor stand for this task, and for all that its inputs stood for. */
+static ldx_status describe(ldx_context *ctx, const ldx_worker *worker, const ldx_task *task,
+                           const ldx_origin *origin, const ldx_segment_record *record,
+                           ldx_descriptor **descriptor) {
+    const ldx_job_plan *plan = worker->plan;
+    const char *root = record->files.store ? worker->recipe->catalog->root : NULL;
+    LDX_TRY(ldx_descriptor_new(ctx, origin, &plan->heading.index, record, root, descriptor));
+    ldx_completion own = {.job = worker->job->id, .tasks = 1, .of = plan->job_tasks};
+    LDX_TRY(ldx_completions_add(ctx, &(*descriptor)->completes, &own, 1));
+    LDX_TRY(ldx_descriptors_completions(ctx, &task->inputs, &(*descriptor)->completes));
+    return ldx_id_set_unite(ctx, &(*descriptor)->replaces, &task->replaces);
 }
 
-static ldx_status make_product(ldx_context *ctx, const ldx_worker *worker, const json_t *task,
-                               product *made, json_t **descriptor) {
+static ldx_status make_product(ldx_context *ctx, const ldx_worker *worker, const ldx_task *task,
+                               product *made, ldx_descriptor **descriptor) {
     LDX_TRY(begin_product(ctx, worker, task, made));
-    const json_t *inputs = json_object_get(task, "inputs");
     bool joined = false;
-    if (json_array_size(inputs) > 0)
-        LDX_TRY(ldx_join_segments(ctx, worker->recipe, inputs, &made->output, &made->provenance,
-                                  &joined));
+    if (ldx_descriptors_count(&task->inputs) > 0)
+        LDX_TRY(ldx_join_segments(ctx, worker->recipe, &task->inputs, &made->output,
+                                  &made->provenance, &joined));
     if (!joined)
         LDX_TRY(build_from_table(ctx, worker, task, made));
     LDX_TRY(confirm_access(ctx, worker, made));
@@ -151,76 +146,73 @@ static ldx_status make_product(ldx_context *ctx, const ldx_worker *worker, const
     made->record.notes = ldx_notes_new(&made->provenance, &made->placed.ids, made->output.notes);
     if (!made->record.notes)
         return ldx_fail_no_memory(ctx);
-    json_t *record;
-    LDX_TRY(ldx_segment_record_to_json(ctx, &made->record, worker->recipe->catalog->root, &record));
-    return describe(ctx, worker, task, json_object_get(worker->plan, "table"), record, descriptor);
-}
-
-/* Named by all that decides the segment, so a task keeps its result when it is singled out. */
-static ldx_status name_result(ldx_context *ctx, const ldx_worker *worker, const json_t *task,
-                              char name[RESULT_NAME_SIZE]) {
-    uint64_t hash = 0;
-    ldx_json_to_hash(json_object_get(json_object_get(worker->plan, "model"), "hash"), &hash);
-    LDX_TRY(ldx_document_hash(ctx, json_object_get(worker->plan, "index"), hash, &hash));
-    LDX_TRY(ldx_document_hash(ctx, task, hash, &hash));
-    snprintf(name, RESULT_NAME_SIZE, "task-%016" PRIx64 ".json", hash);
-    return LDX_OK;
+    return describe(ctx, worker, task, &worker->plan->heading.origin, &made->record, descriptor);
 }
 
 /* `*descriptor` is NULL unless the task has a result whose files are whole. */
 static ldx_status find_result(ldx_context *ctx, const ldx_worker *worker, const char *name,
-                              json_t **descriptor) {
-    LDX_TRY(ldx_job_get_json(ctx, worker->job, name, descriptor));
-    if (!*descriptor)
+                              ldx_descriptor **descriptor) {
+    json_t *json;
+    LDX_TRY(ldx_job_get_json(ctx, worker->job, name, &json));
+    if (!json)
         return LDX_OK;
     ldx_segment_record record = {0};
-    ldx_status status = ldx_descriptor_check(ctx, *descriptor);
+    ldx_status status = ldx_descriptor_from_json(ctx, json, descriptor);
     if (status == LDX_OK)
         status = ldx_descriptor_record(ctx, *descriptor, worker->recipe->catalog, &record);
     if (status == LDX_OK)
         status = ldx_files_check_sizes(ctx, &record.files);
     ldx_segment_record_release(&record);
+    json_decref(json);
     if (status != LDX_OK) {
-        json_decref(*descriptor);
+        ldx_descriptor_release(*descriptor);
         *descriptor = NULL;
     }
     return ldx_status_is_verdict(status) ? LDX_OK : status;
 }
 
-static ldx_status run(ldx_context *ctx, const ldx_worker *worker, const json_t *task,
-                      json_t **descriptor, bool *reused) {
-    if (!json_object_get(task, "coverage")) { /* a segment that stays alone */
-        const json_t *input = json_array_get(json_object_get(task, "inputs"), 0);
-        return describe(ctx, worker, task, json_object_get(input, "table"),
-                        json_incref(json_object_get(input, "segment")), descriptor);
-    }
-    char name[RESULT_NAME_SIZE];
-    LDX_TRY(name_result(ctx, worker, task, name));
-    LDX_TRY(find_result(ctx, worker, name, descriptor));
-    *reused = *descriptor != NULL;
-    if (*reused)
-        return ldx_progress_advance(ctx, ldx_task_rows(task));
-
+static ldx_status make_result(ldx_context *ctx, const ldx_worker *worker, const ldx_task *task,
+                              const char *name, ldx_descriptor **descriptor) {
     product made = {0};
+    json_t *json = NULL;
     ldx_status status = make_product(ctx, worker, task, &made, descriptor);
+    if (status == LDX_OK)
+        status = ldx_descriptor_to_json(ctx, *descriptor, &json);
     if (status == LDX_OK) {
         /* If this fails the result may be there all the same, so the files are left to gc. */
-        status = ldx_job_put_json(ctx, worker->job, name, *descriptor);
+        status = ldx_job_put_json(ctx, worker->job, name, json);
     } else if (made.record.files.prefix) {
         ldx_file_set_discard(ctx, &made.record.files);
         ldx_prune_folders(ctx, worker->job->view, made.record.files.prefix);
     }
+    json_decref(json);
     product_release(&made);
     return status;
 }
 
-ldx_status ldx_task_run(ldx_context *ctx, const ldx_worker *worker, const json_t *task,
-                        json_t **descriptor, bool *reused) {
+/* A result is named by all that decides the segment, so a task keeps it when it is singled out. */
+static ldx_status find_or_make(ldx_context *ctx, const ldx_worker *worker, const ldx_task *task,
+                               ldx_descriptor **descriptor, bool *reused) {
+    uint64_t hash;
+    char name[RESULT_NAME_SIZE];
+    LDX_TRY(ldx_task_hash(ctx, worker->plan, task, &hash));
+    snprintf(name, sizeof name, "task-%016" PRIx64 ".json", hash);
+    LDX_TRY(find_result(ctx, worker, name, descriptor));
+    *reused = *descriptor != NULL;
+    return *reused ? ldx_progress_advance(ctx, task->rows)
+                   : make_result(ctx, worker, task, name, descriptor);
+}
+
+ldx_status ldx_task_run(ldx_context *ctx, const ldx_worker *worker, const ldx_task *task,
+                        ldx_descriptor **descriptor, bool *reused) {
     *descriptor = NULL;
     *reused = false;
-    ldx_status status = run(ctx, worker, task, descriptor, reused);
+    const ldx_descriptor *alone = task->coverage ? NULL : ldx_descriptors_at(&task->inputs, 0);
+    ldx_status status =
+        alone ? describe(ctx, worker, task, &alone->heading.origin, &alone->record, descriptor)
+              : find_or_make(ctx, worker, task, descriptor, reused);
     if (status != LDX_OK) {
-        json_decref(*descriptor);
+        ldx_descriptor_release(*descriptor);
         *descriptor = NULL;
     }
     return status;
@@ -228,30 +220,37 @@ ldx_status ldx_task_run(ldx_context *ctx, const ldx_worker *worker, const json_t
 
 /* ---- The public call: a worker that has nothing but the plan ---- */
 
-typedef struct visit {
-    ldx_view *view;
-    ldx_recipe recipe;
-    ldx_job job;
-    json_t *descriptor;
-} visit;
-
-static ldx_status build_segment(ldx_context *ctx, ldx_session *session, const json_t *plan,
-                                size_t number, visit *state) {
-    json_t *task;
-    LDX_TRY(ldx_plan_find_task(ctx, plan, number, &task));
-    uint64_t job;
-    if (!ldx_json_to_hash(json_object_get(json_object_get(plan, "job"), "id"), &job))
+static ldx_status build_segment(ldx_context *ctx, ldx_session *session, const ldx_job_plan *plan,
+                                size_t number, ldx_segment **segment) {
+    LDX_TRY(ldx_job_plan_check_number(ctx, plan, number));
+    if (!plan->has_job)
         return ldx_fail(ctx, LDX_BAD_DATA, "the plan names no job; plan again");
-    ldx_origin origin;
-    LDX_TRY(ldx_origin_read(ctx, plan, &origin));
-    LDX_TRY(ldx_origin_open_view(ctx, session, &origin, &state->view));
-    LDX_TRY(ldx_recipe_read(ctx, state->view, plan, &state->recipe));
-    LDX_TRY(ldx_job_init(ctx, &state->job, state->view, job));
-    LDX_TRY(ldx_job_extend(ctx, &state->job));
-    ldx_worker worker = {.recipe = &state->recipe, .job = &state->job, .plan = plan};
+    const ldx_task *task = ldx_job_plan_at(plan, number);
+    ldx_view *view = NULL;
+    ldx_recipe recipe = {0};
+    ldx_job job = {0};
+    ldx_descriptor *descriptor = NULL;
+    ldx_status status = ldx_origin_open_view(ctx, session, &plan->heading.origin, &view);
+    if (status == LDX_OK)
+        status = ldx_recipe_read(ctx, view, &plan->heading, &recipe);
+    if (status == LDX_OK)
+        status = ldx_job_init(ctx, &job, view, plan->job);
+    if (status == LDX_OK)
+        status = ldx_job_extend(ctx, &job);
+    if (status != LDX_OK)
+        goto done;
+    ldx_worker worker = {.recipe = &recipe, .job = &job, .plan = plan};
     bool reused;
-    ldx_progress_stage(ctx, "build", ldx_task_rows(task));
-    return ldx_task_run(ctx, &worker, task, &state->descriptor, &reused);
+    ldx_progress_stage(ctx, "build", task->rows);
+    status = ldx_task_run(ctx, &worker, task, &descriptor, &reused);
+    if (status == LDX_OK)
+        status = ldx_segment_wrap(ctx, descriptor, segment);
+done:
+    ldx_descriptor_release(descriptor);
+    ldx_job_release(ctx, &job);
+    ldx_recipe_release(&recipe);
+    ldx_view_release(view);
+    return status;
 }
 
 ldx_status ldx_segment_build(ldx_session *session, const ldx_plan *plan, size_t task,
@@ -265,15 +264,8 @@ ldx_status ldx_segment_build(ldx_session *session, const ldx_plan *plan, size_t 
         return ldx_call_end(
             &call, ldx_fail(ctx, LDX_INVALID, "the session, the plan or the output is NULL"),
             error);
-    visit state = {0};
     ldx_status status = ldx_options_check(ctx, options, known);
     if (status == LDX_OK)
-        status = build_segment(ctx, session, ldx_plan_document(plan), task, &state);
-    if (status == LDX_OK)
-        status = ldx_segment_wrap(ctx, state.descriptor, segment);
-    json_decref(state.descriptor);
-    ldx_job_release(ctx, &state.job);
-    ldx_recipe_release(&state.recipe);
-    ldx_view_release(state.view);
+        status = build_segment(ctx, session, ldx_plan_unwrap(plan), task, segment);
     return ldx_call_end(&call, status, error);
 }

@@ -9,16 +9,13 @@
 typedef struct ldx_worker {
     const ldx_recipe *recipe;
     const ldx_job *job;
-    const json_t *plan;
+    const ldx_job_plan *plan;
     ldx_bytes model; /* the plan's; if empty, a task that needs it loads it */
 } ldx_worker;
 
 /* A task that has finished before gives the segment it made then, if the files are still there. */
-LDX_MUST_USE ldx_status ldx_task_run(ldx_context *ctx, const ldx_worker *worker, const json_t *task,
-                                     json_t **descriptor, bool *reused);
-
-static inline uint64_t ldx_task_rows(const json_t *task) {
-    return (uint64_t)json_integer_value(json_object_get(task, "rows"));
-}
+LDX_MUST_USE ldx_status ldx_task_run(ldx_context *ctx, const ldx_worker *worker,
+                                     const ldx_task *task, ldx_descriptor **descriptor,
+                                     bool *reused);
 
 #endif

@@ -4,28 +4,36 @@
 
 #include "base/memory.h"
 #include "table/sidecar/chain.h"
+#include "table/sidecar/pieces.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 static const char WHAT[] = "a sidecar segment's coverage";
 
+typedef struct source {
+    ldx_bytes name;
+    size_t part;
+} source;
+
 typedef struct ldx_sidecar_column {
-    json_t *names; /* of each part */
-    json_t *parts; /* the number of the part with each name */
+    ldx_arena arena;
+    ldx_bytes *names; /* of each part */
+    source *by_name;
 } column_sources;
 
 ldx_status ldx_sidecar_sources_init(ldx_context *ctx, ldx_sidecar_sources *sources,
                                     ldx_snapshot *snapshot) {
     *sources = (ldx_sidecar_sources){
-        snapshot, PTHREAD_MUTEX_INITIALIZER,
-        ldx_alloc_zeroed(ctx, snapshot->column_count, sizeof(column_sources))};
+        .snapshot = snapshot,
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .columns = ldx_alloc_zeroed(ctx, snapshot->column_count, sizeof(column_sources))};
     ldx_deleted_rows_init(&sources->deleted, snapshot);
     return sources->columns ? LDX_OK : LDX_NO_MEMORY;
 }
 
 static void release_column(column_sources *column) {
-    json_decref(column->names);
-    json_decref(column->parts);
+    ldx_arena_release(&column->arena);
     *column = (column_sources){0};
 }
 
@@ -37,22 +45,52 @@ void ldx_sidecar_sources_release(ldx_sidecar_sources *sources) {
     ldx_deleted_rows_release(&sources->deleted);
 }
 
+static int by_name(const void *left, const void *right) {
+    ldx_bytes a = ((const source *)left)->name, b = ((const source *)right)->name;
+    return a.size != b.size ? (a.size > b.size) - (a.size < b.size)
+                            : memcmp(a.data, b.data, a.size);
+}
+
+static int by_name_and_part(const void *left, const void *right) {
+    size_t a = ((const source *)left)->part, b = ((const source *)right)->part;
+    int order = by_name(left, right);
+    return order != 0 ? order : (a > b) - (a < b);
+}
+
+/* Takes `name`, which is NULL when out of memory. */
+static ldx_status set_name(column_sources *named, source *entry, size_t part, const char *name) {
+    if (!name)
+        return LDX_NO_MEMORY;
+    named->names[part] = (ldx_bytes){.data = (const uint8_t *)name, .size = strlen(name)};
+    *entry = (source){.name = named->names[part], .part = part};
+    return LDX_OK;
+}
+
 static ldx_status name_parts(ldx_context *ctx, ldx_snapshot *snapshot, size_t column,
                              ldx_buffer *raw, ldx_buffer *name, column_sources *named) {
-    *named = (column_sources){json_array(), json_object()};
-    for (size_t part = 0; part < snapshot->part_count; part++) {
+    size_t count = snapshot->part_count;
+    named->names = ldx_arena_alloc(ctx, &named->arena, count + 1, sizeof *named->names);
+    source *all = named->by_name = ldx_arena_alloc(ctx, &named->arena, count + 1, sizeof *all);
+    if (!named->names || !all)
+        return LDX_NO_MEMORY;
+    for (size_t part = 0; part < count; part++) {
         raw->size = 0;
         LDX_TRY(snapshot->format->name_source(ctx, snapshot, part, column, raw));
         LDX_TRY(ldx_buffer_append(ctx, raw, "", 1));
         LDX_TRY(ldx_sidecar_escape(ctx, (const char *)raw->data, name));
-        /* Parts that store nothing for the column may share a name. */
-        if (json_object_get(named->parts, (const char *)name->data))
-            ldx_buffer_put_text(ctx, name, " #%zu", part);
-        LDX_TRY(ldx_buffer_status(ctx, name));
-        LDX_TRY(ldx_json_append(ctx, named->names, json_string((const char *)name->data)));
-        LDX_TRY(ldx_json_set(ctx, named->parts, (const char *)name->data,
-                             json_integer((json_int_t)part)));
+        LDX_TRY(set_name(named, &all[part], part,
+                         ldx_arena_strdup(ctx, &named->arena, (const char *)name->data)));
     }
+    qsort(all, count, sizeof *all, by_name_and_part);
+    /* Parts that store nothing for the column may share a name, which the first keeps. */
+    for (size_t at = count; at > 1; at--) {
+        source *later = &all[at - 1];
+        if (by_name(later - 1, later) == 0)
+            LDX_TRY(set_name(named, later, later->part,
+                             ldx_arena_format(ctx, &named->arena, "%s #%zu",
+                                              (const char *)later->name.data, later->part)));
+    }
+    qsort(all, count, sizeof *all, by_name_and_part);
     return LDX_OK;
 }
 
@@ -79,7 +117,7 @@ static const char *type_name(ldx_type type, char text[LDX_TYPE_TEXT_SIZE]) {
     return ldx_type_text(&type, text);
 }
 
-static ldx_status add_pieces(ldx_context *ctx, const ldx_snapshot *snapshot, const json_t *names,
+static ldx_status add_pieces(ldx_context *ctx, const ldx_snapshot *snapshot, const ldx_bytes *names,
                              ldx_range rows, json_t *pieces) {
     if (rows.first > snapshot->rows || rows.count > snapshot->rows - rows.first)
         return ldx_fail(ctx, LDX_INVALID,
@@ -87,13 +125,12 @@ static ldx_status add_pieces(ldx_context *ctx, const ldx_snapshot *snapshot, con
     for (size_t at = ldx_snapshot_part_at(snapshot, rows.first); rows.count > 0; at++) {
         const ldx_part *part = &snapshot->parts[at];
         uint64_t count = LDX_MIN(rows.count, ldx_range_end(part->rows) - rows.first);
-        json_t *piece = json_pack(
-            "{s:s, s:I, s:I, s:I}", "source", json_string_value(json_array_get(names, at)),
-            "modified", (json_int_t)part->modified_nanos, "first",
-            (json_int_t)(rows.first - part->rows.first), "count", (json_int_t)count);
-        LDX_TRY(ldx_json_append(ctx, pieces, piece));
-        if (part->tag)
-            LDX_TRY(ldx_json_set(ctx, piece, "tag", ldx_json_from_hash(part->tag)));
+        ldx_piece piece = {.source = names[at],
+                           .modified = part->modified_nanos,
+                           .first = (int64_t)(rows.first - part->rows.first),
+                           .count = (int64_t)count,
+                           .tag = part->tag};
+        LDX_TRY(ldx_pieces_append(ctx, pieces, &piece));
         rows = (ldx_range){rows.first + count, rows.count - count};
     }
     return LDX_OK;
@@ -112,6 +149,8 @@ ldx_status ldx_sidecar_cover(ldx_context *ctx, ldx_sidecar_sources *sources, siz
                             json_object_get(*coverage, "pieces"));
     if (status == LDX_OK)
         status = ldx_deleted_rows_note(ctx, &sources->deleted, rows, count, *coverage);
+    if (status == LDX_OK)
+        status = ldx_pieces_pack(ctx, coverage);
     if (status != LDX_OK) {
         json_decref(*coverage);
         *coverage = NULL;
@@ -138,27 +177,31 @@ static bool has_same_values(const ldx_type *type, const char *built_as, ldx_type
     return false;
 }
 
-static ldx_status place_piece(ldx_context *ctx, const ldx_snapshot *snapshot, const json_t *parts,
-                              const json_t *piece, uint64_t *next_id, ldx_placement *placement) {
-    const char *source;
-    json_int_t modified, first, count;
-    LDX_TRY(ldx_json_unpack(ctx, piece, WHAT, "{s:s, s:I, s:I, s:I}", "source", &source, "modified",
-                            &modified, "first", &first, "count", &count));
-    const json_t *number = json_object_get(parts, source);
-    const ldx_part *part = number ? &snapshot->parts[json_integer_value(number)] : NULL;
-    if (first < 0 || count <= 0 || *next_id + (uint64_t)count > INT64_MAX ||
-        (part && (uint64_t)first + (uint64_t)count > part->rows.count))
-        return ldx_fail(ctx, LDX_BAD_DATA, "%s names rows that %s does not have", WHAT, source);
-    uint64_t id = *next_id;
-    *next_id += (uint64_t)count;
+typedef struct placing {
+    const ldx_snapshot *snapshot;
+    column_sources sources;
+    uint64_t next_id;
+    ldx_placement *placement;
+} placing;
+
+static ldx_status place_piece(ldx_context *ctx, void *payload, const ldx_piece *piece) {
+    placing *state = payload;
+    const source *found = bsearch(&(source){.name = piece->source}, state->sources.by_name,
+                                  state->snapshot->part_count, sizeof *found, by_name);
+    const ldx_part *part = found ? &state->snapshot->parts[found->part] : NULL;
+    uint64_t id = state->next_id, first = (uint64_t)piece->first, count = (uint64_t)piece->count;
+    if (piece->first < 0 || piece->count <= 0 || id + count > INT64_MAX ||
+        (part && first + count > part->rows.count))
+        return ldx_fail(ctx, LDX_BAD_DATA, "%s names rows that %.*s does not have", WHAT,
+                        (int)piece->source.size, (const char *)piece->source.data);
+    state->next_id += count;
     if (!part)
         return LDX_OK;
-    ldx_range rows = {part->rows.first + (uint64_t)first, (uint64_t)count};
-    uint64_t tag;
-    bool has_tag = ldx_json_to_hash(json_object_get(piece, "tag"), &tag);
-    if (modified != part->modified_nanos || (has_tag && tag != part->tag))
-        LDX_TRY(ldx_buffer_append(ctx, &placement->suspect, &rows, sizeof rows));
-    return ldx_id_map_add(ctx, &placement->ids, (ldx_id_run){id, rows.first, rows.count});
+    ldx_range rows = {.first = part->rows.first + first, .count = count};
+    if (piece->modified != part->modified_nanos || (piece->tag && piece->tag != part->tag))
+        LDX_TRY(ldx_buffer_append(ctx, &state->placement->suspect, &rows, sizeof rows));
+    return ldx_id_map_add(ctx, &state->placement->ids,
+                          (ldx_id_run){.id = id, .position = rows.first, .count = count});
 }
 
 ldx_status ldx_sidecar_place(ldx_context *ctx, ldx_sidecar_sources *sources,
@@ -174,12 +217,9 @@ ldx_status ldx_sidecar_place(ldx_context *ctx, ldx_sidecar_sources *sources,
         has_same_values(&snapshot->columns[placement->column].type, type, &placement->former_type);
     if (!placement->has_column || ldx_segment_record_is_orphan(record, snapshot))
         return LDX_OK;
-    column_sources found;
-    LDX_TRY(find_sources(ctx, sources, placement->column, &found));
-    uint64_t next_id = 0;
-    for (size_t i = 0; i < json_array_size(pieces); i++)
-        LDX_TRY(place_piece(ctx, sources->snapshot, found.parts, json_array_get(pieces, i),
-                            &next_id, placement));
+    placing state = {.snapshot = snapshot, .placement = placement};
+    LDX_TRY(find_sources(ctx, sources, placement->column, &state.sources));
+    LDX_TRY(ldx_pieces_visit(ctx, record->coverage, place_piece, &state));
     LDX_TRY(ldx_id_map_finish(ctx, &placement->ids));
     return ldx_deleted_rows_find_revived(ctx, &sources->deleted, record->coverage, placement);
 }

@@ -205,8 +205,12 @@ ldx_status ldx_sidecar_open(ldx_context *ctx, ldx_snapshot *snapshot,
     sidecar *self = LDX_NEW(ctx, sidecar);
     if (!self)
         return LDX_NO_MEMORY;
-    self->base = (ldx_catalog){&sidecar_ops, "sidecar",      "paimon",
-                               snapshot,     address->store, .splits_parts = true};
+    self->base = (ldx_catalog){.ops = &sidecar_ops,
+                               .name = "sidecar",
+                               .dialect = "paimon",
+                               .snapshot = snapshot,
+                               .store = address->store,
+                               .splits_parts = true};
     ldx_buffer scratch = {0};
     ldx_status status = load(ctx, self, address, &scratch);
     ldx_buffer_release(&scratch);
