@@ -537,7 +537,7 @@ def test_manifests_are_fetched_together(proxy, upload):
     assert max(rounds) >= 5
 
 
-@pytest.mark.parametrize(("format", "most"), [("paimon", 134), ("lance", 84), ("parquet", 81)])
+@pytest.mark.parametrize(("format", "most"), [("paimon", 114), ("lance", 71), ("parquet", 80)])
 def test_the_requests_of_a_small_build_are_few(format, most, proxy, upload):
     build(upload(format)[0])
     assert len(proxy.requests) <= most

@@ -13,11 +13,12 @@ typedef struct build {
     ldx_descriptors descriptors;
     ldx_id_set dead;
     ldx_defining defining;
+    ldx_publisher publisher;
     ldx_outcome outcome;
 } build;
 
 /* What a commit would have done in passing, for a build that has nothing to add. */
-static ldx_status define_and_tidy(ldx_context *ctx, ldx_table *table, build *state) {
+static ldx_status define_and_tidy(ldx_context *ctx, build *state) {
     const ldx_recipe *recipe = &state->recipe;
     ldx_placed_segment *segments;
     size_t count;
@@ -40,12 +41,11 @@ static ldx_status define_and_tidy(ldx_context *ctx, ldx_table *table, build *sta
         else if (ldx_segment_belongs(segment, &key))
             defining->is_new = false;
     }
-    LDX_TRY(ldx_publish_if_due(ctx, table, recipe->view, ldx_view_sidecar(recipe->view),
-                               ldx_draft_definition, defining,
+    LDX_TRY(ldx_publish_if_due(ctx, &state->publisher, recipe->view, ldx_draft_definition, defining,
                                defining->is_new ? &state->outcome : NULL));
     if (!defining->is_new && recipe->catalog != ldx_view_sidecar(recipe->view))
         LDX_TRY(ldx_publish_settings(ctx, recipe->view, &state->outcome));
-    return ldx_publish_removal(ctx, table, recipe->view, &state->dead, &state->outcome);
+    return ldx_publish_removal(ctx, &state->publisher, recipe->view, &state->dead, &state->outcome);
 }
 
 static ldx_status run_build(ldx_context *ctx, ldx_table *table, ldx_view *view,
@@ -62,7 +62,7 @@ static ldx_status run_build(ldx_context *ctx, ldx_table *table, ldx_view *view,
     LDX_TRY(
         state->run.task_count > 0
             ? ldx_commit_descriptors(ctx, table, view, &state->descriptors, false, &state->outcome)
-            : define_and_tidy(ctx, table, state));
+            : define_and_tidy(ctx, state));
     ldx_index_key key = ldx_recipe_key(recipe);
     LDX_TRY(ldx_commit_report(ctx, recipe->spec.column->name, &key, ldx_recipe_metric(recipe),
                               recipe->reason, &state->outcome, report));
@@ -72,8 +72,10 @@ static ldx_status run_build(ldx_context *ctx, ldx_table *table, ldx_view *view,
 
 static ldx_status build_index(ldx_context *ctx, ldx_table *table, ldx_view *view,
                               const ldx_options *options, void *column, json_t *report) {
-    build state = {.outcome.version = view->snapshot->version};
+    build state = {.publisher = {.table = table, .view = view},
+                   .outcome.version = view->snapshot->version};
     ldx_status status = run_build(ctx, table, view, options, column, &state, report);
+    ldx_publisher_release(ctx, &state.publisher);
     ldx_run_end(ctx, &state.run, status, &state.outcome);
     ldx_recipe_release(&state.recipe);
     ldx_descriptors_release(&state.descriptors);

@@ -188,13 +188,12 @@ static ldx_status draft_commit(ldx_context *ctx, void *payload, ldx_draft *draft
 
 /* After a commit to the table's own manifest. Segments that it added tell the same until the next
  * command that writes, so a failure here does not undo it. */
-static ldx_status record_definition(ldx_context *ctx, ldx_table *table, commit *state,
+static ldx_status record_definition(ldx_context *ctx, ldx_publisher *publisher, commit *state,
                                     bool added_any, ldx_outcome *outcome) {
-    ldx_view *view = ldx_table_view(table);
-    ldx_status status =
-        ldx_publish_if_due(ctx, table, view, ldx_view_sidecar(view), ldx_draft_definition,
-                           &state->defining, added_any ? NULL : outcome);
-    ldx_view_release(view);
+    ldx_status status = ldx_publisher_read(ctx, publisher);
+    if (status == LDX_OK)
+        status = ldx_publish_if_due(ctx, publisher, publisher->newest, ldx_draft_definition,
+                                    &state->defining, added_any ? NULL : outcome);
     if (status == LDX_OK || !added_any)
         return status;
     ldx_warn(ctx, "the commit is done, but the sidecar has no record of the index yet: %s",
@@ -223,8 +222,9 @@ static void end_completed_plans(const ldx_context *ctx, const ldx_view *view,
     ldx_buffer_release(&completed);
 }
 
-static ldx_status commit_all(ldx_context *ctx, ldx_table *table, const ldx_view *view,
-                             commit *state, ldx_outcome *outcome) {
+static ldx_status commit_all(ldx_context *ctx, ldx_publisher *publisher, commit *state,
+                             ldx_outcome *outcome) {
+    const ldx_view *view = publisher->view;
     ldx_catalog *catalog;
     LDX_TRY(ldx_failed_in(
         ctx,
@@ -232,18 +232,19 @@ static ldx_status commit_all(ldx_context *ctx, ldx_table *table, const ldx_view 
                            &catalog),
         "segment 0"));
     size_t added_before = outcome->added;
-    LDX_TRY(ldx_publish(ctx, table, view, catalog, draft_commit, state, outcome));
+    LDX_TRY(ldx_publish(ctx, publisher, catalog, draft_commit, state, outcome));
     if (catalog != ldx_view_sidecar(view) && state->defining.definition.type)
-        LDX_TRY(record_definition(ctx, table, state, outcome->added > added_before, outcome));
+        LDX_TRY(record_definition(ctx, publisher, state, outcome->added > added_before, outcome));
     end_completed_plans(ctx, view, state->descriptors);
     if (ldx_id_set_count(&state->elsewhere) == 0)
         return LDX_OK;
-    /* An index that moves between the manifest and the sidecar takes a commit in each. */
-    ldx_view *latest = NULL;
-    ldx_status status = ldx_view_open_latest(ctx, view, &latest);
-    if (status == LDX_OK)
-        status = ldx_publish_removal(ctx, table, latest, &state->elsewhere, outcome);
-    ldx_view_release(latest);
+    /* Rows that move between the manifest and the sidecar take a commit in each. */
+    ldx_status status = ldx_publisher_read(ctx, publisher);
+    if (status == LDX_OK) {
+        ldx_view *latest = ldx_view_retain(publisher->newest);
+        status = ldx_publish_removal(ctx, publisher, latest, &state->elsewhere, outcome);
+        ldx_view_release(latest);
+    }
     return ldx_failed_in(ctx, status, "the new index is committed, but the old one is still there");
 }
 
@@ -251,7 +252,9 @@ ldx_status ldx_commit_descriptors(ldx_context *ctx, ldx_table *table, const ldx_
                                   const ldx_descriptors *descriptors, bool if_latest,
                                   ldx_outcome *outcome) {
     commit state = {.descriptors = descriptors, .if_latest = if_latest};
-    ldx_status status = commit_all(ctx, table, view, &state, outcome);
+    ldx_publisher publisher = {.table = table, .view = view};
+    ldx_status status = commit_all(ctx, &publisher, &state, outcome);
+    ldx_publisher_release(ctx, &publisher);
     release_sets(&state);
     ldx_defining_release(&state.defining);
     return status;

@@ -118,9 +118,10 @@ static ldx_status draft_nothing(ldx_context *ctx, void *payload, ldx_draft *draf
     return LDX_OK;
 }
 
-static ldx_status run_drop(ldx_context *ctx, ldx_table *table, ldx_view *view, drop *request,
+static ldx_status run_drop(ldx_context *ctx, ldx_publisher *publisher, drop *request,
                            ldx_outcome *outcome, json_t *report) {
-    LDX_TRY(ldx_publish(ctx, table, view, ldx_view_sidecar(view), draft_nothing, request, outcome));
+    const ldx_view *view = publisher->view;
+    LDX_TRY(ldx_publish(ctx, publisher, ldx_view_sidecar(view), draft_nothing, request, outcome));
     LDX_TRY(ldx_json_set(ctx, report, "indexes", json_copy(request->dropped)));
     const char *type = ldx_options_get(request->options, "type");
     if (json_array_size(request->dropped) == 0)
@@ -131,8 +132,7 @@ static ldx_status run_drop(ldx_context *ctx, ldx_table *table, ldx_view *view, d
                                                                        : "");
     for (size_t at = 0; at < view->catalog_count && !request->dry_run; at++)
         if (ldx_view_may_write(view, view->catalogs[at]))
-            LDX_TRY(
-                ldx_publish(ctx, table, view, view->catalogs[at], draft_drop, request, outcome));
+            LDX_TRY(ldx_publish(ctx, publisher, view->catalogs[at], draft_drop, request, outcome));
     LDX_TRY(ldx_json_set(ctx, report, "dry_run", json_boolean(request->dry_run)));
     return ldx_outcome_report(ctx, outcome, report);
 }
@@ -142,12 +142,14 @@ static ldx_status drop_index(ldx_context *ctx, ldx_table *table, ldx_view *view,
     if (!column)
         return ldx_fail(ctx, LDX_INVALID, "the column is NULL");
     drop request = {.column = column, .options = options, .dropped = json_array()};
+    ldx_publisher publisher = {.table = table, .view = view};
     ldx_outcome outcome = {0};
     ldx_status status = request.dropped
                             ? ldx_options_flag(ctx, options, "dry_run", &request.dry_run)
                             : ldx_fail_no_memory(ctx);
     if (status == LDX_OK)
-        status = run_drop(ctx, table, view, &request, &outcome, report);
+        status = run_drop(ctx, &publisher, &request, &outcome, report);
+    ldx_publisher_release(ctx, &publisher);
     json_decref(request.dropped);
     ldx_rowset_release(&request.chosen);
     ldx_buffer_release(&request.indexes);

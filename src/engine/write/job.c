@@ -242,29 +242,23 @@ static bool lease_holds(const ldx_job *job, const json_t *lease) {
     return kill((pid_t)process, 0) == 0 || errno != ESRCH; /* signal 0 only asks */
 }
 
-static ldx_status renew_lease(ldx_context *ctx, const ldx_job *job, const char *name,
-                              const char *host, bool is_new) {
-    json_t *lease = NULL;
-    if (!is_new)
-        LDX_TRY(ldx_job_get_json(ctx, job, name, &lease));
+static ldx_status write_lease(ldx_context *ctx, const ldx_job *job, const char *name,
+                              const char *host) {
     json_int_t expiry = ldx_store_now_millis(job->view->own_store) + LEASE_MILLIS;
-    bool is_fresh =
-        json_integer_value(json_object_get(lease, "expires_at")) > expiry - RENEW_AFTER_MILLIS;
-    json_decref(lease);
-    if (is_fresh)
-        return LDX_OK;
     LDX_TRY(protect_leases(ctx, job));
-    lease = host ? json_pack("{s:i,s:I,s:s,s:i}", "version", LEASE_VERSION, "expires_at", expiry,
-                             "host", host, "process", (int)getpid())
-                 : json_pack("{s:i,s:I}", "version", LEASE_VERSION, "expires_at", expiry);
+    json_t *lease = host ? json_pack("{s:i,s:I,s:s,s:i}", "version", LEASE_VERSION, "expires_at",
+                                     expiry, "host", host, "process", (int)getpid())
+                         : json_pack("{s:i,s:I}", "version", LEASE_VERSION, "expires_at", expiry);
     ldx_status status = ldx_job_put_json(ctx, job, name, lease);
     json_decref(lease);
     return status;
 }
 
 ldx_status ldx_job_hold(ldx_context *ctx, ldx_job *job) {
-    bool is_new = !job->held_lease;
-    if (is_new) {
+    int64_t now = ldx_store_now_millis(job->view->own_store);
+    if (job->held_at != 0 && now - job->held_at < RENEW_AFTER_MILLIS)
+        return LDX_OK;
+    if (!job->held_lease) {
         ldx_uuid uuid;
         char text[LDX_UUID_TEXT_SIZE];
         LDX_TRY(ldx_uuid_random(ctx, &uuid));
@@ -274,7 +268,9 @@ ldx_status ldx_job_hold(ldx_context *ctx, ldx_job *job) {
             return LDX_NO_MEMORY;
     }
     char host[HOST_TEXT_SIZE];
-    ldx_status status = renew_lease(ctx, job, job->held_lease, name_host(host), is_new);
+    ldx_status status = write_lease(ctx, job, job->held_lease, name_host(host));
+    if (status == LDX_OK)
+        job->held_at = now;
     if (status != LDX_IO && status != LDX_NOT_FOUND)
         return status;
     return ldx_failed_in(ctx, status, "cannot record the job (%s)",
@@ -284,7 +280,13 @@ ldx_status ldx_job_hold(ldx_context *ctx, ldx_job *job) {
 }
 
 ldx_status ldx_job_extend(ldx_context *ctx, const ldx_job *job) {
-    return renew_lease(ctx, job, plan_lease, NULL, false);
+    json_t *lease;
+    LDX_TRY(ldx_job_get_json(ctx, job, plan_lease, &lease));
+    int64_t expiry = json_integer_value(json_object_get(lease, "expires_at"));
+    json_decref(lease);
+    bool is_fresh =
+        expiry > ldx_store_now_millis(job->view->own_store) + LEASE_MILLIS - RENEW_AFTER_MILLIS;
+    return is_fresh ? LDX_OK : write_lease(ctx, job, plan_lease, NULL);
 }
 
 ldx_status ldx_job_end_plan(ldx_context *ctx, const ldx_job *job) {

@@ -19,6 +19,7 @@ typedef struct ldx_job {
     uint64_t id;
     char *folder;
     char *held_lease; /* this process's, or NULL */
+    int64_t held_at;  /* when that was last written, in the store's milliseconds */
     struct ldx_job_access *access;
 } ldx_job;
 

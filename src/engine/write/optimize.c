@@ -302,9 +302,11 @@ static ldx_status keep_definition(ldx_context *ctx, optimizer *state,
                                   const ldx_table_index *index) {
     ldx_defining defining = {0};
     ldx_status status = ldx_defining_from_index(ctx, &defining, state->view, index);
+    ldx_publisher publisher = {.table = state->table, .view = state->view};
     if (status == LDX_OK)
-        status = ldx_publish_if_due(ctx, state->table, state->view, ldx_view_sidecar(state->view),
-                                    ldx_draft_definition, &defining, NULL);
+        status =
+            ldx_publish_if_due(ctx, &publisher, state->view, ldx_draft_definition, &defining, NULL);
+    ldx_publisher_release(ctx, &publisher);
     ldx_defining_release(&defining);
     return status;
 }
@@ -340,13 +342,24 @@ static ldx_status list_dead(ldx_context *ctx, optimizer *state, size_t column) {
     return LDX_OK;
 }
 
+static ldx_status remove_dead(ldx_context *ctx, optimizer *state, bool with_definitions) {
+    ldx_publisher publisher = {.table = state->table, .view = state->view};
+    ldx_status status =
+        ldx_publish_removal(ctx, &publisher, state->view, &state->dead, &state->outcome);
+    if (status == LDX_OK && with_definitions)
+        status = ldx_publish_if_due(ctx, &publisher, state->view, ldx_draft_obsolete_definitions,
+                                    NULL, NULL);
+    ldx_publisher_release(ctx, &publisher);
+    return status;
+}
+
 /* The table's options are mended first, as they decide whether an index may stay in its manifest.
  */
 static ldx_status open_mended(ldx_context *ctx, const ldx_view *view, optimizer *state) {
     LDX_TRY(ldx_view_open_latest(ctx, view, &state->view));
     LDX_TRY(ldx_publish_settings(ctx, state->view, &state->outcome));
     LDX_TRY(ldx_overflow_list_superseded(ctx, state->view, &state->dead));
-    LDX_TRY(ldx_publish_removal(ctx, state->table, state->view, &state->dead, &state->outcome));
+    LDX_TRY(remove_dead(ctx, state, false));
     if (state->outcome.settings.size == 0 && !state->outcome.committed)
         return LDX_OK;
     ldx_view_release(state->view);
@@ -375,9 +388,7 @@ static ldx_status optimize_all(ldx_context *ctx, const ldx_view *view, optimizer
         LDX_TRY(list_dead(ctx, state, column));
     }
     LDX_TRY(list_dead(ctx, state, LDX_NO_COLUMN));
-    LDX_TRY(ldx_publish_removal(ctx, state->table, state->view, &state->dead, &state->outcome));
-    LDX_TRY(ldx_publish_if_due(ctx, state->table, state->view, ldx_view_sidecar(state->view),
-                               ldx_draft_obsolete_definitions, NULL, NULL));
+    LDX_TRY(remove_dead(ctx, state, true));
     if (state->refusal.status != LDX_OK) {
         ctx->error = state->refusal;
         return (ldx_status)state->refusal.status;

@@ -4,23 +4,23 @@
 #include "base/clock.h"
 #include "engine/table.h"
 #include "engine/write/access.h"
-#include "engine/write/job.h"
 
 #include <string.h>
 
 enum { MOST_ATTEMPTS = 40 };
 static const double first_wait_seconds = 0.005, longest_wait_seconds = 0.5;
 
-typedef struct publisher {
-    ldx_table *table;
-    const ldx_view *view;
-    size_t catalog; /* its place among a view's catalogs */
+typedef struct request {
+    ldx_publisher *publisher;
+    bool is_for_sidecar;
     ldx_draft_fn write_draft;
     void *payload;
     ldx_outcome *outcome;
-    ldx_job job; /* keeps gc from the metadata files of an attempt in flight */
-    uint64_t random;
-} publisher;
+} request;
+
+static ldx_catalog *catalog_in(const ldx_view *view, const request *asked) {
+    return asked->is_for_sidecar ? ldx_view_sidecar(view) : view->catalogs[0];
+}
 
 static ldx_change change_of(const ldx_draft *draft, ldx_outcome *outcome) {
     return (ldx_change){.added = LDX_BUFFER_ITEMS(&draft->added, const ldx_segment_record *),
@@ -83,108 +83,141 @@ static void count_commit(const ldx_draft *draft, const ldx_change *change, ldx_o
     }
 }
 
-/* Follows an attempt that was not a lost race. Nothing here may turn a commit into a failure. */
-static ldx_status settle(ldx_context *ctx, publisher *state, const ldx_draft *draft,
-                         ldx_status status) {
-    ldx_change change = change_of(draft, state->outcome);
-    state->outcome->may_have_committed = true;
-    ldx_context cleanup = ldx_context_for_cleanup(ctx);
-    ldx_view *after = NULL;
-    bool has_view = ldx_view_open_latest(&cleanup, state->view, &after) == LDX_OK;
-    if (status != LDX_OK && has_view && has_landed(after->catalogs[state->catalog], &change)) {
-        ldx_warn(ctx, "the commit is done, but a power cut may undo it: %s", ctx->error.message);
-        status = LDX_OK;
-    }
-    if (status != LDX_OK && !has_view && !state->outcome->is_unreported)
-        ctx->call->side_effect = "the change may have been committed (`lakedex info` tells)";
-    if (status == LDX_OK) {
-        if (!state->outcome->is_unreported)
-            ctx->call->side_effect = "a change was committed before this failure";
-        count_commit(draft, &change, state->outcome);
-        if (has_view)
-            ldx_table_move_to(state->table, after);
-        else
-            ldx_warn(ctx, "the commit is done, but the table could not be read again: %s",
-                     cleanup.error.message);
-        if (draft->catalog->ops->advise && change.added_count > 0)
-            draft->catalog->ops->advise(ctx, draft->catalog, change.added[0]);
-    }
-    ldx_view_release(after);
-    return status;
+void ldx_publisher_release(const ldx_context *ctx, ldx_publisher *publisher) {
+    ldx_job_release(ctx, &publisher->job);
+    ldx_view_release(publisher->newest);
+    publisher->newest = NULL;
 }
 
-static ldx_status attempt(ldx_context *ctx, publisher *state, ldx_draft *draft, bool *lost_race) {
-    LDX_TRY(ldx_view_open_latest(ctx, state->view, &draft->view));
-    if (draft->view->catalog_count != state->view->catalog_count)
+ldx_status ldx_publisher_read(ldx_context *ctx, ldx_publisher *publisher) {
+    return publisher->newest ? LDX_OK
+                             : ldx_view_open_latest(ctx, publisher->view, &publisher->newest);
+}
+
+/* After an attempt that ended in an error: reads the table to see whether it committed all the
+ * same.
+ */
+static ldx_status check_unclear(ldx_context *ctx, const request *asked, const ldx_change *change,
+                                ldx_status status) {
+    ldx_context cleanup = ldx_context_for_cleanup(ctx);
+    if (ldx_publisher_read(&cleanup, asked->publisher) != LDX_OK) {
+        if (!asked->outcome->is_unreported)
+            ctx->call->side_effect = "the change may have been committed (`lakedex info` tells)";
+        return status;
+    }
+    if (!has_landed(catalog_in(asked->publisher->newest, asked), change))
+        return status;
+    ldx_warn(ctx, "the commit is done, but a power cut may undo it: %s", ctx->error.message);
+    return LDX_OK;
+}
+
+/* Nothing here may turn a commit into a failure. */
+static void move_table_on(ldx_context *ctx, ldx_publisher *publisher) {
+    ldx_context cleanup = ldx_context_for_cleanup(ctx);
+    if (ldx_publisher_read(&cleanup, publisher) == LDX_OK)
+        ldx_table_move_to(publisher->table, publisher->newest);
+    else
+        ldx_warn(ctx, "the commit is done, but the table could not be read again: %s",
+                 cleanup.error.message);
+}
+
+static ldx_status hold_lease(ldx_context *ctx, ldx_publisher *publisher) {
+    if (!publisher->job.folder) {
+        ldx_uuid uuid;
+        LDX_TRY(ldx_uuid_random(ctx, &uuid));
+        publisher->random = ldx_hash(&uuid, sizeof uuid, 0);
+        ldx_job_release(ctx, &publisher->job);
+        LDX_TRY(ldx_job_init(ctx, &publisher->job, publisher->view, publisher->random));
+    }
+    return ldx_job_hold(ctx, &publisher->job);
+}
+
+typedef enum attempt_end { NO_COMMIT, LOST_RACE, COMMITTED } attempt_end;
+
+static ldx_status attempt(ldx_context *ctx, const request *asked, ldx_draft *draft,
+                          attempt_end *end) {
+    ldx_publisher *publisher = asked->publisher;
+    ldx_outcome *outcome = asked->outcome;
+    LDX_TRY(ldx_publisher_read(ctx, publisher));
+    draft->view = publisher->newest;
+    publisher->newest = NULL;
+    if (draft->view->catalog_count != publisher->view->catalog_count)
         return ldx_fail(ctx, LDX_CONFLICT, "%s has been replaced by another kind of table",
-                        state->view->snapshot->path);
-    draft->catalog = draft->view->catalogs[state->catalog];
-    LDX_TRY(state->write_draft(ctx, state->payload, draft));
-    state->outcome->version = draft->view->snapshot->version;
-    ldx_change change = change_of(draft, state->outcome);
+                        publisher->view->snapshot->path);
+    draft->catalog = catalog_in(draft->view, asked);
+    LDX_TRY(asked->write_draft(ctx, asked->payload, draft));
+    outcome->version = draft->view->snapshot->version;
+    ldx_change change = change_of(draft, outcome);
     if (is_empty(draft)) {
         if (draft->was_done_before)
-            ldx_table_move_to(state->table, draft->view);
+            ldx_table_move_to(publisher->table, draft->view);
+        publisher->newest = ldx_view_retain(draft->view);
         return LDX_OK;
     }
     ldx_uuid uuid;
-    LDX_TRY(ldx_job_hold(ctx, &state->job));
-    LDX_TRY(ldx_job_new_uuid(ctx, &state->job, &uuid));
+    LDX_TRY(hold_lease(ctx, publisher));
+    LDX_TRY(ldx_job_new_uuid(ctx, &publisher->job, &uuid));
     LDX_TRY(ldx_access_protect(ctx, draft->view, draft->view->own_folder, &change));
-    if (!state->outcome->is_unreported)
+    if (!outcome->is_unreported)
         ldx_progress_stage(ctx, "commit", 0);
     LDX_TRY(ldx_poll(ctx));
     ldx_status status = draft->catalog->ops->publish(ctx, draft->catalog, &change, &uuid);
-    *lost_race = status == LDX_CONFLICT;
-    return *lost_race ? status : settle(ctx, state, draft, status);
+    ldx_store_remove_rules(draft->view->own_store, draft->view); /* the table may share the view */
+    if (status == LDX_CONFLICT) {
+        *end = LOST_RACE;
+        return status;
+    }
+    outcome->may_have_committed = true;
+    if (status != LDX_OK)
+        LDX_TRY(check_unclear(ctx, asked, &change, status));
+    *end = COMMITTED;
+    if (!outcome->is_unreported)
+        ctx->call->side_effect = "a change was committed before this failure";
+    count_commit(draft, &change, outcome);
+    if (draft->catalog->ops->advise && change.added_count > 0)
+        draft->catalog->ops->advise(ctx, draft->catalog, change.added[0]);
+    return LDX_OK;
 }
 
-static ldx_status publish(ldx_context *ctx, publisher *state) {
-    ldx_uuid uuid;
-    LDX_TRY(ldx_uuid_random(ctx, &uuid));
-    state->random = ldx_hash(&uuid, sizeof uuid, 0);
-    LDX_TRY(ldx_job_init(ctx, &state->job, state->view, state->random));
+ldx_status ldx_publish(ldx_context *ctx, ldx_publisher *publisher, const ldx_catalog *catalog,
+                       ldx_draft_fn write_draft, void *payload, ldx_outcome *outcome) {
+    request asked = {.publisher = publisher,
+                     .is_for_sidecar = catalog == ldx_view_sidecar(publisher->view),
+                     .write_draft = write_draft,
+                     .payload = payload,
+                     .outcome = outcome};
     double wait = first_wait_seconds;
     for (int attempts = 1;; attempts++) {
         ldx_draft draft = {0};
-        bool lost_race = false;
-        ldx_status status = attempt(ctx, state, &draft, &lost_race);
+        attempt_end end = NO_COMMIT;
+        ldx_status status = attempt(ctx, &asked, &draft, &end);
         release_lists(&draft);
-        ldx_view_release(draft.view);
-        if (!lost_race)
+        ldx_view_release(draft.view); /* before the next is read, as a view can be large */
+        if (end == COMMITTED)
+            move_table_on(ctx, publisher);
+        if (end != LOST_RACE)
             return status;
         if (attempts == MOST_ATTEMPTS)
             return ldx_fail(ctx, LDX_CONFLICT,
                             "other writers won the race to commit %d times in a row; the table is "
                             "unchanged, so try again when it is less busy",
                             attempts);
-        ldx_clock_sleep(wait * ldx_random_unit(&state->random));
+        ldx_clock_sleep(wait * ldx_random_unit(&publisher->random));
         wait = LDX_MIN(2 * wait, longest_wait_seconds);
         LDX_TRY(ldx_poll(ctx));
     }
 }
 
-ldx_status ldx_publish(ldx_context *ctx, ldx_table *table, const ldx_view *view,
-                       const ldx_catalog *catalog, ldx_draft_fn write_draft, void *payload,
-                       ldx_outcome *outcome) {
-    publisher state = {table,       view,    catalog == view->catalogs[0] ? 0 : 1,
-                       write_draft, payload, outcome};
-    ldx_status status = publish(ctx, &state);
-    ldx_job_release(ctx, &state.job);
-    return status;
-}
-
-ldx_status ldx_publish_if_due(ldx_context *ctx, ldx_table *table, ldx_view *view,
-                              ldx_catalog *catalog, ldx_draft_fn write_draft, void *payload,
-                              ldx_outcome *outcome) {
-    ldx_draft draft = {.view = view, .catalog = catalog};
+ldx_status ldx_publish_if_due(ldx_context *ctx, ldx_publisher *publisher, ldx_view *view,
+                              ldx_draft_fn write_draft, void *payload, ldx_outcome *outcome) {
+    ldx_draft draft = {.view = view, .catalog = ldx_view_sidecar(view)};
     ldx_status status = write_draft(ctx, payload, &draft);
     bool is_due = status == LDX_OK && !is_empty(&draft);
     release_lists(&draft);
     ldx_outcome unreported = {.is_unreported = true};
     if (is_due)
-        status = ldx_publish(ctx, table, view, catalog, write_draft, payload,
-                             outcome ? outcome : &unreported);
+        status = ldx_publish(ctx, publisher, ldx_view_sidecar(publisher->view), write_draft,
+                             payload, outcome ? outcome : &unreported);
     ldx_outcome_release(&unreported);
     return status;
 }
@@ -204,15 +237,16 @@ static ldx_status draft_removal(ldx_context *ctx, void *ids, ldx_draft *draft) {
     return LDX_OK;
 }
 
-ldx_status ldx_publish_removal(ldx_context *ctx, ldx_table *table, const ldx_view *view,
+ldx_status ldx_publish_removal(ldx_context *ctx, ldx_publisher *publisher, const ldx_view *view,
                                const ldx_id_set *ids, ldx_outcome *outcome) {
-    for (size_t at = 0; at < view->catalog_count; at++) {
+    for (size_t at = 0; at < LDX_MIN(view->catalog_count, publisher->view->catalog_count); at++) {
         const ldx_catalog *catalog = view->catalogs[at];
         bool has_any = false;
         for (size_t segment = 0; segment < catalog->segment_count; segment++)
             has_any |= ldx_id_set_has(ids, catalog->segments[segment].id);
         if (has_any && ldx_view_may_write(view, catalog))
-            LDX_TRY(ldx_publish(ctx, table, view, catalog, draft_removal, (void *)ids, outcome));
+            LDX_TRY(ldx_publish(ctx, publisher, publisher->view->catalogs[at], draft_removal,
+                                (void *)ids, outcome));
     }
     return LDX_OK;
 }

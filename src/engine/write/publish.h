@@ -4,6 +4,7 @@
 #define LDX_ENGINE_WRITE_PUBLISH_H
 
 #include "engine/write/candidates.h"
+#include "engine/write/job.h"
 
 /* One attempt's change. Its lists are of const ldx_segment_record *. */
 typedef struct ldx_draft {
@@ -36,20 +37,35 @@ static inline void ldx_outcome_release(ldx_outcome *outcome) {
     ldx_buffer_release(&outcome->settings);
 }
 
-/* `catalog` is one of `view`'s. After a commit, the table has moved to the newest version. */
-LDX_MUST_USE ldx_status ldx_publish(ldx_context *ctx, ldx_table *table, const ldx_view *view,
+/* Makes changes that follow each other at once. They share a lease, and each starts from the
+ * version that the one before has read. Starts zeroed but for the first two members. */
+typedef struct ldx_publisher {
+    ldx_table *table;
+    const ldx_view *view; /* any version of the table; it outlives the publisher */
+    ldx_view *newest;     /* retained; NULL if the next change must read the table */
+    ldx_job job;          /* keeps gc from the metadata files of an attempt in flight */
+    uint64_t random;
+} ldx_publisher;
+
+void ldx_publisher_release(const ldx_context *ctx, ldx_publisher *publisher);
+/* Sets `newest`, unless it is set. */
+LDX_MUST_USE ldx_status ldx_publisher_read(ldx_context *ctx, ldx_publisher *publisher);
+
+/* `catalog` is one of the publisher's `view`. After a commit, the table has moved to the newest
+ * version. */
+LDX_MUST_USE ldx_status ldx_publish(ldx_context *ctx, ldx_publisher *publisher,
                                     const ldx_catalog *catalog, ldx_draft_fn write_draft,
                                     void *payload, ldx_outcome *outcome);
-/* The same, unless the draft against `view` itself is empty, which spares reading the table again.
- * `outcome` is NULL for an unreported change. */
-LDX_MUST_USE ldx_status ldx_publish_if_due(ldx_context *ctx, ldx_table *table, ldx_view *view,
-                                           ldx_catalog *catalog, ldx_draft_fn write_draft,
-                                           void *payload, ldx_outcome *outcome);
+/* The same for the sidecar, unless the draft against `view` is empty, which spares reading the
+ * table again. `outcome` is NULL for an unreported change. */
+LDX_MUST_USE ldx_status ldx_publish_if_due(ldx_context *ctx, ldx_publisher *publisher,
+                                           ldx_view *view, ldx_draft_fn write_draft, void *payload,
+                                           ldx_outcome *outcome);
 /* Gives the table the options that its native indexes need. */
 LDX_MUST_USE ldx_status ldx_publish_settings(ldx_context *ctx, ldx_view *view,
                                              ldx_outcome *outcome);
 /* Removes those of a set of ids that `view` has and the newest version still has. */
-LDX_MUST_USE ldx_status ldx_publish_removal(ldx_context *ctx, ldx_table *table,
+LDX_MUST_USE ldx_status ldx_publish_removal(ldx_context *ctx, ldx_publisher *publisher,
                                             const ldx_view *view, const ldx_id_set *ids,
                                             ldx_outcome *outcome);
 
