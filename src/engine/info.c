@@ -8,16 +8,16 @@
 enum { MOST_SCANNED_BYTES = 256 << 20 };
 
 /* Of one index. Stock segments may overlap, so rows are counted as sets. */
-typedef struct tally {
+typedef struct row_counts {
     ldx_rowset covered, existing;
     ldx_rowset doubtful; /* rows whose vectors may be invalid */
     uint64_t unlisted_invalid;
     ldx_removed_rows removed;
     uint64_t bytes;
-} tally;
+} row_counts;
 
 static ldx_status add_segment(ldx_context *ctx, ldx_view *view, ldx_placed_segment *placed,
-                              json_t *segments, tally *total) {
+                              json_t *segments, row_counts *total) {
     const ldx_segment_record *record = placed->record;
     const ldx_rowset *live;
     ldx_removed_rows removed;
@@ -109,7 +109,7 @@ static ldx_status add_uncovered(ldx_context *ctx, const ldx_rowset *covered, uin
 
 /* Reads the rows that segments have noted, which tells the cause, and those that none covers. */
 static ldx_status count_invalid(ldx_context *ctx, ldx_view *view, size_t column, const char *metric,
-                                tally *total, uint64_t *count) {
+                                row_counts *total, uint64_t *count) {
     ldx_scan scan = {.view = view,
                      .column = column,
                      .rows = &total->doubtful,
@@ -125,7 +125,7 @@ static ldx_status count_invalid(ldx_context *ctx, ldx_view *view, size_t column,
 }
 
 static ldx_status add_index(ldx_context *ctx, ldx_view *view, const ldx_table_index *index,
-                            tally *total, json_t *indexes) {
+                            row_counts *total, json_t *indexes) {
     json_t *entry = NULL;
     const ldx_rowset *live;
     ldx_placed_segment *segments;
@@ -167,7 +167,7 @@ static ldx_status add_indexes(ldx_context *ctx, ldx_view *view, size_t column, j
     ldx_buffer found = {0};
     ldx_status status = ldx_view_indexes(ctx, view, column, &found);
     for (size_t at = 0; status == LDX_OK && at < LDX_BUFFER_COUNT(&found, ldx_table_index); at++) {
-        tally total = {0};
+        row_counts total = {0};
         status =
             add_index(ctx, view, LDX_BUFFER_ITEMS(&found, ldx_table_index) + at, &total, indexes);
         ldx_rowset_release(&total.covered);

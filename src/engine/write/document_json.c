@@ -55,21 +55,24 @@ static ldx_status put_replaces(ldx_context *ctx, const ldx_id_set *ids, json_t *
     return LDX_OK;
 }
 
-static ldx_status put_coverage(ldx_context *ctx, json_t *coverage, json_t *object) {
-    json_t *unpacked = NULL;
-    if (!coverage)
+static ldx_status put_coverage(ldx_context *ctx, json_t *coverage, ldx_document_form form,
+                               json_t *object) {
+    if (!json_incref(coverage))
         return LDX_OK;
-    LDX_TRY(ldx_pieces_unpack(ctx, coverage, &unpacked));
-    return ldx_json_set(ctx, object, "coverage", unpacked);
+    ldx_status status = form == LDX_PORTABLE ? ldx_pieces_unpack(ctx, &coverage) : LDX_OK;
+    if (status == LDX_OK)
+        return ldx_json_set(ctx, object, "coverage", coverage);
+    json_decref(coverage);
+    return status;
 }
 
 ldx_status ldx_descriptor_to_json(ldx_context *ctx, const ldx_descriptor *descriptor,
-                                  json_t **json) {
+                                  ldx_document_form form, json_t **json) {
     *json = heading_json(descriptor_format, &descriptor->heading);
     json_t *record, *completes;
     LDX_TRY(ldx_segment_record_to_json(ctx, &descriptor->record, NULL, &record));
     LDX_TRY(ldx_json_set(ctx, *json, "segment", record));
-    LDX_TRY(put_coverage(ctx, descriptor->record.coverage, record));
+    LDX_TRY(put_coverage(ctx, descriptor->record.coverage, form, record));
     LDX_TRY(ldx_json_set(ctx, *json, "completes", completes = json_object()));
     for (size_t at = 0; at < LDX_BUFFER_COUNT(&descriptor->completes, ldx_completion); at++) {
         ldx_completion count = LDX_BUFFER_ITEMS(&descriptor->completes, ldx_completion)[at];
@@ -82,10 +85,11 @@ ldx_status ldx_descriptor_to_json(ldx_context *ctx, const ldx_descriptor *descri
     return put_replaces(ctx, &descriptor->replaces, *json);
 }
 
-static ldx_status task_to_json(ldx_context *ctx, const ldx_task *task, json_t **json) {
+static ldx_status task_to_json(ldx_context *ctx, const ldx_task *task, ldx_document_form form,
+                               json_t **json) {
     *json =
         json_pack("{s:I,s:I}", "rows", (json_int_t)task->rows, "bytes", (json_int_t)task->bytes);
-    LDX_TRY(put_coverage(ctx, task->coverage, *json));
+    LDX_TRY(put_coverage(ctx, task->coverage, form, *json));
     LDX_TRY(put_replaces(ctx, &task->replaces, *json));
     if (task->shares_model)
         LDX_TRY(ldx_json_set(ctx, *json, "shares_model", json_true()));
@@ -96,7 +100,7 @@ static ldx_status task_to_json(ldx_context *ctx, const ldx_task *task, json_t **
     ldx_status status = LDX_OK;
     for (size_t at = 0; status == LDX_OK && at < ldx_descriptors_count(&task->inputs); at++) {
         json_t *input = NULL;
-        status = ldx_descriptor_to_json(ctx, ldx_descriptors_at(&task->inputs, at), &input);
+        status = ldx_descriptor_to_json(ctx, ldx_descriptors_at(&task->inputs, at), form, &input);
         if (status == LDX_OK)
             status = ldx_json_append(ctx, json_object_get(*json, "inputs"), json_incref(input));
         json_decref(input);
@@ -105,12 +109,12 @@ static ldx_status task_to_json(ldx_context *ctx, const ldx_task *task, json_t **
 }
 
 ldx_status ldx_job_plan_to_json(ldx_context *ctx, const ldx_job_plan *plan, ldx_range tasks,
-                                json_t **json) {
+                                ldx_document_form form, json_t **json) {
     *json = heading_json(plan_format, &plan->heading);
     LDX_TRY(ldx_json_set(ctx, *json, "tasks", json_array()));
     for (size_t at = tasks.first; at < ldx_range_end(tasks); at++) {
         json_t *task = NULL;
-        ldx_status status = task_to_json(ctx, ldx_job_plan_at(plan, at), &task);
+        ldx_status status = task_to_json(ctx, ldx_job_plan_at(plan, at), form, &task);
         if (status == LDX_OK)
             status = ldx_json_append(ctx, json_object_get(*json, "tasks"), json_incref(task));
         json_decref(task);
@@ -142,8 +146,8 @@ static ldx_status hash_json(ldx_context *ctx, ldx_status status, json_t *value, 
 
 ldx_status ldx_job_plan_hash(ldx_context *ctx, const ldx_job_plan *plan, uint64_t *hash) {
     json_t *json = NULL;
-    ldx_status status =
-        ldx_job_plan_to_json(ctx, plan, (ldx_range){.count = ldx_job_plan_count(plan)}, &json);
+    ldx_status status = ldx_job_plan_to_json(
+        ctx, plan, (ldx_range){.count = ldx_job_plan_count(plan)}, LDX_COMPACT, &json);
     *hash = 0;
     return hash_json(ctx, status, json, hash);
 }
@@ -153,7 +157,7 @@ ldx_status ldx_task_hash(ldx_context *ctx, const ldx_job_plan *plan, const ldx_t
     *hash = plan->model.hash;
     LDX_TRY(hash_json(ctx, LDX_OK, index_json(&plan->heading.index), hash));
     json_t *json = NULL;
-    ldx_status status = task_to_json(ctx, task, &json);
+    ldx_status status = task_to_json(ctx, task, LDX_COMPACT, &json);
     return hash_json(ctx, status, json, hash);
 }
 

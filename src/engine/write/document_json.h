@@ -5,18 +5,23 @@
 
 #include "engine/write/document.h"
 
+/* The compact form leaves a coverage packed, as a list of many files takes much memory. Only the
+ * portable one is handed out. */
+typedef enum ldx_document_form { LDX_PORTABLE, LDX_COMPACT } ldx_document_form;
+
 LDX_MUST_USE ldx_status ldx_descriptor_to_json(ldx_context *ctx, const ldx_descriptor *descriptor,
-                                               json_t **json);
+                                               ldx_document_form form, json_t **json);
 LDX_MUST_USE ldx_status ldx_descriptor_from_json(ldx_context *ctx, const json_t *json,
                                                  ldx_descriptor **descriptor);
 
 /* With only the tasks in `tasks`. */
 LDX_MUST_USE ldx_status ldx_job_plan_to_json(ldx_context *ctx, const ldx_job_plan *plan,
-                                             ldx_range tasks, json_t **json);
+                                             ldx_range tasks, ldx_document_form form,
+                                             json_t **json);
 LDX_MUST_USE ldx_status ldx_job_plan_from_json(ldx_context *ctx, const json_t *json,
                                                ldx_job_plan *plan);
 
-/* These are hashes of the stored form, so every release finds the same job and results. */
+/* Of the compact form. */
 LDX_MUST_USE ldx_status ldx_job_plan_hash(ldx_context *ctx, const ldx_job_plan *plan,
                                           uint64_t *hash);
 /* Of all that decides the task's segment. */

@@ -82,7 +82,7 @@ ldx_status ldx_plan_task(const ldx_plan *plan, size_t task, ldx_plan **single, l
                                        : ldx_fail(ctx, LDX_INVALID, "the plan or output is NULL");
     if (status == LDX_OK)
         status = ldx_job_plan_to_json(ctx, &plan->plan, (ldx_range){.first = task, .count = 1},
-                                      &document);
+                                      LDX_PORTABLE, &document);
     if (status == LDX_OK)
         status = ldx_plan_wrap(ctx, document, &made);
     json_decref(document);
@@ -115,7 +115,7 @@ static ldx_status new_segment(ldx_context *ctx, const json_t *document, ldx_segm
 ldx_status ldx_segment_wrap(ldx_context *ctx, const ldx_descriptor *descriptor,
                             ldx_segment **segment) {
     json_t *document = NULL;
-    ldx_status status = ldx_descriptor_to_json(ctx, descriptor, &document);
+    ldx_status status = ldx_descriptor_to_json(ctx, descriptor, LDX_PORTABLE, &document);
     if (status == LDX_OK)
         status = new_segment(ctx, document, segment);
     json_decref(document);

@@ -12,8 +12,8 @@
 
 enum {
     SMALL_SEGMENT_BYTES = 1 << 20, /* costs less to rewrite than to search apart */
-    TIER_RATIO = 4,  /* a segment is rewritten for no less than this share of its size */
-    SHED_ONE_IN = 5, /* of a segment's entries, deleted, make it worth rewriting */
+    TIER_RATIO = 4,     /* a segment is rewritten for no less than this share of its size */
+    REWRITE_ONE_IN = 5, /* of a segment's entries, deleted, make it worth rewriting */
 };
 
 typedef struct group {
@@ -137,13 +137,13 @@ static ldx_status check_allowed(ldx_context *ctx, grouping *state, const group *
     return ldx_fail(ctx, LDX_INVALID, "the shard size is %" PRIu64 " rows", recipe->shard_rows);
 }
 
-static ldx_status is_worth_shedding(ldx_context *ctx, const grouping *state, ldx_candidate *segment,
-                                    bool *worth) {
+static ldx_status has_many_deleted(ldx_context *ctx, const grouping *state, ldx_candidate *segment,
+                                   bool *worth) {
     ldx_index *index;
     LDX_TRY(ldx_segment_try_open(ctx, state->recipe->view, &segment->placed, &index));
     uint64_t live = ldx_id_map_count_in(&segment->placed.ids, state->live);
-    *worth =
-        index && index->entries > live && (index->entries - live) * SHED_ONE_IN >= index->entries;
+    *worth = index && index->entries > live &&
+             (index->entries - live) * REWRITE_ONE_IN >= index->entries;
     return LDX_OK;
 }
 
@@ -163,7 +163,7 @@ static ldx_status add_task(ldx_context *ctx, grouping *state, const group *whole
                            ldx_job_plan *plan) {
     bool rewrites = whole->count > 1;
     if (!rewrites && state->policy->is_upkeep)
-        LDX_TRY(is_worth_shedding(ctx, state, whole->members[0], &rewrites));
+        LDX_TRY(has_many_deleted(ctx, state, whole->members[0], &rewrites));
     ldx_task *task = ldx_job_plan_add(ctx, plan);
     if (!task || (whole->apart && !(task->apart = ldx_strdup(ctx, whole->apart))))
         return LDX_NO_MEMORY;

@@ -353,7 +353,7 @@ ldx_status ldx_plan_issue(ldx_context *ctx, const ldx_options *options, const ld
                           const ldx_job_plan *plan, ldx_plan **handle) {
     json_t *document = NULL;
     ldx_range tasks = {.count = ldx_job_plan_count(plan)};
-    ldx_status status = ldx_job_plan_to_json(ctx, plan, tasks, &document);
+    ldx_status status = ldx_job_plan_to_json(ctx, plan, tasks, LDX_PORTABLE, &document);
     if (status == LDX_OK)
         status = ldx_explain_begin(ctx, options, document);
     if (status == LDX_OK)

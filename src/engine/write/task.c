@@ -13,7 +13,7 @@
 enum { RESULT_NAME_SIZE = 32 };
 
 /* A segment in the making. */
-typedef struct product {
+typedef struct new_segment {
     char id[LDX_UUID_TEXT_SIZE];
     ldx_segment_record record; /* owns only its files and notes */
     ldx_placed_segment placed;
@@ -22,9 +22,9 @@ typedef struct product {
     ldx_rowset rows;
     ldx_buffer model;
     ldx_access access; /* that its files are written with */
-} product;
+} new_segment;
 
-static void product_release(product *made) {
+static void release_new_segment(new_segment *made) {
     if (made->record.files.store)
         ldx_store_remove_rules(made->record.files.store, made);
     ldx_placed_segment_release(&made->placed);
@@ -36,8 +36,8 @@ static void product_release(product *made) {
     ldx_buffer_release(&made->model);
 }
 
-static ldx_status begin_product(ldx_context *ctx, const ldx_worker *worker, const ldx_task *task,
-                                product *made) {
+static ldx_status begin_segment(ldx_context *ctx, const ldx_worker *worker, const ldx_task *task,
+                                new_segment *made) {
     const ldx_recipe *recipe = worker->recipe;
     ldx_uuid uuid;
     LDX_TRY(ldx_job_new_uuid(ctx, worker->job, &uuid));
@@ -64,7 +64,7 @@ static ldx_status begin_product(ldx_context *ctx, const ldx_worker *worker, cons
 }
 
 /* The build may have read a file under a key that the survey's sample had missed. */
-static ldx_status confirm_access(ldx_context *ctx, const ldx_worker *worker, product *made) {
+static ldx_status confirm_access(ldx_context *ctx, const ldx_worker *worker, new_segment *made) {
     const ldx_recipe *recipe = worker->recipe;
     ldx_access now;
     LDX_TRY(ldx_job_protect(ctx, worker->job, recipe->column, recipe->catalog->root, &now));
@@ -79,7 +79,7 @@ static ldx_status confirm_access(ldx_context *ctx, const ldx_worker *worker, pro
 }
 
 static ldx_status obtain_model(ldx_context *ctx, const ldx_worker *worker, const ldx_task *task,
-                               product *made, ldx_bytes *model) {
+                               new_segment *made, ldx_bytes *model) {
     if (task->shares_model) {
         if (worker->model.size == 0)
             LDX_TRY(ldx_model_load(ctx, worker->job, worker->plan, &made->model));
@@ -96,7 +96,7 @@ static ldx_status obtain_model(ldx_context *ctx, const ldx_worker *worker, const
 }
 
 static ldx_status build_from_table(ldx_context *ctx, const ldx_worker *worker, const ldx_task *task,
-                                   product *made) {
+                                   new_segment *made) {
     const ldx_recipe *recipe = worker->recipe;
     LDX_TRY(ldx_recipe_check_budget(ctx, recipe, made->record.rows));
     ldx_bytes model;
@@ -128,9 +128,9 @@ static ldx_status describe(ldx_context *ctx, const ldx_worker *worker, const ldx
     return ldx_id_set_unite(ctx, &(*descriptor)->replaces, &task->replaces);
 }
 
-static ldx_status make_product(ldx_context *ctx, const ldx_worker *worker, const ldx_task *task,
-                               product *made, ldx_descriptor **descriptor) {
-    LDX_TRY(begin_product(ctx, worker, task, made));
+static ldx_status make_segment(ldx_context *ctx, const ldx_worker *worker, const ldx_task *task,
+                               new_segment *made, ldx_descriptor **descriptor) {
+    LDX_TRY(begin_segment(ctx, worker, task, made));
     bool joined = false;
     if (ldx_descriptors_count(&task->inputs) > 0)
         LDX_TRY(ldx_join_segments(ctx, worker->recipe, &task->inputs, &made->output,
@@ -173,11 +173,11 @@ static ldx_status find_result(ldx_context *ctx, const ldx_worker *worker, const 
 
 static ldx_status make_result(ldx_context *ctx, const ldx_worker *worker, const ldx_task *task,
                               const char *name, ldx_descriptor **descriptor) {
-    product made = {0};
+    new_segment made = {0};
     json_t *json = NULL;
-    ldx_status status = make_product(ctx, worker, task, &made, descriptor);
+    ldx_status status = make_segment(ctx, worker, task, &made, descriptor);
     if (status == LDX_OK)
-        status = ldx_descriptor_to_json(ctx, *descriptor, &json);
+        status = ldx_descriptor_to_json(ctx, *descriptor, LDX_COMPACT, &json);
     if (status == LDX_OK) {
         /* If this fails the result may be there all the same, so the files are left to gc. */
         status = ldx_job_put_json(ctx, worker->job, name, json);
@@ -186,7 +186,7 @@ static ldx_status make_result(ldx_context *ctx, const ldx_worker *worker, const 
         ldx_prune_folders(ctx, worker->job->view, made.record.files.prefix);
     }
     json_decref(json);
-    product_release(&made);
+    release_new_segment(&made);
     return status;
 }
 

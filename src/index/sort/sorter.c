@@ -264,16 +264,16 @@ static ldx_status fill_batch(ldx_context *ctx, ldx_sorter *sorter, group_batch *
     return ldx_poll(ctx);
 }
 
-typedef struct relay {
+typedef struct double_buffer {
     ldx_sorter *sorter;
     size_t ready; /* the batch to visit while the other is filled */
     ldx_key_groups_fn visit;
     void *payload;
-} relay;
+} double_buffer;
 
 static ldx_status visit_or_fill(ldx_context *ctx, void *payload, size_t item, size_t worker) {
     (void)worker;
-    relay *step = payload;
+    double_buffer *step = payload;
     group_batch *batches = step->sorter->batches;
     return item == 0 ? step->visit(ctx, step->payload, &batches[step->ready].groups)
                      : fill_batch(ctx, step->sorter, &batches[!step->ready]);
@@ -281,7 +281,7 @@ static ldx_status visit_or_fill(ldx_context *ctx, void *payload, size_t item, si
 
 ldx_status ldx_sorter_visit(ldx_context *ctx, ldx_sorter *sorter, ldx_sorted_part part,
                             ldx_key_groups_fn visit, void *payload) {
-    relay step = {sorter, 0, visit, payload};
+    double_buffer step = {sorter, 0, visit, payload};
     LDX_TRY(start_part(ctx, sorter, part));
     LDX_TRY(fill_batch(ctx, sorter, sorter->batches));
     for (; sorter->batches[step.ready].keys.length > 0; step.ready = !step.ready)

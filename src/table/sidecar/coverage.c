@@ -118,7 +118,7 @@ static const char *type_name(ldx_type type, char text[LDX_TYPE_TEXT_SIZE]) {
 }
 
 static ldx_status add_pieces(ldx_context *ctx, const ldx_snapshot *snapshot, const ldx_bytes *names,
-                             ldx_range rows, json_t *pieces) {
+                             ldx_range rows, ldx_piece_writer *pieces) {
     if (rows.first > snapshot->rows || rows.count > snapshot->rows - rows.first)
         return ldx_fail(ctx, LDX_INVALID,
                         "a segment cannot cover rows that the table does not have");
@@ -130,7 +130,7 @@ static ldx_status add_pieces(ldx_context *ctx, const ldx_snapshot *snapshot, con
                            .first = (int64_t)(rows.first - part->rows.first),
                            .count = (int64_t)count,
                            .tag = part->tag};
-        LDX_TRY(ldx_pieces_append(ctx, pieces, &piece));
+        LDX_TRY(ldx_pieces_put(ctx, pieces, &piece));
         rows = (ldx_range){rows.first + count, rows.count - count};
     }
     return LDX_OK;
@@ -141,16 +141,17 @@ ldx_status ldx_sidecar_cover(ldx_context *ctx, ldx_sidecar_sources *sources, siz
     column_sources found;
     LDX_TRY(find_sources(ctx, sources, column, &found));
     char type[LDX_TYPE_TEXT_SIZE];
-    *coverage = json_pack("{s:s, s:[]}", "column_type",
-                          type_name(sources->snapshot->columns[column].type, type), "pieces");
+    *coverage =
+        json_pack("{s:s}", "column_type", type_name(sources->snapshot->columns[column].type, type));
+    ldx_piece_writer pieces = {0};
     ldx_status status = *coverage ? LDX_OK : ldx_fail_no_memory(ctx);
     for (size_t i = 0; i < count && status == LDX_OK; i++)
-        status = add_pieces(ctx, sources->snapshot, found.names, rows[i],
-                            json_object_get(*coverage, "pieces"));
+        status = add_pieces(ctx, sources->snapshot, found.names, rows[i], &pieces);
+    if (status == LDX_OK)
+        status = ldx_pieces_finish(ctx, &pieces, *coverage);
     if (status == LDX_OK)
         status = ldx_deleted_rows_note(ctx, &sources->deleted, rows, count, *coverage);
-    if (status == LDX_OK)
-        status = ldx_pieces_pack(ctx, coverage);
+    ldx_buffer_release(&pieces.text);
     if (status != LDX_OK) {
         json_decref(*coverage);
         *coverage = NULL;

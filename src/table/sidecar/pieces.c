@@ -57,7 +57,7 @@ ldx_status ldx_pieces_visit(ldx_context *ctx, const json_t *coverage, ldx_piece_
     return LDX_OK;
 }
 
-ldx_status ldx_pieces_append(ldx_context *ctx, void *array, const ldx_piece *piece) {
+static ldx_status append_listed(ldx_context *ctx, void *array, const ldx_piece *piece) {
     json_t *json = json_pack("{s:s%, s:I, s:I, s:I}", "source", (const char *)piece->source.data,
                              piece->source.size, "modified", (json_int_t)piece->modified, "first",
                              (json_int_t)piece->first, "count", (json_int_t)piece->count);
@@ -65,48 +65,57 @@ ldx_status ldx_pieces_append(ldx_context *ctx, void *array, const ldx_piece *pie
     return piece->tag ? ldx_json_set(ctx, json, "tag", ldx_json_from_hash(piece->tag)) : LDX_OK;
 }
 
-static ldx_status append_packed(ldx_context *ctx, void *text, const ldx_piece *piece) {
-    ldx_buffer_put_text(ctx, text, "%" PRIx64 " %" PRIx64 " %" PRIx64 " %" PRIx64 " %zx ",
+ldx_status ldx_pieces_put(ldx_context *ctx, void *writer, const ldx_piece *piece) {
+    ldx_piece_writer *self = writer;
+    self->count++;
+    ldx_buffer_put_text(ctx, &self->text, "%" PRIx64 " %" PRIx64 " %" PRIx64 " %" PRIx64 " %zx ",
                         (uint64_t)piece->modified, (uint64_t)piece->first, (uint64_t)piece->count,
                         piece->tag, piece->source.size);
-    ldx_buffer_put(ctx, text, piece->source.data, piece->source.size);
-    return ldx_buffer_status(ctx, text);
+    ldx_buffer_put(ctx, &self->text, piece->source.data, piece->source.size);
+    return ldx_buffer_status(ctx, &self->text);
 }
 
-/* A copy of the coverage with other pieces, which it takes over. NULL when out of memory. */
-static json_t *with_pieces(json_t *coverage, json_t *pieces) {
-    json_t *copy = json_object();
-    /* Unlike json_copy, this reports a member that it could not add. */
-    bool failed = json_object_update(copy, coverage) != 0;
-    if (json_object_set_new(copy, "pieces", pieces) == 0 && !failed)
-        return copy;
-    json_decref(copy);
-    return NULL;
+static ldx_status set_listed(ldx_context *ctx, const char *text, size_t size, json_t *coverage) {
+    json_t *list = json_array();
+    LDX_TRY(ldx_json_set(ctx, coverage, "pieces", list));
+    return size > 0 ? visit_packed(ctx, text, text + size, append_listed, list) : LDX_OK;
+}
+
+ldx_status ldx_pieces_finish(ldx_context *ctx, const ldx_piece_writer *writer, json_t *coverage) {
+    const char *text = (const char *)writer->text.data;
+    return writer->count > MOST_LISTED_PIECES
+               ? ldx_json_set(ctx, coverage, "pieces", json_stringn(text, writer->text.size))
+               : set_listed(ctx, text, writer->text.size, coverage);
+}
+
+/* Unlike json_copy, this reports a member that it could not add. */
+static ldx_status copy_object(ldx_context *ctx, json_t *object, json_t **copy) {
+    *copy = json_object();
+    return json_object_update(*copy, object) == 0 ? LDX_OK : ldx_fail_no_memory(ctx);
 }
 
 ldx_status ldx_pieces_pack(ldx_context *ctx, json_t **coverage) {
-    if (json_array_size(json_object_get(*coverage, "pieces")) <= MOST_LISTED_PIECES)
+    json_t *listed = *coverage;
+    if (json_array_size(json_object_get(listed, "pieces")) <= MOST_LISTED_PIECES)
         return LDX_OK;
-    ldx_buffer text = {0};
-    ldx_status status = ldx_pieces_visit(ctx, *coverage, append_packed, &text);
-    if (status == LDX_OK) {
-        json_t *packed = with_pieces(*coverage, json_stringn((const char *)text.data, text.size));
-        json_decref(*coverage);
-        *coverage = packed;
-        status = packed ? LDX_OK : ldx_fail_no_memory(ctx);
-    }
-    ldx_buffer_release(&text);
+    ldx_piece_writer writer = {0};
+    ldx_status status = copy_object(ctx, listed, coverage);
+    if (status == LDX_OK)
+        status = ldx_pieces_visit(ctx, listed, ldx_pieces_put, &writer);
+    if (status == LDX_OK)
+        status = ldx_pieces_finish(ctx, &writer, *coverage);
+    ldx_buffer_release(&writer.text);
+    json_decref(listed);
     return status;
 }
 
-ldx_status ldx_pieces_unpack(ldx_context *ctx, json_t *coverage, json_t **unpacked) {
-    if (!json_is_string(json_object_get(coverage, "pieces"))) {
-        *unpacked = json_incref(coverage);
+ldx_status ldx_pieces_unpack(ldx_context *ctx, json_t **coverage) {
+    json_t *packed = *coverage, *text = json_object_get(packed, "pieces");
+    if (!json_is_string(text))
         return LDX_OK;
-    }
-    json_t *pieces = json_array();
-    ldx_status status = ldx_pieces_visit(ctx, coverage, ldx_pieces_append, pieces);
-    *unpacked = status == LDX_OK ? with_pieces(coverage, json_incref(pieces)) : NULL;
-    json_decref(pieces);
-    return status != LDX_OK || *unpacked ? status : ldx_fail_no_memory(ctx);
+    ldx_status status = copy_object(ctx, packed, coverage);
+    if (status == LDX_OK)
+        status = set_listed(ctx, json_string_value(text), json_string_length(text), *coverage);
+    json_decref(packed);
+    return status;
 }
