@@ -12,13 +12,13 @@ typedef struct verifier {
 } verifier;
 
 /* The comparison of one segment with the table. */
-typedef struct audit {
+typedef struct comparison {
     const ldx_placed_segment *segment;
     const ldx_index *index;
     ldx_rowset held;
     atomic_uint_fast64_t missing;
     atomic_uint_fast64_t example; /* the position of a missing row */
-} audit;
+} comparison;
 
 /* Turns a finding, whose text is the context's error, into a problem. Other failures pass through.
  */
@@ -60,7 +60,7 @@ static bool may_be_absent(const ldx_index *index, const ldx_batch *batch, size_t
 static ldx_status count_missing(ldx_context *ctx, void *payload, const ldx_batch *batch,
                                 size_t worker) {
     (void)ctx, (void)worker;
-    audit *check = payload;
+    comparison *check = payload;
     for (size_t row = 0; !check->index->hides_rows && row < batch->count; row++) {
         uint64_t position = ldx_id_map_position(&check->segment->ids, batch->ids[row]);
         if (!ldx_rowset_contains(&check->held, position) &&
@@ -71,7 +71,7 @@ static ldx_status count_missing(ldx_context *ctx, void *payload, const ldx_batch
 }
 
 static ldx_status compare_with_table(ldx_context *ctx, ldx_view *view, ldx_index *index,
-                                     audit *check) {
+                                     comparison *check) {
     const ldx_placed_segment *segment = check->segment;
     LDX_TRY(ldx_rowset_init(ctx, &check->held, view->snapshot->rows));
     LDX_TRY(index->kind->verify(ctx, &(ldx_mapped_index){.index = index, .ids = &segment->ids},
@@ -100,7 +100,7 @@ static ldx_status compare_with_table(ldx_context *ctx, ldx_view *view, ldx_index
 /* Opens the files anew, since the view may hold what they were before they were damaged. */
 static ldx_status check_index(ldx_context *ctx, ldx_view *view, const ldx_placed_segment *segment) {
     ldx_index *index = NULL;
-    audit check = {.segment = segment};
+    comparison check = {.segment = segment};
     ldx_status status = ldx_segment_open_privately(ctx, segment, &index);
     if (status == LDX_OK) {
         check.index = index;
@@ -134,13 +134,14 @@ static ldx_status verify_segment(ldx_context *ctx, verifier *state,
     return note(ctx, state, segment, NULL, check_index(ctx, state->view, segment));
 }
 
-/* Stock readers give duplicates, or fail, where two segments of one index overlap. */
+/* Stock readers give duplicates, or fail, where two segments of one index overlap. They do not see
+ * overflow segments, which overlap others for a moment when rows move. */
 static ldx_status check_disjoint(ldx_context *ctx, verifier *state,
                                  const ldx_placed_segment *segments, size_t count,
                                  const ldx_index_key *key, ldx_rowset *covered) {
     LDX_TRY(ldx_rowset_init(ctx, covered, state->view->snapshot->rows));
     for (const ldx_placed_segment *segment = segments; count > 0; segment++, count--) {
-        if (!ldx_segment_belongs(segment, key))
+        if (!ldx_segment_belongs(segment, key) || segment->record->is_overflow)
             continue;
         if (ldx_segment_touches(segment, covered))
             LDX_TRY(note(ctx, state, segment, NULL,
