@@ -2,6 +2,7 @@
 #include "engine/write/model.h"
 
 #include "engine/scan.h"
+#include "engine/write/reservation.h"
 
 #include <string.h>
 
@@ -115,6 +116,19 @@ static ldx_status store(ldx_context *ctx, const ldx_recipe *recipe, const ldx_jo
     return ldx_job_put(ctx, job, model_name, ldx_buffer_bytes(model));
 }
 
+/* A task's own model is trained within the task's reservation, and this one outside any. */
+static ldx_status train_shared(ldx_context *ctx, const ldx_recipe *recipe,
+                               const ldx_model_request *request, ldx_buffer *model) {
+    ldx_memory_need need;
+    ldx_reservation reservation = {0};
+    LDX_TRY(ldx_memory_for_model(ctx, recipe, LDX_MAX(request->model_rows, 1),
+                                 ldx_rowset_count(request->rows), &need));
+    LDX_TRY(ldx_reservation_take(ctx, recipe->view->session, need, &reservation));
+    ldx_status status = ldx_model_train(ctx, recipe, request->rows, request->model_rows, model);
+    ldx_reservation_release(&reservation);
+    return status;
+}
+
 static ldx_status provide(ldx_context *ctx, const ldx_recipe *recipe, const ldx_job *job,
                           const ldx_model_request *request, ldx_job_plan *plan, ldx_buffer *model) {
     uint64_t hash = 0;
@@ -124,7 +138,7 @@ static ldx_status provide(ldx_context *ctx, const ldx_recipe *recipe, const ldx_
         LDX_TRY(read_stored(ctx, job, model, &hash));
     bool is_stored = !is_reused && model->size > 0;
     if (model->size == 0)
-        LDX_TRY(ldx_model_train(ctx, recipe, request->rows, request->model_rows, model));
+        LDX_TRY(train_shared(ctx, recipe, request, model));
     if (model->size == 0)
         return LDX_OK;
     if (!is_stored)

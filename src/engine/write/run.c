@@ -5,6 +5,7 @@
 #include "base/pool.h"
 #include "engine/write/document.h"
 #include "engine/write/model.h"
+#include "engine/write/reservation.h"
 
 /* Below this, a task's own loops are too short to keep every thread busy. */
 enum { SMALL_TASK_ROWS = 200000 };
@@ -29,16 +30,27 @@ static ldx_status run_task(ldx_context *ctx, void *payload, size_t item, size_t 
                         &result->descriptor, &result->reused);
 }
 
-/* Whether each thread could run such a task, all in memory, within the budget. */
-static ldx_status is_small(ldx_context *ctx, const ldx_run *run, size_t at, bool *small) {
-    uint64_t rows = ldx_job_plan_at(&run->plan, at)->rows;
-    ldx_estimate estimate;
-    LDX_TRY(ldx_recipe_estimate(ctx, run->worker.recipe, rows, &estimate));
-    size_t threads = ldx_thread_count(ctx);
-    uint64_t needed = estimate.least_memory + 2 * estimate.file_bytes +
-                      rows * run->worker.recipe->spec.dimension * sizeof(float) +
-                      threads * LDX_SCAN_THREAD_BYTES;
-    *small = rows <= SMALL_TASK_ROWS && needed <= ldx_working_budget(ctx) / threads;
+/* It is small if each thread could run such a task, all in memory, within the budget. */
+static ldx_status weigh_task(ldx_context *ctx, const ldx_run *run, size_t at, ldx_memory_need *need,
+                             bool *small) {
+    const ldx_task *task = ldx_job_plan_at(&run->plan, at);
+    LDX_TRY(ldx_memory_for_segment(ctx, run->worker.recipe, task->rows, task->bytes, need));
+    *small = task->rows <= SMALL_TASK_ROWS &&
+             need->data + need->fixed <= ldx_working_budget(ctx) / ldx_thread_count(ctx);
+    return LDX_OK;
+}
+
+/* The most that the tasks take at any time. */
+static ldx_status find_need(ldx_context *ctx, const ldx_run *run, ldx_memory_need *most) {
+    *most = (ldx_memory_need){0};
+    for (size_t at = 0; at < run->task_count; at++) {
+        ldx_memory_need need;
+        bool small;
+        LDX_TRY(weigh_task(ctx, run, at, &need, &small));
+        size_t at_once = small ? LDX_MIN(run->task_count, ldx_thread_count(ctx)) : 1;
+        most->data = LDX_MAX(most->data, need.data * at_once);
+        most->fixed = LDX_MAX(most->fixed, need.fixed * at_once);
+    }
     return LDX_OK;
 }
 
@@ -47,9 +59,10 @@ static ldx_status run_all(ldx_context *ctx, ldx_run *run) {
     size_t most_at_once = 64 * ldx_thread_count(ctx);
     for (batch tasks = {.run = run}; tasks.first < run->task_count;) {
         size_t count = 0;
+        ldx_memory_need need;
         for (bool small = true;
              small && count < most_at_once && tasks.first + count < run->task_count; count += small)
-            LDX_TRY(is_small(ctx, run, tasks.first + count, &small));
+            LDX_TRY(weigh_task(ctx, run, tasks.first + count, &need, &small));
         LDX_TRY(ldx_job_hold(ctx, &run->job));
         LDX_TRY(count > 1 ? ldx_parallel_for(ctx, count, run_task, &tasks)
                           : run_task(ctx, &tasks, 0, 0));
@@ -75,8 +88,14 @@ ldx_status ldx_run_tasks(ldx_context *ctx, const ldx_recipe *recipe, ldx_run *ru
     uint64_t rows = 0;
     for (size_t at = 0; at < count; at++)
         rows += ldx_job_plan_at(&run->plan, at)->rows;
+    ldx_memory_need need;
+    ldx_reservation reservation = {0};
+    LDX_TRY(find_need(ctx, run, &need));
+    LDX_TRY(ldx_reservation_take(ctx, recipe->view->session, need, &reservation));
     ldx_progress_stage(ctx, "build", rows);
-    LDX_TRY(run_all(ctx, run));
+    ldx_status status = run_all(ctx, run);
+    ldx_reservation_release(&reservation);
+    LDX_TRY(status);
     for (size_t at = 0; at < count; at++) {
         run->reused += run->results[at].reused;
         LDX_TRY(ldx_descriptors_add(ctx, descriptors, run->results[at].descriptor));

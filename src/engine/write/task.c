@@ -6,6 +6,7 @@
 #include "engine/write/handles.h"
 #include "engine/write/join.h"
 #include "engine/write/model.h"
+#include "engine/write/reservation.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -230,6 +231,8 @@ static ldx_status build_segment(ldx_context *ctx, ldx_session *session, const ld
     ldx_recipe recipe = {0};
     ldx_job job = {0};
     ldx_descriptor *descriptor = NULL;
+    ldx_memory_need need = {0};
+    ldx_reservation reservation = {0};
     ldx_status status = ldx_origin_open_view(ctx, session, &plan->heading.origin, &view);
     if (status == LDX_OK)
         status = ldx_recipe_read(ctx, view, &plan->heading, &recipe);
@@ -237,6 +240,10 @@ static ldx_status build_segment(ldx_context *ctx, ldx_session *session, const ld
         status = ldx_job_init(ctx, &job, view, plan->job);
     if (status == LDX_OK)
         status = ldx_job_extend(ctx, &job);
+    if (status == LDX_OK && task->coverage)
+        status = ldx_memory_for_segment(ctx, &recipe, task->rows, task->bytes, &need);
+    if (status == LDX_OK)
+        status = ldx_reservation_take(ctx, session, need, &reservation);
     if (status != LDX_OK)
         goto done;
     ldx_worker worker = {.recipe = &recipe, .job = &job, .plan = plan};
@@ -246,6 +253,7 @@ static ldx_status build_segment(ldx_context *ctx, ldx_session *session, const ld
     if (status == LDX_OK)
         status = ldx_segment_wrap(ctx, descriptor, segment);
 done:
+    ldx_reservation_release(&reservation);
     ldx_descriptor_release(descriptor);
     ldx_job_release(ctx, &job);
     ldx_recipe_release(&recipe);
