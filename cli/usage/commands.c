@@ -41,6 +41,7 @@ const flag FLAGS[FLAG_ID_COUNT] = {
     [FLAG_SAMPLES] = {"samples", "N", "rows to take as queries when there is no --queries"},
     [FLAG_COUNT] = {"count", NULL, "return only the number of rows"},
     [FLAG_LIMIT] = {"limit", "N", "return at most this many rows"},
+    [FLAG_TIMEOUT] = {"timeout", "TIME", "give up after this long, such as 500ms or 5s"},
     [FLAG_TYPE] = {"type", "TYPE", "the index type, built in or from a plugin",
                    .choices =
                        "ivf-flat ivf-sq ivf-pq ivf-rq diskann hnsw lumina btree bitmap ngram"},
@@ -94,7 +95,7 @@ const flag FLAGS[FLAG_ID_COUNT] = {
     (ON(THREADS) | ON(MEMORY) | ON(TEMP_DIR) | ON(STORAGE) | ON(PLUGIN) | ON(JSON) | ON(QUIET))
 #define TABLE_FLAGS (SESSION_FLAGS | ON(INDEX_LOCATION))
 #define VERSION_FLAGS (TABLE_FLAGS | ON(AT))
-#define ROW_FLAGS (VERSION_FLAGS | ON(WHERE) | ON(SELECT) | ON(FORMAT) | ON(EXPLAIN))
+#define ROW_FLAGS (VERSION_FLAGS | ON(WHERE) | ON(SELECT) | ON(FORMAT) | ON(EXPLAIN) | ON(TIMEOUT))
 #define VECTOR_FLAGS (ON(QUERIES) | ON(K) | ON(REFINE) | ON(OPTION))
 #define BUILD_FLAGS                                                                                \
     (VERSION_FLAGS | ON(TYPE) | ON(METRIC) | ON(NAME) | ON(SHARD_ROWS) | ON(TASKS) |               \

@@ -23,6 +23,7 @@ typedef enum flag_id {
     FLAG_SAMPLES,
     FLAG_COUNT,
     FLAG_LIMIT,
+    FLAG_TIMEOUT,
     FLAG_TYPE,
     FLAG_METRIC,
     FLAG_NAME,

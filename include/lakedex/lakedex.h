@@ -83,7 +83,8 @@ typedef enum ldx_status {
     LDX_IO = 6,
     LDX_NO_MEMORY = 7,
     LDX_CANCELLED = 8,
-    LDX_INTERNAL = 9
+    LDX_INTERNAL = 9,
+    LDX_TIMEOUT = 10
 } ldx_status;
 
 typedef struct ldx_error {
@@ -152,12 +153,18 @@ LDX_API ldx_status ldx_result_write_ipc(ldx_result *result, ldx_write_fn write, 
                                         ldx_error *error);
 LDX_API void ldx_result_free(ldx_result *result);
 
+/* The report has the cache's "bytes", "entries", "hits", "misses" and "evictions", and the
+ * session's "memory" budget and "memory_used". */
+LDX_API ldx_status ldx_session_stats(ldx_session *session, const ldx_options *options,
+                                     ldx_result **result, ldx_error *error);
+
 /* ---- Tables ---- */
 
 typedef struct ldx_table ldx_table;
 
-/* Detects the format. The table stays at its version until its own commit or a refresh.
- * Keys: at, index_location. */
+/* Detects the format. The table stays at its version until its own commit or a refresh. With
+ * refresh_every, a time such as "5s", a thread of its own refreshes it.
+ * Keys: at, index_location, refresh_every. */
 LDX_API ldx_status ldx_table_open(ldx_session *session, const char *uri, const ldx_options *options,
                                   ldx_table **table, ldx_error *error);
 LDX_API void ldx_table_close(ldx_table *table);
@@ -175,13 +182,17 @@ LDX_API ldx_status ldx_info(ldx_table *table, const ldx_options *options, ldx_re
 /* In place of the SQL text "where", these take "substrait": the bytes of an ExtendedExpression. */
 
 /* `queries` holds `count` vectors of `dimension` floats; it is NULL with the key like_row.
- * Keys: k, where, select, recall, exact, refine, metric, like_row, explain, option.*. */
+ * Keys: k, where, select, recall, exact, refine, metric, like_row, explain, timeout, option.*. */
 LDX_API ldx_status ldx_search(ldx_table *table, const char *column, const float *queries,
                               size_t count, size_t dimension, const ldx_options *options,
                               ldx_result **result, ldx_error *error);
-/* Keys: where, select, count, limit, explain. */
+/* Keys: where, select, count, limit, explain, timeout. */
 LDX_API ldx_status ldx_query(ldx_table *table, const ldx_options *options, ldx_result **result,
                              ldx_error *error);
+/* Reads into the cache, as far as it has room, a column's indexes, and its values or the vectors
+ * that no index covers. */
+LDX_API ldx_status ldx_warm(ldx_table *table, const char *column, const ldx_options *options,
+                            ldx_result **result, ldx_error *error);
 /* Recall against queries per second. With NULL `queries`, rows of the table serve as queries.
  * Keys: k, where, refine, samples, option.*. */
 LDX_API ldx_status ldx_eval(ldx_table *table, const char *column, const float *queries,

@@ -12,13 +12,14 @@ from ._errors import (
     InvalidArgumentError,
     LakedexWarning,
     NotFoundError,
+    TimedOutError,
     UnsupportedError,
 )
 from ._paths import get_include, get_library_dir
 from ._plans import Plan, Segment, Task
 from ._plugins import check_plugin
 from ._results import Hits, Rows
-from ._session import Session
+from ._session import Session, default_session
 from ._table import Table
 
 __all__ = [
@@ -35,6 +36,7 @@ __all__ = [
     "Session",
     "Table",
     "Task",
+    "TimedOutError",
     "UnsupportedError",
     "check_plugin",
     "get_include",
@@ -49,21 +51,29 @@ def open(
     *,
     at: int | str | None = None,
     index_location: _keywords.Path | None = None,
+    refresh_every: _keywords.Duration | None = None,
     threads: int | None = None,
     memory: int | str | None = None,
     temp_dir: _keywords.Path | None = None,
     plugins: _keywords.Paths | None = None,
     storage_options: _keywords.StorageOptions | None = None,
 ) -> Table:
-    """Opens a table in a session of its own. See `Session` and `Session.open`."""
-    session = Session(
-        threads=threads,
-        memory=memory,
-        temp_dir=temp_dir,
-        plugins=plugins,
-        storage_options=storage_options,
-    )
-    return session.open(uri, at=at, index_location=index_location)
+    """Opens a table. See `Session` and `Session.open`.
+
+    With any of a session's settings it has a session of its own. Otherwise it shares one with the
+    other tables that were opened so.
+    """
+    if all(each is None for each in (threads, memory, temp_dir, plugins, storage_options)):
+        session = default_session()
+    else:
+        session = Session(
+            threads=threads,
+            memory=memory,
+            temp_dir=temp_dir,
+            plugins=plugins,
+            storage_options=storage_options,
+        )
+    return session.open(uri, at=at, index_location=index_location, refresh_every=refresh_every)
 
 
 # Pickles and tracebacks then hold the public names, and the private modules are free to change.

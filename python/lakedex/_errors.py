@@ -27,6 +27,10 @@ class ConflictError(Error):
     """Another writer changed the table."""
 
 
+class TimedOutError(Error, TimeoutError):
+    """A search or a query passed its `timeout`."""
+
+
 class LakedexWarning(UserWarning):
     """The call goes on, but there is something that its caller should know."""
 
@@ -37,6 +41,7 @@ _BY_STATUS: dict[int, type[Error]] = {
     3: UnsupportedError,
     4: BadDataError,
     5: ConflictError,
+    10: TimedOutError,
 }
 
 

@@ -2,11 +2,13 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from datetime import timedelta
 from typing import TypeAlias, TypedDict
 
 from ._errors import InvalidArgumentError
 
 Path: TypeAlias = str | os.PathLike[str]
+Duration: TypeAlias = timedelta | float | str
 Paths: TypeAlias = Path | Iterable[Path]
 
 Options: TypeAlias = Mapping[str, object]
@@ -93,3 +95,7 @@ def build_keywords(given: BuildKeywords) -> dict[str, object]:
         "options": None,
         **prefixed("option", given.get("options")),
     }
+
+
+def seconds(duration: Duration | None) -> float | str | None:
+    return duration.total_seconds() if isinstance(duration, timedelta) else duration

@@ -1,10 +1,21 @@
 """Sessions: threads, the memory budget, caches and plugins."""
 
 import os
+import weakref
 from typing import TYPE_CHECKING, Self
 
 from . import _native
-from ._keywords import Path, Paths, StorageOptions, each_path, optional_path, path_bytes, prefixed
+from ._keywords import (
+    Duration,
+    Path,
+    Paths,
+    StorageOptions,
+    each_path,
+    optional_path,
+    path_bytes,
+    prefixed,
+    seconds,
+)
 from ._results import Report, report_of
 
 if TYPE_CHECKING:
@@ -38,14 +49,30 @@ class Session:
         )
 
     def open(
-        self, uri: Path, *, at: int | str | None = None, index_location: Path | None = None
+        self,
+        uri: Path,
+        *,
+        at: int | str | None = None,
+        index_location: Path | None = None,
+        refresh_every: Duration | None = None,
     ) -> "Table":
-        """Opens a table at its newest version, or at a version or tag. The format is detected."""
+        """Opens a table at its newest version, or at a version or tag. The format is detected.
+
+        With `refresh_every`, seconds or text such as "5s", it follows the table in the background.
+        """
         from ._table import Table  # Tables make tasks, and tasks make sessions.
 
-        keywords: dict[str, object] = {"at": at, "index_location": optional_path(index_location)}
+        keywords: dict[str, object] = {
+            "at": at,
+            "index_location": optional_path(index_location),
+            "refresh_every": seconds(refresh_every),
+        }
         handle = _native.table_open(self._handle, path_bytes(uri), keywords)
-        return Table(handle, os.fspath(uri))
+        return Table(handle, os.fspath(uri), self)
+
+    def stats(self) -> Report:
+        """The cache's bytes, entries, hits, misses and evictions, and the memory in use."""
+        return report_of(_native.session_stats(self._handle))
 
     def list_plugins(self) -> Report:
         """The index types that plugins provide, shipped ones included, under "plugins"."""
@@ -64,3 +91,17 @@ class Session:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+# By process, since a forked child cannot use its parent's.
+_defaults: weakref.WeakValueDictionary[int, Session] = weakref.WeakValueDictionary()
+
+
+def default_session() -> Session:
+    """The session of tables that are opened without settings. It lasts while one of them does."""
+    session = _defaults.get(os.getpid())
+    if session is None:
+        return _defaults.setdefault(os.getpid(), Session())
+    if session._handle is None:
+        session = _defaults[os.getpid()] = Session()
+    return session

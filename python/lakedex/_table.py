@@ -1,33 +1,38 @@
 """Tables: every command as a method, and every flag as a keyword."""
 
 from collections.abc import Iterable
-from datetime import timedelta
-from typing import NoReturn, Self, Unpack
+from typing import TYPE_CHECKING, NoReturn, Self, Unpack
 
 from . import _native
 from ._errors import InvalidArgumentError
 from ._filters import Where, filter_keywords
 from ._keywords import (
     BuildKeywords,
+    Duration,
     Options,
     Partition,
     build_keywords,
     items,
     partitions,
     prefixed,
+    seconds,
 )
 from ._lance import LanceSegment, describe_lance_segment
 from ._plans import Plan, Progress, Segment
 from ._results import Hits, Report, Rows, report_of
 from ._vectors import Vectors, as_matrix
 
+if TYPE_CHECKING:
+    from ._session import Session
+
 
 class Table:
     """One version of a table, from `lakedex.open`. It may be used from many threads at once."""
 
-    def __init__(self, handle: "_native.Table", uri: str) -> None:
+    def __init__(self, handle: "_native.Table", uri: str, session: "Session") -> None:
         self._handle: _native.Table | None = handle
         self._uri = uri
+        self._session = session
         self._share: str | None = None  # "I/N" in an actor of `lakedex.ray.search`
 
     @property
@@ -35,9 +40,18 @@ class Table:
         """The version that calls see. It moves with this object's own commits and `refresh`."""
         return _native.table_version(self._handle)
 
+    @property
+    def session(self) -> "Session":
+        """The session that it was opened in."""
+        return self._session
+
     def refresh(self) -> None:
-        """Moves to the newest version."""
+        """Moves to the newest version. What has not changed stays in the cache."""
         _native.table_refresh(self._handle)
+
+    def warm(self, column: str, *, progress: Progress | None = None) -> Report:
+        """Reads a column's indexes and values into the cache, as far as it has room."""
+        return report_of(_native.warm(self._handle, column, None, progress))
 
     def info(self) -> Report:
         """Columns, indexes, segments, and their covered, uncovered and stale rows."""
@@ -57,6 +71,7 @@ class Table:
         refine: int | None = None,
         metric: str | None = None,
         explain: bool = False,
+        timeout: Duration | None = None,
         options: Options | None = None,
         progress: Progress | None = None,
     ) -> Hits:
@@ -75,6 +90,7 @@ class Table:
             "refine": refine,
             "metric": metric,
             "explain": explain,
+            "timeout": seconds(timeout),
             "_share": self._share,
             **prefixed("option", options),
         }
@@ -88,6 +104,7 @@ class Table:
         count: bool = False,
         limit: int | None = None,
         explain: bool = False,
+        timeout: Duration | None = None,
         progress: Progress | None = None,
     ) -> Rows:
         """The rows that match a filter. With `count`, their number is `report["count"]`."""
@@ -97,6 +114,7 @@ class Table:
             "count": count,
             "limit": limit,
             "explain": explain,
+            "timeout": seconds(timeout),
         }
         return Rows(_native.query(self._handle, keywords, progress))
 
@@ -175,13 +193,12 @@ class Table:
     def gc(
         self,
         *,
-        older_than: timedelta | float | str | None = None,
+        older_than: Duration | None = None,
         dry_run: bool = False,
         progress: Progress | None = None,
     ) -> Report:
         """Deletes lakedex's own files that nothing names. `older_than` may be seconds or "2h"."""
-        age = older_than.total_seconds() if isinstance(older_than, timedelta) else older_than
-        keywords: dict[str, object] = {"older_than": age, "dry_run": dry_run}
+        keywords: dict[str, object] = {"older_than": seconds(older_than), "dry_run": dry_run}
         return report_of(_native.gc(self._handle, keywords, progress))
 
     def plan_index(
@@ -229,7 +246,7 @@ class Table:
         return filter_keywords(where, lambda: self.query(limit=0))
 
     def close(self) -> None:
-        """Frees the table's caches once the calls and results that use them have ended."""
+        """Frees what it has in the cache once the calls and results that use it have ended."""
         self._handle = None
 
     def __enter__(self) -> Self:

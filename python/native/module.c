@@ -46,6 +46,22 @@ static PyObject *session_cancel(PyObject *Py_UNUSED(module), PyObject *capsule) 
     Py_RETURN_NONE;
 }
 
+typedef ldx_status session_fn(ldx_session *, const ldx_options *, ldx_result **, ldx_error *);
+
+static PyObject *call_on_session(session_fn *function, PyObject *capsule) {
+    bridge_call call;
+    ldx_session *session;
+    ldx_result *result;
+    if (!as_session(capsule, &session) || !call_begin(&call, Py_None, Py_None))
+        return NULL;
+    ldx_status status = function(session, call.options, &result, &call.error);
+    return end_with_result(&call, status, result);
+}
+
+static PyObject *session_stats(PyObject *Py_UNUSED(module), PyObject *capsule) {
+    return call_on_session(ldx_session_stats, capsule);
+}
+
 static PyObject *table_open(PyObject *Py_UNUSED(module), PyObject *arguments) {
     bridge_call call;
     ldx_session *session;
@@ -168,6 +184,7 @@ FORWARD(verify, call_on_table)
 FORWARD(gc, call_on_table)
 FORWARD(build_index, call_on_column)
 FORWARD(drop_index, call_on_column)
+FORWARD(warm, call_on_column)
 FORWARD(search, call_on_vectors)
 FORWARD(eval, call_on_vectors)
 
@@ -346,13 +363,7 @@ static PyObject *commit(PyObject *Py_UNUSED(module), PyObject *arguments) {
 /* ---- Plugins ---- */
 
 static PyObject *plugin_list(PyObject *Py_UNUSED(module), PyObject *capsule) {
-    bridge_call call;
-    ldx_session *session;
-    ldx_result *result;
-    if (!as_session(capsule, &session) || !call_begin(&call, Py_None, Py_None))
-        return NULL;
-    ldx_status status = ldx_plugin_list(session, call.options, &result, &call.error);
-    return end_with_result(&call, status, result);
+    return call_on_session(ldx_plugin_list, capsule);
 }
 
 static PyObject *plugin_check(PyObject *Py_UNUSED(module), PyObject *arguments) {
@@ -377,6 +388,7 @@ static PyMethodDef methods[] = {
     METHOD(version, METH_NOARGS, ""),
     METHOD(session_open, METH_O, "keywords, "),
     METHOD(session_cancel, METH_O, "session, "),
+    METHOD(session_stats, METH_O, "session, "),
     METHOD(table_open, METH_VARARGS, "session, uri, keywords, "),
     METHOD(table_refresh, METH_O, "table, "),
     METHOD(table_version, METH_O, "table, "),
@@ -387,6 +399,7 @@ static PyMethodDef methods[] = {
     METHOD(gc, METH_VARARGS, "table, keywords, progress, "),
     METHOD(build_index, METH_VARARGS, "table, column, keywords, progress, "),
     METHOD(drop_index, METH_VARARGS, "table, column, keywords, progress, "),
+    METHOD(warm, METH_VARARGS, "table, column, keywords, progress, "),
     METHOD(search, METH_VARARGS, "table, column, queries, keywords, progress, "),
     METHOD(eval, METH_VARARGS, "table, column, queries, keywords, progress, "),
     METHOD(result_report, METH_O, "result, "),

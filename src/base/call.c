@@ -48,6 +48,9 @@ static void deliver_warnings(ldx_call *call) {
 }
 
 ldx_status ldx_call_end(ldx_call *call, ldx_status status, ldx_error *error) {
+    if (status == LDX_CANCELLED && call->is_late)
+        status =
+            ldx_fail(&call->context, LDX_TIMEOUT, "the timeout of %g s has passed", call->timeout);
     if (call->side_effect)
         status = ldx_failed_in(&call->context, status, "%s", call->side_effect);
     deliver_warnings(call);
@@ -60,6 +63,11 @@ ldx_status ldx_call_end(ldx_call *call, ldx_status status, ldx_error *error) {
             memcpy(error->message, call->context.error.message, sizeof error->message);
     }
     return status;
+}
+
+void ldx_call_set_timeout(ldx_call *call, double seconds) {
+    call->timeout = seconds;
+    call->deadline = seconds > 0 ? ldx_clock_seconds() + seconds : 0;
 }
 
 static void report_progress(ldx_call *call) {
@@ -99,7 +107,9 @@ ldx_status ldx_poll(ldx_context *ctx) {
         deliver_warnings(call);
         report_progress(call);
     }
-    if (atomic_load(&call->cancelled) ||
+    if (call->deadline > 0 && ldx_clock_seconds() > call->deadline)
+        call->is_late = true;
+    if (atomic_load(&call->cancelled) || call->is_late || (call->stop && *call->stop) ||
         (ctx->runtime && atomic_load(&ctx->runtime->cancel_epoch) != call->cancel_epoch))
         return ldx_fail(ctx, LDX_CANCELLED, "cancelled");
     return LDX_OK;

@@ -15,6 +15,9 @@ struct ldx_call {
     atomic_uint_fast64_t serial; /* 0 until the engine numbers it */
     unsigned cancel_epoch;
     atomic_bool cancelled;
+    const atomic_bool *stop;  /* cancels it too; may be NULL */
+    double timeout, deadline; /* in seconds; 0 for none */
+    atomic_bool is_late;
     double reported_at;
     char stage[64];
     atomic_uint_fast64_t done;
@@ -29,6 +32,9 @@ struct ldx_call {
 ldx_context *ldx_call_begin(ldx_call *call, ldx_runtime *runtime, const ldx_options *options);
 /* Delivers the last warnings, copies the error out and returns `status`. */
 ldx_status ldx_call_end(ldx_call *call, ldx_status status, ldx_error *error);
+
+/* Past this time from now, 0 being none, the call is cancelled and ends with LDX_TIMEOUT. */
+void ldx_call_set_timeout(ldx_call *call, double seconds);
 
 /* Starts a stage. Ignored off the calling thread. */
 void ldx_progress_stage(ldx_context *ctx, const char *stage, uint64_t total);

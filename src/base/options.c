@@ -227,10 +227,20 @@ ldx_status ldx_options_duration(ldx_context *ctx, const ldx_options *options, co
     if (!text)
         return LDX_OK;
     if (!parse_quantity(text, units, LDX_COUNT_OF(units), &value))
-        return ldx_fail(ctx, LDX_INVALID, "%s must be a time such as 30m, 12h or 1d, not '%s'", key,
-                        text);
+        return ldx_fail(ctx, LDX_INVALID, "%s must be a time such as 5s, 30m, 12h or 1d, not '%s'",
+                        key, text);
     *seconds = value;
     return LDX_OK;
+}
+
+ldx_status ldx_options_interval(ldx_context *ctx, const ldx_options *options, const char *key,
+                                double *seconds) {
+    if (!ldx_options_get(options, key))
+        return LDX_OK;
+    LDX_TRY(ldx_options_duration(ctx, options, key, seconds));
+    return *seconds > 0
+               ? LDX_OK
+               : ldx_fail(ctx, LDX_INVALID, "%s must be above 0; leave it out for none", key);
 }
 
 static bool is_known(const char *key, const char *const *known) {

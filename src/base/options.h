@@ -58,6 +58,9 @@ LDX_MUST_USE ldx_status ldx_options_size(ldx_context *ctx, const ldx_options *op
 /* A time, written as 30, 10 ms, 30s, 5m, 2h or 1d. */
 LDX_MUST_USE ldx_status ldx_options_duration(ldx_context *ctx, const ldx_options *options,
                                              const char *key, double *seconds);
+/* The same, above 0. */
+LDX_MUST_USE ldx_status ldx_options_interval(ldx_context *ctx, const ldx_options *options,
+                                             const char *key, double *seconds);
 /* Refuses a key that is not in `known`, which ends in NULL, and suggests the nearest. A known name
  * that ends in a dot admits every key that starts with it. */
 LDX_MUST_USE ldx_status ldx_options_check(ldx_context *ctx, const ldx_options *options,

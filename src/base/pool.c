@@ -79,19 +79,23 @@ static void *serve(void *argument) {
     return NULL;
 }
 
-/* With signals blocked, so that they reach the host program's threads. If the system refuses a
- * thread, the loops run on fewer. */
-static void start_helpers(ldx_pool *pool) {
+bool ldx_thread_start(pthread_t *thread, void *(*run)(void *), void *payload) {
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
+    bool has_started = pthread_create(thread, NULL, run, payload) == 0;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return has_started;
+}
+
+/* If the system refuses a thread, the loops run on fewer. */
+static void start_helpers(ldx_pool *pool) {
     while (pool->helpers_started < LDX_MIN(pool->seats, pool->helpers_allowed)) {
-        if (pthread_create(&pool->helpers[pool->helpers_started], NULL, serve, pool) == 0)
+        if (ldx_thread_start(&pool->helpers[pool->helpers_started], serve, pool))
             pool->helpers_started++;
         else
             pool->helpers_allowed = pool->helpers_started;
     }
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
 static void add_loop(ldx_pool *pool, loop *work) {

@@ -4,6 +4,8 @@
 
 #include "base/context.h"
 
+#include <pthread.h>
+
 typedef struct ldx_pool ldx_pool;
 
 /* `worker` is below ldx_thread_count, and no two running items of one loop share it: use it to
@@ -28,6 +30,10 @@ typedef ldx_status (*ldx_loop_fn)(ldx_context *ctx, size_t count, ldx_item_fn ru
 /* The same on the caller alone, as worker 0. */
 LDX_MUST_USE ldx_status ldx_serial_for(ldx_context *ctx, size_t count, ldx_item_fn run,
                                        void *payload);
+
+/* With signals blocked, so that they reach the host program's threads. False if the system refuses.
+ */
+bool ldx_thread_start(pthread_t *thread, void *(*run)(void *), void *payload);
 
 /* Threads start when loops can use them. NULL when out of memory. */
 ldx_pool *ldx_pool_new(ldx_context *ctx, size_t threads);

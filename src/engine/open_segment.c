@@ -7,7 +7,9 @@
 
 typedef struct ldx_open_segment {
     ldx_shared shared;
-    ldx_index *_Atomic index; /* NULL until it has been opened */
+    ldx_index *_Atomic index;    /* NULL until it has been opened */
+    atomic_bool failed_checksum; /* while it was being opened */
+    ldx_error damage;            /* what the read that met it said; under the lock */
     const char *id;
     ldx_file_set files; /* its arena holds the rest */
     ldx_field column;
@@ -127,6 +129,7 @@ ldx_status ldx_view_open_index(ldx_context *ctx, ldx_view *view, ldx_placed_segm
     if (!open->index) {
         bool was_caller = ldx_lock_without_callbacks(ctx, &open->shared.lock);
         status = open->index ? LDX_OK : open_files(ctx, placed, open);
+        open->failed_checksum = status != LDX_OK && ldx_file_set_is_damaged(&open->files);
         ldx_unlock_with_callbacks(ctx, &open->shared.lock, was_caller);
     }
     *index = open->index;
@@ -166,7 +169,17 @@ ldx_status ldx_view_map_index(ldx_context *ctx, ldx_view *view, ldx_placed_segme
 }
 
 bool ldx_segment_is_damaged(const ldx_placed_segment *placed) {
-    return placed->open && ldx_file_set_is_damaged(&placed->open->files);
+    const ldx_open_segment *open = placed->open;
+    return open && (open->index ? ldx_file_set_is_damaged(&open->files) : open->failed_checksum);
+}
+
+void ldx_segment_recall_damage(const ldx_placed_segment *placed, ldx_error *cause) {
+    ldx_open_segment *open = placed->open;
+    pthread_mutex_lock(&open->shared.lock);
+    if (!open->damage.message[0])
+        open->damage = *cause;
+    *cause = open->damage;
+    pthread_mutex_unlock(&open->shared.lock);
 }
 
 const char *ldx_open_segment_id(const ldx_open_segment *open) {

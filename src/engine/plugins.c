@@ -5,23 +5,6 @@
 
 #include <string.h>
 
-/* Ends the call with `report`, which it takes over, as its result. */
-static ldx_status end_with_report(ldx_call *call, ldx_status status, double start, json_t *report,
-                                  ldx_result **result, ldx_error *error) {
-    if (result) {
-        *result =
-            status == LDX_OK ? ldx_result_new(&call->context, sizeof **result, NULL, NULL) : NULL;
-        if (*result) {
-            (*result)->report = json_incref(report);
-            (*result)->seconds = ldx_clock_seconds() - start;
-        } else if (status == LDX_OK) {
-            status = LDX_NO_MEMORY;
-        }
-    }
-    json_decref(report);
-    return ldx_call_end(call, status, error);
-}
-
 static ldx_status list_plugins(ldx_context *ctx, const ldx_plugins *plugins,
                                const ldx_options *options, json_t *report) {
     LDX_TRY(ldx_options_check(ctx, options, NULL));
@@ -40,7 +23,7 @@ ldx_status ldx_plugin_list(ldx_session *session, const ldx_options *options, ldx
     json_t *report = json_object();
     ldx_status status = session ? list_plugins(ctx, &session->plugins, options, report)
                                 : ldx_fail(ctx, LDX_INVALID, "the session is NULL");
-    return end_with_report(&call, status, start, report, result, error);
+    return ldx_call_end_with_report(&call, status, start, report, result, error);
 }
 
 /* A check has a runtime and a registry of its own, so that it can count what a plugin leaks. */
@@ -97,5 +80,5 @@ ldx_status ldx_plugin_check(const char *library, const ldx_options *options, ldx
     ldx_plugins_release(&state.plugins);
     ldx_runtime_close(ctx->runtime);
     ctx->runtime = NULL;
-    return end_with_report(&call, status, start, report, result, error);
+    return ldx_call_end_with_report(&call, status, start, report, result, error);
 }

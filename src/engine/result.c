@@ -1,6 +1,7 @@
 /* A result is counted, since the streams of its rows may outlive the handle. */
 #include "engine/result.h"
 
+#include "base/clock.h"
 #include "base/memory.h"
 #include "format/arrow/ipc.h"
 
@@ -21,6 +22,8 @@ void ldx_result_retain(ldx_result *result) { atomic_fetch_add(&result->reference
 void ldx_result_free(ldx_result *result) {
     if (!result || atomic_fetch_sub(&result->references, 1) > 1)
         return;
+    if (result->begun_rows)
+        result->begun_rows->close(result->begun_rows);
     if (result->ops)
         result->ops->release(result);
     ldx_view_release(result->view);
@@ -28,6 +31,22 @@ void ldx_result_free(ldx_result *result) {
     ldx_buffer_release(&result->report_text);
     ldx_buffer_release(&result->warnings);
     ldx_free(result);
+}
+
+ldx_status ldx_call_end_with_report(ldx_call *call, ldx_status status, double start, json_t *report,
+                                    ldx_result **result, ldx_error *error) {
+    if (result) {
+        *result =
+            status == LDX_OK ? ldx_result_new(&call->context, sizeof **result, NULL, NULL) : NULL;
+        if (*result) {
+            (*result)->report = json_incref(report);
+            (*result)->seconds = ldx_clock_seconds() - start;
+        } else if (status == LDX_OK) {
+            status = LDX_NO_MEMORY;
+        }
+    }
+    json_decref(report);
+    return ldx_call_end(call, status, error);
 }
 
 /* A message that was cut short, or that quotes a file's name, may not be UTF-8. */

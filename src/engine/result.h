@@ -23,6 +23,9 @@ struct ldx_result {
     ldx_buffer report_text;
     ldx_buffer warnings; /* as in ldx_call */
     double seconds;
+    bool reads_table;             /* its rows have columns of the table */
+    double timeout;               /* for each batch of its rows; 0 for none */
+    ldx_batch_stream *begun_rows; /* see ldx_rows_begin */
 
     /* Of a search. */
     size_t queries, k;
@@ -36,12 +39,18 @@ struct ldx_result {
 void *ldx_result_new(ldx_context *ctx, size_t size, const ldx_result_ops *ops, ldx_view *view);
 void ldx_result_retain(ldx_result *result);
 
+/* Ends a call that began at `start`, with `report`, which it takes over, as its result. */
+ldx_status ldx_call_end_with_report(ldx_call *call, ldx_status status, double start, json_t *report,
+                                    ldx_result **result, ldx_error *error);
+
 /* Makes the result, which the frame frees if the work then fails. */
 typedef ldx_status (*ldx_result_work_fn)(ldx_context *ctx, ldx_view *view,
                                          const ldx_options *options, void *payload,
                                          ldx_result **result);
 
-/* As ldx_table_call, for work that makes its own result. */
+/* As ldx_table_call, for a search or a query, which makes its own result. The work is run again if
+ * it meets a damaged index, or outdated files of a table that refreshes itself. It reads the key
+ * "timeout". */
 ldx_status ldx_result_call(ldx_table *table, const ldx_options *options, const char *const *known,
                            ldx_result_work_fn work, void *payload, ldx_result **result,
                            ldx_error *error);

@@ -82,6 +82,21 @@ ldx_status ldx_view_segments(ldx_context *ctx, ldx_view *view, size_t column,
     return LDX_OK;
 }
 
+size_t ldx_view_count_damaged(ldx_view *view) {
+    size_t count = 0;
+    for (size_t column = 0; column < view->snapshot->column_count; column++) {
+        const list *placed = (const list *)view->facts[column].segments;
+        for (size_t at = 0; placed && at < LDX_BUFFER_COUNT(&placed->items, ldx_placed_segment);
+             at++)
+            count +=
+                ldx_segment_is_damaged(LDX_BUFFER_ITEMS(&placed->items, ldx_placed_segment) + at);
+    }
+    for (size_t known = view->damaged;
+         known < count && !atomic_compare_exchange_weak(&view->damaged, &known, count);)
+        continue;
+    return count;
+}
+
 /* ---- From one view to the next ---- */
 
 static void release_inherited(ldx_fact *fact) {

@@ -49,6 +49,10 @@ LDX_MUST_USE ldx_status ldx_segment_open_privately(ldx_context *ctx,
                                                    ldx_index **index);
 /* Whether a read of its open files has met a wrong checksum. */
 bool ldx_segment_is_damaged(const ldx_placed_segment *placed);
+/* For such a segment: replaces `cause` by the first that was given. */
+void ldx_segment_recall_damage(const ldx_placed_segment *placed, ldx_error *cause);
+/* Sets `view->damaged` to the number of those, and gives it. */
+size_t ldx_view_count_damaged(ldx_view *view);
 /* The id of the record that an open segment came from. */
 const char *ldx_open_segment_id(const struct ldx_open_segment *open);
 

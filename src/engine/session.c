@@ -1,7 +1,9 @@
 /* The session handle. Tables, views and results retain it, so handles close in any order. */
 #include "engine/session.h"
 
+#include "base/clock.h"
 #include "base/memory.h"
+#include "engine/result.h"
 #include "store/store.h"
 
 #include <string.h>
@@ -61,4 +63,27 @@ void ldx_session_close(ldx_session *session) {
 void ldx_session_cancel(ldx_session *session) {
     if (session)
         atomic_fetch_add(&session->runtime->cancel_epoch, 1);
+}
+
+static ldx_status read_stats(ldx_context *ctx, const ldx_options *options, json_t **report) {
+    if (!ctx->runtime)
+        return ldx_fail(ctx, LDX_INVALID, "the session is NULL");
+    LDX_TRY(ldx_options_check(ctx, options, NULL));
+    ldx_cache_stats cache = ldx_cache_read_stats(ctx->runtime->cache);
+    *report = json_pack("{sI sI sI sI sI sI sI}", "bytes", (json_int_t)cache.bytes, "entries",
+                        (json_int_t)cache.entries, "hits", (json_int_t)cache.hits, "misses",
+                        (json_int_t)cache.misses, "evictions", (json_int_t)cache.evictions,
+                        "memory", (json_int_t)ctx->runtime->memory_budget, "memory_used",
+                        (json_int_t)ctx->runtime->ledger->used);
+    return *report ? LDX_OK : ldx_fail_no_memory(ctx);
+}
+
+ldx_status ldx_session_stats(ldx_session *session, const ldx_options *options, ldx_result **result,
+                             ldx_error *error) {
+    double start = ldx_clock_seconds();
+    ldx_call call;
+    ldx_context *ctx = ldx_call_begin(&call, session ? session->runtime : NULL, options);
+    json_t *report = NULL;
+    ldx_status status = read_stats(ctx, options, &report);
+    return ldx_call_end_with_report(&call, status, start, report, result, error);
 }

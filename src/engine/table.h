@@ -2,7 +2,15 @@
 #ifndef LDX_ENGINE_TABLE_H
 #define LDX_ENGINE_TABLE_H
 
+#include "engine/follower.h"
 #include "engine/view.h"
+
+struct ldx_table {
+    ldx_session *session;   /* retained by the view */
+    ldx_follower *follower; /* NULL without refresh_every */
+    pthread_mutex_t lock;   /* of `view` */
+    ldx_view *view;
+};
 
 /* The table's view, retained, so a call keeps its version while another thread moves the table on.
  */
@@ -10,6 +18,8 @@ ldx_view *ldx_table_view(ldx_table *table);
 /* Moves the table to `view`, which it retains, unless another thread has moved it to a later one.
  * So a slow refresh never hides a commit. */
 void ldx_table_move_to(ldx_table *table, ldx_view *view);
+/* Moves the table to its newest version, if that is another. */
+LDX_MUST_USE ldx_status ldx_table_catch_up(ldx_context *ctx, ldx_table *table);
 
 /* The work of a public call on a table. It adds its findings to `report`, an object. */
 typedef ldx_status (*ldx_table_work_fn)(ldx_context *ctx, ldx_table *table, ldx_view *view,

@@ -33,6 +33,7 @@ typedef struct ldx_view {
     size_t catalog_count;
     ldx_catalog *catalogs[2]; /* the format's own first, if it has one; the sidecar last */
     ldx_cache_owner cache;    /* of what searches have worked out for this version */
+    atomic_size_t damaged;    /* segments that searches have found to be so, and now pass over */
 
     ldx_column_facts *facts; /* one for each column, then that of LDX_NO_COLUMN */
     ldx_fact *_Atomic record_columns;

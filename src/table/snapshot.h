@@ -79,6 +79,7 @@ struct ldx_snapshot {
     bool has_versions; /* if not, `version` is 0 and `at` is refused */
     uint64_t identity; /* tells the version from one that had its number before a rollback */
 
+    int64_t schema_version; /* where columns and options can change without a new version */
     size_t column_count;
     const ldx_field *columns;
     size_t partition_key_count;

@@ -42,7 +42,8 @@ def assert_noticed(uri, sound, name, offset):
     found = re.search(rf"{re.escape(name)} is damaged: .* the (\d+) bytes at offset (\d+)", said)
     assert found, said
     assert int(found[2]) <= offset < int(found[2]) + int(found[1])
-    assert hits in (None, sound)
+    assert "rows are scanned" in said
+    assert hits == sound
 
 
 def indexed(format, folder, rows):
@@ -88,7 +89,7 @@ def test_sums_are_only_advice(format, tmp_path, cli):
     for damaged in flipped(sums.read_bytes(), 100), sums.read_bytes()[:-1]:
         sums.write_bytes(damaged)
         hits, said = search(stock.uri)
-        assert said and hits in (None, sound)
+        assert said and hits == sound
         cli("verify", stock.uri, status=1)
     sums.unlink()
     assert search(stock.uri) == (sound, "")

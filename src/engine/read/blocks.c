@@ -88,22 +88,28 @@ ldx_status ldx_blocks_inherit(ldx_context *ctx, ldx_view *view, ldx_view *earlie
             continue;
         const ldx_field *field = &earlier->snapshot->columns[at];
         size_t column = ldx_snapshot_column_of(view->snapshot, -1, field->name);
-        source *unused;
-        for (size_t part = 0; column != LDX_NO_COLUMN && part < view->snapshot->part_count; part++)
-            LDX_TRY(find_source(ctx, view, column, part, &unused));
+        for (size_t part = 0; column != LDX_NO_COLUMN && part < view->snapshot->part_count;
+             part++) {
+            source *found;
+            LDX_TRY(find_source(ctx, view, column, part, &found));
+            found->first_call = LDX_WARMING_CALL;
+        }
     }
     return LDX_OK;
 }
 
 /* ---- Forms ---- */
 
+static bool can_narrow(const ldx_type *type) {
+    return ldx_type_is_ordered(type) && !ldx_type_has_offsets(type) &&
+           !ldx_type_is_floating(type) && ldx_type_width(type) > 1;
+}
+
 /* The narrowest type that holds the values, which may be their own. */
 static ldx_type narrowest_type(const ldx_array *values) {
     static const ldx_type integers[] = {
         {.id = LDX_TYPE_INT8}, {.id = LDX_TYPE_INT16}, {.id = LDX_TYPE_INT32}};
     const ldx_type *type = values->type;
-    if (!ldx_type_is_ordered(type) || ldx_type_has_offsets(type) || ldx_type_is_floating(type))
-        return *type;
     ldx_int128 low = 0, high = 0;
     for (size_t row = 0; row < values->length; row++) {
         if (ldx_array_is_null(values, row))
@@ -262,6 +268,8 @@ ldx_status ldx_block_seek(ldx_context *ctx, ldx_block_reader *reader, uint64_t p
         return LDX_OK;
     ldx_snapshot *snapshot = reader->cursor.snapshot = reader->view->snapshot;
     reader->cursor.column = reader->column;
+    if (reader->form == LDX_BLOCK_KEYS && !can_narrow(type_of(reader)))
+        reader->form = LDX_BLOCK_VALUES;
     ldx_cached_drop(reader->block);
     reader->block = NULL;
     size_t part = ldx_snapshot_part_at(snapshot, position);
@@ -273,7 +281,8 @@ ldx_status ldx_block_seek(ldx_context *ctx, ldx_block_reader *reader, uint64_t p
         atomic_compare_exchange_strong(&from->first_call, &first_call, reader->call))
         first_call = reader->call;
     atomic_size_t *block_rows = &from->block_rows[reader->form];
-    reader->is_missing = first_call != reader->call && ldx_blocks_fit(ctx, 2, BLOCK_BYTES);
+    reader->is_missing = (first_call != reader->call || first_call == LDX_WARMING_CALL) &&
+                         ldx_blocks_fit(ctx, 2, BLOCK_BYTES);
     if (!reader->is_missing || (*block_rows == 0 && !loads))
         return LDX_OK;
     if (*block_rows == 0)

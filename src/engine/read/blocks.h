@@ -45,6 +45,9 @@ typedef struct ldx_block_reader {
     ldx_column_cursor cursor;
 } ldx_block_reader;
 
+/* As a call's serial: it keeps blocks even if it is the first. */
+#define LDX_WARMING_CALL UINT64_MAX
+
 /* A number that no other call of the session has. */
 uint64_t ldx_call_serial(ldx_context *ctx, ldx_session *session);
 

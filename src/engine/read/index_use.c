@@ -7,23 +7,45 @@ static const char *column_of(const ldx_view *view, const ldx_placed_segment *pla
     return view->snapshot->columns[placed->column].name;
 }
 
+/* Leaves the message in `ctx`. */
+static ldx_status fail_as_damaged(ldx_context *ctx, const ldx_view *view,
+                                  const ldx_placed_segment *placed, const char *cause) {
+    const char *column = column_of(view, placed), *type = placed->record->type;
+    return ldx_fail(ctx, LDX_BAD_DATA,
+                    "the %s index on '%s' is damaged: %s; repair it with `lakedex build %s %s "
+                    "--type %s --replace%s%s`",
+                    type, column, cause, view->snapshot->path, column, type,
+                    view->index_location ? " --index-location " : "",
+                    view->index_location ? view->index_location : "");
+}
+
 ldx_status ldx_failed_in_index(ldx_context *ctx, ldx_status status, const ldx_view *view,
                                const ldx_placed_segment *placed) {
     if (status != LDX_BAD_DATA && status != LDX_NOT_FOUND)
         return status;
     ldx_error cause = ctx->error;
-    const char *column = column_of(view, placed), *type = placed->record->type;
-    return ldx_fail(ctx, LDX_BAD_DATA,
-                    "the %s index on '%s' is damaged: %s; repair it with `lakedex build %s %s "
-                    "--type %s --replace%s%s`",
-                    type, column, cause.message, view->snapshot->path, column, type,
-                    view->index_location ? " --index-location " : "",
-                    view->index_location ? view->index_location : "");
+    ldx_placed_segment *segments;
+    size_t count;
+    LDX_TRY(ldx_view_segments(ctx, (ldx_view *)view, placed->column, &segments, &count));
+    for (size_t at = 0; at < count; at++) {
+        ldx_error own = cause;
+        if (ldx_segment_is_damaged(&segments[at]))
+            ldx_segment_recall_damage(&segments[at], &own);
+    }
+    return fail_as_damaged(ctx, view, placed, cause.message);
 }
 
 ldx_status ldx_use_index(ldx_context *ctx, ldx_view *view, ldx_placed_segment *placed,
                          ldx_mapped_index *mapped) {
     ldx_status status = ldx_view_map_index(ctx, view, placed, mapped);
+    if (ldx_segment_is_damaged(placed)) {
+        ldx_error cause = status == LDX_OK ? (ldx_error){.message = "a checksum is wrong"} : ctx->error;
+        ldx_segment_recall_damage(placed, &cause);
+        fail_as_damaged(ctx, view, placed, cause.message);
+        ldx_warn(ctx, "a segment's rows are scanned, since %s", ctx->error.message);
+        mapped->index = NULL;
+        return LDX_OK;
+    }
     if (status == LDX_UNSUPPORTED) {
         ldx_warn(ctx, "the %s index on '%s' is not used, and its rows are scanned: %s",
                  placed->record->type, column_of(view, placed), ctx->error.message);

@@ -1,5 +1,6 @@
 /* How searches and filters meet an index that cannot serve: one that lakedex cannot read is warned
- * of and passed over, and a damaged one is an error that says how to repair it. */
+ * of and passed over, as is one with a wrong checksum. Other damage is an error that says how to
+ * repair it. */
 #ifndef LDX_ENGINE_READ_INDEX_USE_H
 #define LDX_ENGINE_READ_INDEX_USE_H
 

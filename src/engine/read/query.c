@@ -84,12 +84,13 @@ static ldx_status run_query(ldx_context *ctx, ldx_view *view, const ldx_options 
         self->selected.size = 0;
     else if (!ldx_options_get(options, "select"))
         LDX_TRY(ldx_select_all(ctx, view->snapshot, &match_layout, &self->selected));
+    self->result.reads_table = self->selected.size > 0;
     return ldx_filter_match(ctx, view, options, limit, self->explains, &self->matches);
 }
 
 ldx_status ldx_query(ldx_table *table, const ldx_options *options, ldx_result **result,
                      ldx_error *error) {
-    static const char *const keys[] = {LDX_FILTER_KEYS, "select",  "count",
-                                       "limit",         "explain", NULL};
+    static const char *const keys[] = {LDX_FILTER_KEYS, "select",  "count", "limit",
+                                       "explain",       "timeout", NULL};
     return ldx_result_call(table, options, keys, run_query, NULL, result, error);
 }

@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "base/pool.h"
 #include "engine/read/fetch.h"
+#include "engine/refresh.h"
 #include "engine/scan.h"
 
 #include <string.h>
@@ -92,6 +93,7 @@ typedef struct row_stream {
     ldx_block_reader *readers;
     size_t batch_rows;
     uint64_t resume;
+    ldx_array first_batch; /* zeroed unless it was read early and is still to be given */
 
     ldx_array *columns;   /* the table's, in the batch being filled */
     ldx_buffer positions; /* of its rows */
@@ -159,11 +161,18 @@ static ldx_status fill_batch(ldx_context *ctx, row_stream *self, ldx_array *batc
 /* A consumer of an Arrow stream calls from outside, so each of its batches is a call of its own. */
 static ldx_status next_batch(ldx_context *ctx, ldx_batch_stream *stream, ldx_array *batch) {
     row_stream *self = (row_stream *)stream;
-    if (ctx->call)
-        return fill_batch(ctx, self, batch);
+    if (self->first_batch.type) {
+        ldx_array_release(batch);
+        *batch = self->first_batch;
+        self->first_batch = (ldx_array){0};
+        return LDX_OK;
+    }
+    ldx_view *view = self->result->view;
     ldx_call call;
-    ldx_context *own = ldx_call_begin(&call, self->result->view->session->runtime, NULL);
-    return ldx_call_end(&call, fill_batch(own, self, batch), &ctx->error);
+    ldx_context *own = ctx->call ? ctx : ldx_call_begin(&call, view->session->runtime, NULL);
+    ldx_call_set_timeout(own->call, self->result->timeout);
+    ldx_status status = ldx_failed_in_view(own, fill_batch(own, self, batch), view);
+    return own == ctx ? status : ldx_call_end(&call, status, &ctx->error);
 }
 
 static void close_rows(ldx_batch_stream *stream) {
@@ -172,12 +181,20 @@ static void close_rows(ldx_batch_stream *stream) {
         ldx_block_reader_release(&self->readers[column]);
     ldx_buffer_release(&self->positions);
     ldx_buffer_release(&self->sorted);
-    ldx_result_free(self->result);
+    ldx_array_release(&self->first_batch);
+    if (self->result->begun_rows != stream)
+        ldx_result_free(self->result);
     ldx_free(self);
 }
 
 ldx_status ldx_rows_open(ldx_context *ctx, ldx_result *result, const ldx_row_layout *layout,
                          const ldx_buffer *selected, ldx_batch_stream **stream) {
+    if (result->begun_rows) {
+        *stream = result->begun_rows;
+        result->begun_rows = NULL;
+        ldx_result_retain(result);
+        return LDX_OK;
+    }
     size_t count = LDX_BUFFER_COUNT(selected, size_t), field_count = layout->field_count + count;
     row_stream *self = ldx_alloc_zeroed(
         ctx, 1, sizeof *self + count * sizeof *self->readers + field_count * sizeof(ldx_field));
@@ -205,4 +222,15 @@ ldx_status ldx_rows_open(ldx_context *ctx, ldx_result *result, const ldx_row_lay
                      .batch_rows = LDX_MIN(BATCH_BYTES / row_bytes + 1, MOST_BATCH_ROWS)};
     *stream = &self->stream;
     return LDX_OK;
+}
+
+ldx_status ldx_rows_begin(ldx_context *ctx, ldx_result *result) {
+    ldx_batch_stream *stream;
+    LDX_TRY(result->ops->open_rows(ctx, result, &stream));
+    /* The result holds the stream until then, and not the stream the result. */
+    result->begun_rows = stream;
+    ldx_result_free(result);
+    row_stream *self = (row_stream *)stream;
+    LDX_TRY(ldx_array_init(ctx, &self->first_batch, &self->row));
+    return fill_batch(ctx, self, &self->first_batch);
 }

@@ -26,6 +26,10 @@ LDX_MUST_USE ldx_status ldx_rows_open(ldx_context *ctx, ldx_result *result,
                                       const ldx_row_layout *layout, const ldx_buffer *selected,
                                       ldx_batch_stream **stream);
 
+/* Reads the first batch now, for the first stream that is opened. A result with few rows then no
+ * longer depends on the table's files. */
+LDX_MUST_USE ldx_status ldx_rows_begin(ldx_context *ctx, ldx_result *result);
+
 /* For `next`: adds `count` values of a type of fixed width, to be filled in; or NULL. */
 void *ldx_rows_extend(ldx_context *ctx, ldx_array *column, size_t count);
 

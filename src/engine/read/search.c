@@ -315,7 +315,7 @@ static ldx_status publish_hits(ldx_context *ctx, search_result *self) {
 static ldx_status run_search(ldx_context *ctx, ldx_view *view, const ldx_options *options,
                              void *payload, ldx_result **result) {
     static const ldx_result_ops ops = {describe, open_rows, release};
-    search_call *call = payload;
+    search_call given = *(const search_call *)payload, *call = &given;
     search_result *self = ldx_result_new(ctx, sizeof *self, &ops, view);
     if (!self)
         return LDX_NO_MEMORY;
@@ -323,6 +323,7 @@ static ldx_status run_search(ldx_context *ctx, ldx_view *view, const ldx_options
     LDX_TRY(ldx_options_flag(ctx, options, "explain", &self->explains));
     self->layout = ldx_options_get(options, "_share") ? &share_layout : &hit_layout;
     LDX_TRY(ldx_select_columns(ctx, view->snapshot, options, self->layout, &self->selected));
+    self->result.reads_table = self->selected.size > 0;
     LDX_TRY(ldx_searcher_init(ctx, &self->searcher, view, call->column, options,
                               call->queries ? call->count : 0));
     LDX_TRY(find_queries(ctx, self, options, call));
@@ -337,7 +338,8 @@ ldx_status ldx_search(ldx_table *table, const char *column, const float *queries
                       ldx_error *error) {
     static const char *const keys[] = {"k",      "recall",        LDX_OPTION_PREFIX, "select",
                                        "exact",  LDX_FILTER_KEYS, "refine",          "metric",
-                                       "_share", "like_row",      "explain",         NULL};
+                                       "_share", "like_row",      "explain",         "timeout",
+                                       NULL};
     search_call call = {column, queries, count, dimension};
     return ldx_result_call(table, options, keys, run_search, &call, result, error);
 }

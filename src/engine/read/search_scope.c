@@ -104,8 +104,8 @@ static ldx_status find_or_make(ldx_context *ctx, ldx_view *view, ldx_scope_key o
 ldx_status ldx_search_scope_get(ldx_context *ctx, ldx_view *view, ldx_scope_key key,
                                 const ldx_options *options, ldx_search_scope **scope) {
     *scope = NULL;
-    uint64_t words[] = {LDX_SCOPE_KEY, key.column, key.is_exact,
-                        key.may_defer, key.share,  key.shares};
+    uint64_t words[] = {LDX_SCOPE_KEY, key.column, key.is_exact, key.may_defer,
+                        key.share,     key.shares, view->damaged};
     ldx_buffer bytes = {0};
     ldx_buffer_put(ctx, &bytes, words, sizeof words);
     ldx_filter_put_key(ctx, options, &bytes);

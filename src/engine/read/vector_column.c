@@ -101,7 +101,7 @@ static ldx_status fill_column(ldx_context *ctx, ldx_view *view, bool is_exact,
 
 ldx_status ldx_vector_column_get(ldx_context *ctx, ldx_view *view, size_t number, bool is_exact,
                                  ldx_vector_column **column) {
-    uint64_t words[] = {LDX_VECTOR_COLUMN_KEY, number, is_exact};
+    uint64_t words[] = {LDX_VECTOR_COLUMN_KEY, number, is_exact, view->damaged};
     ldx_bytes key = LDX_CACHE_KEY(words);
     *column = ldx_cache_find(&view->cache, key);
     if (*column)

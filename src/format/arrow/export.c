@@ -289,6 +289,8 @@ static int errno_of(ldx_status status) {
         return ENOMEM;
     case LDX_CANCELLED:
         return ECANCELED;
+    case LDX_TIMEOUT:
+        return ETIMEDOUT;
     default:
         return EIO;
     }

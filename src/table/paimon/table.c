@@ -38,6 +38,7 @@ static ldx_status choose_schema(ldx_context *ctx, ldx_paimon_table *table, const
     if (table->commit.id != newest || table->commit.is_tag)
         LDX_TRY(
             ldx_paimon_schemas_find(ctx, &table->schemas, table->commit.schema_id, &table->schema));
+    table->base.schema_version = table->schema->id;
     table->base.column_count = table->schema->row.child_count;
     table->base.columns = table->schema->row.children;
     table->base.partition_key_count = table->schema->partition_key_count;
