@@ -34,6 +34,13 @@ ldx_status ldx_reader_open_sized(ldx_context *ctx, ldx_store *store, const char 
     return ldx_fail_wrong_size(ctx, path, found, size);
 }
 
+ldx_status ldx_reader_reopen(ldx_context *ctx, ldx_store *store, const char *path, uint64_t size,
+                             uint64_t tag, ldx_reader **reader) {
+    LDX_TRY(ldx_reader_open_sized(ctx, store, path, size, reader));
+    (*reader)->tag = tag;
+    return LDX_OK;
+}
+
 static void forget_from(ldx_reader *reader, size_t first) {
     while (reader->kept_count > first) {
         ldx_buffer *bytes = &reader->kept[--reader->kept_count].bytes;

@@ -71,6 +71,10 @@ bool ldx_store_is_leftover(const char *name);
 /* A reader holds no descriptor between reads unless it is one of a few, so many may be open. */
 LDX_MUST_USE ldx_status ldx_reader_open(ldx_context *ctx, ldx_store *store, const char *path,
                                         ldx_reader **reader);
+/* Opens a file whose size and tag an earlier reader gave. On a remote store it makes no request,
+ * and it is a read that fails if either has changed. */
+LDX_MUST_USE ldx_status ldx_reader_reopen(ldx_context *ctx, ldx_store *store, const char *path,
+                                          uint64_t size, uint64_t tag, ldx_reader **reader);
 void ldx_reader_close(ldx_reader *reader);
 uint64_t ldx_reader_size(const ldx_reader *reader);
 const char *ldx_reader_path(const ldx_reader *reader);

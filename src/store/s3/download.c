@@ -82,7 +82,9 @@ ldx_status ldx_s3_open_reader(ldx_context *ctx, ldx_store *store, const char *pa
 
 static ldx_status check_slice(ldx_context *ctx, const ldx_reader *reader, ldx_range wanted,
                               const ldx_http_reply *reply) {
-    uint64_t first, file_size;
+    uint64_t first, file_size, tag = ldx_http_tag(reply);
+    if (tag && reader->tag && tag != reader->tag)
+        return LDX_CONFLICT;
     if (!parse_range(reply, &first, &file_size))
         return ldx_s3_fail_malformed(ctx, reader->path, "range");
     if (file_size != reader->size)
