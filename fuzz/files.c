@@ -50,13 +50,14 @@ static ldx_status check_zone(ldx_context *ctx, void *file, const ldx_zone *zone,
     return LDX_OK;
 }
 
-static ldx_status read_parquet(ldx_context *ctx, ldx_parquet *file) {
+static ldx_status read_parquet(ldx_context *ctx, ldx_parquet *file, ldx_reader *bytes) {
+    ldx_parquet_source source = {.file = file, .reader = bytes};
     const ldx_type *row = ldx_parquet_schema(file);
     for (size_t column = 0; column < row->child_count; column++) {
         const ldx_type *type = &row->children[column].type;
         ldx_column_reader *reader;
-        LDX_TRY(ldx_parquet_visit_zones(ctx, file, column, type, check_zone, file));
-        LDX_TRY(ldx_parquet_open_column(ctx, file, column, type, &reader));
+        LDX_TRY(ldx_parquet_visit_zones(ctx, source, column, type, check_zone, file));
+        LDX_TRY(ldx_parquet_open_column(ctx, source, column, type, &reader));
         LDX_TRY(read_and_close(ctx, reader, type, ldx_parquet_rows(file)));
     }
     return LDX_OK;
@@ -66,9 +67,11 @@ ldx_status fuzz_parquet(ldx_context *ctx, ldx_bytes input) {
     ldx_reader *reader;
     ldx_parquet *file;
     LDX_TRY(fuzz_store_open_file(ctx, input, &reader));
-    LDX_TRY(ldx_parquet_open(ctx, reader, &file));
-    ldx_status status = read_parquet(ctx, file);
+    ldx_status status = ldx_parquet_open(ctx, reader, &file);
+    if (status == LDX_OK)
+        status = read_parquet(ctx, file, reader);
     ldx_parquet_close(file);
+    ldx_reader_close(reader);
     return status;
 }
 

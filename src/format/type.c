@@ -80,7 +80,10 @@ bool ldx_type_equal(const ldx_type *a, const ldx_type *b) {
 }
 
 const ldx_field *ldx_type_field_by_id(const ldx_type *row, int32_t id) {
-    for (size_t i = 0; i < row->child_count; i++) {
+    /* Ids mostly ascend from 0 or 1, so the field is at its id's place or shortly before. */
+    size_t start = LDX_MIN((size_t)LDX_MAX(id, 0) + 1, row->child_count);
+    for (size_t step = 0; step < row->child_count; step++) {
+        size_t i = step < start ? start - 1 - step : step;
         if (row->children[i].id == id)
             return &row->children[i];
     }

@@ -41,11 +41,13 @@ static ldx_status read_rows(ldx_context *ctx, ldx_column_reader *reader, uint64_
     return ldx_array_append_rows(ctx, &arrays[1], &arrays[0], 0, arrays[0].length);
 }
 
-static ldx_status read_column(ldx_context *ctx, ldx_parquet *file, size_t column) {
+static ldx_status read_column(ldx_context *ctx, ldx_parquet *file, ldx_reader *bytes,
+                              size_t column) {
+    ldx_parquet_source source = {.file = file, .reader = bytes};
     const ldx_type *type = &ldx_parquet_schema(file)->children[column].type;
     ldx_column_reader *reader;
-    LDX_TRY(ldx_parquet_visit_zones(ctx, file, column, type, want_finer, file));
-    LDX_TRY(ldx_parquet_open_column(ctx, file, column, type, &reader));
+    LDX_TRY(ldx_parquet_visit_zones(ctx, source, column, type, want_finer, file));
+    LDX_TRY(ldx_parquet_open_column(ctx, source, column, type, &reader));
     ldx_array arrays[2];
     assert_ok(ldx_array_init(ctx, &arrays[0], type));
     assert_ok(ldx_array_init(ctx, &arrays[1], type));
@@ -60,12 +62,12 @@ static ldx_status read_file(ldx_context *ctx, const trial *self) {
     ldx_reader *reader;
     ldx_parquet *file;
     assert_ok(ldx_reader_open(ctx, self->store, self->path, &reader));
-    LDX_TRY(ldx_parquet_open(ctx, reader, &file));
-    ldx_status status = LDX_OK;
+    ldx_status status = ldx_parquet_open(ctx, reader, &file);
     for (size_t column = 0; status == LDX_OK && column < ldx_parquet_schema(file)->child_count;
          column++)
-        status = read_column(ctx, file, column);
+        status = read_column(ctx, file, reader, column);
     ldx_parquet_close(file);
+    ldx_reader_close(reader);
     return status;
 }
 

@@ -13,7 +13,8 @@ URI, KEY = "s3://lake/t", "t/rows.parquet"
 
 
 def write(bucket, values):
-    rows = pa.table({"id": range(len(values)), "n": values})
+    # The end of a file is read with its footer, so the values must lie before that.
+    rows = pa.table({"id": range(len(values)), "n": values, "rest": ["." * 20_000] * len(values)})
     bucket.write_rows(KEY, rows, compression="none", use_dictionary=False)
 
 

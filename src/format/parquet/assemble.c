@@ -192,14 +192,14 @@ static ldx_status walk_to(ldx_context *ctx, ldx_parquet_assembler *self, uint64_
     return LDX_OK;
 }
 
-ldx_status ldx_parquet_assemble(ldx_context *ctx, ldx_parquet_assembler *assembler,
-                                const ldx_parquet_row_group *group, uint64_t first, size_t count,
-                                ldx_array *into) {
+ldx_status ldx_parquet_assemble(ldx_context *ctx, ldx_parquet_assembler *assembler, size_t group,
+                                uint64_t first, size_t count, ldx_array *into) {
     ldx_parquet_step *steps = assembler->steps;
     steps[0].array = into;
     for (size_t i = 1; i < assembler->step_count; i++)
         steps[i].array = &steps[i - 1].array->children[steps[i].child];
-    LDX_TRY(ldx_parquet_stream_seek(ctx, &assembler->stream, group, first));
+    LDX_TRY(ldx_parquet_stream_seek(ctx, &assembler->stream, group,
+                                    (ldx_range){.first = first, .count = count}));
     if (assembler->stream.row < first)
         LDX_TRY(walk_to(ctx, assembler, first, false));
     return walk_to(ctx, assembler, first + count, true);

@@ -22,7 +22,7 @@ typedef struct ldx_parquet_assembler {
 
 /* Appends rows of one row group to `into`, the column's array. */
 LDX_MUST_USE ldx_status ldx_parquet_assemble(ldx_context *ctx, ldx_parquet_assembler *assembler,
-                                             const ldx_parquet_row_group *group, uint64_t first,
-                                             size_t count, ldx_array *into);
+                                             size_t group, uint64_t first, size_t count,
+                                             ldx_array *into);
 
 #endif

@@ -13,7 +13,7 @@ typedef struct gap {
 
 typedef struct column_reader {
     ldx_column_reader base;
-    ldx_parquet *file;
+    ldx_parquet_source source;
     size_t column;
     ldx_arena arena;
     ldx_buffer assemblers;
@@ -37,8 +37,7 @@ static ldx_status add_assembler(ldx_context *ctx, planner *plan, size_t step_cou
                                 bool takes_values) {
     column_reader *self = plan->reader;
     size_t leaf = plan->path[step_count - 1].node->first_leaf;
-    for (size_t i = 0; i < self->file->group_count; i++)
-        LDX_TRY(ldx_parquet_check_chunk(ctx, &self->file->groups[i].chunks[leaf]));
+    LDX_TRY(ldx_parquet_check_leaf(ctx, self->source.file, leaf));
     ldx_parquet_step *steps = copy_path(ctx, plan, step_count);
     ldx_parquet_assembler *assembler =
         steps ? ldx_buffer_extend(ctx, &self->assemblers, sizeof *assembler) : NULL;
@@ -49,7 +48,8 @@ static ldx_status add_assembler(ldx_context *ctx, planner *plan, size_t step_cou
                                          .shared_steps = plan->shared_steps,
                                          .takes_values = takes_values};
     plan->shared_steps = step_count;
-    LDX_TRY(ldx_parquet_stream_init(ctx, &assembler->stream, self->file, leaf, &self->compressor));
+    LDX_TRY(
+        ldx_parquet_stream_init(ctx, &assembler->stream, self->source, leaf, &self->compressor));
     return ldx_parquet_stored_init(ctx, &assembler->stored);
 }
 
@@ -97,13 +97,13 @@ static ldx_status plan_array(ldx_context *ctx, planner *plan, size_t depth, cons
     if (plan->shared_steps > depth)
         return LDX_OK;
     /* No leaf below is wanted, but one must still tell where the nulls and lists are. */
-    plan->mismatched = node->first_leaf >= plan->reader->file->leaf_count;
+    plan->mismatched = node->first_leaf >= plan->reader->source.file->leaf_count;
     return plan->mismatched ? LDX_UNSUPPORTED : add_assembler(ctx, plan, depth + 1, false);
 }
 
 static ldx_status plan_column(ldx_context *ctx, column_reader *self, const ldx_type *type) {
-    const ldx_type *stored = &self->file->schema.children[self->column].type;
-    planner plan = {self, {{&self->file->root.children[self->column]}}};
+    const ldx_type *stored = &self->source.file->schema.children[self->column].type;
+    planner plan = {self, {{&self->source.file->root.children[self->column]}}};
     ldx_status status = plan_array(ctx, &plan, 0, stored, type, LDX_TYPE_STRUCT);
     if (!plan.mismatched)
         return status;
@@ -139,7 +139,7 @@ static bool is_consistent(const ldx_array *array) {
 
 static ldx_status read_rows(ldx_context *ctx, column_reader *self, uint64_t first, size_t count,
                             ldx_array *into) {
-    const ldx_parquet *file = self->file;
+    const ldx_parquet *file = self->source.file;
     if (first > file->rows || count > file->rows - first)
         return ldx_fail(ctx, LDX_BAD_DATA,
                         "the file has %" PRIu64 " rows, fewer than the table expects", file->rows);
@@ -151,7 +151,7 @@ static ldx_status read_rows(ldx_context *ctx, column_reader *self, uint64_t firs
         const ldx_parquet_row_group *group = &file->groups[self->group];
         taken = LDX_MIN(count, group->first_row + group->rows - first);
         for (size_t i = 0; i < LDX_BUFFER_COUNT(&self->assemblers, ldx_parquet_assembler); i++)
-            LDX_TRY(ldx_parquet_assemble(ctx, &assemblers[i], group, first - group->first_row,
+            LDX_TRY(ldx_parquet_assemble(ctx, &assemblers[i], self->group, first - group->first_row,
                                          taken, into));
     }
     for (size_t i = 0; i < LDX_BUFFER_COUNT(&self->gaps, gap); i++)
@@ -162,7 +162,7 @@ static ldx_status read_rows(ldx_context *ctx, column_reader *self, uint64_t firs
 static ldx_status read_column(ldx_context *ctx, ldx_column_reader *reader, uint64_t first,
                               size_t count, ldx_array *into) {
     column_reader *self = (column_reader *)reader;
-    return ldx_parquet_failed_in(ctx, read_rows(ctx, self, first, count, into), self->file,
+    return ldx_parquet_failed_in(ctx, read_rows(ctx, self, first, count, into), self->source,
                                  self->column);
 }
 
@@ -177,20 +177,20 @@ static void close_column(ldx_column_reader *reader) {
     ldx_buffer_release(&self->gaps);
     ldx_compressor_release(&self->compressor);
     ldx_arena_release(&self->arena);
-    ldx_parquet_close(self->file);
     ldx_free(self);
 }
 
-ldx_status ldx_parquet_open_column(ldx_context *ctx, const ldx_parquet *file, size_t column,
+ldx_status ldx_parquet_open_column(ldx_context *ctx, ldx_parquet_source source, size_t column,
                                    const ldx_type *type, ldx_column_reader **reader) {
     column_reader *self = LDX_NEW(ctx, column_reader);
     if (!self)
         return LDX_NO_MEMORY;
-    *self = (column_reader){{read_column, close_column}, ldx_parquet_retain(file), column};
+    *self = (column_reader){
+        .base = {.read = read_column, .close = close_column}, .source = source, .column = column};
     ldx_status status = plan_column(ctx, self, type);
     if (status == LDX_OK)
         *reader = &self->base;
     else
         close_column(&self->base);
-    return ldx_parquet_failed_in(ctx, status, file, column);
+    return ldx_parquet_failed_in(ctx, status, source, column);
 }

@@ -6,7 +6,8 @@
 #include "format/parquet/thrift.h"
 
 #include <pthread.h>
-#include <stdatomic.h>
+
+enum { LDX_PARQUET_MAX_FOOTER_SIZE = 256 << 20 };
 
 typedef enum ldx_parquet_physical {
     LDX_PARQUET_BOOLEAN,
@@ -25,8 +26,11 @@ typedef struct ldx_parquet_leaf {
     ldx_parquet_physical physical;
     size_t width; /* of a decoded value; 0 for a byte array */
     uint8_t max_definition, max_repetition;
-    bool has_order;       /* its statistics are in the order of its type */
-    bool rounds_integers; /* see ldx_parquet_round_integers */
+    bool has_order;        /* its statistics are in the order of its type */
+    bool rounds_integers;  /* see ldx_parquet_round_integers */
+    bool has_values;       /* the statistics do not show that all are null */
+    size_t unreadable_in;  /* one more than the first row group whose chunk cannot be read; or 0 */
+    ldx_buffer *positions; /* for each row group, or NULL: see positions.h */
 } ldx_parquet_leaf;
 
 /* What the levels mean for one type of the schema. Nodes and types have the same children. */
@@ -49,31 +53,30 @@ typedef struct ldx_parquet_statistics {
     int64_t null_count;
 } ldx_parquet_statistics;
 
-/* A page that starts with a new row. */
-typedef struct ldx_parquet_landmark {
-    uint64_t offset;
-    uint64_t row; /* in its row group */
-} ldx_parquet_landmark;
-
 typedef struct ldx_parquet_chunk {
+    size_t group, leaf;
+    uint64_t rows;
     ldx_parquet_span pages, offset_index, column_index;
-    uint64_t entries; /* values, nulls and empty lists */
+    uint64_t data_offset;   /* of the first page after the dictionary, if the writer tells */
+    uint64_t indexed_pages; /* that use the dictionary, and come first; UINT64_MAX if unknown */
+    uint64_t entries;       /* values, nulls and empty lists */
     uint32_t codec;
     const char *obstacle; /* why it cannot be read; or NULL */
     ldx_parquet_statistics statistics;
-    ldx_buffer landmarks; /* see landmarks.h */
 } ldx_parquet_chunk;
 
 typedef struct ldx_parquet_row_group {
     uint64_t first_row, rows;
-    ldx_parquet_chunk *chunks; /* one for each leaf */
+    uint32_t *chunks; /* for each leaf, where its chunk is described in the file's `chunk_bytes` */
 } ldx_parquet_row_group;
 
 struct ldx_parquet {
-    atomic_size_t references;
-    ldx_reader *reader;
     ldx_arena arena;
-    ldx_bytes footer;
+    uint64_t size;
+    ldx_bytes
+        chunk_bytes; /* the footer's list of row groups, decoded for the columns that are read */
+    ldx_bytes tail;  /* of a remote file: the bytes before the footer that came with it */
+    uint64_t tail_offset;
     uint64_t footer_hash;
     uint64_t rows;
     ldx_bytes writer;
@@ -84,8 +87,20 @@ struct ldx_parquet {
     ldx_parquet_leaf *leaves;
     size_t group_count;
     ldx_parquet_row_group *groups; /* without the empty ones */
-    pthread_mutex_t *landmarks_lock;
+    pthread_mutex_t *positions_lock;
 };
+
+void ldx_parquet_chunk_at(const ldx_parquet *file, size_t group, size_t leaf,
+                          ldx_parquet_chunk *chunk);
+/* Sets `rows`, `groups` and what the leaves' chunks show, from the footer's list of row groups. */
+LDX_MUST_USE ldx_status ldx_parquet_read_row_groups(ldx_context *ctx, ldx_parquet *file,
+                                                    ldx_cursor *cursor, ldx_thrift_field list);
+
+/* NULL unless the file's `tail` has all of these bytes. */
+const uint8_t *ldx_parquet_find_in_tail(const ldx_parquet *file, uint64_t offset, uint64_t size);
+/* Replaces the content of `bytes`. */
+LDX_MUST_USE ldx_status ldx_parquet_load(ldx_context *ctx, ldx_parquet_source source,
+                                         ldx_parquet_span span, ldx_buffer *bytes);
 
 /* Sets `schema`, `root` and `leaves` from the footer's list of schema elements. `writer` is the
  * footer's created_by. */
@@ -102,7 +117,7 @@ static inline ldx_status ldx_parquet_damaged(ldx_context *ctx, const char *what)
 }
 
 /* Puts the file's and the column's name before an error. */
-ldx_status ldx_parquet_failed_in(ldx_context *ctx, ldx_status status, const ldx_parquet *file,
+ldx_status ldx_parquet_failed_in(ldx_context *ctx, ldx_status status, ldx_parquet_source source,
                                  size_t column);
 
 #endif

@@ -1,4 +1,5 @@
-/* Reads Parquet files page by page. An open file is immutable and safe for many threads, each with
+/* Reads Parquet files page by page. An ldx_parquet is what a file's footer says. It holds nothing
+ * of the store, so it can be kept while the file is closed. It is safe for many threads, each with
  * column readers of its own. Errors name the file. */
 #ifndef LDX_FORMAT_PARQUET_PARQUET_H
 #define LDX_FORMAT_PARQUET_PARQUET_H
@@ -8,10 +9,14 @@
 
 typedef struct ldx_parquet ldx_parquet;
 
-/* Reads the footer. The file takes over `reader`, also on failure. */
+/* A footer, and a reader of the file that it came from. Both outlive their column readers. */
+typedef struct ldx_parquet_source {
+    const ldx_parquet *file;
+    ldx_reader *reader;
+} ldx_parquet_source;
+
+/* Reads the footer. */
 LDX_MUST_USE ldx_status ldx_parquet_open(ldx_context *ctx, ldx_reader *reader, ldx_parquet **file);
-/* Takes another reference, to be closed too. Each column reader holds one. */
-ldx_parquet *ldx_parquet_retain(const ldx_parquet *file);
 /* Accepts NULL. */
 void ldx_parquet_close(ldx_parquet *file);
 
@@ -19,8 +24,8 @@ void ldx_parquet_close(ldx_parquet *file);
 const ldx_type *ldx_parquet_schema(const ldx_parquet *file);
 uint64_t ldx_parquet_rows(const ldx_parquet *file);
 uint64_t ldx_parquet_footer_hash(const ldx_parquet *file);
-/* An open file takes a few times this much memory. */
-size_t ldx_parquet_footer_size(const ldx_parquet *file);
+/* About how much memory it holds. */
+size_t ldx_parquet_memory(const ldx_parquet *file);
 /* The footer's created_by. */
 ldx_bytes ldx_parquet_writer(const ldx_parquet *file);
 
@@ -41,7 +46,7 @@ void ldx_parquet_forget_unused_types(ldx_parquet *file);
  *   - a struct's fields, matched by id where both sides have ids and else by name; one that the
  *     file lacks is null.
  * Any other change is LDX_UNSUPPORTED, naming both types. */
-LDX_MUST_USE ldx_status ldx_parquet_open_column(ldx_context *ctx, const ldx_parquet *file,
+LDX_MUST_USE ldx_status ldx_parquet_open_column(ldx_context *ctx, ldx_parquet_source source,
                                                 size_t column, const ldx_type *type,
                                                 ldx_column_reader **reader);
 /* Makes an integer that no float equals read as the nearest, as in table formats that let a column
@@ -51,7 +56,7 @@ void ldx_parquet_round_integers(ldx_parquet *file);
  * for int64 counts. */
 bool ldx_parquet_can_widen(const ldx_type *from, const ldx_type *to);
 /* A zone for each row group, and for each of its pages on request. A nested column has none. */
-LDX_MUST_USE ldx_status ldx_parquet_visit_zones(ldx_context *ctx, const ldx_parquet *file,
+LDX_MUST_USE ldx_status ldx_parquet_visit_zones(ldx_context *ctx, ldx_parquet_source source,
                                                 size_t column, const ldx_type *type,
                                                 ldx_zone_fn visit, void *payload);
 

@@ -3,12 +3,15 @@
 #include "format/parquet/stream.h"
 
 #include "base/call.h"
-#include "format/parquet/landmarks.h"
+#include "format/parquet/positions.h"
+
+enum { MOST_LOOK_UP_ROWS = 8 };
 
 ldx_status ldx_parquet_stream_init(ldx_context *ctx, ldx_parquet_stream *stream,
-                                   const ldx_parquet *file, size_t leaf,
+                                   ldx_parquet_source source, size_t leaf,
                                    ldx_compressor *compressor) {
-    *stream = (ldx_parquet_stream){file, &file->leaves[leaf], .pages = {file->reader, compressor}};
+    *stream = (ldx_parquet_stream){.leaf = &source.file->leaves[leaf],
+                                   .pages = {.source = source, .compressor = compressor}};
     return ldx_parquet_stored_init(ctx, &stream->dictionary);
 }
 
@@ -20,35 +23,47 @@ void ldx_parquet_stream_release(ldx_parquet_stream *stream) {
     ldx_buffer_release(&stream->definition_bytes);
 }
 
-static void jump(ldx_parquet_stream *stream, ldx_parquet_landmark landmark) {
-    stream->next_offset = landmark.offset;
-    stream->row = landmark.row;
+static void jump(ldx_parquet_stream *stream, ldx_parquet_position position) {
+    stream->next_offset = position.offset;
+    stream->row = position.row;
     stream->entries_left = 0;
     stream->ends_with_row = true;
 }
 
-ldx_status ldx_parquet_stream_seek(ldx_context *ctx, ldx_parquet_stream *stream,
-                                   const ldx_parquet_row_group *group, uint64_t row) {
-    if (stream->group != group || row < stream->row) {
-        stream->has_dictionary &= stream->group == group;
-        stream->group = group;
-        stream->pages.chunk = stream->chunk = &group->chunks[stream->leaf - stream->file->leaves];
-        jump(stream, (ldx_parquet_landmark){stream->chunk->pages.offset, 0});
+ldx_status ldx_parquet_stream_seek(ldx_context *ctx, ldx_parquet_stream *stream, size_t group,
+                                   ldx_range rows) {
+    ldx_parquet_source source = stream->pages.source;
+    ldx_parquet_chunk *chunk = &stream->chunk;
+    bool is_new = chunk->rows == 0 || chunk->group != group;
+    if (is_new) {
+        ldx_parquet_chunk_at(source.file, group, (size_t)(stream->leaf - source.file->leaves),
+                             chunk);
+        stream->pages.chunk = chunk;
+        stream->has_dictionary = false;
     }
-    if (row == stream->row)
+    bool moves = is_new || rows.first < stream->row;
+    if (moves)
+        jump(stream, (ldx_parquet_position){.offset = chunk->pages.offset});
+    stream->wanted_rows = rows.count;
+    if (rows.first == stream->row && !moves)
         return LDX_OK;
-    ldx_parquet_landmark landmark;
-    LDX_TRY(
-        ldx_parquet_find_landmark(ctx, stream->file, stream->chunk, group->rows, row, &landmark));
-    if (landmark.row > stream->row)
-        jump(stream, landmark);
-    return LDX_OK;
+    ldx_parquet_location found;
+    LDX_TRY(ldx_parquet_locate(ctx, source, chunk, rows, &found));
+    if (found.start.row > stream->row)
+        jump(stream, found.start);
+    /* The bytes of a page that is under way must stay where they are. */
+    if (stream->entries_left > 0) {
+        ldx_parquet_pages_want(&stream->pages, found.end);
+        return LDX_OK;
+    }
+    return ldx_parquet_pages_expect(ctx, &stream->pages, stream->next_offset, found.end,
+                                    !stream->has_dictionary && found.number < chunk->indexed_pages);
 }
 
 static ldx_status load_dictionary(ldx_context *ctx, ldx_parquet_stream *stream) {
     ldx_parquet_page page;
     ldx_cursor levels, content;
-    LDX_TRY(ldx_parquet_page_header(ctx, &stream->pages, stream->chunk->pages.offset, &page));
+    LDX_TRY(ldx_parquet_page_header(ctx, &stream->pages, stream->chunk.pages.offset, &page));
     if (page.kind != LDX_PARQUET_DICTIONARY_PAGE)
         return ldx_parquet_damaged(ctx, "column chunk: its dictionary is missing");
     LDX_TRY(ldx_parquet_page_content(ctx, &stream->pages, &page, &levels, &content));
@@ -106,16 +121,21 @@ static ldx_status take_levels(ldx_context *ctx, ldx_parquet_pages *pages, ldx_cu
 }
 
 static ldx_status load_page(ldx_context *ctx, ldx_parquet_stream *stream,
-                            const ldx_parquet_page *page) {
+                            const ldx_parquet_page *page, bool wants_little) {
     const ldx_parquet_leaf *leaf = stream->leaf;
     ldx_parquet_pages *pages = &stream->pages;
-    if (ldx_parquet_uses_dictionary(page->encoding) && !stream->has_dictionary)
-        LDX_TRY(load_dictionary(ctx, stream));
+    if (ldx_parquet_uses_dictionary(page->encoding) && !stream->has_dictionary) {
+        ldx_parquet_pages_enter_dictionary(pages);
+        ldx_status status = load_dictionary(ctx, stream);
+        ldx_parquet_pages_leave_dictionary(pages);
+        LDX_TRY(status);
+    }
     ldx_cursor levels = {0}, content = {0};
     bool is_sequential =
         page->encoding == LDX_PARQUET_PLAIN && leaf->physical != LDX_PARQUET_BOOLEAN;
-    LDX_TRY(is_sequential ? ldx_parquet_page_begin(ctx, pages, page, &levels, &content)
-                          : ldx_parquet_page_content(ctx, pages, page, &levels, &content));
+    LDX_TRY(is_sequential
+                ? ldx_parquet_page_begin(ctx, pages, page, wants_little, &levels, &content)
+                : ldx_parquet_page_content(ctx, pages, page, &levels, &content));
     if (page->kind == LDX_PARQUET_DATA_PAGE_V2) {
         stream->repetitions =
             levels_over(ldx_cursor_slice(&levels, page->repetition_size), leaf->max_repetition);
@@ -134,15 +154,15 @@ static ldx_status load_page(ldx_context *ctx, ldx_parquet_stream *stream,
     stream->entries_left = page->entries;
     /* Writers have split rows across pages of version 2, though they must not, so only the offset
      * index is taken as proof. */
-    stream->ends_with_row = leaf->max_repetition == 0 || stream->chunk->offset_index.size > 0;
+    stream->ends_with_row = leaf->max_repetition == 0 || stream->chunk.offset_index.size > 0;
     return LDX_OK;
 }
 
 ldx_status ldx_parquet_stream_next_page(ldx_context *ctx, ldx_parquet_stream *stream,
                                         uint64_t wanted_row) {
-    ldx_parquet_chunk *chunk = stream->chunk;
+    const ldx_parquet_chunk *chunk = &stream->chunk;
     while (stream->next_offset - chunk->pages.offset < chunk->pages.size) {
-        ldx_parquet_landmark start = {stream->next_offset, stream->row};
+        ldx_parquet_position start = {stream->next_offset, stream->row};
         ldx_parquet_page page;
         LDX_TRY(ldx_poll(ctx));
         LDX_TRY(ldx_parquet_page_header(ctx, &stream->pages, start.offset, &page));
@@ -152,10 +172,15 @@ ldx_status ldx_parquet_stream_next_page(ldx_context *ctx, ldx_parquet_stream *st
             continue;
         bool is_wanted =
             stream->leaf->max_repetition > 0 || stream->row + page.entries > wanted_row;
-        if (is_wanted)
-            LDX_TRY(load_page(ctx, stream, &page));
+        if (is_wanted) {
+            /* A reader that goes from one page to the next will want the rest of it too. */
+            bool is_look_up =
+                stream->wanted_rows <= MOST_LOOK_UP_ROWS && start.offset != stream->loaded_end;
+            LDX_TRY(load_page(ctx, stream, &page, is_look_up));
+            stream->loaded_end = stream->next_offset;
+        }
         if (!is_wanted || stream->repetitions.value == 0)
-            LDX_TRY(ldx_parquet_note_landmark(ctx, stream->file, chunk, start));
+            LDX_TRY(ldx_parquet_note_position(ctx, stream->pages.source.file, chunk, start));
         if (is_wanted)
             break;
         stream->row += page.entries;

@@ -6,12 +6,12 @@
 #include "format/parquet/values.h"
 
 typedef struct ldx_parquet_stream {
-    const ldx_parquet *file;
     const ldx_parquet_leaf *leaf;
-    const ldx_parquet_row_group *group; /* NULL before the first seek */
-    ldx_parquet_chunk *chunk;
+    ldx_parquet_chunk chunk; /* it has no rows before the first seek */
     ldx_parquet_pages pages;
     uint64_t next_offset; /* of the page after this one */
+    uint64_t loaded_end;  /* of the last page whose content was read */
+    uint64_t wanted_rows; /* by the last seek */
     ldx_array dictionary;
     bool has_dictionary;
     ldx_buffer repetition_bytes, definition_bytes;
@@ -25,11 +25,11 @@ typedef struct ldx_parquet_stream {
 } ldx_parquet_stream;
 
 LDX_MUST_USE ldx_status ldx_parquet_stream_init(ldx_context *ctx, ldx_parquet_stream *stream,
-                                                const ldx_parquet *file, size_t leaf,
+                                                ldx_parquet_source source, size_t leaf,
                                                 ldx_compressor *compressor);
-/* Moves as near to `row` of `group` as is known without reading pages, and never past it. */
+/* Moves as near to `rows` of `group` as is known without reading pages, and never past them. */
 LDX_MUST_USE ldx_status ldx_parquet_stream_seek(ldx_context *ctx, ldx_parquet_stream *stream,
-                                                const ldx_parquet_row_group *group, uint64_t row);
+                                                size_t group, ldx_range rows);
 /* Loads the next page, passing those whose headers show that they end before `wanted_row`. At the
  * end of the chunk, `entries_left` stays 0. */
 LDX_MUST_USE ldx_status ldx_parquet_stream_next_page(ldx_context *ctx, ldx_parquet_stream *stream,

@@ -46,6 +46,8 @@ ldx_thrift_field ldx_thrift_enter(ldx_cursor *cursor, ldx_thrift_field field) {
     return (ldx_thrift_field){0};
 }
 
+ldx_thrift_field ldx_thrift_struct(void) { return (ldx_thrift_field){.type = STRUCT}; }
+
 unsigned ldx_thrift_choice(ldx_cursor *cursor, ldx_thrift_field field) {
     ldx_thrift_field member = ldx_thrift_enter(cursor, field);
     while (ldx_thrift_next(cursor, &member))

@@ -26,6 +26,8 @@ uint64_t ldx_thrift_count(ldx_cursor *cursor, ldx_thrift_field field, uint64_t m
 ldx_bytes ldx_thrift_binary(ldx_cursor *cursor, ldx_thrift_field field);
 /* The start of the loop over a nested struct's fields. */
 ldx_thrift_field ldx_thrift_enter(ldx_cursor *cursor, ldx_thrift_field field);
+/* Stands for a struct whose bytes start at a cursor. */
+ldx_thrift_field ldx_thrift_struct(void);
 /* Passes a union and returns the id of its member, or 0. */
 unsigned ldx_thrift_choice(ldx_cursor *cursor, ldx_thrift_field field);
 /* The number of elements, which is never above the number of bytes left. */

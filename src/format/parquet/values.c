@@ -108,6 +108,16 @@ static ldx_status read_plain_fixed(ldx_context *ctx, ldx_parquet_values *values,
     return LDX_OK;
 }
 
+static ldx_status skip_plain_bytes(ldx_context *ctx, ldx_parquet_values *values, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        LDX_TRY(want_input(ctx, values, 4));
+        size_t size = ldx_cursor_le(&values->input, 4);
+        LDX_TRY(want_input(ctx, values, size));
+        ldx_cursor_take(&values->input, size);
+    }
+    return LDX_OK;
+}
+
 static ldx_status read_plain_bytes(ldx_context *ctx, ldx_parquet_values *values, size_t count,
                                    ldx_array *into) {
     LDX_TRY(reserve_offsets(ctx, into, count));
@@ -294,6 +304,8 @@ ldx_status ldx_parquet_values_skip(ldx_context *ctx, ldx_parquet_values *values,
                                    ldx_array *scratch) {
     if (values->read == read_plain_fixed)
         return read_plain_fixed(ctx, values, count, NULL);
+    if (values->read == read_plain_bytes)
+        return skip_plain_bytes(ctx, values, count);
     if (values->read == read_indexed_fixed || values->read == read_indexed_bytes)
         return ldx_rle_skip(&values->indices, count) ? LDX_OK : damaged(ctx);
     for (size_t batch; count > 0; count -= batch) {

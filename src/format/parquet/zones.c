@@ -1,7 +1,7 @@
 /* Row-group statistics and the column index, as zones. A bound is passed on only where the format
  * vouches for its order: a wrong one would lose rows. */
 #include "format/parquet/convert.h"
-#include "format/parquet/landmarks.h"
+#include "format/parquet/positions.h"
 #include "format/parquet/values.h"
 
 #include "base/half.h"
@@ -9,12 +9,12 @@
 #include <math.h>
 
 typedef struct visitor {
-    const ldx_parquet *file;
+    ldx_parquet_source source;
     const ldx_parquet_leaf *leaf;
     ldx_zone_fn visit;
     void *payload;
     ldx_array stored, bounds;
-    ldx_buffer landmarks, column_index;
+    ldx_buffer positions, column_index;
 } visitor;
 
 static bool is_ordered(const ldx_parquet_leaf *leaf, bool is_legacy) {
@@ -108,12 +108,11 @@ static ldx_parquet_statistics next_statistics(page_list lists[LIST_COUNT]) {
 
 static ldx_status visit_pages(ldx_context *ctx, visitor *self, const ldx_parquet_row_group *group,
                               const ldx_parquet_chunk *chunk) {
-    LDX_TRY(ldx_parquet_read_offset_index(ctx, self->file, chunk, group->rows, &self->landmarks));
-    LDX_TRY(ldx_reader_load(ctx, self->file->reader, chunk->column_index.offset,
-                            chunk->column_index.size, &self->column_index));
-    const ldx_parquet_landmark *pages =
-        LDX_BUFFER_ITEMS(&self->landmarks, const ldx_parquet_landmark);
-    size_t count = LDX_BUFFER_COUNT(&self->landmarks, ldx_parquet_landmark);
+    LDX_TRY(ldx_parquet_list_pages(ctx, self->source, chunk, &self->positions));
+    LDX_TRY(ldx_parquet_load(ctx, self->source, chunk->column_index, &self->column_index));
+    const ldx_parquet_position *pages =
+        LDX_BUFFER_ITEMS(&self->positions, const ldx_parquet_position);
+    size_t count = LDX_BUFFER_COUNT(&self->positions, ldx_parquet_position);
     page_list lists[LIST_COUNT] = {0};
     if (!find_lists(ldx_buffer_bytes(&self->column_index), count, lists))
         return ldx_parquet_damaged(ctx, "column index");
@@ -130,28 +129,33 @@ static ldx_status visit_pages(ldx_context *ctx, visitor *self, const ldx_parquet
 static ldx_status visit_groups(ldx_context *ctx, visitor *self, const ldx_type *type) {
     LDX_TRY(ldx_parquet_stored_init(ctx, &self->stored));
     LDX_TRY(ldx_array_init(ctx, &self->bounds, type));
-    for (size_t i = 0; i < self->file->group_count; i++) {
-        const ldx_parquet_row_group *group = &self->file->groups[i];
-        const ldx_parquet_chunk *chunk = &group->chunks[self->leaf - self->file->leaves];
+    const ldx_parquet *file = self->source.file;
+    for (size_t i = 0; i < file->group_count; i++) {
+        const ldx_parquet_row_group *group = &file->groups[i];
+        ldx_parquet_chunk chunk;
+        ldx_parquet_chunk_at(file, i, (size_t)(self->leaf - file->leaves), &chunk);
         bool finer;
-        LDX_TRY(offer(ctx, self, group->first_row, group->rows, &chunk->statistics, &finer));
-        if (finer && !chunk->obstacle && chunk->column_index.size > 0 &&
-            chunk->offset_index.size > 0)
-            LDX_TRY(visit_pages(ctx, self, group, chunk));
+        LDX_TRY(offer(ctx, self, group->first_row, group->rows, &chunk.statistics, &finer));
+        if (finer && !chunk.obstacle && chunk.column_index.size > 0 && chunk.offset_index.size > 0)
+            LDX_TRY(visit_pages(ctx, self, group, &chunk));
     }
     return LDX_OK;
 }
 
-ldx_status ldx_parquet_visit_zones(ldx_context *ctx, const ldx_parquet *file, size_t column,
+ldx_status ldx_parquet_visit_zones(ldx_context *ctx, ldx_parquet_source source, size_t column,
                                    const ldx_type *type, ldx_zone_fn visit, void *payload) {
+    const ldx_parquet *file = source.file;
     const ldx_type *stored = &file->schema.children[column].type;
     if (stored->id == LDX_TYPE_NULL || !ldx_parquet_can_widen(stored, type))
         return LDX_OK;
-    visitor self = {file, &file->leaves[file->root.children[column].first_leaf], visit, payload};
+    visitor self = {.source = source,
+                    .leaf = &file->leaves[file->root.children[column].first_leaf],
+                    .visit = visit,
+                    .payload = payload};
     ldx_status status = visit_groups(ctx, &self, type);
     ldx_array_release(&self.stored);
     ldx_array_release(&self.bounds);
-    ldx_buffer_release(&self.landmarks);
+    ldx_buffer_release(&self.positions);
     ldx_buffer_release(&self.column_index);
-    return ldx_parquet_failed_in(ctx, status, file, column);
+    return ldx_parquet_failed_in(ctx, status, source, column);
 }

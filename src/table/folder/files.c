@@ -3,22 +3,23 @@
 
 #include "base/call.h"
 #include "base/pool.h"
+#include "base/runtime.h"
 #include "table/folder/unify.h"
 
 #include <string.h>
 
-enum { FOOTERS_AT_ONCE = 32, KEPT_FOOTER_BYTES = 4 << 20 };
+enum { FOOTERS_AT_ONCE = 32 };
 
 typedef struct loader {
     ldx_folder *folder;
     ldx_buffer entries;
     ldx_folder_file *batch;
     ldx_parquet *opened[FOOTERS_AT_ONCE];
-    size_t footer_bytes;
-    ldx_type row;       /* of the files that have rows */
-    ldx_type empty_row; /* of those that have none, whose writers often guess at types */
-    ldx_type guesses;   /* of the files with rows that have a field without values */
-    ldx_buffer keys;    /* of ldx_field: the names in paths, with the types their values suggest */
+    size_t largest_footer; /* in memory */
+    ldx_type row;          /* of the files that have rows */
+    ldx_type empty_row;    /* of those that have none, whose writers often guess at types */
+    ldx_type guesses;      /* of the files with rows that have a field without values */
+    ldx_buffer keys; /* of ldx_field: the names in paths, with the types their values suggest */
     ldx_buffer is_stored; /* for each key: some file has it as a column and not in its path */
 } loader;
 
@@ -53,12 +54,15 @@ static ldx_status open_footer(ldx_context *ctx, void *payload, size_t item, size
     ldx_reader *reader;
     LDX_TRY(ldx_reader_open(ctx, self->folder->base.store, file->entry.path, &reader));
     file->tag = ldx_reader_tag(reader);
-    return ldx_parquet_open(ctx, reader, &self->opened[item]);
+    ldx_status status = ldx_parquet_open(ctx, reader, &self->opened[item]);
+    ldx_reader_close(reader);
+    return status;
 }
 
 static ldx_status take_footer(ldx_context *ctx, loader *self, ldx_folder_file *file,
                               ldx_parquet *footer) {
     const ldx_type *schema = ldx_parquet_schema(footer);
+    self->largest_footer = LDX_MAX(self->largest_footer, ldx_parquet_memory(footer));
     file->rows = ldx_parquet_rows(footer);
     file->footer_hash = ldx_parquet_footer_hash(footer);
     if (file->rows > 0 && ldx_parquet_has_unused_types(footer)) {
@@ -76,25 +80,35 @@ static ldx_status take_footer(ldx_context *ctx, loader *self, ldx_folder_file *f
         self->is_stored.data[i] |=
             !ldx_hive_find(&file->path, keys.children[i].name) &&
             ldx_folder_find_field(schema, keys.children[i].name, 0) < schema->child_count;
-    file->kept = self->footer_bytes < KEPT_FOOTER_BYTES ? ldx_parquet_retain(footer) : NULL;
-    self->footer_bytes += ldx_parquet_footer_size(footer);
     return LDX_OK;
+}
+
+/* Footers can be large, so fewer are read at once where those so far would crowd the budget. */
+static size_t footers_at_once(const ldx_context *ctx, const loader *self) {
+    if (self->largest_footer == 0)
+        return ldx_store_is_remote(self->folder->base.store) ? FOOTERS_AT_ONCE : 1;
+    return LDX_MIN(ldx_working_budget(ctx) / 8 / self->largest_footer + 1, FOOTERS_AT_ONCE);
 }
 
 static ldx_status read_footers(ldx_context *ctx, loader *self) {
     size_t count;
     ldx_folder_file *files = files_of(self, &count);
     ldx_status status = LDX_OK;
-    for (size_t first = 0; first < count && status == LDX_OK; first += FOOTERS_AT_ONCE) {
-        size_t batch = LDX_MIN(count - first, FOOTERS_AT_ONCE);
+    for (size_t first = 0, batch; first < count && status == LDX_OK; first += batch) {
+        batch = LDX_MIN(count - first, footers_at_once(ctx, self));
         self->batch = files + first;
         status = ldx_store_loop(self->folder->base.store, ldx_parallel_for)(ctx, batch, open_footer,
                                                                             self);
         for (size_t i = 0; i < batch; i++) {
-            if (status == LDX_OK)
-                status = take_footer(ctx, self, &files[first + i], self->opened[i]);
-            ldx_parquet_close(self->opened[i]);
+            ldx_parquet *footer = self->opened[i];
             self->opened[i] = NULL;
+            if (status == LDX_OK)
+                status = take_footer(ctx, self, &self->batch[i], footer);
+            ldx_data_file file = ldx_folder_data_file(self->folder, &self->batch[i]);
+            if (status == LDX_OK && file.rows > 0)
+                status = ldx_data_file_keep(ctx, &file, footer);
+            else
+                ldx_parquet_close(footer);
         }
     }
     return status;

@@ -2,7 +2,7 @@
 #ifndef LDX_TABLE_FOLDER_FILES_H
 #define LDX_TABLE_FOLDER_FILES_H
 
-#include "format/parquet/parquet.h"
+#include "table/data_file.h"
 #include "table/folder/hive.h"
 #include "table/folder/listing.h"
 
@@ -11,8 +11,7 @@ typedef struct ldx_folder_file {
     ldx_folder_entry entry;
     uint64_t rows;
     uint64_t footer_hash;
-    uint64_t tag;      /* of the content that the footer was read from: see ldx_reader_tag */
-    ldx_parquet *kept; /* NULL once the footers held are many: it is then opened for each use */
+    uint64_t tag; /* of the content that the footer was read from: see ldx_reader_tag */
     ldx_hive_path path;
     ldx_bytes *path_values; /* one for each pair of `path`, in its column's type */
 } ldx_folder_file;
@@ -21,7 +20,19 @@ typedef struct ldx_folder {
     ldx_snapshot base;
     ldx_arena arena;
     ldx_buffer files; /* of ldx_folder_file */
+    ldx_data_files *data_files;
 } ldx_folder;
+
+static inline ldx_data_file ldx_folder_data_file(const ldx_folder *folder,
+                                                 const ldx_folder_file *file) {
+    return (ldx_data_file){.files = folder->data_files,
+                           .store = folder->base.store,
+                           .name = file->entry.path,
+                           .size = file->entry.size,
+                           .modified_nanos = file->entry.modified_nanos,
+                           .tag = file->tag,
+                           .rows = file->rows};
+}
 
 /* Lists the files and reads their footers, and fills in the snapshot. */
 LDX_MUST_USE ldx_status ldx_folder_load(ldx_context *ctx, const ldx_table_address *address,

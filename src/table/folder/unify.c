@@ -2,6 +2,7 @@
 #include "table/folder/unify.h"
 
 #include "format/parquet/parquet.h"
+#include "table/field_index.h"
 
 #include <string.h>
 
@@ -9,6 +10,7 @@ enum { MAX_DECIMAL_DIGITS = 38 };
 
 typedef struct merger {
     ldx_arena *arena;
+    ldx_arena scratch;
     bool clashed;
 } merger;
 
@@ -60,30 +62,52 @@ static ldx_status adopt(ldx_context *ctx, merger *self, const ldx_type *from, ld
     return LDX_OK;
 }
 
+/* Sets `places` to the child of `other` that has the name of each child of `row`, or else to its
+ * count of children. Without `by_name`, children match by their place. */
+static ldx_status match_fields(ldx_context *ctx, merger *self, const ldx_type *row,
+                               const ldx_type *other, bool by_name, size_t **places) {
+    *places = ldx_arena_alloc(ctx, &self->scratch, row->child_count, sizeof **places);
+    if (!*places)
+        return LDX_NO_MEMORY;
+    ldx_field_index index = {0};
+    if (by_name)
+        LDX_TRY(ldx_field_index_init(ctx, &index, other));
+    for (size_t i = 0; i < row->child_count; i++)
+        (*places)[i] = by_name ? ldx_field_index_find(&index, row->children[i].name, i) : i;
+    ldx_field_index_release(&index);
+    return LDX_OK;
+}
+
 /* Gives the struct a field of null type for each name that only `other` has. */
 static ldx_status add_fields(ldx_context *ctx, merger *self, ldx_type *into,
                              const ldx_type *other) {
-    bool has_room = false;
-    for (size_t i = 0; i < other->child_count; i++) {
+    size_t *places, known = into->child_count, missing = 0;
+    LDX_TRY(match_fields(ctx, self, other, into, true, &places));
+    for (size_t i = 0; i < other->child_count; i++)
+        missing += places[i] == known;
+    if (missing == 0)
+        return LDX_OK;
+    ldx_field *fields = ldx_arena_alloc(ctx, self->arena, known + missing, sizeof *fields);
+    if (!fields)
+        return LDX_NO_MEMORY;
+    for (size_t kept = 0; kept < known; kept++)
+        fields[kept] = into->children[kept];
+    into->children = fields;
+    ldx_field_index index;
+    ldx_status status = ldx_field_index_init(ctx, &index, other);
+    for (size_t i = 0; i < other->child_count && status == LDX_OK; i++) {
         const char *name = other->children[i].name;
-        if (ldx_folder_find_field(into, name, i) < into->child_count)
+        if (places[i] < known || ldx_field_index_find(&index, name, SIZE_MAX) < i)
             continue;
-        if (!has_room) {
-            ldx_field *fields = ldx_arena_alloc(
-                ctx, self->arena, into->child_count + other->child_count, sizeof *fields);
-            if (!fields)
-                return LDX_NO_MEMORY;
-            for (size_t kept = 0; kept < into->child_count; kept++)
-                fields[kept] = into->children[kept];
-            into->children = fields;
-            has_room = true;
-        }
         name = ldx_arena_strdup(ctx, self->arena, name);
-        if (!name)
-            return LDX_NO_MEMORY;
-        children_of(into)[into->child_count++] = (ldx_field){name, -1, true, {LDX_TYPE_NULL}};
+        if (name)
+            fields[into->child_count++] = (ldx_field){
+                .name = name, .id = -1, .nullable = true, .type = {.id = LDX_TYPE_NULL}};
+        else
+            status = LDX_NO_MEMORY;
     }
-    return LDX_OK;
+    ldx_field_index_release(&index);
+    return status;
 }
 
 static ldx_status merge(ldx_context *ctx, merger *self, ldx_type *into, const ldx_type *other,
@@ -93,9 +117,11 @@ static ldx_status merge_children(ldx_context *ctx, merger *self, ldx_type *into,
                                  const ldx_type *other, bool by_name) {
     if (by_name)
         LDX_TRY(add_fields(ctx, self, into, other));
+    size_t *places;
+    LDX_TRY(match_fields(ctx, self, into, other, by_name, &places));
     for (size_t i = 0; i < into->child_count; i++) {
         ldx_field *field = &children_of(into)[i];
-        size_t at = by_name ? ldx_folder_find_field(other, field->name, i) : i;
+        size_t at = places[i];
         field->nullable |= at == other->child_count || other->children[at].nullable;
         if (at < other->child_count)
             LDX_TRY(merge(ctx, self, &field->type, &other->children[at].type,
@@ -131,21 +157,22 @@ static ldx_status merge(ldx_context *ctx, merger *self, ldx_type *into, const ld
     return LDX_OK;
 }
 
-ldx_status ldx_folder_unify(ldx_context *ctx, ldx_arena *arena, ldx_type *row,
-                            const ldx_type *file_row, const char *file_name) {
-    merger self = {arena};
-    LDX_TRY(add_fields(ctx, &self, row, file_row));
+static ldx_status merge_columns(ldx_context *ctx, merger *self, ldx_type *row,
+                                const ldx_type *file_row, const char *file_name) {
+    LDX_TRY(add_fields(ctx, self, row, file_row));
+    size_t *places;
+    LDX_TRY(match_fields(ctx, self, row, file_row, true, &places));
     for (size_t i = 0; i < row->child_count; i++) {
         ldx_type *type = &children_of(row)[i].type;
-        size_t at = ldx_folder_find_field(file_row, row->children[i].name, i);
+        size_t at = places[i];
         if (at == file_row->child_count)
             continue;
-        self.clashed = false;
-        LDX_TRY(merge(ctx, &self, type, &file_row->children[at].type, false));
-        if (!self.clashed)
+        self->clashed = false;
+        LDX_TRY(merge(ctx, self, type, &file_row->children[at].type, false));
+        if (!self->clashed)
             continue;
         char here[LDX_TYPE_TEXT_SIZE], before[LDX_TYPE_TEXT_SIZE];
-        const char *text = ldx_arena_format(ctx, arena, "mixed (%s in %s, %s before it)",
+        const char *text = ldx_arena_format(ctx, self->arena, "mixed (%s in %s, %s before it)",
                                             ldx_type_text(&file_row->children[at].type, here),
                                             file_name, ldx_type_text(type, before));
         *type = (ldx_type){LDX_TYPE_UNSUPPORTED, .native_name = text};
@@ -155,6 +182,14 @@ ldx_status ldx_folder_unify(ldx_context *ctx, ldx_arena *arena, ldx_type *row,
     return LDX_OK;
 }
 
+ldx_status ldx_folder_unify(ldx_context *ctx, ldx_arena *arena, ldx_type *row,
+                            const ldx_type *file_row, const char *file_name) {
+    merger self = {.arena = arena};
+    ldx_status status = merge_columns(ctx, &self, row, file_row, file_name);
+    ldx_arena_release(&self.scratch);
+    return status;
+}
+
 /* Children are matched as in `merge`. With `grows`, `into` also takes the fields that it lacks, and
  * a nested type in place of a primitive one. */
 static ldx_status fill(ldx_context *ctx, merger *self, ldx_type *into, const ldx_type *from,
@@ -162,14 +197,16 @@ static ldx_status fill(ldx_context *ctx, merger *self, ldx_type *into, const ldx
     if (into->id == LDX_TYPE_NULL ||
         (grows && into->id != from->id && into->child_count == 0 && from->child_count > 0))
         return adopt(ctx, self, from, into);
-    if (into->id != from->id)
+    if (into->id != from->id || from->child_count == 0)
         return LDX_OK;
     bool by_name = into->id == LDX_TYPE_STRUCT && !is_map_entry;
     if (by_name && grows)
         LDX_TRY(add_fields(ctx, self, into, from));
+    size_t *places;
+    LDX_TRY(match_fields(ctx, self, into, from, by_name, &places));
     for (size_t i = 0; i < into->child_count; i++) {
         ldx_field *field = &children_of(into)[i];
-        size_t at = by_name ? ldx_folder_find_field(from, field->name, i) : i;
+        size_t at = places[i];
         if (at < from->child_count)
             LDX_TRY(fill(ctx, self, &field->type, &from->children[at].type,
                          into->id == LDX_TYPE_MAP, grows));
@@ -177,12 +214,20 @@ static ldx_status fill(ldx_context *ctx, merger *self, ldx_type *into, const ldx
     return LDX_OK;
 }
 
+static ldx_status fill_row(ldx_context *ctx, ldx_arena *arena, ldx_type *into, const ldx_type *from,
+                           bool grows) {
+    merger self = {.arena = arena};
+    ldx_status status = fill(ctx, &self, into, from, false, grows);
+    ldx_arena_release(&self.scratch);
+    return status;
+}
+
 ldx_status ldx_folder_note_guesses(ldx_context *ctx, ldx_arena *arena, ldx_type *guesses,
                                    const ldx_type *file_row) {
-    return fill(ctx, &(merger){.arena = arena}, guesses, file_row, false, true);
+    return fill_row(ctx, arena, guesses, file_row, true);
 }
 
 ldx_status ldx_folder_apply_guesses(ldx_context *ctx, ldx_arena *arena, ldx_type *row,
                                     const ldx_type *guesses) {
-    return fill(ctx, &(merger){.arena = arena}, row, guesses, false, false);
+    return fill_row(ctx, arena, row, guesses, false);
 }

@@ -2,24 +2,13 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "expr/value.h"
-#include "format/parquet/parquet.h"
+#include "table/data_file.h"
 #include "table/paimon/table.h"
 
 #include <math.h>
 #include <string.h>
 
-/* Look-ups by row would otherwise parse a footer each. The limit bounds what a big table keeps. */
-enum { MAX_KEPT_FOOTERS = 256 };
 enum { MOST_ZONE_MILLIS = 16 * 60 * 60 * 1000 };
-
-/* A column in a data file. Starts zeroed. */
-typedef struct stored_column {
-    ldx_parquet *parquet;
-    bool owns_parquet;
-    size_t at;
-    ldx_type type; /* the present one, with the field names of the file's time */
-    ldx_arena arena;
-} stored_column;
 
 static bool is_narrowed_since(const ldx_paimon_table *table, const ldx_paimon_file *file,
                               const ldx_field *column) {
@@ -47,71 +36,39 @@ static ldx_status check_file(ldx_context *ctx, const ldx_paimon_table *table,
     return LDX_OK;
 }
 
-static ldx_status open_parquet(ldx_context *ctx, ldx_paimon_table *table,
-                               const ldx_paimon_file *file, stored_column *stored) {
-    size_t at = (size_t)(file - LDX_BUFFER_ITEMS(&table->files.items, const ldx_paimon_file));
-    stored->parquet = atomic_load(&table->footers[at]);
-    if (stored->parquet)
-        return LDX_OK;
-    ldx_reader *reader;
-    LDX_TRY(ldx_paimon_open_in_bucket(ctx, table, file, file->name, file->external_uri, &reader));
-    LDX_TRY(ldx_parquet_open(ctx, reader, &stored->parquet));
-    stored->owns_parquet = true;
-    ldx_parquet_round_integers(stored->parquet);
-    if (ldx_parquet_rows(stored->parquet) != file->rows)
-        return ldx_fail(ctx, LDX_BAD_DATA,
-                        "the data file %s has %" PRIu64 " rows, but its manifest says %" PRIu64,
-                        file->name, ldx_parquet_rows(stored->parquet), file->rows);
-    ldx_parquet *none = NULL;
-    if (atomic_fetch_add(&table->footer_count, 1) < MAX_KEPT_FOOTERS)
-        stored->owns_parquet =
-            !atomic_compare_exchange_strong(&table->footers[at], &none, stored->parquet);
-    return LDX_OK;
+typedef struct data_file {
+    ldx_data_file base;
+    ldx_paimon_table *table;
+    const ldx_paimon_file *file;
+} data_file;
+
+static ldx_status open_file(ldx_context *ctx, const ldx_data_file *base, ldx_reader **reader) {
+    const data_file *self = (const data_file *)base;
+    const ldx_paimon_file *file = self->file;
+    return ldx_paimon_open_in_bucket(ctx, self->table, file, file->name, file->external_uri,
+                                     reader);
 }
 
-/* Not every writer puts field ids in its files, so nested fields are asked for by their old names.
- */
-static ldx_status use_old_names(ldx_context *ctx, ldx_arena *arena, const ldx_type *old,
-                                ldx_type *type) {
-    if (type->child_count == 0 || old->id != type->id)
-        return LDX_OK;
-    ldx_field *children =
-        ldx_arena_copy(ctx, arena, type->children, type->child_count * sizeof *children);
-    if (!children)
-        return LDX_NO_MEMORY;
-    type->children = children;
-    for (size_t i = 0; i < type->child_count; i++) {
-        const ldx_field *was =
-            children[i].id < 0 ? &old->children[i] : ldx_type_field_by_id(old, children[i].id);
-        children[i].id = -1;
-        children[i].name = was ? was->name : "";
-        if (was)
-            LDX_TRY(use_old_names(ctx, arena, &was->type, &children[i].type));
-    }
-    return LDX_OK;
+/* A file's name is unique only within its partition and bucket. */
+static data_file data_file_of(ldx_paimon_table *table, const ldx_paimon_file *file) {
+    return (data_file){.base = {.files = table->data_files,
+                                .store = table->base.store,
+                                .name = file->name,
+                                .size = file->size,
+                                .partition = file->partition,
+                                .tag = (uint64_t)file->bucket,
+                                .has_manifest = true,
+                                .rows = file->rows,
+                                .open = open_file},
+                       .table = table,
+                       .file = file};
 }
 
-static ldx_status stored_column_init(ldx_context *ctx, ldx_paimon_table *table,
-                                     const ldx_paimon_file *file, const ldx_field *column,
-                                     stored_column *stored) {
-    LDX_TRY(check_file(ctx, table, file, column));
-    LDX_TRY(open_parquet(ctx, table, file, stored));
+static ldx_data_column data_column_of(const ldx_paimon_file *file, const ldx_field *column) {
     const ldx_field *was = ldx_type_field_by_id(&file->schema->row, column->id);
-    const ldx_type *file_row = ldx_parquet_schema(stored->parquet);
-    const ldx_field *found = ldx_type_field_by_name(file_row, was->name);
-    if (!found)
-        return ldx_fail(ctx, LDX_BAD_DATA, "the data file %s lacks the column '%s'", file->name,
-                        was->name);
-    stored->at = (size_t)(found - file_row->children);
-    stored->type = column->type;
-    return use_old_names(ctx, &stored->arena, &was->type, &stored->type);
-}
-
-static void stored_column_release(stored_column *stored) {
-    if (stored->owns_parquet)
-        ldx_parquet_close(stored->parquet);
-    ldx_arena_release(&stored->arena);
-    *stored = (stored_column){0};
+    return (ldx_data_column){.type = &column->type,
+                             .field = was,
+                             .likely_place = (size_t)(was - file->schema->row.children)};
 }
 
 typedef struct group_reader {
@@ -121,7 +78,6 @@ typedef struct group_reader {
     const ldx_field *column;
     ldx_paimon_value constant; /* of a partition key */
     ldx_paimon_piece piece;
-    stored_column stored;
     ldx_column_reader *values; /* of the piece, once it is read */
 } group_reader;
 
@@ -129,7 +85,6 @@ static void leave_piece(group_reader *reader) {
     if (reader->values)
         reader->values->close(reader->values);
     reader->values = NULL;
-    stored_column_release(&reader->stored);
 }
 
 static ldx_status open_piece(ldx_context *ctx, group_reader *reader) {
@@ -142,11 +97,9 @@ static ldx_status open_piece(ldx_context *ctx, group_reader *reader) {
         return ldx_null_reader_open(ctx, &reader->values);
     if (is_key)
         return ldx_constant_reader_open(ctx, reader->constant.bytes, &reader->values);
-    stored_column *stored = &reader->stored;
-    stored_column_release(stored);
-    LDX_TRY(stored_column_init(ctx, reader->table, file, reader->column, stored));
-    return ldx_parquet_open_column(ctx, stored->parquet, stored->at, &stored->type,
-                                   &reader->values);
+    data_file stored = data_file_of(reader->table, file);
+    return ldx_data_file_open_column(ctx, &stored.base, data_column_of(file, reader->column),
+                                     &reader->values);
 }
 
 static ldx_status read_group(ldx_context *ctx, ldx_column_reader *base, uint64_t first,
@@ -291,13 +244,10 @@ static ldx_status visit_piece_zones(ldx_context *ctx, ldx_paimon_table *table,
     LDX_TRY(relay->visit(ctx, relay->payload, &zone, &finer));
     if (!finer || zone.all_null)
         return LDX_OK;
-    stored_column stored = {0};
-    ldx_status status = stored_column_init(ctx, table, piece->file, column, &stored);
-    if (status == LDX_OK)
-        status = ldx_parquet_visit_zones(ctx, stored.parquet, stored.at, &stored.type, relay_zone,
-                                         relay);
-    stored_column_release(&stored);
-    return status;
+    LDX_TRY(check_file(ctx, table, piece->file, column));
+    data_file stored = data_file_of(table, piece->file);
+    return ldx_data_file_visit_zones(ctx, &stored.base, data_column_of(piece->file, column),
+                                     relay_zone, relay);
 }
 
 ldx_status ldx_paimon_visit_zones(ldx_context *ctx, ldx_snapshot *snapshot, size_t part,

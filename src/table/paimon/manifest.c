@@ -240,7 +240,10 @@ void ldx_paimon_files_release(ldx_paimon_files *files) {
 }
 
 bool ldx_paimon_fields_find(const ldx_paimon_fields *fields, int32_t id, size_t *at) {
-    for (size_t i = 0; i < fields->count; i++) {
+    /* In the order of ldx_type_field_by_id. */
+    size_t start = LDX_MIN((size_t)LDX_MAX(id, 0) + 1, fields->count);
+    for (size_t step = 0; step < fields->count; step++) {
+        size_t i = step < start ? start - 1 - step : step;
         if (fields->ids[i] != id)
             continue;
         if (at)

@@ -3,7 +3,7 @@
 
 #include "base/call.h"
 #include "base/memory.h"
-#include "format/parquet/parquet.h"
+#include "table/data_file.h"
 #include "table/paimon/catalog.h"
 #include "table/paimon/paimon.h"
 
@@ -78,9 +78,11 @@ static ldx_status load(ldx_context *ctx, const ldx_table_address *address,
     if (!address->by_number) /* else the user has been let in, and the engine looks back */
         LDX_TRY(ldx_paimon_check_branches(ctx, table));
     LDX_TRY(ldx_failed_in(ctx, ldx_paimon_arrange_files(ctx, table), "%s", table->base.path));
-    size_t file_count = LDX_BUFFER_COUNT(&table->files.items, ldx_paimon_file);
-    table->footers = ldx_arena_alloc(ctx, &table->arena, file_count, sizeof *table->footers);
-    if (!table->footers)
+    ldx_snapshot *earlier = (ldx_snapshot *)address->previous;
+    bool inherits = earlier && earlier->format == &ldx_paimon_format;
+    table->data_files =
+        ldx_data_files_open(ctx, inherits ? ldx_paimon_table_of(earlier)->data_files : NULL);
+    if (!table->data_files)
         return LDX_NO_MEMORY;
     bool takes_indexes = table->has_data_evolution && table->has_row_ids;
     return takes_indexes ? ldx_paimon_catalog_open(ctx, table) : LDX_OK;
@@ -89,9 +91,7 @@ static ldx_status load(ldx_context *ctx, const ldx_table_address *address,
 static void close_table(ldx_snapshot *snapshot) {
     ldx_paimon_table *table = ldx_paimon_table_of(snapshot);
     ldx_paimon_catalog_close(snapshot->catalog);
-    size_t file_count = LDX_BUFFER_COUNT(&table->files.items, ldx_paimon_file);
-    for (size_t i = 0; table->footers && i < file_count; i++)
-        ldx_parquet_close(atomic_load(&table->footers[i]));
+    ldx_data_files_close(table->data_files);
     json_decref(table->listing);
     pthread_mutex_destroy(&table->listing_lock);
     json_decref(table->index_entries);

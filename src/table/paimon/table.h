@@ -36,8 +36,7 @@ typedef struct ldx_paimon_table {
     json_t *index_schema;     /* its Avro schema; NULL if there is none */
     ldx_arena arena;
 
-    _Atomic(struct ldx_parquet *) *footers; /* one for each file: open, or NULL */
-    atomic_size_t footer_count;
+    struct ldx_data_files *data_files;
     pthread_mutex_t listing_lock;
     json_t *listing; /* the path of each file name in the data folders; NULL until needed */
 } ldx_paimon_table;

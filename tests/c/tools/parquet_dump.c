@@ -11,12 +11,17 @@
 #include "format/parquet/parquet.h"
 #include "support/tool.h"
 
-static ldx_parquet *open_file(ldx_store *store, const char *path) {
+static ldx_parquet_source open_file(ldx_store *store, const char *path) {
     ldx_reader *reader;
     ldx_parquet *file;
     check(ldx_reader_open(ctx, store, path, &reader));
     check(ldx_parquet_open(ctx, reader, &file));
-    return file;
+    return (ldx_parquet_source){.file = file, .reader = reader};
+}
+
+static void close_file(ldx_parquet_source source) {
+    ldx_parquet_close((ldx_parquet *)source.file);
+    ldx_reader_close(source.reader);
 }
 
 static void write_stream(ldx_array *batch) {
@@ -30,15 +35,15 @@ static void write_stream(ldx_array *batch) {
     ldx_array_release(batch);
 }
 
-static void dump_rows(const ldx_parquet *file, const ldx_type *row, char **ranges) {
+static void dump_rows(ldx_parquet_source source, const ldx_type *row, char **ranges) {
     ldx_array batch;
     check(ldx_array_init(ctx, &batch, row));
     for (size_t column = 0; column < row->child_count; column++) {
         ldx_array *into = &batch.children[column];
         ldx_column_reader *reader;
-        check(ldx_parquet_open_column(ctx, file, column, into->type, &reader));
+        check(ldx_parquet_open_column(ctx, source, column, into->type, &reader));
         if (!ranges[0])
-            check(reader->read(ctx, reader, 0, ldx_parquet_rows(file), into));
+            check(reader->read(ctx, reader, 0, ldx_parquet_rows(source.file), into));
         for (char **range = ranges; range[0] && range[1]; range += 2)
             check(reader->read(ctx, reader, strtoull(range[0], NULL, 10),
                                strtoull(range[1], NULL, 10), into));
@@ -63,7 +68,7 @@ static ldx_status add_zone(ldx_context *unused, void *payload, const ldx_zone *z
     return LDX_OK;
 }
 
-static void dump_zones(const ldx_parquet *file, const ldx_type *row, size_t column) {
+static void dump_zones(ldx_parquet_source source, const ldx_type *row, size_t column) {
     const ldx_type *type = &row->children[column].type;
     const ldx_field fields[] = {{"first", -1, false, {LDX_TYPE_UINT64}},
                                 {"count", -1, false, {LDX_TYPE_UINT64}},
@@ -74,7 +79,7 @@ static void dump_zones(const ldx_parquet *file, const ldx_type *row, size_t colu
     ldx_type zone = {LDX_TYPE_STRUCT, .child_count = LDX_COUNT_OF(fields), .children = fields};
     ldx_array batch;
     check(ldx_array_init(ctx, &batch, &zone));
-    check(ldx_parquet_visit_zones(ctx, file, column, type, add_zone, batch.children));
+    check(ldx_parquet_visit_zones(ctx, source, column, type, add_zone, batch.children));
     write_stream(&batch);
 }
 
@@ -85,13 +90,13 @@ int main(int count, char **arguments) {
     char *path;
     check(ldx_runtime_open(ctx, NULL, &ctx->runtime));
     check(ldx_store_open(ctx, arguments[2], &store, &path));
-    ldx_parquet *file = open_file(store, path), *types = open_file(store, arguments[3]);
+    ldx_parquet_source file = open_file(store, path), types = open_file(store, arguments[3]);
     if (strcmp(arguments[1], "zones") == 0 && count == 5)
-        dump_zones(file, ldx_parquet_schema(types), strtoull(arguments[4], NULL, 10));
+        dump_zones(file, ldx_parquet_schema(types.file), strtoull(arguments[4], NULL, 10));
     else
-        dump_rows(file, ldx_parquet_schema(types), arguments + 4);
-    ldx_parquet_close(file);
-    ldx_parquet_close(types);
+        dump_rows(file, ldx_parquet_schema(types.file), arguments + 4);
+    close_file(file);
+    close_file(types);
     ldx_store_close(store);
     ldx_free(path);
     ldx_runtime_close(ctx->runtime);
