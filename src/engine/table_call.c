@@ -32,7 +32,7 @@ static ldx_status move_sidecar_out(ldx_context *ctx, ldx_table *table, ldx_view 
     if (!folders->outside || (!is_inside && folders->in_use != folders->inside))
         return LDX_OK;
     if (is_inside)
-        LDX_TRY(ldx_access_protect(ctx, *view, folders->outside, NULL));
+        LDX_TRY(ldx_access_protect(ctx, *view, folders->outside, NULL, NULL));
     ldx_status status = is_inside ? ldx_sidecar_move_out(ctx, (*view)->own_store, folders) : LDX_OK;
     if (status == LDX_NO_MEMORY || status == LDX_CANCELLED)
         return status;

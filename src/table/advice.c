@@ -96,14 +96,43 @@ ldx_status ldx_advice_store(ldx_context *ctx, const ldx_catalog *catalog,
     return status;
 }
 
-ldx_status ldx_advice_load(ldx_context *ctx, const ldx_catalog *catalog, const char *kept,
-                           ldx_segment_record *record) {
-    ldx_buffer text = {0};
+void ldx_advice_files_inherit(ldx_advice_files *files, const ldx_advice_files *previous) {
+    files->inherited = json_incref(previous->own);
+}
+
+void ldx_advice_files_release(ldx_advice_files *files) {
+    json_decref(files->own);
+    json_decref(files->inherited);
+    *files = (ldx_advice_files){0};
+}
+
+static ldx_status fetch_text(ldx_context *ctx, const ldx_catalog *catalog,
+                             const ldx_segment_record *record, json_t **text) {
+    ldx_buffer bytes = {0};
     char *path = advice_path(ctx, catalog, record);
-    ldx_status status = path ? ldx_store_get(ctx, catalog->store, path, &text) : LDX_NO_MEMORY;
-    if (status == LDX_OK)
-        status = ldx_advice_read(ctx, ldx_buffer_bytes(&text), kept, record);
+    ldx_status status = path ? ldx_store_get(ctx, catalog->store, path, &bytes) : LDX_NO_MEMORY;
+    if (status == LDX_OK &&
+        !(*text = json_stringn_nocheck(bytes.size ? (const char *)bytes.data : "", bytes.size)))
+        status = ldx_fail_no_memory(ctx);
     ldx_free(path);
-    ldx_buffer_release(&text);
-    return status == LDX_NOT_FOUND ? LDX_OK : status;
+    ldx_buffer_release(&bytes);
+    return status;
+}
+
+ldx_status ldx_advice_load(ldx_context *ctx, const ldx_catalog *catalog, ldx_advice_files *files,
+                           const char *kept, ldx_segment_record *record) {
+    json_t *text = files ? json_incref(json_object_get(files->inherited, record->id)) : NULL;
+    ldx_status status = text ? LDX_OK : fetch_text(ctx, catalog, record, &text);
+    if (status != LDX_OK)
+        return status == LDX_NOT_FOUND ? LDX_OK : status;
+    ldx_bytes bytes = {.data = (const uint8_t *)json_string_value(text),
+                       .size = json_string_length(text)};
+    status = ldx_advice_read(ctx, bytes, kept, record);
+    if (status == LDX_OK && files) {
+        files->own = files->own ? files->own : json_object();
+        if (json_object_set_nocheck(files->own, record->id, text) != 0)
+            status = ldx_fail_no_memory(ctx);
+    }
+    json_decref(text);
+    return status;
 }

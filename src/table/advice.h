@@ -23,11 +23,22 @@ LDX_MUST_USE ldx_status ldx_advice_write(ldx_context *ctx, const ldx_segment_rec
 LDX_MUST_USE ldx_status ldx_advice_read(ldx_context *ctx, ldx_bytes text, const char *kept,
                                         ldx_segment_record *record);
 
-/* The same, through a file. */
+/* The files of advice that a catalog read as it opened, as objects of text by segment id. They
+ * never change once their segment is committed. Starts zeroed. */
+typedef struct ldx_advice_files {
+    json_t *own;
+    json_t *inherited; /* the `own` of another version's catalog */
+} ldx_advice_files;
+
+void ldx_advice_files_inherit(ldx_advice_files *files, const ldx_advice_files *previous);
+void ldx_advice_files_release(ldx_advice_files *files);
+
+/* The same as above, through a file. `files` may be NULL. */
 LDX_MUST_USE ldx_status ldx_advice_store(ldx_context *ctx, const ldx_catalog *catalog,
                                          const ldx_segment_record *record, const char *kept);
 LDX_MUST_USE ldx_status ldx_advice_load(ldx_context *ctx, const ldx_catalog *catalog,
-                                        const char *kept, ldx_segment_record *record);
+                                        ldx_advice_files *files, const char *kept,
+                                        ldx_segment_record *record);
 
 /* Sets the record's metric if `name` is that of one. */
 void ldx_advice_take_metric(ldx_context *ctx, const char *name, ldx_segment_record *record);

@@ -22,7 +22,12 @@ ldx_status ldx_snapshot_open(ldx_context *ctx, const ldx_table_address *address,
         LDX_TRY((*format)->detect(ctx, address, &found));
         if (!found)
             continue;
-        LDX_TRY((*format)->open(ctx, address, snapshot));
+        /* The table may have been replaced by one of another format. */
+        ldx_table_address checked = *address;
+        if (checked.previous && (checked.previous->format != *format ||
+                                 !ldx_same_text(checked.previous->path, address->path)))
+            checked.previous = NULL;
+        LDX_TRY((*format)->open(ctx, &checked, snapshot));
         ldx_snapshot *opened = *snapshot;
         for (const ldx_part *part = opened->parts; part < opened->parts + opened->part_count;
              part++)

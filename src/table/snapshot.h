@@ -32,7 +32,7 @@ typedef struct ldx_table_address {
     const char *at; /* a tag, else a version; NULL for the newest */
     bool by_number; /* `at` is a version, even if a tag has that name */
     /* Another version of this table, or NULL. What it has read of files that have not changed is
-     * not read again. It need only last for the call. */
+     * not read again. It need only last for the call. A format is only given one of its own. */
     const ldx_snapshot *previous;
 } ldx_table_address;
 

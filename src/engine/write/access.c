@@ -95,7 +95,7 @@ static void add_column(ldx_context *ctx, ldx_buffer *columns, size_t column) {
 /* Without an index, the first column stands for the table. */
 static ldx_status access_of_indexes(ldx_context *ctx, const ldx_view *view,
                                     const ldx_change *change, const char *destination,
-                                    ldx_access *access) {
+                                    ldx_last_survey *last, ldx_access *access) {
     ldx_buffer columns = {0};
     for (size_t at = 0; at < view->catalog_count; at++)
         for (size_t segment = 0; segment < view->catalogs[at]->segment_count; segment++)
@@ -106,16 +106,23 @@ static ldx_status access_of_indexes(ldx_context *ctx, const ldx_view *view,
     if (columns.size == 0)
         add_column(ctx, &columns, 0);
     ldx_status status = ldx_buffer_status(ctx, &columns);
-    if (status == LDX_OK)
+    if (last && ldx_bytes_equal(ldx_buffer_bytes(&last->columns), ldx_buffer_bytes(&columns)))
+        *access = last->access;
+    else if (status == LDX_OK)
         status = survey_columns(ctx, view, &columns, destination, access);
-    ldx_buffer_release(&columns);
+    if (status == LDX_OK && last) {
+        ldx_buffer_release(&last->columns);
+        *last = (ldx_last_survey){.columns = columns, .access = *access};
+    } else {
+        ldx_buffer_release(&columns);
+    }
     return status;
 }
 
 ldx_status ldx_access_protect(ldx_context *ctx, const ldx_view *view, const char *folder,
-                              const ldx_change *change) {
+                              const ldx_change *change, ldx_last_survey *last) {
     ldx_access access;
-    LDX_TRY(access_of_indexes(ctx, view, change, folder, &access));
+    LDX_TRY(access_of_indexes(ctx, view, change, folder, last, &access));
     ldx_store_remove_rules(view->own_store, view);
     LDX_TRY(ldx_store_add_rule(ctx, view->own_store, view, folder, &access));
     if (!view->snapshot->catalog || view->index_location)
@@ -237,7 +244,7 @@ static ldx_status tighten_segments(ldx_context *ctx, tightener *self, ldx_catalo
         if (column != LDX_NO_COLUMN && !json_object_get(self->live, catalog->segments[at].id))
             LDX_TRY(tighten_column(ctx, self, catalog, walk.folder, column));
     }
-    LDX_TRY(access_of_indexes(ctx, self->view, NULL, walk.folder, &self->access));
+    LDX_TRY(access_of_indexes(ctx, self->view, NULL, walk.folder, NULL, &self->access));
     if (ldx_store_can_exceed(catalog->store, &self->access))
         LDX_TRY(ldx_store_list(ctx, catalog->store, walk.folder, list_entry, &walk));
     return restrict_listed(ctx, self);
@@ -247,7 +254,7 @@ static ldx_status tighten_segments(ldx_context *ctx, tightener *self, ldx_catalo
 static ldx_status tighten_own_folder(ldx_context *ctx, tightener *self) {
     static const char *const names[] = {LDX_SIDECAR_VERSIONS, LDX_SIDECAR_RECORDS, "notes", "jobs"};
     const ldx_view *view = self->view;
-    LDX_TRY(access_of_indexes(ctx, view, NULL, view->own_folder, &self->access));
+    LDX_TRY(access_of_indexes(ctx, view, NULL, view->own_folder, NULL, &self->access));
     if (!ldx_store_can_exceed(view->own_store, &self->access))
         return LDX_OK;
     for (size_t at = 0; at < LDX_COUNT_OF(names); at++) {

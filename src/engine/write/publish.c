@@ -3,7 +3,6 @@
 
 #include "base/clock.h"
 #include "engine/table.h"
-#include "engine/write/access.h"
 
 #include <string.h>
 
@@ -86,12 +85,19 @@ static void count_commit(const ldx_draft *draft, const ldx_change *change, ldx_o
 void ldx_publisher_release(const ldx_context *ctx, ldx_publisher *publisher) {
     ldx_job_release(ctx, &publisher->job);
     ldx_view_release(publisher->newest);
-    publisher->newest = NULL;
+    ldx_view_release(publisher->last_tried);
+    ldx_buffer_release(&publisher->survey.columns);
+    publisher->newest = publisher->last_tried = NULL;
 }
 
 ldx_status ldx_publisher_read(ldx_context *ctx, ldx_publisher *publisher) {
-    return publisher->newest ? LDX_OK
-                             : ldx_view_open_latest(ctx, publisher->view, &publisher->newest);
+    if (publisher->newest)
+        return LDX_OK;
+    const ldx_view *previous = publisher->last_tried ? publisher->last_tried : publisher->view;
+    ldx_status status = ldx_view_open_latest(ctx, previous, &publisher->newest);
+    ldx_view_release(publisher->last_tried);
+    publisher->last_tried = NULL;
+    return status;
 }
 
 /* After an attempt that ended in an error: reads the table to see whether it committed all the
@@ -157,7 +163,8 @@ static ldx_status attempt(ldx_context *ctx, const request *asked, ldx_draft *dra
     ldx_uuid uuid;
     LDX_TRY(hold_lease(ctx, publisher));
     LDX_TRY(ldx_job_new_uuid(ctx, &publisher->job, &uuid));
-    LDX_TRY(ldx_access_protect(ctx, draft->view, draft->view->own_folder, &change));
+    LDX_TRY(
+        ldx_access_protect(ctx, draft->view, draft->view->own_folder, &change, &publisher->survey));
     if (!outcome->is_unreported)
         ldx_progress_stage(ctx, "commit", 0);
     LDX_TRY(ldx_poll(ctx));
@@ -192,7 +199,10 @@ ldx_status ldx_publish(ldx_context *ctx, ldx_publisher *publisher, const ldx_cat
         attempt_end end = NO_COMMIT;
         ldx_status status = attempt(ctx, &asked, &draft, &end);
         release_lists(&draft);
-        ldx_view_release(draft.view); /* before the next is read, as a view can be large */
+        if (publisher->newest)
+            ldx_view_release(draft.view);
+        else
+            publisher->last_tried = draft.view;
         if (end == COMMITTED)
             move_table_on(ctx, publisher);
         if (end != LOST_RACE)
@@ -226,7 +236,7 @@ ldx_status ldx_publish_settings(ldx_context *ctx, ldx_view *view, ldx_outcome *o
     ldx_catalog *native = view->snapshot->catalog;
     if (!native || !native->ops->mend || !ldx_view_may_write(view, native))
         return LDX_OK;
-    LDX_TRY(ldx_access_protect(ctx, view, view->own_folder, NULL));
+    LDX_TRY(ldx_access_protect(ctx, view, view->own_folder, NULL, NULL));
     return native->ops->mend(ctx, native, &outcome->settings);
 }
 

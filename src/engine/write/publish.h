@@ -3,6 +3,7 @@
 #ifndef LDX_ENGINE_WRITE_PUBLISH_H
 #define LDX_ENGINE_WRITE_PUBLISH_H
 
+#include "engine/write/access.h"
 #include "engine/write/candidates.h"
 #include "engine/write/job.h"
 
@@ -45,6 +46,9 @@ typedef struct ldx_publisher {
     ldx_view *newest;     /* retained; NULL if the next change must read the table */
     ldx_job job;          /* keeps gc from the metadata files of an attempt in flight */
     uint64_t random;
+    /* Another writer may win while an attempt reads, so each goes on from what the last one had. */
+    ldx_view *last_tried; /* retained until `newest` is read; or NULL */
+    ldx_last_survey survey;
 } ldx_publisher;
 
 void ldx_publisher_release(const ldx_context *ctx, ldx_publisher *publisher);

@@ -132,7 +132,7 @@ ldx_status ldx_lance_read_details(ldx_context *ctx, const ldx_lance_catalog *cat
     if (strcmp(record->type, "vector") == 0)
         return read_vector_details(ctx, message.bytes[LDX_ANY_VALUE], record);
     return ldx_lance_index_type_named(record->type)
-               ? ldx_advice_load(ctx, &catalog->base, LDX_LANCE_ROWS_HASH, record)
+               ? ldx_advice_load(ctx, &catalog->base, NULL, LDX_LANCE_ROWS_HASH, record)
                : LDX_OK;
 }
 

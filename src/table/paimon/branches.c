@@ -49,7 +49,7 @@ static ldx_status check_branch(ldx_context *ctx, const ldx_paimon_table *table, 
     if (status == LDX_OK)
         status = ldx_paimon_schemas_read(ctx, &branch, &schemas);
     if (status == LDX_OK)
-        status = ldx_paimon_files_read_live(ctx, &table->base, &schemas, &commit, &files);
+        status = ldx_paimon_files_read_live(ctx, &table->base, &schemas, &commit, NULL, &files);
     bool adds_rows = files.items.size > 0;
     if (status == LDX_OK && !takes_precedence)
         status = find_new_partition(ctx, table, &files.items, &adds_rows);

@@ -3,7 +3,6 @@
 
 #include "base/memory.h"
 #include "base/random.h"
-#include "table/advice.h"
 
 #include <string.h>
 
@@ -231,7 +230,8 @@ static const ldx_catalog_ops ops = {
     .visit_unused = ldx_paimon_visit_unused,
 };
 
-ldx_status ldx_paimon_catalog_open(ldx_context *ctx, ldx_paimon_table *table) {
+ldx_status ldx_paimon_catalog_open(ldx_context *ctx, ldx_paimon_table *table,
+                                   ldx_catalog *previous) {
     ldx_paimon_catalog *catalog = LDX_NEW(ctx, ldx_paimon_catalog);
     if (!catalog)
         return LDX_NO_MEMORY;
@@ -249,6 +249,10 @@ ldx_status ldx_paimon_catalog_open(ldx_context *ctx, ldx_paimon_table *table) {
     pthread_mutex_init(&catalog->history.lock, NULL);
     ldx_deleted_rows_init(&catalog->deleted, &table->base);
     table->base.catalog = &catalog->base;
+    if (previous) {
+        ldx_advice_files_inherit(&catalog->advice, &ldx_paimon_catalog_of(previous)->advice);
+        LDX_TRY(ldx_paimon_inherit_searches(ctx, catalog, ldx_paimon_catalog_of(previous)));
+    }
     LDX_TRY(ldx_paimon_read_segments(ctx, catalog));
     catalog->base.segments = LDX_BUFFER_ITEMS(&catalog->records, const ldx_segment_record);
     catalog->base.segment_count = LDX_BUFFER_COUNT(&catalog->records, ldx_segment_record);
@@ -262,6 +266,7 @@ void ldx_paimon_catalog_close(ldx_catalog *base) {
     for (size_t i = 0; i < LDX_BUFFER_COUNT(&catalog->records, ldx_segment_record); i++)
         ldx_segment_record_release(&LDX_BUFFER_ITEMS(&catalog->records, ldx_segment_record)[i]);
     ldx_buffer_release(&catalog->records);
+    ldx_advice_files_release(&catalog->advice);
     ldx_paimon_history_release(&catalog->history);
     ldx_deleted_rows_release(&catalog->deleted);
     ldx_free(catalog);

@@ -34,12 +34,14 @@ typedef struct ldx_paimon_history {
     pthread_mutex_t lock;
     ldx_buffer steps; /* of pointers to what each commit wrote, newest first; NULL if not read */
     json_t *arrivals; /* for each index file, the snapshot since which it is listed; 0 if unknown */
+    json_t *searched; /* how far each search of past commits has found nothing: past_commits.c */
 } ldx_paimon_history;
 
 typedef struct ldx_paimon_catalog {
     ldx_catalog base;
     ldx_paimon_table *table;
     ldx_buffer records; /* of ldx_segment_record */
+    ldx_advice_files advice;
     ldx_paimon_history history;
     ldx_deleted_rows deleted;
 } ldx_paimon_catalog;
@@ -50,8 +52,10 @@ static inline ldx_paimon_catalog *ldx_paimon_catalog_of(ldx_catalog *catalog) {
 
 /* catalog.c */
 
-/* Sets the table's catalog, which is then to be closed even after a failure. */
-LDX_MUST_USE ldx_status ldx_paimon_catalog_open(ldx_context *ctx, ldx_paimon_table *table);
+/* Sets the table's catalog, which is then to be closed even after a failure. `previous` is that of
+ * another version, or NULL. */
+LDX_MUST_USE ldx_status ldx_paimon_catalog_open(ldx_context *ctx, ldx_paimon_table *table,
+                                                ldx_catalog *previous);
 void ldx_paimon_catalog_close(ldx_catalog *base);
 /* Takes old names too. NULL for a type that lakedex does not write to Paimon's manifest. */
 const ldx_paimon_index_type *ldx_paimon_index_type_named(const char *name);
@@ -91,6 +95,10 @@ LDX_MUST_USE ldx_status ldx_paimon_has_same_type(ldx_context *ctx, ldx_paimon_ca
 void ldx_paimon_history_release(ldx_paimon_history *history);
 
 /* past_commits.c */
+
+/* Lets searches of past commits go on from where those of another version ended. */
+LDX_MUST_USE ldx_status ldx_paimon_inherit_searches(ldx_context *ctx, ldx_paimon_catalog *catalog,
+                                                    ldx_paimon_catalog *previous);
 
 /* The kinds of write that a table has seen, as far as an index would trouble them. */
 typedef struct ldx_paimon_writes {

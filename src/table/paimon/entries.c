@@ -136,7 +136,8 @@ ldx_status ldx_paimon_read_segments(ldx_context *ctx, ldx_paimon_catalog *catalo
         if (type && type->is_vector)
             LDX_TRY(ldx_paimon_extract_notes(ctx, record));
         else if (type)
-            LDX_TRY(ldx_advice_load(ctx, &catalog->base, LDX_PAIMON_COLUMN_TYPE, record));
+            LDX_TRY(ldx_advice_load(ctx, &catalog->base, &catalog->advice, LDX_PAIMON_COLUMN_TYPE,
+                                    record));
     }
     return LDX_OK;
 }

@@ -36,14 +36,23 @@ static bool ids_recur(const ldx_paimon_table *table, const ldx_paimon_file *file
     return false;
 }
 
+/* Entries mostly come in order already. */
+static void sort_by(ldx_paimon_file *files, size_t count,
+                    int (*compare)(const void *, const void *)) {
+    size_t sorted = 1;
+    while (sorted < count && compare(&files[sorted - 1], &files[sorted]) <= 0)
+        sorted++;
+    if (sorted < count)
+        qsort(files, count, sizeof *files, compare);
+}
+
 static void sort_files(ldx_paimon_table *table, ldx_paimon_file *files, size_t count) {
     if (table->has_row_ids) {
-        qsort(files, count, sizeof *files, compare_by_row_id);
+        sort_by(files, count, compare_by_row_id);
         table->has_row_ids = !ids_recur(table, files, count);
     }
     if (!table->has_row_ids)
-        qsort(files, count, sizeof *files,
-              table->has_data_evolution ? compare_by_partition : compare_by_order);
+        sort_by(files, count, table->has_data_evolution ? compare_by_partition : compare_by_order);
 }
 
 /* Leaves out the files that hold nothing readable, and sorts the rest. */

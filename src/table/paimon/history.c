@@ -39,6 +39,7 @@ void ldx_paimon_history_release(ldx_paimon_history *history) {
         free_step(LDX_BUFFER_ITEMS(&history->steps, step *)[i]);
     ldx_buffer_release(&history->steps);
     json_decref(history->arrivals);
+    json_decref(history->searched);
     pthread_mutex_destroy(&history->lock);
 }
 

@@ -1,9 +1,11 @@
 /* Turns manifest entries into compact descriptions of files, one entry at a time. */
 #include "table/paimon/manifest.h"
 
+#include "base/memory.h"
 #include "base/random.h"
 #include "table/paimon/binary_row.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -12,9 +14,18 @@ enum { KIND_ADD = 0, KIND_DELETE = 1, SOURCE_APPEND = 0 };
 /* Keeps sums of row ids and counts far from overflow. */
 static const int64_t max_row_id = INT64_C(1) << 60;
 
+/* Its entries point at no schema, since each version of a table has its own copy of those. A list
+ * of fields without `ids` stands for the schema's usual ones. */
+typedef struct manifest {
+    atomic_size_t references;
+    const char *name;
+    ldx_buffer entries; /* of ldx_paimon_file */
+    ldx_arena arena;
+} manifest;
+
 typedef struct manifest_reader {
     const ldx_paimon_schemas *schemas;
-    ldx_paimon_files *files;
+    manifest **next; /* the one being parsed, in a list of those that are new */
 } manifest_reader;
 
 static ldx_status copy_bytes(ldx_context *ctx, ldx_arena *arena, const json_t *value,
@@ -78,10 +89,9 @@ static ldx_status resolve_names(ldx_context *ctx, ldx_arena *arena, const ldx_ty
 }
 
 static ldx_status read_columns(ldx_context *ctx, ldx_arena *arena, const json_t *meta,
-                               ldx_paimon_file *file) {
-    const ldx_type *row = &file->schema->row;
-    file->fields =
-        (ldx_paimon_fields){file->schema->usual_field_count, file->schema->usual_field_ids};
+                               const ldx_paimon_schema *schema, ldx_paimon_file *file) {
+    const ldx_type *row = &schema->row;
+    file->fields = (ldx_paimon_fields){.count = schema->usual_field_count};
     LDX_TRY(resolve_names(ctx, arena, row, json_object_get(meta, "_WRITE_COLS"), &file->fields));
     LDX_TRY(copy_integers(ctx, arena, json_object_get(meta, "_WRITE_COLS_SEQUENCES"),
                           file->fields.count, &file->field_sequences));
@@ -102,6 +112,7 @@ static uint64_t hash_bytes(const json_t *value, uint64_t seed) {
 static uint64_t identity_of(const json_t *entry, const json_t *meta) {
     uint64_t hash = ldx_mix((uint64_t)ldx_paimon_integer(entry, "_BUCKET", 0)) +
                     (uint64_t)ldx_paimon_integer(meta, "_LEVEL", 0);
+    hash = hash_bytes(json_object_get(meta, "_FILE_NAME"), hash);
     hash = hash_bytes(json_object_get(entry, "_PARTITION"), hash);
     hash = hash_bytes(json_object_get(meta, "_EMBEDDED_FILE_INDEX"), hash);
     hash = hash_bytes(json_object_get(meta, "_EXTERNAL_PATH"), hash);
@@ -133,7 +144,8 @@ uint64_t ldx_paimon_hash_partition(const ldx_paimon_schema *schema, ldx_bytes ro
 
 static ldx_status read_entry(ldx_context *ctx, void *payload, json_t *entry) {
     const manifest_reader *reader = payload;
-    ldx_arena *arena = &reader->files->arena;
+    manifest *parsed = *reader->next;
+    ldx_arena *arena = &parsed->arena;
     const json_t *meta = json_object_get(entry, "_FILE");
     const char *name = ldx_paimon_text(meta, "_FILE_NAME");
     const char *uri = ldx_paimon_text(meta, "_EXTERNAL_PATH");
@@ -146,7 +158,7 @@ static ldx_status read_entry(ldx_context *ctx, void *payload, json_t *entry) {
         .sequence = ldx_paimon_integer(meta, "_MAX_SEQUENCE_NUMBER", 0),
         .is_compacted = is_compacted(meta),
         .identity = identity_of(entry, meta),
-        .order = LDX_BUFFER_COUNT(&reader->files->items, ldx_paimon_file),
+        .schema_id = ldx_paimon_integer(meta, "_SCHEMA_ID", -1),
         .is_deletion = kind == KIND_DELETE,
     };
     if (!name || (kind != KIND_ADD && kind != KIND_DELETE) || file.rows > UINT32_MAX ||
@@ -158,85 +170,181 @@ static ldx_status read_entry(ldx_context *ctx, void *payload, json_t *entry) {
         return LDX_NO_MEMORY;
     if (!file.is_deletion) {
         LDX_TRY(copy_bytes(ctx, arena, json_object_get(entry, "_PARTITION"), &file.partition));
-        LDX_TRY(ldx_paimon_schemas_find(ctx, reader->schemas,
-                                        ldx_paimon_integer(meta, "_SCHEMA_ID", -1), &file.schema));
-        file.partition_hash = ldx_paimon_hash_partition(file.schema, file.partition);
-        LDX_TRY(read_columns(ctx, arena, meta, &file));
+        const ldx_paimon_schema *schema;
+        LDX_TRY(ldx_paimon_schemas_find(ctx, reader->schemas, file.schema_id, &schema));
+        file.partition_hash = ldx_paimon_hash_partition(schema, file.partition);
+        LDX_TRY(read_columns(ctx, arena, meta, schema, &file));
     }
-    return ldx_buffer_append(ctx, &reader->files->items, &file, sizeof file);
+    return ldx_buffer_append(ctx, &parsed->entries, &file, sizeof file);
 }
 
-static ldx_status read_manifest(ldx_context *ctx, void *reader, const char *path,
-                                ldx_bytes content) {
-    return ldx_paimon_decode_records(ctx, path, content, read_entry, reader, NULL);
+static ldx_status parse_manifest(ldx_context *ctx, void *payload, const char *path,
+                                 ldx_bytes content) {
+    manifest_reader *reader = payload;
+    LDX_TRY(ldx_paimon_decode_records(ctx, path, content, read_entry, reader, NULL));
+    reader->next++;
+    return LDX_OK;
 }
 
-static ldx_status read_manifests(ldx_context *ctx, const ldx_snapshot *table,
-                                 const json_t *manifests, ldx_arena *arena,
-                                 manifest_reader *reader) {
-    size_t count = json_array_size(manifests);
-    const char **paths = ldx_arena_alloc(ctx, arena, count + 1, sizeof *paths);
-    if (!paths)
+static int compare_names(const void *left, const void *right) {
+    return strcmp((*(manifest *const *)left)->name, (*(manifest *const *)right)->name);
+}
+
+static manifest *find_parsed(const ldx_paimon_files *files, const char *name) {
+    if (!files || files->manifests.size == 0)
+        return NULL;
+    const manifest *wanted = &(manifest){.name = name};
+    manifest *const *found =
+        bsearch(&wanted, files->manifests.data, LDX_BUFFER_COUNT(&files->manifests, manifest *),
+                sizeof(manifest *), compare_names);
+    return found ? *found : NULL;
+}
+
+/* `*added` is a manifest without entries if `previous` has none of that name, and else NULL. */
+static ldx_status add_manifest(ldx_context *ctx, const char *name, const ldx_paimon_files *previous,
+                               ldx_paimon_files *files, manifest **added) {
+    if (!name)
+        return ldx_fail(ctx, LDX_BAD_DATA, "a manifest list has an entry without a file name");
+    LDX_TRY(ldx_buffer_reserve(ctx, &files->manifests, sizeof(manifest *)));
+    manifest *known = find_parsed(previous, name);
+    *added = known ? NULL : LDX_NEW(ctx, manifest);
+    manifest *taken = known ? known : *added;
+    if (!taken)
         return LDX_NO_MEMORY;
-    for (size_t i = 0; i < count; i++) {
-        paths[i] = ldx_arena_format(ctx, arena, "%s/manifest/%s", table->path,
-                                    ldx_paimon_text(json_array_get(manifests, i), "_FILE_NAME"));
-        if (!paths[i])
-            return LDX_NO_MEMORY;
+    atomic_fetch_add(&taken->references, 1);
+    ldx_buffer_put(ctx, &files->manifests, &taken, sizeof(manifest *));
+    if (!known && !(taken->name = ldx_arena_strdup(ctx, &taken->arena, name)))
+        return LDX_NO_MEMORY;
+    return LDX_OK;
+}
+
+static ldx_status add_manifests(ldx_context *ctx, const ldx_snapshot *table,
+                                const ldx_paimon_schemas *schemas, const json_t *listed,
+                                const ldx_paimon_files *previous, ldx_paimon_files *files) {
+    ldx_arena arena = {0};
+    size_t count = json_array_size(listed), unread = 0;
+    const char **paths = ldx_arena_alloc(ctx, &arena, count + 1, sizeof *paths);
+    manifest **targets = ldx_arena_alloc(ctx, &arena, count + 1, sizeof(manifest *));
+    ldx_status status = paths && targets ? LDX_OK : LDX_NO_MEMORY;
+    for (size_t i = 0; status == LDX_OK && i < count; i++) {
+        const char *name = ldx_paimon_text(json_array_get(listed, i), "_FILE_NAME");
+        status = add_manifest(ctx, name, previous, files, &targets[unread]);
+        if (status != LDX_OK || !targets[unread])
+            continue;
+        paths[unread] = ldx_arena_format(ctx, &arena, "%s/manifest/%s", table->path, name);
+        status = paths[unread++] ? LDX_OK : LDX_NO_MEMORY;
     }
-    return ldx_store_get_each(ctx, table->store, paths, count, read_manifest, reader);
+    if (status == LDX_OK)
+        status = ldx_store_get_each(ctx, table->store, paths, unread, parse_manifest,
+                                    &(manifest_reader){.schemas = schemas, .next = targets});
+    ldx_arena_release(&arena);
+    return status;
+}
+
+static ldx_status bind_to_schema(ldx_context *ctx, const ldx_paimon_schemas *schemas,
+                                 ldx_paimon_file *file) {
+    LDX_TRY(ldx_paimon_schemas_find(ctx, schemas, file->schema_id, &file->schema));
+    ldx_paimon_fields *lists[] = {&file->fields, &file->described};
+    for (size_t i = 0; i < LDX_COUNT_OF(lists); i++) {
+        if (lists[i]->ids)
+            continue;
+        if (lists[i]->count != file->schema->usual_field_count)
+            return ldx_fail(ctx, LDX_BAD_DATA,
+                            "the file schema/schema-%" PRId64
+                            " has been changed; open the table again",
+                            file->schema_id);
+        lists[i]->ids = file->schema->usual_field_ids;
+    }
+    return LDX_OK;
+}
+
+static ldx_status list_entries(ldx_context *ctx, const ldx_paimon_schemas *schemas,
+                               ldx_paimon_files *files) {
+    manifest **manifests = LDX_BUFFER_ITEMS(&files->manifests, manifest *);
+    size_t count = LDX_BUFFER_COUNT(&files->manifests, manifest *), bytes = 0;
+    for (size_t i = 0; i < count; i++)
+        bytes += manifests[i]->entries.size;
+    LDX_TRY(ldx_buffer_reserve(ctx, &files->items, bytes));
+    for (size_t i = 0; i < count; i++)
+        ldx_buffer_put(ctx, &files->items, manifests[i]->entries.data, manifests[i]->entries.size);
+    for (size_t i = 0; i < LDX_BUFFER_COUNT(&files->items, ldx_paimon_file); i++) {
+        ldx_paimon_file *file = LDX_BUFFER_ITEMS(&files->items, ldx_paimon_file) + i;
+        file->order = i;
+        if (!file->is_deletion)
+            LDX_TRY(bind_to_schema(ctx, schemas, file));
+    }
+    if (count > 0)
+        qsort(manifests, count, sizeof(manifest *), compare_names);
+    return LDX_OK;
+}
+
+/* `delta_list` and `previous` may be NULL. */
+static ldx_status read_lists(ldx_context *ctx, const ldx_snapshot *table,
+                             const ldx_paimon_schemas *schemas, const char *list,
+                             const char *delta_list, const ldx_paimon_files *previous,
+                             ldx_paimon_files *files) {
+    json_t *listed = json_array();
+    ldx_status status = ldx_paimon_read_records(ctx, table, list, listed, NULL);
+    if (status == LDX_OK && delta_list)
+        status = ldx_paimon_read_records(ctx, table, delta_list, listed, NULL);
+    if (status == LDX_OK)
+        status = add_manifests(ctx, table, schemas, listed, previous, files);
+    json_decref(listed);
+    return status == LDX_OK ? list_entries(ctx, schemas, files) : status;
 }
 
 ldx_status ldx_paimon_files_read(ldx_context *ctx, const ldx_snapshot *table,
                                  const ldx_paimon_schemas *schemas, const char *list,
                                  ldx_paimon_files *files) {
-    json_t *manifests = json_array();
-    ldx_arena arena = {0};
-    ldx_status status = ldx_paimon_read_records(ctx, table, list, manifests, NULL);
-    if (status == LDX_OK)
-        status = read_manifests(ctx, table, manifests, &arena, &(manifest_reader){schemas, files});
-    ldx_arena_release(&arena);
-    json_decref(manifests);
-    return status;
+    return read_lists(ctx, table, schemas, list, NULL, NULL, files);
 }
 
-static int compare_identities(const ldx_paimon_file *a, const ldx_paimon_file *b) {
-    int by_name = strcmp(a->name, b->name);
-    return by_name != 0 ? by_name : (a->identity > b->identity) - (a->identity < b->identity);
-}
-
-static int compare_entries(const void *left, const void *right) {
-    const ldx_paimon_file *a = left, *b = right;
-    int by_identity = compare_identities(a, b);
-    return by_identity != 0 ? by_identity : (a->order > b->order) - (a->order < b->order);
-}
-
-/* Keeps the files whose last entry adds them. */
-static void keep_live(ldx_paimon_files *files) {
+/* Keeps the files whose last entry adds them. A hash table finds each file's earlier entry. */
+static ldx_status keep_live(ldx_context *ctx, ldx_paimon_files *files) {
     ldx_paimon_file *items = LDX_BUFFER_ITEMS(&files->items, ldx_paimon_file);
-    size_t count = LDX_BUFFER_COUNT(&files->items, ldx_paimon_file), kept = 0;
-    if (count > 0)
-        qsort(items, count, sizeof *items, compare_entries);
+    size_t count = LDX_BUFFER_COUNT(&files->items, ldx_paimon_file), slot_count = 2 * count + 1;
+    ldx_paimon_file **slots = ldx_alloc_zeroed(ctx, slot_count, sizeof(ldx_paimon_file *));
+    if (!slots)
+        return LDX_NO_MEMORY;
     for (size_t i = 0; i < count; i++) {
-        bool is_last = i + 1 == count || compare_identities(&items[i], &items[i + 1]) != 0;
-        if (is_last && !items[i].is_deletion)
-            items[kept++] = items[i];
+        size_t slot = items[i].identity % slot_count;
+        while (slots[slot] && (slots[slot]->identity != items[i].identity ||
+                               strcmp(slots[slot]->name, items[i].name) != 0))
+            slot = (slot + 1) % slot_count;
+        if (slots[slot])
+            slots[slot]->is_deletion = true;
+        slots[slot] = &items[i];
+    }
+    ldx_free(slots);
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (!items[i].is_deletion && kept++ != i)
+            items[kept - 1] = items[i];
     }
     files->items.size = kept * sizeof *items;
+    return LDX_OK;
 }
 
 ldx_status ldx_paimon_files_read_live(ldx_context *ctx, const ldx_snapshot *table,
                                       const ldx_paimon_schemas *schemas,
-                                      const ldx_paimon_commit *commit, ldx_paimon_files *files) {
-    LDX_TRY(ldx_paimon_files_read(ctx, table, schemas, commit->base_list, files));
-    LDX_TRY(ldx_paimon_files_read(ctx, table, schemas, commit->delta_list, files));
-    keep_live(files);
-    return LDX_OK;
+                                      const ldx_paimon_commit *commit,
+                                      const ldx_paimon_files *previous, ldx_paimon_files *files) {
+    LDX_TRY(
+        read_lists(ctx, table, schemas, commit->base_list, commit->delta_list, previous, files));
+    return keep_live(ctx, files);
 }
 
 void ldx_paimon_files_release(ldx_paimon_files *files) {
+    for (size_t i = 0; i < LDX_BUFFER_COUNT(&files->manifests, manifest *); i++) {
+        manifest *parsed = LDX_BUFFER_ITEMS(&files->manifests, manifest *)[i];
+        if (atomic_fetch_sub(&parsed->references, 1) > 1)
+            continue;
+        ldx_buffer_release(&parsed->entries);
+        ldx_arena_release(&parsed->arena);
+        ldx_free(parsed);
+    }
+    ldx_buffer_release(&files->manifests);
     ldx_buffer_release(&files->items);
-    ldx_arena_release(&files->arena);
 }
 
 bool ldx_paimon_fields_find(const ldx_paimon_fields *fields, int32_t id, size_t *at) {

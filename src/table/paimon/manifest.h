@@ -20,6 +20,7 @@ typedef struct ldx_paimon_file {
     uint64_t size;
     uint64_t rows;
     int64_t first_row_id; /* or -1 */
+    int64_t schema_id;
     const ldx_paimon_schema *schema;
 
     /* A file's sequence number is the id of the snapshot that added it. Compaction gives its output
@@ -33,7 +34,7 @@ typedef struct ldx_paimon_file {
     ldx_bytes minima, maxima;    /* BinaryRows */
     const int64_t *null_counts;  /* -1 where unknown; or NULL */
 
-    uint64_t identity; /* a hash of what a deletion must match */
+    uint64_t identity; /* a hash of all that a deletion must match */
     size_t order;      /* among the entries read */
     bool is_deletion;
 } ldx_paimon_file;
@@ -41,17 +42,21 @@ typedef struct ldx_paimon_file {
 /* Starts zeroed. */
 typedef struct ldx_paimon_files {
     ldx_buffer items; /* of ldx_paimon_file */
-    ldx_arena arena;
+    /* Pointers to the parsed manifests, which hold what the items point at. A manifest never
+     * changes, so versions of a table share it. */
+    ldx_buffer manifests;
 } ldx_paimon_files;
 
-/* Appends the entries of every manifest in a manifest list. */
+/* Reads the entries of every manifest in a manifest list. */
 LDX_MUST_USE ldx_status ldx_paimon_files_read(ldx_context *ctx, const ldx_snapshot *table,
                                               const ldx_paimon_schemas *schemas, const char *list,
                                               ldx_paimon_files *files);
-/* Reads the files of a version, in no order. */
+/* Reads the files of a version, in the order of their entries. `previous` is what this call gave
+ * for another version of the table, or NULL: its manifests are not read again. */
 LDX_MUST_USE ldx_status ldx_paimon_files_read_live(ldx_context *ctx, const ldx_snapshot *table,
                                                    const ldx_paimon_schemas *schemas,
                                                    const ldx_paimon_commit *commit,
+                                                   const ldx_paimon_files *previous,
                                                    ldx_paimon_files *files);
 void ldx_paimon_files_release(ldx_paimon_files *files);
 

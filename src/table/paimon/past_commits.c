@@ -3,8 +3,71 @@
 #include "base/text.h"
 #include "table/paimon/catalog.h"
 
+#include <stdio.h>
+
 /* Bounds what a build reads of a table that keeps its snapshots for long. */
 enum { MOST_COMMITS_READ = 1000 };
+
+/* ---- Searches that found nothing ----
+ *
+ * A commit searches the past on every attempt, while other writers may overtake it. So the catalog
+ * notes, under a key for the question, the [id, delta list] of the snapshot up to which nothing was
+ * found, and the next version's catalog inherits the notes. */
+
+static ldx_paimon_history *history_of(const ldx_paimon_table *table) {
+    return &ldx_paimon_catalog_of(table->base.catalog)->history;
+}
+
+static ldx_status note_searched(ldx_context *ctx, ldx_paimon_history *history, const char *key,
+                                json_t *note) {
+    history->searched = history->searched ? history->searched : json_object();
+    return ldx_json_set(ctx, history->searched, key, note);
+}
+
+ldx_status ldx_paimon_inherit_searches(ldx_context *ctx, ldx_paimon_catalog *catalog,
+                                       ldx_paimon_catalog *previous) {
+    ldx_status status = LDX_OK;
+    const char *key;
+    json_t *note;
+    pthread_mutex_lock(&previous->history.lock);
+    json_object_foreach(previous->history.searched, key, note) {
+        int64_t age = catalog->base.version - json_integer_value(json_array_get(note, 0));
+        if (status == LDX_OK && age >= 0 && age < MOST_COMMITS_READ)
+            status = note_searched(ctx, &catalog->history, key, json_incref(note));
+    }
+    pthread_mutex_unlock(&previous->history.lock);
+    return status;
+}
+
+static ldx_status end_search(ldx_context *ctx, const ldx_paimon_table *table, const char *key) {
+    ldx_paimon_history *history = history_of(table);
+    json_t *note = json_pack("[I, s?]", (json_int_t)table->commit.id, table->commit.delta_list);
+    pthread_mutex_lock(&history->lock);
+    ldx_status status = note_searched(ctx, history, key, note);
+    pthread_mutex_unlock(&history->lock);
+    return status;
+}
+
+/* Reads the commit up to which nothing was found. It stays zeroed if there is none, or if that one
+ * has expired or been rolled back. */
+static ldx_status resume_search(ldx_context *ctx, const ldx_paimon_table *table, const char *key,
+                                ldx_paimon_commit *commit) {
+    ldx_paimon_history *history = history_of(table);
+    pthread_mutex_lock(&history->lock);
+    json_t *note = json_incref(json_object_get(history->searched, key));
+    pthread_mutex_unlock(&history->lock);
+    int64_t id = json_integer_value(json_array_get(note, 0));
+    ldx_status status = id > 0 ? ldx_paimon_commit_by_id(ctx, &table->base, id, commit) : LDX_OK;
+    if (status != LDX_OK ||
+        !ldx_same_text(commit->delta_list, json_string_value(json_array_get(note, 1)))) {
+        ldx_paimon_commit_release(commit);
+        *commit = (ldx_paimon_commit){0};
+    }
+    json_decref(note);
+    return status == LDX_NOT_FOUND ? LDX_OK : status;
+}
+
+/* ---- Kinds of write ---- */
 
 typedef struct write_search {
     const ldx_paimon_table *table;
@@ -70,10 +133,22 @@ ldx_status ldx_paimon_find_writes(ldx_context *ctx, const ldx_paimon_table *tabl
     *seen = (ldx_paimon_writes){.has_update = has_live_update(table, field_id)};
     if (seen->has_update)
         return LDX_OK;
-    write_search search = {.table = table, .field_id = field_id, .seen = seen};
-    return ldx_paimon_visit_recent(ctx, &table->base, table->base.version - MOST_COMMITS_READ,
-                                   note_writes, &search);
+    char key[sizeof "writes of -2147483648"];
+    snprintf(key, sizeof key, "writes of %" PRId32, field_id);
+    ldx_paimon_commit last = {0};
+    LDX_TRY(resume_search(ctx, table, key, &last));
+    write_search search = {.table = table,
+                           .field_id = field_id,
+                           .seen = seen,
+                           .last_id = last.id,
+                           .next_row_id = last.next_row_id};
+    ldx_paimon_commit_release(&last);
+    int64_t after = LDX_MAX(search.last_id, table->base.version - MOST_COMMITS_READ);
+    LDX_TRY(ldx_paimon_visit_recent(ctx, &table->base, after, note_writes, &search));
+    return seen->has_update || seen->has_pypaimon_overwrite ? LDX_OK : end_search(ctx, table, key);
 }
+
+/* ---- Segments that were dropped ---- */
 
 typedef struct drop_search {
     const ldx_paimon_table *table;
@@ -118,7 +193,10 @@ static ldx_status list_new_files(ldx_context *ctx, const ldx_segment_record *rec
         if (json_object_get(listed, name))
             continue;
         LDX_TRY(ldx_json_set(ctx, search->new_files, name, json_string(record->id)));
-        search->after = LDX_MIN(search->after, LDX_MAX(record->built_from, 0));
+        ldx_paimon_commit last = {0};
+        LDX_TRY(resume_search(ctx, search->table, name, &last));
+        search->after = LDX_MIN(search->after, LDX_MAX(record->built_from, last.id));
+        ldx_paimon_commit_release(&last);
     }
     return LDX_OK;
 }
@@ -138,6 +216,12 @@ ldx_status ldx_paimon_check_never_dropped(ldx_context *ctx, const ldx_paimon_tab
     if (status == LDX_OK && search.commits_read < base->version - search.after)
         status =
             ldx_paimon_visit_commits(ctx, base->store, base->path, "tag", check_commit, &search);
+    const char *name;
+    json_t *segment;
+    json_object_foreach(search.new_files, name, segment) {
+        if (status == LDX_OK)
+            status = end_search(ctx, table, name);
+    }
     json_decref(search.new_files);
     json_decref(search.manifests);
     return status;

@@ -3,6 +3,7 @@
 
 #include "base/call.h"
 #include "base/memory.h"
+#include "base/text.h"
 #include "table/data_file.h"
 #include "table/paimon/catalog.h"
 #include "table/paimon/paimon.h"
@@ -49,11 +50,18 @@ static ldx_status choose_schema(ldx_context *ctx, ldx_paimon_table *table, const
     return LDX_OK;
 }
 
-static ldx_status read_manifests(ldx_context *ctx, ldx_paimon_table *table) {
+static ldx_status read_manifests(ldx_context *ctx, const ldx_paimon_table *previous,
+                                 ldx_paimon_table *table) {
     const ldx_paimon_commit *commit = &table->commit;
     const ldx_snapshot *base = &table->base;
     if (commit->id > 0)
-        LDX_TRY(ldx_paimon_files_read_live(ctx, base, &table->schemas, commit, &table->files));
+        LDX_TRY(ldx_paimon_files_read_live(ctx, base, &table->schemas, commit,
+                                           previous ? &previous->files : NULL, &table->files));
+    if (previous && ldx_same_text(previous->commit.index_manifest, commit->index_manifest)) {
+        table->index_entries = json_incref(previous->index_entries);
+        table->index_schema = json_incref(previous->index_schema);
+        return LDX_OK;
+    }
     table->index_entries = json_array();
     if (!table->index_entries)
         return ldx_fail_no_memory(ctx);
@@ -74,18 +82,18 @@ static ldx_status load(ldx_context *ctx, const ldx_table_address *address,
     const char *delta_list = table->commit.delta_list; /* its name holds a UUID */
     table->base.identity = delta_list ? ldx_hash(delta_list, strlen(delta_list), 0) : 0;
     LDX_TRY(choose_schema(ctx, table, address->at));
-    LDX_TRY(read_manifests(ctx, table));
+    const ldx_paimon_table *previous = (const ldx_paimon_table *)address->previous;
+    LDX_TRY(read_manifests(ctx, previous, table));
     if (!address->by_number) /* else the user has been let in, and the engine looks back */
         LDX_TRY(ldx_paimon_check_branches(ctx, table));
     LDX_TRY(ldx_failed_in(ctx, ldx_paimon_arrange_files(ctx, table), "%s", table->base.path));
-    ldx_snapshot *earlier = (ldx_snapshot *)address->previous;
-    bool inherits = earlier && earlier->format == &ldx_paimon_format;
-    table->data_files =
-        ldx_data_files_open(ctx, inherits ? ldx_paimon_table_of(earlier)->data_files : NULL);
+    table->data_files = ldx_data_files_open(ctx, previous ? previous->data_files : NULL);
     if (!table->data_files)
         return LDX_NO_MEMORY;
     bool takes_indexes = table->has_data_evolution && table->has_row_ids;
-    return takes_indexes ? ldx_paimon_catalog_open(ctx, table) : LDX_OK;
+    return takes_indexes
+               ? ldx_paimon_catalog_open(ctx, table, previous ? previous->base.catalog : NULL)
+               : LDX_OK;
 }
 
 static void close_table(ldx_snapshot *snapshot) {
