@@ -32,8 +32,9 @@ static ldx_status add_definition(ldx_context *ctx, ldx_view *view, size_t column
                              .column_name = column == LDX_NO_COLUMN
                                                 ? definition->column_name
                                                 : view->snapshot->columns[column].name,
-                             .key = {ldx_view_catalog_named(view, definition->location),
-                                     definition->type, definition->name},
+                             .key = {.catalog = ldx_view_catalog_named(view, definition->location),
+                                     .type = definition->type,
+                                     .name = definition->name},
                              .definition = definition};
     bool is_displaced = !added.key.catalog;
     for (size_t at = first; at < LDX_BUFFER_COUNT(indexes, ldx_table_index); at++) {

@@ -60,7 +60,8 @@ ldx_status ldx_segment_ranges(ldx_context *ctx, const ldx_placed_segment *segmen
         if (last && first <= ldx_range_end(*last))
             last->count = end - last->first;
         else
-            LDX_TRY(ldx_buffer_append(ctx, ranges, &(ldx_range){first, end - first},
+            LDX_TRY(ldx_buffer_append(ctx, ranges,
+                                      &(ldx_range){.first = first, .count = end - first},
                                       sizeof(ldx_range)));
     }
     return LDX_OK;

@@ -148,8 +148,9 @@ static const ldx_table_index *find_present(const ldx_view *view, const choice *s
     const ldx_table_index *best = NULL;
     for (size_t at = 0; at < LDX_BUFFER_COUNT(&state->indexes, ldx_table_index); at++) {
         const ldx_table_index *index = LDX_BUFFER_ITEMS(&state->indexes, ldx_table_index) + at;
-        ldx_index_key key = {wanted->catalog ? wanted->catalog : index->key.catalog,
-                             wanted->type ? wanted->type : index->key.type, wanted->name};
+        ldx_index_key key = {.catalog = wanted->catalog ? wanted->catalog : index->key.catalog,
+                             .type = wanted->type ? wanted->type : index->key.type,
+                             .name = wanted->name};
         if (ldx_registry_find(&view->session->kinds, index->key.type) &&
             ldx_view_may_write(view, index->key.catalog) &&
             ldx_index_keys_match(&index->key, &key) && (!best || rank_of(index) > rank_of(best)))

@@ -91,8 +91,9 @@ static ldx_status list_added(ldx_context *ctx, commit *state, ldx_draft *draft) 
         size_t count;
         const ldx_id_run *runs = ldx_id_map_runs(&candidate->placed.existing, &count);
         for (size_t run = 0; run < count; run++)
-            LDX_TRY(ldx_rowset_remove_range(ctx, &draft->candidates.rows,
-                                            (ldx_range){runs[run].position, runs[run].count}));
+            LDX_TRY(ldx_rowset_remove_range(
+                ctx, &draft->candidates.rows,
+                (ldx_range){.first = runs[run].position, .count = runs[run].count}));
     }
     return LDX_OK;
 }

@@ -67,8 +67,9 @@ static ldx_status list_displaced(ldx_context *ctx, const ldx_defining *defining,
     draft->defined = &defining->definition;
     for (size_t at = 0; at < sidecar->definition_count; at++) {
         const ldx_definition *other = &sidecar->definitions[at];
-        ldx_index_key its = {ldx_view_catalog_named(draft->view, other->location), other->type,
-                             other->name};
+        ldx_index_key its = {.catalog = ldx_view_catalog_named(draft->view, other->location),
+                             .type = other->type,
+                             .name = other->name};
         if (ldx_definition_column(other, draft->view->snapshot) != column)
             continue;
         if (ldx_definition_equal(other, &defining->definition))
@@ -86,8 +87,9 @@ ldx_status ldx_draft_definition(ldx_context *ctx, void *payload, ldx_draft *draf
     size_t column = ldx_definition_column(wanted, draft->view->snapshot);
     if (column == LDX_NO_COLUMN)
         return LDX_OK;
-    ldx_index_key key = {ldx_view_catalog_named(draft->view, wanted->location), wanted->type,
-                         wanted->name};
+    ldx_index_key key = {.catalog = ldx_view_catalog_named(draft->view, wanted->location),
+                         .type = wanted->type,
+                         .name = wanted->name};
     ldx_buffer indexes = {0};
     ldx_status status = ldx_view_indexes(ctx, draft->view, column, &indexes);
     const ldx_table_index *own = ldx_table_indexes_find(&indexes, &key);

@@ -100,7 +100,7 @@ static ldx_status collect_job_file(ldx_context *ctx, void *payload, const ldx_en
 typedef ldx_status (*job_fn)(ldx_context *ctx, collector *state, const ldx_job *job, bool runs);
 
 static ldx_status list_results(ldx_context *ctx, collector *state, const ldx_job *job, bool runs) {
-    job_listing listing = {state, job};
+    job_listing listing = {.state = state, .job = job};
     return runs
                ? LDX_OK
                : ldx_store_list(ctx, job->view->own_store, job->folder, collect_job_file, &listing);
@@ -108,7 +108,7 @@ static ldx_status list_results(ldx_context *ctx, collector *state, const ldx_job
 
 /* Leases go last, since a worker renews that of a plan under the same name. */
 static ldx_status keep_or_end(ldx_context *ctx, collector *state, const ldx_job *job, bool runs) {
-    job_listing listing = {state, job, .takes_leases = true};
+    job_listing listing = {.state = state, .job = job, .takes_leases = true};
     if (!runs)
         LDX_TRY(ldx_store_list(ctx, job->view->own_store, job->folder, collect_job_file, &listing));
     state->running_jobs += runs;

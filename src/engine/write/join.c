@@ -104,8 +104,8 @@ static ldx_status join_inputs(ldx_context *ctx, const ldx_recipe *recipe, join *
         state->inputs.items[0].placed.column != recipe->column)
         return ldx_fail(ctx, LDX_INVALID, "the task's inputs are not of its rows; plan again");
 
-    ldx_provenance inherited = {add_hashes(&state->inputs, output->ids),
-                                model_rows_of(&state->inputs)};
+    ldx_provenance inherited = {.values = add_hashes(&state->inputs, output->ids),
+                                .model_rows = model_rows_of(&state->inputs)};
     ldx_status status = open_inputs(ctx, kind, live, state);
     if (status == LDX_BAD_DATA)
         ldx_warn(ctx, "%s; its rows are indexed again from the table", ctx->error.message);

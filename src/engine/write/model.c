@@ -129,22 +129,10 @@ static ldx_status train_shared(ldx_context *ctx, const ldx_recipe *recipe,
     return status;
 }
 
-static ldx_status provide(ldx_context *ctx, const ldx_recipe *recipe, const ldx_job *job,
-                          const ldx_model_request *request, ldx_job_plan *plan, ldx_buffer *model) {
-    uint64_t hash = 0;
-    LDX_TRY(reuse_present(ctx, recipe, request, model));
-    bool is_reused = model->size > 0;
-    if (!is_reused)
-        LDX_TRY(read_stored(ctx, job, model, &hash));
-    bool is_stored = !is_reused && model->size > 0;
-    if (model->size == 0)
-        LDX_TRY(train_shared(ctx, recipe, request, model));
-    if (model->size == 0)
-        return LDX_OK;
-    if (!is_stored)
-        LDX_TRY(store(ctx, recipe, job, model, &hash));
+static ldx_status name_in_plan(ldx_context *ctx, const ldx_job *job,
+                               const ldx_model_request *request, bool is_reused,
+                               ldx_job_plan *plan) {
     ldx_arena *strings = &plan->heading.strings;
-    plan->model.hash = hash;
     plan->model.rows = is_reused ? request->present_model_rows : request->model_rows;
     plan->model.path = ldx_arena_format(ctx, strings, "%s/%s", job->folder, model_name);
     if (is_reused)
@@ -155,7 +143,22 @@ static ldx_status provide(ldx_context *ctx, const ldx_recipe *recipe, const ldx_
 ldx_status ldx_model_provide(ldx_context *ctx, const ldx_recipe *recipe, const ldx_job *job,
                              const ldx_model_request *request, ldx_job_plan *plan) {
     ldx_buffer model = {0};
-    ldx_status status = provide(ctx, recipe, job, request, plan, &model);
+    uint64_t hash = 0;
+    ldx_status status = reuse_present(ctx, recipe, request, &model);
+    bool is_reused = model.size > 0;
+    if (status == LDX_OK && !is_reused)
+        status = read_stored(ctx, job, &model, &hash);
+    bool is_stored = !is_reused && model.size > 0;
+    if (status == LDX_OK && model.size == 0)
+        status = train_shared(ctx, recipe, request, &model);
+    if (status != LDX_OK || model.size == 0)
+        goto done;
+    if (!is_stored)
+        status = store(ctx, recipe, job, &model, &hash);
+    plan->model.hash = hash;
+    if (status == LDX_OK)
+        status = name_in_plan(ctx, job, request, is_reused, plan);
+done:
     ldx_buffer_release(&model);
     return status;
 }

@@ -72,7 +72,7 @@ static ldx_status set_wanted(ldx_context *ctx, planner *state, const ldx_id_map 
     size_t count;
     const ldx_id_run *runs = ldx_id_map_runs(ids, &count);
     for (size_t at = 0; at < count; at++) {
-        ldx_range rows = {runs[at].position, runs[at].count};
+        ldx_range rows = {.first = runs[at].position, .count = runs[at].count};
         LDX_TRY(wanted ? ldx_rowset_add_range(ctx, &state->wanted, rows)
                        : ldx_rowset_remove_range(ctx, &state->wanted, rows));
     }

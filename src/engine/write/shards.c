@@ -58,7 +58,10 @@ static ldx_status find_pieces(ldx_context *ctx, const ldx_recipe *recipe, const 
         ldx_range range = ranges[at];
         size_t parts = ldx_snapshot_part_at(state->snapshot, ldx_range_end(range) - 1) -
                        ldx_snapshot_part_at(state->snapshot, range.first) + 1;
-        piece found = {range, bytes_of(state, range), 0, state->splits_parts ? range.count : parts};
+        piece found = {.rows = range,
+                       .bytes = bytes_of(state, range),
+                       .shards = 0,
+                       .most_shards = state->splits_parts ? range.count : parts};
         found.shards = LDX_MIN(ldx_divide_up(range.count, state->most_rows), found.most_shards);
         if (ldx_rowset_count_in(state->live, range) > 0)
             LDX_TRY(ldx_buffer_append(ctx, &state->pieces, &found, sizeof found));
@@ -122,12 +125,13 @@ static ldx_status split_piece(ldx_context *ctx, const cutter *state, const piece
                               ldx_buffer *shards) {
     ldx_range rest = whole->rows;
     for (uint64_t left = whole->shards; rest.count > 0; left = LDX_MAX(left - 1, 1)) {
-        ldx_range rows = {rest.first,
-                          first_shard_end(state, rest, LDX_MIN(left, rest.count)) - rest.first};
-        ldx_shard shard = {rows, (uint64_t)bytes_of(state, rows)};
+        ldx_range rows = {.first = rest.first,
+                          .count =
+                              first_shard_end(state, rest, LDX_MIN(left, rest.count)) - rest.first};
+        ldx_shard shard = {.rows = rows, .bytes = (uint64_t)bytes_of(state, rows)};
         if (ldx_rowset_count_in(state->live, rows) > 0)
             LDX_TRY(ldx_buffer_append(ctx, shards, &shard, sizeof shard));
-        rest = (ldx_range){ldx_range_end(rows), rest.count - rows.count};
+        rest = (ldx_range){.first = ldx_range_end(rows), .count = rest.count - rows.count};
     }
     return LDX_OK;
 }

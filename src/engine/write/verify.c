@@ -176,7 +176,7 @@ static ldx_status verify_column(ldx_context *ctx, verifier *state, size_t column
 static ldx_status verify(ldx_context *ctx, ldx_table *table, ldx_view *view,
                          const ldx_options *options, void *payload, json_t *report) {
     (void)table, (void)options, (void)payload;
-    verifier state = {view, json_array()};
+    verifier state = {.view = view, .problems = json_array()};
     LDX_TRY(ldx_json_set(ctx, report, "problems", state.problems));
     for (size_t column = 0; column < view->snapshot->column_count; column++)
         LDX_TRY(verify_column(ctx, &state, column));

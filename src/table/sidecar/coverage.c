@@ -131,7 +131,7 @@ static ldx_status add_pieces(ldx_context *ctx, const ldx_snapshot *snapshot, con
                            .count = (int64_t)count,
                            .tag = part->tag};
         LDX_TRY(ldx_pieces_put(ctx, pieces, &piece));
-        rows = (ldx_range){rows.first + count, rows.count - count};
+        rows = (ldx_range){.first = rows.first + count, .count = rows.count - count};
     }
     return LDX_OK;
 }

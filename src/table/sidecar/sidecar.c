@@ -39,10 +39,10 @@ static ldx_status cut(ldx_context *ctx, ldx_catalog *catalog, size_t column, ldx
     (void)column;
     (void)catalog;
     while (rows.count > 0) {
-        ldx_range piece = {rows.first,
-                           shard_rows > 0 ? LDX_MIN(shard_rows, rows.count) : rows.count};
+        ldx_range piece = {.first = rows.first,
+                           .count = shard_rows > 0 ? LDX_MIN(shard_rows, rows.count) : rows.count};
         LDX_TRY(ldx_buffer_append(ctx, pieces, &piece, sizeof piece));
-        rows = (ldx_range){ldx_range_end(piece), rows.count - piece.count};
+        rows = (ldx_range){.first = ldx_range_end(piece), .count = rows.count - piece.count};
     }
     return LDX_OK;
 }
