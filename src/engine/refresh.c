@@ -68,7 +68,9 @@ static ldx_status prepare_column(ldx_context *ctx, ldx_view *view, const ldx_vie
     const ldx_rowset *live;
     ldx_placed_segment *segments;
     LDX_TRY(ldx_view_live_rows(ctx, view, &live));
-    LDX_TRY(ldx_view_segments(ctx, view, column, &segments, &count));
+    LDX_TRY(ldx_blocks_load_appended(ctx, view, column));
+    if (earlier->facts[former].segments)
+        LDX_TRY(ldx_view_segments(ctx, view, column, &segments, &count));
     return view->facts[column].is_searched ? ldx_search_once(ctx, view, column) : LDX_OK;
 }
 
@@ -84,7 +86,7 @@ ldx_status ldx_view_prepare(ldx_context *ctx, ldx_view *view, ldx_view *earlier)
     call.serial = LDX_WARMING_CALL;
     ldx_status status = LDX_OK;
     for (size_t at = 0; status != LDX_CANCELLED && at < earlier->snapshot->column_count; at++)
-        if (earlier->facts[at].segments || earlier->facts[at].is_searched)
+        if (earlier->facts[at].segments || earlier->facts[at].sources || earlier->facts[at].is_searched)
             status = prepare_column(own, view, earlier, at);
     return ldx_call_end(&call, status == LDX_CANCELLED ? status : LDX_OK, &ctx->error);
 }

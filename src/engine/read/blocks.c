@@ -22,6 +22,7 @@ typedef struct source {
 
 typedef struct column_sources {
     ldx_fact fact;
+    atomic_bool is_wanted[LDX_BLOCK_FORMS];
     size_t count;
     source *_Atomic parts[];
 } column_sources;
@@ -58,10 +59,14 @@ static ldx_status make_sources(ldx_context *ctx, ldx_view *view, size_t column, 
     return LDX_OK;
 }
 
+static column_sources *sources_of(const ldx_view *view, size_t column) {
+    return (column_sources *)view->facts[column].sources;
+}
+
 static ldx_status find_source(ldx_context *ctx, ldx_view *view, size_t column, size_t part,
                               source **found) {
     LDX_TRY(ldx_fact_ensure(ctx, &view->facts[column].sources, make_sources, view, column));
-    source *_Atomic *slot = &((column_sources *)view->facts[column].sources)->parts[part];
+    source *_Atomic *slot = &sources_of(view, column)->parts[part];
     *found = *slot;
     if (*found)
         return LDX_OK;
@@ -94,6 +99,9 @@ ldx_status ldx_blocks_inherit(ldx_context *ctx, ldx_view *view, ldx_view *earlie
             LDX_TRY(find_source(ctx, view, column, part, &found));
             found->first_call = LDX_WARMING_CALL;
         }
+        column_sources *own = column == LDX_NO_COLUMN ? NULL : sources_of(view, column);
+        for (size_t form = 0; own && form < LDX_BLOCK_FORMS; form++)
+            own->is_wanted[form] = sources_of(earlier, at)->is_wanted[form];
     }
     return LDX_OK;
 }
@@ -276,6 +284,9 @@ ldx_status ldx_block_seek(ldx_context *ctx, ldx_block_reader *reader, uint64_t p
     ldx_range whole = reader->rows = snapshot->parts[part].rows;
     source *from;
     LDX_TRY(find_source(ctx, reader->view, reader->column, part, &from));
+    atomic_bool *is_wanted = &sources_of(reader->view, reader->column)->is_wanted[reader->form];
+    if (!*is_wanted)
+        *is_wanted = true;
     uint_fast64_t first_call = from->first_call;
     if (first_call == 0 &&
         atomic_compare_exchange_strong(&from->first_call, &first_call, reader->call))
@@ -307,4 +318,21 @@ void ldx_block_reader_release(ldx_block_reader *reader) {
     ldx_column_cursor_release(&reader->cursor);
     reader->block = NULL;
     reader->rows = (ldx_range){0};
+}
+
+ldx_status ldx_blocks_load_appended(ldx_context *ctx, ldx_view *view, size_t column) {
+    enum { MOST_PARTS = 8 };
+    const ldx_snapshot *snapshot = view->snapshot;
+    const column_sources *sources = sources_of(view, column);
+    ldx_status status = LDX_OK;
+    for (ldx_block_form form = 0; sources && form < LDX_BLOCK_VECTORS; form++) {
+        ldx_block_reader reader = {
+            .view = view, .column = column, .form = form, .call = LDX_WARMING_CALL};
+        size_t first = snapshot->part_count - LDX_MIN(snapshot->part_count, MOST_PARTS);
+        for (size_t part = first; sources->is_wanted[form] && status == LDX_OK && part < snapshot->part_count; part++)
+            if (snapshot->parts[part].bytes <= BLOCK_BYTES)
+                status = ldx_block_seek(ctx, &reader, snapshot->parts[part].rows.first, true);
+        ldx_block_reader_release(&reader);
+    }
+    return status;
 }

@@ -61,5 +61,7 @@ bool ldx_blocks_fit(const ldx_context *ctx, uint64_t rows, size_t row_bytes);
 
 /* Keeps for `view` the blocks of those of its files that `earlier` has too. */
 LDX_MUST_USE ldx_status ldx_blocks_inherit(ldx_context *ctx, ldx_view *view, ldx_view *earlier);
+/* Loads the column of the last few parts, if they are small, in the forms that have been wanted. */
+LDX_MUST_USE ldx_status ldx_blocks_load_appended(ldx_context *ctx, ldx_view *view, size_t column);
 
 #endif

@@ -278,13 +278,22 @@ static bool leaves_most_rows(const filtering *self, uint64_t live) {
     return LDX_MIN(candidates, open) >= LDX_MAX(live / 4, LEAST_DEFERRED_ROWS);
 }
 
+static bool reads_new_column(const filtering *self) {
+    const ldx_condition *tests = LDX_BUFFER_ITEMS(&self->tests, ldx_condition);
+    for (size_t at = 0; at < LDX_BUFFER_COUNT(&self->tests, ldx_condition); at++)
+        if (!self->view->facts[tests[at].leaf->predicate.column].sources)
+            return true;
+    return false;
+}
+
 /* The sample is the same for every call, so a repeated search takes the same way. */
 static ldx_status try_to_defer(ldx_context *ctx, filtering *self, const ldx_rowset *live) {
     uint64_t live_count = ldx_rowset_count(live);
     if (!leaves_most_rows(self, live_count))
         return LDX_OK;
-    LDX_TRY(run_stage(ctx, self, BY_ZONES, &self->candidates));
-    self->has_judged_zones = true;
+    self->has_judged_zones = reads_new_column(self);
+    if (self->has_judged_zones) /* the sample may then read nothing */
+        LDX_TRY(run_stage(ctx, self, BY_ZONES, &self->candidates));
     if (ldx_rowset_count(&self->candidates) < live_count / 4)
         return LDX_OK;
     uint64_t positions[SAMPLE_RUNS * SAMPLE_RUN_ROWS], step = live->size / SAMPLE_RUNS;

@@ -39,7 +39,8 @@ ldx_status ldx_use_index(ldx_context *ctx, ldx_view *view, ldx_placed_segment *p
                          ldx_mapped_index *mapped) {
     ldx_status status = ldx_view_map_index(ctx, view, placed, mapped);
     if (ldx_segment_is_damaged(placed)) {
-        ldx_error cause = status == LDX_OK ? (ldx_error){.message = "a checksum is wrong"} : ctx->error;
+        ldx_error cause =
+            status == LDX_OK ? (ldx_error){.message = "a checksum is wrong"} : ctx->error;
         ldx_segment_recall_damage(placed, &cause);
         fail_as_damaged(ctx, view, placed, cause.message);
         ldx_warn(ctx, "a segment's rows are scanned, since %s", ctx->error.message);
