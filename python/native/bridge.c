@@ -1,6 +1,7 @@
 /* Carries handles, options, callbacks and errors between Python and lakedex.h. */
 #include "bridge.h"
 
+#include <time.h>
 #include <unistd.h>
 
 static const char SESSION[] = "lakedex.session";
@@ -70,8 +71,21 @@ PyObject *raise_error(const ldx_error *error) {
     return NULL;
 }
 
+/* Counted from its first report. */
+static bool has_run_long(bridge_call *call) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    int64_t millis = time.tv_sec * 1000 + time.tv_nsec / 1000000;
+    if (call->first_report_millis == 0)
+        call->first_report_millis = millis;
+    return millis - call->first_report_millis >= 10;
+}
+
 static int on_progress(void *payload, const char *stage, uint64_t done, uint64_t total) {
     bridge_call *call = payload;
+    /* Only signals are then left to check, which is not worth taking the GIL in a short call. */
+    if (call->progress == Py_None && !call->has_warned && !has_run_long(call))
+        return 0;
     PyEval_RestoreThread(call->thread);
     if (!PyErr_Occurred() && PyErr_CheckSignals() == 0 && call->progress != Py_None)
         Py_XDECREF(PyObject_CallFunction(call->progress, "sKK", stage, (unsigned long long)done,
@@ -84,6 +98,7 @@ static int on_progress(void *payload, const char *stage, uint64_t done, uint64_t
 static void on_warning(void *payload, const char *message) {
     bridge_call *call = payload;
     PyEval_RestoreThread(call->thread);
+    call->has_warned = true;
     if (!PyErr_Occurred())
         report(LDX_OK, message);
     call->thread = PyEval_SaveThread();
@@ -124,6 +139,8 @@ static bool add_keywords(ldx_options *options, PyObject *keywords) {
 
 bool call_begin(bridge_call *call, PyObject *keywords, PyObject *progress) {
     call->progress = progress;
+    call->first_report_millis = 0;
+    call->has_warned = false;
     call->options = ldx_options_new();
     if (!call->options)
         return PyErr_NoMemory() != NULL;

@@ -27,6 +27,8 @@ typedef struct bridge_call {
     ldx_error error;
     PyObject *progress;
     PyThreadState *thread;
+    int64_t first_report_millis;
+    bool has_warned; /* a warning may have been raised, which cancels the call */
 } bridge_call;
 
 /* Releases the GIL, unless it fails. `keywords` and `progress` may be None. A NULL `progress` sets

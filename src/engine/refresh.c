@@ -86,7 +86,8 @@ ldx_status ldx_view_prepare(ldx_context *ctx, ldx_view *view, ldx_view *earlier)
     call.serial = LDX_WARMING_CALL;
     ldx_status status = LDX_OK;
     for (size_t at = 0; status != LDX_CANCELLED && at < earlier->snapshot->column_count; at++)
-        if (earlier->facts[at].segments || earlier->facts[at].sources || earlier->facts[at].is_searched)
+        if (earlier->facts[at].segments || earlier->facts[at].sources ||
+            earlier->facts[at].is_searched)
             status = prepare_column(own, view, earlier, at);
     return ldx_call_end(&call, status == LDX_CANCELLED ? status : LDX_OK, &ctx->error);
 }

@@ -329,7 +329,8 @@ ldx_status ldx_blocks_load_appended(ldx_context *ctx, ldx_view *view, size_t col
         ldx_block_reader reader = {
             .view = view, .column = column, .form = form, .call = LDX_WARMING_CALL};
         size_t first = snapshot->part_count - LDX_MIN(snapshot->part_count, MOST_PARTS);
-        for (size_t part = first; sources->is_wanted[form] && status == LDX_OK && part < snapshot->part_count; part++)
+        for (size_t part = first;
+             sources->is_wanted[form] && status == LDX_OK && part < snapshot->part_count; part++)
             if (snapshot->parts[part].bytes <= BLOCK_BYTES)
                 status = ldx_block_seek(ctx, &reader, snapshot->parts[part].rows.first, true);
         ldx_block_reader_release(&reader);
