@@ -114,18 +114,22 @@ static ldx_status visit_block(ldx_context *ctx, walk *self, const ldx_block_read
     size_t slot = 0;
     for (ldx_range run = {rows.first, 0}; ldx_rowset_next_run(wanted, ldx_range_end(rows), &run);) {
         uint64_t first = run.first - reader->rows.first;
-        if (count == reader->rows.count)
-            slot = first;
-        while (slot < count && offsets[slot] < first)
-            slot++;
-        size_t start = slot, before = batch.count;
-        for (; slot < count && offsets[slot] < first + run.count; slot++)
-            ids[batch.count++] = reader->rows.first + offsets[slot];
+        size_t start = first, before = batch.count;
+        if (count == reader->rows.count) {
+            for (size_t at = 0; at < run.count; at++)
+                ids[before + at] = run.first + at;
+            batch.count += run.count;
+        } else {
+            while (slot < count && offsets[slot] < first)
+                slot++;
+            for (start = slot; slot < count && offsets[slot] < first + run.count; slot++)
+                ids[batch.count++] = reader->rows.first + offsets[slot];
+        }
         if (is_whole)
             batch.vectors = vectors + start * dimension;
         else
             memcpy(batch.vectors + before * dimension, vectors + start * dimension,
-                   (slot - start) * dimension * sizeof(float));
+                   (batch.count - before) * dimension * sizeof(float));
     }
     note_invalid(self, reader, rows);
     if (batch.count > 0)
