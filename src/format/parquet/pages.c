@@ -2,6 +2,8 @@
  * share reads. DuckDB writes pages of 100 MB, which are decoded in pieces to keep to the budget. */
 #include "format/parquet/pages.h"
 
+#include "base/runtime.h"
+
 #include <zlib.h>
 
 enum {
@@ -217,6 +219,31 @@ static ldx_compression method_of(const ldx_parquet_pages *pages, const ldx_parqu
     return page->is_compressed ? codecs[pages->chunk->codec] : LDX_COMPRESSION_NONE;
 }
 
+bool ldx_parquet_page_streams(const ldx_parquet_pages *pages, const ldx_parquet_page *page) {
+    return method_of(pages, page) != LDX_COMPRESSION_LZ4_HADOOP;
+}
+
+ldx_status ldx_parquet_check_memory(ldx_context *ctx, const char *what, uint64_t size) {
+    if (size < (uint64_t)2 * LARGE_PAGE_SIZE || size <= ldx_working_budget(ctx))
+        return LDX_OK;
+    return ldx_fail(ctx, LDX_INVALID,
+                    "a Parquet %s must be held whole, which needs a memory budget of %zuM; raise "
+                    "the budget, or rewrite the file with smaller pages and row groups",
+                    what, ldx_divide_up(ldx_budget_for_working(ctx, size), 1 << 20));
+}
+
+static ldx_status check_sizes(ldx_context *ctx, const ldx_parquet_pages *pages,
+                              const ldx_parquet_page *page) {
+    uint64_t levels = (uint64_t)page->repetition_size + page->definition_size;
+    if (levels > LDX_MIN(page->body.size, page->full_size))
+        return ldx_parquet_damaged(ctx, "page: its levels pass its end");
+    ldx_compression method = method_of(pages, page);
+    if (method != LDX_COMPRESSION_NONE &&
+        !ldx_compression_can_hold(method, page->body.size - levels, page->full_size - levels))
+        return ldx_parquet_damaged(ctx, "page: its stated size is impossible");
+    return LDX_OK;
+}
+
 static ldx_status fetch_body(ldx_context *ctx, ldx_parquet_pages *pages,
                              const ldx_parquet_page *page, uint64_t from, size_t most,
                              ldx_cursor *bytes) {
@@ -228,8 +255,8 @@ static ldx_status fetch_body(ldx_context *ctx, ldx_parquet_pages *pages,
 }
 
 /* Before any value is used, so a large page that has a checksum is read twice. */
-static ldx_status check_page(ldx_context *ctx, ldx_parquet_pages *pages,
-                             const ldx_parquet_page *page, size_t read_size) {
+static ldx_status verify_checksum(ldx_context *ctx, ldx_parquet_pages *pages,
+                                  const ldx_parquet_page *page, size_t read_size) {
     uLong checksum = 0;
     for (uint64_t at = 0; page->has_checksum && at < page->body.size; at += read_size) {
         ldx_cursor bytes;
@@ -238,9 +265,6 @@ static ldx_status check_page(ldx_context *ctx, ldx_parquet_pages *pages,
     }
     if (page->has_checksum && checksum != page->checksum)
         return ldx_parquet_damaged(ctx, "page: its checksum does not match");
-    if ((uint64_t)page->repetition_size + page->definition_size >
-        LDX_MIN(page->body.size, page->full_size))
-        return ldx_parquet_damaged(ctx, "page: its levels pass its end");
     return LDX_OK;
 }
 
@@ -248,15 +272,16 @@ ldx_status ldx_parquet_page_content(ldx_context *ctx, ldx_parquet_pages *pages,
                                     const ldx_parquet_page *page, ldx_cursor *levels,
                                     ldx_cursor *content) {
     pages->undecoded = 0;
-    LDX_TRY(check_page(ctx, pages, page, page->body.size));
+    ldx_compression method = method_of(pages, page);
+    LDX_TRY(check_sizes(ctx, pages, page));
+    LDX_TRY(ldx_parquet_check_memory(
+        ctx, "page", page->body.size + (method == LDX_COMPRESSION_NONE ? 0 : page->full_size)));
+    LDX_TRY(verify_checksum(ctx, pages, page, page->body.size));
     LDX_TRY(fetch_body(ctx, pages, page, 0, page->body.size, content));
     *levels = ldx_cursor_slice(content, (uint64_t)page->repetition_size + page->definition_size);
-    ldx_compression method = method_of(pages, page);
     if (method == LDX_COMPRESSION_NONE)
         return LDX_OK;
     size_t size = page->full_size - levels->left;
-    if (!ldx_compression_can_hold(method, content->left, size))
-        return ldx_parquet_damaged(ctx, "page: its stated size is impossible");
     pages->content.size = 0;
     LDX_TRY(ldx_buffer_resize(ctx, &pages->content, size));
     LDX_TRY(ldx_decompress(ctx, pages->compressor, method, (ldx_bytes){content->at, content->left},
@@ -278,17 +303,20 @@ ldx_status ldx_parquet_page_begin(ldx_context *ctx, ldx_parquet_pages *pages,
     if (!is_large && !(wants_little && page->full_size >= (size_t)2 * SMALL_PIECE_SIZE &&
                        streams_cheaply(method_of(pages, page))))
         return ldx_parquet_page_content(ctx, pages, page, levels, content);
+    LDX_TRY(check_sizes(ctx, pages, page));
     pages->piece_size = is_large ? PIECE_SIZE : SMALL_PIECE_SIZE;
-    LDX_TRY(check_page(ctx, pages, page, is_large ? PIECE_SIZE : page->body.size));
+    LDX_TRY(verify_checksum(ctx, pages, page, is_large ? PIECE_SIZE : page->body.size));
     size_t size = (size_t)page->repetition_size + page->definition_size;
     LDX_TRY(fetch_body(ctx, pages, page, 0, size, levels));
     pages->large_levels.size = 0;
     LDX_TRY(ldx_buffer_append(ctx, &pages->large_levels, levels->at, size));
     *levels = ldx_cursor_over(pages->large_levels.data, size);
     *content = (ldx_cursor){0};
-    pages->large = (ldx_parquet_page){.body = {page->body.offset + size, page->body.size - size},
-                                      .full_size = page->full_size - size,
-                                      .is_compressed = page->is_compressed};
+    bool is_packed = method_of(pages, page) != LDX_COMPRESSION_NONE;
+    pages->large =
+        (ldx_parquet_page){.body = {page->body.offset + size, page->body.size - size},
+                           .full_size = (is_packed ? page->full_size : page->body.size) - size,
+                           .is_compressed = page->is_compressed};
     pages->large_taken = 0;
     pages->undecoded = pages->large.full_size;
     ldx_piecewise_start(&pages->decoder, method_of(pages, page));
@@ -312,6 +340,8 @@ ldx_status ldx_parquet_page_extend(ldx_context *ctx, ldx_parquet_pages *pages, s
                                    ldx_cursor *content) {
     if (content->left >= size || pages->undecoded == 0 || content->failed)
         return LDX_OK;
+    LDX_TRY(ldx_parquet_check_memory(ctx, "value or run of values",
+                                     LDX_MIN(size, content->left + pages->undecoded)));
     size_t passed = pages->large.full_size - pages->undecoded - content->left;
     if (content->left > 0)
         memmove(pages->content.data, content->at, content->left);

@@ -85,6 +85,10 @@ LDX_MUST_USE ldx_status ldx_parquet_page_begin(ldx_context *ctx, ldx_parquet_pag
 /* Makes `content` hold `size` bytes, if the page has them. Bytes that it has passed are dropped. */
 LDX_MUST_USE ldx_status ldx_parquet_page_extend(ldx_context *ctx, ldx_parquet_pages *pages,
                                                 size_t size, ldx_cursor *content);
+/* Whether its codec can be decompressed in pieces. If not, the first piece is the whole. */
+bool ldx_parquet_page_streams(const ldx_parquet_pages *pages, const ldx_parquet_page *page);
+/* Refuses to hold `what` if it is large and alone passes the memory budget. */
+LDX_MUST_USE ldx_status ldx_parquet_check_memory(ldx_context *ctx, const char *what, uint64_t size);
 void ldx_parquet_pages_release(ldx_parquet_pages *pages);
 
 #endif

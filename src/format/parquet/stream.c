@@ -3,6 +3,7 @@
 #include "format/parquet/stream.h"
 
 #include "base/call.h"
+#include "format/parquet/large_values.h"
 #include "format/parquet/positions.h"
 
 enum { MOST_LOOK_UP_ROWS = 8 };
@@ -60,18 +61,31 @@ ldx_status ldx_parquet_stream_seek(ldx_context *ctx, ldx_parquet_stream *stream,
                                     !stream->has_dictionary && found.number < chunk->indexed_pages);
 }
 
+static ldx_status start_page(ldx_context *ctx, ldx_parquet_stream *stream,
+                             const ldx_parquet_page *page, bool wants_little, ldx_cursor *levels,
+                             ldx_cursor *content) {
+    ldx_parquet_pages *pages = &stream->pages;
+    return ldx_parquet_reads_in_pieces(ctx, pages, stream->leaf, page)
+               ? ldx_parquet_page_begin(ctx, pages, page, wants_little, levels, content)
+               : ldx_parquet_page_content(ctx, pages, page, levels, content);
+}
+
 static ldx_status load_dictionary(ldx_context *ctx, ldx_parquet_stream *stream) {
     ldx_parquet_page page;
     ldx_cursor levels, content;
     LDX_TRY(ldx_parquet_page_header(ctx, &stream->pages, stream->chunk.pages.offset, &page));
     if (page.kind != LDX_PARQUET_DICTIONARY_PAGE)
         return ldx_parquet_damaged(ctx, "column chunk: its dictionary is missing");
-    LDX_TRY(ldx_parquet_page_content(ctx, &stream->pages, &page, &levels, &content));
-    if (page.entries / 8 > content.left)
+    LDX_TRY(start_page(ctx, stream, &page, false, &levels, &content));
+    size_t size = content.left + stream->pages.undecoded;
+    if (page.entries / 8 > size)
         return ldx_parquet_damaged(ctx, "dictionary");
+    size_t offsets = stream->leaf->width > 0 ? 0 : page.entries * sizeof(int64_t);
+    LDX_TRY(ldx_parquet_check_memory(ctx, "dictionary", size + offsets));
     ldx_array_clear(&stream->dictionary);
-    LDX_TRY(ldx_parquet_values_start(ctx, &stream->values, stream->leaf, LDX_PARQUET_PLAIN, content,
-                                     NULL));
+    LDX_TRY(ldx_buffer_reserve(ctx, &stream->dictionary.values, size));
+    LDX_TRY(ldx_parquet_values_start_in(ctx, &stream->values, &stream->pages, stream->leaf,
+                                        LDX_PARQUET_PLAIN, content, NULL));
     if (page.entries > 0)
         LDX_TRY(stream->values.read(ctx, &stream->values, page.entries, &stream->dictionary));
     stream->has_dictionary = true;
@@ -131,11 +145,7 @@ static ldx_status load_page(ldx_context *ctx, ldx_parquet_stream *stream,
         LDX_TRY(status);
     }
     ldx_cursor levels = {0}, content = {0};
-    bool is_sequential =
-        page->encoding == LDX_PARQUET_PLAIN && leaf->physical != LDX_PARQUET_BOOLEAN;
-    LDX_TRY(is_sequential
-                ? ldx_parquet_page_begin(ctx, pages, page, wants_little, &levels, &content)
-                : ldx_parquet_page_content(ctx, pages, page, &levels, &content));
+    LDX_TRY(start_page(ctx, stream, page, wants_little, &levels, &content));
     if (page->kind == LDX_PARQUET_DATA_PAGE_V2) {
         stream->repetitions =
             levels_over(ldx_cursor_slice(&levels, page->repetition_size), leaf->max_repetition);
@@ -148,9 +158,8 @@ static ldx_status load_page(ldx_context *ctx, ldx_parquet_stream *stream,
     }
     if (!ldx_rle_next_run(&stream->repetitions))
         return ldx_parquet_damaged(ctx, "page: its levels do not decode");
-    LDX_TRY(ldx_parquet_values_start(ctx, &stream->values, leaf, page->encoding, content,
-                                     &stream->dictionary));
-    stream->values.pages = pages;
+    LDX_TRY(ldx_parquet_values_start_in(ctx, &stream->values, pages, leaf, page->encoding, content,
+                                        &stream->dictionary));
     stream->entries_left = page->entries;
     /* Writers have split rows across pages of version 2, though they must not, so only the offset
      * index is taken as proof. */

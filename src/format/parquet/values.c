@@ -1,11 +1,9 @@
 /* Follows Parquet's Encodings.md. */
 #include "format/parquet/values.h"
 
-enum { BATCH = 512, MAX_DELTA_BLOCK = 1 << 20 };
+#include "base/memory.h"
 
-static ldx_status damaged(ldx_context *ctx) {
-    return ldx_parquet_damaged(ctx, "page: its values do not decode");
-}
+enum { BATCH = 512, MAX_DELTA_BLOCK = 1 << 20 };
 
 static void start_deltas(ldx_parquet_deltas *deltas, ldx_cursor input) {
     uint64_t block_size = ldx_cursor_varint(&input);
@@ -63,6 +61,11 @@ static ldx_cursor start_lengths(ldx_parquet_deltas *deltas, ldx_cursor input) {
     return ahead.input;
 }
 
+ldx_cursor ldx_parquet_pass_lengths(ldx_cursor input) {
+    ldx_parquet_deltas lengths;
+    return start_lengths(&lengths, input);
+}
+
 static uint8_t *extend_fixed(ldx_context *ctx, const ldx_parquet_values *values, size_t count,
                              ldx_array *into) {
     uint8_t *added = ldx_buffer_extend(ctx, &into->values, count * values->width);
@@ -90,7 +93,7 @@ static ldx_status reserve_offsets(ldx_context *ctx, ldx_array *into, size_t coun
 static inline ldx_status want_input(ldx_context *ctx, ldx_parquet_values *values, size_t size) {
     if (values->input.left < size && values->pages)
         LDX_TRY(ldx_parquet_page_extend(ctx, values->pages, size, &values->input));
-    return values->input.left < size ? damaged(ctx) : LDX_OK;
+    return values->input.left < size ? ldx_parquet_damaged_values(ctx) : LDX_OK;
 }
 
 /* Skips them if `into` is NULL. */
@@ -140,7 +143,7 @@ static ldx_status read_indexed_fixed(ldx_context *ctx, ldx_parquet_values *value
     bool found =
         ldx_rle_look_up(&values->indices, count, dictionary ? dictionary->values.data : booleans,
                         dictionary ? dictionary->length : sizeof booleans, values->width, added);
-    return found ? LDX_OK : damaged(ctx);
+    return found ? LDX_OK : ldx_parquet_damaged_values(ctx);
 }
 
 static ldx_status read_indexed_bytes(ldx_context *ctx, ldx_parquet_values *values, size_t count,
@@ -151,11 +154,11 @@ static ldx_status read_indexed_bytes(ldx_context *ctx, ldx_parquet_values *value
     for (size_t batch; count > 0; count -= batch) {
         batch = LDX_MIN(count, BATCH);
         if (!ldx_rle_read(&values->indices, batch, indices))
-            return damaged(ctx);
+            return ldx_parquet_damaged_values(ctx);
         LDX_TRY(reserve_offsets(ctx, into, batch));
         for (size_t i = 0; i < batch; i++) {
             if (indices[i] >= dictionary->length)
-                return damaged(ctx);
+                return ldx_parquet_damaged_values(ctx);
             const int64_t *bounds = offsets + indices[i];
             size_t size = (size_t)(bounds[1] - bounds[0]);
             LDX_TRY(
@@ -173,7 +176,7 @@ static ldx_status read_deltas(ldx_context *ctx, ldx_parquet_values *values, size
     for (size_t i = 0; i < count; i++) {
         uint64_t value;
         if (!next_delta(&values->numbers, &value))
-            return damaged(ctx);
+            return ldx_parquet_damaged_values(ctx);
         if (values->width == 8)
             memcpy(added + i * 8, &value, 8);
         else
@@ -182,19 +185,23 @@ static ldx_status read_deltas(ldx_context *ctx, ldx_parquet_values *values, size
     return LDX_OK;
 }
 
-static ldx_cursor next_sized_bytes(ldx_parquet_values *values) {
+static inline ldx_status next_sized_bytes(ldx_context *ctx, ldx_parquet_values *values,
+                                          ldx_cursor *bytes) {
     uint64_t size;
     if (!next_delta(&values->numbers, &size))
-        return (ldx_cursor){.failed = true};
-    return ldx_cursor_slice(&values->input, (uint32_t)size);
+        return ldx_parquet_damaged_values(ctx);
+    LDX_TRY(want_input(ctx, values, (uint32_t)size));
+    *bytes = ldx_cursor_slice(&values->input, (uint32_t)size);
+    return bytes->failed ? ldx_parquet_damaged_values(ctx) : LDX_OK;
 }
 
 static ldx_status read_sized_bytes(ldx_context *ctx, ldx_parquet_values *values, size_t count,
                                    ldx_array *into) {
     LDX_TRY(reserve_offsets(ctx, into, count));
     for (size_t i = 0; i < count; i++) {
-        ldx_cursor value = next_sized_bytes(values);
-        LDX_TRY(value.failed ? damaged(ctx) : append_bytes(ctx, into, value.at, value.left));
+        ldx_cursor value = {0};
+        LDX_TRY(next_sized_bytes(ctx, values, &value));
+        LDX_TRY(append_bytes(ctx, into, value.at, value.left));
     }
     return LDX_OK;
 }
@@ -204,15 +211,15 @@ static ldx_status read_prefixed_bytes(ldx_context *ctx, ldx_parquet_values *valu
     ldx_buffer *value = &values->previous;
     LDX_TRY(reserve_offsets(ctx, into, count));
     for (size_t i = 0; i < count; i++) {
-        ldx_cursor suffix = next_sized_bytes(values);
+        ldx_cursor suffix = {0};
+        LDX_TRY(next_sized_bytes(ctx, values, &suffix));
         uint64_t prefix;
-        if (suffix.failed || !next_delta(&values->prefixes, &prefix) ||
-            (uint32_t)prefix > value->size)
-            return damaged(ctx);
+        if (!next_delta(&values->prefixes, &prefix) || (uint32_t)prefix > value->size)
+            return ldx_parquet_damaged_values(ctx);
         value->size = (uint32_t)prefix;
         LDX_TRY(ldx_buffer_append(ctx, value, suffix.at, suffix.left));
         if (values->width > 0 && value->size != values->width)
-            return damaged(ctx);
+            return ldx_parquet_damaged_values(ctx);
         if (values->width == 0) {
             LDX_TRY(append_bytes(ctx, into, value->data, value->size));
         } else {
@@ -236,7 +243,7 @@ static ldx_status read_split(ldx_context *ctx, ldx_parquet_values *values, size_
                              ldx_array *into) {
     size_t width = values->width, stride = values->input.left / width, done = 0;
     if (count > stride - values->split_at)
-        return damaged(ctx);
+        return ldx_parquet_damaged_values(ctx);
     uint8_t *added = extend_fixed(ctx, values, count, into);
     if (!added)
         return LDX_NO_MEMORY;
@@ -281,12 +288,21 @@ static void choose_reader(ldx_parquet_values *values, ldx_parquet_physical physi
     }
 }
 
+static void release_streams(ldx_parquet_values *values) {
+    for (size_t byte = 1; values->streams && byte < values->width; byte++)
+        ldx_parquet_pages_release(&values->streams[byte - 1].pages);
+    ldx_free(values->streams);
+    values->streams = NULL;
+}
+
 ldx_status ldx_parquet_values_start(ldx_context *ctx, ldx_parquet_values *values,
                                     const ldx_parquet_leaf *leaf, uint32_t encoding,
                                     ldx_cursor input, const ldx_array *dictionary) {
+    release_streams(values);
     *values = (ldx_parquet_values){.width = leaf->width,
                                    .input = input,
                                    .previous = values->previous,
+                                   .lengths = values->lengths,
                                    .dictionary =
                                        ldx_parquet_uses_dictionary(encoding) ? dictionary : NULL};
     values->previous.size = 0;
@@ -307,7 +323,7 @@ ldx_status ldx_parquet_values_skip(ldx_context *ctx, ldx_parquet_values *values,
     if (values->read == read_plain_bytes)
         return skip_plain_bytes(ctx, values, count);
     if (values->read == read_indexed_fixed || values->read == read_indexed_bytes)
-        return ldx_rle_skip(&values->indices, count) ? LDX_OK : damaged(ctx);
+        return ldx_rle_skip(&values->indices, count) ? LDX_OK : ldx_parquet_damaged_values(ctx);
     for (size_t batch; count > 0; count -= batch) {
         batch = LDX_MIN(count, BATCH);
         ldx_array_clear(scratch);
@@ -317,6 +333,8 @@ ldx_status ldx_parquet_values_skip(ldx_context *ctx, ldx_parquet_values *values,
 }
 
 void ldx_parquet_values_release(ldx_parquet_values *values) {
+    release_streams(values);
+    ldx_buffer_release(&values->lengths);
     ldx_buffer_release(&values->previous);
 }
 

@@ -32,19 +32,35 @@ typedef struct ldx_parquet_deltas {
     unsigned width;
 } ldx_parquet_deltas;
 
+typedef struct ldx_parquet_split_stream {
+    ldx_parquet_pages pages;
+    ldx_cursor input;
+} ldx_parquet_split_stream;
+
 /* Starts zeroed, and serves one page after another. */
 typedef struct ldx_parquet_values ldx_parquet_values;
 struct ldx_parquet_values {
     ldx_status (*read)(ldx_context *ctx, ldx_parquet_values *values, size_t count, ldx_array *into);
     size_t width;
     ldx_cursor input;
-    ldx_parquet_pages *pages; /* set by the user where more PLAIN input is to come from there */
     const ldx_array *dictionary;
     ldx_rle indices;
     ldx_parquet_deltas numbers, prefixes;
     ldx_buffer previous; /* the last value, which the next may share a prefix with */
     size_t split_at;
+
+    /* For a page that comes in pieces: see large_values.h. */
+    ldx_parquet_pages *pages;
+    ldx_status (*read_run)(ldx_context *ctx, ldx_parquet_values *values, size_t count,
+                           ldx_array *into);
+    ldx_buffer lengths;
+    ldx_parquet_split_stream *streams; /* for each byte of a value but the first */
+    size_t split_left;
 };
+
+static inline ldx_status ldx_parquet_damaged_values(ldx_context *ctx) {
+    return ldx_parquet_damaged(ctx, "page: its values do not decode");
+}
 
 static inline bool ldx_parquet_uses_dictionary(uint32_t encoding) {
     return encoding == LDX_PARQUET_PLAIN_DICTIONARY || encoding == LDX_PARQUET_RLE_DICTIONARY;
@@ -58,6 +74,9 @@ LDX_MUST_USE ldx_status ldx_parquet_values_start(ldx_context *ctx, ldx_parquet_v
 LDX_MUST_USE ldx_status ldx_parquet_values_skip(ldx_context *ctx, ldx_parquet_values *values,
                                                 size_t count, ldx_array *scratch);
 void ldx_parquet_values_release(ldx_parquet_values *values);
+
+/* What follows a run of integers in DELTA_BINARY_PACKED; failed if it ends first. */
+ldx_cursor ldx_parquet_pass_lengths(ldx_cursor input);
 
 /* An array for values in stored form, of any width. */
 LDX_MUST_USE ldx_status ldx_parquet_stored_init(ldx_context *ctx, ldx_array *array);
