@@ -219,6 +219,8 @@ void invocation_init(invocation *call, char **words) {
     *call = (invocation){0};
     for (size_t i = 0; i < TO_COMMAND; i++)
         call->options[i] = allocated(ldx_options_new());
+    if (ldx_options_add(call->options[TO_SESSION], "_flags", "true") != LDX_OK)
+        allocated(NULL);
     /* Before anything is parsed, as the call itself may be what is wrong. */
     for (char **word = words; *word && strcmp(*word, "--") != 0; word++)
         if (!strcmp(*word, "--json"))

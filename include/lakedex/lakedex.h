@@ -10,7 +10,7 @@
  *           its own session.
  * Options   Keys are the command's flags with underscores ("shard_rows"); values are their text,
  *           "true" for a switch. `-o name=value` is the key "option.name". A key that a call does
- *           not know is an error.
+ *           not know is an error. Messages name options by these keys.
  * Growth    Later releases add functions, keys, report fields and statuses, and change none. Keys
  *           and report fields that start with an underscore are lakedex's own, and may change. */
 #ifndef LAKEDEX_LAKEDEX_H

@@ -92,7 +92,8 @@ static ldx_abi_status run_library(shard *state, const char *path, ldx_abi_error 
         return lumina_failed(error, LDX_ABI_INTERNAL, "Lumina failed in insert");
     LDX_ABI_TRY(start_step(state, LDX_ABI_LITERAL("lumina dump")));
     if (api->builder_dump(state->builder, path, LUMINA_INTO(error)))
-        return lumina_failed(error, LDX_ABI_IO, "Lumina failed in dump (see --temp-dir)");
+        return lumina_failed(error, LDX_ABI_IO,
+                             "Lumina failed in dump; is the temporary folder full?");
     return LDX_ABI_OK;
 }
 

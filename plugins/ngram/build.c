@@ -177,7 +177,7 @@ static ldx_abi_status write_file(builder *state, ldx_abi_error *error) {
 ldx_abi_status ngram_train_index(void *self, const ldx_abi_build *build, ldx_abi_built *built,
                                  ldx_abi_error *error) {
     if (build->rows > INT32_MAX)
-        return ldx_abi_fail(error, LDX_ABI_INVALID, "too many rows; lower --shard-rows");
+        return ldx_abi_fail(error, LDX_ABI_INVALID, "too many rows; build segments of fewer");
     builder state = {
         self, build, .block_ends = {self}, .list_ends = {self}, .output = {self}, .is_first = true};
     ldx_abi_status status = write_file(&state, error);

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/runtime.h"
+#include "base/spelling.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -127,10 +128,10 @@ void ldx_warn(ldx_context *ctx, const char *format, ...) {
     ldx_call *call = ctx->call;
     if (!call)
         return;
-    char text[2 * sizeof ctx->error.message];
+    char text[2 * sizeof ctx->error.message], spelt[LDX_SPELLING_BYTES];
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
+    vsnprintf(text, sizeof text, ldx_spell(ctx, format, spelt), arguments);
     va_end(arguments);
     ldx_context side = ldx_context_for_cleanup(ctx), fitted = side;
     ldx_fail(&fitted, LDX_OK, "%s", text);

@@ -1,5 +1,7 @@
 #include "base/context.h"
 
+#include "base/spelling.h"
+
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -21,7 +23,8 @@ static void drop_partial_character(ldx_error *error) {
 static ldx_status record(ldx_context *ctx, ldx_status status, const char *format, va_list arguments,
                          const char *cause) {
     ldx_error error = {.status = status};
-    vsnprintf(error.message, sizeof error.message, format, arguments);
+    char spelt[LDX_SPELLING_BYTES];
+    vsnprintf(error.message, sizeof error.message, ldx_spell(ctx, format, spelt), arguments);
     if (cause) {
         size_t length = strlen(error.message);
         snprintf(error.message + length, sizeof error.message - length, ": %s", cause);

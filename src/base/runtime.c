@@ -4,6 +4,7 @@
 #include "base/machine.h"
 #include "base/memory.h"
 #include "base/pool.h"
+#include "base/spelling.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -40,6 +41,7 @@ static ldx_status start(ldx_context *ctx, const ldx_options *options, ldx_runtim
         return ldx_fail(ctx, LDX_INVALID, "memory is 0; give a size such as 512M or 2G");
     LDX_TRY(choose_temp_dir(ctx, options, &runtime->temp_dir));
     LDX_TRY(ldx_options_copy(ctx, &runtime->storage, options, LDX_STORAGE_PREFIX));
+    LDX_TRY(ldx_options_flag(ctx, options, LDX_FLAGS_OPTION, &runtime->spells_flags));
     runtime->threads = threads;
     runtime->memory_budget = memory;
     if (options)

@@ -18,6 +18,7 @@ struct ldx_runtime {
     char *temp_dir;
     ldx_options storage; /* without their prefix; some are secret */
     ldx_callbacks callbacks;
+    bool spells_flags; /* see spelling.h */
     struct ldx_ledger *ledger;
     struct ldx_cache *cache;
     struct ldx_pool *pool, *waiting_pool;

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "base/spelling.h"
 #include "engine/result.h"
 #include "store/store.h"
 
@@ -11,8 +12,8 @@
 const char *ldx_version(void) { return LDX_VERSION; }
 
 static ldx_status open_session(ldx_context *ctx, const ldx_options *options, ldx_session *session) {
-    static const char *const keys[] = {"threads", "memory",           "temp_dir",
-                                       "plugin",  LDX_STORAGE_PREFIX, NULL};
+    static const char *const keys[] = {"threads",          "memory",         "temp_dir", "plugin",
+                                       LDX_STORAGE_PREFIX, LDX_FLAGS_OPTION, NULL};
     LDX_TRY(ldx_options_check(ctx, options, keys));
     LDX_TRY(ldx_runtime_open(ctx, options, &session->runtime));
     LDX_TRY(ldx_store_check_options(ctx, &session->runtime->storage));

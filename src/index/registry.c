@@ -51,8 +51,9 @@ ldx_status ldx_registry_require(ldx_context *ctx, const ldx_registry *registry, 
         ldx_suggestion_offer(&suggestion, known->name);
         ldx_buffer_put_text(ctx, &names, "%s, ", known->name);
     }
-    ldx_fail(ctx, LDX_INVALID, "unknown index type '%s' (there are %sand those of --plugin)%s",
-             name, names.failed ? "" : (const char *)names.data, suggestion.hint);
+    ldx_fail(ctx, LDX_INVALID,
+             "unknown index type '%s' (there are %sand those of the plugins given)%s", name,
+             names.failed ? "" : (const char *)names.data, suggestion.hint);
     ldx_buffer_release(&names);
     return LDX_INVALID;
 }

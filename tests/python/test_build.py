@@ -65,7 +65,7 @@ def test_another_type_metric_or_option_needs_replace(format, tmp_path):
     build(stock, type="ivf-sq", options={"nlist": 4}, tasks=2)
     files = stock.files()
     for change in ({"type": "ivf-flat"}, {"metric": "dot"}, {"options": {"nlist": 8}}):
-        with pytest.raises(lakedex.InvalidArgumentError, match="--replace"):
+        with pytest.raises(lakedex.InvalidArgumentError, match="`replace`"):
             build(stock, **change)
     assert stock.files() == files
 
@@ -80,7 +80,7 @@ def test_another_type_metric_or_option_needs_replace(format, tmp_path):
 def test_replace_moves_an_index_to_the_sidecar_where_it_stays(format, tmp_path):
     stock = make_table(format, tmp_path, parts=1)
     build(stock, type="ivf-flat")
-    with pytest.raises(lakedex.InvalidArgumentError, match="--replace"):
+    with pytest.raises(lakedex.InvalidArgumentError, match="`replace`"):
         build(stock, sidecar=True)
     build(stock, type="ivf-sq", sidecar=True, replace=True)
     assert only_index(stock.uri)["location"] == "sidecar"
@@ -141,7 +141,7 @@ def test_partitions_are_built_and_dropped_one_by_one(format, tmp_path):
     assert (
         build(stock, type="ivf-flat", partition=["category=a", "category=c"])["rows_indexed"] == 200
     )
-    with pytest.raises(lakedex.InvalidArgumentError, match="beyond --partition"):
+    with pytest.raises(lakedex.InvalidArgumentError, match="beyond `partition`"):
         build(stock, metric="dot", partition="category=b", replace=True)
     with pytest.raises(lakedex.InvalidArgumentError, match="did you mean 'category'"):
         build(stock, partition="categry=a")
@@ -253,10 +253,10 @@ def test_a_budget_below_the_minimum_is_refused_with_the_minimum(tmp_path):
     def build_within(memory):
         return lakedex.open(stock.uri, memory=memory).build_index("embedding", type="ivf-flat")
 
-    with pytest.raises(lakedex.InvalidArgumentError, match=r"--memory \d+M") as refusal:
+    with pytest.raises(lakedex.InvalidArgumentError, match=r"`memory=\d+M`") as refusal:
         build_within("33M")
     assert entries(stock.path) == before
-    least = int(re.search(r"--memory (\d+)M", str(refusal.value))[1])
+    least = int(re.search(r"`memory=(\d+)M`", str(refusal.value))[1])
     with pytest.raises(lakedex.InvalidArgumentError):
         build_within(f"{least - 1}M")
     assert build_within(f"{least}M")["committed"]

@@ -69,7 +69,7 @@ def test_if_latest_refuses_any_newer_version(format, rival, tmp_path):
         "update": updates(stock, "price"),
         "index": lambda: lakedex.open(stock.uri).build_index("price", type="btree", native=True),
     }[rival]
-    with pytest.raises(lakedex.ConflictError, match="--if-latest"):
+    with pytest.raises(lakedex.ConflictError, match="`if_latest`"):
         build_against(stock, action, if_latest=True)
     assert stock.version == version + 1
 

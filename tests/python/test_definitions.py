@@ -292,7 +292,7 @@ def test_native_is_refused_where_it_cannot_be(tmp_path):
 
 def test_native_moves_an_index_into_the_manifest(tmp_path, cli):
     stock = make_table(LANCE, tmp_path, parts=1)
-    assert build(stock, sidecar=True)["location_reason"] == "--sidecar was given"
+    assert build(stock, sidecar=True)["location_reason"] == "`sidecar` was given"
     done = cli("build", stock.uri, "embedding", "--native", "--replace")
     assert "is in the table's manifest: --native was given." in done.stdout
     index = only_index(stock.uri)

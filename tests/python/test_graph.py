@@ -216,5 +216,5 @@ def test_progress_adds_up_to_the_rows(tmp_path, rows):
 
 
 def test_hnsw_outside_lance_names_diskann(tmp_path):
-    with pytest.raises(lakedex.UnsupportedError, match="--type diskann"):
+    with pytest.raises(lakedex.UnsupportedError, match="`type=diskann`"):
         indexed(tmp_path, [[1.0, 2.0]], type="hnsw")

@@ -34,7 +34,7 @@ def test_a_staged_version_is_neither_passed_over_nor_gone_around(tmp_path):
     table.append(make_rows(10, first_id=10))
     staged, final = stage_newest(table)
     os.utime(staged, (1, 1))
-    with pytest.raises(lakedex.UnsupportedError, match=r"version 2 .* only staged.*--at 1"):
+    with pytest.raises(lakedex.UnsupportedError, match=r"version 2 .* only staged.*`at=1`"):
         lakedex.open(table.uri)
     with pytest.raises(lakedex.UnsupportedError, match="external manifest store"):
         opened_before.build_index("price")

@@ -172,7 +172,7 @@ def test_an_unknown_writer_flag_leaves_only_the_sidecar(tmp_path):
     table = LanceTable.create(tmp_path, make_rows(10))
     add_manifest_field(table, flag_field(10, 40))
     before = table.files()
-    with pytest.raises(lakedex.UnsupportedError, match=r"writer feature flag 40.*--sidecar"):
+    with pytest.raises(lakedex.UnsupportedError, match=r"writer feature flag 40.*`sidecar`"):
         lakedex.open(table.uri).build_index("price")
     assert table.files() == before
     assert lakedex.open(table.uri).build_index("price", sidecar=True)["location"] == "sidecar"

@@ -174,7 +174,7 @@ def test_a_column_has_one_vector_type(tmp_path):
     stock.build_index("embedding", "ivf-flat")
     stock.append(make_rows(300, first_id=300))
     before = stock.files()
-    with pytest.raises(lakedex.Error, match="--replace"):
+    with pytest.raises(lakedex.Error, match="`replace`"):
         build(stock, type="ivf-sq")
     assert stock.files() == before
     assert build(stock, type="ivf-sq", replace=True)["version"] == 4

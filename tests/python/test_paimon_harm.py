@@ -369,7 +369,7 @@ def test_the_iceberg_history_stays_whole(tmp_path):
 )
 def test_what_the_manifest_cannot_take_goes_to_the_sidecar(rows, column, options, tmp_path):
     stock = PaimonTable.create(tmp_path, rows, options=options)
-    with pytest.raises(lakedex.InvalidArgumentError, match="--sidecar"):
+    with pytest.raises(lakedex.InvalidArgumentError, match="`sidecar`"):
         build(stock, column, native=True)
     assert build(stock, column)["location"] == "sidecar"
     assert stock.version == 1

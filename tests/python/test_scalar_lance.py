@@ -139,7 +139,7 @@ def test_nans_that_lance_sorts_first_are_found(tmp_path, type):
 def test_dictionary_columns_stay_out_of_the_manifest(tmp_path):
     words = pa.array(["b", "a", None, "b"]).dictionary_encode()
     table = lakedex.open(write(tmp_path, pa.table({"id": range(4), "word": words})).uri)
-    with pytest.raises(lakedex.InvalidArgumentError, match="--sidecar"):
+    with pytest.raises(lakedex.InvalidArgumentError, match="`sidecar`"):
         table.build_index("word")
     table.build_index("word", sidecar=True)
     assert indexed_ids(table, "word = 'b'", "btree(word)") == [0, 3]

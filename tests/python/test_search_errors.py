@@ -97,7 +97,7 @@ def test_a_bad_vector_in_a_deleted_row_does_no_harm(format, tmp_path):
         ({"recall": 1.5}, "recall"),
         ({"recall": 0}, "recall"),
         ({"recall": 0.9, "exact": True}, "either recall or exact"),
-        ({"metric": "dot"}, "metric l2, not dot.*--exact"),
+        ({"metric": "dot"}, "metric l2, not dot.*`exact`"),
         ({"options": {"nprobes": 3}}, "did you mean 'nprobe'"),
         ({"options": {"nprobe": 0}}, "nprobe"),
         ({"like_row": 3}, "not both"),

@@ -45,7 +45,7 @@ def test_refine_gives_exact_distances_and_lifts_the_recall(shared):
 
 def test_a_recall_out_of_reach_is_warned_of(shared):
     table = lakedex.open(shared.uri)
-    with pytest.warns(lakedex.LakedexWarning, match=r"not 0\.99.*--refine"):
+    with pytest.warns(lakedex.LakedexWarning, match=r"not 0\.99.*`refine"):
         table.search("embedding", QUERIES, recall=0.99)
     assert table.search("embedding", QUERIES).report["warnings"] == []
 

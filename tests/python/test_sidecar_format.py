@@ -64,7 +64,7 @@ def test_a_file_keeps_its_sidecar_when_its_folder_changes(tmp_path):
 def test_a_place_that_cannot_be_written_is_refused(tmp_path):
     stock = FOLDER.create(tmp_path, make_rows(50))
     stock.sidecar.write_text("in the way")
-    with pytest.raises(lakedex.Error, match="--index-location"):
+    with pytest.raises(lakedex.Error, match="`index_location`"):
         lakedex.open(stock.uri).build_index("embedding")
     assert_readers_count(stock.path, 50)
 

@@ -1,6 +1,7 @@
 /* ldx_search and its result. A warm search may take tens of microseconds, so the report and the
  * selected columns cost nothing until they are asked for. */
 #include "base/memory.h"
+#include "base/spelling.h"
 #include "engine/read/effort.h"
 #include "engine/read/rows.h"
 #include "index/exact.h"
@@ -192,7 +193,8 @@ static ldx_status aim_at_recall(ldx_context *ctx, ldx_searcher *searcher, const 
         ldx_warn(ctx,
                  "the index reaches a recall of about %.3f, not %g; %s, or build it with more bits",
                  limit, searcher->recall,
-                 searcher->refine ? "raise --refine" : "add --refine 4 to rescore from the table");
+                 LDX_SPELL(ctx, searcher->refine ? "raise --refine"
+                                                 : "add --refine 4 to rescore from the table"));
     return LDX_OK;
 }
 

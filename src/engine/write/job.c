@@ -2,6 +2,7 @@
 #include "engine/write/job.h"
 
 #include "base/memory.h"
+#include "base/spelling.h"
 #include "base/text.h"
 #include "engine/write/access.h"
 
@@ -273,10 +274,11 @@ ldx_status ldx_job_hold(ldx_context *ctx, ldx_job *job) {
         job->held_at = now;
     if (status != LDX_IO && status != LDX_NOT_FOUND)
         return status;
-    return ldx_failed_in(ctx, status, "cannot record the job (%s)",
-                         job->view->index_location
-                             ? "is the index location writable?"
-                             : "for a table that you may not write to, pass --index-location");
+    return ldx_failed_in(
+        ctx, status, "cannot record the job (%s)",
+        job->view->index_location
+            ? "is the index location writable?"
+            : LDX_SPELL(ctx, "for a table that you may not write to, pass --index-location"));
 }
 
 ldx_status ldx_job_extend(ldx_context *ctx, const ldx_job *job) {

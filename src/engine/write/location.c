@@ -1,6 +1,7 @@
 /* The manifest is the default wherever it has a place for the index and nobody comes to harm. */
 #include "engine/write/location.h"
 
+#include "base/spelling.h"
 #include "base/text.h"
 #include "engine/write/job.h"
 
@@ -15,7 +16,7 @@ ldx_status ldx_location_request_read(ldx_context *ctx, const ldx_view *view,
             ctx, LDX_INVALID,
             "--native puts the index in the table's manifest, and %s keeps it out; give "
             "one of them",
-            request->sidecar ? "--sidecar" : "--index-location");
+            LDX_SPELL(ctx, request->sidecar ? "--sidecar" : "--index-location"));
     return LDX_OK;
 }
 
@@ -79,7 +80,8 @@ ldx_status ldx_choose_location(ldx_context *ctx, const ldx_location_request *req
     ldx_catalog *native = view->snapshot->catalog, *sidecar = ldx_view_sidecar(view);
     if (view->index_location || request->sidecar)
         return place_in(ctx, recipe, sidecar,
-                        request->sidecar ? "--sidecar was given" : "--index-location was given");
+                        LDX_SPELL(ctx, request->sidecar ? "--sidecar was given"
+                                                        : "--index-location was given"));
     if (!native || !native->ops->accepts(native, recipe->column, recipe->spec.kind->name)) {
         const char *reason = native ? "the table's manifest has no place for such an index"
                                     : "the table has no manifest for indexes";
@@ -88,7 +90,7 @@ ldx_status ldx_choose_location(ldx_context *ctx, const ldx_location_request *req
     }
     recipe->insists = request->native;
     if (request->native || (present && present->definition && present->definition->insists))
-        return place_in(ctx, recipe, native, "--native was given");
+        return place_in(ctx, recipe, native, LDX_SPELL(ctx, "--native was given"));
     if (present && present->key.catalog == sidecar)
         return place_in(ctx, recipe, sidecar, "the index is there already");
     const char *only = recipe->spec.kind->only_dialect;

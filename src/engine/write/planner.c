@@ -1,6 +1,7 @@
 /* Works out which rows need a segment and which segments give way, and turns that into tasks. */
 #include "engine/write/planner.h"
 
+#include "base/spelling.h"
 #include "engine/table.h"
 #include "engine/write/choose.h"
 #include "engine/write/document_json.h"
@@ -59,13 +60,14 @@ static void planner_release(planner *state) {
 static ldx_status refuse_rival(ldx_context *ctx, const planner *state,
                                const ldx_placed_segment *rival) {
     const ldx_segment_record *record = rival->record;
-    return ldx_fail(
-        ctx, LDX_INVALID, "column '%s' has another index already (%s%s%s%s%s, recorded in %s); %s",
-        state->recipe->spec.column->name, record->type, record->metric ? ", " : "",
-        record->metric ? record->metric : "", record->name ? ", named " : "",
-        record->name ? record->name : "", rival->catalog->name,
-        state->recipe->replaces ? "it reaches beyond --partition, so replace it on all rows"
-                                : "pass --replace to swap it for the new one");
+    return ldx_fail(ctx, LDX_INVALID,
+                    "column '%s' has another index already (%s%s%s%s%s, recorded in %s); %s",
+                    state->recipe->spec.column->name, record->type, record->metric ? ", " : "",
+                    record->metric ? record->metric : "", record->name ? ", named " : "",
+                    record->name ? record->name : "", rival->catalog->name,
+                    state->recipe->replaces
+                        ? LDX_SPELL(ctx, "it reaches beyond --partition, so replace it on all rows")
+                        : LDX_SPELL(ctx, "pass --replace to swap it for the new one"));
 }
 
 static ldx_status set_wanted(ldx_context *ctx, planner *state, const ldx_id_map *ids, bool wanted) {

@@ -3,6 +3,7 @@
 #include "table/lance/manifest.h"
 
 #include "base/memory.h"
+#include "base/spelling.h"
 #include "base/text.h"
 #include "format/lance/container.h"
 
@@ -46,12 +47,12 @@ static ldx_status check_flags(ldx_context *ctx, const ldx_lance_manifest *manife
     for (unsigned bit = 0; bit < 64; bit++) {
         struct feature feature = bit < LDX_COUNT_OF(features) ? features[bit] : (struct feature){0};
         if (((flags >> bit) & 1) && !(writes ? feature.can_write : feature.can_read))
-            return ldx_fail(ctx, LDX_UNSUPPORTED,
-                            "the table uses Lance's %s feature flag %u (%s), which lakedex "
-                            "does not support; %s",
-                            writes ? "writer" : "reader", bit,
-                            feature.name ? feature.name : "unknown",
-                            writes ? "build with --sidecar" : "a newer lakedex may");
+            return ldx_fail(
+                ctx, LDX_UNSUPPORTED,
+                "the table uses Lance's %s feature flag %u (%s), which lakedex "
+                "does not support; %s",
+                writes ? "writer" : "reader", bit, feature.name ? feature.name : "unknown",
+                writes ? LDX_SPELL(ctx, "build with --sidecar") : "a newer lakedex may");
     }
     return LDX_OK;
 }
