@@ -21,7 +21,7 @@ else()
 endif()
 target_link_libraries(${program} PRIVATE lakedex_objects fuzz_readers)
 # Whatever URI an input names, it reaches neither a file nor the network.
-foreach(call ldx_store_open ldx_local_store_open ldx_s3_libraries_load ldx_connections_perform
+foreach(call ldx_store_open ldx_local_store_open ldx_http_libraries_load ldx_connections_perform
              crc32_z)
   target_link_options(${program} PRIVATE LINKER:--wrap=${call})
 endforeach()

@@ -6,7 +6,7 @@
 #include "base/pool.h"
 #include "base/runtime.h"
 #include "store/backend.h"
-#include "store/s3/connections.h"
+#include "store/http/connections.h"
 
 #include <stdarg.h>
 #include <stdlib.h>
@@ -67,12 +67,12 @@ static CURL *open_handle(void) { return &player; }
 static void leave_handle(CURL *handle) { (void)handle; }
 
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl*): the linker sets the names. */
-__typeof__(ldx_s3_libraries_load) __real_ldx_s3_libraries_load, __wrap_ldx_s3_libraries_load;
+__typeof__(ldx_http_libraries_load) __real_ldx_http_libraries_load, __wrap_ldx_http_libraries_load;
 
-ldx_status __wrap_ldx_s3_libraries_load(ldx_context *ctx, ldx_s3_libraries *libraries) {
-    static ldx_s3_libraries loaded;
+ldx_status __wrap_ldx_http_libraries_load(ldx_context *ctx, ldx_http_libraries *libraries) {
+    static ldx_http_libraries loaded;
     if (!loaded.curl_easy_init)
-        LDX_TRY(__real_ldx_s3_libraries_load(ctx, &loaded));
+        LDX_TRY(__real_ldx_http_libraries_load(ctx, &loaded));
     *libraries = loaded;
     libraries->curl_easy_init = open_handle;
     libraries->curl_easy_setopt = set_option;

@@ -18,8 +18,8 @@ static void check_signature(ldx_context *ctx, ldx_s3_message message, const char
                             const char *signature) {
     static const ldx_s3_keys keys = {"AKIAIOSFODNN7EXAMPLE",
                                      "wJalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY"};
-    ldx_s3_libraries libraries;
-    assert_ok(ldx_s3_libraries_load(ctx, &libraries));
+    ldx_http_libraries libraries;
+    assert_ok(ldx_http_libraries_load(ctx, &libraries));
     ldx_s3_signer signer = {&libraries, &keys, "us-east-1", FRIDAY_24_MAY_2013};
     ldx_buffer url = {0};
     ldx_http_reply lines = {0};
@@ -147,8 +147,8 @@ static void trusts_a_redirect_only_within_the_service(void **state) {
 
 static void follows_a_location_only_to_a_plain_url_as_secure(void **state) {
     ldx_context *ctx = testing_context(state);
-    ldx_s3_libraries libraries;
-    assert_ok(ldx_s3_libraries_load(ctx, &libraries));
+    ldx_http_libraries libraries;
+    assert_ok(ldx_http_libraries_load(ctx, &libraries));
     ldx_arena arena = {0};
     ldx_url url;
     const char *base = "https://store.example:9000/lake/a";
@@ -183,7 +183,7 @@ static void survives_a_broken_pipe_and_leaves_the_signals_alone(void **state) {
     signal(SIGPIPE, SIG_DFL);
     ldx_connections *connections;
     assert_ok(ldx_connections_get(ctx, &connections));
-    const ldx_s3_libraries *curl = ldx_connections_libraries(connections);
+    const ldx_http_libraries *curl = ldx_connections_libraries(connections);
     CURL *handle = curl->curl_easy_init();
     int failure = 0;
     curl->curl_easy_setopt(handle, CURLOPT_URL, "http://127.0.0.1/");

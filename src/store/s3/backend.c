@@ -52,6 +52,8 @@ static ldx_status start(ldx_context *ctx, ldx_s3_store *store, const char *locat
     LDX_TRY(ldx_connections_get(ctx, &store->http.connections));
     store->http.libraries = ldx_connections_libraries(store->http.connections);
     store->http.ca_file = store->settings.ca_file;
+    store->http.ca_advice =
+        "name the server's authority in AWS_CA_BUNDLE or the storage option ca_file";
     ldx_s3_keys keys;
     LDX_TRY(
         ldx_s3_credentials_get(ctx, &store->credentials, &store->settings, &store->http, &keys));

@@ -1,8 +1,8 @@
 #include "store/s3/client.h"
 
-#include "base/clock.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "store/http/retry.h"
 #include "store/s3/xml.h"
 
 #include <string.h>
@@ -23,7 +23,7 @@ typedef struct sending {
     ldx_arena arena;
     ldx_buffer url, headers;
     bool may_pass; /* the last failure may not recur */
-    bool was_throttled, was_skewed;
+    bool was_throttled, was_skewed, has_set_clock;
 } sending;
 
 const char *ldx_s3_key(const char *path) {
@@ -82,11 +82,8 @@ static ldx_status follow(ldx_context *ctx, sending *self, const char *location) 
 
 static bool is_passing(int status, const char *code) {
     /* A completed upload may be a 200 that holds an error, or nothing. */
-    static const int statuses[] = {LDX_HTTP_OK, 408, 429, 500, 502, 503, 504};
-    for (size_t at = 0; at < LDX_COUNT_OF(statuses); at++)
-        if (status == statuses[at])
-            return true;
-    return strcmp(code, "RequestTimeout") == 0 || strcmp(code, "OperationAborted") == 0 ||
+    return status == LDX_HTTP_OK || ldx_http_is_transient(status) ||
+           strcmp(code, "RequestTimeout") == 0 || strcmp(code, "OperationAborted") == 0 ||
            strcmp(code, "ConditionalRequestConflict") == 0 || strcmp(code, "BadDigest") == 0;
 }
 
@@ -195,25 +192,15 @@ static ldx_status attempt_with_redirects(ldx_context *ctx, sending *self) {
     }
 }
 
-static ldx_status persist(ldx_context *ctx, sending *self) {
-    const ldx_s3_settings *settings = &self->store->settings;
-    /* Clean-up has no call by which to cancel it, so it must not keep its caller waiting. */
-    double patience = ctx->call || self->request->is_commit ? settings->patience : 0;
-    double patient_until = ldx_clock_seconds() + patience;
-    bool has_set_clock = false;
-    for (uint64_t attempts = 1, counted = 0;; attempts++) {
-        ldx_status status = attempt_with_redirects(ctx, self);
-        if (self->was_skewed && !has_set_clock) {
-            has_set_clock = true;
-            continue;
-        }
-        if (status == LDX_OK || !self->may_pass)
-            return status;
-        counted += !self->was_throttled || ldx_clock_seconds() >= patient_until;
-        if (counted == settings->attempts)
-            return ldx_failed_in(ctx, status, "gave up at attempt %" PRIu64, attempts);
-        LDX_TRY(ldx_http_back_off(ctx, self->reply, attempts));
-    }
+static ldx_status attempt_and_advise(ldx_context *ctx, void *payload, ldx_http_remedy *remedy) {
+    sending *self = payload;
+    ldx_status status = attempt_with_redirects(ctx, self);
+    if (self->was_skewed && !self->has_set_clock)
+        *remedy = LDX_HTTP_TRY_NOW;
+    else if (self->may_pass)
+        *remedy = self->was_throttled ? LDX_HTTP_SLOW_DOWN : LDX_HTTP_TRY_LATER;
+    self->has_set_clock |= self->was_skewed;
+    return status;
 }
 
 static const char *verb_of(const ldx_s3_request *request) {
@@ -238,7 +225,14 @@ ldx_status ldx_s3_send(ldx_context *ctx, ldx_s3_store *store, const ldx_s3_reque
         ldx_s3_choose_encryption(store, request->path, &encryption);
         ldx_s3_ask_encryption(&encryption, &self.message);
     }
-    ldx_status status = persist(ctx, &self);
+    ldx_http_retries retries = {
+        .attempts = store->settings.attempts,
+        /* Clean-up has no call by which to cancel it, so it must not keep its caller waiting. */
+        .patience = ctx->call || request->is_commit ? store->settings.patience : 0,
+        .attempt = attempt_and_advise,
+        .payload = &self,
+        .reply = reply};
+    ldx_status status = ldx_http_retry(ctx, &retries);
     if (status == LDX_OK && strcmp(self.message.method, "GET") == 0)
         ldx_s3_note_key(store, reply);
     ldx_arena_release(&self.arena);

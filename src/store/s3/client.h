@@ -4,8 +4,8 @@
 #define LDX_STORE_S3_CLIENT_H
 
 #include "store/backend.h"
+#include "store/http/url.h"
 #include "store/s3/credentials.h"
-#include "store/s3/url.h"
 
 #include <stdatomic.h>
 

@@ -3,7 +3,7 @@
 #ifndef LDX_STORE_S3_CREDENTIALS_H
 #define LDX_STORE_S3_CREDENTIALS_H
 
-#include "store/s3/http.h"
+#include "store/http/http.h"
 #include "store/s3/settings.h"
 #include "store/s3/signer.h"
 

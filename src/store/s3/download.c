@@ -4,10 +4,8 @@
 
 #include "base/memory.h"
 #include "base/pool.h"
-#include "base/text.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #define TAIL_RANGE "bytes=-65536"
@@ -27,16 +25,6 @@ typedef struct sliced_read {
     uint8_t *into;
 } sliced_read;
 
-/* From "bytes FIRST-LAST/SIZE". */
-static bool parse_range(const ldx_http_reply *reply, uint64_t *first, uint64_t *size) {
-    const char *range = ldx_http_header(reply, "content-range"), *slash = strchr(range, '/');
-    if (!ldx_starts_with(range, "bytes ") || !slash)
-        return false;
-    *first = strtoull(range + strlen("bytes "), NULL, 10);
-    *size = strtoull(slash + 1, NULL, 10);
-    return true;
-}
-
 static ldx_status fetch_tail(ldx_context *ctx, s3_reader *reader, ldx_http_reply *reply) {
     ldx_reader *base = &reader->base;
     ldx_s3_request request = {base->path, .message = {"GET", .headers = {{"range", TAIL_RANGE}}}};
@@ -47,7 +35,7 @@ static ldx_status fetch_tail(ldx_context *ctx, s3_reader *reader, ldx_http_reply
     uint64_t first = 0;
     base->size = reply->body.size;
     if (reply->status == LDX_HTTP_PARTIAL &&
-        (!parse_range(reply, &first, &base->size) || first > base->size ||
+        (!ldx_http_content_range(reply, &first, &base->size) || first > base->size ||
          base->size - first != reply->body.size))
         return ldx_s3_fail_malformed(ctx, base->path, "range");
     snprintf(reader->tag, sizeof reader->tag, "%s", ldx_http_header(reply, "etag"));
@@ -85,7 +73,7 @@ static ldx_status check_slice(ldx_context *ctx, const ldx_reader *reader, ldx_ra
     uint64_t first, file_size, tag = ldx_http_tag(reply);
     if (tag && reader->tag && tag != reader->tag)
         return LDX_CONFLICT;
-    if (!parse_range(reply, &first, &file_size))
+    if (!ldx_http_content_range(reply, &first, &file_size))
         return ldx_s3_fail_malformed(ctx, reader->path, "range");
     if (file_size != reader->size)
         return ldx_fail_wrong_size(ctx, reader->path, file_size, reader->size);

@@ -1,6 +1,6 @@
 #include "store/s3/signer.h"
 
-#include "store/s3/http.h"
+#include "store/http/http.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -4,7 +4,7 @@
 #define LDX_STORE_S3_SIGNER_H
 
 #include "base/buffer.h"
-#include "store/s3/libraries.h"
+#include "store/http/libraries.h"
 
 #include <time.h>
 
@@ -33,7 +33,7 @@ typedef struct ldx_s3_message {
 } ldx_s3_message;
 
 typedef struct ldx_s3_signer {
-    const ldx_s3_libraries *libraries;
+    const ldx_http_libraries *libraries;
     const ldx_s3_keys *keys;
     const char *region;
     time_t now;

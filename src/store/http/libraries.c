@@ -1,4 +1,4 @@
-#include "store/s3/libraries.h"
+#include "store/http/libraries.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
@@ -18,14 +18,14 @@ static ldx_status load(ldx_context *ctx, const char *name, const symbol *symbols
         void *function = library ? dlsym(library, symbols[at].name) : NULL;
         if (!function)
             return ldx_fail(ctx, LDX_UNSUPPORTED,
-                            "S3 needs %s (on Debian: apt-get install libcurl4): %s", name,
-                            dlerror());
+                            "a remote store needs %s (on Debian: apt-get install libcurl4): %s",
+                            name, dlerror());
         memcpy(symbols[at].pointer, &function, sizeof function);
     }
     return LDX_OK;
 }
 
-ldx_status ldx_s3_libraries_load(ldx_context *ctx, ldx_s3_libraries *libraries) {
+ldx_status ldx_http_libraries_load(ldx_context *ctx, ldx_http_libraries *libraries) {
 #define SYMBOL(function) {#function, &libraries->function},
     const symbol curl[] = {LDX_CURL_FUNCTIONS(SYMBOL)}, crypto[] = {LDX_CRYPTO_FUNCTIONS(SYMBOL)};
     LDX_TRY(load(ctx, "libcurl.so.4", curl, LDX_COUNT_OF(curl)));

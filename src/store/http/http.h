@@ -1,9 +1,10 @@
-/* One HTTP exchange at a time for each thread, over the connections of its session. */
-#ifndef LDX_STORE_S3_HTTP_H
-#define LDX_STORE_S3_HTTP_H
+/* One HTTP exchange at a time for each thread, over the connections of its session. Nothing in
+ * this folder knows which protocol the requests are of. */
+#ifndef LDX_STORE_HTTP_HTTP_H
+#define LDX_STORE_HTTP_HTTP_H
 
 #include "base/buffer.h"
-#include "store/s3/connections.h"
+#include "store/http/connections.h"
 
 enum {
     LDX_HTTP_OK = 200,
@@ -23,8 +24,9 @@ enum {
 
 typedef struct ldx_http {
     ldx_connections *connections;
-    const ldx_s3_libraries *libraries;
-    const char *ca_file; /* NULL for the system's certificates */
+    const ldx_http_libraries *libraries;
+    const char *ca_file;   /* NULL for the system's certificates */
+    const char *ca_advice; /* how a user sets it, for an error */
 } ldx_http;
 
 typedef struct ldx_http_request {
@@ -62,9 +64,6 @@ static inline bool ldx_http_is_throttled(const ldx_http_reply *reply) {
 
 /* Where the same request is to be sent instead; NULL if the reply is no such redirect. */
 const char *ldx_http_redirect(const ldx_http_reply *reply);
-/* Waits before the next attempt: as long as the reply asks, or longer after each failure. */
-LDX_MUST_USE ldx_status ldx_http_back_off(ldx_context *ctx, const ldx_http_reply *reply,
-                                          uint64_t failures);
 
 /* This machine's time, corrected by what ldx_http_adopt_clock has learnt. */
 time_t ldx_http_now(const ldx_http *http);
@@ -74,6 +73,8 @@ void ldx_http_adopt_clock(const ldx_http *http, const ldx_http_reply *reply, tim
 
 /* Empty if the reply has no such header. */
 const char *ldx_http_header(const ldx_http_reply *reply, const char *name);
+/* From "Content-Range: bytes FIRST-LAST/SIZE"; false if the reply has none. */
+bool ldx_http_content_range(const ldx_http_reply *reply, uint64_t *first, uint64_t *size);
 /* A hash of the reply's ETag, however it is quoted; 0 if it has none. */
 uint64_t ldx_http_tag(const ldx_http_reply *reply);
 void ldx_http_reply_release(ldx_http_reply *reply);

@@ -1,17 +1,16 @@
-#include "store/s3/http.h"
+#include "store/http/http.h"
 
-#include "base/call.h"
 #include "base/clock.h"
 #include "base/random.h"
+#include "base/text.h"
 #include "store/posix.h"
 
-#include <ctype.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
-/* A page of a listing has a thousand keys of a kilobyte at most, before escapes. */
+/* The largest body held whole is a listing: a thousand names of a kilobyte, before escapes. */
 enum {
     MOST_BODY_BYTES = 16 << 20,
     MOST_HEADER_BYTES = 256 << 10,
@@ -19,15 +18,12 @@ enum {
 /* libcurl has a buffer for each transfer, and hundreds of short ones may be in flight. */
 enum { LEAST_RECEIVE_BYTES = 16 << 10, MOST_RECEIVE_BYTES = 256 << 10, RECEIVES_PER_BODY = 8 };
 
-static const double first_wait = 0.1, longest_wait = 5, longest_asked_wait = 30,
-                    poll_interval = 0.05;
-
 typedef struct transfer {
     ldx_context *ctx; /* its own, as the callbacks may run on any thread */
     const ldx_http_request *request;
     ldx_http_reply *reply;
     ldx_status status; /* of the callbacks */
-    const ldx_s3_libraries *libraries;
+    const ldx_http_libraries *libraries;
     CURL *handle;
     curl_off_t moved; /* bytes in both directions */
     double moved_at;  /* 0 until it has a connection */
@@ -107,7 +103,7 @@ static bool configure(const ldx_http *http, transfer *self, struct curl_slist *h
     __typeof__(curl_easy_setopt) *set = http->libraries->curl_easy_setopt;
     set(handle, CURLOPT_NOSIGNAL, 1L);
     set(handle, CURLOPT_PATH_AS_IS, 1L);
-    /* A connection for each request in flight is what makes S3 fast. */
+    /* A connection for each request in flight is what makes an object store fast. */
     set(handle, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
     size_t receive_bytes = LDX_MAX(request->into_size / RECEIVES_PER_BODY, LEAST_RECEIVE_BYTES);
     set(handle, CURLOPT_BUFFERSIZE, (long)LDX_MIN(receive_bytes, MOST_RECEIVE_BYTES));
@@ -135,7 +131,7 @@ static bool configure(const ldx_http *http, transfer *self, struct curl_slist *h
 }
 
 /* NULL when out of memory. */
-static struct curl_slist *list_headers(const ldx_s3_libraries *libraries, ldx_bytes lines) {
+static struct curl_slist *list_headers(const ldx_http_libraries *libraries, ldx_bytes lines) {
     /* An empty Expect spares each upload a round trip. */
     struct curl_slist *list = libraries->curl_slist_append(NULL, "Expect:");
     const char *text = (const char *)lines.data;
@@ -160,10 +156,8 @@ static ldx_status judge(ldx_context *ctx, const ldx_http *http, const transfer *
         code = CURLE_OPERATION_TIMEDOUT;
     bool is_untrusted = code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE;
     self->reply->was_interrupted = !is_untrusted && code != CURLE_URL_MALFORMAT;
-    return ldx_fail(ctx, LDX_IO, "%s%s", http->libraries->curl_easy_strerror(code),
-                    is_untrusted ? "; name the server's authority in AWS_CA_BUNDLE or the storage "
-                                   "option ca_file"
-                                 : "");
+    return ldx_fail(ctx, LDX_IO, "%s%s%s", http->libraries->curl_easy_strerror(code),
+                    is_untrusted ? "; " : "", is_untrusted ? http->ca_advice : "");
 }
 
 ldx_status ldx_http_exchange(ldx_context *ctx, const ldx_http *http,
@@ -201,25 +195,6 @@ const char *ldx_http_redirect(const ldx_http_reply *reply) {
     return keeps_method && *location ? location : NULL;
 }
 
-/* Part of the wait is random, so that clients who failed together part ways. */
-ldx_status ldx_http_back_off(ldx_context *ctx, const ldx_http_reply *reply, uint64_t failures) {
-    ldx_uuid entropy;
-    LDX_TRY(ldx_uuid_random(ctx, &entropy));
-    uint64_t seed = ldx_hash(&entropy, sizeof entropy, 0);
-    double share = ldx_random_unit(&seed);
-    const char *asked = ldx_http_header(reply, "retry-after");
-    double wait =
-        isdigit((unsigned char)*asked)
-            ? fmin((double)strtoull(asked, NULL, 10), longest_asked_wait) + share * first_wait
-            : share * fmin(ldexp(first_wait, (int)failures - 1), longest_wait);
-    double until = ldx_clock_seconds() + wait;
-    for (double left; (left = until - ldx_clock_seconds()) > 0;) {
-        ldx_clock_sleep(fmin(left, poll_interval));
-        LDX_TRY(ldx_poll(ctx));
-    }
-    return LDX_OK;
-}
-
 time_t ldx_http_now(const ldx_http *http) {
     return time(NULL) + atomic_load(ldx_connections_clock_offset(http->connections));
 }
@@ -239,6 +214,15 @@ const char *ldx_http_header(const ldx_http_reply *reply, const char *name) {
         at += strlen(line) + 1;
     }
     return "";
+}
+
+bool ldx_http_content_range(const ldx_http_reply *reply, uint64_t *first, uint64_t *size) {
+    const char *range = ldx_http_header(reply, "content-range"), *slash = strchr(range, '/');
+    if (!ldx_starts_with(range, "bytes ") || !slash)
+        return false;
+    *first = strtoull(range + strlen("bytes "), NULL, 10);
+    *size = strtoull(slash + 1, NULL, 10);
+    return true;
 }
 
 uint64_t ldx_http_tag(const ldx_http_reply *reply) {

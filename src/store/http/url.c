@@ -1,4 +1,4 @@
-#include "store/s3/url.h"
+#include "store/http/url.h"
 
 #include "base/text.h"
 
@@ -6,7 +6,7 @@
 #include <strings.h>
 
 /* Empty if the URL has no such part, and NULL when out of memory. */
-static const char *get_part(ldx_context *ctx, const ldx_s3_libraries *curl, ldx_arena *arena,
+static const char *get_part(ldx_context *ctx, const ldx_http_libraries *curl, ldx_arena *arena,
                             CURLU *parsed, CURLUPart part, unsigned flags) {
     char *text = NULL;
     if (curl->curl_url_get(parsed, part, &text, flags) == CURLUE_OUT_OF_MEMORY)
@@ -16,7 +16,7 @@ static const char *get_part(ldx_context *ctx, const ldx_s3_libraries *curl, ldx_
     return copy;
 }
 
-ldx_status ldx_url_follow(ldx_context *ctx, const ldx_s3_libraries *libraries, ldx_arena *arena,
+ldx_status ldx_url_follow(ldx_context *ctx, const ldx_http_libraries *libraries, ldx_arena *arena,
                           const char *base, const char *location, ldx_url *url) {
     CURLU *parsed = libraries->curl_url();
     if (!parsed)

@@ -1,9 +1,9 @@
 /* The parts of an HTTP URL, as libcurl's parser gives them. */
-#ifndef LDX_STORE_S3_URL_H
-#define LDX_STORE_S3_URL_H
+#ifndef LDX_STORE_HTTP_URL_H
+#define LDX_STORE_HTTP_URL_H
 
 #include "base/arena.h"
-#include "store/s3/libraries.h"
+#include "store/http/libraries.h"
 
 typedef struct ldx_url {
     const char *whole;
@@ -15,7 +15,7 @@ typedef struct ldx_url {
 
 /* Where the Location of a reply to `base` leads. Refuses another scheme, a user's name, and a step
  * from https to http. No error repeats the URL, which may hold a secret. */
-LDX_MUST_USE ldx_status ldx_url_follow(ldx_context *ctx, const ldx_s3_libraries *libraries,
+LDX_MUST_USE ldx_status ldx_url_follow(ldx_context *ctx, const ldx_http_libraries *libraries,
                                        ldx_arena *arena, const char *base, const char *location,
                                        ldx_url *url);
 /* Whether the host has this name or lies under it, whatever their ports. */

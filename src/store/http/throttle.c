@@ -1,4 +1,4 @@
-#include "store/s3/throttle.h"
+#include "store/http/throttle.h"
 
 #include "base/call.h"
 #include "base/clock.h"

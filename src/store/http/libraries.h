@@ -1,7 +1,7 @@
-/* libcurl and libcrypto, loaded when an S3 store opens. Linking them would load some thirty
+/* libcurl and libcrypto, loaded when a remote store opens. Linking them would load some thirty
  * libraries at every start, which takes longer than a local search. */
-#ifndef LDX_STORE_S3_LIBRARIES_H
-#define LDX_STORE_S3_LIBRARIES_H
+#ifndef LDX_STORE_HTTP_LIBRARIES_H
+#define LDX_STORE_HTTP_LIBRARIES_H
 
 #include "base/context.h"
 
@@ -27,14 +27,14 @@
     each(SHA256) each(HMAC) each(EVP_sha256) each(MD5) each(EVP_EncodeBlock)
 // clang-format on
 
-typedef struct ldx_s3_libraries {
+typedef struct ldx_http_libraries {
 #define LDX_POINTER_TO(function) __typeof__(function) *(function);
     LDX_CURL_FUNCTIONS(LDX_POINTER_TO)
     LDX_CRYPTO_FUNCTIONS(LDX_POINTER_TO)
 #undef LDX_POINTER_TO
-} ldx_s3_libraries;
+} ldx_http_libraries;
 
 /* They stay loaded, as neither can be unloaded safely. */
-LDX_MUST_USE ldx_status ldx_s3_libraries_load(ldx_context *ctx, ldx_s3_libraries *libraries);
+LDX_MUST_USE ldx_status ldx_http_libraries_load(ldx_context *ctx, ldx_http_libraries *libraries);
 
 #endif

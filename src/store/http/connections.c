@@ -1,7 +1,7 @@
 /* Transfers share a few of libcurl's multi handles. A handle for each would cost three descriptors,
  * and parse the system's certificates once more. No thread is set aside: one of those that wait for
  * a transfer drives them all, and hands that on when it leaves. */
-#include "store/s3/connections.h"
+#include "store/http/connections.h"
 
 #include "base/call.h"
 #include "base/clock.h"
@@ -28,7 +28,7 @@ typedef struct transfer {
 } transfer;
 
 typedef struct pump {
-    const ldx_s3_libraries *libraries;
+    const ldx_http_libraries *libraries;
     CURLM *multi; /* the driver's alone */
     pthread_mutex_t lock;
     transfer *transfers; /* those that are not done */
@@ -37,7 +37,7 @@ typedef struct pump {
 
 struct ldx_connections {
     ldx_network base;
-    ldx_s3_libraries libraries;
+    ldx_http_libraries libraries;
     pid_t process;
     ldx_throttle throttle;
     atomic_int_fast64_t clock_offset;
@@ -75,7 +75,7 @@ static void start_and_abandon(pump *self) {
 
 /* With the lock, which it lets go while bytes move. */
 static void drive_once(pump *self, const transfer *own) {
-    const ldx_s3_libraries *curl = self->libraries;
+    const ldx_http_libraries *curl = self->libraries;
     start_and_abandon(self);
     if (own->is_done)
         return;
@@ -175,7 +175,7 @@ static long connections_allowed(rlim_t share, size_t pumps) {
 }
 
 static ldx_status start(ldx_context *ctx, ldx_connections *self) {
-    LDX_TRY(ldx_s3_libraries_load(ctx, &self->libraries));
+    LDX_TRY(ldx_http_libraries_load(ctx, &self->libraries));
     size_t count = LDX_MIN(ldx_divide_up(ldx_thread_count(ctx), THREADS_PER_PUMP), MOST_PUMPS);
     while (self->pump_count < count) {
         CURLM *multi = self->libraries.curl_multi_init();
@@ -210,7 +210,7 @@ ldx_status ldx_connections_get(ldx_context *ctx, ldx_connections **connections) 
     return LDX_OK;
 }
 
-const ldx_s3_libraries *ldx_connections_libraries(const ldx_connections *connections) {
+const ldx_http_libraries *ldx_connections_libraries(const ldx_connections *connections) {
     return &connections->libraries;
 }
 

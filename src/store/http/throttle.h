@@ -1,7 +1,7 @@
 /* Limits the requests in flight to what a server will take. The limit halves when the server asks
  * for less, and doubles again in every two seconds in which it does not. */
-#ifndef LDX_STORE_S3_THROTTLE_H
-#define LDX_STORE_S3_THROTTLE_H
+#ifndef LDX_STORE_HTTP_THROTTLE_H
+#define LDX_STORE_HTTP_THROTTLE_H
 
 #include "base/context.h"
 

@@ -1,9 +1,9 @@
-/* A session's connections to S3, which outlive its tables and serve all its threads. */
-#ifndef LDX_STORE_S3_CONNECTIONS_H
-#define LDX_STORE_S3_CONNECTIONS_H
+/* A session's HTTP connections, which outlive its tables and serve all its threads. */
+#ifndef LDX_STORE_HTTP_CONNECTIONS_H
+#define LDX_STORE_HTTP_CONNECTIONS_H
 
-#include "store/s3/libraries.h"
-#include "store/s3/throttle.h"
+#include "store/http/libraries.h"
+#include "store/http/throttle.h"
 
 #include <stdatomic.h>
 
@@ -11,7 +11,7 @@ typedef struct ldx_connections ldx_connections;
 
 /* Made on first use, which loads the libraries. The session closes them. */
 LDX_MUST_USE ldx_status ldx_connections_get(ldx_context *ctx, ldx_connections **connections);
-const ldx_s3_libraries *ldx_connections_libraries(const ldx_connections *connections);
+const ldx_http_libraries *ldx_connections_libraries(const ldx_connections *connections);
 /* NULL in a forked child, where the parent's requests would never leave it. */
 ldx_throttle *ldx_connections_throttle(ldx_connections *connections);
 /* Seconds by which the server's clock is known to be ahead of this machine's. */
