@@ -24,6 +24,9 @@ typedef struct ldx_store_backend {
     ldx_status (*stat)(ldx_context *ctx, ldx_store *store, const char *path, ldx_entry *entry);
     ldx_status (*list)(ldx_context *ctx, ldx_store *store, const char *folder, ldx_entry_fn visit,
                        void *payload);
+    /* For a store in which `list` can miss something. Optional. */
+    ldx_status (*list_all)(ldx_context *ctx, ldx_store *store, const char *folder,
+                           ldx_entry_fn visit, void *payload);
     ldx_status (*put)(ldx_context *ctx, ldx_store *store, const char *path, ldx_bytes bytes,
                       bool overwrite);
     ldx_status (*remove)(ldx_context *ctx, ldx_store *store, const char *path);

@@ -60,6 +60,12 @@ ldx_status ldx_store_list(ldx_context *ctx, ldx_store *store, const char *folder
     return store->backend->list(ctx, store, folder, visit, payload);
 }
 
+ldx_status ldx_store_list_all(ldx_context *ctx, ldx_store *store, const char *folder,
+                              ldx_entry_fn visit, void *payload) {
+    return store->backend->list_all ? store->backend->list_all(ctx, store, folder, visit, payload)
+                                    : ldx_store_list(ctx, store, folder, visit, payload);
+}
+
 ldx_status ldx_store_get(ldx_context *ctx, ldx_store *store, const char *path, ldx_buffer *bytes) {
     ldx_reader *reader;
     LDX_TRY(ldx_reader_open(ctx, store, path, &reader));

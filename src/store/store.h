@@ -48,6 +48,11 @@ LDX_MUST_USE ldx_status ldx_store_exists(ldx_context *ctx, ldx_store *store, con
  * is an empty file. */
 LDX_MUST_USE ldx_status ldx_store_list(ldx_context *ctx, ldx_store *store, const char *folder,
                                        ldx_entry_fn visit, void *payload);
+/* The same for a caller that must miss nothing. An object store can hold keys that no path names,
+ * such as "t//x", and this fails with LDX_UNSUPPORTED if one of those under the folder has content.
+ */
+LDX_MUST_USE ldx_status ldx_store_list_all(ldx_context *ctx, ldx_store *store, const char *folder,
+                                           ldx_entry_fn visit, void *payload);
 /* Replaces the content of `bytes` by the whole file. */
 LDX_MUST_USE ldx_status ldx_store_get(ldx_context *ctx, ldx_store *store, const char *path,
                                       ldx_buffer *bytes);

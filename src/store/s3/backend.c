@@ -25,6 +25,7 @@ static const ldx_store_backend s3_backend = {
     .clock_offset = clock_offset,
     .stat = ldx_s3_stat,
     .list = ldx_s3_list,
+    .list_all = ldx_s3_list_all,
     .put = ldx_s3_put,
     .remove = ldx_s3_remove,
     .open_reader = ldx_s3_open_reader,

@@ -71,6 +71,8 @@ void ldx_s3_ask_encryption(const ldx_encryption *encryption, ldx_s3_message *mes
 ldx_status ldx_s3_stat(ldx_context *ctx, ldx_store *store, const char *path, ldx_entry *entry);
 ldx_status ldx_s3_list(ldx_context *ctx, ldx_store *store, const char *folder, ldx_entry_fn visit,
                        void *payload);
+ldx_status ldx_s3_list_all(ldx_context *ctx, ldx_store *store, const char *folder,
+                           ldx_entry_fn visit, void *payload);
 ldx_status ldx_s3_open_reader(ldx_context *ctx, ldx_store *store, const char *path,
                               ldx_reader **opened);
 ldx_status ldx_s3_open_sized_reader(ldx_context *ctx, ldx_store *store, const char *path,

@@ -26,6 +26,10 @@ static bool parse_file(ldx_bytes xml, ldx_entry *entry) {
     return true;
 }
 
+static bool is_file_name(const char *name) {
+    return *name && !strchr(name, '/') && strcmp(name, ".") != 0 && strcmp(name, "..") != 0;
+}
+
 static ldx_status visit_entries(ldx_context *ctx, ldx_bytes xml, const char *prefix, bool is_folder,
                                 ldx_entry_fn visit, void *payload) {
     for (ldx_bytes item; ldx_xml_next(&xml, is_folder ? "CommonPrefixes" : "Contents", &item);) {
@@ -39,7 +43,7 @@ static ldx_status visit_entries(ldx_context *ctx, ldx_bytes xml, const char *pre
             name[strlen(name) - 1] = '\0';
         entry.name = name;
         /* Left out: the marker that some tools put for a folder, and names no file can have. */
-        if (*name && !strchr(name, '/') && strcmp(name, ".") != 0 && strcmp(name, "..") != 0)
+        if (is_file_name(name))
             LDX_TRY(visit(ctx, payload, &entry));
     }
     return LDX_OK;
@@ -71,6 +75,8 @@ typedef struct listing {
     ldx_s3_store *store;
     const char *folder;
     char *prefix;
+    bool is_deep;   /* it gives the keys at any depth, and no folders */
+    bool is_strict; /* see ldx_store_list_all */
     char token[LDX_S3_TOKEN_SIZE], next_token[LDX_S3_TOKEN_SIZE];
     ldx_http_reply reply;
 } listing;
@@ -98,7 +104,7 @@ static ldx_status fetch_page(ldx_context *ctx, listing *self, const char *most_k
         true,
         {"GET", .query = {{"list-type", "2"},
                           {"prefix", self->prefix},
-                          {"delimiter", "/"},
+                          {"delimiter", self->is_deep ? NULL : "/"},
                           {"max-keys", most_keys},
                           {"continuation-token", self->token[0] ? self->token : NULL}}}};
     return ldx_s3_send(ctx, self->store, &request, &self->reply);
@@ -111,11 +117,65 @@ static ldx_status turn_page(ldx_context *ctx, listing *self) {
     return LDX_OK;
 }
 
+static ldx_status refuse_content(ldx_context *ctx, const listing *self, ldx_bytes page) {
+    for (ldx_bytes item; ldx_xml_next(&page, "Contents", &item);) {
+        char key[LDX_S3_KEY_SIZE];
+        ldx_entry entry = {0};
+        if (!ldx_xml_text(item, "Key", key, sizeof key) || !parse_file(item, &entry))
+            return ldx_s3_fail_malformed(ctx, self->folder, "entry");
+        if (entry.size > 0)
+            return ldx_fail(ctx, LDX_UNSUPPORTED,
+                            "%s holds the key '%s', which has '//', '/./' or '/../' in it, so its "
+                            "rows would be missed; rename it or remove it",
+                            self->folder, key);
+    }
+    return LDX_OK;
+}
+
+/* Tools that join paths carelessly leave empty markers under such a prefix, which do no harm. */
+static ldx_status check_unnamed_folder(ldx_context *ctx, const listing *outer, char *prefix) {
+    listing *self = open_listing(ctx, &outer->store->base, outer->folder);
+    if (!self)
+        return LDX_NO_MEMORY;
+    self->prefix = prefix;
+    self->is_deep = true;
+    ldx_status status;
+    do {
+        ldx_bytes page = {0};
+        status = fetch_page(ctx, self, "1000");
+        if (status == LDX_OK)
+            status = open_page(ctx, ldx_buffer_bytes(&self->reply.body), prefix, &page,
+                               self->next_token);
+        if (status == LDX_OK)
+            status = refuse_content(ctx, self, page);
+        if (status == LDX_OK)
+            status = turn_page(ctx, self);
+    } while (status == LDX_OK && self->token[0]);
+    close_listing(self);
+    return status;
+}
+
+static ldx_status check_unnamed_folders(ldx_context *ctx, const listing *self) {
+    ldx_bytes xml = ldx_buffer_bytes(&self->reply.body);
+    for (ldx_bytes item; ldx_xml_next(&xml, "CommonPrefixes", &item);) {
+        char prefix[LDX_S3_KEY_SIZE];
+        if (!ldx_xml_text(item, "Prefix", prefix, sizeof prefix) ||
+            !ldx_starts_with(prefix, self->prefix))
+            continue;
+        const char *name = prefix + strlen(self->prefix);
+        if (strcmp(name, "/") == 0 || strcmp(name, "./") == 0 || strcmp(name, "../") == 0)
+            LDX_TRY(check_unnamed_folder(ctx, self, prefix));
+    }
+    return LDX_OK;
+}
+
 static ldx_status visit_pages(ldx_context *ctx, listing *self, ldx_entry_fn visit, void *payload) {
     do {
         LDX_TRY(fetch_page(ctx, self, "1000"));
         LDX_TRY(ldx_s3_parse_page(ctx, ldx_buffer_bytes(&self->reply.body), self->prefix, visit,
                                   payload, self->next_token));
+        if (self->is_strict)
+            LDX_TRY(check_unnamed_folders(ctx, self));
         LDX_TRY(turn_page(ctx, self));
     } while (self->token[0]);
     return LDX_OK;
@@ -135,14 +195,25 @@ static ldx_status find_any_key(ldx_context *ctx, listing *self, bool *found) {
     return LDX_OK;
 }
 
-ldx_status ldx_s3_list(ldx_context *ctx, ldx_store *store, const char *folder, ldx_entry_fn visit,
-                       void *payload) {
+static ldx_status list(ldx_context *ctx, ldx_store *store, const char *folder, bool is_strict,
+                       ldx_entry_fn visit, void *payload) {
     listing *self = open_listing(ctx, store, folder);
     if (!self)
         return LDX_NO_MEMORY;
+    self->is_strict = is_strict;
     ldx_status status = visit_pages(ctx, self, visit, payload);
     close_listing(self);
     return status;
+}
+
+ldx_status ldx_s3_list(ldx_context *ctx, ldx_store *store, const char *folder, ldx_entry_fn visit,
+                       void *payload) {
+    return list(ctx, store, folder, false, visit, payload);
+}
+
+ldx_status ldx_s3_list_all(ldx_context *ctx, ldx_store *store, const char *folder,
+                           ldx_entry_fn visit, void *payload) {
+    return list(ctx, store, folder, true, visit, payload);
 }
 
 /* What is known of a name, as a key and as a folder. */

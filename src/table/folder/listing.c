@@ -154,7 +154,7 @@ static ldx_status walk_folder(ldx_context *ctx, walker self, const char *sink) {
     self.subfolders = &subfolders;
     self.has_log = false;
     if (status == LDX_OK)
-        status = ldx_store_list(ctx, self.address->store, self.folder, visit_entry, &self);
+        status = ldx_store_list_all(ctx, self.address->store, self.folder, visit_entry, &self);
     /* The listing must come after the log, or it could miss a part of the newest batch. */
     if (status == LDX_OK && self.has_log && sink != self.folder) {
         self.files->size = size_before;

@@ -116,6 +116,8 @@ class MemoryS3(Mock):
         prefix, entries = query["prefix"], {}
         for key, found in sorted(self.objects.copy().items()):
             name, slash, _ = key.removeprefix(prefix).partition("/")
+            if "delimiter" not in query:
+                name, slash = key, ""
             if key.startswith(prefix) and slash:
                 entries[name + slash] = element("CommonPrefixes", Prefix=prefix + name + slash)
             elif key.startswith(prefix):
