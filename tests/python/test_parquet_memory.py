@@ -43,6 +43,15 @@ COLUMNS = {
 }
 
 
+def write_one_page(path, column, encoding, **options):
+    name = "x.list.element" if pa.types.is_nested(column.type) else "x"
+    settings = {"use_dictionary": False, "column_encoding": {name: encoding}}
+    if encoding == "dictionary":
+        settings = {"use_dictionary": [name]}
+    rows = pa.table({"id": range(len(column)), "x": column})
+    pq.write_table(rows, path, **options, **settings, **ONE_PAGE)
+
+
 @pytest.mark.parametrize(
     ("encoding", "codec", "version"),
     [
@@ -53,12 +62,7 @@ COLUMNS = {
 )
 def test_a_page_larger_than_the_budget_is_read_in_any_encoding(tmp_path, encoding, codec, version):
     path, column = tmp_path / "t.parquet", COLUMNS[encoding]()
-    name = "x.list.element" if pa.types.is_nested(column.type) else "x"
-    settings = {"use_dictionary": False, "column_encoding": {name: encoding}}
-    if encoding == "dictionary":
-        settings = {"use_dictionary": [name]}
-    rows = pa.table({"id": range(len(column)), "x": column})
-    pq.write_table(rows, path, compression=codec, data_page_version=version, **settings, **ONE_PAGE)
+    write_one_page(path, column, encoding, compression=codec, data_page_version=version)
     chunk = pq.read_metadata(path).row_group(0).column(1)
     assert chunk.total_uncompressed_size + chunk.total_compressed_size > 32 << 20
 
@@ -69,6 +73,23 @@ def test_a_page_larger_than_the_budget_is_read_in_any_encoding(tmp_path, encodin
     assert pa.table(table.query(where))["x"].to_pylist() == column.take(some).to_pylist()
     output, peak = run_with_peak("query", path, "--where", where, "--memory", "32M")
     assert (len(output.splitlines()), peak < 32) == (3, True), peak
+
+
+@pytest.mark.parametrize("encoding", COLUMNS)
+def test_damage_in_a_large_page_is_an_error_or_unseen(tmp_path, cli, encoding):
+    path, column = tmp_path / "t.parquet", COLUMNS[encoding]()
+    column = column[: len(column) // 2]
+    write_one_page(path, column, encoding, compression="none")
+    chunk = pq.read_metadata(path).row_group(0).column(1)
+    starts = [40, 300, *numbers(3, chunk.total_compressed_size // 2)]
+    words = ("query", path, "--where", f"id = {len(column) - 1}", "--memory", "64M")
+    with path.open("r+b") as file:
+        for at, start in enumerate(reversed(starts)):
+            file.seek(chunk.data_page_offset + start)
+            file.write(bytes([255 * (at % 2)]) * 1500)
+            file.flush()
+            done = cli(*words, status=None)
+            assert done.returncode == 0 or "damaged" in done.stderr, done.stderr
 
 
 def test_a_dictionary_that_cannot_fit_names_the_budget_that_reads_it(tmp_path, cli):

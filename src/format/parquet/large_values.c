@@ -39,14 +39,20 @@ static ldx_status prepare_indices(ldx_context *ctx, ldx_parquet_values *values, 
     enum { GROUP = 8 };
     ldx_rle *indices = &values->indices;
     *count = indices->repeats + indices->packed_left;
-    if (*count > 0)
-        return LDX_OK;
-    LDX_TRY(ldx_parquet_page_extend(ctx, values->pages, LONGEST_VARINT, &indices->input));
-    ldx_cursor ahead = indices->input;
-    uint64_t header = ldx_cursor_varint(&ahead) & UINT32_MAX, length = header >> 1;
-    *count = LDX_MAX(header & 1 ? length * GROUP : length, 1);
-    size_t size = header & 1 ? length * indices->width : sizeof(uint32_t);
-    return ldx_parquet_page_extend(ctx, values->pages, LONGEST_VARINT + size, &indices->input);
+    while (*count == 0 && !indices->input.failed) {
+        LDX_TRY(ldx_parquet_page_extend(ctx, values->pages, LONGEST_VARINT, &indices->input));
+        ldx_cursor ahead = indices->input;
+        uint64_t header = ldx_cursor_varint(&ahead) & UINT32_MAX, length = header >> 1;
+        size_t size = indices->input.left - ahead.left +
+                      (header & 1 ? length * indices->width : ldx_divide_up(indices->width, 8));
+        LDX_TRY(ldx_parquet_page_extend(ctx, values->pages, size, &indices->input));
+        *count = header & 1 ? length * GROUP : length;
+        if (ahead.failed)
+            return ldx_parquet_damaged_values(ctx);
+        if (*count == 0) /* the decoder would go on to a run that is not there yet */
+            ldx_cursor_take(&indices->input, size);
+    }
+    return LDX_OK;
 }
 
 static ldx_status prepare_deltas(ldx_context *ctx, ldx_parquet_values *values, size_t *count) {
