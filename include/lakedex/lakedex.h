@@ -186,6 +186,17 @@ LDX_API ldx_status ldx_info(ldx_table *table, const ldx_options *options, ldx_re
 LDX_API ldx_status ldx_search(ldx_table *table, const char *column, const float *queries,
                               size_t count, size_t dimension, const ldx_options *options,
                               ldx_result **result, ldx_error *error);
+/* Merges `count` hits, from searches that each had some of the rows, into the k nearest for each
+ * query. The arrays are the columns _query, _row_id and _distance of their streams. `ranks`, unless
+ * NULL, choose the k in place of the distances. `sources` may be NULL, or have room for `count`: it
+ * gets the place in the arrays of each hit that is kept, in the result's order, by which to take
+ * other columns. The result has no stream.
+ * Keys: queries (their number), k, places (for each query, if fewer than k will do), report (each
+ * search's; it repeats). */
+LDX_API ldx_status ldx_merge_hits(const int32_t *queries, const uint64_t *row_ids,
+                                  const float *distances, const float *ranks, size_t count,
+                                  const ldx_options *options, uint64_t *sources,
+                                  ldx_result **result, ldx_error *error);
 /* Keys: where, select, count, limit, explain, timeout. */
 LDX_API ldx_status ldx_query(ldx_table *table, const ldx_options *options, ldx_result **result,
                              ldx_error *error);

@@ -209,6 +209,37 @@ static PyObject *result_hits(PyObject *Py_UNUSED(module), PyObject *capsule) {
                          queries * sizeof(uint32_t));
 }
 
+/* The content of a bytes object is aligned for any of these types. */
+static PyObject *merge_hits(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    bridge_call call;
+    PyObject *queries, *row_ids, *distances, *ranks, *keywords;
+    if (!PyArg_ParseTuple(arguments, "SSSSO", &queries, &row_ids, &distances, &ranks, &keywords))
+        return NULL;
+    Py_ssize_t size = PyBytes_Size(queries);
+    if (PyBytes_Size(row_ids) != 2 * size || PyBytes_Size(distances) != size ||
+        PyBytes_Size(ranks) != size)
+        return PyErr_Format(PyExc_ValueError, "the columns of the hits differ in length");
+    const void *columns[] = {PyBytes_AsString(queries), PyBytes_AsString(row_ids),
+                             PyBytes_AsString(distances), PyBytes_AsString(ranks)};
+    size_t count = (size_t)size / sizeof(int32_t), kept = 0;
+    uint64_t *sources = PyMem_Calloc(count, sizeof *sources);
+    if (!sources)
+        return PyErr_NoMemory();
+    PyObject *output = NULL;
+    if (call_begin(&call, keywords, Py_None)) {
+        ldx_result *result;
+        ldx_status status = ldx_merge_hits(columns[0], columns[1], columns[2], columns[3], count,
+                                           call.options, sources, &result, &call.error);
+        for (size_t query = 0; query < ldx_result_query_count(result); query++)
+            kept += ldx_result_counts(result)[query];
+        output = end_with_result(&call, status, result);
+    }
+    if (output)
+        output = Py_BuildValue("Ny#", output, sources, (Py_ssize_t)(kept * sizeof *sources));
+    PyMem_Free(sources);
+    return output;
+}
+
 static const char STREAM[] = "arrow_array_stream";
 
 static void destroy_stream(PyObject *capsule) {
@@ -404,6 +435,7 @@ static PyMethodDef methods[] = {
     METHOD(eval, METH_VARARGS, "table, column, queries, keywords, progress, "),
     METHOD(result_report, METH_O, "result, "),
     METHOD(result_hits, METH_O, "result, "),
+    METHOD(merge_hits, METH_VARARGS, "queries, row_ids, distances, ranks, keywords, "),
     METHOD(result_stream, METH_O, "result, "),
     METHOD(plan_index, METH_VARARGS, "table, column, keywords, progress, "),
     METHOD(plan_tasks, METH_O, "plan, "),
