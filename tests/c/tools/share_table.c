@@ -1,7 +1,8 @@
-/* share_table TABLE TYPE
+/* share_table TABLE TYPE [PLUGIN]
  *
  * Builds and drops indexes through one table handle while other threads search, filter and refresh
- * it, for ThreadSanitizer to watch. The table has `price`, and an `embedding` of 16 floats. */
+ * it, for ThreadSanitizer to watch. The table has `price`, a text `word`, and an `embedding` of 16
+ * floats. */
 #include <lakedex/lakedex.h>
 
 #include <pthread.h>
@@ -55,10 +56,13 @@ static void *read_table(void *unused) {
         options_of((const char *[]){"k", "5", "where", "price < 700", "refine", "2", NULL});
     ldx_options *counted =
         options_of((const char *[]){"where", "price < 300", "count", "true", NULL});
+    ldx_options *like =
+        options_of((const char *[]){"k", "5", "where", "word LIKE '%ber 1%'", NULL});
     for (int rounds_left = LAST_ROUNDS; rounds_left > 0; rounds_left -= is_built) {
         search(queries, 1, plain);
         search(queries, QUERIES, plain);
         search(queries, QUERIES, filtered);
+        search(queries, QUERIES, like);
         finish(ldx_query(table, counted, &result, &error));
         finish(ldx_info(table, NULL, &result, &error));
         check(ldx_table_refresh(table, NULL, &error));
@@ -66,19 +70,35 @@ static void *read_table(void *unused) {
     ldx_options_free(plain);
     ldx_options_free(filtered);
     ldx_options_free(counted);
+    ldx_options_free(like);
     return unused;
 }
 
-static void *index_prices(void *unused) {
+/* ngram is a plugin, and is built with the library, so the sanitizer sees both sides of its calls.
+ */
+static void *index_scalars(void *unused) {
+    ldx_options *ngram = options_of((const char *[]){"type", "ngram", "tasks", "2", NULL});
+    finish(ldx_build_index(table, "word", ngram, &result, &error));
+    ldx_options_free(ngram);
     finish(ldx_build_index(table, "price", NULL, &result, &error));
     finish(ldx_drop_index(table, "price", NULL, &result, &error));
     finish(ldx_build_index(table, "price", NULL, &result, &error));
     return unused;
 }
 
+static void print_indexes_used(void) {
+    ldx_options *like = options_of((const char *[]){"where", "word LIKE '%ber 1%'", NULL});
+    const float query[DIMENSION] = {1};
+    check(ldx_search(table, "embedding", query, 1, DIMENSION, like, &result, &error));
+    puts(ldx_result_report(result));
+    ldx_result_free(result);
+    ldx_options_free(like);
+}
+
 int main(int count, char **words) {
-    require(count == 3, "usage: share_table TABLE TYPE");
-    ldx_options *threads = options_of((const char *[]){"threads", "4", NULL});
+    require(count == 3 || count == 4, "usage: share_table TABLE TYPE [PLUGIN]");
+    ldx_options *threads =
+        options_of((const char *[]){"threads", "4", words[3] ? "plugin" : NULL, words[3], NULL});
     ldx_options *build = options_of((const char *[]){"type", words[2], "tasks", "2", NULL});
     ldx_session *session;
     check(ldx_session_open(threads, &session, &error));
@@ -86,7 +106,7 @@ int main(int count, char **words) {
     pthread_t readers[READERS], indexer;
     for (int at = 0; at < READERS; at++)
         require(pthread_create(&readers[at], NULL, read_table, NULL) == 0, "no thread");
-    require(pthread_create(&indexer, NULL, index_prices, NULL) == 0, "no thread");
+    require(pthread_create(&indexer, NULL, index_scalars, NULL) == 0, "no thread");
     finish(ldx_build_index(table, "embedding", build, &result, &error));
     pthread_join(indexer, NULL);
     finish(ldx_optimize(table, NULL, &result, &error));
@@ -94,6 +114,7 @@ int main(int count, char **words) {
     is_built = true;
     for (int at = 0; at < READERS; at++)
         pthread_join(readers[at], NULL);
+    print_indexes_used();
     ldx_table_close(table);
     ldx_session_close(session);
     ldx_options_free(threads);
