@@ -65,6 +65,12 @@ bool ldx_type_holds_all(ldx_type_id wide, ldx_type_id narrow) {
     return digits[narrow] > 0 && digits[wide] >= digits[narrow] && !loses_sign;
 }
 
+bool ldx_type_narrows(const ldx_type *was, const ldx_type *is) {
+    ldx_type_limit old = was->limit, now = is->limit;
+    return now.is_declared && (!old.is_declared || now.size < old.size ||
+                               (now.is_padded && (!old.is_padded || now.size != old.size)));
+}
+
 bool ldx_type_equal(const ldx_type *a, const ldx_type *b) {
     if (a->id != b->id || a->length != b->length || a->child_count != b->child_count ||
         !same_text(a->zone, b->zone) ||

@@ -33,6 +33,14 @@ typedef enum ldx_type_id {
 
 typedef enum ldx_time_unit { LDX_SECONDS, LDX_MILLIS, LDX_MICROS, LDX_NANOS } ldx_time_unit;
 
+/* The length that a table declares for a string or binary, or a timestamp's digits after the point.
+ */
+typedef struct ldx_type_limit {
+    bool is_declared;
+    bool is_padded; /* shorter values are filled up to it */
+    int64_t size;
+} ldx_type_limit;
+
 typedef struct ldx_field ldx_field;
 
 typedef struct ldx_type {
@@ -45,6 +53,7 @@ typedef struct ldx_type {
     size_t child_count;
     const ldx_field *children;
     const char *native_name; /* the format's; may be NULL unless the type is unsupported */
+    ldx_type_limit limit;
 } ldx_type;
 
 struct ldx_field {
@@ -66,7 +75,9 @@ bool ldx_type_has_unit(const ldx_type *type);
 bool ldx_type_is_vector(const ldx_type *type);
 /* Whether every value of `narrow`, an integer type or float, is also one of `wide`. */
 bool ldx_type_holds_all(ldx_type_id wide, ldx_type_id narrow);
-/* Ignores field ids, nullability and the names of list elements. */
+/* Whether values that were written as `was` may be cut or padded when they are read as `is`. */
+bool ldx_type_narrows(const ldx_type *was, const ldx_type *is);
+/* Ignores limits, field ids, nullability and the names of list elements. */
 bool ldx_type_equal(const ldx_type *a, const ldx_type *b);
 /* A struct's field, or NULL. */
 const ldx_field *ldx_type_field_by_id(const ldx_type *row, int32_t id);

@@ -103,7 +103,8 @@ static ldx_status describe_rows(ldx_context *ctx, ldx_paimon_catalog *catalog,
     json_t *json =
         json_pack("{s:I, s:I, s:o, s:o}", "first", (json_int_t)ids.first, "last",
                   (json_int_t)ldx_range_end(ids) - 1, LDX_PAIMON_COLUMN_TYPE,
-                  json_sprintf("%s", ldx_paimon_type_text(catalog->table->schema, column, text)),
+                  json_sprintf("%s", ldx_paimon_type_text(catalog->table, catalog->table->schema,
+                                                          column, text)),
                   SOURCES, ldx_json_from_hash(hash_sources(catalog->table, ids, column->id)));
     ldx_status status = json ? ldx_deleted_rows_note(ctx, &catalog->deleted, &rows, 1, json)
                              : ldx_fail_no_memory(ctx);

@@ -138,8 +138,8 @@ ldx_status ldx_paimon_visit_unused(ldx_context *ctx, ldx_catalog *catalog, ldx_u
                                    void *payload);
 
 /* A column's type as a record keeps it: another text once its values may have changed. */
-const char *ldx_paimon_type_text(const ldx_paimon_schema *schema, const ldx_field *column,
-                                 char text[LDX_TYPE_TEXT_SIZE]);
+const char *ldx_paimon_type_text(const ldx_paimon_table *table, const ldx_paimon_schema *schema,
+                                 const ldx_field *column, char text[LDX_TYPE_TEXT_SIZE]);
 
 /* Sets where the block checksums of a record that has its id lie. */
 LDX_MUST_USE ldx_status ldx_paimon_locate_sums(ldx_context *ctx, const char *root,

@@ -10,13 +10,16 @@
 
 enum { MOST_ZONE_MILLIS = 16 * 60 * 60 * 1000 };
 
-static bool is_narrowed_since(const ldx_paimon_table *table, const ldx_paimon_file *file,
-                              const ldx_field *column) {
-    return file->schema->id < ldx_paimon_narrowed_in(table->schema, column);
+/* Paimon cuts or pads such a file's values as it reads them, and lakedex does not. */
+static bool is_narrowed_since(const ldx_paimon_file *file, const ldx_field *column) {
+    const ldx_field *written = column->type.limit.is_declared
+                                   ? ldx_type_field_by_id(&file->schema->row, column->id)
+                                   : NULL;
+    return written && ldx_type_narrows(&written->type, &column->type);
 }
 
-static ldx_status check_file(ldx_context *ctx, const ldx_paimon_table *table,
-                             const ldx_paimon_file *file, const ldx_field *column) {
+static ldx_status check_file(ldx_context *ctx, const ldx_paimon_file *file,
+                             const ldx_field *column) {
     const char *suffix = strrchr(file->name, '.');
     if (!ldx_ends_with(file->name, ".parquet"))
         return ldx_fail(ctx, LDX_UNSUPPORTED,
@@ -29,7 +32,7 @@ static ldx_status check_file(ldx_context *ctx, const ldx_paimon_table *table,
                         "the fields of column '%s' are spread over several files, such as %s; "
                         "compact the table",
                         column->name, file->name);
-    if (is_narrowed_since(table, file, column))
+    if (is_narrowed_since(file, column))
         return ldx_fail(ctx, LDX_UNSUPPORTED,
                         "column '%s' has been narrowed since %s was written; compact the table",
                         column->name, file->name);
@@ -149,7 +152,7 @@ ldx_status ldx_paimon_check_column(ldx_context *ctx, ldx_snapshot *snapshot, siz
     const ldx_paimon_group *group = &ldx_paimon_table_of(snapshot)->groups[part];
     for (ldx_paimon_piece piece = {0}; ldx_paimon_next_piece(group, field->id, &piece);) {
         if (piece.file)
-            LDX_TRY(check_file(ctx, ldx_paimon_table_of(snapshot), piece.file, field));
+            LDX_TRY(check_file(ctx, piece.file, field));
     }
     return LDX_OK;
 }
@@ -167,8 +170,7 @@ ldx_status ldx_paimon_name_source(ldx_context *ctx, ldx_snapshot *snapshot, size
         const ldx_paimon_file *file = piece.file ? piece.file : group->files;
         ldx_buffer_put_text(ctx, name, "%s%s:%" PRIu64 "#%" PRId32, piece.rows.first > 0 ? "," : "",
                             file->name, file->size, id);
-        if (piece.file &&
-            is_narrowed_since(ldx_paimon_table_of(snapshot), file, &snapshot->columns[column]))
+        if (piece.file && is_narrowed_since(file, &snapshot->columns[column]))
             ldx_buffer_put_text(ctx, name, " narrowed");
     }
     return ldx_buffer_status(ctx, name);
@@ -238,13 +240,13 @@ static ldx_status visit_piece_zones(ldx_context *ctx, ldx_paimon_table *table,
     ldx_zone zone = {piece->rows.first, piece->rows.count, .may_have_nulls = true,
                      .all_null = !piece->file};
     ldx_paimon_value bounds[2] = {0};
-    if (piece->file && !is_narrowed_since(table, piece->file, column))
+    if (piece->file && !is_narrowed_since(piece->file, column))
         describe_file(piece->file, column, bounds, &zone);
     bool finer = false;
     LDX_TRY(relay->visit(ctx, relay->payload, &zone, &finer));
     if (!finer || zone.all_null)
         return LDX_OK;
-    LDX_TRY(check_file(ctx, table, piece->file, column));
+    LDX_TRY(check_file(ctx, piece->file, column));
     data_file stored = data_file_of(table, piece->file);
     return ldx_data_file_visit_zones(ctx, &stored.base, data_column_of(piece->file, column),
                                      relay_zone, relay);

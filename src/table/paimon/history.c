@@ -157,6 +157,8 @@ static ldx_status find_arrival(ldx_context *ctx, ldx_paimon_catalog *catalog,
 /* Whether an index on the type `was` has the bytes of one on `is`, as every reader assumes. An
  * integer's key has the integer's width, so it does not last. */
 static bool keeps_index(const ldx_type *was, const ldx_type *is) {
+    if (ldx_type_narrows(was, is))
+        return false;
     if (was->id != is->id || ldx_type_equal(was, is))
         return was->id == is->id;
     if (was->id == LDX_TYPE_DECIMAL)
@@ -176,17 +178,30 @@ static int64_t last_retyping(const ldx_paimon_table *table, const ldx_field *col
         const ldx_field *before = ldx_type_field_by_id(&schema[-1].row, column->id);
         if (!before)
             continue;
-        if (!keeps_index(&before->type, type) ||
-            schema->id == ldx_paimon_narrowed_in(table->schema, column))
+        if (!keeps_index(&before->type, type))
             return schema->id;
         type = &before->type;
     }
     return -1;
 }
 
-const char *ldx_paimon_type_text(const ldx_paimon_schema *schema, const ldx_field *column,
-                                 char text[LDX_TYPE_TEXT_SIZE]) {
-    int64_t narrowed_in = ldx_paimon_narrowed_in(schema, column);
+/* The last schema up to this one that narrowed the column; 0 if none did. */
+static int64_t last_narrowing(const ldx_paimon_table *table, const ldx_paimon_schema *schema,
+                              const ldx_field *column) {
+    for (; schema > table->schemas.items; schema--) {
+        const ldx_field *before = ldx_type_field_by_id(&schema[-1].row, column->id);
+        if (!before)
+            break;
+        if (ldx_type_narrows(&before->type, &column->type))
+            return schema->id;
+        column = before;
+    }
+    return 0;
+}
+
+const char *ldx_paimon_type_text(const ldx_paimon_table *table, const ldx_paimon_schema *schema,
+                                 const ldx_field *column, char text[LDX_TYPE_TEXT_SIZE]) {
+    int64_t narrowed_in = last_narrowing(table, schema, column);
     if (narrowed_in == 0)
         return ldx_type_text(&column->type, text);
     char own[LDX_TYPE_TEXT_SIZE];
@@ -203,7 +218,7 @@ static bool has_had_type(const ldx_paimon_table *table, int32_t field_id, int64_
         const ldx_field *column = ldx_type_field_by_id(&schema->row, field_id);
         char text[LDX_TYPE_TEXT_SIZE];
         if (column && schema->id >= first_id &&
-            strcmp(wanted, ldx_paimon_type_text(schema, column, text)) == 0)
+            strcmp(wanted, ldx_paimon_type_text(table, schema, column, text)) == 0)
             return true;
     }
     return false;

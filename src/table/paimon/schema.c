@@ -4,7 +4,6 @@
 
 #include "base/text.h"
 
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -72,6 +71,12 @@ static void parse_parameters(const char *text, ldx_type *type) {
         long digits = number_after(text, '(', DEFAULT_TIMESTAMP_DIGITS);
         type->unit = digits <= 3 ? LDX_MILLIS : digits <= 6 ? LDX_MICROS : LDX_NANOS;
         type->zone = strstr(text, "LOCAL") || strstr(text, "_LTZ") ? "UTC" : NULL;
+        type->limit = (ldx_type_limit){.is_declared = true, .size = digits};
+    } else if (type->id == LDX_TYPE_STRING || type->id == LDX_TYPE_BINARY) {
+        bool is_padded = strncasecmp(text, "CHAR", 4) == 0 || strncasecmp(text, "BINARY", 6) == 0;
+        long usual = is_padded || strncasecmp(text, "VAR", 3) == 0 ? 1 : INT32_MAX;
+        type->limit = (ldx_type_limit){
+            .is_declared = true, .is_padded = is_padded, .size = number_after(text, '(', usual)};
     } else if (type->id == LDX_TYPE_TIME) {
         type->unit = LDX_MILLIS; /* whatever precision it states */
     }
@@ -233,44 +238,6 @@ static ldx_status parse_schema(ldx_context *ctx, ldx_arena *arena, ldx_paimon_sc
     return list_usual_fields(ctx, arena, schema);
 }
 
-/* The length or precision of a string, a binary or a timestamp, which its ldx_type lacks. */
-typedef struct extent {
-    long size;
-    bool is_padded;
-} extent;
-
-static extent extent_of(const ldx_paimon_schema *schema, const ldx_field *column) {
-    ldx_type_id id = column->type.id;
-    const json_t *fields = json_object_get(schema->json, "fields");
-    const char *text =
-        ldx_paimon_text(json_array_get(fields, (size_t)(column - schema->row.children)), "type");
-    if (!text || (id != LDX_TYPE_STRING && id != LDX_TYPE_BINARY && id != LDX_TYPE_TIMESTAMP))
-        return (extent){LONG_MAX};
-    bool is_padded = strncasecmp(text, "CHAR", 4) == 0 || strncasecmp(text, "BINARY", 6) == 0;
-    long usual = id == LDX_TYPE_TIMESTAMP                        ? DEFAULT_TIMESTAMP_DIGITS
-                 : is_padded || strncasecmp(text, "VAR", 3) == 0 ? 1
-                                                                 : INT32_MAX;
-    return (extent){number_after(text, '(', usual), is_padded};
-}
-
-static ldx_status find_narrowings(ldx_context *ctx, ldx_arena *arena,
-                                  const ldx_paimon_schema *before, ldx_paimon_schema *schema) {
-    schema->narrowed_in = ldx_arena_alloc(ctx, arena, schema->row.child_count, sizeof(int64_t));
-    if (!schema->narrowed_in)
-        return LDX_NO_MEMORY;
-    for (size_t i = 0; before && i < schema->row.child_count; i++) {
-        const ldx_field *column = &schema->row.children[i];
-        const ldx_field *was = ldx_type_field_by_id(&before->row, column->id);
-        if (!was)
-            continue;
-        extent old = extent_of(before, was), now = extent_of(schema, column);
-        bool narrows =
-            now.size < old.size || (now.is_padded && (!old.is_padded || now.size != old.size));
-        schema->narrowed_in[i] = narrows ? schema->id : ldx_paimon_narrowed_in(before, was);
-    }
-    return LDX_OK;
-}
-
 static ldx_status read_listed(ldx_context *ctx, const ldx_snapshot *table, ldx_buffer *ids,
                               ldx_paimon_schemas *schemas) {
     LDX_TRY(ldx_paimon_list_ids(ctx, table->store, table->path, "schema", ids));
@@ -289,7 +256,6 @@ static ldx_status read_listed(ldx_context *ctx, const ldx_snapshot *table, ldx_b
         LDX_TRY(ldx_paimon_read_json(ctx, table->store, table->path, name, &schema->json));
         LDX_TRY(ldx_failed_in(ctx, parse_schema(ctx, &schemas->arena, schema), "%s/%s", table->path,
                               name));
-        LDX_TRY(find_narrowings(ctx, &schemas->arena, i > 0 ? schema - 1 : NULL, schema));
     }
     return LDX_OK;
 }

@@ -20,9 +20,6 @@ typedef struct ldx_paimon_schema {
     /* The fields in a data file that does not list its own. */
     size_t usual_field_count;
     int32_t *usual_field_ids;
-    /* For each column, the last schema up to this one that gave it a length or precision to which
-     * Paimon cuts or pads older values as it reads them; else 0. */
-    int64_t *narrowed_in;
 } ldx_paimon_schema;
 
 /* Starts zeroed. */
@@ -38,13 +35,6 @@ LDX_MUST_USE ldx_status ldx_paimon_schemas_read(ldx_context *ctx, const ldx_snap
 void ldx_paimon_schemas_release(ldx_paimon_schemas *schemas);
 LDX_MUST_USE ldx_status ldx_paimon_schemas_find(ldx_context *ctx, const ldx_paimon_schemas *schemas,
                                                 int64_t id, const ldx_paimon_schema **schema);
-
-/* For a column of `schema`. */
-static inline int64_t ldx_paimon_narrowed_in(const ldx_paimon_schema *schema,
-                                             const ldx_field *column) {
-    return schema
-        ->narrowed_in[ldx_type_field_by_id(&schema->row, column->id) - schema->row.children];
-}
 
 /* A table option, or NULL. */
 const char *ldx_paimon_option(const ldx_paimon_schema *schema, const char *key);
