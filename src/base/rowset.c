@@ -59,6 +59,36 @@ size_t ldx_rowset_bytes(const ldx_rowset *set) {
     return bytes;
 }
 
+static uint64_t word_of(const ldx_rowset *set, uint64_t word) {
+    return set->chunks[word / CHUNK_WORDS][word % CHUNK_WORDS];
+}
+
+void ldx_rowset_read_bits(const ldx_rowset *set, ldx_range range, uint64_t *bits) {
+    uint64_t word = range.first / 64, shift = range.first % 64;
+    for (uint64_t left = range.count, taken; left > 0; left -= taken, word++, bits++) {
+        taken = LDX_MIN(left, 64);
+        *bits = word_of(set, word) >> shift;
+        if (shift + taken > 64)
+            *bits |= word_of(set, word + 1) << (64 - shift);
+        *bits &= UINT64_MAX >> (64 - taken);
+    }
+}
+
+ldx_status ldx_rowset_add_bits(ldx_context *ctx, ldx_rowset *set, ldx_range range,
+                               const uint64_t *bits) {
+    uint64_t count = ldx_divide_up(range.count, 64), shift = range.first % 64, carry = 0;
+    for (uint64_t at = 0, word = range.first / 64; at <= count; at++, word++) {
+        uint64_t own = at < count ? bits[at] : 0, added = own << shift | carry;
+        carry = shift > 0 ? own >> (64 - shift) : 0;
+        uint64_t *words = added ? writable(ctx, set, word / CHUNK_WORDS) : NULL;
+        if (added && !words)
+            return LDX_NO_MEMORY;
+        if (added)
+            words[word % CHUNK_WORDS] |= added;
+    }
+    return LDX_OK;
+}
+
 ldx_status ldx_rowset_add(ldx_context *ctx, ldx_rowset *set, uint64_t row) {
     if (row >= set->size || set->chunks[row / CHUNK_ROWS] == full)
         return LDX_OK;

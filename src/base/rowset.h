@@ -42,6 +42,10 @@ LDX_MUST_USE ldx_status ldx_rowset_add_offsets(ldx_context *ctx, ldx_rowset *set
 /* Adds each row of `range` whose byte in `flags`, 0 or 1, is set. */
 LDX_MUST_USE ldx_status ldx_rowset_add_flags(ldx_context *ctx, ldx_rowset *set, ldx_range range,
                                              const uint8_t *flags);
+/* A range within the size as bits, the lowest first. Those past its end are 0. */
+void ldx_rowset_read_bits(const ldx_rowset *set, ldx_range range, uint64_t *bits);
+LDX_MUST_USE ldx_status ldx_rowset_add_bits(ldx_context *ctx, ldx_rowset *set, ldx_range range,
+                                            const uint64_t *bits);
 LDX_MUST_USE ldx_status ldx_rowset_remove_range(ldx_context *ctx, ldx_rowset *set, ldx_range range);
 
 /* In place, on sets of one size. */

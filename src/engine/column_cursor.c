@@ -15,7 +15,7 @@ static ldx_status seek(ldx_context *ctx, ldx_column_cursor *cursor, uint64_t pos
     ldx_column_cursor_release(cursor);
     cursor->part = ldx_snapshot_part_at(snapshot, position);
     ldx_column_reader *reader = NULL;
-    LDX_TRY(snapshot->format->open_column(ctx, snapshot, cursor->part, cursor->column, &reader));
+    LDX_TRY(ldx_snapshot_open_column(ctx, snapshot, cursor->part, cursor->column, &reader));
     cursor->reader = reader;
     return LDX_OK;
 }

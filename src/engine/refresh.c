@@ -85,7 +85,7 @@ ldx_status ldx_view_prepare(ldx_context *ctx, ldx_view *view, ldx_view *earlier)
     call.stop = ctx->call->stop;
     call.serial = LDX_WARMING_CALL;
     ldx_status status = LDX_OK;
-    for (size_t at = 0; status != LDX_CANCELLED && at < earlier->snapshot->column_count; at++)
+    for (size_t at = 0; status != LDX_CANCELLED && at < earlier->snapshot->path_count; at++)
         if (earlier->facts[at].segments || earlier->facts[at].sources ||
             earlier->facts[at].is_searched)
             status = prepare_column(own, view, earlier, at);

@@ -74,7 +74,7 @@ static ldx_status place_segments(ldx_context *ctx, ldx_view *view, size_t column
 
 ldx_status ldx_view_segments(ldx_context *ctx, ldx_view *view, size_t column,
                              ldx_placed_segment **segments, size_t *count) {
-    ldx_column_facts *facts = &view->facts[LDX_MIN(column, view->snapshot->column_count)];
+    ldx_column_facts *facts = &view->facts[LDX_MIN(column, view->snapshot->path_count)];
     LDX_TRY(ldx_fact_ensure(ctx, &facts->segments, place_segments, view, column));
     const list *placed = (const list *)facts->segments;
     *segments = LDX_BUFFER_ITEMS(&placed->items, ldx_placed_segment);

@@ -116,6 +116,10 @@ void ldx_key_put_field(ldx_context *ctx, ldx_buffer *key, const ldx_field *field
 
 ldx_status ldx_key_put_source(ldx_context *ctx, ldx_buffer *key, ldx_snapshot *snapshot,
                               size_t part, size_t column) {
+    for (; column >= snapshot->column_count; column = snapshot->paths[column].parent)
+        ldx_key_put_number(ctx, key,
+                           column - snapshot->paths[snapshot->paths[column].parent].first_field);
+    ldx_key_put_number(ctx, key, LDX_NO_COLUMN);
     ldx_key_put_field(ctx, key, &snapshot->columns[column]);
     ldx_key_put_number(ctx, key, snapshot->parts[part].rows.count);
     ldx_key_put_number(ctx, key, snapshot->parts[part].modified_nanos);

@@ -90,7 +90,7 @@ static ldx_status open_view(ldx_context *ctx, view_state *state, const ldx_locat
         view->catalogs[view->catalog_count++] = snapshot->catalog;
     view->catalogs[view->catalog_count++] = sidecar;
 
-    view->facts = ldx_alloc_zeroed(ctx, snapshot->column_count + 1, sizeof *view->facts);
+    view->facts = ldx_alloc_zeroed(ctx, snapshot->path_count + 1, sizeof *view->facts);
     return view->facts ? LDX_OK : LDX_NO_MEMORY;
 }
 
@@ -136,7 +136,7 @@ ldx_view *ldx_view_retain(ldx_view *view) {
 
 static void release_facts(view_state *state) {
     ldx_view *view = &state->view;
-    for (size_t at = 0; view->facts && at <= view->snapshot->column_count; at++) {
+    for (size_t at = 0; view->facts && at <= view->snapshot->path_count; at++) {
         free_fact(view->facts[at].segments);
         free_fact(view->facts[at].sources);
     }

@@ -35,7 +35,7 @@ typedef struct ldx_view {
     ldx_cache_owner cache;    /* of what searches have worked out for this version */
     atomic_size_t damaged;    /* segments that searches have found to be so, and now pass over */
 
-    ldx_column_facts *facts; /* one for each column, then that of LDX_NO_COLUMN */
+    ldx_column_facts *facts; /* one for each column and field, then that of LDX_NO_COLUMN */
     ldx_fact *_Atomic record_columns;
     ldx_fact *_Atomic inherited; /* what stays open from the view before */
 } ldx_view;

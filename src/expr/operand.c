@@ -202,6 +202,24 @@ ldx_status ldx_parser_read_literal(ldx_context *ctx, ldx_parser *parser, ldx_lit
     return ldx_parser_accept(parser, "::") ? read_cast_type(ctx, parser, literal) : LDX_OK;
 }
 
+/* Moves from a struct to the field that is named next. */
+static ldx_status read_field(ldx_context *ctx, ldx_parser *parser, size_t *column) {
+    const ldx_field *parent = &parser->scope->columns[*column];
+    if (parent->type.id != LDX_TYPE_STRUCT || !parser->scope->paths)
+        return ldx_fail(ctx, LDX_INVALID, "'%.80s' has no fields", parent->name);
+    if (parser->token.kind != LDX_TOKEN_WORD && parser->token.kind != LDX_TOKEN_QUOTED_NAME)
+        return ldx_parser_expected(ctx, parser, "the name of a field");
+    ldx_expr_scope fields = {.columns = parent->type.children,
+                             .column_count = parent->type.child_count};
+    ldx_bytes name;
+    size_t field;
+    parser->blame = parser->token.text;
+    LDX_TRY(take_content(ctx, parser, &name));
+    LDX_TRY(ldx_expr_find_column(ctx, &fields, (const char *)name.data, &field));
+    *column = parser->scope->paths[*column].first_field + field;
+    return LDX_OK;
+}
+
 static ldx_status read_column(ldx_context *ctx, ldx_parser *parser, ldx_operand *operand) {
     ldx_token token = parser->token;
     ldx_bytes name;
@@ -209,12 +227,16 @@ static ldx_status read_column(ldx_context *ctx, ldx_parser *parser, ldx_operand 
     if (ldx_token_is(parser->token, "("))
         return ldx_fail(ctx, LDX_INVALID, "a filter cannot call functions such as %.40s()",
                         (const char *)name.data);
-    if (ldx_token_is(parser->token, "."))
-        return ldx_fail(ctx, LDX_INVALID,
-                        "a filter cannot reach inside a column; put a name that has a dot in "
-                        "double quotes");
     ldx_status status =
         ldx_expr_find_column(ctx, parser->scope, (const char *)name.data, &operand->column);
+    if (ldx_token_is(parser->token, ".") &&
+        (status != LDX_OK || parser->scope->columns[operand->column].type.id != LDX_TYPE_STRUCT))
+        return ldx_fail(ctx, LDX_INVALID,
+                        "there is no struct column '%.80s' to reach inside; put a name that has a "
+                        "dot in double quotes",
+                        (const char *)name.data);
+    while (status == LDX_OK && ldx_parser_accept(parser, "."))
+        LDX_TRY(read_field(ctx, parser, &operand->column));
     operand->is_column = status == LDX_OK;
     if (operand->is_column || !is_number(token))
         return status;

@@ -29,13 +29,10 @@ static ldx_status compare_numbers(ldx_context *ctx, const ldx_expr_scope *scope,
         return ldx_fail(ctx, LDX_INVALID,
                         "one side must be a column; single quotes are for text, and double quotes "
                         "for column names");
-    ldx_int128 a = left->number;
-    ldx_int128 b = right->number;
-    bool holds[] = {
-        [LDX_EQUAL] = a == b,      [LDX_NOT_EQUAL] = a != b, [LDX_LESS] = (a < b),
-        [LDX_LESS_EQUAL] = a <= b, [LDX_GREATER] = (a > b),  [LDX_GREATER_EQUAL] = a >= b};
-    return ldx_expr_constant(
-        ctx, scope, &(ldx_literal){.kind = LDX_LITERAL_BOOL, .number = holds[comparison]}, expr);
+    bool holds = ldx_comparison_holds(comparison, (left->number > right->number) -
+                                                      (left->number < right->number));
+    return ldx_expr_constant(ctx, scope, &(ldx_literal){.kind = LDX_LITERAL_BOOL, .number = holds},
+                             expr);
 }
 
 static ldx_status read_comparison(ldx_context *ctx, ldx_parser *parser, const ldx_operand *left,
@@ -51,8 +48,7 @@ static ldx_status read_comparison(ldx_context *ctx, ldx_parser *parser, const ld
         return ldx_fail(ctx, status, "expected a value; text goes in single quotes");
     LDX_TRY(status);
     if (left->is_column && right.is_column)
-        return ldx_fail(ctx, LDX_INVALID,
-                        "a column can be compared only with a value; text goes in single quotes");
+        return ldx_expr_compare_columns(ctx, scope, left->column, comparison, right.column, expr);
     if (left->is_column)
         return ldx_expr_compare(ctx, scope, left->column, comparison, &right.literal, expr);
     parser->blame = left->place;

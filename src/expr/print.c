@@ -83,11 +83,24 @@ static void put_predicate(ldx_context *ctx, ldx_buffer *text, const ldx_predicat
     }
 }
 
+static void put_comparison(ldx_context *ctx, ldx_buffer *text,
+                           const ldx_column_comparison *between) {
+    static const char *const symbols[] = {
+        [LDX_EQUAL] = "=",       [LDX_NOT_EQUAL] = "!=", [LDX_LESS] = "<",
+        [LDX_LESS_EQUAL] = "<=", [LDX_GREATER] = ">",    [LDX_GREATER_EQUAL] = ">="};
+    put_name(ctx, text, between->fields[0]->name);
+    ldx_buffer_put_text(ctx, text, " %s ", symbols[between->comparison]);
+    put_name(ctx, text, between->fields[1]->name);
+}
+
 void ldx_expr_put_text(ldx_context *ctx, ldx_buffer *text, const ldx_expr *expr) {
     bool is_and = expr->kind == LDX_EXPR_AND;
-    if (expr->kind == LDX_EXPR_LEAF) {
+    if (ldx_expr_is_test(expr)) {
         ldx_buffer_put_text(ctx, text, "%s", expr->negated ? "NOT (" : "");
-        put_predicate(ctx, text, &expr->predicate);
+        if (expr->kind == LDX_EXPR_LEAF)
+            put_predicate(ctx, text, &expr->predicate);
+        else
+            put_comparison(ctx, text, &expr->between);
         ldx_buffer_put_text(ctx, text, "%s", expr->negated ? ")" : "");
     } else if (!expr->children) {
         ldx_buffer_put_text(ctx, text,

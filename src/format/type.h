@@ -63,6 +63,13 @@ struct ldx_field {
     ldx_type type;
 };
 
+/* Where a column lies among structs. A table numbers its own columns first, and then every field
+ * that a path through structs leads to, such as meta.lang. */
+typedef struct ldx_column_path {
+    size_t parent;      /* of a field: the struct's number */
+    size_t first_field; /* of a struct: its fields' numbers go on from this */
+} ldx_column_path;
+
 enum { LDX_TYPE_TEXT_SIZE = 160, LDX_TYPE_MAX_DEPTH = 64 };
 
 /* Bytes for each value; 0 for types with offsets or children. */

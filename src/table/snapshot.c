@@ -33,15 +33,23 @@ ldx_status ldx_snapshot_open(ldx_context *ctx, const ldx_table_address *address,
              part++)
             opened->most_row_bytes =
                 LDX_MAX(opened->most_row_bytes, part->bytes / part->rows.count);
-        return LDX_OK;
+        ldx_status status = ldx_snapshot_list_paths(ctx, opened);
+        if (status != LDX_OK) {
+            ldx_snapshot_close(opened);
+            *snapshot = NULL;
+        }
+        return status;
     }
     return ldx_fail(ctx, LDX_NOT_FOUND, "there is no table at %s: the path does not exist",
                     address->path);
 }
 
 void ldx_snapshot_close(ldx_snapshot *snapshot) {
-    if (snapshot)
-        snapshot->format->close(snapshot);
+    if (!snapshot)
+        return;
+    ldx_arena paths = snapshot->path_arena;
+    snapshot->format->close(snapshot);
+    ldx_arena_release(&paths);
 }
 
 size_t ldx_snapshot_column_of(const ldx_snapshot *snapshot, int32_t id, const char *name) {

@@ -82,6 +82,10 @@ struct ldx_snapshot {
     int64_t schema_version; /* where columns and options can change without a new version */
     size_t column_count;
     const ldx_field *columns;
+    /* Set by ldx_snapshot_open: `columns` goes on with the fields inside structs, to this count. */
+    size_t path_count;
+    const ldx_column_path *paths; /* NULL if there are none */
+    ldx_arena path_arena;
     size_t partition_key_count;
     const char *const *partition_keys;
 
@@ -103,6 +107,14 @@ LDX_MUST_USE ldx_status ldx_snapshot_find_column(ldx_context *ctx, const ldx_sna
                                                  const char *name, size_t *column);
 /* The column with this field id, or for -1 with this name; else LDX_NO_COLUMN. */
 size_t ldx_snapshot_column_of(const ldx_snapshot *snapshot, int32_t id, const char *name);
+/* The first column or field with this name, such as "meta.lang"; else LDX_NO_COLUMN. */
+size_t ldx_snapshot_path_of(const ldx_snapshot *snapshot, const char *name);
+/* The format's `open_column`, for a field too. */
+LDX_MUST_USE ldx_status ldx_snapshot_open_column(ldx_context *ctx, ldx_snapshot *snapshot,
+                                                 size_t part, size_t column,
+                                                 ldx_column_reader **reader);
+/* For ldx_snapshot_open. */
+LDX_MUST_USE ldx_status ldx_snapshot_list_paths(ldx_context *ctx, ldx_snapshot *snapshot);
 /* The part that holds a position below `rows`. */
 size_t ldx_snapshot_part_at(const ldx_snapshot *snapshot, uint64_t position);
 

@@ -115,6 +115,29 @@ def test_an_updated_value_never_returns_from_the_cache(format, tmp_path):
     assert found["price"].to_pylist() == rows["price"].to_pylist()
 
 
+@each_format("can_delete")
+def test_a_files_answer_to_a_test_outlives_its_version(format, tmp_path):
+    rows = make_rows(70_003)
+    stock = format.create(tmp_path, rows.slice(0, 5001))
+    stock.append(rows.slice(5001))
+    stock.delete([0, 4, 5004])
+    table = opened(stock)
+    tests = {"category = 'a'": 0, "category = 'b'": 1, "category < 'b'": 0, "category LIKE 'b%'": 1}
+
+    def check(deleted, count):
+        for where, rest in tests.items():
+            for form, wanted in ((where, True), (f"NOT {where}", False)):
+                passing = [n for n in range(count) if (n % 4 == rest) == wanted and n not in deleted]
+                assert sorted(ids_of(table.query(form, select="id"))) == passing, form
+
+    for _ in range(2):
+        check({0, 4, 5004}, 70_003)
+    stock.delete([8, 9])
+    stock.append(make_rows(20, first_id=70_003))
+    table.refresh()
+    check({0, 4, 8, 9, 5004}, 70_023)
+
+
 def test_many_filters_get_their_own_answers_inside_the_budget(tmp_path):
     stock = FOLDER.create(tmp_path, make_rows(20_000))
     opened(stock).build_index("embedding", type="ivf-flat")

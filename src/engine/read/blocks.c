@@ -87,12 +87,27 @@ static ldx_status find_source(ldx_context *ctx, ldx_view *view, size_t column, s
     return LDX_OK;
 }
 
+static bool keeps_for(source *from, uint64_t call) {
+    uint_fast64_t first_call = from->first_call;
+    if (first_call == 0 && atomic_compare_exchange_strong(&from->first_call, &first_call, call))
+        first_call = call;
+    return first_call != call || call == LDX_WARMING_CALL;
+}
+
+ldx_status ldx_source_owner(ldx_context *ctx, ldx_view *view, size_t column, size_t part,
+                            ldx_cache_owner **owner) {
+    source *from;
+    LDX_TRY(find_source(ctx, view, column, part, &from));
+    *owner = keeps_for(from, ldx_call_serial(ctx, view->session)) ? &from->shared.cache : NULL;
+    return LDX_OK;
+}
+
 ldx_status ldx_blocks_inherit(ldx_context *ctx, ldx_view *view, ldx_view *earlier) {
-    for (size_t at = 0; at < earlier->snapshot->column_count; at++) {
+    for (size_t at = 0; at < earlier->snapshot->path_count; at++) {
         if (!earlier->facts[at].sources)
             continue;
         const ldx_field *field = &earlier->snapshot->columns[at];
-        size_t column = ldx_snapshot_column_of(view->snapshot, -1, field->name);
+        size_t column = ldx_snapshot_path_of(view->snapshot, field->name);
         for (size_t part = 0; column != LDX_NO_COLUMN && part < view->snapshot->part_count;
              part++) {
             source *found;
@@ -287,13 +302,8 @@ ldx_status ldx_block_seek(ldx_context *ctx, ldx_block_reader *reader, uint64_t p
     atomic_bool *is_wanted = &sources_of(reader->view, reader->column)->is_wanted[reader->form];
     if (!*is_wanted)
         *is_wanted = true;
-    uint_fast64_t first_call = from->first_call;
-    if (first_call == 0 &&
-        atomic_compare_exchange_strong(&from->first_call, &first_call, reader->call))
-        first_call = reader->call;
     atomic_size_t *block_rows = &from->block_rows[reader->form];
-    reader->is_missing = (first_call != reader->call || first_call == LDX_WARMING_CALL) &&
-                         ldx_blocks_fit(ctx, 2, BLOCK_BYTES);
+    reader->is_missing = keeps_for(from, reader->call) && ldx_blocks_fit(ctx, 2, BLOCK_BYTES);
     if (!reader->is_missing || (*block_rows == 0 && !loads))
         return LDX_OK;
     if (*block_rows == 0)

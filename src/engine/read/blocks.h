@@ -56,6 +56,10 @@ LDX_MUST_USE ldx_status ldx_block_seek(ldx_context *ctx, ldx_block_reader *reade
 /* The reader may be used again. */
 void ldx_block_reader_release(ldx_block_reader *reader);
 
+/* For other things that a part's column alone decides. NULL for the first call that wants it. */
+LDX_MUST_USE ldx_status ldx_source_owner(ldx_context *ctx, ldx_view *view, size_t column,
+                                         size_t part, ldx_cache_owner **owner);
+
 /* Whether so many rows of this size would leave half of the cache for the indexes. */
 bool ldx_blocks_fit(const ldx_context *ctx, uint64_t rows, size_t row_bytes);
 

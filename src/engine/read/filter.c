@@ -62,7 +62,10 @@ void ldx_filter_put_key(ldx_context *ctx, const ldx_options *options, ldx_buffer
 
 static ldx_status parse(ldx_context *ctx, filtering *self, const ldx_options *options) {
     const ldx_snapshot *snapshot = self->view->snapshot;
-    ldx_expr_scope scope = {snapshot->columns, snapshot->column_count, &self->arena};
+    ldx_expr_scope scope = {.columns = snapshot->columns,
+                            .column_count = snapshot->column_count,
+                            .arena = &self->arena,
+                            .paths = snapshot->paths};
     const ldx_option *text = find_option(options, "where");
     if (text && strlen(text->value) != text->size)
         return ldx_fail(ctx, LDX_INVALID, "the filter's text holds a NUL character");
@@ -76,8 +79,8 @@ static ldx_status parse(ldx_context *ctx, filtering *self, const ldx_options *op
 }
 
 static ldx_status list_tests(ldx_context *ctx, filtering *self, const ldx_expr *node) {
-    if (node->kind == LDX_EXPR_LEAF) {
-        ldx_condition test = {self->view, node};
+    if (ldx_expr_is_test(node)) {
+        ldx_condition test = {.view = self->view, .leaf = node};
         return ldx_buffer_append(ctx, &self->tests, &test, sizeof test);
     }
     for (const ldx_expr *child = node->children; child; child = child->next)
@@ -89,7 +92,8 @@ static bool is_empty(const ldx_rowset *rows) { return ldx_rowset_next(rows, 0) =
 
 static bool is_on_partition_key(const ldx_condition *test) {
     const ldx_snapshot *snapshot = test->view->snapshot;
-    for (size_t at = 0; at < snapshot->partition_key_count; at++)
+    for (size_t at = 0; test->leaf->kind == LDX_EXPR_LEAF && at < snapshot->partition_key_count;
+         at++)
         if (strcmp(snapshot->partition_keys[at], test->leaf->predicate.field->name) == 0)
             return true;
     return false;
@@ -144,7 +148,7 @@ static ldx_status narrow(ldx_context *ctx, filtering *self, const ldx_expr *node
         return LDX_OK;
     }
     ldx_rowset scratch[2] = {0};
-    ldx_status status = node->kind == LDX_EXPR_LEAF
+    ldx_status status = ldx_expr_is_test(node)
                             ? narrow_by_test(ctx, self, by, scratch, rows)
                             : narrow_by_any(ctx, self, node->children, by, scratch, rows);
     ldx_rowset_release(&scratch[0]);
@@ -224,24 +228,30 @@ static ldx_status account(ldx_context *ctx, filtering *self, bool explains) {
 
 static ldx_status test_leaf(ldx_context *ctx, ldx_view *view, const ldx_expr *leaf,
                             const uint64_t *positions, size_t count, uint8_t *passes) {
-    ldx_block_reader reader = {.view = view,
-                               .column = leaf->predicate.column,
-                               .call = ldx_call_serial(ctx, view->session)};
-    ldx_array values = {0};
-    ldx_status status = ldx_array_init(ctx, &values, &leaf->predicate.field->type);
+    size_t column_count;
+    const size_t *columns = ldx_test_columns(leaf, &column_count);
+    ldx_array arrays[LDX_MOST_TEST_COLUMNS] = {0};
+    ldx_test_values values[LDX_MOST_TEST_COLUMNS] = {0};
+    ldx_status status = LDX_OK;
+    for (size_t at = 0; status == LDX_OK && at < column_count; at++) {
+        ldx_block_reader reader = {
+            .view = view, .column = columns[at], .call = ldx_call_serial(ctx, view->session)};
+        values[at].array = &arrays[at];
+        status = ldx_array_init(ctx, &arrays[at], &view->snapshot->columns[columns[at]].type);
+        if (status == LDX_OK)
+            status = ldx_fetch_values(ctx, &reader, positions, count, &arrays[at]);
+        ldx_block_reader_release(&reader);
+    }
     if (status == LDX_OK)
-        status = ldx_fetch_values(ctx, &reader, positions, count, &values);
-    if (status == LDX_OK)
-        ldx_predicate_select(&leaf->predicate, leaf->negated, &values, (ldx_range){0, count},
-                             passes);
-    ldx_array_release(&values);
-    ldx_block_reader_release(&reader);
+        ldx_test_select(leaf, values, count, passes);
+    for (size_t at = 0; at < column_count; at++)
+        ldx_array_release(&arrays[at]);
     return status;
 }
 
 static ldx_status test_node(ldx_context *ctx, ldx_view *view, const ldx_expr *node,
                             const uint64_t *positions, size_t count, uint8_t *passes) {
-    if (node->kind == LDX_EXPR_LEAF)
+    if (ldx_expr_is_test(node))
         return test_leaf(ctx, view, node, positions, count, passes);
     bool is_and = node->kind == LDX_EXPR_AND;
     memset(passes, is_and, count);
@@ -281,7 +291,8 @@ static bool leaves_most_rows(const filtering *self, uint64_t live) {
 static bool reads_new_column(const filtering *self) {
     const ldx_condition *tests = LDX_BUFFER_ITEMS(&self->tests, ldx_condition);
     for (size_t at = 0; at < LDX_BUFFER_COUNT(&self->tests, ldx_condition); at++)
-        if (!self->view->facts[tests[at].leaf->predicate.column].sources)
+        if (tests[at].leaf->kind == LDX_EXPR_LEAF &&
+            !self->view->facts[tests[at].leaf->predicate.column].sources)
             return true;
     return false;
 }

@@ -58,8 +58,9 @@ static ldx_status select_by_name(ldx_context *ctx, const ldx_snapshot *snapshot,
         return ldx_select_all(ctx, snapshot, layout, selected);
     if (is_own_field(layout, name))
         return LDX_OK;
-    size_t column;
-    LDX_TRY(ldx_snapshot_find_column(ctx, snapshot, name, &column));
+    size_t column = ldx_snapshot_path_of(snapshot, name);
+    if (column == LDX_NO_COLUMN)
+        LDX_TRY(ldx_snapshot_find_column(ctx, snapshot, name, &column));
     const char *unreadable = unreadable_in(&snapshot->columns[column].type);
     if (unreadable)
         return ldx_fail(ctx, LDX_UNSUPPORTED,

@@ -83,16 +83,18 @@ static ldx_status load_stretch(ldx_context *ctx, void *payload, size_t item, siz
 static ldx_status warm(ldx_context *ctx, ldx_table *table, ldx_view *view,
                        const ldx_options *options, void *payload, json_t *report) {
     (void)table, (void)options;
-    size_t column, count;
+    size_t count, column = payload ? ldx_snapshot_path_of(view->snapshot, payload) : LDX_NO_COLUMN;
     ldx_placed_segment *segments;
-    LDX_TRY(ldx_view_find_column(ctx, view, payload, &column));
+    if (column == LDX_NO_COLUMN)
+        LDX_TRY(ldx_view_find_column(ctx, view, payload, &column));
     ctx->call->serial = LDX_WARMING_CALL;
     LDX_TRY(ldx_view_segments(ctx, view, column, &segments, &count));
     ldx_progress_stage(ctx, "reading the index", 0);
     const ldx_kind *kind;
     for (size_t at = 0; (kind = ldx_registry_at(&view->session->kinds, at)); at++)
         LDX_TRY(warm_kind(ctx, view, kind, segments, count));
-    if (ldx_type_is_vector(&view->snapshot->columns[column].type)) {
+    if (column < view->snapshot->column_count &&
+        ldx_type_is_vector(&view->snapshot->columns[column].type)) {
         LDX_TRY(ldx_search_once(ctx, view, column));
     } else {
         loading work = {.view = view, .column = column, .stretches = ldx_scan_workers(ctx, 0, 0)};
