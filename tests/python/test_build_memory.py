@@ -12,6 +12,7 @@ import lakedex
 from support.command import Command
 from support.lance import LanceTable
 from support.paimon import SCANNING, PaimonTable
+from support.tables import make_rows
 
 BUDGET_MIB = 64
 # A child's peak starts at its parent's size, so a small parent starts the command.
@@ -58,3 +59,17 @@ def test_paimon_reads_an_index_block_that_was_spilled(type, java, tmp_path):
     for row in (0, 299):
         found = (stock.query_java if java else stock.query)("k", "=", rows["k"][row].as_py())
         assert found == {"ids": [row], "used_index": True}
+
+
+def test_ten_thousand_small_files_are_indexed_inside_the_budget(tmp_path):
+    folder = tmp_path / "rows"
+    folder.mkdir()
+    pq.write_table(make_rows(20), tmp_path / "one.parquet")
+    content = (tmp_path / "one.parquet").read_bytes()
+    for at in range(10_000):
+        (folder / f"part-{at:05}-c4ca4238-a0b9-2382-0dcc-509a6f75849b.parquet").write_bytes(content)
+    for words in (["build", folder, "embedding"], ["build", folder, "price"], ["optimize", folder]):
+        assert peak_mib(*words) <= BUDGET_MIB
+    assert [index["covered_rows"] for index in lakedex.open(folder).info()["indexes"]] == [
+        200_000
+    ] * 2

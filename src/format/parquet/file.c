@@ -157,7 +157,8 @@ uint64_t ldx_parquet_footer_hash(const ldx_parquet *file) { return file->footer_
 ldx_bytes ldx_parquet_writer(const ldx_parquet *file) { return file->writer; }
 
 size_t ldx_parquet_memory(const ldx_parquet *file) {
-    enum { USUAL_NAME_SIZE = 32, OVERHEAD = 1024 };
+    /* The overhead is the unused room of its arenas, and the margins of many small blocks. */
+    enum { USUAL_NAME_SIZE = 32, OVERHEAD = 4096 };
     size_t leaf_bytes = sizeof(ldx_parquet_leaf) + sizeof(ldx_parquet_node) + sizeof(ldx_field) +
                         USUAL_NAME_SIZE + file->group_count * sizeof(uint32_t);
     return OVERHEAD + file->chunk_bytes.size + file->tail.size + file->leaf_count * leaf_bytes +

@@ -222,6 +222,7 @@ static const ldx_catalog_ops ops = {
     .check_build = ldx_paimon_check_build,
     .read_options = ldx_paimon_read_options,
     .find_harm = ldx_paimon_find_harm,
+    .scans_uncovered = ldx_paimon_scans_uncovered,
     .mend = ldx_paimon_mend,
     .cut = cut,
     .cover = cover,

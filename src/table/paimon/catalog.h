@@ -131,6 +131,8 @@ ldx_status ldx_paimon_read_options(ldx_context *ctx, ldx_catalog *catalog, size_
                                    ldx_options *options);
 ldx_status ldx_paimon_find_harm(ldx_context *ctx, ldx_catalog *catalog, size_t column,
                                 const char *type, const char *metric, ldx_buffer *reason);
+bool ldx_paimon_scans_uncovered(ldx_context *ctx, ldx_catalog *catalog, size_t column,
+                                const char *type, const char *metric);
 ldx_status ldx_paimon_mend(ldx_context *ctx, ldx_catalog *catalog, ldx_buffer *settings);
 ldx_status ldx_paimon_publish(ldx_context *ctx, ldx_catalog *catalog, const ldx_change *change,
                               const ldx_uuid *uuid);

@@ -237,6 +237,23 @@ ldx_status ldx_paimon_find_harm(ldx_context *ctx, ldx_catalog *catalog, size_t c
     return ldx_buffer_status(ctx, reason);
 }
 
+/* Java ranks the rows that it scans by the table's option, whatever the index's metric. */
+bool ldx_paimon_scans_uncovered(ldx_context *ctx, ldx_catalog *catalog, size_t column,
+                                const char *type, const char *metric) {
+    proposal asked = propose(catalog, column, type, metric);
+    if (!asked.type)
+        return false;
+    const char *mode = ldx_paimon_option(
+        asked.schema, asked.type->is_vector ? LDX_PAIMON_VECTOR_MODE : LDX_PAIMON_SCALAR_MODE);
+    if (!ldx_paimon_mode_scans(mode ? mode
+                                    : ldx_paimon_option(asked.schema, LDX_PAIMON_COMMON_MODE)))
+        return false;
+    if (!asked.type->is_vector)
+        return true;
+    const char *key = ldx_paimon_metric_key(asked.schema, asked.column, asked.type);
+    return ldx_paimon_metric_is(ctx, ldx_paimon_option(asked.schema, key), metric);
+}
+
 ldx_status ldx_paimon_check_build(ldx_context *ctx, ldx_catalog *catalog, size_t column,
                                   const char *type) {
     proposal asked = propose(catalog, column, type, NULL);

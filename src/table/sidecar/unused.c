@@ -4,8 +4,8 @@
  * A file's age counts from the commit that retired it, so that gc's waiting time also protects a
  * reader that opened the table just before. */
 #include "base/memory.h"
-#include "table/census.h"
 #include "table/sidecar/records.h"
+#include "table/unused_files.h"
 
 #include <string.h>
 
@@ -78,27 +78,27 @@ static ldx_status judge_versions(ldx_context *ctx, sweep *self) {
     return LDX_OK;
 }
 
-static ldx_status offer_version(ldx_context *ctx, const ldx_census *census,
+static ldx_status offer_version(ldx_context *ctx, const ldx_unused_search *search,
                                 const unused_version *version) {
-    char *path = ldx_sidecar_version_path(ctx, census->catalog, version->link.number);
+    char *path = ldx_sidecar_version_path(ctx, search->catalog, version->link.number);
     if (!path)
         return LDX_NO_MEMORY;
     ldx_entry entry = {strrchr(path, '/') + 1, version->link.size, version->link.modified_nanos};
-    ldx_status status = census->visit(ctx, census->payload, path, &entry, &version->commit);
+    ldx_status status = search->visit(ctx, search->payload, path, &entry, &version->commit);
     ldx_free(path);
     return status;
 }
 
 static ldx_status offer_segment_file(ldx_context *ctx, void *payload, const ldx_entry *entry) {
-    const ldx_census_folder *folder = payload;
+    const ldx_unused_folder *folder = payload;
     const unused_segment *segment = folder->detail;
     ldx_entry aged = *entry;
     aged.modified_nanos = LDX_MAX(entry->modified_nanos, segment->retired_at);
-    return ldx_census_offer(ctx, folder, &aged, &segment->uuid);
+    return ldx_unused_offer(ctx, folder, &aged, &segment->uuid);
 }
 
 static ldx_status offer_segment(ldx_context *ctx, void *payload, const ldx_entry *entry) {
-    const ldx_census_folder *folder = payload;
+    const ldx_unused_folder *folder = payload;
     const sweep *self = folder->detail;
     unused_segment segment = {.retired_at =
                                   json_integer_value(json_object_get(self->retired, entry->name))};
@@ -106,22 +106,22 @@ static ldx_status offer_segment(ldx_context *ctx, void *payload, const ldx_entry
         strlen(entry->name) != LDX_UUID_TEXT_SIZE - 1 ||
         !ldx_uuid_parse(entry->name, &segment.uuid))
         return LDX_OK;
-    return ldx_census_list(ctx, folder, entry->name, &segment, offer_segment_file);
+    return ldx_unused_list(ctx, folder, entry->name, &segment, offer_segment_file);
 }
 
 static ldx_status offer_record_file(ldx_context *ctx, void *payload, const ldx_entry *entry) {
-    const ldx_census_folder *folder = payload;
+    const ldx_unused_folder *folder = payload;
     const sweep *self = folder->detail;
     int64_t retired_at = json_integer_value(json_object_get(self->retired, entry->name));
     ldx_uuid commit;
-    if (retired_at == IN_USE || !ldx_census_is_unused(folder->census, entry->name, &commit))
+    if (retired_at == IN_USE || !ldx_unused_is_unmarked(folder->search, entry->name, &commit))
         return LDX_OK;
     ldx_entry aged = *entry;
     aged.modified_nanos = LDX_MAX(entry->modified_nanos, retired_at);
-    return ldx_census_offer(ctx, folder, &aged, &commit);
+    return ldx_unused_offer(ctx, folder, &aged, &commit);
 }
 
-static ldx_status run_sweep(ldx_context *ctx, const ldx_census_folder *root, sweep *self) {
+static ldx_status run_sweep(ldx_context *ctx, const ldx_unused_folder *root, sweep *self) {
     ldx_snapshot *snapshot = self->catalog->snapshot;
     LDX_TRY(ldx_sidecar_list(ctx, self->catalog, &self->links));
     if (snapshot->has_versions && self->links.size > 0)
@@ -130,15 +130,15 @@ static ldx_status run_sweep(ldx_context *ctx, const ldx_census_folder *root, swe
     /* Versions go first, so that none is left naming a deleted file. */
     const unused_version *unused = LDX_BUFFER_ITEMS(&self->unused_versions, const unused_version);
     for (size_t at = LDX_BUFFER_COUNT(&self->unused_versions, unused_version); at-- > 0;)
-        LDX_TRY(offer_version(ctx, root->census, &unused[at]));
-    LDX_TRY(ldx_census_offer_leftovers(ctx, root, LDX_SIDECAR_VERSIONS));
-    LDX_TRY(ldx_census_offer_leftovers(ctx, root, LDX_SIDECAR_RECORDS));
-    LDX_TRY(ldx_census_list(ctx, root, LDX_SIDECAR_RECORDS, self, offer_record_file));
-    return ldx_census_list(ctx, root, LDX_SIDECAR_SEGMENTS, self, offer_segment);
+        LDX_TRY(offer_version(ctx, root->search, &unused[at]));
+    LDX_TRY(ldx_unused_offer_leftovers(ctx, root, LDX_SIDECAR_VERSIONS));
+    LDX_TRY(ldx_unused_offer_leftovers(ctx, root, LDX_SIDECAR_RECORDS));
+    LDX_TRY(ldx_unused_list(ctx, root, LDX_SIDECAR_RECORDS, self, offer_record_file));
+    return ldx_unused_list(ctx, root, LDX_SIDECAR_SEGMENTS, self, offer_segment);
 }
 
-static ldx_status take_census(ldx_context *ctx, const ldx_census_folder *root) {
-    sweep self = {.catalog = root->census->catalog,
+static ldx_status mark_and_list(ldx_context *ctx, const ldx_unused_folder *root) {
+    sweep self = {.catalog = root->search->catalog,
                   .record_files = json_object(),
                   .segments = json_array(),
                   .retired = json_object()};
@@ -156,5 +156,5 @@ static ldx_status take_census(ldx_context *ctx, const ldx_census_folder *root) {
 
 ldx_status ldx_sidecar_visit_unused(ldx_context *ctx, ldx_catalog *catalog,
                                     ldx_unused_file_fn visit, void *payload) {
-    return ldx_census_take(ctx, catalog, take_census, visit, payload);
+    return ldx_unused_find(ctx, catalog, mark_and_list, visit, payload);
 }
