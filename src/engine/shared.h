@@ -14,7 +14,8 @@ typedef struct ldx_shared ldx_shared;
 typedef struct ldx_shared_set {
     pthread_mutex_t lock;
     ldx_shared **buckets;
-    size_t bucket_count, count;
+    size_t bucket_count;
+    atomic_size_t count;
 } ldx_shared_set;
 
 /* What is shared starts with this struct. */

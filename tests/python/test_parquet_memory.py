@@ -126,3 +126,13 @@ def test_footers_stay_inside_the_budget(tmp_path):
     words = ("--where", "c7 = 7", "--select", "c499", "--memory", "40M")
     output, peak = run_with_peak("query", tmp_path, *words)
     assert (output.count('"c499":7'), peak < 40) == (60, True), (output, peak)
+
+
+@pytest.mark.parametrize(("files", "rows"), [(24, 100), (1, 5000)])
+def test_all_columns_of_wide_files_stay_inside_the_budget(tmp_path, files, rows):
+    table = pa.table({f"c{at}": np.arange(rows) + at for at in range(2000)})
+    pq.write_table(table, tmp_path / "0.parquet", compression="zstd")
+    for file in range(1, files):
+        (tmp_path / f"{file}.parquet").hardlink_to(tmp_path / "0.parquet")
+    output, peak = run_with_peak("query", tmp_path, "--where", "c7 = 77", "--memory", "40M")
+    assert (output.count('"c1999":2069'), peak < 40) == (files, True), peak

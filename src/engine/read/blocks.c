@@ -2,6 +2,7 @@
 #include "engine/read/blocks.h"
 
 #include "base/memory.h"
+#include "base/runtime.h"
 #include "engine/scan.h"
 #include "expr/value.h"
 
@@ -63,12 +64,15 @@ static column_sources *sources_of(const ldx_view *view, size_t column) {
     return (column_sources *)view->facts[column].sources;
 }
 
+/* There can be one for each column of each file, so past a share of the budget it gives NULL. */
 static ldx_status find_source(ldx_context *ctx, ldx_view *view, size_t column, size_t part,
                               source **found) {
     LDX_TRY(ldx_fact_ensure(ctx, &view->facts[column].sources, make_sources, view, column));
     source *_Atomic *slot = &sources_of(view, column)->parts[part];
     *found = *slot;
-    if (*found)
+    enum { SOURCE_BYTES = 512, BUDGET_ONE_IN = 8 };
+    if (*found ||
+        view->session->shared.count > ldx_working_budget(ctx) / BUDGET_ONE_IN / SOURCE_BYTES)
         return LDX_OK;
     ldx_buffer key = {0};
     ldx_key_put_text(ctx, &key, "source");
@@ -98,7 +102,7 @@ ldx_status ldx_source_owner(ldx_context *ctx, ldx_view *view, size_t column, siz
                             ldx_cache_owner **owner) {
     source *from;
     LDX_TRY(find_source(ctx, view, column, part, &from));
-    *owner = keeps_for(from, ldx_call_serial(ctx, view->session)) ? &from->shared.cache : NULL;
+    *owner = from && keeps_for(from, ldx_call_serial(ctx, view->session)) ? &from->shared.cache : NULL;
     return LDX_OK;
 }
 
@@ -112,7 +116,8 @@ ldx_status ldx_blocks_inherit(ldx_context *ctx, ldx_view *view, ldx_view *earlie
              part++) {
             source *found;
             LDX_TRY(find_source(ctx, view, column, part, &found));
-            found->first_call = LDX_WARMING_CALL;
+            if (found)
+                found->first_call = LDX_WARMING_CALL;
         }
         column_sources *own = column == LDX_NO_COLUMN ? NULL : sources_of(view, column);
         for (size_t form = 0; own && form < LDX_BLOCK_FORMS; form++)
@@ -302,6 +307,9 @@ ldx_status ldx_block_seek(ldx_context *ctx, ldx_block_reader *reader, uint64_t p
     atomic_bool *is_wanted = &sources_of(reader->view, reader->column)->is_wanted[reader->form];
     if (!*is_wanted)
         *is_wanted = true;
+    reader->is_missing = false;
+    if (!from)
+        return LDX_OK;
     atomic_size_t *block_rows = &from->block_rows[reader->form];
     reader->is_missing = keeps_for(from, reader->call) && ldx_blocks_fit(ctx, 2, BLOCK_BYTES);
     if (!reader->is_missing || (*block_rows == 0 && !loads))

@@ -10,11 +10,26 @@ typedef struct query_result {
     bool counts, explains;
 } query_result;
 
+/* Each column of a batch goes through all of the batch's files, so their footers must fit in the
+ * cache together. This is where a batch that starts at `first` has to end. */
+static uint64_t batch_end(const query_result *self, uint64_t first) {
+    enum { MOST_FILE_COLUMNS = 8192 };
+    const ldx_snapshot *snapshot = self->result.view->snapshot;
+    size_t parts = MOST_FILE_COLUMNS / (snapshot->column_count + 1) + 1;
+    if (LDX_BUFFER_COUNT(&self->selected, size_t) < 2 || parts >= snapshot->part_count)
+        return snapshot->rows;
+    size_t end = ldx_snapshot_part_at(snapshot, first) + parts;
+    return end < snapshot->part_count ? snapshot->parts[end].rows.first : snapshot->rows;
+}
+
 static ldx_status next_matches(ldx_context *ctx, const ldx_result *result, size_t most,
                                uint64_t *resume, ldx_array *columns, ldx_buffer *positions) {
     const ldx_rowset *rows = &((const query_result *)result)->matches.rows;
-    for (ldx_range run = {*resume, 0}; most > 0 && ldx_rowset_next_run(rows, rows->size, &run);) {
-        run.count = LDX_MIN(run.count, most);
+    uint64_t end = rows->size;
+    for (ldx_range run = {*resume, 0}; most > 0 && ldx_rowset_next_run(rows, end, &run);) {
+        if (positions->size == 0)
+            end = batch_end((const query_result *)result, run.first);
+        run.count = LDX_MIN(LDX_MIN(run.count, most), end - run.first);
         uint64_t *ids = ldx_rows_extend(ctx, columns, run.count);
         uint64_t *added = ldx_buffer_extend(ctx, positions, run.count * sizeof *added);
         if (!ids || !added)

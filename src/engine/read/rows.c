@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "base/pool.h"
+#include "base/runtime.h"
 #include "engine/read/fetch.h"
 #include "engine/refresh.h"
 #include "engine/scan.h"
@@ -132,11 +133,22 @@ static ldx_status fetch_and_arrange(ldx_context *ctx, row_stream *self, size_t c
     return LDX_OK;
 }
 
+/* Whether the readers up to this column's may stay open, with their pages, for the next batch. */
+static bool can_stay_open(const ldx_context *ctx, size_t column) {
+    enum { DECOMPRESSOR_BYTES = 128 << 10 }; /* which the ledger does not see */
+    size_t used = atomic_load(&ctx->runtime->ledger->used) + column * DECOMPRESSOR_BYTES;
+    size_t allowed = ldx_working_budget(ctx) / 2;
+    return used <= allowed || used <= allowed + ldx_cache_read_stats(ctx->runtime->cache).bytes;
+}
+
 static ldx_status fill_column(ldx_context *ctx, void *payload, size_t column, size_t worker) {
     (void)worker;
     ldx_array fetched = {0};
     ldx_status status = fetch_and_arrange(ctx, payload, column, &fetched);
     ldx_array_release(&fetched);
+    ldx_column_cursor *cursor = &((row_stream *)payload)->readers[column].cursor;
+    if (cursor->reader && !can_stay_open(ctx, column))
+        ldx_column_cursor_release(cursor);
     return status;
 }
 
