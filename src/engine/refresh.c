@@ -61,8 +61,8 @@ void ldx_view_inherit(ldx_view *view, ldx_view *earlier) {
 
 static ldx_status prepare_column(ldx_context *ctx, ldx_view *view, const ldx_view *earlier,
                                  size_t former) {
-    size_t count, column = ldx_snapshot_column_of(view->snapshot, -1,
-                                                  earlier->snapshot->columns[former].name);
+    size_t count,
+        column = ldx_snapshot_path_of(view->snapshot, earlier->snapshot->columns[former].name);
     if (column == LDX_NO_COLUMN)
         return LDX_OK;
     const ldx_rowset *live;
@@ -93,7 +93,7 @@ ldx_status ldx_view_prepare(ldx_context *ctx, ldx_view *view, ldx_view *earlier)
 }
 
 ldx_status ldx_failed_in_view(ldx_context *ctx, ldx_status status, const ldx_view *view) {
-    if (!ldx_status_may_be_outdated(status) || view->is_pinned)
+    if (!ldx_status_may_be_outdated(status) || status == LDX_CONFLICT || view->is_pinned)
         return status;
     ldx_context aside = ldx_context_for_cleanup(ctx);
     ldx_view *newer = NULL;

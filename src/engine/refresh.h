@@ -19,7 +19,7 @@ static inline bool ldx_status_may_be_outdated(ldx_status status) {
            status == LDX_CONFLICT;
 }
 /* For such a failure of a read: if the table has changed since, gives LDX_CONFLICT and says to
- * refresh. Else gives `status`. */
+ * refresh. Else, and for a conflict, which has said so itself, gives `status`. */
 ldx_status ldx_failed_in_view(ldx_context *ctx, ldx_status status, const ldx_view *view);
 
 #endif

@@ -46,14 +46,13 @@ static ldx_status open_table(ldx_context *ctx, ldx_session *session, const char 
                         "the session, the URI or the place for the table is NULL");
     LDX_TRY(ldx_options_check(ctx, options, keys));
     ldx_view *view;
-    ldx_locator locator = {.uri = uri,
-                           .index_location = ldx_options_get(options, "index_location"),
-                           .at = ldx_options_get(options, "at")};
+    ldx_locator locator = {.uri = uri, .at = ldx_options_get(options, "at")};
     double interval = 0;
     LDX_TRY(ldx_options_interval(ctx, options, "refresh_every", &interval));
     if (interval > 0 && locator.at)
         return ldx_fail(ctx, LDX_INVALID, "give either at or refresh_every, not both");
-    LDX_TRY(ldx_view_open(ctx, session, &locator, &view));
+    LDX_TRY(
+        ldx_view_open(ctx, session, &locator, ldx_options_get(options, "index_location"), &view));
     *table = LDX_NEW(ctx, ldx_table);
     if (!*table) {
         ldx_view_release(view);

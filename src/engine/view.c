@@ -2,17 +2,12 @@
 #include "engine/view.h"
 
 #include "base/memory.h"
-#include "base/text.h"
 #include "table/sidecar/sidecar.h"
-
-#include <stdio.h>
-#include <string.h>
 
 typedef struct view_state {
     ldx_view view;
     atomic_size_t references;
-    ldx_store *store;
-    char *path, *index_location;
+    char *index_location;
     ldx_arena arena;
     pthread_mutex_t live_lock;
     atomic_bool has_live;
@@ -44,18 +39,11 @@ ldx_status ldx_fact_ensure(ldx_context *ctx, ldx_fact *_Atomic *slot, ldx_fact_f
     return status;
 }
 
-/* Reports, plans and manifests name files in JSON or protobuf, which hold only UTF-8. */
-static ldx_status check_path(ldx_context *ctx, const char *path) {
-    if (ldx_is_utf8((const uint8_t *)path, strlen(path)))
-        return LDX_OK;
-    return ldx_fail(ctx, LDX_INVALID, "the path %s is not UTF-8; rename it", path);
-}
-
 static ldx_status open_sidecar(ldx_context *ctx, view_state *state, const char *location,
                                ldx_catalog **sidecar) {
     ldx_view *view = &state->view;
     if (!location) {
-        view->own_store = state->store;
+        view->own_store = ldx_store_retain(view->snapshot->store);
         LDX_TRY(ldx_sidecar_find(ctx, &state->arena, view->snapshot, view->is_pinned,
                                  &view->folders, sidecar));
         view->own_folder = view->folders.in_use;
@@ -63,7 +51,7 @@ static ldx_status open_sidecar(ldx_context *ctx, view_state *state, const char *
     }
     LDX_TRY(ldx_store_open(ctx, location, &view->own_store, &state->index_location));
     view->index_location = view->own_folder = state->index_location;
-    LDX_TRY(check_path(ctx, view->own_folder));
+    LDX_TRY(ldx_check_path(ctx, view->own_folder));
     ldx_sidecar_address address = {.store = view->own_store,
                                    .folder = view->own_folder,
                                    .is_index_location = true,
@@ -71,21 +59,15 @@ static ldx_status open_sidecar(ldx_context *ctx, view_state *state, const char *
     return ldx_sidecar_open(ctx, view->snapshot, &address, sidecar);
 }
 
-static ldx_status open_view(ldx_context *ctx, view_state *state, const ldx_locator *locator) {
+static ldx_status open_view(ldx_context *ctx, view_state *state, const ldx_locator *locator,
+                            const char *index_location) {
     ldx_view *view = &state->view;
-    LDX_TRY(ldx_store_open(ctx, locator->uri, &state->store, &state->path));
-    LDX_TRY(check_path(ctx, state->path));
-    ldx_table_address address = {.store = state->store,
-                                 .path = state->path,
-                                 .at = locator->at,
-                                 .by_number = locator->by_number,
-                                 .previous = locator->previous};
-    ldx_snapshot *snapshot = NULL;
-    LDX_TRY(ldx_snapshot_open(ctx, &address, &snapshot));
+    ldx_snapshot *snapshot;
+    LDX_TRY(ldx_snapshot_open(ctx, locator, &snapshot));
     view->snapshot = snapshot;
     view->is_pinned = locator->at != NULL;
     ldx_catalog *sidecar = NULL;
-    LDX_TRY(open_sidecar(ctx, state, locator->index_location, &sidecar));
+    LDX_TRY(open_sidecar(ctx, state, index_location, &sidecar));
     if (snapshot->catalog)
         view->catalogs[view->catalog_count++] = snapshot->catalog;
     view->catalogs[view->catalog_count++] = sidecar;
@@ -95,7 +77,7 @@ static ldx_status open_view(ldx_context *ctx, view_state *state, const ldx_locat
 }
 
 ldx_status ldx_view_open(ldx_context *ctx, ldx_session *session, const ldx_locator *locator,
-                         ldx_view **view) {
+                         const char *index_location, ldx_view **view) {
     *view = NULL;
     view_state *state = LDX_NEW(ctx, view_state);
     if (!state)
@@ -105,7 +87,7 @@ ldx_status ldx_view_open(ldx_context *ctx, ldx_session *session, const ldx_locat
     state->view.serial = atomic_fetch_add(&session->views_opened, 1);
     ldx_cache_owner_init(ctx, &state->view.cache);
     pthread_mutex_init(&state->live_lock, NULL);
-    ldx_status status = open_view(ctx, state, locator);
+    ldx_status status = open_view(ctx, state, locator, index_location);
     if (status == LDX_OK)
         *view = &state->view;
     else
@@ -114,19 +96,8 @@ ldx_status ldx_view_open(ldx_context *ctx, ldx_session *session, const ldx_locat
 }
 
 ldx_status ldx_view_open_latest(ldx_context *ctx, const ldx_view *view, ldx_view **latest) {
-    ldx_locator locator = {.uri = view->snapshot->path,
-                           .index_location = view->index_location,
-                           .previous = view->snapshot};
-    return ldx_view_open(ctx, view->session, &locator, latest);
-}
-
-ldx_status ldx_view_open_version(ldx_context *ctx, ldx_session *session, ldx_locator locator,
-                                 int64_t version, ldx_view **view) {
-    char number[sizeof "-9223372036854775808"];
-    snprintf(number, sizeof number, "%" PRId64, version);
-    locator.at = number;
-    locator.by_number = true;
-    return ldx_view_open(ctx, session, &locator, view);
+    ldx_locator locator = {.uri = view->snapshot->path, .previous = view->snapshot};
+    return ldx_view_open(ctx, view->session, &locator, view->index_location, latest);
 }
 
 ldx_view *ldx_view_retain(ldx_view *view) {
@@ -156,12 +127,9 @@ void ldx_view_release(ldx_view *view) {
     if (view->catalog_count > 0)
         ldx_sidecar_close(view->catalogs[view->catalog_count - 1]);
     ldx_snapshot_close(view->snapshot);
-    if (view->own_store != state->store)
-        ldx_store_close(view->own_store);
-    ldx_store_close(state->store);
+    ldx_store_close(view->own_store);
     ldx_free(state->index_location);
     ldx_arena_release(&state->arena);
-    ldx_free(state->path);
     ldx_session *session = view->session;
     ldx_free(state);
     ldx_session_close(session);

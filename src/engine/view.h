@@ -40,21 +40,10 @@ typedef struct ldx_view {
     ldx_fact *_Atomic inherited; /* what stays open from the view before */
 } ldx_view;
 
-/* Where a table and its sidecar are, and which version is wanted. */
-typedef struct ldx_locator {
-    const char *uri;
-    const char *index_location;   /* or NULL */
-    const char *at;               /* a tag, else a version; NULL for the newest */
-    bool by_number;               /* `at` is a version, even if a tag has that name */
-    const ldx_snapshot *previous; /* see ldx_table_address */
-} ldx_locator;
-
+/* `index_location` may be NULL. */
 LDX_MUST_USE ldx_status ldx_view_open(ldx_context *ctx, ldx_session *session,
-                                      const ldx_locator *locator, ldx_view **view);
-/* The same at a version, whatever `locator->at` says. */
-LDX_MUST_USE ldx_status ldx_view_open_version(ldx_context *ctx, ldx_session *session,
-                                              ldx_locator locator, int64_t version,
-                                              ldx_view **view);
+                                      const ldx_locator *locator, const char *index_location,
+                                      ldx_view **view);
 /* A new view of the same table at its newest version. */
 LDX_MUST_USE ldx_status ldx_view_open_latest(ldx_context *ctx, const ldx_view *view,
                                              ldx_view **latest);

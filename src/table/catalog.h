@@ -112,8 +112,6 @@ typedef struct ldx_catalog_ops {
      * NULL when only the column's options are wanted. Optional. */
     ldx_status (*read_options)(ldx_context *ctx, ldx_catalog *catalog, size_t column,
                                const char *type, const ldx_options *given, ldx_options *options);
-    /* Warns of what the format's stock readers will do with this new segment. Optional. */
-    void (*advise)(ldx_context *ctx, ldx_catalog *catalog, const ldx_segment_record *record);
 
     /* Appends to `pieces` (of ldx_range) the longest pieces of `rows` that may each be a segment of
      * the column, leaving out rows that may not be in one. With `shard_rows` above 0, cuts exactly

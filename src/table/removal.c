@@ -5,8 +5,6 @@
 #include "base/text.h"
 #include "table/catalog.h"
 
-#include <stdio.h>
-
 typedef struct version_facts {
     bool exists;
     bool has_segments;
@@ -40,12 +38,8 @@ static ldx_status hash_data(ldx_context *ctx, ldx_snapshot *snapshot, uint64_t *
 static ldx_status examine(ldx_context *ctx, const ldx_snapshot *table,
                           const ldx_definition *definition, int64_t version, bool wants_data,
                           version_facts *facts) {
-    char number[sizeof "-9223372036854775808"];
-    snprintf(number, sizeof number, "%" PRId64, version);
-    ldx_table_address address = {
-        .store = table->store, .path = table->path, .at = number, .by_number = true};
-    ldx_snapshot *snapshot = NULL;
-    ldx_status status = table->format->open(ctx, &address, &snapshot);
+    ldx_snapshot *snapshot;
+    ldx_status status = ldx_snapshot_open_sequence(ctx, table, version, &snapshot);
     *facts = (version_facts){.exists = status == LDX_OK};
     if (status != LDX_OK)
         return status == LDX_NOT_FOUND ? LDX_OK : status;
@@ -61,7 +55,7 @@ static ldx_status examine(ldx_context *ctx, const ldx_snapshot *table,
 
 ldx_status ldx_find_removal(ldx_context *ctx, const ldx_snapshot *snapshot,
                             const ldx_definition *definition, ldx_removal *removal) {
-    int64_t with = definition->native_since, without = snapshot->version;
+    int64_t with = definition->native_since, without = snapshot->sequence;
     *removal = LDX_REMOVED_WITH_DATA;
     if (without <= with)
         return LDX_OK;

@@ -1,10 +1,14 @@
 /* The list of table formats, and what is the same for all their snapshots. */
 #include "table/snapshot.h"
 
+#include "base/memory.h"
 #include "base/text.h"
 #include "table/folder/folder.h"
 #include "table/lance/lance.h"
 #include "table/paimon/paimon.h"
+
+#include <stdio.h>
+#include <string.h>
 
 /* A folder of Parquet files comes last, since other formats hold Parquet files too. */
 static const ldx_table_format *const formats[] = {
@@ -14,42 +18,77 @@ static const ldx_table_format *const formats[] = {
     NULL,
 };
 
-ldx_status ldx_snapshot_open(ldx_context *ctx, const ldx_table_address *address,
+static ldx_status open_as(ldx_context *ctx, const ldx_table_format *format,
+                          ldx_table_address address, ldx_snapshot **snapshot) {
+    /* The table may have been replaced by one of another format. */
+    if (address.previous && (address.previous->format != format ||
+                             !ldx_same_text(address.previous->path, address.path)))
+        address.previous = NULL;
+    ldx_snapshot *opened = NULL;
+    LDX_TRY(format->open(ctx, &address, &opened));
+    ldx_store_retain(opened->store);
+    for (size_t at = 0; at < opened->part_count; at++)
+        opened->most_row_bytes =
+            LDX_MAX(opened->most_row_bytes, opened->parts[at].bytes / opened->parts[at].rows.count);
+    ldx_status status = ldx_snapshot_list_paths(ctx, opened);
+    if (status == LDX_OK)
+        *snapshot = opened;
+    else
+        ldx_snapshot_close(opened);
+    return status;
+}
+
+ldx_status ldx_snapshot_open(ldx_context *ctx, const ldx_locator *locator,
                              ldx_snapshot **snapshot) {
     *snapshot = NULL;
-    bool found;
-    for (const ldx_table_format *const *format = formats; *format; format++) {
-        LDX_TRY((*format)->detect(ctx, address, &found));
-        if (!found)
-            continue;
-        /* The table may have been replaced by one of another format. */
-        ldx_table_address checked = *address;
-        if (checked.previous && (checked.previous->format != *format ||
-                                 !ldx_same_text(checked.previous->path, address->path)))
-            checked.previous = NULL;
-        LDX_TRY((*format)->open(ctx, &checked, snapshot));
-        ldx_snapshot *opened = *snapshot;
-        for (const ldx_part *part = opened->parts; part < opened->parts + opened->part_count;
-             part++)
-            opened->most_row_bytes =
-                LDX_MAX(opened->most_row_bytes, part->bytes / part->rows.count);
-        ldx_status status = ldx_snapshot_list_paths(ctx, opened);
-        if (status != LDX_OK) {
-            ldx_snapshot_close(opened);
-            *snapshot = NULL;
-        }
-        return status;
+    ldx_table_address address = {
+        .at = locator->at, .by_number = locator->by_number, .previous = locator->previous};
+    char *path;
+    LDX_TRY(ldx_store_open(ctx, locator->uri, &address.store, &path));
+    address.path = path;
+    ldx_status status = ldx_check_path(ctx, path);
+    bool found = false;
+    for (const ldx_table_format *const *format = formats; status == LDX_OK && !found && *format;
+         format++) {
+        status = (*format)->detect(ctx, &address, &found);
+        if (status == LDX_OK && found)
+            status = open_as(ctx, *format, address, snapshot);
     }
-    return ldx_fail(ctx, LDX_NOT_FOUND, "there is no table at %s: the path does not exist",
-                    address->path);
+    if (status == LDX_OK && !found)
+        status =
+            ldx_fail(ctx, LDX_NOT_FOUND, "there is no table at %s: the path does not exist", path);
+    ldx_store_close(address.store);
+    ldx_free(path);
+    return status;
+}
+
+ldx_status ldx_snapshot_open_sequence(ldx_context *ctx, const ldx_snapshot *snapshot,
+                                      int64_t sequence, ldx_snapshot **other) {
+    char number[sizeof "-9223372036854775808"];
+    snprintf(number, sizeof number, "%" PRId64, sequence);
+    *other = NULL;
+    ldx_table_address address = {.store = snapshot->store,
+                                 .path = snapshot->path,
+                                 .at = number,
+                                 .by_number = true,
+                                 .previous = snapshot};
+    return open_as(ctx, snapshot->format, address, other);
 }
 
 void ldx_snapshot_close(ldx_snapshot *snapshot) {
     if (!snapshot)
         return;
     ldx_arena paths = snapshot->path_arena;
+    ldx_store *store = snapshot->store;
     snapshot->format->close(snapshot);
     ldx_arena_release(&paths);
+    ldx_store_close(store);
+}
+
+ldx_status ldx_check_path(ldx_context *ctx, const char *path) {
+    if (ldx_is_utf8((const uint8_t *)path, strlen(path)))
+        return LDX_OK;
+    return ldx_fail(ctx, LDX_INVALID, "the path %s is not UTF-8; rename it", path);
 }
 
 size_t ldx_snapshot_column_of(const ldx_snapshot *snapshot, int32_t id, const char *name) {

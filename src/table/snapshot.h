@@ -25,12 +25,20 @@ typedef struct ldx_part {
     uint64_t tag;           /* and its ldx_reader_tag, where the store gives one; else 0 */
 } ldx_part;
 
-/* Where a table lies, and which version of it is wanted. */
+/* How a user names a table, and which version of it is wanted. */
+typedef struct ldx_locator {
+    const char *uri;
+    const char *at; /* these are as in ldx_table_address */
+    bool by_number;
+    const ldx_snapshot *previous;
+} ldx_locator;
+
+/* Where a locator has led. */
 typedef struct ldx_table_address {
-    ldx_store *store; /* outlives the snapshot */
+    ldx_store *store;
     const char *path;
     const char *at; /* a tag, else a version; NULL for the newest */
-    bool by_number; /* `at` is a version, even if a tag has that name */
+    bool by_number; /* `at` is a sequence number, even if a tag has that name */
     /* Another version of this table, or NULL. What it has read of files that have not changed is
      * not read again. It need only last for the call. A format is only given one of its own. */
     const ldx_snapshot *previous;
@@ -66,7 +74,7 @@ typedef struct ldx_table_format {
      * each. A path may come twice. */
     ldx_status (*list_files)(ldx_context *ctx, ldx_snapshot *snapshot, size_t part, size_t column,
                              ldx_buffer *paths);
-    /* Appends (as int64_t, in no order) each version that `at` can reach by number or by tag. For
+    /* Appends (as int64_t, in no order) the sequence of each version that `at` can reach. For
      * formats that have versions. */
     ldx_status (*list_versions)(ldx_context *ctx, ldx_snapshot *snapshot, ldx_buffer *versions);
 } ldx_table_format;
@@ -75,8 +83,9 @@ struct ldx_snapshot {
     const ldx_table_format *format;
     ldx_store *store;
     const char *path;
-    int64_t version;
-    bool has_versions; /* if not, `version` is 0 and `at` is refused */
+    int64_t version;   /* the id that users see, which says nothing of order */
+    int64_t sequence;  /* higher in later versions; it is what lakedex stores and compares */
+    bool has_versions; /* if not, both are 0 and `at` is refused */
     uint64_t identity; /* tells the version from one that had its number before a rollback */
 
     int64_t schema_version; /* where columns and options can change without a new version */
@@ -98,10 +107,15 @@ struct ldx_snapshot {
     ldx_catalog *catalog; /* the format's own record of indexes, owned here; NULL if it has none */
 };
 
-/* Detects the format. */
-LDX_MUST_USE ldx_status ldx_snapshot_open(ldx_context *ctx, const ldx_table_address *address,
+/* Finds the table, and detects its format. The snapshot has a store of its own. */
+LDX_MUST_USE ldx_status ldx_snapshot_open(ldx_context *ctx, const ldx_locator *locator,
                                           ldx_snapshot **snapshot);
+/* Another version of the same table. */
+LDX_MUST_USE ldx_status ldx_snapshot_open_sequence(ldx_context *ctx, const ldx_snapshot *snapshot,
+                                                   int64_t sequence, ldx_snapshot **other);
 void ldx_snapshot_close(ldx_snapshot *snapshot);
+/* Reports, plans and manifests name files in JSON or protobuf, which hold only UTF-8. */
+LDX_MUST_USE ldx_status ldx_check_path(ldx_context *ctx, const char *path);
 /* An unknown name is an error that suggests the nearest. */
 LDX_MUST_USE ldx_status ldx_snapshot_find_column(ldx_context *ctx, const ldx_snapshot *snapshot,
                                                  const char *name, size_t *column);

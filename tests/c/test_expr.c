@@ -117,7 +117,7 @@ static void errors_point_at_the_place(void **state) {
         {"name = en", "character 8: expected a value; text goes in single quotes"},
         {"name = \"en\"", "text goes in single quotes"},
         {"name = 'en", "character 8: this quote is never closed"},
-        {"tiny = big", "only with a value"},
+        {"tiny = name", "cannot be compared"},
         {"day = '2023-02-29'", "is not a date"},
         {"day = CAST('2024-02-29 13:45:00' AS DATE)", "no time of day"},
         {"day = 2024-01-01", "cannot be compared with a number"},

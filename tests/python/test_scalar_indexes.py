@@ -133,8 +133,9 @@ def test_a_damaged_block_is_reported_and_never_answers(tmp_path):
     path = stock.path / index_files(table)[0]
     path.write_bytes(b"\x05" + path.read_bytes()[1:])
     table = lakedex.open(stock.uri)
-    with pytest.raises(lakedex.BadDataError, match=rf"{path.name}.*checksum"):
-        table.query(where="price = 1")
+    with pytest.warns(lakedex.LakedexWarning, match=rf"{path.name}.*checksum"):
+        report = table.query(where="price = 1", count=True).report
+    assert (report["count"], report["filter_indexes"]) == (1, [])
     assert not table.verify()["ok"]
 
 

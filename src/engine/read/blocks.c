@@ -102,7 +102,8 @@ ldx_status ldx_source_owner(ldx_context *ctx, ldx_view *view, size_t column, siz
                             ldx_cache_owner **owner) {
     source *from;
     LDX_TRY(find_source(ctx, view, column, part, &from));
-    *owner = from && keeps_for(from, ldx_call_serial(ctx, view->session)) ? &from->shared.cache : NULL;
+    *owner =
+        from && keeps_for(from, ldx_call_serial(ctx, view->session)) ? &from->shared.cache : NULL;
     return LDX_OK;
 }
 

@@ -80,7 +80,7 @@ ldx_status ldx_candidates_read(ldx_context *ctx, ldx_view *view, const ldx_descr
 
 static ldx_status check_latest(ldx_context *ctx, const ldx_candidates *list,
                                const ldx_origin *origin) {
-    int64_t version = list->view->snapshot->version;
+    int64_t version = list->view->snapshot->sequence;
     bool data_moved = origin->version != version;
     if (!data_moved && origin->catalog_version == list->catalog->version)
         return LDX_OK;
@@ -95,7 +95,7 @@ static ldx_status check_latest(ldx_context *ctx, const ldx_candidates *list,
 
 /* A version that has expired can tell nothing, which leaves the proof to the catalog. */
 static ldx_status check_ancestor(ldx_context *ctx, const ldx_view *view, const ldx_origin *origin) {
-    if (origin->version >= view->snapshot->version)
+    if (origin->version >= view->snapshot->sequence)
         return ldx_origin_check_snapshot(ctx, origin, view->snapshot);
     ldx_view *planned = NULL;
     ldx_status status = ldx_origin_open_view(ctx, view->session, origin, &planned);

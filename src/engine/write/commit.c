@@ -51,7 +51,7 @@ static ldx_status skip_committed(ldx_context *ctx, commit *state, ldx_draft *dra
 static ldx_status restamp(ldx_context *ctx, ldx_candidate *candidate, bool *stamped) {
     ldx_catalog *catalog = candidate->placed.catalog;
     ldx_segment_record renewed = candidate->record;
-    renewed.built_from = catalog->snapshot->version;
+    renewed.built_from = catalog->snapshot->sequence;
     renewed.coverage = NULL;
     ldx_buffer ranges = {0};
     ldx_placement placement = {0};

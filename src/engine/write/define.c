@@ -52,9 +52,9 @@ static ldx_status complete(ldx_context *ctx, ldx_defining *defining, ldx_view *v
     if (!own || !own->has_rows || own->key.catalog == ldx_view_sidecar(view))
         return LDX_OK;
     bool continues = recorded && recorded->native_since >= 0 && !defining->is_new &&
-                     recorded->native_since <= view->snapshot->version &&
+                     recorded->native_since <= view->snapshot->sequence &&
                      recorded->column_id == wanted->column_id;
-    wanted->native_since = continues ? recorded->native_since : view->snapshot->version;
+    wanted->native_since = continues ? recorded->native_since : view->snapshot->sequence;
     if (wanted->name || !own->key.name)
         return LDX_OK;
     wanted->name = ldx_arena_strdup(ctx, &defining->arena, own->key.name);

@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "engine/membership.h"
 
+#include <stdio.h>
 #include <string.h>
 
 ldx_origin ldx_origin_of(const ldx_view *view, const ldx_catalog *catalog, bool if_latest) {
@@ -12,7 +13,7 @@ ldx_origin ldx_origin_of(const ldx_view *view, const ldx_catalog *catalog, bool 
                         .index_location = view->index_location,
                         .location = catalog->name,
                         .has_versions = snapshot->has_versions,
-                        .version = snapshot->version,
+                        .version = snapshot->sequence,
                         .has_identity = true,
                         .identity = snapshot->identity,
                         .catalog_version = catalog->version,
@@ -21,7 +22,7 @@ ldx_origin ldx_origin_of(const ldx_view *view, const ldx_catalog *catalog, bool 
 
 ldx_status ldx_origin_check_snapshot(ldx_context *ctx, const ldx_origin *origin,
                                      const ldx_snapshot *snapshot) {
-    if (snapshot->version == origin->version &&
+    if (snapshot->sequence == origin->version &&
         (!origin->has_identity || snapshot->identity == origin->identity))
         return LDX_OK;
     return ldx_fail(ctx, LDX_CONFLICT,
@@ -32,10 +33,12 @@ ldx_status ldx_origin_check_snapshot(ldx_context *ctx, const ldx_origin *origin,
 
 ldx_status ldx_origin_open_view(ldx_context *ctx, ldx_session *session, const ldx_origin *origin,
                                 ldx_view **view) {
-    ldx_locator locator = {.uri = origin->uri, .index_location = origin->index_location};
-    ldx_status status = origin->has_versions
-                            ? ldx_view_open_version(ctx, session, locator, origin->version, view)
-                            : ldx_view_open(ctx, session, &locator, view);
+    char number[sizeof "-9223372036854775808"];
+    snprintf(number, sizeof number, "%" PRId64, origin->version);
+    ldx_locator locator = {.uri = origin->uri,
+                           .at = origin->has_versions ? number : NULL,
+                           .by_number = origin->has_versions};
+    ldx_status status = ldx_view_open(ctx, session, &locator, origin->index_location, view);
     LDX_TRY(ldx_failed_in(ctx, status, "cannot open the table as it was planned"));
     return ldx_origin_check_snapshot(ctx, origin, (*view)->snapshot);
 }

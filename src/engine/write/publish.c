@@ -181,8 +181,6 @@ static ldx_status attempt(ldx_context *ctx, const request *asked, ldx_draft *dra
     if (!outcome->is_unreported)
         ctx->call->side_effect = "a change was committed before this failure";
     count_commit(draft, &change, outcome);
-    if (draft->catalog->ops->advise && change.added_count > 0)
-        draft->catalog->ops->advise(ctx, draft->catalog, change.added[0]);
     return LDX_OK;
 }
 

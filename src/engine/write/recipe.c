@@ -91,7 +91,7 @@ ldx_segment_record ldx_recipe_record(const ldx_recipe *recipe, json_t *coverage)
                                 .column_name = recipe->spec.column->name,
                                 .column_id = recipe->spec.column->id,
                                 .metric = ldx_recipe_metric(recipe),
-                                .built_from = recipe->view->snapshot->version,
+                                .built_from = recipe->view->snapshot->sequence,
                                 .coverage = coverage,
                                 .is_overflow = recipe->is_overflow};
 }

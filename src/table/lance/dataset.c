@@ -84,6 +84,7 @@ static ldx_status read_dataset(ldx_context *ctx, const ldx_table_address *addres
     if (address->at)
         LDX_TRY(ldx_lance_resolve_version(ctx, &home, address->at, address->by_number,
                                           &snapshot->version));
+    snapshot->sequence = snapshot->version;
     LDX_TRY(ldx_lance_manifest_load(ctx, &home, snapshot->version, manifest));
     snapshot->identity = ldx_hash(manifest->bytes.data, manifest->bytes.size, 0);
     snapshot->column_count = manifest->schema.field_count;

@@ -327,7 +327,7 @@ ldx_status ldx_paimon_mend_newest(ldx_context *ctx, const ldx_snapshot *table, l
         LDX_TRY(ldx_paimon_format.open(ctx, &address, &newest));
         status = newest->catalog ? mend_version(ctx, ldx_paimon_catalog_of(newest->catalog), lines)
                                  : LDX_OK;
-        ldx_snapshot_close(newest);
+        newest->format->close(newest);
     }
     return status;
 }

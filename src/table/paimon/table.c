@@ -78,7 +78,7 @@ static ldx_status load(ldx_context *ctx, const ldx_table_address *address,
         return LDX_NO_MEMORY;
     /* The snapshot comes first: every schema that its files need exists by then. */
     LDX_TRY(ldx_paimon_commit_at(ctx, &table->base, address, &table->commit));
-    table->base.version = table->commit.id;
+    table->base.version = table->base.sequence = table->commit.id;
     const char *delta_list = table->commit.delta_list; /* its name holds a UUID */
     table->base.identity = delta_list ? ldx_hash(delta_list, strlen(delta_list), 0) : 0;
     LDX_TRY(choose_schema(ctx, table, address->at));

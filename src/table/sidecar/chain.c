@@ -171,7 +171,7 @@ static ldx_status write_text(ldx_context *ctx, const ldx_snapshot *snapshot,
     json_t *json = json_pack(
         "{s:i, s:[], s:s, s:o, s:I, s:O, s:O, s:O, s:O}", FORMAT_KEY, FORMAT_VERSION, "requires",
         "table", text->data, "table_version", json_sprintf("%" PRId64, snapshot->version),
-        "table_sequence", (json_int_t)snapshot->version, "commits", commits, "definitions",
+        "table_sequence", (json_int_t)snapshot->sequence, "commits", commits, "definitions",
         next->definitions, "record_files", next->record_files, "segments", next->segments);
     text->size = 0;
     ldx_status status = ldx_json_write(ctx, json, text);

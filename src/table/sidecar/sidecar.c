@@ -121,7 +121,7 @@ static ldx_status choose_version(ldx_context *ctx, sidecar *self, bool is_pinned
     for (size_t left = LDX_BUFFER_COUNT(links, ldx_sidecar_link); left > 0; left--) {
         self->base.version = LDX_BUFFER_ITEMS(links, ldx_sidecar_link)[left - 1].number;
         LDX_TRY(ldx_sidecar_read(ctx, &self->base, self->base.version, &self->version));
-        if (!is_pinned || self->version.table_version <= self->base.snapshot->version)
+        if (!is_pinned || self->version.table_version <= self->base.snapshot->sequence)
             return ldx_sidecar_failed_in(ctx,
                                          ldx_sidecar_load_records(ctx, &self->base, &self->version,
                                                                   self->record_files,
