@@ -50,6 +50,7 @@ static void put_identity(ldx_context *ctx, const ldx_placed_segment *placed, ldx
     const char *texts[] = {"segment", placed->record->id, placed->record->type, stored.dialect};
     for (size_t at = 0; at < LDX_COUNT_OF(texts); at++)
         ldx_key_put_text(ctx, key, texts[at]);
+    ldx_key_put_number(ctx, key, ldx_store_settings_hash(stored.files->store));
     ldx_key_put_field(ctx, key, stored.column);
     ldx_key_put_bytes(ctx, key, stored.details);
     ldx_key_put_number(ctx, key, stored.details_version);

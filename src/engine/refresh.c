@@ -11,6 +11,9 @@ static ldx_status put_state(ldx_context *ctx, const ldx_view *view, ldx_buffer *
     ldx_key_put_text(ctx, key, snapshot->format->name);
     ldx_key_put_text(ctx, key, view->own_folder);
     ldx_key_put_number(ctx, key, view->is_pinned);
+    /* Keys in the environment or a profile may have been replaced, and the old ones will expire. */
+    ldx_key_put_number(ctx, key, ldx_store_settings_hash(snapshot->store));
+    ldx_key_put_number(ctx, key, ldx_store_settings_hash(view->own_store));
     ldx_key_put_number(ctx, key, snapshot->version);
     ldx_key_put_number(ctx, key, snapshot->identity);
     ldx_key_put_number(ctx, key, snapshot->schema_version);

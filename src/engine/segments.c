@@ -123,9 +123,11 @@ static ldx_status inherit(ldx_context *ctx, const ldx_view *view, void *open, ld
     return LDX_OK;
 }
 
+/* A segment may have been opened again, as with new keys for its store. */
 static bool holds(const ldx_buffer *held, const void *open) {
     for (size_t at = 0; at < LDX_BUFFER_COUNT(held, void *); at++)
-        if (LDX_BUFFER_ITEMS(held, void *)[at] == open)
+        if (strcmp(ldx_open_segment_id(LDX_BUFFER_ITEMS(held, void *)[at]),
+                   ldx_open_segment_id(open)) == 0)
             return true;
     return false;
 }

@@ -67,6 +67,7 @@ typedef struct ldx_store_backend {
 struct ldx_store {
     const ldx_store_backend *backend;
     atomic_int further_users;
+    uint64_t settings_hash;
     size_t piece_bytes; /* every piece of an upload but the file's last is a multiple of this */
     size_t read_ahead_bytes; /* 0 for a local store */
     ldx_runtime *runtime;    /* of a remote store, whose buffers come from its transfer budget */

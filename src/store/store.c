@@ -36,6 +36,10 @@ void ldx_store_close(ldx_store *store) {
     store->backend->close(store);
 }
 
+uint64_t ldx_store_settings_hash(const ldx_store *store) {
+    return store ? store->settings_hash : 0;
+}
+
 int64_t ldx_store_now_millis(const ldx_store *store) {
     int64_t offset = store->backend->clock_offset ? store->backend->clock_offset(store) : 0;
     return ldx_clock_unix_millis() + offset * 1000;

@@ -29,6 +29,8 @@ LDX_MUST_USE ldx_status ldx_store_open(ldx_context *ctx, const char *uri, ldx_st
 /* Adds a user, who closes it too. Both accept NULL. */
 ldx_store *ldx_store_retain(ldx_store *store);
 void ldx_store_close(ldx_store *store);
+/* Differs for stores that were opened with other keys or for another server. 0 for a local one. */
+uint64_t ldx_store_settings_hash(const ldx_store *store);
 /* Refuses a storage option that no store knows. */
 LDX_MUST_USE ldx_status ldx_store_check_options(ldx_context *ctx, const ldx_options *options);
 /* Whether each read waits for a network, so that many should be in flight: see ldx_parallel_waits.

@@ -12,6 +12,7 @@ import pytest
 
 import lakedex
 from support.builds import index_files
+from support.memory_s3 import bucket_fixture  # noqa: F401
 from support.searches import ALL_LISTS, QUERIES, assert_true_answer
 from support.tables import each_format, make_rows, table_format
 
@@ -227,6 +228,19 @@ def test_refresh_every_follows_the_table(format, tmp_path):
         wait_until(lambda: table.query(count=True).report["count"] == 120)
         rows = table.query("id >= 100", select="id")
         assert ids_of(rows) == ids_of(rows) == list(range(100, 120))
+
+
+def test_a_refresh_picks_up_new_keys(bucket, monkeypatch):
+    bucket.write_rows("t/rows.parquet", make_rows(20_000))
+    table = lakedex.Session().open("s3://lake/t")
+    table.build_index("embedding", type="ivf-flat")
+    table.search("embedding", QUERIES[0], options={"nprobe": 1})
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "rotated")
+    table.refresh()
+    bucket.requests.clear()
+    pa.table(table.search("embedding", QUERIES, select="id", options=ALL_LISTS))
+    assert bucket.requests
+    assert all("=rotated/" in request.headers["authorization"] for request in bucket.requests)
 
 
 def test_a_table_that_cannot_be_followed_says_so(tmp_path):

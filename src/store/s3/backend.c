@@ -2,6 +2,7 @@
 #include "store/s3/client.h"
 
 #include "base/memory.h"
+#include "base/random.h"
 #include "base/runtime.h"
 
 #include <string.h>
@@ -52,6 +53,11 @@ static ldx_status start(ldx_context *ctx, ldx_s3_store *store, const char *locat
     LDX_TRY(ldx_s3_settings_init(ctx, &ctx->runtime->storage, &store->settings));
     LDX_TRY(ldx_connections_get(ctx, &store->http.connections));
     store->http.libraries = ldx_connections_libraries(store->http.connections);
+    const char *telling[] = {store->settings.host, store->settings.key_id, store->settings.token};
+    for (size_t at = 0; at < LDX_COUNT_OF(telling); at++)
+        if (telling[at])
+            store->base.settings_hash =
+                ldx_hash(telling[at], strlen(telling[at]), store->base.settings_hash);
     store->http.ca_file = store->settings.ca_file;
     store->http.ca_advice =
         "name the server's authority in AWS_CA_BUNDLE or the storage option ca_file";
