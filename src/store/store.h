@@ -18,7 +18,7 @@ typedef struct ldx_entry {
     int64_t modified_nanos; /* since 1970 */
     bool is_folder;
     bool is_link; /* in a listing: it may lead anywhere, so nothing is deleted through it */
-    uint64_t tag; /* from ldx_store_stat: see ldx_reader_tag */
+    uint64_t tag; /* see ldx_reader_tag */
 } ldx_entry;
 
 typedef ldx_status (*ldx_entry_fn)(ldx_context *ctx, void *payload, const ldx_entry *entry);

@@ -2,7 +2,6 @@
  * request. New bytes under an old footer would be wrong, so each use also tests for a change. */
 #include "table/data_file.h"
 
-#include "base/cache.h"
 #include "base/memory.h"
 #include "table/field_index.h"
 
@@ -90,6 +89,45 @@ ldx_status ldx_data_file_keep(ldx_context *ctx, const ldx_data_file *file, ldx_p
     else
         ldx_parquet_close(footer);
     ldx_cached_drop(added);
+    ldx_buffer_release(&key);
+    return status;
+}
+
+/* ---- Whole files ---- */
+
+static void release_whole_file(ldx_cached *cached) {
+    ldx_buffer_release(&((ldx_whole_file *)cached)->bytes);
+}
+
+ldx_status ldx_data_file_load(ldx_context *ctx, const ldx_data_file *file, ldx_whole_file **whole) {
+    ldx_cache_owner *owner = file->files ? &file->files->owner : NULL;
+    ldx_buffer key = {0};
+    ldx_reader *reader = NULL;
+    ldx_whole_file *made = NULL;
+    ldx_status status = put_key(ctx, file, &key);
+    if (status == LDX_OK) /* the key of a footer ends in a name, and so never in NUL */
+        status = ldx_buffer_append(ctx, &key, "", 1);
+    *whole = status == LDX_OK ? ldx_cache_find(owner, ldx_buffer_bytes(&key)) : NULL;
+    if (status != LDX_OK || *whole)
+        goto done;
+    status = file->open ? file->open(ctx, file, &reader)
+                        : ldx_reader_open(ctx, file->store, file->name, &reader);
+    if (status != LDX_OK)
+        goto done;
+    size_t path_size = strlen(ldx_reader_path(reader)) + 1;
+    made =
+        ldx_cached_new(ctx, sizeof *made + path_size, ldx_buffer_bytes(&key), release_whole_file);
+    status = made ? ldx_reader_load(ctx, reader, 0, ldx_reader_size(reader), &made->bytes)
+                  : LDX_NO_MEMORY;
+    if (status != LDX_OK)
+        goto done;
+    memcpy(made->path, ldx_reader_path(reader), path_size);
+    made->cached.bytes += made->bytes.capacity;
+    *whole = ldx_cache_add(owner, made);
+    made = NULL;
+done:
+    ldx_cached_drop(made);
+    ldx_reader_close(reader);
     ldx_buffer_release(&key);
     return status;
 }

@@ -6,6 +6,7 @@
 #ifndef LDX_TABLE_DATA_FILE_H
 #define LDX_TABLE_DATA_FILE_H
 
+#include "base/cache.h"
 #include "format/parquet/parquet.h"
 
 /* What the versions of a table have in the cache. */
@@ -50,6 +51,17 @@ LDX_MUST_USE ldx_status ldx_data_file_open_column(ldx_context *ctx, const ldx_da
 LDX_MUST_USE ldx_status ldx_data_file_visit_zones(ldx_context *ctx, const ldx_data_file *file,
                                                   ldx_data_column column, ldx_zone_fn visit,
                                                   void *payload);
+/* All of a file that goes with the data and never changes, such as one of deleted rows. */
+typedef struct ldx_whole_file {
+    ldx_cached cached;
+    ldx_buffer bytes;
+    char path[];
+} ldx_whole_file;
+
+/* `file->files` may be NULL, and `file->open` too if `name` is its path. The caller drops `*whole`.
+ */
+LDX_MUST_USE ldx_status ldx_data_file_load(ldx_context *ctx, const ldx_data_file *file,
+                                           ldx_whole_file **whole);
 /* Caches a footer that the format has read itself, and takes it over, also on failure. */
 LDX_MUST_USE ldx_status ldx_data_file_keep(ldx_context *ctx, const ldx_data_file *file,
                                            ldx_parquet *footer);

@@ -226,7 +226,11 @@ bool ldx_http_content_range(const ldx_http_reply *reply, uint64_t *first, uint64
 }
 
 uint64_t ldx_http_tag(const ldx_http_reply *reply) {
-    const char *tag = ldx_http_header(reply, "etag"), *quote = strchr(tag, '"');
+    return ldx_http_hash_tag(ldx_http_header(reply, "etag"));
+}
+
+uint64_t ldx_http_hash_tag(const char *tag) {
+    const char *quote = strchr(tag, '"');
     tag = quote ? quote + 1 : tag;
     size_t length = strcspn(tag, "\"");
     return length > 0 ? ldx_hash(tag, length, 0) : 0;

@@ -77,6 +77,7 @@ const char *ldx_http_header(const ldx_http_reply *reply, const char *name);
 bool ldx_http_content_range(const ldx_http_reply *reply, uint64_t *first, uint64_t *size);
 /* A hash of the reply's ETag, however it is quoted; 0 if it has none. */
 uint64_t ldx_http_tag(const ldx_http_reply *reply);
+uint64_t ldx_http_hash_tag(const char *tag);
 void ldx_http_reply_release(ldx_http_reply *reply);
 
 /* Adds a line to a request's headers. */

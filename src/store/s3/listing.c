@@ -23,6 +23,8 @@ static bool parse_file(ldx_bytes xml, ldx_entry *entry) {
         !ldx_xml_parse_time(text, &modified))
         return false;
     entry->modified_nanos = ldx_s3_nanos_of(modified);
+    char tag[LDX_S3_TAG_SIZE];
+    entry->tag = ldx_xml_text(xml, "ETag", tag, sizeof tag) ? ldx_http_hash_tag(tag) : 0;
     return true;
 }
 

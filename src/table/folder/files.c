@@ -1,19 +1,27 @@
-/* A folder keeps no schema or row counts of its own, so opening it reads every footer. */
+/* A folder keeps no schema or row counts of its own, so opening it reads every footer, except
+ * those of files that have not changed since the previous version. */
 #include "table/folder/files.h"
 
 #include "base/call.h"
 #include "base/pool.h"
 #include "base/runtime.h"
+#include "base/text.h"
 #include "table/folder/unify.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 enum { FOOTERS_AT_ONCE = 32 };
 
+/* File systems stamp files by a coarse clock, so one that is this young may yet be rewritten under
+ * the same time. */
+enum { SETTLING_MILLIS = 2000, NANOS_PER_MILLI = 1000000 };
+
 typedef struct loader {
     ldx_folder *folder;
     ldx_buffer entries;
-    ldx_folder_file *batch;
+    const ldx_folder *previous;              /* or NULL */
+    ldx_folder_file *batch[FOOTERS_AT_ONCE]; /* those whose footers are being read */
     ldx_parquet *opened[FOOTERS_AT_ONCE];
     size_t largest_footer; /* in memory */
     ldx_type row;          /* of the files that have rows */
@@ -50,7 +58,7 @@ static ldx_status open_footer(ldx_context *ctx, void *payload, size_t item, size
     (void)worker;
     loader *self = payload;
     LDX_TRY(ldx_poll(ctx));
-    ldx_folder_file *file = &self->batch[item];
+    ldx_folder_file *file = self->batch[item];
     ldx_reader *reader;
     LDX_TRY(ldx_reader_open(ctx, self->folder->base.store, file->entry.path, &reader));
     file->tag = ldx_reader_tag(reader);
@@ -59,17 +67,68 @@ static ldx_status open_footer(ldx_context *ctx, void *payload, size_t item, size
     return status;
 }
 
-static ldx_status take_footer(ldx_context *ctx, loader *self, ldx_folder_file *file,
-                              ldx_parquet *footer) {
-    const ldx_type *schema = ldx_parquet_schema(footer);
-    self->largest_footer = LDX_MAX(self->largest_footer, ldx_parquet_memory(footer));
-    file->rows = ldx_parquet_rows(footer);
-    file->footer_hash = ldx_parquet_footer_hash(footer);
-    if (file->rows > 0 && ldx_parquet_has_unused_types(footer)) {
-        LDX_TRY(ldx_folder_note_guesses(ctx, &self->folder->arena, &self->guesses, schema));
-        ldx_parquet_forget_unused_types(footer);
+static bool is_same_schema(const ldx_type *a, const ldx_type *b) {
+    if (a->id != b->id || a->length != b->length || a->precision != b->precision ||
+        a->scale != b->scale || a->unit != b->unit || a->child_count != b->child_count ||
+        !ldx_same_text(a->zone, b->zone) || !ldx_same_text(a->native_name, b->native_name))
+        return false;
+    for (size_t i = 0; i < a->child_count; i++) {
+        const ldx_field *left = &a->children[i], *right = &b->children[i];
+        if (left->id != right->id || left->nullable != right->nullable ||
+            !ldx_same_text(left->name, right->name) || !is_same_schema(&left->type, &right->type))
+            return false;
     }
-    ldx_hive_note_writer(&file->path, ldx_parquet_writer(footer));
+    return true;
+}
+
+/* `*kept` is the folder's own copy, or NULL if it has too many. */
+static ldx_status keep_layout(ldx_context *ctx, ldx_folder *folder, const ldx_folder_layout *layout,
+                              const ldx_folder_layout **kept) {
+    for (size_t i = folder->layout_count; i-- > 0;) {
+        *kept = &folder->layouts[i];
+        if (ldx_bytes_equal((*kept)->writer, layout->writer) &&
+            is_same_schema(&(*kept)->schema, &layout->schema))
+            return LDX_OK;
+    }
+    *kept = NULL;
+    if (folder->layout_count == LDX_FOLDER_MOST_LAYOUTS)
+        return LDX_OK;
+    ldx_folder_layout *copy = &folder->layouts[folder->layout_count];
+    copy->writer.size = layout->writer.size;
+    copy->writer.data =
+        ldx_arena_copy(ctx, &folder->arena, layout->writer.data, layout->writer.size);
+    if (!copy->writer.data)
+        return LDX_NO_MEMORY;
+    LDX_TRY(ldx_type_copy(ctx, &folder->arena, &layout->schema, &copy->schema));
+    folder->layout_count++;
+    *kept = copy;
+    return LDX_OK;
+}
+
+static int compare_names(const void *name, const void *file) {
+    return strcmp(name, ((const ldx_folder_file *)file)->entry.name);
+}
+
+/* The same file in the previous version, if that can stand in for its footer. */
+static const ldx_folder_file *find_unchanged(const loader *self, const ldx_folder_entry *entry) {
+    const ldx_folder *previous = self->previous;
+    if (!previous || previous->files.size == 0)
+        return NULL;
+    const ldx_folder_file *old =
+        bsearch(entry->name, previous->files.data,
+                LDX_BUFFER_COUNT(&previous->files, ldx_folder_file), sizeof *old, compare_names);
+    if (!old || !old->layout || old->entry.size != entry->size ||
+        old->entry.modified_nanos != entry->modified_nanos || old->tag != entry->tag)
+        return NULL;
+    bool was_settled =
+        entry->modified_nanos / NANOS_PER_MILLI + SETTLING_MILLIS < previous->listed_millis;
+    return entry->tag || was_settled ? old : NULL;
+}
+
+static ldx_status add_layout(ldx_context *ctx, loader *self, ldx_folder_file *file,
+                             const ldx_folder_layout *layout) {
+    const ldx_type *schema = &layout->schema;
+    ldx_hive_note_writer(&file->path, layout->writer);
     LDX_TRY(ldx_folder_unify(ctx, &self->folder->arena,
                              file->rows > 0 ? &self->row : &self->empty_row, schema,
                              file->entry.name));
@@ -83,6 +142,32 @@ static ldx_status take_footer(ldx_context *ctx, loader *self, ldx_folder_file *f
     return LDX_OK;
 }
 
+static ldx_status take_unchanged(ldx_context *ctx, loader *self, ldx_folder_file *file,
+                                 const ldx_folder_file *old) {
+    file->rows = old->rows;
+    file->footer_hash = old->footer_hash;
+    file->tag = old->tag;
+    LDX_TRY(keep_layout(ctx, self->folder, old->layout, &file->layout));
+    return add_layout(ctx, self, file, old->layout);
+}
+
+static ldx_status take_footer(ldx_context *ctx, loader *self, ldx_folder_file *file,
+                              ldx_parquet *footer) {
+    const ldx_type *schema = ldx_parquet_schema(footer);
+    self->largest_footer = LDX_MAX(self->largest_footer, ldx_parquet_memory(footer));
+    file->rows = ldx_parquet_rows(footer);
+    file->footer_hash = ldx_parquet_footer_hash(footer);
+    bool has_guesses = file->rows > 0 && ldx_parquet_has_unused_types(footer);
+    if (has_guesses) {
+        LDX_TRY(ldx_folder_note_guesses(ctx, &self->folder->arena, &self->guesses, schema));
+        ldx_parquet_forget_unused_types(footer);
+    }
+    ldx_folder_layout layout = {.schema = *schema, .writer = ldx_parquet_writer(footer)};
+    if (!has_guesses)
+        LDX_TRY(keep_layout(ctx, self->folder, &layout, &file->layout));
+    return add_layout(ctx, self, file, &layout);
+}
+
 /* Footers can be large, so fewer are read at once where those so far would crowd the budget. */
 static size_t footers_at_once(const ldx_context *ctx, const loader *self) {
     if (self->largest_footer == 0)
@@ -90,32 +175,44 @@ static size_t footers_at_once(const ldx_context *ctx, const loader *self) {
     return LDX_MIN(ldx_working_budget(ctx) / 8 / self->largest_footer + 1, FOOTERS_AT_ONCE);
 }
 
+/* Takes over the footer. */
+static ldx_status take_and_cache(ldx_context *ctx, loader *self, ldx_folder_file *file,
+                                 ldx_parquet *footer) {
+    ldx_status status = take_footer(ctx, self, file, footer);
+    ldx_data_file data_file = ldx_folder_data_file(self->folder, file);
+    if (status == LDX_OK && file->rows > 0)
+        return ldx_data_file_keep(ctx, &data_file, footer);
+    ldx_parquet_close(footer);
+    return status;
+}
+
+/* Files are taken in the order of their names, which decides that of the columns. */
 static ldx_status read_footers(ldx_context *ctx, loader *self) {
     size_t count;
-    ldx_folder_file *files = files_of(self, &count);
+    ldx_folder_file *file = files_of(self, &count), *last = file + count;
     ldx_status status = LDX_OK;
-    for (size_t first = 0, batch; first < count && status == LDX_OK; first += batch) {
-        batch = LDX_MIN(count - first, footers_at_once(ctx, self));
-        self->batch = files + first;
+    while (file < last && status == LDX_OK) {
+        size_t batch = 0, taken = 0, most = footers_at_once(ctx, self);
+        ldx_folder_file *end = file;
+        for (; end < last && batch < most; end++)
+            if (!find_unchanged(self, &end->entry))
+                self->batch[batch++] = end;
         status = ldx_store_loop(self->folder->base.store, ldx_parallel_for)(ctx, batch, open_footer,
                                                                             self);
-        for (size_t i = 0; i < batch; i++) {
-            ldx_parquet *footer = self->opened[i];
-            self->opened[i] = NULL;
-            if (status == LDX_OK)
-                status = take_footer(ctx, self, &self->batch[i], footer);
-            ldx_data_file file = ldx_folder_data_file(self->folder, &self->batch[i]);
-            if (status == LDX_OK && file.rows > 0)
-                status = ldx_data_file_keep(ctx, &file, footer);
-            else
-                ldx_parquet_close(footer);
-        }
+        for (; file < end && status == LDX_OK; file++)
+            status = taken < batch && file == self->batch[taken]
+                         ? take_and_cache(ctx, self, file, self->opened[taken++])
+                         : take_unchanged(ctx, self, file, find_unchanged(self, &file->entry));
+        while (taken < batch)
+            ldx_parquet_close(self->opened[taken++]);
+        memset(self->opened, 0, sizeof self->opened);
     }
     return status;
 }
 
 static ldx_status find_files(ldx_context *ctx, loader *self, const ldx_table_address *address) {
     ldx_folder *folder = self->folder;
+    folder->listed_millis = ldx_store_now_millis(address->store);
     LDX_TRY(ldx_folder_list(ctx, address, &folder->arena, &self->entries));
     if (self->entries.size == 0)
         return ldx_fail(ctx, LDX_NOT_FOUND,
@@ -218,7 +315,10 @@ static ldx_status load(ldx_context *ctx, loader *self, const ldx_table_address *
 }
 
 ldx_status ldx_folder_load(ldx_context *ctx, const ldx_table_address *address, ldx_folder *folder) {
-    loader self = {folder, .row = {LDX_TYPE_STRUCT}, .empty_row = {LDX_TYPE_STRUCT},
+    loader self = {.folder = folder,
+                   .previous = (const ldx_folder *)address->previous,
+                   .row = {LDX_TYPE_STRUCT},
+                   .empty_row = {LDX_TYPE_STRUCT},
                    .guesses = {LDX_TYPE_STRUCT}};
     ldx_status status = load(ctx, &self, address);
     ldx_buffer_release(&self.entries);

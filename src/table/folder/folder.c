@@ -29,10 +29,8 @@ static ldx_status open_folder(ldx_context *ctx, const ldx_table_address *address
         return LDX_NO_MEMORY;
     self->base = (ldx_snapshot){&ldx_folder_format, address->store,
                                 ldx_arena_strdup(ctx, &self->arena, address->path)};
-    const ldx_snapshot *previous = address->previous;
-    bool inherits = previous && previous->format == &ldx_folder_format;
-    self->data_files =
-        ldx_data_files_open(ctx, inherits ? ((const ldx_folder *)previous)->data_files : NULL);
+    const ldx_folder *previous = (const ldx_folder *)address->previous;
+    self->data_files = ldx_data_files_open(ctx, previous ? previous->data_files : NULL);
     ldx_status status =
         self->base.path && self->data_files ? ldx_folder_load(ctx, address, self) : LDX_NO_MEMORY;
     if (status == LDX_OK && address->at)

@@ -140,6 +140,7 @@ static ldx_status visit_entry(ldx_context *ctx, void *payload, const ldx_entry *
                              .name = path + strlen(self->address->path) + 1,
                              .size = entry->size,
                              .modified_nanos = entry->modified_nanos,
+                             .tag = entry->tag,
                              .is_data = role == LDX_ROLE_DATA};
     return ldx_buffer_append(ctx, self->files, &file, sizeof file);
 }
@@ -208,6 +209,7 @@ ldx_status ldx_folder_list(ldx_context *ctx, const ldx_table_address *address, l
                                  .name = ldx_last_name(self.folder),
                                  .size = entry.size,
                                  .modified_nanos = entry.modified_nanos,
+                                 .tag = entry.tag,
                                  .is_data = true};
         return ldx_buffer_append(ctx, files, &file, sizeof file);
     }

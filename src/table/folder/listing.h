@@ -9,6 +9,7 @@ typedef struct ldx_folder_entry {
     const char *name; /* the end of `path`, below the table's folder */
     uint64_t size;
     int64_t modified_nanos;
+    uint64_t tag;
     bool is_data; /* false only during the listing, while the file's first bytes are not known */
 } ldx_folder_entry;
 

@@ -107,7 +107,7 @@ static ldx_status find_undeleted(ldx_context *ctx, comparison *state,
     for (size_t side = 0; side < 2; side++) {
         ldx_rowset_release(&state->deleted[side]);
         LDX_TRY(ldx_rowset_init(ctx, &state->deleted[side], now->rows.count));
-        LDX_TRY(ldx_lance_mark_deletions(ctx, side ? state->catalog->manifest : state->then,
+        LDX_TRY(ldx_lance_mark_deletions(ctx, side ? state->catalog->manifest : state->then, NULL,
                                          side ? now : then, 0, &state->deleted[side]));
     }
     LDX_TRY(ldx_rowset_subtract(ctx, &state->deleted[0], &state->deleted[1]));

@@ -39,6 +39,7 @@ typedef struct marking {
     const ldx_lance_manifest *manifest;
     pthread_mutex_t lock;
     ldx_rowset *deleted;
+    ldx_data_files *cached;
 } marking;
 
 static ldx_status mark_fragment(ldx_context *ctx, void *payload, size_t item, size_t worker) {
@@ -50,8 +51,8 @@ static ldx_status mark_fragment(ldx_context *ctx, void *payload, size_t item, si
     ldx_rowset own = {0};
     ldx_status status = ldx_rowset_init(ctx, &own, work->deleted->size);
     if (status == LDX_OK)
-        status =
-            ldx_lance_mark_deletions(ctx, work->manifest, fragment, fragment->rows.first, &own);
+        status = ldx_lance_mark_deletions(ctx, work->manifest, work->cached, fragment,
+                                          fragment->rows.first, &own);
     pthread_mutex_lock(&work->lock);
     if (status == LDX_OK)
         status = ldx_rowset_unite(ctx, work->deleted, &own);
@@ -60,11 +61,14 @@ static ldx_status mark_fragment(ldx_context *ctx, void *payload, size_t item, si
     return status;
 }
 
-static ldx_status mark_all_deletions(ldx_context *ctx, const ldx_lance_manifest *manifest,
+static ldx_status mark_all_deletions(ldx_context *ctx, const ldx_lance_dataset *dataset,
                                      ldx_rowset *deleted) {
-    ldx_loop_fn loop = ldx_store_loop(manifest->home.store, ldx_serial_for);
-    return loop(ctx, manifest->fragment_count, mark_fragment,
-                &(marking){manifest, PTHREAD_MUTEX_INITIALIZER, deleted});
+    marking work = {.manifest = &dataset->manifest,
+                    .lock = PTHREAD_MUTEX_INITIALIZER,
+                    .deleted = deleted,
+                    .cached = dataset->cached_files};
+    ldx_loop_fn loop = ldx_store_loop(dataset->base.store, ldx_serial_for);
+    return loop(ctx, dataset->manifest.fragment_count, mark_fragment, &work);
 }
 
 static ldx_status read_dataset(ldx_context *ctx, const ldx_table_address *address,
@@ -72,7 +76,9 @@ static ldx_status read_dataset(ldx_context *ctx, const ldx_table_address *addres
     ldx_snapshot *snapshot = &dataset->base;
     ldx_lance_manifest *manifest = &dataset->manifest;
     snapshot->path = ldx_arena_strdup(ctx, &manifest->arena, address->path);
-    if (!snapshot->path)
+    const ldx_lance_dataset *previous = (const ldx_lance_dataset *)address->previous;
+    dataset->cached_files = ldx_data_files_open(ctx, previous ? previous->cached_files : NULL);
+    if (!snapshot->path || !dataset->cached_files)
         return LDX_NO_MEMORY;
     ldx_lance_listing listing = {.all = &dataset->versions};
     LDX_TRY((address->at ? ldx_lance_list_versions : ldx_lance_list_settled_versions)(
@@ -93,7 +99,7 @@ static ldx_status read_dataset(ldx_context *ctx, const ldx_table_address *addres
     LDX_TRY(ldx_lance_init_open_files(ctx, dataset));
     if (ldx_lance_has_flag(manifest, LDX_LANCE_STABLE_ROW_IDS)) {
         LDX_TRY(ldx_rowset_init(ctx, &dataset->deleted, manifest->rows));
-        LDX_TRY(mark_all_deletions(ctx, manifest, &dataset->deleted));
+        LDX_TRY(mark_all_deletions(ctx, dataset, &dataset->deleted));
     }
     LDX_TRY(ldx_failed_in(ctx, ldx_lance_read_row_ids(ctx, dataset), "%s", manifest->path));
     return ldx_failed_in(ctx, ldx_lance_catalog_open(ctx, dataset, &snapshot->catalog),
@@ -104,6 +110,7 @@ static void close_dataset(ldx_snapshot *snapshot) {
     ldx_lance_dataset *dataset = (ldx_lance_dataset *)snapshot;
     ldx_lance_catalog_close(snapshot->catalog);
     ldx_lance_close_open_files(dataset);
+    ldx_data_files_close(dataset->cached_files);
     ldx_id_map_release(&snapshot->row_ids);
     ldx_rowset_release(&dataset->deleted);
     ldx_buffer_release(&dataset->versions);
@@ -135,7 +142,7 @@ static ldx_status open_column(ldx_context *ctx, ldx_snapshot *snapshot, size_t p
 static ldx_status mark_deleted(ldx_context *ctx, ldx_snapshot *snapshot, ldx_rowset *deleted) {
     const ldx_lance_dataset *dataset = (const ldx_lance_dataset *)snapshot;
     return dataset->deleted.size > 0 ? ldx_rowset_unite(ctx, deleted, &dataset->deleted)
-                                     : mark_all_deletions(ctx, &dataset->manifest, deleted);
+                                     : mark_all_deletions(ctx, dataset, deleted);
 }
 
 static ldx_status name_source(ldx_context *ctx, ldx_snapshot *snapshot, size_t part, size_t column,

@@ -3,6 +3,7 @@
 #define LDX_TABLE_LANCE_DATASET_H
 
 #include "format/lance/file.h"
+#include "table/data_file.h"
 #include "table/lance/manifest.h"
 
 #include <stdatomic.h>
@@ -18,7 +19,8 @@ typedef struct ldx_lance_dataset {
     ldx_lance_file_slot **open_files;
     atomic_size_t open_bytes;
 
-    ldx_rowset deleted; /* read at the start if row ids are stable; else zeroed */
+    ldx_data_files *cached_files; /* deletion files, shared with other versions */
+    ldx_rowset deleted;           /* read at the start if row ids are stable; else zeroed */
 } ldx_lance_dataset;
 
 /* ---- columns.c ---- */
@@ -31,9 +33,10 @@ LDX_MUST_USE ldx_status ldx_lance_open_field(ldx_context *ctx, ldx_lance_dataset
 
 /* ---- deletions.c ---- */
 
-/* Adds the fragment's deleted rows to `set`, counted from `first`. */
+/* Adds the fragment's deleted rows to `set`, counted from `first`. `cached` may be NULL. */
 LDX_MUST_USE ldx_status ldx_lance_mark_deletions(ldx_context *ctx,
                                                  const ldx_lance_manifest *manifest,
+                                                 ldx_data_files *cached,
                                                  const ldx_lance_fragment *fragment, uint64_t first,
                                                  ldx_rowset *set);
 

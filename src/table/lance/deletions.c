@@ -12,7 +12,7 @@ enum { ARROW_FILE, BITMAP_FILE };
 
 typedef struct deletion_file {
     char *path;
-    ldx_buffer bytes;
+    ldx_whole_file *whole;
     ldx_ipc_reader arrow;
     ldx_array batch;
 } deletion_file;
@@ -24,7 +24,7 @@ static ldx_status mark_bitmap(ldx_context *ctx, ldx_bytes bytes, ldx_range rows,
 
 static ldx_status mark_offsets(ldx_context *ctx, deletion_file *file, ldx_range rows,
                                ldx_rowset *set) {
-    LDX_TRY(ldx_ipc_reader_init(ctx, &file->arrow, ldx_buffer_bytes(&file->bytes)));
+    LDX_TRY(ldx_ipc_reader_init(ctx, &file->arrow, ldx_buffer_bytes(&file->whole->bytes)));
     const ldx_type *row = &file->arrow.row;
     if (row->child_count != 1 ||
         (row->children->type.id != LDX_TYPE_UINT32 && row->children->type.id != LDX_TYPE_INT32))
@@ -42,8 +42,9 @@ static ldx_status mark_offsets(ldx_context *ctx, deletion_file *file, ldx_range 
 }
 
 static ldx_status mark_file(ldx_context *ctx, const ldx_lance_manifest *manifest,
-                            const ldx_proto_message *entry, uint32_t fragment_id, ldx_range rows,
-                            deletion_file *file, ldx_rowset *set) {
+                            ldx_data_files *cached, const ldx_proto_message *entry,
+                            uint32_t fragment_id, ldx_range rows, deletion_file *file,
+                            ldx_rowset *set) {
     uint64_t type = entry->integers[FILE_TYPE];
     if (type > BITMAP_FILE)
         return ldx_fail(ctx, LDX_UNSUPPORTED,
@@ -54,17 +55,18 @@ static ldx_status mark_file(ldx_context *ctx, const ldx_lance_manifest *manifest
              type == ARROW_FILE ? "arrow" : "bin");
     LDX_TRY(ldx_lance_locate(ctx, manifest, ldx_lance_base_of(entry, BASE), "_deletions", name,
                              &file->path));
-    LDX_TRY(ldx_store_get(ctx, manifest->home.store, file->path, &file->bytes));
+    ldx_data_file stored = {.files = cached, .store = manifest->home.store, .name = file->path};
+    LDX_TRY(ldx_data_file_load(ctx, &stored, &file->whole));
     return ldx_failed_in(ctx,
                          type == ARROW_FILE
                              ? mark_offsets(ctx, file, rows, set)
-                             : mark_bitmap(ctx, ldx_buffer_bytes(&file->bytes), rows, set),
+                             : mark_bitmap(ctx, ldx_buffer_bytes(&file->whole->bytes), rows, set),
                          "%s", file->path);
 }
 
 ldx_status ldx_lance_mark_deletions(ldx_context *ctx, const ldx_lance_manifest *manifest,
-                                    const ldx_lance_fragment *fragment, uint64_t first,
-                                    ldx_rowset *set) {
+                                    ldx_data_files *cached, const ldx_lance_fragment *fragment,
+                                    uint64_t first, ldx_rowset *set) {
     if (!fragment->deletions.data)
         return LDX_OK;
     ldx_range rows = {first, fragment->rows.count};
@@ -74,10 +76,10 @@ ldx_status ldx_lance_mark_deletions(ldx_context *ctx, const ldx_lance_manifest *
     if (status == LDX_OK)
         status = ldx_proto_has(&entry, INLINE_BITMAP)
                      ? mark_bitmap(ctx, entry.bytes[INLINE_BITMAP], rows, set)
-                     : mark_file(ctx, manifest, &entry, fragment->id, rows, &file, set);
+                     : mark_file(ctx, manifest, cached, &entry, fragment->id, rows, &file, set);
     ldx_array_release(&file.batch);
     ldx_ipc_reader_release(&file.arrow);
-    ldx_buffer_release(&file.bytes);
+    ldx_cached_drop(file.whole);
     ldx_free(file.path);
     uint64_t stated = entry.integers[DELETED_ROWS];
     if (status == LDX_OK && stated > 0 && stated != ldx_rowset_count_in(set, rows))

@@ -1,6 +1,8 @@
 /* Deletion vectors. An index manifest entry names a file of them and, for each data file, where its
  * vector lies: a big-endian size, a magic number and a Roaring bitmap, and their CRC-32. */
+#include "base/memory.h"
 #include "format/roaring.h"
+#include "table/data_file.h"
 #include "table/paimon/table.h"
 
 #include <zlib.h>
@@ -10,10 +12,8 @@ enum { MAGIC_32 = 1581511376, MAGIC_64 = 1681511377 };
 typedef struct deletion_reader {
     ldx_paimon_table *table;
     ldx_rowset *deleted;
-    json_t *live; /* for each name, the data files that have it, as [part, number there] */
-    ldx_reader *file;
-    ldx_buffer bytes;
-    ldx_arena arena;
+    json_t *live;         /* for each name, the data files that have it, as [part, number there] */
+    ldx_whole_file *file; /* of the entry being read; NULL until it is needed */
 } deletion_reader;
 
 static ldx_status name_live_files(ldx_context *ctx, deletion_reader *reader) {
@@ -32,15 +32,40 @@ static ldx_status name_live_files(ldx_context *ctx, deletion_reader *reader) {
     return LDX_OK;
 }
 
-static ldx_status open_vectors(ldx_context *ctx, deletion_reader *reader, const json_t *entry,
+typedef struct vectors_file {
+    ldx_data_file base;
+    ldx_paimon_table *table;
+    const char *uri;
+    const ldx_paimon_file *neighbour;
+} vectors_file;
+
+static ldx_status open_vectors(ldx_context *ctx, const ldx_data_file *base, ldx_reader **reader) {
+    const vectors_file *file = (const vectors_file *)base;
+    ldx_paimon_table *table = file->table;
+    if (file->uri || ldx_paimon_option_is(table->schema, "index-file-in-data-file-dir", "true"))
+        return ldx_paimon_open_in_bucket(ctx, table, file->neighbour, base->name, file->uri,
+                                         reader);
+    char *path = ldx_format(ctx, "%s/index/%s", table->base.path, base->name);
+    ldx_status status = path ? ldx_reader_open(ctx, base->store, path, reader) : LDX_NO_MEMORY;
+    ldx_free(path);
+    return status;
+}
+
+static ldx_status load_vectors(ldx_context *ctx, deletion_reader *reader, const json_t *entry,
                                const ldx_paimon_file *data_file) {
-    ldx_paimon_table *table = reader->table;
-    const char *name = ldx_paimon_text(entry, "_FILE_NAME");
-    const char *uri = ldx_paimon_text(entry, "_EXTERNAL_PATH");
-    if (uri || ldx_paimon_option_is(table->schema, "index-file-in-data-file-dir", "true"))
-        return ldx_paimon_open_in_bucket(ctx, table, data_file, name, uri, &reader->file);
-    const char *path = ldx_arena_format(ctx, &reader->arena, "%s/index/%s", table->base.path, name);
-    return path ? ldx_reader_open(ctx, table->base.store, path, &reader->file) : LDX_NO_MEMORY;
+    vectors_file file = {.base = {.files = reader->table->data_files,
+                                  .store = reader->table->base.store,
+                                  .name = ldx_paimon_text(entry, "_FILE_NAME"),
+                                  .partition = data_file->partition,
+                                  .size = (uint64_t)ldx_paimon_integer(entry, "_FILE_SIZE", 0),
+                                  .tag = (uint64_t)data_file->bucket,
+                                  .open = open_vectors},
+                         .table = reader->table,
+                         .uri = ldx_paimon_text(entry, "_EXTERNAL_PATH"),
+                         .neighbour = data_file};
+    if (!file.base.name)
+        return ldx_fail(ctx, LDX_BAD_DATA, "an entry of deletion vectors names no file");
+    return ldx_data_file_load(ctx, &file.base, &reader->file);
 }
 
 static ldx_status mark_vector(ldx_context *ctx, ldx_cursor stored, ldx_range rows,
@@ -81,17 +106,14 @@ static ldx_status mark_range(ldx_context *ctx, deletion_reader *reader, const js
     if (!file)
         return LDX_OK;
     const ldx_paimon_group *group = &reader->table->groups[part];
-    if (!reader->file) {
-        LDX_TRY(open_vectors(ctx, reader, entry, file));
-        LDX_TRY(
-            ldx_reader_load(ctx, reader->file, 0, ldx_reader_size(reader->file), &reader->bytes));
-    }
-    ldx_cursor stored = ldx_cursor_over(reader->bytes.data, reader->bytes.size);
+    if (!reader->file)
+        LDX_TRY(load_vectors(ctx, reader, entry, file));
+    ldx_cursor stored = ldx_cursor_over(reader->file->bytes.data, reader->file->bytes.size);
     ldx_cursor_take(&stored, (uint64_t)ldx_paimon_integer(range, "f1", -1));
     uint64_t first =
         reader->table->base.parts[part].rows.first + ldx_paimon_file_start(group, file);
     ldx_status status = mark_vector(ctx, stored, (ldx_range){first, file->rows}, reader->deleted);
-    return ldx_failed_in(ctx, status, "%s", ldx_reader_path(reader->file));
+    return ldx_failed_in(ctx, status, "%s", reader->file->path);
 }
 
 static ldx_status mark_entries(ldx_context *ctx, deletion_reader *reader) {
@@ -103,7 +125,7 @@ static ldx_status mark_entries(ldx_context *ctx, deletion_reader *reader) {
             LDX_TRY(name_live_files(ctx, reader));
         for (size_t at = 0; at < json_array_size(ranges); at++)
             LDX_TRY(mark_range(ctx, reader, entry, json_array_get(ranges, at)));
-        ldx_reader_close(reader->file);
+        ldx_cached_drop(reader->file);
         reader->file = NULL;
     }
     return LDX_OK;
@@ -113,8 +135,6 @@ ldx_status ldx_paimon_mark_deleted(ldx_context *ctx, ldx_snapshot *snapshot, ldx
     deletion_reader reader = {ldx_paimon_table_of(snapshot), deleted};
     ldx_status status = mark_entries(ctx, &reader);
     json_decref(reader.live);
-    ldx_reader_close(reader.file);
-    ldx_buffer_release(&reader.bytes);
-    ldx_arena_release(&reader.arena);
+    ldx_cached_drop(reader.file);
     return status;
 }

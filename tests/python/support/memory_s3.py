@@ -122,7 +122,11 @@ class MemoryS3(Mock):
                 entries[name + slash] = element("CommonPrefixes", Prefix=prefix + name + slash)
             elif key.startswith(prefix):
                 entries[name] = element(
-                    "Contents", Key=key, Size=len(found.data), LastModified="2020-01-01T00:00:00Z"
+                    "Contents",
+                    Key=key,
+                    Size=len(found.data),
+                    LastModified="2020-01-01T00:00:00Z",
+                    ETag=found.tag,
                 )
         return xml_reply("ListBucketResult", *entries.values(), IsTruncated="false")
 

@@ -1,0 +1,83 @@
+"""A refresh fetches no footer or deletion file twice, and still sees all that a fresh open does."""
+
+import os
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import lakedex
+from support.builds import make_table
+from support.memory_s3 import bucket_fixture, split  # noqa: F401
+from support.tables import make_rows, table_format
+
+URI = "s3://lake/t"
+
+
+def fetched(bucket):
+    keys = {split(request)[0] for request in bucket.requests if request.method == "GET"}
+    bucket.requests.clear()
+    return keys & set(bucket.objects)
+
+
+def assert_as_if_fresh(table, uri):
+    assert pa.table(table.query()).equals(pa.table(lakedex.open(uri).query()))
+    assert table.info()["columns"] == lakedex.open(uri).info()["columns"]
+
+
+def test_only_new_and_rewritten_footers_are_fetched(bucket):
+    for number in range(1, 41):
+        bucket.write_rows(f"t/{number:02}.parquet", pa.table({"n": [number]}))
+    table = lakedex.open(URI)
+    bucket.write_rows("t/00.parquet", pa.table({"first": ["x"], "n": [0]}))
+    bucket.write_rows("t/20.parquet", pa.table({"n": [77]}))  # of the same size and time
+    del bucket.objects["t/30.parquet"]
+    fetched(bucket)
+    table.refresh()
+    assert fetched(bucket) == {"t/00.parquet", "t/20.parquet"}
+    table.refresh()
+    assert fetched(bucket) == set()
+    assert_as_if_fresh(table, URI)
+
+
+def test_more_schemas_than_are_remembered_and_columns_without_values(bucket):
+    for number in range(20):
+        columns = {f"c{number}": [number], "n": pa.array([None if number < 2 else 1], pa.int64())}
+        bucket.write_rows(f"t/{number:02}.parquet", pa.table(columns))
+    table = lakedex.open(URI)
+    del bucket.objects["t/05.parquet"]
+    table.refresh()
+    assert_as_if_fresh(table, URI)
+
+
+def test_a_young_local_file_is_not_known_by_its_time(tmp_path):
+    def write(name):
+        pq.write_table(pa.table({name: [1]}), path := tmp_path / "rows.parquet")
+        os.utime(path, (2**32, 2**32))
+
+    write("a")
+    table = lakedex.open(tmp_path)
+    write("b")
+    table.refresh()
+    assert [column["name"] for column in table.info()["columns"]] == ["b"]
+
+
+@pytest.mark.parametrize("format", ["paimon", "lance", "lance-stable"])
+def test_a_deletion_file_is_fetched_once(format, bucket, tmp_path):
+    stock = make_table(table_format(format), tmp_path, parts=2, rows=50)
+    stock.delete([3])
+    bucket.upload(stock.path, "t")
+    table = lakedex.open(URI)
+    assert table.query(count=True).report["count"] == 99
+    old = {key for key in fetched(bucket) if key.startswith(("t/_deletions/", "t/index/"))}
+    stock.append(make_rows(5, first_id=100))
+    bucket.upload(stock.path, "t")
+    table.refresh()
+    assert table.query(count=True).report["count"] == 104
+    assert old and not old & fetched(bucket)
+    stock.delete([4, 60])
+    bucket.upload(stock.path, "t")
+    table.refresh()
+    assert sorted(pa.table(table.query(select=["id"]))["id"].to_pylist()) == sorted(
+        set(range(105)) - {3, 4, 60}
+    )
