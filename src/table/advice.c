@@ -96,16 +96,6 @@ ldx_status ldx_advice_store(ldx_context *ctx, const ldx_catalog *catalog,
     return status;
 }
 
-void ldx_advice_files_inherit(ldx_advice_files *files, const ldx_advice_files *previous) {
-    files->inherited = json_incref(previous->own);
-}
-
-void ldx_advice_files_release(ldx_advice_files *files) {
-    json_decref(files->own);
-    json_decref(files->inherited);
-    *files = (ldx_advice_files){0};
-}
-
 static ldx_status fetch_text(ldx_context *ctx, const ldx_catalog *catalog,
                              const ldx_segment_record *record, json_t **text) {
     ldx_buffer bytes = {0};
@@ -121,7 +111,7 @@ static ldx_status fetch_text(ldx_context *ctx, const ldx_catalog *catalog,
 
 ldx_status ldx_advice_load(ldx_context *ctx, const ldx_catalog *catalog, ldx_advice_files *files,
                            const char *kept, ldx_segment_record *record) {
-    json_t *text = files ? json_incref(json_object_get(files->inherited, record->id)) : NULL;
+    json_t *text = files ? json_copy(json_object_get(files->previous, record->id)) : NULL;
     ldx_status status = text ? LDX_OK : fetch_text(ctx, catalog, record, &text);
     if (status != LDX_OK)
         return status == LDX_NOT_FOUND ? LDX_OK : status;

@@ -27,11 +27,8 @@ LDX_MUST_USE ldx_status ldx_advice_read(ldx_context *ctx, ldx_bytes text, const 
  * never change once their segment is committed. Starts zeroed. */
 typedef struct ldx_advice_files {
     json_t *own;
-    json_t *inherited; /* the `own` of another version's catalog */
+    const json_t *previous; /* the `own` of another version's catalog, while this one opens */
 } ldx_advice_files;
-
-void ldx_advice_files_inherit(ldx_advice_files *files, const ldx_advice_files *previous);
-void ldx_advice_files_release(ldx_advice_files *files);
 
 /* The same as above, through a file. `files` may be NULL. */
 LDX_MUST_USE ldx_status ldx_advice_store(ldx_context *ctx, const ldx_catalog *catalog,

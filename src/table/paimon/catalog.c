@@ -252,10 +252,11 @@ ldx_status ldx_paimon_catalog_open(ldx_context *ctx, ldx_paimon_table *table,
     ldx_deleted_rows_init(&catalog->deleted, &table->base);
     table->base.catalog = &catalog->base;
     if (previous) {
-        ldx_advice_files_inherit(&catalog->advice, &ldx_paimon_catalog_of(previous)->advice);
+        catalog->advice.previous = ldx_paimon_catalog_of(previous)->advice.own;
         LDX_TRY(ldx_paimon_inherit_searches(ctx, catalog, ldx_paimon_catalog_of(previous)));
     }
     LDX_TRY(ldx_paimon_read_segments(ctx, catalog));
+    catalog->advice.previous = NULL;
     catalog->base.segments = LDX_BUFFER_ITEMS(&catalog->records, const ldx_segment_record);
     catalog->base.segment_count = LDX_BUFFER_COUNT(&catalog->records, ldx_segment_record);
     return LDX_OK;
@@ -268,7 +269,7 @@ void ldx_paimon_catalog_close(ldx_catalog *base) {
     for (size_t i = 0; i < LDX_BUFFER_COUNT(&catalog->records, ldx_segment_record); i++)
         ldx_segment_record_release(&LDX_BUFFER_ITEMS(&catalog->records, ldx_segment_record)[i]);
     ldx_buffer_release(&catalog->records);
-    ldx_advice_files_release(&catalog->advice);
+    json_decref(catalog->advice.own);
     ldx_paimon_history_release(&catalog->history);
     ldx_deleted_rows_release(&catalog->deleted);
     ldx_free(catalog);

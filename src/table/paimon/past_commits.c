@@ -33,7 +33,7 @@ ldx_status ldx_paimon_inherit_searches(ldx_context *ctx, ldx_paimon_catalog *cat
     json_object_foreach(previous->history.searched, key, note) {
         int64_t age = catalog->base.version - json_integer_value(json_array_get(note, 0));
         if (status == LDX_OK && age >= 0 && age < MOST_COMMITS_READ)
-            status = note_searched(ctx, &catalog->history, key, json_incref(note));
+            status = note_searched(ctx, &catalog->history, key, json_deep_copy(note));
     }
     pthread_mutex_unlock(&previous->history.lock);
     return status;
@@ -54,7 +54,7 @@ static ldx_status resume_search(ldx_context *ctx, const ldx_paimon_table *table,
                                 ldx_paimon_commit *commit) {
     ldx_paimon_history *history = history_of(table);
     pthread_mutex_lock(&history->lock);
-    json_t *note = json_incref(json_object_get(history->searched, key));
+    json_t *note = json_deep_copy(json_object_get(history->searched, key));
     pthread_mutex_unlock(&history->lock);
     int64_t id = json_integer_value(json_array_get(note, 0));
     ldx_status status = id > 0 ? ldx_paimon_commit_by_id(ctx, &table->base, id, commit) : LDX_OK;

@@ -57,10 +57,12 @@ static ldx_status read_manifests(ldx_context *ctx, const ldx_paimon_table *previ
     if (commit->id > 0)
         LDX_TRY(ldx_paimon_files_read_live(ctx, base, &table->schemas, commit,
                                            previous ? &previous->files : NULL, &table->files));
-    if (previous && ldx_same_text(previous->commit.index_manifest, commit->index_manifest)) {
-        table->index_entries = json_incref(previous->index_entries);
-        table->index_schema = json_incref(previous->index_schema);
-        return LDX_OK;
+    if (previous && commit->index_manifest &&
+        ldx_same_text(previous->commit.index_manifest, commit->index_manifest)) {
+        /* Copies, since Jansson's counts of references are not quite safe for threads. */
+        table->index_entries = json_deep_copy(previous->index_entries);
+        table->index_schema = json_deep_copy(previous->index_schema);
+        return table->index_entries && table->index_schema ? LDX_OK : ldx_fail_no_memory(ctx);
     }
     table->index_entries = json_array();
     if (!table->index_entries)
