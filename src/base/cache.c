@@ -271,7 +271,7 @@ static size_t examine_oldest(ldx_cache *cache, uint8_t number, ldx_cached **remo
 static size_t excess_of(const ldx_cache *cache, size_t wanted) {
     const ldx_context ctx = {.runtime = cache->runtime};
     size_t limit = ldx_cache_budget(&ctx), budget = ldx_working_budget(&ctx);
-    size_t cached = cache->bytes, used = atomic_load(&cache->runtime->ledger->used) + wanted;
+    size_t cached = cache->bytes, used = atomic_load(&cache->runtime->usage->used) + wanted;
     return LDX_MAX(cached > limit ? cached - limit : 0, used > budget ? used - budget : 0);
 }
 
@@ -317,7 +317,7 @@ size_t ldx_cache_room(const ldx_context *ctx) {
     if (!ctx->runtime)
         return 0;
     size_t limit = ldx_cache_budget(ctx), budget = ldx_working_budget(ctx);
-    size_t cached = ctx->runtime->cache->bytes, used = atomic_load(&ctx->runtime->ledger->used);
+    size_t cached = ctx->runtime->cache->bytes, used = atomic_load(&ctx->runtime->usage->used);
     return LDX_MIN(limit - LDX_MIN(cached, limit), budget - LDX_MIN(used, budget));
 }
 

@@ -24,14 +24,14 @@
 
 typedef struct ldx_runtime ldx_runtime;
 typedef struct ldx_call ldx_call;
-typedef struct ldx_turns ldx_turns;
+typedef struct ldx_permits ldx_permits;
 
 typedef struct ldx_context {
     ldx_runtime *runtime; /* NULL for calls that have no session: no budget, no threads */
     ldx_call *call;       /* NULL when nobody listens for progress and warnings */
     bool is_caller;       /* this is the thread that callbacks run on */
-    ldx_turns *turns;     /* set while the thread has one of them: see turns.h */
-    size_t turn;
+    ldx_permits *permits; /* set while the thread has one of them: see permits.h */
+    size_t permit;
     ldx_error error;
 } ldx_context;
 

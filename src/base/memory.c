@@ -23,7 +23,7 @@ enum { ALIGNMENT = 64, READABLE_TAIL = 64, NOTICEABLE_BYTES = 32 << 10 };
 typedef struct header {
     void *start;
     size_t size;
-    ldx_ledger *ledger;
+    ldx_memory_usage *usage;
 } header;
 
 static header *header_of(void *block) {
@@ -35,32 +35,32 @@ static size_t with_margins(size_t size) {
     return size + ALIGNMENT + sizeof(header) + READABLE_TAIL;
 }
 
-ldx_ledger *ldx_ledger_new(void) {
-    ldx_ledger *ledger = calloc(1, sizeof *ledger);
-    if (ledger)
-        atomic_init(&ledger->references, 1);
-    return ledger;
+ldx_memory_usage *ldx_memory_usage_new(void) {
+    ldx_memory_usage *usage = calloc(1, sizeof *usage);
+    if (usage)
+        atomic_init(&usage->references, 1);
+    return usage;
 }
 
-void ldx_ledger_release(ldx_ledger *ledger) {
-    if (ledger && atomic_fetch_sub(&ledger->references, 1) == 1)
-        free(ledger);
+void ldx_memory_usage_release(ldx_memory_usage *usage) {
+    if (usage && atomic_fetch_sub(&usage->references, 1) == 1)
+        free(usage);
 }
 
 /* `change` wraps round to subtract. */
-static void account(ldx_ledger *ledger, size_t change) {
-    if (!ledger)
+static void account(ldx_memory_usage *usage, size_t change) {
+    if (!usage)
         return;
-    size_t used = atomic_fetch_add_explicit(&ledger->used, change, memory_order_relaxed) + change;
-    size_t peak = atomic_load_explicit(&ledger->peak, memory_order_relaxed);
-    while (used > peak && !atomic_compare_exchange_weak(&ledger->peak, &peak, used)) {
+    size_t used = atomic_fetch_add_explicit(&usage->used, change, memory_order_relaxed) + change;
+    size_t peak = atomic_load_explicit(&usage->peak, memory_order_relaxed);
+    while (used > peak && !atomic_compare_exchange_weak(&usage->peak, &peak, used)) {
     }
 }
 
-static void *place(void *start, size_t size, ldx_ledger *ledger) {
+static void *place(void *start, size_t size, ldx_memory_usage *usage) {
     char *block = (char *)start + sizeof(header);
     block += (ALIGNMENT - (uintptr_t)block % ALIGNMENT) % ALIGNMENT;
-    *header_of(block) = (header){start, size, ledger};
+    *header_of(block) = (header){start, size, usage};
     LDX_FORBID(start, (size_t)(block - (char *)start));
     LDX_FORBID(block + size, (size_t)((char *)start + with_margins(size) - (block + size)));
     return block;
@@ -97,11 +97,11 @@ void *ldx_alloc(ldx_context *ctx, size_t count, size_t size) {
     void *start = total >= MAPPED_FROM ? map(with_margins(total)) : malloc(with_margins(total));
     if (!start)
         return refuse(ctx);
-    ldx_ledger *ledger = ctx->runtime ? ctx->runtime->ledger : NULL;
-    if (ledger)
-        atomic_fetch_add_explicit(&ledger->references, 1, memory_order_relaxed);
-    account(ledger, total);
-    return place(start, total, ledger);
+    ldx_memory_usage *usage = ctx->runtime ? ctx->runtime->usage : NULL;
+    if (usage)
+        atomic_fetch_add_explicit(&usage->references, 1, memory_order_relaxed);
+    account(usage, total);
+    return place(start, total, usage);
 }
 
 void *ldx_alloc_zeroed(ldx_context *ctx, size_t count, size_t size) {
@@ -122,8 +122,8 @@ void *ldx_realloc(ldx_context *ctx, void *block, size_t count, size_t size) {
             mremap(old.start, with_margins(old.size), with_margins(total), MREMAP_MAYMOVE);
         if (start == MAP_FAILED)
             return refuse(ctx);
-        account(old.ledger, total - old.size);
-        return place(start, total, old.ledger);
+        account(old.usage, total - old.size);
+        return place(start, total, old.usage);
     }
     void *moved = ldx_alloc(ctx, count, size);
     if (moved && block) {
@@ -138,8 +138,8 @@ void ldx_free(void *block) {
     if (!block)
         return;
     header old = *header_of(block);
-    account(old.ledger, 0 - old.size);
-    ldx_ledger_release(old.ledger);
+    account(old.usage, 0 - old.size);
+    ldx_memory_usage_release(old.usage);
     if (old.size >= MAPPED_FROM)
         munmap(old.start, with_margins(old.size));
     else

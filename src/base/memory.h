@@ -9,14 +9,14 @@
 #include <stdatomic.h>
 
 /* A session's count of its blocks. */
-typedef struct ldx_ledger {
+typedef struct ldx_memory_usage {
     atomic_size_t references; /* one for the session and one for each live block */
     atomic_size_t used;
     atomic_size_t peak;
-} ldx_ledger;
+} ldx_memory_usage;
 
-ldx_ledger *ldx_ledger_new(void);
-void ldx_ledger_release(ldx_ledger *ledger);
+ldx_memory_usage *ldx_memory_usage_new(void);
+void ldx_memory_usage_release(ldx_memory_usage *usage);
 
 void *ldx_alloc(ldx_context *ctx, size_t count, size_t size);
 void *ldx_alloc_zeroed(ldx_context *ctx, size_t count, size_t size);

@@ -46,11 +46,11 @@ static ldx_status start(ldx_context *ctx, const ldx_options *options, ldx_runtim
     runtime->memory_budget = memory;
     if (options)
         runtime->callbacks = options->callbacks;
-    runtime->ledger = ldx_ledger_new();
+    runtime->usage = ldx_memory_usage_new();
     runtime->cache = ldx_cache_new(ctx, runtime);
     runtime->pool = ldx_pool_new(ctx, threads);
     runtime->waiting_pool = ldx_pool_new(ctx, LDX_WAITING_THREADS);
-    return runtime->ledger && runtime->cache && runtime->pool && runtime->waiting_pool
+    return runtime->usage && runtime->cache && runtime->pool && runtime->waiting_pool
                ? LDX_OK
                : ldx_fail_no_memory(ctx);
 }
@@ -75,7 +75,7 @@ void ldx_runtime_close(ldx_runtime *runtime) {
         network->close(network);
     ldx_cache_free(runtime->cache);
     ldx_options_release(&runtime->storage);
-    ldx_ledger_release(runtime->ledger);
+    ldx_memory_usage_release(runtime->usage);
     ldx_free(runtime->temp_dir);
     ldx_free(runtime);
 }

@@ -19,7 +19,7 @@ struct ldx_runtime {
     ldx_options storage; /* without their prefix; some are secret */
     ldx_callbacks callbacks;
     bool spells_flags; /* see spelling.h */
-    struct ldx_ledger *ledger;
+    struct ldx_memory_usage *usage;
     struct ldx_cache *cache;
     struct ldx_pool *pool, *waiting_pool;
     atomic_uint cancel_epoch;

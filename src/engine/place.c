@@ -115,8 +115,8 @@ static ldx_status remove_ranges(ldx_context *ctx, ldx_rowset *rows, const ldx_bu
     return LDX_OK;
 }
 
-static ldx_status settle(ldx_context *ctx, ldx_view *view, ldx_placement *placement,
-                         ldx_rowset *valid, ldx_placed_segment *placed) {
+static ldx_status find_valid_rows(ldx_context *ctx, ldx_view *view, ldx_placement *placement,
+                                  ldx_rowset *valid, ldx_placed_segment *placed) {
     LDX_TRY(placed->catalog->ops->place(ctx, placed->catalog, placed->record, placement));
     placed->column = ldx_placement_column(placement, placed->catalog, placed->record);
     placed->fits_column = placement->has_column;
@@ -146,7 +146,7 @@ ldx_status ldx_view_place(ldx_context *ctx, ldx_view *view, ldx_catalog *catalog
                                    .kind = ldx_registry_find(&view->session->kinds, record->type)};
     ldx_placement placement = {0};
     ldx_rowset valid = {0};
-    ldx_status status = settle(ctx, view, &placement, &valid, placed);
+    ldx_status status = find_valid_rows(ctx, view, &placement, &valid, placed);
     ldx_rowset_release(&valid);
     ldx_placement_release(&placement);
     if (status != LDX_OK)

@@ -75,7 +75,7 @@ static ldx_status read_stats(ldx_context *ctx, const ldx_options *options, json_
                         (json_int_t)cache.entries, "hits", (json_int_t)cache.hits, "misses",
                         (json_int_t)cache.misses, "evictions", (json_int_t)cache.evictions,
                         "memory", (json_int_t)ctx->runtime->memory_budget, "memory_used",
-                        (json_int_t)ctx->runtime->ledger->used);
+                        (json_int_t)ctx->runtime->usage->used);
     return *report ? LDX_OK : ldx_fail_no_memory(ctx);
 }
 

@@ -3,8 +3,8 @@
 
 #include "base/call.h"
 #include "base/memory.h"
+#include "base/permits.h"
 #include "base/pool.h"
-#include "base/turns.h"
 #include "index/source.h"
 
 /* A stretch is worth splitting from this size, or from this many files, on. */
@@ -19,8 +19,8 @@ typedef struct stretch {
 typedef struct sweeper {
     const ldx_sweep *sweep;
     pthread_mutex_t lock;
-    stretch *stretches; /* one for each lane */
-    ldx_turns *turns;   /* NULL if every lane is a worker */
+    stretch *stretches;   /* one for each lane */
+    ldx_permits *permits; /* NULL if every lane is a worker */
     atomic_bool failed;
 } sweeper;
 
@@ -96,10 +96,10 @@ static ldx_status take_steps(ldx_context *ctx, sweeper *state, size_t lane) {
 static ldx_status run_lane(ldx_context *ctx, void *payload, size_t lane, size_t worker) {
     (void)worker;
     sweeper *state = payload;
-    ldx_turn_take(ctx, state->turns);
+    ldx_permit_acquire(ctx, state->permits);
     ldx_status status = take_steps(ctx, state, lane);
-    if (state->turns)
-        ldx_turn_give_up(ctx);
+    if (state->permits)
+        ldx_permit_release(ctx);
     if (status != LDX_OK)
         atomic_store(&state->failed, true);
     return status;
@@ -124,20 +124,20 @@ size_t ldx_sweep_lanes(const ldx_snapshot *snapshot, size_t workers) {
 }
 
 size_t ldx_sweep_worker(const ldx_context *ctx, size_t lane) {
-    return ctx->turns ? ctx->turn : lane;
+    return ctx->permits ? ctx->permit : lane;
 }
 
 /* The workers' memory is their caller's concern; the other lanes' is the network's. */
 static ldx_status run_waiting_lanes(ldx_context *ctx, sweeper *state) {
     const ldx_sweep *sweep = state->sweep;
-    state->turns = ldx_turns_new(ctx, sweep->workers);
-    if (!state->turns)
+    state->permits = ldx_permits_new(ctx, sweep->workers);
+    if (!state->permits)
         return LDX_NO_MEMORY;
     size_t extra =
         ldx_transfer_reserve(ctx->runtime, sweep->lanes - sweep->workers, LDX_SCAN_THREAD_BYTES, 0);
     ldx_status status = ldx_parallel_waits(ctx, sweep->workers + extra, run_lane, state);
     ldx_transfer_return(ctx->runtime, extra * LDX_SCAN_THREAD_BYTES);
-    ldx_turns_free(state->turns);
+    ldx_permits_free(state->permits);
     return status;
 }
 

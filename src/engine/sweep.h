@@ -4,8 +4,8 @@
  * a page index the pages before it are walked. So each lane takes one long stretch and keeps its
  * readers going, and a lane that is done takes the far half of the longest stretch left.
  *
- * On a remote store a lane mostly waits, so there are more lanes than workers, and they take turns
- * to compute. */
+ * On a remote store a lane mostly waits, so there are more lanes than workers, and a lane needs a
+ * permit to compute. */
 #ifndef LDX_ENGINE_SWEEP_H
 #define LDX_ENGINE_SWEEP_H
 

@@ -4,8 +4,8 @@
 
 #include "base/call.h"
 #include "base/memory.h"
+#include "base/permits.h"
 #include "base/random.h"
-#include "base/turns.h"
 #include "store/backend.h"
 
 enum {
@@ -130,7 +130,7 @@ static ldx_status load_page(ldx_context *ctx, ldx_reader *reader, size_t number)
     sums_page *page = &reader->sums->pages[number];
     if (atomic_load(&page->is_loaded))
         return LDX_OK;
-    ldx_turns *turns = ldx_turn_give_up(ctx);
+    ldx_permits *permits = ldx_permit_release(ctx);
     bool was_caller = ldx_lock_without_callbacks(ctx, &page->lock);
     ldx_status status = LDX_OK;
     if (!atomic_load(&page->is_loaded)) {
@@ -143,7 +143,7 @@ static ldx_status load_page(ldx_context *ctx, ldx_reader *reader, size_t number)
         atomic_store(&page->is_loaded, status == LDX_OK);
     }
     ldx_unlock_with_callbacks(ctx, &page->lock, was_caller);
-    ldx_turn_take(ctx, turns);
+    ldx_permit_acquire(ctx, permits);
     return status;
 }
 
@@ -236,9 +236,9 @@ ldx_status ldx_block_sums_read(ldx_context *ctx, ldx_reader *reader, ldx_read re
     ldx_status status = LDX_OK;
     size_t parts = work.span_count + work.page_count;
     if (ldx_store_is_remote(reader->store) && parts > 1) {
-        ldx_turns *turns = ldx_turn_give_up(ctx);
+        ldx_permits *permits = ldx_permit_release(ctx);
         status = ldx_parallel_waits(ctx, parts, fetch_part, &work);
-        ldx_turn_take(ctx, turns);
+        ldx_permit_acquire(ctx, permits);
     } else {
         for (size_t part = 0; status == LDX_OK && part < parts; part++)
             status = fetch_part(ctx, &work, part, 0);

@@ -2,9 +2,9 @@
 #include "store/backend.h"
 
 #include "base/call.h"
+#include "base/permits.h"
 #include "base/random.h"
 #include "base/runtime.h"
-#include "base/turns.h"
 #include "store/block_sums.h"
 
 #include <string.h>
@@ -14,9 +14,9 @@ enum { CHECKSUM_READ_BYTES = 16 * LDX_CHECKSUM_BLOCK_BYTES };
 ldx_status ldx_reader_open(ldx_context *ctx, ldx_store *store, const char *path,
                            ldx_reader **reader) {
     *reader = NULL;
-    ldx_turns *turns = ldx_turn_give_up(ctx);
+    ldx_permits *permits = ldx_permit_release(ctx);
     ldx_status status = store->backend->open_reader(ctx, store, path, reader);
-    ldx_turn_take(ctx, turns);
+    ldx_permit_acquire(ctx, permits);
     return status;
 }
 
@@ -92,10 +92,10 @@ ldx_status ldx_reader_fetch(ldx_context *ctx, ldx_reader *reader, ldx_read read)
         memcpy(read.into, kept, read.size);
         return LDX_OK;
     }
-    ldx_turns *turns = ldx_turn_give_up(ctx);
+    ldx_permits *permits = ldx_permit_release(ctx);
     ldx_status status =
         reader->store->backend->read(ctx, reader, read.offset, read.size, read.into);
-    ldx_turn_take(ctx, turns);
+    ldx_permit_acquire(ctx, permits);
     return status;
 }
 

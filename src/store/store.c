@@ -1,8 +1,8 @@
 #include "store/backend.h"
 
 #include "base/clock.h"
+#include "base/permits.h"
 #include "base/text.h"
-#include "base/turns.h"
 
 #include <string.h>
 
@@ -46,9 +46,9 @@ int64_t ldx_store_now_millis(const ldx_store *store) {
 }
 
 ldx_status ldx_store_stat(ldx_context *ctx, ldx_store *store, const char *path, ldx_entry *entry) {
-    ldx_turns *turns = ldx_turn_give_up(ctx);
+    ldx_permits *permits = ldx_permit_release(ctx);
     ldx_status status = store->backend->stat(ctx, store, path, entry);
-    ldx_turn_take(ctx, turns);
+    ldx_permit_acquire(ctx, permits);
     return status;
 }
 

@@ -120,7 +120,7 @@ static void damaged_files_are_read_or_refused(void **state) {
     snprintf(self.path, sizeof self.path, "%s/damaged.parquet", folder);
     assert_ok(ldx_store_list(ctx, self.store, self.samples, damage_file, &self));
     assert_true(self.read > 0 && self.refused > 0);
-    assert_true(atomic_load(&ctx->runtime->ledger->peak) < 64 << 20);
+    assert_true(atomic_load(&ctx->runtime->usage->peak) < 64 << 20);
     ldx_free(folder);
     ldx_store_close(self.store);
 }

@@ -118,7 +118,7 @@ static void a_large_sort_stays_inside_its_memory(void **state) {
     check(ctx, (made_source){{900000}, {LDX_TYPE_INT64}, UINT64_MAX, 1}, LDX_SORTER_LEAST_MEMORY);
     check(ctx, (made_source){{400000}, {LDX_TYPE_BINARY}, 100000, 1}, LDX_SORTER_LEAST_MEMORY);
     check(ctx, (made_source){{400000}, {LDX_TYPE_BINARY}, 3, 7919}, LDX_SORTER_LEAST_MEMORY);
-    assert_in_range(atomic_load(&ctx->runtime->ledger->peak), 1, LDX_SORTER_LEAST_MEMORY);
+    assert_in_range(atomic_load(&ctx->runtime->usage->peak), 1, LDX_SORTER_LEAST_MEMORY);
 }
 
 int main(void) {

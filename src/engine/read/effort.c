@@ -9,14 +9,14 @@ enum { CALIBRATION_QUERIES = 256, MOST_CALIBRATED_K = 1000 };
 /* The share of the allowed misses that a calibration holds back. */
 static const double MARGIN = 0.4;
 
-typedef struct settled_effort {
+typedef struct chosen_effort {
     ldx_cached cached;
     uint64_t effort;
     bool is_measured; /* else it is the kind's own choice */
     double limit;
-} settled_effort;
+} chosen_effort;
 
-static ldx_status calibrate(ldx_context *ctx, ldx_searcher *whole, settled_effort *settled) {
+static ldx_status calibrate(ldx_context *ctx, ldx_searcher *whole, chosen_effort *chosen) {
     /* The sample is small, and its rows, which the index was trained on, are a little easier than
      * real queries. */
     double target = whole->recall, enough = target + (1 - target) * MARGIN;
@@ -28,17 +28,17 @@ static ldx_status calibrate(ldx_context *ctx, ldx_searcher *whole, settled_effor
         double best = points[count - 1].recall;
         while (points->recall < LDX_MIN(enough, best - LDX_LEAST_RECALL_GAIN))
             points++;
-        settled->effort = points->effort;
-        settled->is_measured = true;
-        settled->limit = best < target ? best : 1;
+        chosen->effort = points->effort;
+        chosen->is_measured = true;
+        chosen->limit = best < target ? best : 1;
     }
     ldx_recall_trial_release(&trial);
     return status;
 }
 
 /* One query shows whether the kind has a calibration, and which effort it takes. */
-static ldx_status settle(ldx_context *ctx, const ldx_searcher *searcher, const float *query,
-                         settled_effort *settled) {
+static ldx_status find_effort(ldx_context *ctx, const ldx_searcher *searcher, const float *query,
+                              chosen_effort *chosen) {
     ldx_searcher whole = *searcher; /* borrows the kind's options */
     whole.key = (ldx_scope_key){.column = searcher->key.column, .shares = 1};
     whole.k = LDX_MIN(searcher->k, MOST_CALIBRATED_K);
@@ -46,11 +46,11 @@ static ldx_status settle(ldx_context *ctx, const ldx_searcher *searcher, const f
     ldx_hits hits = {0};
     ldx_status status = ldx_searcher_run(ctx, &whole, query, 1, searcher->k, &hits);
     ldx_hits_release(&hits);
-    settled->effort = whole.report.effort;
+    chosen->effort = whole.report.effort;
     /* The notes know nothing of refinement, which lifts the limit. */
-    settled->limit = whole.report.calibrated && !whole.refine ? whole.report.recall_limit : 1;
+    chosen->limit = whole.report.calibrated && !whole.refine ? whole.report.recall_limit : 1;
     if (status == LDX_OK && whole.has_recall && !whole.report.calibrated)
-        status = calibrate(ctx, &whole, settled);
+        status = calibrate(ctx, &whole, chosen);
     ldx_cached_drop(whole.scope);
     return status;
 }
@@ -74,7 +74,7 @@ static void put_key(ldx_context *ctx, const ldx_searcher *searcher, ldx_buffer *
                            LDX_BUFFER_ITEMS(segments, ldx_column_segment)[at].mapped.cache->serial);
 }
 
-ldx_status ldx_settle_effort(ldx_context *ctx, ldx_searcher *searcher, const float *query,
+ldx_status ldx_choose_effort(ldx_context *ctx, ldx_searcher *searcher, const float *query,
                              double *limit) {
     bool is_share = searcher->key.shares > 1;
     *limit = 1;
@@ -84,25 +84,25 @@ ldx_status ldx_settle_effort(ldx_context *ctx, ldx_searcher *searcher, const flo
     ldx_cache_owner *owner =
         LDX_BUFFER_ITEMS(&searcher->scope->column->segments, ldx_column_segment)->mapped.cache;
     ldx_buffer key = {0};
-    settled_effort *settled = NULL;
+    chosen_effort *chosen = NULL;
     put_key(ctx, searcher, &key);
     ldx_status status = ldx_buffer_status(ctx, &key);
     if (status != LDX_OK)
         goto done;
-    settled = ldx_cache_find(owner, ldx_buffer_bytes(&key));
-    if (!settled) {
-        settled = ldx_cached_new(ctx, sizeof *settled, ldx_buffer_bytes(&key), NULL);
-        status = settled ? settle(ctx, searcher, query, settled) : LDX_NO_MEMORY;
+    chosen = ldx_cache_find(owner, ldx_buffer_bytes(&key));
+    if (!chosen) {
+        chosen = ldx_cached_new(ctx, sizeof *chosen, ldx_buffer_bytes(&key), NULL);
+        status = chosen ? find_effort(ctx, searcher, query, chosen) : LDX_NO_MEMORY;
         if (status != LDX_OK)
             goto done;
-        settled->cached.is_speculative = true;
-        settled = ldx_cache_add(owner, settled);
+        chosen->cached.is_speculative = true;
+        chosen = ldx_cache_add(owner, chosen);
     }
-    if (settled->is_measured || is_share)
-        searcher->effort = settled->effort;
-    *limit = settled->limit;
+    if (chosen->is_measured || is_share)
+        searcher->effort = chosen->effort;
+    *limit = chosen->limit;
 done:
     ldx_buffer_release(&key);
-    ldx_cached_drop(settled);
+    ldx_cached_drop(chosen);
     return status;
 }

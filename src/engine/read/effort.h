@@ -6,7 +6,7 @@
 
 /* Sets the searcher's effort where its kind cannot be left to choose: for a target recall without
  * notes, and for a share. `limit` is the best recall if the target is out of reach, else 1. */
-LDX_MUST_USE ldx_status ldx_settle_effort(ldx_context *ctx, ldx_searcher *searcher,
+LDX_MUST_USE ldx_status ldx_choose_effort(ldx_context *ctx, ldx_searcher *searcher,
                                           const float *query, double *limit);
 
 #endif

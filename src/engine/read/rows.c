@@ -135,8 +135,8 @@ static ldx_status fetch_and_arrange(ldx_context *ctx, row_stream *self, size_t c
 
 /* Whether the readers up to this column's may stay open, with their pages, for the next batch. */
 static bool can_stay_open(const ldx_context *ctx, size_t column) {
-    enum { DECOMPRESSOR_BYTES = 128 << 10 }; /* which the ledger does not see */
-    size_t used = atomic_load(&ctx->runtime->ledger->used) + column * DECOMPRESSOR_BYTES;
+    enum { DECOMPRESSOR_BYTES = 128 << 10 }; /* which ldx_alloc does not count */
+    size_t used = atomic_load(&ctx->runtime->usage->used) + column * DECOMPRESSOR_BYTES;
     size_t allowed = ldx_working_budget(ctx) / 2;
     return used <= allowed || used <= allowed + ldx_cache_read_stats(ctx->runtime->cache).bytes;
 }

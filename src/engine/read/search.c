@@ -188,7 +188,7 @@ static ldx_status find_queries(ldx_context *ctx, search_result *self, const ldx_
 
 static ldx_status aim_at_recall(ldx_context *ctx, ldx_searcher *searcher, const float *query) {
     double limit;
-    LDX_TRY(ldx_settle_effort(ctx, searcher, query, &limit));
+    LDX_TRY(ldx_choose_effort(ctx, searcher, query, &limit));
     if (searcher->has_recall && limit < searcher->recall)
         ldx_warn(ctx,
                  "the index reaches a recall of about %.3f, not %g; %s, or build it with more bits",
@@ -234,7 +234,7 @@ static int compare_ranks(const void *a, const void *b) {
 }
 
 /* Turns positions into row ids, keeps the first k by rank, and orders those by distance. */
-static void settle_hits(const ldx_searcher *searcher, size_t k, ldx_top_k *best) {
+static void finish_hits(const ldx_searcher *searcher, size_t k, ldx_top_k *best) {
     ldx_hit *hits = best->hits;
     for (size_t at = 0; at < best->count; at++) {
         hits[at].position = ldx_id_map_id(&searcher->view->snapshot->row_ids, hits[at].position);
@@ -299,7 +299,7 @@ static ldx_status publish_hits(ldx_context *ctx, search_result *self) {
     result->counts = (uint32_t *)(self->ranks + count * k);
     for (size_t query = 0; query < count; query++) {
         ldx_top_k *best = &self->hits.best[query];
-        settle_hits(searcher, k, best);
+        finish_hits(searcher, k, best);
         if (best->count > 0)
             lead_with_like_row(self, best);
         result->counts[query] = (uint32_t)best->count;

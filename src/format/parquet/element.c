@@ -123,7 +123,7 @@ static bool suits(const ldx_type *type, const ldx_parquet_element *element) {
     }
 }
 
-static void settle_primitive(ldx_cursor *cursor, ldx_parquet_element *element) {
+static void check_primitive(ldx_cursor *cursor, ldx_parquet_element *element) {
     ldx_type stored = physical_types[element->physical].type;
     if (element->physical != LDX_PARQUET_FIXED_LEN_BYTE_ARRAY)
         element->width = physical_types[element->physical].width;
@@ -168,6 +168,6 @@ void ldx_parquet_read_element(ldx_cursor *cursor, ldx_thrift_field field,
     if (element->is_primitive) {
         element->physical = (ldx_parquet_physical)numbers[TYPE];
         element->width = (size_t)numbers[LENGTH];
-        settle_primitive(cursor, element);
+        check_primitive(cursor, element);
     }
 }

@@ -48,8 +48,8 @@ typedef struct ldx_graph_codec {
     /* Checks all of `spec->options` and the format's limits, and sets the degree and alpha of a
      * shape that has its metric and dimension. Unless `complete` is NULL, fills it as a kind's
      * `configure` does. */
-    ldx_status (*settle)(ldx_context *ctx, const ldx_index_spec *spec, ldx_graph_shape *shape,
-                         ldx_options *complete);
+    ldx_status (*complete_shape)(ldx_context *ctx, const ldx_index_spec *spec,
+                                 ldx_graph_shape *shape, ldx_options *complete);
     ldx_status (*estimate)(ldx_context *ctx, const ldx_index_spec *spec,
                            const ldx_graph_shape *shape, uint64_t rows, ldx_graph_cost *cost);
     /* Refuses vectors that the file cannot hold, as they are read and before any is linked. They
@@ -59,8 +59,9 @@ typedef struct ldx_graph_codec {
     ldx_status (*write)(ldx_context *ctx, const ldx_index_spec *spec, const ldx_graph *graph,
                         ldx_new_index *output, ldx_graph_rounding *rounding);
 
-    /* Sets `options` as `settle` would, as far as the files tell. Holds little for each node, since
-     * the index may not fit in memory. `file` is to be closed even after a failure here. */
+    /* Sets `options` as `complete_shape` would, as far as the files tell. Holds little for each
+     * node, since the index may not fit in memory. `file` is to be closed even after a failure
+     * here. */
     ldx_status (*open)(ldx_context *ctx, const ldx_stored_index *stored, ldx_options *options,
                        ldx_graph_file **file);
     /* Called with thousands of nodes to load a file, and with one node to search it on disk. */

@@ -134,8 +134,8 @@ ldx_status ldx_diskann_describe(ldx_context *ctx, const ldx_diskann_header *head
     return ldx_options_set(ctx, options, "m", "%" PRIu32, header->subspaces);
 }
 
-static ldx_status settle(ldx_context *ctx, const ldx_index_spec *spec, ldx_graph_shape *shape,
-                         ldx_options *complete) {
+static ldx_status complete_shape(ldx_context *ctx, const ldx_index_spec *spec,
+                                 ldx_graph_shape *shape, ldx_options *complete) {
     /* The last three tune the stock builder's searches, and this builder makes none. */
     static const char *const known[] = {"preset",
                                         "degree",
@@ -189,7 +189,7 @@ static ldx_status admit(ldx_context *ctx, const ldx_index_spec *spec, const ldx_
 
 const ldx_graph_codec ldx_diskann_codec = {
     .dialect = "paimon",
-    .settle = settle,
+    .complete_shape = complete_shape,
     .estimate = estimate,
     .admit = admit,
     .write = ldx_diskann_write,

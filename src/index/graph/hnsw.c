@@ -23,7 +23,7 @@ static ldx_status choose_storage(ldx_context *ctx, const ldx_index_spec *spec,
                                .lists = 1,
                                .bits = is_sq ? 8 : 0,
                                .bound_sets = is_sq};
-    LDX_TRY(ldx_lance_ivf_codec.settle(ctx, &spec->column->type, storage));
+    LDX_TRY(ldx_lance_ivf_codec.complete_shape(ctx, &spec->column->type, storage));
     return ldx_ivf_shape_check(ctx, storage);
 }
 
@@ -59,8 +59,8 @@ ldx_status ldx_hnsw_describe(ldx_context *ctx, const ldx_hnsw_choices *choices, 
     return ldx_options_set(ctx, options, "max_level", "%" PRIu64, choices->levels);
 }
 
-static ldx_status settle(ldx_context *ctx, const ldx_index_spec *spec, ldx_graph_shape *shape,
-                         ldx_options *complete) {
+static ldx_status complete_shape(ldx_context *ctx, const ldx_index_spec *spec,
+                                 ldx_graph_shape *shape, ldx_options *complete) {
     static const char *const known[] = {"degree",          "m",         "alpha", "encoding",
                                         "ef_construction", "max_level", NULL};
     ldx_hnsw_choices choices;
@@ -87,7 +87,7 @@ static ldx_status estimate(ldx_context *ctx, const ldx_index_spec *spec,
 const ldx_graph_codec ldx_hnsw_codec = {
     .dialect = "lance",
     .writes_empty_segments = true,
-    .settle = settle,
+    .complete_shape = complete_shape,
     .estimate = estimate,
     .write = ldx_hnsw_write,
     .open = ldx_hnsw_open,

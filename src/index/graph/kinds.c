@@ -17,7 +17,7 @@ static const ldx_graph_codec *codec_of(const ldx_kind *kind) {
 static ldx_status read_shape(ldx_context *ctx, const ldx_index_spec *spec, ldx_graph_shape *shape,
                              ldx_options *complete) {
     *shape = (ldx_graph_shape){spec->metric, spec->dimension};
-    return codec_of(spec->kind)->settle(ctx, spec, shape, complete);
+    return codec_of(spec->kind)->complete_shape(ctx, spec, shape, complete);
 }
 
 static ldx_status configure(ldx_context *ctx, const ldx_index_spec *spec, ldx_options *complete) {

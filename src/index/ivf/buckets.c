@@ -1,7 +1,7 @@
 #include "index/ivf/buckets.h"
 
 #include "base/memory.h"
-#include "index/ivf/shelves.h"
+#include "index/ivf/band_pages.h"
 #include "simd/prefetch.h"
 #include "store/spill.h"
 
@@ -22,7 +22,7 @@ typedef struct run {
     const uint8_t **records;
     uint32_t *lists;
     uint32_t *order; /* the rows by list, once sorted */
-    ldx_shelves shelves;
+    ldx_band_pages pages;
     uint32_t *starts; /* into `order` */
     ldx_spill *file;  /* one for each worker, since writes to one file wait for each other */
     spilled_run *spilled;
@@ -60,7 +60,7 @@ void ldx_buckets_close(ldx_buckets *buckets) {
             ldx_free(own->spilled);
         }
         ldx_free(own->ids);
-        ldx_shelves_release(&own->shelves);
+        ldx_band_pages_release(&own->pages);
         ldx_free(own->starts);
         ldx_spill_close(own->file);
     }
@@ -76,8 +76,8 @@ static ldx_status allocate(ldx_context *ctx, const ldx_buckets *buckets, run *ow
     own->records = (const uint8_t **)(own->ids + buckets->run_rows);
     own->lists = (uint32_t *)(own->records + buckets->run_rows);
     own->order = own->lists + buckets->run_rows;
-    return ldx_shelves_init(ctx, &own->shelves, buckets->run_rows * buckets->record_bytes,
-                            buckets->bands);
+    return ldx_band_pages_init(ctx, &own->pages, buckets->run_rows * buckets->record_bytes,
+                               buckets->bands);
 }
 
 static size_t band_of(const ldx_buckets *buckets, size_t list) {
@@ -142,7 +142,7 @@ static ldx_status spill(ldx_context *ctx, const ldx_buckets *buckets, run *own) 
     ldx_status status = write_lists(ctx, buckets, own, &pending);
     ldx_buffer_release(&pending);
     own->count = 0;
-    ldx_shelves_clear(&own->shelves);
+    ldx_band_pages_clear(&own->pages);
     return status;
 }
 
@@ -156,7 +156,7 @@ ldx_status ldx_buckets_add(ldx_context *ctx, ldx_buckets *buckets, size_t worker
     for (size_t row = 0; row < count; row++) {
         size_t band = band_of(buckets, lists[row]);
         uint8_t *place;
-        while (!(place = ldx_shelves_take(&own->shelves, band, size))) {
+        while (!(place = ldx_band_pages_take(&own->pages, band, size))) {
             sort_by_list(buckets, own);
             LDX_TRY(spill(ctx, buckets, own));
         }
@@ -188,7 +188,7 @@ ldx_status ldx_buckets_free_memory(ldx_context *ctx, ldx_buckets *buckets) {
             LDX_TRY(spill(ctx, buckets, own));
         ldx_free(own->ids);
         own->ids = NULL;
-        ldx_shelves_release(&own->shelves);
+        ldx_band_pages_release(&own->pages);
     }
     return LDX_OK;
 }
@@ -218,6 +218,6 @@ ldx_status ldx_buckets_gather(ldx_context *ctx, ldx_buckets *buckets, size_t lis
     size_t band = band_of(buckets, list);
     if (atomic_fetch_sub(&buckets->ungathered[band], rows->count) == rows->count)
         for (const run *own = buckets->runs; own < buckets->runs + buckets->workers; own++)
-            ldx_shelves_discard(&own->shelves, band);
+            ldx_band_pages_discard(&own->pages, band);
     return LDX_OK;
 }

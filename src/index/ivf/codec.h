@@ -17,7 +17,7 @@ typedef struct ldx_ivf_file {
 typedef struct ldx_ivf_codec {
     const char *dialect;
     /* Sets the format's conventions in a shape that has the user's choices, or refuses them. */
-    ldx_status (*settle)(ldx_context *ctx, const ldx_type *column, ldx_ivf_shape *shape);
+    ldx_status (*complete_shape)(ldx_context *ctx, const ldx_type *column, ldx_ivf_shape *shape);
     /* The fewest rows that a list should have on average, for the format's stock readers to find
      * enough with the number of lists that they probe by default. */
     uint32_t least_list_rows[LDX_IVF_RQ + 1];

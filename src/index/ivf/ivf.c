@@ -97,7 +97,7 @@ static ldx_status read_shape(ldx_context *ctx, const ldx_index_spec *spec, uint6
         shape->bits = is_sq ? 8 : (uint32_t)bits;
         shape->bound_sets = is_sq;
     }
-    return (*codec)->settle(ctx, &spec->column->type, shape);
+    return (*codec)->complete_shape(ctx, &spec->column->type, shape);
 }
 
 static ldx_status configure(ldx_context *ctx, const ldx_index_spec *spec, ldx_options *complete) {

@@ -10,7 +10,7 @@
 #define FAMILY "IVF_"
 enum { CODEBOOK_BUFFER = 2 };
 
-static ldx_status settle(ldx_context *ctx, const ldx_type *column, ldx_ivf_shape *shape) {
+static ldx_status complete_shape(ldx_context *ctx, const ldx_type *column, ldx_ivf_shape *shape) {
     if (column->length == 0)
         return ldx_fail(ctx, LDX_UNSUPPORTED,
                         "Lance indexes only lists of a fixed size; keep this index in the sidecar "
@@ -265,7 +265,7 @@ static ldx_status read_list(ldx_context *ctx, const ldx_ivf_file *file, size_t l
 
 const ldx_ivf_codec ldx_lance_ivf_codec = {
     .dialect = "lance",
-    .settle = settle,
+    .complete_shape = complete_shape,
     /* pylance probes a few lists whatever their number, and makes them this long itself. */
     .least_list_rows =
         {[LDX_IVF_FLAT] = 4096, [LDX_IVF_SQ] = 8192, [LDX_IVF_PQ] = 8192, [LDX_IVF_RQ] = 4096},

@@ -19,7 +19,7 @@ static const uint32_t magics[] = {[LDX_IVF_FLAT] = 0x4956464C,
 /* Paimon numbers dot before cosine, so this also undoes itself. */
 static uint32_t swap_metric(uint32_t code) { return code == 1 ? 2 : code == 2 ? 1 : code; }
 
-static ldx_status settle(ldx_context *ctx, const ldx_type *column, ldx_ivf_shape *shape) {
+static ldx_status complete_shape(ldx_context *ctx, const ldx_type *column, ldx_ivf_shape *shape) {
     (void)ctx;
     (void)column;
     shape->element_bytes = sizeof(float);
@@ -328,7 +328,7 @@ static void close_file(ldx_ivf_file *base) {
 
 const ldx_ivf_codec ldx_paimon_ivf_codec = {
     .dialect = "paimon",
-    .settle = settle,
+    .complete_shape = complete_shape,
     /* They probe a sixteenth of the lists, so finer ones only raise their recall. */
     .least_list_rows = {32, 32, 32, 32},
     .begin = begin,

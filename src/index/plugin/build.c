@@ -102,22 +102,22 @@ typedef struct lent {
     planned made;
     ldx_training training;
     ldx_plugin_files files;
-    ldx_crossing crossing;
+    ldx_plugin_call plugin_call;
     ldx_abi_build build;
 } lent;
 
-/* On success the crossing has begun. `loan` starts zeroed; `source` may be NULL. */
+/* On success the call has begun. `loan` starts zeroed; `source` may be NULL. */
 static ldx_status lend(ldx_context *ctx, lent *loan, const ldx_index_spec *spec, ldx_source *source,
                        ldx_fault *index_fault) {
     LDX_TRY(planned_init(ctx, &loan->made, spec));
     if (source)
         LDX_TRY(ldx_training_init(ctx, &loan->training, spec, loan->made.plan.order, source));
-    ldx_crossing_begin(ctx, &loan->crossing, index_fault);
-    loan->training.crossing = &loan->crossing;
+    ldx_plugin_call_begin(ctx, &loan->plugin_call, index_fault);
+    loan->training.plugin_call = &loan->plugin_call;
     loan->build =
         (ldx_abi_build){LDX_ABI_INIT(ldx_abi_build), .spec = &loan->made.spec,
                         .data = source ? &loan->training.data : NULL, .rows = loan->training.rows,
-                        .progress = &loan->crossing.progress};
+                        .progress = &loan->plugin_call.progress};
     return LDX_OK;
 }
 
@@ -146,8 +146,9 @@ ldx_status ldx_plugin_train(ldx_context *ctx, const ldx_index_spec *spec, uint64
     ldx_status status = lend(ctx, &loan, spec, sample, NULL);
     if (status == LDX_OK && loan.build.rows > 0 && loan.made.plan.sample_rows > 0) {
         ldx_abi_bytes bytes = {0};
-        status = ldx_crossing_end(
-            &loan.crossing, abi->train_model(abi->self, &loan.build, &bytes, &loan.crossing.error));
+        status =
+            ldx_plugin_call_end(&loan.plugin_call, abi->train_model(abi->self, &loan.build, &bytes,
+                                                                    &loan.plugin_call.error));
         status = ldx_plugin_blame(ctx, spec->kind, "train_model",
                                   keep_bytes(ctx, status, &bytes, "the model", model));
     }
@@ -157,16 +158,17 @@ ldx_status ldx_plugin_train(ldx_context *ctx, const ldx_index_spec *spec, uint64
 
 static ldx_status call_writer(ldx_context *ctx, lent *loan, const ldx_plugin_write *write,
                               ldx_new_index *output) {
-    ldx_plugin_files_init(ctx, &loan->files, output->files, output->files, &loan->crossing.fault);
+    ldx_plugin_files_init(ctx, &loan->files, output->files, output->files,
+                          &loan->plugin_call.fault);
     loan->build.store = &loan->files.store;
     loan->build.model = (ldx_abi_view){write->model.data, write->model.size};
     ldx_abi_built built = {LDX_ABI_INIT(ldx_abi_built)};
     if (write->base)
         pthread_mutex_lock(&write->base->lock);
-    ldx_abi_status returned = write->call(write, &loan->build, &built, &loan->crossing.error);
+    ldx_abi_status returned = write->call(write, &loan->build, &built, &loan->plugin_call.error);
     if (write->base)
         pthread_mutex_unlock(&write->base->lock);
-    ldx_status status = ldx_crossing_end(&loan->crossing, returned);
+    ldx_status status = ldx_plugin_call_end(&loan->plugin_call, returned);
     if (status == LDX_OK && built.details.size > MAX_DETAILS_BYTES)
         status = ldx_fail(ctx, LDX_INVALID, "the details pass 1 MiB; put them in a file");
     LDX_TRY(keep_bytes(ctx, status, &built.details, "the details", &output->details));

@@ -166,7 +166,7 @@ static ldx_status record(ldx_context *ctx, run *state, const char *subject, cons
 
 static ldx_status run_trial(ldx_context *ctx, const ldx_trial *trial,
                             const ldx_trial_table *table) {
-    atomic_size_t *blocks = &ctx->runtime->ledger->references;
+    atomic_size_t *blocks = &ctx->runtime->usage->references;
     size_t blocks_before = *blocks;
     ldx_trial_segment segments[SEGMENTS] = {0};
     ldx_status status = trial->run(ctx, table, segments);

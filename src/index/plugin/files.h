@@ -2,7 +2,7 @@
 #ifndef LDX_INDEX_PLUGIN_FILES_H
 #define LDX_INDEX_PLUGIN_FILES_H
 
-#include "index/plugin/crossing.h"
+#include "index/plugin/plugin_call.h"
 #include "store/file_set.h"
 
 typedef struct ldx_plugin_files {

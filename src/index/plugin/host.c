@@ -10,7 +10,7 @@
 
 static uint64_t memory_available(void *self) {
     ldx_context ctx = {.runtime = self};
-    size_t budget = ldx_working_budget(&ctx), used = atomic_load(&ctx.runtime->ledger->used);
+    size_t budget = ldx_working_budget(&ctx), used = atomic_load(&ctx.runtime->usage->used);
     return budget - LDX_MIN(used, budget);
 }
 
@@ -47,7 +47,7 @@ static ldx_abi_status parallel_for(void *self, const ldx_abi_progress *call, uin
                                    ldx_abi_item_fn run, void *payload, ldx_abi_error *error) {
     if (!run)
         return refuse_null("parallel_for", error);
-    ldx_context ctx = call ? ldx_crossing_context(call->self) : (ldx_context){.runtime = self};
+    ldx_context ctx = call ? ldx_plugin_call_context(call->self) : (ldx_context){.runtime = self};
     ldx_status status = ldx_parallel_for(&ctx, count, run_item, &(plugin_loop){run, payload});
     return ldx_callback_end(&ctx, status, NULL, error);
 }
@@ -66,12 +66,12 @@ static ldx_abi_status scratch_folder(void *self, const ldx_abi_progress *call, l
     if (!call || !path)
         return refuse_null("scratch_folder", error);
     ldx_context ctx = {.runtime = self};
-    ldx_crossing *crossing = call->self;
+    ldx_plugin_call *plugin_call = call->self;
     const char *folder;
-    ldx_status status = ldx_crossing_scratch(&ctx, crossing, &folder);
+    ldx_status status = ldx_plugin_call_scratch(&ctx, plugin_call, &folder);
     if (status == LDX_OK)
         status = give_text(&ctx, folder, strlen(folder), path);
-    return ldx_callback_end(&ctx, status, &crossing->fault, error);
+    return ldx_callback_end(&ctx, status, &plugin_call->fault, error);
 }
 
 static ldx_status decode(ldx_context *ctx, ldx_abi_view ipc, ldx_ipc_reader *reader,

@@ -2,7 +2,7 @@
 #ifndef LDX_INDEX_PLUGIN_HOST_H
 #define LDX_INDEX_PLUGIN_HOST_H
 
-#include "index/plugin/crossing.h"
+#include "index/plugin/plugin_call.h"
 
 ldx_abi_host ldx_plugin_host(ldx_runtime *runtime);
 

@@ -101,13 +101,14 @@ static ldx_status search(ldx_context *ctx, lookup *state, const ldx_mapped_index
                          ldx_answer *answer) {
     ldx_plugin_index *loaded = state->loaded;
     ldx_abi_matches *matches = &state->matches;
-    ldx_crossing crossing;
-    ldx_crossing_begin(ctx, &crossing, &loaded->fault);
+    ldx_plugin_call plugin_call;
+    ldx_plugin_call_begin(ctx, &plugin_call, &loaded->fault);
     ldx_abi_scalar_query query = {LDX_ABI_INIT(ldx_abi_scalar_query),
-                                  ldx_abi_view_of(state->plan.query), &crossing.progress,
+                                  ldx_abi_view_of(state->plan.query), &plugin_call.progress,
                                   answer->wants_nulls};
-    LDX_TRY(ldx_crossing_end(&crossing, loaded->abi.scalar.search(loaded->abi.scalar.self, &query,
-                                                                  matches, &crossing.error)));
+    LDX_TRY(
+        ldx_plugin_call_end(&plugin_call, loaded->abi.scalar.search(loaded->abi.scalar.self, &query,
+                                                                    matches, &plugin_call.error)));
     if (matches->exactness < LDX_ABI_EXACT || matches->exactness > LDX_ABI_AT_LEAST)
         return ldx_fail(ctx, LDX_INTERNAL, "%" PRIu64 " is not an exactness", matches->exactness);
     LDX_TRY(add_ids(ctx, segment, matches->ids, NULL));

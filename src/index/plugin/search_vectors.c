@@ -62,8 +62,8 @@ static ldx_status ask(ldx_context *ctx, segment_search *state, ldx_range queries
     LDX_TRY(ldx_buffer_resize(ctx, &given->distances, queries.count * k * sizeof(float)));
     LDX_TRY(ldx_buffer_resize(ctx, &given->counts, queries.count * sizeof(uint32_t)));
     memset(given->counts.data, 0, given->counts.size);
-    ldx_crossing crossing;
-    ldx_crossing_begin(ctx, &crossing, &loaded->fault);
+    ldx_plugin_call plugin_call;
+    ldx_plugin_call_begin(ctx, &plugin_call, &loaded->fault);
     ldx_abi_vector_query query = {
         LDX_ABI_INIT(ldx_abi_vector_query),
         .queries = state->search->request->queries + queries.first * loaded->index.dimension,
@@ -74,12 +74,13 @@ static ldx_status ask(ldx_context *ctx, segment_search *state, ldx_range queries
         .options_json = ldx_buffer_lend(&state->search->options_json),
         .allowed = state->allowed,
         .allowed_bits = state->allowed ? ldx_id_map_limit(state->segment->ids) : 0,
-        .progress = &crossing.progress};
+        .progress = &plugin_call.progress};
     ldx_abi_hits found = {LDX_ABI_INIT(ldx_abi_hits), LDX_BUFFER_ITEMS(&given->ids, uint64_t),
                           LDX_BUFFER_ITEMS(&given->distances, float),
                           LDX_BUFFER_ITEMS(&given->counts, uint32_t)};
-    return ldx_crossing_end(&crossing, loaded->abi.vector.search(loaded->abi.vector.self, &query,
-                                                                 &found, &crossing.error));
+    return ldx_plugin_call_end(
+        &plugin_call,
+        loaded->abi.vector.search(loaded->abi.vector.self, &query, &found, &plugin_call.error));
 }
 
 static int by_position(const void *a, const void *b) {

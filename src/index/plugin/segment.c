@@ -8,20 +8,21 @@ typedef ldx_abi_status (*bytes_method)(void *self, ldx_abi_bytes *bytes, ldx_abi
 /* The caller frees `bytes`, also after a failure. */
 static ldx_status ask_index(ldx_context *ctx, ldx_plugin_index *loaded, bytes_method method,
                             ldx_abi_bytes *bytes) {
-    ldx_crossing crossing;
-    ldx_crossing_begin(ctx, &crossing, &loaded->fault);
+    ldx_plugin_call plugin_call;
+    ldx_plugin_call_begin(ctx, &plugin_call, &loaded->fault);
     pthread_mutex_lock(&loaded->lock);
-    ldx_abi_status returned = method(LDX_INDEX_ABI(loaded, self), bytes, &crossing.error);
+    ldx_abi_status returned = method(LDX_INDEX_ABI(loaded, self), bytes, &plugin_call.error);
     pthread_mutex_unlock(&loaded->lock);
-    return ldx_crossing_end(&crossing, returned);
+    return ldx_plugin_call_end(&plugin_call, returned);
 }
 
 static ldx_status ask_plugin(ldx_context *ctx, ldx_plugin_index *loaded, ldx_abi_describe_fn method,
                              ldx_abi_bytes *bytes) {
     void *self = ldx_plugin_of(loaded->index.kind)->abi.common.self;
-    ldx_crossing crossing;
-    ldx_crossing_begin(ctx, &crossing, &loaded->fault);
-    return ldx_crossing_end(&crossing, method(self, &loaded->load, bytes, &crossing.error));
+    ldx_plugin_call plugin_call;
+    ldx_plugin_call_begin(ctx, &plugin_call, &loaded->fault);
+    return ldx_plugin_call_end(&plugin_call,
+                               method(self, &loaded->load, bytes, &plugin_call.error));
 }
 
 /* From the first of the two methods that exists; `*json` stays NULL if neither does. */
@@ -94,16 +95,16 @@ static ldx_status load_index(ldx_context *ctx, ldx_plugin_index *loaded,
     size_t room = plugin->is_vector ? sizeof loaded->abi.vector : sizeof loaded->abi.scalar;
     loaded->abi.scalar = (ldx_abi_scalar_index){(uint32_t)room, LDX_ABI_VERSION};
     void *self = plugin->abi.common.self;
-    ldx_crossing crossing;
-    ldx_crossing_begin(ctx, &crossing, &loaded->fault);
+    ldx_plugin_call plugin_call;
+    ldx_plugin_call_begin(ctx, &plugin_call, &loaded->fault);
     ldx_abi_status returned =
         plugin->is_vector ? plugin->abi.vector.load_index(self, &loaded->load, &loaded->abi.vector,
-                                                          &crossing.error)
+                                                          &plugin_call.error)
                           : plugin->abi.scalar.load_index(self, &loaded->load, &loaded->abi.scalar,
-                                                          &crossing.error);
+                                                          &plugin_call.error);
     if (returned != LDX_ABI_OK)
         memset(&loaded->abi, 0, sizeof loaded->abi);
-    LDX_TRY(ldx_crossing_end(&crossing, returned));
+    LDX_TRY(ldx_plugin_call_end(&plugin_call, returned));
     return ldx_object_check(ctx, &loaded->abi, room,
                             plugin->is_vector ? LDX_ABI_VECTOR_INDEX_ID : LDX_ABI_SCALAR_INDEX_ID,
                             required);
@@ -181,13 +182,13 @@ void ldx_plugin_close(ldx_index *index) {
 /* ---- Verifying and describing ---- */
 
 static ldx_status prewarm(ldx_context *ctx, ldx_plugin_index *loaded) {
-    ldx_crossing crossing;
-    ldx_crossing_begin(ctx, &crossing, &loaded->fault);
+    ldx_plugin_call plugin_call;
+    ldx_plugin_call_begin(ctx, &plugin_call, &loaded->fault);
     pthread_mutex_lock(&loaded->lock);
     ldx_abi_status returned =
-        LDX_INDEX_ABI(loaded, prewarm)(LDX_INDEX_ABI(loaded, self), &crossing.error);
+        LDX_INDEX_ABI(loaded, prewarm)(LDX_INDEX_ABI(loaded, self), &plugin_call.error);
     pthread_mutex_unlock(&loaded->lock);
-    return ldx_crossing_end(&crossing, returned);
+    return ldx_plugin_call_end(&plugin_call, returned);
 }
 
 static ldx_status mark_ranges(ldx_context *ctx, const ldx_mapped_index *segment,

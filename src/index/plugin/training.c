@@ -67,7 +67,7 @@ static ldx_status next_sorted(ldx_context *ctx, ldx_training *training) {
 
 static ldx_abi_status next_batch_ipc(void *self, ldx_abi_bytes *batch, ldx_abi_error *error) {
     ldx_training *training = self;
-    ldx_context ctx = ldx_crossing_context(training->crossing);
+    ldx_context ctx = ldx_plugin_call_context(training->plugin_call);
     training->ipc.size = 0;
     ldx_status status =
         batch ? ldx_poll(&ctx) : ldx_fail(&ctx, LDX_INTERNAL, "next_batch_ipc was given NULL");
@@ -76,7 +76,7 @@ static ldx_abi_status next_batch_ipc(void *self, ldx_abi_bytes *batch, ldx_abi_e
     if (batch)
         *batch = status == LDX_OK && training->ipc.size > 0 ? ldx_buffer_hand_over(&training->ipc)
                                                             : (ldx_abi_bytes){0};
-    return ldx_callback_end(&ctx, status, &training->crossing->fault, error);
+    return ldx_callback_end(&ctx, status, &training->plugin_call->fault, error);
 }
 
 static ldx_abi_status rewind_data(void *self, ldx_abi_error *error) {

@@ -3,13 +3,13 @@
 #define LDX_INDEX_PLUGIN_TRAINING_H
 
 #include "index/kind.h"
-#include "index/plugin/crossing.h"
+#include "index/plugin/plugin_call.h"
 #include "index/sort/sorter.h"
 #include "store/spill.h"
 
 typedef struct ldx_training {
     ldx_abi_training_data data;
-    ldx_crossing *crossing; /* set before the plugin is called */
+    ldx_plugin_call *plugin_call; /* set before the plugin is called */
     uint64_t rows;
 
     ldx_field fields[2], element;

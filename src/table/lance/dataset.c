@@ -81,7 +81,7 @@ static ldx_status read_dataset(ldx_context *ctx, const ldx_table_address *addres
     if (!snapshot->path || !dataset->cached_files)
         return LDX_NO_MEMORY;
     ldx_lance_listing listing = {.all = &dataset->versions};
-    LDX_TRY((address->at ? ldx_lance_list_versions : ldx_lance_list_settled_versions)(
+    LDX_TRY((address->at ? ldx_lance_list_versions : ldx_lance_list_committed_versions)(
         ctx, address->store, address->path, &listing));
     if (listing.newest == 0)
         return ldx_fail(ctx, LDX_NOT_FOUND, "the Lance dataset %s has no version", address->path);

@@ -320,8 +320,8 @@ static ldx_status frame_manifest(ldx_context *ctx, commit *state) {
 /* The next version's name is free also once that version has been cleaned up. */
 static ldx_status check_still_newest(ldx_context *ctx, const ldx_lance_manifest *manifest) {
     ldx_lance_listing listing = {0};
-    LDX_TRY(
-        ldx_lance_list_settled_versions(ctx, manifest->home.store, manifest->home.root, &listing));
+    LDX_TRY(ldx_lance_list_committed_versions(ctx, manifest->home.store, manifest->home.root,
+                                              &listing));
     if (listing.newest != manifest->version)
         return ldx_fail(ctx, LDX_CONFLICT,
                         "another writer moved the table from version %" PRId64 " to %" PRId64,

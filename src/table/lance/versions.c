@@ -61,8 +61,8 @@ ldx_status ldx_lance_list_versions(ldx_context *ctx, ldx_store *store, const cha
     return status;
 }
 
-ldx_status ldx_lance_list_settled_versions(ldx_context *ctx, ldx_store *store, const char *root,
-                                           ldx_lance_listing *listing) {
+ldx_status ldx_lance_list_committed_versions(ldx_context *ctx, ldx_store *store, const char *root,
+                                             ldx_lance_listing *listing) {
     enum { RETRIES = 7, COMMIT_MILLIS = 10000 };
     LDX_TRY(ldx_lance_list_versions(ctx, store, root, listing));
     /* Later ones may be staged meanwhile; they do not make this call's answer old. */

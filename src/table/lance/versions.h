@@ -27,9 +27,9 @@ LDX_MUST_USE ldx_status ldx_lance_list_versions(ldx_context *ctx, ldx_store *sto
                                                 const char *root, ldx_lance_listing *listing);
 /* The same, but fails if the newest version is only staged: whether it counts is recorded in an
  * external manifest store. A commit that is under way gets a moment to finish. */
-LDX_MUST_USE ldx_status ldx_lance_list_settled_versions(ldx_context *ctx, ldx_store *store,
-                                                        const char *root,
-                                                        ldx_lance_listing *listing);
+LDX_MUST_USE ldx_status ldx_lance_list_committed_versions(ldx_context *ctx, ldx_store *store,
+                                                          const char *root,
+                                                          ldx_lance_listing *listing);
 /* How many of a listing's versions are lower than this one. */
 size_t ldx_lance_versions_below(const ldx_buffer *all, int64_t version);
 /* `at` is a number or a tag. */

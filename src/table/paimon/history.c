@@ -317,7 +317,7 @@ static ldx_status replay_commits(ldx_context *ctx, inquiry *asked) {
     return LDX_OK;
 }
 
-static ldx_status settle_doubts(ldx_context *ctx, inquiry *asked) {
+static ldx_status resolve_suspects(ldx_context *ctx, inquiry *asked) {
     if (asked->suspect.size == 0 || asked->built_from < 1)
         return LDX_OK;
     size_t known_stale = asked->stale.size;
@@ -361,7 +361,7 @@ static ldx_status answer(ldx_context *ctx, inquiry *asked, ldx_placement *placem
         LDX_TRY(ldx_buffer_append(ctx, &asked->suspect, &asked->ids, sizeof asked->ids));
     else
         LDX_TRY(judge_live_files(ctx, asked, placed));
-    LDX_TRY(settle_doubts(ctx, asked));
+    LDX_TRY(resolve_suspects(ctx, asked));
     placement->confirmed_by_history = asked->was_replayed;
     LDX_TRY(to_positions(ctx, &asked->stale, asked->ids.first, placed, &placement->stale));
     return to_positions(ctx, &asked->suspect, asked->ids.first, placed, &placement->suspect);

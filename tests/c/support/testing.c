@@ -33,7 +33,7 @@ int testing_tear_down(void **state) {
     testing_state *test = *state;
     ldx_runtime *runtime = test->ctx->runtime;
     ldx_call_end(&test->call, LDX_OK, NULL);
-    size_t leaked = atomic_load(&runtime->ledger->references) - 1;
+    size_t leaked = atomic_load(&runtime->usage->references) - 1;
     if (leaked > 0)
         print_error("%zu blocks were not freed\n", leaked);
     ldx_runtime_close(runtime);

@@ -47,9 +47,9 @@ static void dump_rows(ldx_parquet_source source, const ldx_type *row, char **ran
         for (char **range = ranges; range[0] && range[1]; range += 2)
             check(reader->read(ctx, reader, strtoull(range[0], NULL, 10),
                                strtoull(range[1], NULL, 10), into));
-        size_t held = atomic_load(&ctx->runtime->ledger->used);
+        size_t held = atomic_load(&ctx->runtime->usage->used);
         reader->close(reader);
-        fprintf(stderr, "%zu\n", held - atomic_load(&ctx->runtime->ledger->used));
+        fprintf(stderr, "%zu\n", held - atomic_load(&ctx->runtime->usage->used));
     }
     write_stream(&batch);
 }

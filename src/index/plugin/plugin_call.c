@@ -1,5 +1,5 @@
 /* Calls into a plugin, and the checks on what comes back from them. */
-#include "index/plugin/crossing.h"
+#include "index/plugin/plugin_call.h"
 
 #include "base/memory.h"
 
@@ -52,21 +52,21 @@ ldx_status ldx_status_from_plugin(ldx_context *ctx, ldx_abi_status status, ldx_a
     return ldx_fail(ctx, translated, "failed with status %" PRId32 " and no message", status);
 }
 
-ldx_context ldx_crossing_context(const ldx_crossing *crossing) {
-    const ldx_context *ctx = crossing->ctx;
+ldx_context ldx_plugin_call_context(const ldx_plugin_call *plugin_call) {
+    const ldx_context *ctx = plugin_call->ctx;
     return (ldx_context){ctx->runtime, ctx->call,
-                         ctx->is_caller && pthread_equal(crossing->thread, pthread_self())};
+                         ctx->is_caller && pthread_equal(plugin_call->thread, pthread_self())};
 }
 
 static void stage_start(void *self, ldx_abi_view stage, uint64_t total) {
-    ldx_crossing *crossing = self;
-    ldx_context ctx = ldx_crossing_context(crossing);
+    ldx_plugin_call *plugin_call = self;
+    ldx_context ctx = ldx_plugin_call_context(plugin_call);
     if (!ctx.call || !ctx.is_caller)
         return;
-    if (!atomic_exchange(&crossing->interrupted, true)) {
-        memcpy(crossing->stage, ctx.call->stage, sizeof crossing->stage);
-        crossing->done = atomic_load(&ctx.call->done);
-        crossing->total = ctx.call->total;
+    if (!atomic_exchange(&plugin_call->interrupted, true)) {
+        memcpy(plugin_call->stage, ctx.call->stage, sizeof plugin_call->stage);
+        plugin_call->done = atomic_load(&ctx.call->done);
+        plugin_call->total = ctx.call->total;
     }
     char name[sizeof ctx.call->stage] = "";
     if (stage.data)
@@ -75,49 +75,51 @@ static void stage_start(void *self, ldx_abi_view stage, uint64_t total) {
 }
 
 static void stage_progress(void *self, uint64_t amount) {
-    ldx_crossing *crossing = self;
-    ldx_context ctx = ldx_crossing_context(crossing);
-    ldx_status status = ldx_progress_advance(&ctx, crossing->interrupted ? amount : 0);
-    ldx_callback_end(&ctx, status, &crossing->fault, NULL);
+    ldx_plugin_call *plugin_call = self;
+    ldx_context ctx = ldx_plugin_call_context(plugin_call);
+    ldx_status status = ldx_progress_advance(&ctx, plugin_call->interrupted ? amount : 0);
+    ldx_callback_end(&ctx, status, &plugin_call->fault, NULL);
 }
 
 static void stage_complete(void *self) {
-    ldx_context ctx = ldx_crossing_context(self);
-    if (((ldx_crossing *)self)->interrupted && ctx.call->total > 0)
+    ldx_context ctx = ldx_plugin_call_context(self);
+    if (((ldx_plugin_call *)self)->interrupted && ctx.call->total > 0)
         atomic_store(&ctx.call->done, ctx.call->total);
 }
 
-static void resume_stage(const ldx_crossing *crossing) {
-    ldx_call *call = crossing->ctx->call;
-    memcpy(call->stage, crossing->stage, sizeof call->stage);
-    atomic_store(&call->done, crossing->done);
-    call->total = crossing->total;
+static void resume_stage(const ldx_plugin_call *plugin_call) {
+    ldx_call *call = plugin_call->ctx->call;
+    memcpy(call->stage, plugin_call->stage, sizeof call->stage);
+    atomic_store(&call->done, plugin_call->done);
+    call->total = plugin_call->total;
 }
 
 static uint32_t cancelled(void *self) {
-    ldx_context ctx = ldx_crossing_context(self);
+    ldx_context ctx = ldx_plugin_call_context(self);
     ldx_status status = ldx_poll(&ctx);
-    return ldx_callback_end(&ctx, status, &((ldx_crossing *)self)->fault, NULL) != LDX_ABI_OK;
+    return ldx_callback_end(&ctx, status, &((ldx_plugin_call *)self)->fault, NULL) != LDX_ABI_OK;
 }
 
-void ldx_crossing_begin(ldx_context *ctx, ldx_crossing *crossing, ldx_fault *index_fault) {
-    *crossing =
-        (ldx_crossing){.progress = {LDX_ABI_INIT(ldx_abi_progress), .self = crossing,
-                                    .stage_start = stage_start, .stage_progress = stage_progress,
-                                    .stage_complete = stage_complete, .cancelled = cancelled},
-                       .error = {LDX_ABI_INIT(ldx_abi_error)},
-                       .ctx = ctx,
-                       .thread = pthread_self(),
-                       .fault = LDX_NO_FAULT,
-                       .index_fault = index_fault,
-                       .index_faults_before = index_fault ? index_fault->count : 0};
+void ldx_plugin_call_begin(ldx_context *ctx, ldx_plugin_call *plugin_call, ldx_fault *index_fault) {
+    *call =
+        (ldx_plugin_call){.progress = {LDX_ABI_INIT(ldx_abi_progress), .self = plugin_call,
+                                       .stage_start = stage_start, .stage_progress = stage_progress,
+                                       .stage_complete = stage_complete, .cancelled = cancelled},
+                          .error = {LDX_ABI_INIT(ldx_abi_error)},
+                          .ctx = ctx,
+                          .thread = pthread_self(),
+                          .fault = LDX_NO_FAULT,
+                          .index_fault = index_fault,
+                          .index_faults_before = index_fault ? index_fault->count : 0};
 }
 
-ldx_status ldx_crossing_scratch(ldx_context *ctx, ldx_crossing *crossing, const char **path) {
-    pthread_mutex_lock(&crossing->fault.lock);
-    ldx_status status = crossing->scratch ? LDX_OK : ldx_scratch_open(ctx, &crossing->scratch);
-    *path = crossing->scratch ? ldx_scratch_path(crossing->scratch) : NULL;
-    pthread_mutex_unlock(&crossing->fault.lock);
+ldx_status ldx_plugin_call_scratch(ldx_context *ctx, ldx_plugin_call *plugin_call,
+                                   const char **path) {
+    pthread_mutex_lock(&plugin_call->fault.lock);
+    ldx_status status =
+        plugin_call->scratch ? LDX_OK : ldx_scratch_open(ctx, &plugin_call->scratch);
+    *path = plugin_call->scratch ? ldx_scratch_path(call->scratch) : NULL;
+    pthread_mutex_unlock(&plugin_call->fault.lock);
     return status;
 }
 
@@ -128,16 +130,16 @@ static ldx_status recall_fault(ldx_context *ctx, ldx_fault *fault) {
     return (ldx_status)ctx->error.status;
 }
 
-ldx_status ldx_crossing_end(ldx_crossing *crossing, ldx_abi_status returned) {
-    ldx_scratch_close(crossing->scratch);
-    if (crossing->interrupted)
-        resume_stage(crossing);
-    if (crossing->fault.count > 0)
-        return recall_fault(crossing->ctx, &crossing->fault);
-    if (returned != LDX_ABI_OK && crossing->index_fault &&
-        crossing->index_fault->count != crossing->index_faults_before)
-        return recall_fault(crossing->ctx, crossing->index_fault);
-    return ldx_status_from_plugin(crossing->ctx, returned, &crossing->error);
+ldx_status ldx_plugin_call_end(ldx_plugin_call *plugin_call, ldx_abi_status returned) {
+    ldx_scratch_close(plugin_call->scratch);
+    if (plugin_call->interrupted)
+        resume_stage(plugin_call);
+    if (plugin_call->fault.count > 0)
+        return recall_fault(plugin_call->ctx, &plugin_call->fault);
+    if (returned != LDX_ABI_OK && plugin_call->index_fault &&
+        plugin_call->index_fault->count != plugin_call->index_faults_before)
+        return recall_fault(plugin_call->ctx, plugin_call->index_fault);
+    return ldx_status_from_plugin(plugin_call->ctx, returned, &plugin_call->error);
 }
 
 ldx_abi_bytes ldx_buffer_hand_over(ldx_buffer *buffer) {

@@ -1,7 +1,7 @@
 /* One call across the plugin boundary: its progress object, its scratch folder, and the way errors
  * travel in both directions. */
-#ifndef LDX_INDEX_PLUGIN_CROSSING_H
-#define LDX_INDEX_PLUGIN_CROSSING_H
+#ifndef LDX_INDEX_PLUGIN_PLUGIN_CALL_H
+#define LDX_INDEX_PLUGIN_PLUGIN_CALL_H
 
 #include "base/call.h"
 #include "lakedex/plugin.h"
@@ -25,7 +25,7 @@ ldx_abi_status ldx_callback_end(const ldx_context *ctx, ldx_status status, ldx_f
 /* Records a plugin's failure as the error of `ctx`. */
 ldx_status ldx_status_from_plugin(ldx_context *ctx, ldx_abi_status status, ldx_abi_error *error);
 
-typedef struct ldx_crossing {
+typedef struct ldx_plugin_call {
     ldx_abi_progress progress;
     ldx_abi_error error;
     ldx_context *ctx;
@@ -39,17 +39,17 @@ typedef struct ldx_crossing {
     atomic_bool interrupted;
     char stage[sizeof((ldx_call *)0)->stage];
     uint64_t done, total;
-} ldx_crossing;
+} ldx_plugin_call;
 
-/* `index_fault` may be NULL. The crossing must not move until it ends. */
-void ldx_crossing_begin(ldx_context *ctx, ldx_crossing *crossing, ldx_fault *index_fault);
+/* `index_fault` may be NULL. The call must not move until it ends. */
+void ldx_plugin_call_begin(ldx_context *ctx, ldx_plugin_call *plugin_call, ldx_fault *index_fault);
 /* Takes what the plugin's method returned, and removes the scratch folder. */
-LDX_MUST_USE ldx_status ldx_crossing_end(ldx_crossing *crossing, ldx_abi_status returned);
+LDX_MUST_USE ldx_status ldx_plugin_call_end(ldx_plugin_call *plugin_call, ldx_abi_status returned);
 /* For a callback, on whichever thread the plugin makes it. */
-ldx_context ldx_crossing_context(const ldx_crossing *crossing);
-/* Made on first use, and the crossing's to remove. */
-LDX_MUST_USE ldx_status ldx_crossing_scratch(ldx_context *ctx, ldx_crossing *crossing,
-                                             const char **path);
+ldx_context ldx_plugin_call_context(const ldx_plugin_call *plugin_call);
+/* Made on first use, and the call's to remove. */
+LDX_MUST_USE ldx_status ldx_plugin_call_scratch(ldx_context *ctx, ldx_plugin_call *plugin_call,
+                                                const char **path);
 
 static inline ldx_abi_view ldx_buffer_lend(const ldx_buffer *buffer) {
     return (ldx_abi_view){buffer->data, buffer->size};
