@@ -101,7 +101,7 @@ static uint32_t cancelled(void *self) {
 }
 
 void ldx_plugin_call_begin(ldx_context *ctx, ldx_plugin_call *plugin_call, ldx_fault *index_fault) {
-    *call =
+    *plugin_call =
         (ldx_plugin_call){.progress = {LDX_ABI_INIT(ldx_abi_progress), .self = plugin_call,
                                        .stage_start = stage_start, .stage_progress = stage_progress,
                                        .stage_complete = stage_complete, .cancelled = cancelled},
@@ -118,7 +118,7 @@ ldx_status ldx_plugin_call_scratch(ldx_context *ctx, ldx_plugin_call *plugin_cal
     pthread_mutex_lock(&plugin_call->fault.lock);
     ldx_status status =
         plugin_call->scratch ? LDX_OK : ldx_scratch_open(ctx, &plugin_call->scratch);
-    *path = plugin_call->scratch ? ldx_scratch_path(call->scratch) : NULL;
+    *path = plugin_call->scratch ? ldx_scratch_path(plugin_call->scratch) : NULL;
     pthread_mutex_unlock(&plugin_call->fault.lock);
     return status;
 }
