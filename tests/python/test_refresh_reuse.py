@@ -62,6 +62,19 @@ def test_a_young_local_file_is_not_known_by_its_time(tmp_path):
     assert [column["name"] for column in table.info()["columns"]] == ["b"]
 
 
+def test_the_notes_of_a_lance_segment_are_fetched_once(bucket, tmp_path):
+    stock = make_table(table_format("lance"), tmp_path, parts=1)
+    lakedex.open(stock.uri).build_index("id", type="btree")
+    bucket.upload(stock.path, "t")
+    table = lakedex.open(URI)
+    notes = {key for key in fetched(bucket) if "/notes/" in key}
+    stock.append(make_rows(5, first_id=250))
+    bucket.upload(stock.path, "t")
+    table.refresh()
+    assert notes and not notes & fetched(bucket)
+    assert table.query("id = 7", count=True).report["filter_indexes"] == ["btree(id)"]
+
+
 @pytest.mark.parametrize("format", ["paimon", "lance", "lance-stable"])
 def test_a_deletion_file_is_fetched_once(format, bucket, tmp_path):
     stock = make_table(table_format(format), tmp_path, parts=2, rows=50)

@@ -75,7 +75,7 @@ static const ldx_catalog_ops operations = {
 };
 
 ldx_status ldx_lance_catalog_open(ldx_context *ctx, ldx_lance_dataset *dataset,
-                                  ldx_catalog **opened) {
+                                  const ldx_catalog *previous, ldx_catalog **opened) {
     ldx_lance_catalog *catalog = LDX_NEW(ctx, ldx_lance_catalog);
     if (!catalog)
         return LDX_NO_MEMORY;
@@ -91,7 +91,9 @@ ldx_status ldx_lance_catalog_open(ldx_context *ctx, ldx_lance_dataset *dataset,
     catalog->versions = &dataset->versions;
     pthread_mutex_init(&catalog->earlier_lock, NULL);
     *opened = &catalog->base;
+    catalog->advice.previous = previous ? ((const ldx_lance_catalog *)previous)->advice.own : NULL;
     LDX_TRY(ldx_lance_read_segments(ctx, catalog));
+    catalog->advice.previous = NULL;
     catalog->base.segments = LDX_BUFFER_ITEMS(&catalog->records, ldx_segment_record);
     catalog->base.segment_count = LDX_BUFFER_COUNT(&catalog->records, ldx_segment_record);
     return LDX_OK;
@@ -104,6 +106,7 @@ void ldx_lance_catalog_close(ldx_catalog *base) {
     for (size_t i = 0; i < LDX_BUFFER_COUNT(&catalog->records, ldx_segment_record); i++)
         ldx_segment_record_release(LDX_BUFFER_ITEMS(&catalog->records, ldx_segment_record) + i);
     ldx_buffer_release(&catalog->records);
+    json_decref(catalog->advice.own);
     ldx_lance_reuse_release(&catalog->reuse);
     ldx_lance_manifest_release(&catalog->earlier);
     ldx_lance_findings_release(&catalog->findings);

@@ -7,7 +7,7 @@
 #ifndef LDX_TABLE_LANCE_CATALOG_H
 #define LDX_TABLE_LANCE_CATALOG_H
 
-#include "table/catalog.h"
+#include "table/advice.h"
 #include "table/lance/dataset.h"
 #include "table/lance/reuse.h"
 
@@ -48,6 +48,7 @@ typedef struct ldx_lance_catalog {
     const ldx_buffer *versions; /* the dataset's */
     ldx_lance_reuse reuse;
     ldx_buffer records; /* of ldx_segment_record */
+    ldx_advice_files advice;
 
     pthread_mutex_t earlier_lock; /* for what follows */
     ldx_lance_manifest earlier;   /* the last that a coverage was compared with; zeroed if none */
@@ -58,7 +59,7 @@ typedef struct ldx_lance_catalog {
 
 /* Sets `*catalog` as soon as there is one to close, also on failure. */
 LDX_MUST_USE ldx_status ldx_lance_catalog_open(ldx_context *ctx, ldx_lance_dataset *dataset,
-                                               ldx_catalog **catalog);
+                                               const ldx_catalog *previous, ldx_catalog **catalog);
 void ldx_lance_catalog_close(ldx_catalog *base);
 
 /* ---- changes.c ---- */
@@ -112,7 +113,8 @@ const ldx_lance_index_type *ldx_lance_index_type_named(const char *name);
 bool ldx_lance_types_are_alike(const char *a, const char *b);
 /* Sets the record's type and metric and applies its advice. The rest of it is set already. */
 LDX_MUST_USE ldx_status ldx_lance_read_details(ldx_context *ctx, const ldx_lance_catalog *catalog,
-                                               ldx_bytes any, ldx_segment_record *record);
+                                               ldx_advice_files *advice, ldx_bytes any,
+                                               ldx_segment_record *record);
 /* Appends the Any of a new record, or stores its advice if that has no room for it. */
 LDX_MUST_USE ldx_status ldx_lance_write_details(ldx_context *ctx, const ldx_lance_catalog *catalog,
                                                 const ldx_segment_record *record, ldx_buffer *any);

@@ -102,7 +102,8 @@ static ldx_status read_dataset(ldx_context *ctx, const ldx_table_address *addres
         LDX_TRY(mark_all_deletions(ctx, dataset, &dataset->deleted));
     }
     LDX_TRY(ldx_failed_in(ctx, ldx_lance_read_row_ids(ctx, dataset), "%s", manifest->path));
-    return ldx_failed_in(ctx, ldx_lance_catalog_open(ctx, dataset, &snapshot->catalog),
+    const ldx_catalog *earlier = previous ? previous->base.catalog : NULL;
+    return ldx_failed_in(ctx, ldx_lance_catalog_open(ctx, dataset, earlier, &snapshot->catalog),
                          "the indexes in %s", manifest->path);
 }
 

@@ -118,7 +118,8 @@ static ldx_status read_vector_details(ldx_context *ctx, ldx_bytes bytes,
     return LDX_OK;
 }
 
-ldx_status ldx_lance_read_details(ldx_context *ctx, const ldx_lance_catalog *catalog, ldx_bytes any,
+ldx_status ldx_lance_read_details(ldx_context *ctx, const ldx_lance_catalog *catalog,
+                                  ldx_advice_files *advice, ldx_bytes any,
                                   ldx_segment_record *record) {
     ldx_proto_message message;
     LDX_TRY(ldx_proto_parse(ctx, any, &message));
@@ -132,7 +133,7 @@ ldx_status ldx_lance_read_details(ldx_context *ctx, const ldx_lance_catalog *cat
     if (strcmp(record->type, "vector") == 0)
         return read_vector_details(ctx, message.bytes[LDX_ANY_VALUE], record);
     return ldx_lance_index_type_named(record->type)
-               ? ldx_advice_load(ctx, &catalog->base, NULL, LDX_LANCE_ROWS_HASH, record)
+               ? ldx_advice_load(ctx, &catalog->base, advice, LDX_LANCE_ROWS_HASH, record)
                : LDX_OK;
 }
 

@@ -132,7 +132,8 @@ static ldx_status read_record(ldx_context *ctx, ldx_lance_catalog *catalog, entr
         return LDX_NO_MEMORY;
     LDX_TRY(read_files(ctx, reader));
     LDX_TRY(read_coverage(ctx, catalog, reader));
-    LDX_TRY(ldx_lance_read_details(ctx, catalog, entry->bytes[LDX_INDEX_DETAILS], record));
+    LDX_TRY(ldx_lance_read_details(ctx, catalog, &catalog->advice, entry->bytes[LDX_INDEX_DETAILS],
+                                   record));
     record->details_version = (uint32_t)entry->integers[LDX_INDEX_VERSION];
     uint64_t built_on;
     if (!ldx_json_to_hash(json_object_get(record->coverage, LDX_LANCE_ROWS_HASH), &built_on) ||
@@ -195,7 +196,7 @@ ldx_status ldx_lance_adopt(ldx_context *ctx, ldx_catalog *base, ldx_segment_reco
     if (!record->column_name)
         return LDX_NO_MEMORY;
     uint32_t version = record->details_version;
-    LDX_TRY(ldx_lance_read_details(ctx, catalog, record->details, record));
+    LDX_TRY(ldx_lance_read_details(ctx, catalog, NULL, record->details, record));
     record->details_version = version;
     return ldx_lance_count_built_rows(ctx, catalog, record);
 }
