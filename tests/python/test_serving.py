@@ -1,6 +1,7 @@
 """A table that stays open while it changes: what stays warm, and what must not."""
 
 import shutil
+import threading
 import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -128,7 +129,9 @@ def test_a_files_answer_to_a_test_outlives_its_version(format, tmp_path):
     def check(deleted, count):
         for where, rest in tests.items():
             for form, wanted in ((where, True), (f"NOT {where}", False)):
-                passing = [n for n in range(count) if (n % 4 == rest) == wanted and n not in deleted]
+                passing = [
+                    n for n in range(count) if (n % 4 == rest) == wanted and n not in deleted
+                ]
                 assert sorted(ids_of(table.query(form, select="id"))) == passing, form
 
     for _ in range(2):
@@ -351,3 +354,24 @@ def test_a_callback_may_use_the_table(tmp_path):
     with warnings.catch_warnings(action="ignore"):
         table.search("embedding", QUERIES, progress=progress)
     assert ("checking rewritten files", 2000) in stages
+
+
+def test_the_values_of_hits_come_from_s3_in_one_round(bucket):
+    for file in range(8):
+        rows = make_rows(3000, first_id=3000 * file)
+        text = pa.array(
+            [np.random.default_rng(id).bytes(50).hex() for id in rows["id"].to_pylist()]
+        )
+        bucket.write_rows(f"t/{file}.parquet", rows.add_column(0, "text", text))
+    table = lakedex.Session().open("s3://lake/t")
+    rows = table.query(f"id IN {tuple(range(7, 24_000, 3000))}", select="text")
+    together = threading.Barrier(8, timeout=20)
+
+    def answer(request):
+        together.wait()
+        return bucket.serve(request)
+
+    bucket.answer = answer
+    bucket.requests.clear()
+    assert len(pa.table(rows)) == len(bucket.requests) == 8
+    assert not together.broken

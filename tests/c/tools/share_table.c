@@ -11,8 +11,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { READERS = 3, QUERIES = 32, DIMENSION = 16, K = 5, LAST_ROUNDS = 3 };
+enum { READERS = 3, QUERIES = 32, DIMENSION = 16, K = 5, LAST_ROUNDS = 3, NEW_FILTERS = 12 };
 
+static ldx_session *session;
 static ldx_table *table;
 static atomic_bool is_built;
 static _Thread_local ldx_error error;
@@ -47,6 +48,24 @@ static void search(const float *queries, size_t count, const ldx_options *option
     finish(LDX_OK);
 }
 
+static int discard(void *payload, const void *bytes, size_t size) {
+    (void)payload, (void)bytes, (void)size;
+    return 0;
+}
+
+/* So many that the cache evicts some while other threads use theirs. */
+static void search_with_new_filters(const float *query) {
+    static atomic_int filters;
+    for (int round = 0; round < NEW_FILTERS; round++) {
+        char where[64];
+        snprintf(where, sizeof where, "price < %d", 500 + filters++ % 400);
+        ldx_options *options = options_of((const char *[]){"where", where, "select", "word", NULL});
+        check(ldx_search(table, "embedding", query, 1, DIMENSION, options, &result, &error));
+        finish(ldx_result_write_ipc(result, discard, NULL, &error));
+        ldx_options_free(options);
+    }
+}
+
 static void *read_table(void *unused) {
     float queries[QUERIES * DIMENSION];
     for (int at = 0; at < QUERIES * DIMENSION; at++)
@@ -64,6 +83,9 @@ static void *read_table(void *unused) {
         search(queries, QUERIES, filtered);
         search(queries, QUERIES, like);
         finish(ldx_query(table, counted, &result, &error));
+        search_with_new_filters(queries);
+        finish(ldx_warm(table, "embedding", NULL, &result, &error));
+        finish(ldx_session_stats(session, NULL, &result, &error));
         finish(ldx_info(table, NULL, &result, &error));
         check(ldx_table_refresh(table, NULL, &error));
     }
@@ -100,9 +122,9 @@ int main(int count, char **words) {
     ldx_options *threads =
         options_of((const char *[]){"threads", "4", words[3] ? "plugin" : NULL, words[3], NULL});
     ldx_options *build = options_of((const char *[]){"type", words[2], "tasks", "2", NULL});
-    ldx_session *session;
+    ldx_options *follows = options_of((const char *[]){"refresh_every", "20ms", NULL});
     check(ldx_session_open(threads, &session, &error));
-    check(ldx_table_open(session, words[1], NULL, &table, &error));
+    check(ldx_table_open(session, words[1], follows, &table, &error));
     pthread_t readers[READERS], indexer;
     for (int at = 0; at < READERS; at++)
         require(pthread_create(&readers[at], NULL, read_table, NULL) == 0, "no thread");
@@ -119,5 +141,6 @@ int main(int count, char **words) {
     ldx_session_close(session);
     ldx_options_free(threads);
     ldx_options_free(build);
+    ldx_options_free(follows);
     return 0;
 }
