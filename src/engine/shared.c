@@ -107,6 +107,8 @@ void ldx_key_put_field(ldx_context *ctx, ldx_buffer *key, const ldx_field *field
     int64_t numbers[] = {field->id,   field->nullable, type->id,   type->length,
                          type->scale, type->precision, type->unit, (int64_t)type->child_count};
     ldx_buffer_put(ctx, key, numbers, sizeof numbers);
+    ldx_key_put_number(ctx, key, type->limit.is_declared + 2 * type->limit.is_padded);
+    ldx_key_put_number(ctx, key, type->limit.size);
     ldx_key_put_text(ctx, key, field->name);
     ldx_key_put_text(ctx, key, type->zone);
     ldx_key_put_text(ctx, key, type->native_name);

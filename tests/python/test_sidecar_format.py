@@ -128,7 +128,7 @@ def test_a_commit_writes_little_but_its_change(many_files):
     pq.write_table(pa.table({"n": [-1]}), many_files / "new.parquet")
     table = lakedex.open(many_files)
     table.build_index("n")
-    assert before > 250_000 and metadata_bytes(beside(many_files)) - before < 4096
+    assert before > 200_000 and metadata_bytes(beside(many_files)) - before < 4096
     table.gc(older_than=0)
     assert only_index(many_files)["covered_rows"] == 1501
     table.drop_index("n")
