@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "engine/column_cursor.h"
+#include "engine/read_size.h"
 #include "engine/sweep.h"
 #include "simd/kernels.h"
 
@@ -22,6 +23,7 @@ typedef struct lane {
     ldx_buffer floats;    /* for a column of halves or doubles */
     ldx_array kept;       /* plain values without the deleted rows */
     uint64_t rows_given;
+    ldx_read_size read_size;
     ldx_value_hash hash;
     ldx_invalid_rows invalid;
 } lane;
@@ -32,6 +34,7 @@ typedef struct pass {
     const ldx_rowset *live;
     ldx_rowset rows; /* to read */
     bool reads_deleted, is_in_order;
+    bool has_varying_rows;
     size_t batch_rows;
     size_t lane_count;
     lane *lanes;
@@ -199,6 +202,20 @@ static ldx_status read_rows(ldx_context *ctx, lane *own, ldx_range rows) {
     return ldx_column_cursor_read(ctx, &own->cursor, rows, &own->values);
 }
 
+static ldx_status read_varying_rows(ldx_context *ctx, pass *self, size_t lane_number,
+                                    ldx_range rows) {
+    lane *own = &self->lanes[lane_number];
+    for (size_t count; rows.count > 0; rows.first += count, rows.count -= count) {
+        if (ldx_array_bytes(&own->values) >= LDX_BATCH_BYTES)
+            LDX_TRY(flush(ctx, self, lane_number));
+        size_t before = ldx_array_bytes(&own->values);
+        count = LDX_MIN(rows.count, ldx_read_size_rows(own->read_size));
+        LDX_TRY(read_rows(ctx, own, (ldx_range){.first = rows.first, .count = count}));
+        ldx_read_size_update(&own->read_size, count, ldx_array_bytes(&own->values) - before);
+    }
+    return LDX_OK;
+}
+
 static ldx_status read_span(ldx_context *ctx, void *payload, ldx_range span, size_t lane_number) {
     pass *self = payload;
     lane *own = &self->lanes[lane_number];
@@ -210,7 +227,8 @@ static ldx_status read_span(ldx_context *ctx, void *payload, ldx_range span, siz
         LDX_TRY(flush(ctx, self, lane_number));
     ldx_range run = {span.first, 0};
     while (ldx_rowset_next_run(&self->rows, ldx_range_end(span), &run))
-        LDX_TRY(read_rows(ctx, own, run));
+        LDX_TRY(self->has_varying_rows ? read_varying_rows(ctx, self, lane_number, run)
+                                       : read_rows(ctx, own, run));
     return LDX_OK;
 }
 
@@ -263,7 +281,8 @@ static ldx_status run_pass(ldx_context *ctx, pass *self, size_t workers) {
     sweep.row_bytes = ldx_row_bytes(sweep.snapshot, scan->column, scan->dimension);
     sweep.step_rows = LDX_MIN(LDX_MAX(LDX_BATCH_BYTES / sweep.row_bytes, 1), MOST_BATCH_ROWS);
     self->batch_rows = sweep.step_rows;
-    if (scan->dimension == 0 && ldx_type_width(&self->field->type) == 0) {
+    self->has_varying_rows = scan->dimension == 0 && ldx_type_width(&self->field->type) == 0;
+    if (self->has_varying_rows) {
         /* The size of a row is a guess, so batches are closed by what they have come to hold. */
         sweep.step_rows = LDX_MIN(sweep.step_rows, VARIABLE_WIDTH_STEP_ROWS);
         self->batch_rows = MOST_BATCH_ROWS;

@@ -70,8 +70,10 @@ static ldx_status add_footer(ldx_context *ctx, const ldx_data_file *file, ldx_by
     else
         ldx_parquet_forget_unused_types(parquet);
     ldx_status status = ldx_field_index_init(ctx, &footer->columns, ldx_parquet_schema(parquet));
+    /* It counts twice, for the page positions that it gains, and since the allocator seldom gives
+     * the small blocks of an evicted footer back to the system. */
     footer->cached.bytes +=
-        ldx_parquet_memory(parquet) + footer->columns.slot_count * sizeof(uint32_t);
+        2 * (ldx_parquet_memory(parquet) + footer->columns.slot_count * sizeof(uint32_t));
     if (status == LDX_OK)
         *added = ldx_cache_add(&file->files->owner, footer);
     else

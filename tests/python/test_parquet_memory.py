@@ -1,6 +1,5 @@
-"""Large pages and footers stay inside the memory budget, or are refused with what they need."""
+"""Large pages and footers stay inside the memory budget."""
 
-import re
 import subprocess
 
 import duckdb
@@ -92,18 +91,13 @@ def test_damage_in_a_large_page_is_an_error_or_unseen(tmp_path, cli, encoding):
             assert done.returncode == 0 or "damaged" in done.stderr, done.stderr
 
 
-def test_a_dictionary_that_cannot_fit_names_the_budget_that_reads_it(tmp_path, cli):
+def test_a_dictionary_larger_than_the_budget_is_read(tmp_path):
     path = tmp_path / "t.parquet"
     values = [f"{n:07} " * 125 for n in range(40_000)]
     rows = pa.table({"id": range(len(values)), "x": values})
     pq.write_table(rows, path, dictionary_pagesize_limit=1 << 30, compression="zstd")
-    words = ("query", path, "--where", "id = 39999", "--memory")
-    refused = cli(*words, "32M", status=None)
-    assert refused.returncode != 0
-    needed = int(re.search(r"dictionary .* budget of (\d+)M", refused.stderr)[1])
-    output, peak = run_with_peak(*words, f"{needed}M")
-    assert values[-1] in output
-    assert peak < needed < 64
+    output, peak = run_with_peak("query", path, "--where", "id = 39999", "--memory", "32M")
+    assert (values[-1] in output, peak < 32) == (True, True), peak
 
 
 def test_duckdbs_newer_encodings(tmp_path):

@@ -11,7 +11,8 @@
 
 #include <string.h>
 
-enum { BATCH_BYTES = 16 << 20, MOST_BATCH_ROWS = 1 << 16 };
+enum { BATCH_BYTES = 16 << 20, MOST_BATCH_ROWS = 1 << 16, BATCH_ONE_IN = 8 };
+enum { POSSIBLE_ROW_BYTES = 128 << 10, LEAST_FIRST_ROWS = 16 };
 /* Fewer rows are copied from the cache sooner than a thread wakes. */
 enum { LEAST_SHARED_ROWS = 256 };
 
@@ -93,7 +94,7 @@ typedef struct row_stream {
     ldx_type row;
     size_t column_count; /* of the table's */
     ldx_block_reader *readers;
-    size_t batch_rows;
+    size_t row_bytes, batch_rows;
     uint64_t resume;
     ldx_array first_batch; /* zeroed unless it was read early and is still to be given */
 
@@ -116,6 +117,16 @@ static ldx_status sort_positions(ldx_context *ctx, row_stream *self) {
     return LDX_OK;
 }
 
+/* A batch of them has too few rows to look like a scan, which keeps its reader and caches nothing.
+ */
+static bool scans_long_values(const ldx_block_reader *reader, const uint64_t *positions,
+                              size_t count) {
+    enum { LONG_VALUE_BYTES = 32 << 10, DENSE_SHARE = 32 };
+    size_t row_bytes = ldx_row_bytes(reader->view->snapshot, reader->column, 0);
+    return row_bytes >= LONG_VALUE_BYTES && count > LDX_BATCH_BYTES / row_bytes &&
+           positions[count - 1] - positions[0] < count * DENSE_SHARE;
+}
+
 static ldx_status fetch_and_arrange(ldx_context *ctx, row_stream *self, size_t column,
                                     ldx_array *fetched) {
     const uint64_t *positions = LDX_BUFFER_ITEMS(&self->positions, uint64_t);
@@ -123,10 +134,13 @@ static ldx_status fetch_and_arrange(ldx_context *ctx, row_stream *self, size_t c
     size_t count = LDX_BUFFER_COUNT(&self->positions, uint64_t);
     size_t distinct = LDX_BUFFER_COUNT(&self->sorted, uint64_t);
     ldx_array *into = &self->columns[column];
+    ldx_block_reader *reader = &self->readers[column];
+    if (distinct == 0 && scans_long_values(reader, positions, count))
+        return ldx_column_cursor_fetch(ctx, &reader->cursor, positions, count, into);
     if (distinct == 0)
-        return ldx_fetch_values(ctx, &self->readers[column], positions, count, into);
+        return ldx_fetch_values(ctx, reader, positions, count, into);
     LDX_TRY(ldx_array_init(ctx, fetched, into->type));
-    LDX_TRY(ldx_fetch_values(ctx, &self->readers[column], sorted, distinct, fetched));
+    LDX_TRY(ldx_fetch_values(ctx, reader, sorted, distinct, fetched));
     for (size_t at = 0; at < count; at++)
         LDX_TRY(ldx_array_append_rows(ctx, into, fetched,
                                       ldx_first_at_least(sorted, distinct, positions[at]), 1));
@@ -152,6 +166,11 @@ static ldx_status fill_column(ldx_context *ctx, void *payload, size_t column, si
     return status;
 }
 
+static size_t rows_in_batch(const ldx_context *ctx, size_t row_bytes) {
+    size_t bytes = LDX_MAX(ldx_working_budget(ctx) / BATCH_ONE_IN, LDX_BATCH_BYTES);
+    return LDX_MIN(LDX_MIN(bytes, BATCH_BYTES) / row_bytes + 1, MOST_BATCH_ROWS);
+}
+
 static ldx_status fill_batch(ldx_context *ctx, row_stream *self, ldx_array *batch) {
     LDX_TRY(ldx_poll(ctx));
     self->positions.size = 0;
@@ -168,7 +187,11 @@ static ldx_status fill_batch(ldx_context *ctx, row_stream *self, ldx_array *batc
     ldx_loop_fn loop = batch->length >= LEAST_SHARED_ROWS
                            ? ldx_parallel_for
                            : ldx_store_loop(view->snapshot->store, ldx_serial_for);
-    return loop(ctx, self->column_count, fill_column, self);
+    LDX_TRY(loop(ctx, self->column_count, fill_column, self));
+    /* The size of a row was a guess. */
+    size_t row_bytes = ldx_array_bytes(batch) / batch->length;
+    self->batch_rows = rows_in_batch(ctx, LDX_MAX(row_bytes, self->row_bytes));
+    return LDX_OK;
 }
 
 /* A consumer of an Arrow stream calls from outside, so each of its batches is a call of its own. */
@@ -218,12 +241,21 @@ ldx_status ldx_rows_open(ldx_context *ctx, ldx_result *result, const ldx_row_lay
     memcpy(fields, layout->fields, layout->field_count * sizeof *fields);
     ldx_snapshot *snapshot = result->view->snapshot;
     size_t row_bytes = sizeof(uint64_t);
+    bool has_varying_rows = false;
     for (size_t at = 0; at < count; at++) {
         size_t column = LDX_BUFFER_ITEMS(selected, size_t)[at];
-        readers[at] = (ldx_block_reader){.view = result->view, .column = column};
+        readers[at] = (ldx_block_reader){.view = result->view,
+                                         .column = column,
+                                         .cursor = {.snapshot = snapshot, .column = column}};
         fields[layout->field_count + at] = snapshot->columns[column];
         row_bytes += ldx_row_bytes(snapshot, column, 0);
+        const ldx_type *type = &snapshot->columns[column].type;
+        has_varying_rows |= ldx_type_width(type) == 0 && !ldx_type_is_vector(type);
     }
+    size_t batch_rows = rows_in_batch(ctx, row_bytes);
+    if (has_varying_rows) /* until a batch has been measured */
+        batch_rows = LDX_MIN(batch_rows,
+                             ldx_working_budget(ctx) / 4 / POSSIBLE_ROW_BYTES + LEAST_FIRST_ROWS);
     ldx_result_retain(result);
     *self =
         (row_stream){.stream = {&self->row, next_batch, close_rows},
@@ -232,7 +264,8 @@ ldx_status ldx_rows_open(ldx_context *ctx, ldx_result *result, const ldx_row_lay
                      .row = {.id = LDX_TYPE_STRUCT, .child_count = field_count, .children = fields},
                      .column_count = count,
                      .readers = readers,
-                     .batch_rows = LDX_MIN(BATCH_BYTES / row_bytes + 1, MOST_BATCH_ROWS)};
+                     .row_bytes = row_bytes,
+                     .batch_rows = batch_rows};
     *stream = &self->stream;
     return LDX_OK;
 }

@@ -5,6 +5,7 @@
 
 enum { MIN_CHUNK_SIZE = 8 }; /* bytes of the footer that describe a column chunk */
 #define MAX_ROWS (UINT64_C(1) << 36)
+#define MAX_DECODED_SIZE (UINT64_C(1) << 40)
 
 static void read_statistics(ldx_cursor *cursor, ldx_thrift_field field,
                             ldx_parquet_statistics *statistics) {
@@ -48,22 +49,41 @@ static uint64_t count_indexed_pages(ldx_cursor cursor, ldx_thrift_field list) {
     return cursor.failed ? UINT64_MAX : total;
 }
 
+/* Size statistics count a dictionary's value each time that it occurs. Both sizes are advice. */
+static uint64_t read_decoded_size(ldx_cursor cursor, ldx_thrift_field field, bool is_statistics) {
+    enum { UNENCODED_BYTES = 1 };
+    if (is_statistics) {
+        field = ldx_thrift_enter(&cursor, field);
+        if (!ldx_thrift_next(&cursor, &field) || field.id != UNENCODED_BYTES)
+            return 0;
+    }
+    uint64_t size = ldx_thrift_count(&cursor, field, MAX_DECODED_SIZE);
+    return cursor.failed ? 0 : size;
+}
+
 static void read_chunk_metadata(ldx_cursor *cursor, ldx_thrift_field field,
                                 ldx_parquet_chunk *chunk) {
     enum {
         CODEC = 4,
         VALUES,
-        SIZE = 7,
+        FULL_SIZE,
+        SIZE,
         DATA_OFFSET = 9,
         DICTIONARY_OFFSET = 11,
         STATISTICS,
-        PAGE_COUNTS
+        PAGE_COUNTS,
+        SIZE_STATISTICS = 16
     };
     for (field = ldx_thrift_enter(cursor, field); ldx_thrift_next(cursor, &field);) {
         if (field.id == CODEC) {
             chunk->codec = (uint32_t)ldx_thrift_count(cursor, field, INT32_MAX);
         } else if (field.id == VALUES) {
             chunk->entries = ldx_thrift_count(cursor, field, INT64_MAX);
+        } else if (field.id == FULL_SIZE || field.id == SIZE_STATISTICS) {
+            chunk->decoded_size =
+                LDX_MAX(chunk->decoded_size,
+                        read_decoded_size(*cursor, field, field.id == SIZE_STATISTICS));
+            ldx_thrift_skip(cursor, field);
         } else if (field.id == SIZE) {
             chunk->pages.size = ldx_thrift_count(cursor, field, INT64_MAX);
         } else if (field.id == DATA_OFFSET || field.id == DICTIONARY_OFFSET) {
@@ -130,6 +150,7 @@ static bool take_chunk(ldx_parquet *file, const ldx_parquet_chunk *chunk) {
     leaf->has_values |= leaf->max_definition == 0 || chunk->obstacle || statistics->max.size > 0 ||
                         !statistics->has_null_count ||
                         (uint64_t)statistics->null_count != chunk->entries;
+    leaf->decoded_size = LDX_MIN(leaf->decoded_size + chunk->decoded_size, MAX_DECODED_SIZE);
     if (leaf->unreadable_in == 0 && !ldx_parquet_is_readable(chunk))
         leaf->unreadable_in = chunk->group + 1;
     return chunk->obstacle ||

@@ -165,6 +165,14 @@ size_t ldx_parquet_memory(const ldx_parquet *file) {
            file->group_count * sizeof(ldx_parquet_row_group);
 }
 
+uint64_t ldx_parquet_value_bytes(const ldx_parquet *file) {
+    uint64_t most = 0;
+    for (size_t at = 0; at < file->leaf_count; at++)
+        if (file->leaves[at].width == 0 || file->leaves[at].max_repetition > 0)
+            most = LDX_MAX(most, file->leaves[at].decoded_size);
+    return most / LDX_MAX(file->rows, 1);
+}
+
 bool ldx_parquet_has_unused_types(const ldx_parquet *file) {
     for (size_t leaf = 0; leaf < file->leaf_count; leaf++)
         if (!file->leaves[leaf].has_values)

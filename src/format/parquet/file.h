@@ -30,6 +30,7 @@ typedef struct ldx_parquet_leaf {
     bool rounds_integers;  /* see ldx_parquet_round_integers */
     bool has_values;       /* the statistics do not show that all are null */
     size_t unreadable_in;  /* one more than the first row group whose chunk cannot be read; or 0 */
+    uint64_t decoded_size; /* of its chunks */
     ldx_buffer *positions; /* for each row group, or NULL: see positions.h */
 } ldx_parquet_leaf;
 
@@ -60,6 +61,7 @@ typedef struct ldx_parquet_chunk {
     uint64_t data_offset;   /* of the first page after the dictionary, if the writer tells */
     uint64_t indexed_pages; /* that use the dictionary, and come first; UINT64_MAX if unknown */
     uint64_t entries;       /* values, nulls and empty lists */
+    uint64_t decoded_size;  /* as far as the footer tells */
     uint32_t codec;
     const char *obstacle; /* why it cannot be read; or NULL */
     ldx_parquet_statistics statistics;

@@ -156,7 +156,7 @@ static ldx_status start_streams(ldx_context *ctx, ldx_parquet_values *values) {
 ldx_status ldx_parquet_values_start_in(ldx_context *ctx, ldx_parquet_values *values,
                                        ldx_parquet_pages *pages, const ldx_parquet_leaf *leaf,
                                        uint32_t encoding, ldx_cursor input,
-                                       const ldx_array *dictionary) {
+                                       const ldx_parquet_dictionary *dictionary) {
     enum { LONGEST_HEADER = 4 * LONGEST_VARINT };
     LDX_TRY(ldx_parquet_page_extend(ctx, pages, LONGEST_HEADER, &input));
     bool has_prefixes = encoding == LDX_PARQUET_DELTA_BYTE_ARRAY;

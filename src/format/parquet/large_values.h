@@ -11,6 +11,7 @@ bool ldx_parquet_reads_in_pieces(const ldx_context *ctx, const ldx_parquet_pages
 LDX_MUST_USE ldx_status ldx_parquet_values_start_in(ldx_context *ctx, ldx_parquet_values *values,
                                                     ldx_parquet_pages *pages,
                                                     const ldx_parquet_leaf *leaf, uint32_t encoding,
-                                                    ldx_cursor input, const ldx_array *dictionary);
+                                                    ldx_cursor input,
+                                                    const ldx_parquet_dictionary *dictionary);
 
 #endif

@@ -26,6 +26,9 @@ uint64_t ldx_parquet_rows(const ldx_parquet *file);
 uint64_t ldx_parquet_footer_hash(const ldx_parquet *file);
 /* About how much memory it holds. */
 size_t ldx_parquet_memory(const ldx_parquet *file);
+/* The mean decoded size of a row in its largest column of varying size, as far as the footer tells.
+ */
+uint64_t ldx_parquet_value_bytes(const ldx_parquet *file);
 /* The footer's created_by. */
 ldx_bytes ldx_parquet_writer(const ldx_parquet *file);
 

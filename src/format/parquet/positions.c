@@ -3,6 +3,9 @@
 
 #include "base/memory.h"
 
+/* One read brings all of such a chunk, and a wide file has too many to keep positions for. */
+enum { SMALL_CHUNK_SIZE = 4 << 10 };
+
 static const ldx_parquet_position *last_of(const ldx_buffer *positions) {
     size_t count = LDX_BUFFER_COUNT(positions, ldx_parquet_position);
     return count > 0 ? LDX_BUFFER_ITEMS(positions, const ldx_parquet_position) + count - 1 : NULL;
@@ -121,7 +124,7 @@ ldx_status ldx_parquet_locate(ldx_context *ctx, ldx_parquet_source source,
                               const ldx_parquet_chunk *chunk, ldx_range rows,
                               ldx_parquet_location *location) {
     bool has_index = chunk->offset_index.size > 0;
-    if (has_index && rows.first > 0)
+    if (has_index && rows.first > 0 && chunk->pages.size > SMALL_CHUNK_SIZE)
         LDX_TRY(load_offset_index(ctx, source, chunk));
     pthread_mutex_lock(source.file->positions_lock);
     const ldx_buffer *known = known_in(source.file, chunk);
@@ -149,7 +152,7 @@ ldx_status ldx_parquet_locate(ldx_context *ctx, ldx_parquet_source source,
 ldx_status ldx_parquet_note_position(ldx_context *ctx, const ldx_parquet *file,
                                      const ldx_parquet_chunk *chunk,
                                      ldx_parquet_position position) {
-    if (chunk->offset_index.size > 0 || position.row == 0)
+    if (chunk->offset_index.size > 0 || position.row == 0 || chunk->pages.size <= SMALL_CHUNK_SIZE)
         return LDX_OK;
     pthread_mutex_lock(file->positions_lock);
     ldx_buffer *known = room_in(ctx, file, chunk);

@@ -13,13 +13,13 @@ ldx_status ldx_parquet_stream_init(ldx_context *ctx, ldx_parquet_stream *stream,
                                    ldx_compressor *compressor) {
     *stream = (ldx_parquet_stream){.leaf = &source.file->leaves[leaf],
                                    .pages = {.source = source, .compressor = compressor}};
-    return ldx_parquet_stored_init(ctx, &stream->dictionary);
+    return ldx_parquet_stored_init(ctx, &stream->dictionary.entries);
 }
 
 void ldx_parquet_stream_release(ldx_parquet_stream *stream) {
     ldx_parquet_pages_release(&stream->pages);
     ldx_parquet_values_release(&stream->values);
-    ldx_array_release(&stream->dictionary);
+    ldx_parquet_dictionary_release(&stream->dictionary);
     ldx_buffer_release(&stream->repetition_bytes);
     ldx_buffer_release(&stream->definition_bytes);
 }
@@ -80,14 +80,10 @@ static ldx_status load_dictionary(ldx_context *ctx, ldx_parquet_stream *stream) 
     size_t size = content.left + stream->pages.undecoded;
     if (page.entries / 8 > size)
         return ldx_parquet_damaged(ctx, "dictionary");
-    size_t offsets = stream->leaf->width > 0 ? 0 : page.entries * sizeof(int64_t);
-    LDX_TRY(ldx_parquet_check_memory(ctx, "dictionary", size + offsets));
-    ldx_array_clear(&stream->dictionary);
-    LDX_TRY(ldx_buffer_reserve(ctx, &stream->dictionary.values, size));
     LDX_TRY(ldx_parquet_values_start_in(ctx, &stream->values, &stream->pages, stream->leaf,
                                         LDX_PARQUET_PLAIN, content, NULL));
-    if (page.entries > 0)
-        LDX_TRY(stream->values.read(ctx, &stream->values, page.entries, &stream->dictionary));
+    LDX_TRY(
+        ldx_parquet_dictionary_load(ctx, &stream->dictionary, &stream->values, page.entries, size));
     stream->has_dictionary = true;
     return LDX_OK;
 }

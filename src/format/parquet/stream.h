@@ -2,8 +2,7 @@
 #ifndef LDX_FORMAT_PARQUET_STREAM_H
 #define LDX_FORMAT_PARQUET_STREAM_H
 
-#include "format/parquet/pages.h"
-#include "format/parquet/values.h"
+#include "format/parquet/dictionary.h"
 
 typedef struct ldx_parquet_stream {
     const ldx_parquet_leaf *leaf;
@@ -12,7 +11,7 @@ typedef struct ldx_parquet_stream {
     uint64_t next_offset; /* of the page after this one */
     uint64_t loaded_end;  /* of the last page whose content was read */
     uint64_t wanted_rows; /* by the last seek */
-    ldx_array dictionary;
+    ldx_parquet_dictionary dictionary;
     bool has_dictionary;
     ldx_buffer repetition_bytes, definition_bytes;
 

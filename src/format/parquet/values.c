@@ -2,8 +2,9 @@
 #include "format/parquet/values.h"
 
 #include "base/memory.h"
+#include "format/parquet/dictionary.h"
 
-enum { BATCH = 512, MAX_DELTA_BLOCK = 1 << 20 };
+enum { BATCH = 512, SKIPPED_BYTES = 256 << 10, MAX_DELTA_BLOCK = 1 << 20 };
 
 static void start_deltas(ldx_parquet_deltas *deltas, ldx_cursor input) {
     uint64_t block_size = ldx_cursor_varint(&input);
@@ -136,7 +137,7 @@ static ldx_status read_plain_bytes(ldx_context *ctx, ldx_parquet_values *values,
 static ldx_status read_indexed_fixed(ldx_context *ctx, ldx_parquet_values *values, size_t count,
                                      ldx_array *into) {
     static const uint8_t booleans[] = {0, 1};
-    const ldx_array *dictionary = values->dictionary;
+    const ldx_array *dictionary = values->dictionary ? &values->dictionary->entries : NULL;
     uint8_t *added = extend_fixed(ctx, values, count, into);
     if (!added)
         return LDX_NO_MEMORY;
@@ -148,7 +149,7 @@ static ldx_status read_indexed_fixed(ldx_context *ctx, ldx_parquet_values *value
 
 static ldx_status read_indexed_bytes(ldx_context *ctx, ldx_parquet_values *values, size_t count,
                                      ldx_array *into) {
-    const ldx_array *dictionary = values->dictionary;
+    const ldx_array *dictionary = &values->dictionary->entries;
     const int64_t *offsets = ldx_array_offsets(dictionary);
     uint32_t indices[BATCH];
     for (size_t batch; count > 0; count -= batch) {
@@ -263,7 +264,9 @@ static void choose_reader(ldx_parquet_values *values, ldx_parquet_physical physi
     if (ldx_parquet_uses_dictionary(encoding)) {
         unsigned width = (unsigned)ldx_cursor_le(input, 1);
         values->indices = width <= 32 ? ldx_rle_over(*input, width) : (ldx_rle){0};
-        values->read = is_fixed ? read_indexed_fixed : read_indexed_bytes;
+        values->read = values->dictionary->spill ? ldx_parquet_read_spilled
+                       : is_fixed                ? read_indexed_fixed
+                                                 : read_indexed_bytes;
     } else if (physical == LDX_PARQUET_BOOLEAN && encoding == LDX_PARQUET_PLAIN) {
         values->indices = ldx_rle_over_packed(*input, 1);
         values->read = read_indexed_fixed;
@@ -297,7 +300,7 @@ static void release_streams(ldx_parquet_values *values) {
 
 ldx_status ldx_parquet_values_start(ldx_context *ctx, ldx_parquet_values *values,
                                     const ldx_parquet_leaf *leaf, uint32_t encoding,
-                                    ldx_cursor input, const ldx_array *dictionary) {
+                                    ldx_cursor input, const ldx_parquet_dictionary *dictionary) {
     release_streams(values);
     *values = (ldx_parquet_values){.width = leaf->width,
                                    .input = input,
@@ -322,12 +325,15 @@ ldx_status ldx_parquet_values_skip(ldx_context *ctx, ldx_parquet_values *values,
         return read_plain_fixed(ctx, values, count, NULL);
     if (values->read == read_plain_bytes)
         return skip_plain_bytes(ctx, values, count);
-    if (values->read == read_indexed_fixed || values->read == read_indexed_bytes)
+    if (values->read == read_indexed_fixed || values->read == read_indexed_bytes ||
+        values->read == ldx_parquet_read_spilled)
         return ldx_rle_skip(&values->indices, count) ? LDX_OK : ldx_parquet_damaged_values(ctx);
-    for (size_t batch; count > 0; count -= batch) {
-        batch = LDX_MIN(count, BATCH);
+    for (size_t batch, most = 1; count > 0; count -= batch) {
+        batch = LDX_MIN(count, most);
         ldx_array_clear(scratch);
         LDX_TRY(values->read(ctx, values, batch, scratch));
+        most = LDX_MIN(SKIPPED_BYTES * batch / (scratch->values.size + 1) + 1,
+                       LDX_MIN(4 * batch, BATCH));
     }
     return LDX_OK;
 }

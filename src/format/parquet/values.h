@@ -37,13 +37,15 @@ typedef struct ldx_parquet_split_stream {
     ldx_cursor input;
 } ldx_parquet_split_stream;
 
+typedef struct ldx_parquet_dictionary ldx_parquet_dictionary;
+
 /* Starts zeroed, and serves one page after another. */
 typedef struct ldx_parquet_values ldx_parquet_values;
 struct ldx_parquet_values {
     ldx_status (*read)(ldx_context *ctx, ldx_parquet_values *values, size_t count, ldx_array *into);
     size_t width;
     ldx_cursor input;
-    const ldx_array *dictionary;
+    const ldx_parquet_dictionary *dictionary;
     ldx_rle indices;
     ldx_parquet_deltas numbers, prefixes;
     ldx_buffer previous; /* the last value, which the next may share a prefix with */
@@ -66,10 +68,11 @@ static inline bool ldx_parquet_uses_dictionary(uint32_t encoding) {
     return encoding == LDX_PARQUET_PLAIN_DICTIONARY || encoding == LDX_PARQUET_RLE_DICTIONARY;
 }
 
-/* `dictionary` is in stored form, and is needed only by the encodings that use one. */
+/* `dictionary` is needed only by the encodings that use one. */
 LDX_MUST_USE ldx_status ldx_parquet_values_start(ldx_context *ctx, ldx_parquet_values *values,
                                                  const ldx_parquet_leaf *leaf, uint32_t encoding,
-                                                 ldx_cursor input, const ldx_array *dictionary);
+                                                 ldx_cursor input,
+                                                 const ldx_parquet_dictionary *dictionary);
 /* `scratch` is for the encodings that cannot pass a value without decoding it. */
 LDX_MUST_USE ldx_status ldx_parquet_values_skip(ldx_context *ctx, ldx_parquet_values *values,
                                                 size_t count, ldx_array *scratch);

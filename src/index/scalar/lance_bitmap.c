@@ -6,7 +6,7 @@
 #include <stdio.h>
 
 enum { KEYS, BITMAPS };
-enum { PAGE_KEYS = 4096, WORD_SIZE = sizeof(uint32_t) };
+enum { PAGE_KEYS = 4096, PAGE_BYTES = 2 << 20, FIRST_READ_KEYS = 16, WORD_SIZE = sizeof(uint32_t) };
 
 static const ldx_type BINARY = {LDX_TYPE_BINARY};
 
@@ -112,10 +112,8 @@ typedef struct bitmap_file {
 } bitmap_file;
 
 /* A key's place is its row in the file. */
-static ldx_status load_keys(ldx_context *ctx, const ldx_key_file *file, ldx_range rows,
-                            ldx_key_page *page, ldx_id_sink nulls) {
-    const ldx_lance_file *table = ((const bitmap_file *)file)->table;
-    LDX_TRY(ldx_lance_file_read(ctx, table, KEYS, rows.first, rows.count, &page->keys));
+static ldx_status place_keys(ldx_context *ctx, ldx_range rows, ldx_key_page *page,
+                             ldx_id_sink nulls) {
     LDX_TRY(ldx_buffer_resize(ctx, &page->places, rows.count * sizeof(uint64_t)));
     for (size_t at = 0; at < rows.count; at++)
         LDX_BUFFER_ITEMS(&page->places, uint64_t)[at] = rows.first + at;
@@ -124,7 +122,9 @@ static ldx_status load_keys(ldx_context *ctx, const ldx_key_file *file, ldx_rang
 
 static ldx_status load_page(ldx_context *ctx, const ldx_key_file *file, ldx_range where,
                             ldx_key_page *page) {
-    return load_keys(ctx, file, where, page, (ldx_id_sink){0});
+    const ldx_lance_file *table = ((const bitmap_file *)file)->table;
+    LDX_TRY(ldx_lance_file_read(ctx, table, KEYS, where.first, where.count, &page->keys));
+    return place_keys(ctx, where, page, (ldx_id_sink){0});
 }
 
 typedef struct raised_sink {
@@ -189,12 +189,30 @@ static ldx_status note_null(ldx_context *ctx, void *payload, const ldx_range *ro
     return LDX_OK;
 }
 
-static ldx_status add_page(ldx_context *ctx, bitmap_file *bitmaps, ldx_range rows) {
+/* Reads a page's worth of keys. `*step` is how many to read at once, by the size of those so far.
+ */
+static ldx_status read_keys(ldx_context *ctx, const ldx_lance_file *table, uint64_t first,
+                            size_t *step, ldx_array *keys) {
+    size_t most = LDX_MIN(table->rows - first, PAGE_KEYS);
+    while (keys->length < most && keys->values.size < PAGE_BYTES) {
+        LDX_TRY(ldx_lance_file_read(ctx, table, KEYS, first + keys->length,
+                                    LDX_MIN(*step, most - keys->length), keys));
+        *step = PAGE_BYTES / 2 * keys->length / (keys->values.size + 1) + 1;
+    }
+    return LDX_OK;
+}
+
+/* Adds the page that starts at `*next`, and moves that past it. */
+static ldx_status add_page(ldx_context *ctx, bitmap_file *bitmaps, uint64_t *next, size_t *step) {
     ldx_key_file *file = &bitmaps->file;
     ldx_key_page page = {0};
     ldx_status status = ldx_array_init(ctx, &page.keys, file->type);
     if (status == LDX_OK)
-        status = load_keys(ctx, file, rows, &page, (ldx_id_sink){note_null, bitmaps});
+        status = read_keys(ctx, bitmaps->table, *next, step, &page.keys);
+    ldx_range rows = {.first = *next, .count = page.keys.length};
+    *next = ldx_range_end(rows);
+    if (status == LDX_OK)
+        status = place_keys(ctx, rows, &page, (ldx_id_sink){note_null, bitmaps});
     ldx_key_page_release(&page);
     return status == LDX_OK ? ldx_buffer_append(ctx, &file->pages, &rows, sizeof rows) : status;
 }
@@ -209,9 +227,9 @@ static ldx_status open_bitmaps(ldx_context *ctx, const ldx_stored_index *stored,
     file->rows = stored->rows;
     bitmaps->null_row = LDX_NO_ROW;
     file->needs_survey = true; /* Lance need not write keys in order */
-    uint64_t keys = bitmaps->table->rows;
-    for (uint64_t first = 0; first < keys; first += PAGE_KEYS)
-        LDX_TRY(add_page(ctx, bitmaps, (ldx_range){first, LDX_MIN(keys - first, PAGE_KEYS)}));
+    size_t step = ldx_type_width(file->type) > 0 ? PAGE_KEYS : FIRST_READ_KEYS;
+    for (uint64_t next = 0; next < bitmaps->table->rows;)
+        LDX_TRY(add_page(ctx, bitmaps, &next, &step));
     return LDX_OK;
 }
 

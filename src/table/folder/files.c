@@ -145,6 +145,7 @@ static ldx_status add_layout(ldx_context *ctx, loader *self, ldx_folder_file *fi
 static ldx_status take_unchanged(ldx_context *ctx, loader *self, ldx_folder_file *file,
                                  const ldx_folder_file *old) {
     file->rows = old->rows;
+    file->value_bytes = old->value_bytes;
     file->footer_hash = old->footer_hash;
     file->tag = old->tag;
     LDX_TRY(keep_layout(ctx, self->folder, old->layout, &file->layout));
@@ -156,6 +157,7 @@ static ldx_status take_footer(ldx_context *ctx, loader *self, ldx_folder_file *f
     const ldx_type *schema = ldx_parquet_schema(footer);
     self->largest_footer = LDX_MAX(self->largest_footer, ldx_parquet_memory(footer));
     file->rows = ldx_parquet_rows(footer);
+    file->value_bytes = ldx_parquet_value_bytes(footer);
     file->footer_hash = ldx_parquet_footer_hash(footer);
     bool has_guesses = file->rows > 0 && ldx_parquet_has_unused_types(footer);
     if (has_guesses) {
@@ -302,6 +304,8 @@ static ldx_status set_parts(ldx_context *ctx, loader *self) {
     for (size_t i = 0; i < snapshot->part_count; i++) {
         LDX_TRY(describe_part(ctx, self, &files[i], &parts[i]));
         snapshot->rows += files[i].rows;
+        /* Readers expect a stored row to double, which says too little of one that packs well. */
+        snapshot->most_row_bytes = LDX_MAX(snapshot->most_row_bytes, files[i].value_bytes / 2);
     }
     LDX_TRY(ldx_id_map_add(ctx, &snapshot->row_ids, (ldx_id_run){0, 0, snapshot->rows}));
     return ldx_id_map_finish(ctx, &snapshot->row_ids);

@@ -18,6 +18,7 @@ enum { LDX_FOLDER_MOST_LAYOUTS = 16 };
 typedef struct ldx_folder_file {
     ldx_folder_entry entry;
     uint64_t rows;
+    uint64_t value_bytes; /* see ldx_parquet_value_bytes */
     uint64_t footer_hash;
     uint64_t tag; /* of the content that the footer was read from: see ldx_reader_tag */
     const ldx_folder_layout *layout; /* NULL if the next version must read the footer again */
