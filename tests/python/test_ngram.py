@@ -95,19 +95,18 @@ def test_a_search_needs_no_budget(folder):
     assert report["filter_indexes"] == ["ngram(s)"]
 
 
-def test_a_damaged_file_is_an_error_or_harmless(folder):
+def test_a_damaged_file_is_passed_over(folder):
+    where = "s NOT LIKE '%lakedex%'"
+    count = lakedex.open(folder).query(where, count=True).report["count"]
     lakedex.open(folder).build_index("s", type="ngram")
     file = next(beside(folder).glob("segments/**/*index"))
-    sound, random, errors = np.frombuffer(file.read_bytes(), np.uint8), np.random.default_rng(0), 0
-    for _ in range(60):
+    sound, random = np.frombuffer(file.read_bytes(), np.uint8), np.random.default_rng(0)
+    for _ in range(5):
         damaged = sound.copy()
         damaged[random.integers(len(sound), size=300)] = random.integers(256, size=300)
         file.write_bytes(damaged.tobytes())
-        try:
-            lakedex.open(folder).query("s NOT LIKE '%lakedex%'", count=True)
-        except (lakedex.Error, lakedex.LakedexWarning):
-            errors += 1
-    assert errors > 0
+        with pytest.warns(lakedex.LakedexWarning, match="rows are scanned.*damaged"):
+            assert lakedex.open(folder).query(where, count=True).report["count"] == count
     assert not lakedex.open(folder).verify()["ok"]
 
 

@@ -77,8 +77,8 @@ def check_killed_workers(build, folder, monkeypatch):
 
 def check_bad_input(build, folder):
     stock = table_format("paimon").create(folder, make_rows(20000))
-    vectors = np.full((1, 16), np.nan, np.float32)
-    stock.append(make_rows(1, first_id=20000).set_column(3, "embedding", vector_array(vectors)))
+    vectors = np.full((100, 16), 1e30, np.float32)
+    stock.append(make_rows(100, first_id=20000).set_column(3, "embedding", vector_array(vectors)))
     with pytest.raises(lakedex.BadDataError, match="row 20000"):
         build(stock.uri, "embedding", shard_rows=20000, options={"nlist": 2})
     assert lakedex.open(stock.uri).info()["indexes"] == []
