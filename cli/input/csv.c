@@ -264,7 +264,7 @@ static bool sums_up(const vectors *queries) {
         double sum = 0, scale = 0, own = queries->values[last * dimension + at];
         for (size_t row = 0; row < last; row++) {
             sum += queries->values[row * dimension + at];
-            scale += fabs(queries->values[row * dimension + at]);
+            scale += fabsf(queries->values[row * dimension + at]);
         }
         double slack = 0.005 + 0.001 * scale;
         is_sum &= fabs(sum - own) <= slack;

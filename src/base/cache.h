@@ -76,7 +76,7 @@ void *ldx_cache_find(ldx_cache_owner *owner, ldx_bytes key);
 bool ldx_cache_contains(ldx_cache_owner *owner, ldx_bytes key);
 /* Takes a pinned entry, and gives it back, or in its place one of that key that another thread was
  * quicker to add. One that the cache has no room for serves its maker alone. */
-void *ldx_cache_add(ldx_cache_owner *owner, void *entry);
+void *ldx_cache_add(ldx_cache_owner *owner, void *made);
 
 /* A key that is one plain value or array, without padding. */
 #define LDX_CACHE_KEY(value) ((ldx_bytes){(const uint8_t *)&(value), sizeof(value)})

@@ -37,7 +37,7 @@ void *ldx_shared_get(ldx_context *ctx, ldx_shared_set *set, size_t size, const l
                      void (*release)(ldx_shared *));
 void ldx_shared_retain(ldx_shared *shared);
 /* Accepts NULL. */
-void ldx_shared_release(void *shared);
+void ldx_shared_release(void *held);
 /* After all that it holds. */
 void ldx_shared_set_release(ldx_shared_set *set);
 

@@ -316,7 +316,7 @@ static ldx_status load_what_fits(ldx_context *ctx, const ldx_mapped_index *segme
 ldx_status ldx_nodes_prepare(ldx_context *ctx, const ldx_mapped_index *segment,
                              ldx_node_usage *usage, uint64_t reads, ldx_nodes *nodes) {
     bool is_all_whole = true;
-    for (entry_key column = 0; column < LDX_NODE_COLUMNS; column++) {
+    for (entry_key column = 0; column < (entry_key)LDX_NODE_COLUMNS; column++) {
         entry_key slots = LDX_NODE_COLUMNS + column;
         use_entry(nodes, column, ldx_cache_find(owner_of(segment, column), LDX_CACHE_KEY(column)));
         if (!nodes->whole[column])
