@@ -36,8 +36,7 @@ def test_long_keys_that_pack_well(tmp_path, files, distinct):
     found = run_inside(64, "query", folder, "--where", "id >= 0")
     assert [json.loads(line)["key"] for line in found] == keys
     count = ("query", folder, "--where", f"key = '{keys[-1]}'", "--count")
-    if distinct == 1000:
-        assert "1" in run_inside(64, *count)[0]
+    assert str(1000 // distinct) in run_inside(64, *count)[0]
     run_inside(64, "build", folder, "key", "--type", "btree")
     report = json.loads(run_inside(64, *count, "--json")[0])
     assert (report["count"], report["rows_scanned"]) == (1000 // distinct, 0)

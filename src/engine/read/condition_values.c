@@ -3,6 +3,7 @@
 #include "engine/read/blocks.h"
 #include "engine/read/condition.h"
 #include "engine/read/part_answers.h"
+#include "engine/read_size.h"
 #include "engine/scan.h"
 #include "engine/sweep.h"
 #include "expr/value.h"
@@ -13,6 +14,7 @@ enum { STEP_ROWS = 8192, DENSE_SHARE = 32, USUAL_TEXT_BYTES = 32 };
 typedef struct reading_lane {
     _Alignas(64) ldx_block_reader readers[LDX_MOST_TEST_COLUMNS];
     ldx_array values[LDX_MOST_TEST_COLUMNS]; /* where there is no block */
+    ldx_read_size read_sizes[LDX_MOST_TEST_COLUMNS];
     ldx_rowset passed;
 } reading_lane;
 
@@ -33,6 +35,8 @@ static ldx_status find_values(ldx_context *ctx, const reading *self, reading_lan
     for (size_t at = 0; at < self->column_count; at++) {
         LDX_TRY(ldx_block_seek(ctx, &lane->readers[at], rows->first, self->loads_blocks));
         *rows = ldx_range_overlap(*rows, lane->readers[at].rows);
+        if (!lane->readers[at].block && ldx_type_width(lane->values[at].type) == 0)
+            rows->count = LDX_MIN(rows->count, ldx_read_size_rows(lane->read_sizes[at]));
     }
     for (size_t at = 0; at < self->column_count; at++) {
         ldx_block_reader *reader = &lane->readers[at];
@@ -44,6 +48,8 @@ static ldx_status find_values(ldx_context *ctx, const reading *self, reading_lan
         values[at] = (ldx_test_values){.array = &lane->values[at]};
         ldx_array_clear(&lane->values[at]);
         LDX_TRY(ldx_column_cursor_read(ctx, &reader->cursor, *rows, &lane->values[at]));
+        ldx_read_size_update(&lane->read_sizes[at], rows->count,
+                             ldx_array_bytes(&lane->values[at]));
     }
     return LDX_OK;
 }
