@@ -5,6 +5,10 @@ memory are measured on 1M rows, hits on 200,000, and refreshes on 200,000 (graph
 is the median of single queries from Python, with the default recall; pylance has `IVF_SQ` and its
 defaults. Memory is the peak of a process of its own; for Python it is counted from just before the
 table is opened. `BENCH=serving.hits` runs one case.
+
+A query that follows other work finds the processor's caches cold, which the rows for comparison
+show. In the mixed queries Python's lock is held for a good part of each call, and the writer shares
+the two cores.
 """
 
 import multiprocessing
@@ -58,7 +62,7 @@ def warm_micros(ask: Ask, questions: Any) -> float:
     return min(micros(ask, questions) for _ in range(3))
 
 
-def slowdown_row(measure: str, ours: float, base: str, theirs: float, target: float) -> Row:
+def slowdown_row(measure: str, ours: float, base: str, theirs: float, target: float | None) -> Row:
     against = f"{base}: {figure(theirs)} µs"
     return Row(measure, f"{figure(ours)} µs", against, ours / theirs, target, at_most=True)
 
@@ -124,10 +128,14 @@ def refresh_rows(format: str, kind: str, rows: int) -> Iterator[Row]:
         ask = look_up if is_scalar else searcher(table)
         questions = np.arange(0, rows, rows // 500) if is_scalar else vectors(500, 1)
         warm = warm_micros(ask, questions)
-        refreshes, unchanged, appended = [], [], []
+        refreshes, unchanged, appended, elsewhere = [], [], [], []
+        other = document_table(format, rows)
         for question in questions[:50]:
             refreshes.append(micros(lambda _: table.refresh(), [None]))
             unchanged.append(micros(ask, [question]))
+        for at, question in enumerate(questions[:7]):
+            append(format, other, documents(format, rows + 20 * at, 20))
+            elsewhere.append(micros(ask, [question]))
         for at, question in enumerate(questions[:7]):
             append(format, path, documents(format, rows + 20 * at, 20))
             table.refresh()
@@ -137,6 +145,8 @@ def refresh_rows(format: str, kind: str, rows: int) -> Iterator[Row]:
     yield slowdown_row(measure, statistics.median(unchanged), "warm", warm, AS_BEFORE)
     measure = f"First query after a 20-row append, {subject}"
     yield slowdown_row(measure, statistics.median(appended), "warm", warm, 5)
+    measure = f"For comparison: after that append to another table, {subject}"
+    yield slowdown_row(measure, statistics.median(elsewhere), "warm", warm, None)
 
 
 def refresh(rows: int) -> Iterator[Row]:
