@@ -21,7 +21,7 @@ enum {
     GHOSTS = 1 << 14,
     MOST_USES = 3,
     SMALL_ONE_IN = 10,
-    MOST_ON_TRIAL = 64,
+    MOST_ON_TRIAL = 16,
 };
 
 enum { TRIAL, SMALL, MAIN, QUEUES };
