@@ -269,6 +269,14 @@ uint64_t ldx_rowset_count(const ldx_rowset *set) {
     return ldx_rowset_count_in(set, (ldx_range){0, set->size});
 }
 
+/* Without a branch for each word, so that it vectorises. */
+static bool is_block_of(const uint64_t *words, uint64_t word) {
+    uint64_t differences = 0;
+    for (size_t at = 0; at < BLOCK_WORDS; at++)
+        differences |= words[at] ^ word;
+    return differences == 0;
+}
+
 /* The first row from `row` on whose bit differs from those of `passed`, or `end`. */
 static uint64_t skip(const ldx_rowset *set, uint64_t row, uint64_t end, const uint64_t *passed) {
     for (; row < end; row = chunk_end(set, row)) {
@@ -277,8 +285,12 @@ static uint64_t skip(const ldx_rowset *set, uint64_t row, uint64_t end, const ui
             continue;
         size_t at = row % CHUNK_ROWS / 64;
         uint64_t word = (words[at] ^ passed[0]) & (UINT64_MAX << (row % 64));
-        while (!word && ++at < CHUNK_WORDS)
-            word = words[at] ^ passed[0];
+        while (!word && ++at < CHUNK_WORDS) {
+            if (at % BLOCK_WORDS == 0 && is_block_of(words + at, passed[0]))
+                at += BLOCK_WORDS - 1;
+            else
+                word = words[at] ^ passed[0];
+        }
         if (word) {
             row = row / CHUNK_ROWS * CHUNK_ROWS + at * 64 + (uint64_t)__builtin_ctzll(word);
             return LDX_MIN(row, end);
