@@ -113,11 +113,6 @@ uint64_t ldx_id_map_position(const ldx_id_map *map, uint64_t id) {
     return ldx_id_map_next_position(map, id, &(ldx_id_run){0});
 }
 
-bool ldx_id_map_equal(const ldx_id_map *a, const ldx_id_map *b) {
-    return ldx_bytes_equal(ldx_buffer_bytes(&a->by_id), ldx_buffer_bytes(&b->by_id)) &&
-           ldx_bytes_equal(ldx_buffer_bytes(&a->by_position), ldx_buffer_bytes(&b->by_position));
-}
-
 uint64_t ldx_id_map_next_id(const ldx_id_map *map, uint64_t position, ldx_id_run *run) {
     if (position - run->position >= run->count)
         *run = find_run(&map->by_position, false, position);

@@ -55,7 +55,6 @@ static inline uint64_t ldx_id_map_next_position(const ldx_id_map *map, uint64_t 
         *run = ldx_id_map_run_of_id(map, id);
     return id - run->id < run->count ? run->position + (id - run->id) : LDX_NO_ROW;
 }
-bool ldx_id_map_equal(const ldx_id_map *a, const ldx_id_map *b);
 /* Takes from the front of `ids` the next run that the map has, and gives its positions:
  *     for (ldx_range found; ldx_id_map_take(map, &ids, &found);) */
 bool ldx_id_map_take(const ldx_id_map *map, ldx_range *ids, ldx_range *positions);

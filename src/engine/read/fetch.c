@@ -39,6 +39,10 @@ size_t ldx_first_at_least(const uint64_t *positions, size_t count, uint64_t posi
     return low;
 }
 
+bool ldx_positions_are_dense(const uint64_t *positions, size_t count) {
+    return positions[count - 1] - positions[0] < count * DENSE_SHARE;
+}
+
 /* Takes those of the positions that lie in the reader's rows, and moves `*at` past them. */
 static ldx_status take(ldx_context *ctx, ldx_block_reader *reader, const uint64_t *positions,
                        size_t count, size_t *at, ldx_array *into) {
@@ -132,7 +136,7 @@ static ldx_status read_at_once(ldx_context *ctx, ldx_block_reader *reader,
 
 ldx_status ldx_fetch_values(ldx_context *ctx, ldx_block_reader *reader, const uint64_t *positions,
                             size_t count, ldx_array *into) {
-    if (count > LEAST_SCAN_ROWS && positions[count - 1] - positions[0] < count * DENSE_SHARE)
+    if (count > LEAST_SCAN_ROWS && ldx_positions_are_dense(positions, count))
         return read_in_order(ctx, reader, false, positions, count, into);
     for (size_t at = 0; at < count;) {
         LDX_TRY(ldx_block_seek(ctx, reader, positions[at], false));

@@ -13,5 +13,7 @@ LDX_MUST_USE ldx_status ldx_fetch_values(ldx_context *ctx, ldx_block_reader *rea
 size_t ldx_sort_positions(uint64_t *positions, size_t count);
 /* The first of these ascending positions that is at least `position`, or `count`. */
 size_t ldx_first_at_least(const uint64_t *positions, size_t count, uint64_t position);
+/* Whether these ascending positions, at least one, lie as close together as those of a scan. */
+bool ldx_positions_are_dense(const uint64_t *positions, size_t count);
 
 #endif

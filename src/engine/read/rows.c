@@ -121,10 +121,10 @@ static ldx_status sort_positions(ldx_context *ctx, row_stream *self) {
  */
 static bool scans_long_values(const ldx_block_reader *reader, const uint64_t *positions,
                               size_t count) {
-    enum { LONG_VALUE_BYTES = 32 << 10, DENSE_SHARE = 32 };
+    enum { LONG_VALUE_BYTES = 32 << 10 };
     size_t row_bytes = ldx_row_bytes(reader->view->snapshot, reader->column, 0);
     return row_bytes >= LONG_VALUE_BYTES && count > LDX_BATCH_BYTES / row_bytes &&
-           positions[count - 1] - positions[0] < count * DENSE_SHARE;
+           ldx_positions_are_dense(positions, count);
 }
 
 static ldx_status fetch_and_arrange(ldx_context *ctx, row_stream *self, size_t column,
