@@ -1,6 +1,7 @@
 """Filters: SQL text, the bytes of a Substrait ExtendedExpression, or a pyarrow expression."""
 
-from collections.abc import Callable
+import json
+from collections.abc import Callable, Mapping
 from importlib import import_module
 from typing import Any, Protocol, TypeAlias
 
@@ -14,6 +15,12 @@ class ArrowExpression(Protocol):
 
 
 Where: TypeAlias = str | bytes | memoryview | ArrowExpression
+Params: TypeAlias = Mapping[str, object]
+"""The values of a filter's `$name`s."""
+
+
+def parameter_keywords(params: Params | None) -> dict[str, object]:
+    return {"params": json.dumps(params)} if params else {}
 
 
 def filter_keywords(where: Where | None, no_rows: Callable[[], object]) -> dict[str, object]:

@@ -2,6 +2,7 @@
 #include "engine/invalid.h"
 
 #include "base/call.h"
+#include "table/column_paths.h"
 
 #include <stdio.h>
 
@@ -39,8 +40,9 @@ static ldx_status name_first(ldx_context *ctx, const ldx_invalid_rows *rows, ldx
                              size_t column) {
     uint64_t position = rows->positions[0];
     ldx_buffer paths = {0};
-    ldx_status status = snapshot->format->list_files(
-        ctx, snapshot, ldx_snapshot_part_at(snapshot, position), column, &paths);
+    ldx_status status =
+        snapshot->format->list_files(ctx, snapshot, ldx_snapshot_part_at(snapshot, position),
+                                     ldx_snapshot_root_of(snapshot, column), &paths);
     if (status == LDX_OK)
         ldx_fail(ctx, LDX_BAD_DATA, "the first is row %" PRIu64 " in %s: %s",
                  ldx_id_map_id(&snapshot->row_ids, position),

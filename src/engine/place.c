@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "engine/scan.h"
 #include "engine/segments.h"
+#include "table/column_paths.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -33,7 +34,7 @@ static ldx_status describe_values(ldx_context *ctx, ldx_snapshot *snapshot,
         for (part += part == named; part <= last; named = part++) {
             ldx_buffer_put_le(ctx, text, snapshot->parts[part].modified_nanos, sizeof(int64_t));
             ldx_buffer_put_le(ctx, text, snapshot->parts[part].tag, sizeof(uint64_t));
-            LDX_TRY(snapshot->format->name_source(ctx, snapshot, part, placed->column, text));
+            LDX_TRY(ldx_snapshot_name_source(ctx, snapshot, part, placed->column, text));
         }
     }
     return ldx_buffer_status(ctx, text);

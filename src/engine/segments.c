@@ -84,7 +84,7 @@ ldx_status ldx_view_segments(ldx_context *ctx, ldx_view *view, size_t column,
 
 size_t ldx_view_count_damaged(ldx_view *view) {
     size_t count = 0;
-    for (size_t column = 0; column < view->snapshot->column_count; column++) {
+    for (size_t column = 0; column < view->snapshot->path_count; column++) {
         const list *placed = (const list *)view->facts[column].segments;
         for (size_t at = 0; placed && at < LDX_BUFFER_COUNT(&placed->items, ldx_placed_segment);
              at++)
@@ -137,7 +137,7 @@ ldx_status ldx_segments_inherit(ldx_context *ctx, ldx_view *view, ldx_view *earl
     if (!held)
         return LDX_NO_MEMORY;
     ldx_status status = LDX_OK;
-    for (size_t column = 0; column < earlier->snapshot->column_count; column++) {
+    for (size_t column = 0; column < earlier->snapshot->path_count; column++) {
         const list *placed = (const list *)earlier->facts[column].segments;
         size_t count = placed ? LDX_BUFFER_COUNT(&placed->items, ldx_placed_segment) : 0;
         for (size_t at = 0; status == LDX_OK && at < count; at++)

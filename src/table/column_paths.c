@@ -1,6 +1,7 @@
 /* The fields inside struct columns, as columns of their own. Formats know nothing of them. */
+#include "table/column_paths.h"
+
 #include "base/memory.h"
-#include "table/snapshot.h"
 
 #include <string.h>
 
@@ -48,6 +49,30 @@ size_t ldx_snapshot_path_of(const ldx_snapshot *snapshot, const char *name) {
         if (strcmp(snapshot->columns[column].name, name) == 0)
             return column;
     return LDX_NO_COLUMN;
+}
+
+size_t ldx_snapshot_root_of(const ldx_snapshot *snapshot, size_t column) {
+    while (column >= snapshot->column_count)
+        column = snapshot->paths[column].parent;
+    return column;
+}
+
+ldx_status ldx_snapshot_name_source(ldx_context *ctx, ldx_snapshot *snapshot, size_t part,
+                                    size_t column, ldx_buffer *name) {
+    if (column < snapshot->column_count)
+        return snapshot->format->name_source(ctx, snapshot, part, column, name);
+    size_t parent = snapshot->paths[column].parent;
+    LDX_TRY(ldx_snapshot_name_source(ctx, snapshot, part, parent, name));
+    const ldx_field *field =
+        &snapshot->columns[parent].type.children[column - snapshot->paths[parent].first_field];
+    if (field->id >= 0) /* which survives a rename */
+        ldx_buffer_put_text(ctx, name, " field #%" PRId32, field->id);
+    else
+        ldx_buffer_put_text(ctx, name, " field %zu:%s", strlen(field->name), field->name);
+    if (field->type.limit.is_declared) /* a lower limit cuts the values */
+        ldx_buffer_put_text(ctx, name, "(%" PRId64 "%s)", field->type.limit.size,
+                            field->type.limit.is_padded ? " padded" : "");
+    return ldx_buffer_status(ctx, name);
 }
 
 typedef struct field_reader {

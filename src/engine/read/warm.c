@@ -93,8 +93,7 @@ static ldx_status warm(ldx_context *ctx, ldx_table *table, ldx_view *view,
     const ldx_kind *kind;
     for (size_t at = 0; (kind = ldx_registry_at(&view->session->kinds, at)); at++)
         LDX_TRY(warm_kind(ctx, view, kind, segments, count));
-    if (column < view->snapshot->column_count &&
-        ldx_type_is_vector(&view->snapshot->columns[column].type)) {
+    if (ldx_type_is_vector(&view->snapshot->columns[column].type)) {
         LDX_TRY(ldx_search_once(ctx, view, column));
     } else {
         loading work = {.view = view, .column = column, .stretches = ldx_scan_workers(ctx, 0, 0)};

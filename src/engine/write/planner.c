@@ -11,6 +11,7 @@
 #include "engine/write/model.h"
 #include "engine/write/partitions.h"
 #include "engine/write/shards.h"
+#include "table/column_paths.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -188,7 +189,8 @@ static ldx_status check_part(ldx_context *ctx, void *payload, size_t part, size_
     ldx_snapshot *snapshot = state->recipe->view->snapshot;
     if (ldx_rowset_count_in(&state->wanted, snapshot->parts[part].rows) == 0)
         return LDX_OK;
-    return snapshot->format->check_column(ctx, snapshot, part, state->recipe->column);
+    return snapshot->format->check_column(ctx, snapshot, part,
+                                          ldx_snapshot_root_of(snapshot, state->recipe->column));
 }
 
 static ldx_status check_parts(ldx_context *ctx, planner *state) {
