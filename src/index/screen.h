@@ -11,7 +11,7 @@ enum { LDX_SCREEN_MOST_DIMENSIONS = 1 << 16 };
 
 typedef struct ldx_screen ldx_screen;
 
-/* Whoever is searching. A limit is a distance as ldx_exact_distance gives it, and never rises. */
+/* Whoever is searching. A limit is a distance as ldx_top_k_limit gives it, and never rises. */
 typedef struct ldx_screen_client {
     const _Atomic float *limits; /* of each query */
     void (*measure)(void *payload, size_t query, size_t row);

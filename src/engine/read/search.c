@@ -238,7 +238,6 @@ static void finish_hits(const ldx_searcher *searcher, size_t k, ldx_top_k *best)
     ldx_hit *hits = best->hits;
     for (size_t at = 0; at < best->count; at++) {
         hits[at].position = ldx_id_map_id(&searcher->view->snapshot->row_ids, hits[at].position);
-        /* An estimate may fall below 0, which no distance but dot's can. */
         if (searcher->metric != LDX_METRIC_DOT && hits[at].distance < 0)
             hits[at].distance = 0;
     }
@@ -306,7 +305,8 @@ static ldx_status publish_hits(ldx_context *ctx, search_result *self) {
         for (size_t at = 0; at < k; at++) {
             ldx_hit hit = at < best->count ? best->hits[at] : (ldx_hit){LDX_NO_ROW, INFINITY};
             result->row_ids[query * k + at] = hit.position;
-            result->distances[query * k + at] = hit.distance;
+            result->distances[query * k + at] =
+                ldx_published_distance(searcher->metric, hit.distance);
             self->ranks[query * k + at] = hit.rank;
         }
     }

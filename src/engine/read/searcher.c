@@ -117,7 +117,7 @@ static ldx_status search_rest(ldx_context *ctx, const ldx_searcher *searcher, co
 typedef struct candidate {
     uint64_t position;
     uint32_t query;
-    float distance; /* NaN until its vector has been read */
+    double distance; /* NaN until its vector has been read */
 } candidate;
 
 typedef struct refining {

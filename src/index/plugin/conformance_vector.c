@@ -34,7 +34,7 @@ static ldx_status compare_query(ldx_context *ctx, const ldx_trial_segment *segme
     for (const ldx_hit *hit = found->hits; hit < found->hits + K; hit++) {
         float distance = distance_to(table, query, hit->position);
         *true_hits += distance <= ldx_top_k_limit(&exact);
-        if (segment->stored.index->exact_distances && !(fabsf(distance - hit->distance) < 1e-3f))
+        if (segment->stored.index->exact_distances && !(fabs(distance - hit->distance) < 1e-3))
             return ldx_fail(ctx, LDX_BAD_DATA,
                             "it claims exact distances, but gives %g for id %" PRIu64 " at %g",
                             hit->distance, hit->position - segment->rows.first, distance);
