@@ -165,6 +165,9 @@ static void set_flag(invocation *call, flag_id id, const char *value) {
     } else if (id == FLAG_OPTION) {
         if (!add_setting(call->options[TO_CALL], "option", value))
             fail(EXIT_WRONG_CALL, "-o takes KEY=VALUE, such as nprobe=32, not '%s'", value);
+    } else if (id == FLAG_PARAM) {
+        if (!add_setting(call->options[TO_CALL], "param", value))
+            fail(EXIT_WRONG_CALL, "--param takes NAME=VALUE, such as lang=en, not '%s'", value);
     } else if (id == FLAG_STORAGE) {
         if (!add_setting(call->options[TO_SESSION], "storage", value)) /* it may be a secret */
             fail(EXIT_WRONG_CALL, "--storage takes KEY=VALUE, such as region=eu-west-1");

@@ -33,6 +33,9 @@ const flag FLAGS[FLAG_ID_COUNT] = {
     [FLAG_LIKE_ROW] = {"like-row", "ID", "search with the vector of the row that has this _row_id"},
     [FLAG_K] = {"k", "N", "rows for each query (default 10)", .letter = 'k'},
     [FLAG_WHERE] = {"where", "EXPR", "a SQL condition that rows must meet"},
+    [FLAG_PARAM] = {"param", "NAME=VALUE",
+                    "the value of $NAME in --where, with a list in JSON; may be repeated",
+                    .repeats = true},
     [FLAG_SELECT] = {"select", "A,B", "columns to return; * is all of them", .repeats = true},
     [FLAG_RECALL] = {"recall", "0.95", "the share of the true nearest rows to aim for"},
     [FLAG_EXACT] = {"exact", NULL, "score every row, without the index"},
@@ -95,7 +98,8 @@ const flag FLAGS[FLAG_ID_COUNT] = {
     (ON(THREADS) | ON(MEMORY) | ON(TEMP_DIR) | ON(STORAGE) | ON(PLUGIN) | ON(JSON) | ON(QUIET))
 #define TABLE_FLAGS (SESSION_FLAGS | ON(INDEX_LOCATION))
 #define VERSION_FLAGS (TABLE_FLAGS | ON(AT))
-#define ROW_FLAGS (VERSION_FLAGS | ON(WHERE) | ON(SELECT) | ON(FORMAT) | ON(EXPLAIN) | ON(TIMEOUT))
+#define ROW_FLAGS                                                                                  \
+    (VERSION_FLAGS | ON(WHERE) | ON(PARAM) | ON(SELECT) | ON(FORMAT) | ON(EXPLAIN) | ON(TIMEOUT))
 #define VECTOR_FLAGS (ON(QUERIES) | ON(K) | ON(REFINE) | ON(OPTION))
 #define BUILD_FLAGS                                                                                \
     (VERSION_FLAGS | ON(TYPE) | ON(METRIC) | ON(NAME) | ON(SHARD_ROWS) | ON(TASKS) |               \
@@ -114,7 +118,8 @@ const command COMMANDS[] = {
      ROW_FLAGS | VECTOR_FLAGS | ON(VECTOR) | ON(LIKE_ROW) | ON(RECALL) | ON(EXACT) | ON(METRIC),
      run_search},
     {"query", "TABLE", "list or count the rows that meet a condition",
-     "A condition has comparisons, AND, OR, NOT, IN, BETWEEN, LIKE and IS NULL. The answer is the "
+     "A condition has comparisons, AND, OR, NOT, IN, BETWEEN, LIKE, IS NULL, arithmetic, and "
+     "functions of text and lists. The answer is the "
      "same whichever indexes exist.",
      "lakedex query warehouse/db.db/docs --where \"price < 5 AND lang = 'en'\" --limit 3",
      ROW_FLAGS | ON(COUNT) | ON(LIMIT), run_query},
@@ -129,7 +134,7 @@ const command COMMANDS[] = {
      "The index is searched with rising effort and compared with exact search. Without --queries, "
      "rows of the table serve as queries.",
      "lakedex eval warehouse/db.db/docs embedding -k 10",
-     VERSION_FLAGS | VECTOR_FLAGS | ON(WHERE) | ON(SAMPLES), run_eval},
+     VERSION_FLAGS | VECTOR_FLAGS | ON(WHERE) | ON(PARAM) | ON(SAMPLES), run_eval},
     {"optimize", "TABLE", "bring every index up to date",
      "Covers new rows, rebuilds stale segments, merges small ones, and takes out the rows that the "
      "table's files no longer hold.",

@@ -16,6 +16,7 @@ typedef enum flag_id {
     FLAG_LIKE_ROW,
     FLAG_K,
     FLAG_WHERE,
+    FLAG_PARAM,
     FLAG_SELECT,
     FLAG_RECALL,
     FLAG_EXACT,

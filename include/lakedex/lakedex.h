@@ -179,7 +179,9 @@ LDX_API ldx_status ldx_info(ldx_table *table, const ldx_options *options, ldx_re
 
 /* ---- Reading ---- */
 
-/* In place of the SQL text "where", these take "substrait": the bytes of an ExtendedExpression. */
+/* In place of the SQL text "where", these take "substrait": the bytes of an ExtendedExpression.
+ * The value of a filter's $NAME is a member of "params", a JSON object; or "param.NAME", text;
+ * or "param_ids.NAME", the bytes of an array of uint64_t. See docs/where.md. */
 
 /* `queries` holds `count` vectors of `dimension` floats; it is NULL with the key like_row.
  * Keys: k, where, select, recall, exact, refine, metric, like_row, explain, timeout, option.*. */

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NoReturn, Self, Unpack
 
 from . import _native
 from ._errors import InvalidArgumentError
-from ._filters import Where, filter_keywords
+from ._filters import Params, Where, filter_keywords, parameter_keywords
 from ._keywords import (
     BuildKeywords,
     Duration,
@@ -65,6 +65,7 @@ class Table:
         *,
         like_row: int | None = None,
         where: Where | None = None,
+        params: Params | None = None,
         select: str | Iterable[str] | None = None,
         recall: float | None = None,
         exact: bool = False,
@@ -83,7 +84,7 @@ class Table:
         keywords: dict[str, object] = {
             "k": k,
             "like_row": like_row,
-            **self._filter(where),
+            **self._filter(where, params),
             "select": items(select),
             "recall": recall,
             "exact": exact,
@@ -100,6 +101,7 @@ class Table:
         self,
         where: Where | None = None,
         *,
+        params: Params | None = None,
         select: str | Iterable[str] | None = None,
         count: bool = False,
         limit: int | None = None,
@@ -109,7 +111,7 @@ class Table:
     ) -> Rows:
         """The rows that match a filter. With `count`, their number is `report["count"]`."""
         keywords: dict[str, object] = {
-            **self._filter(where),
+            **self._filter(where, params),
             "select": items(select),
             "count": count,
             "limit": limit,
@@ -125,6 +127,7 @@ class Table:
         k: int = 10,
         *,
         where: Where | None = None,
+        params: Params | None = None,
         refine: int | None = None,
         samples: int | None = None,
         options: Options | None = None,
@@ -133,7 +136,7 @@ class Table:
         """Measures recall against queries per second. Without queries it samples rows."""
         keywords = {
             "k": k,
-            **self._filter(where),
+            **self._filter(where, params),
             "refine": refine,
             "samples": samples,
             **prefixed("option", options),
@@ -242,8 +245,8 @@ class Table:
                 )
         return tuple(texts)
 
-    def _filter(self, where: Where | None) -> dict[str, object]:
-        return filter_keywords(where, lambda: self.query(limit=0))
+    def _filter(self, where: Where | None, params: Params | None) -> dict[str, object]:
+        return filter_keywords(where, lambda: self.query(limit=0)) | parameter_keywords(params)
 
     def close(self) -> None:
         """Frees what it has in the cache once the calls and results that use it have ended."""
