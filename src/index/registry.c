@@ -60,9 +60,9 @@ ldx_status ldx_registry_require(ldx_context *ctx, const ldx_registry *registry, 
 
 const char *const *ldx_default_kind_names(const ldx_type *column) {
     static const char *const vectors[] = {"ivf-rq", "ivf-sq", NULL};
-    static const char *const booleans[] = {"bitmap", NULL};
+    static const char *const few_keys[] = {"bitmap", NULL};
     static const char *const others[] = {"btree", NULL};
     if (ldx_type_is_vector(column))
         return vectors;
-    return column->id == LDX_TYPE_BOOL ? booleans : others;
+    return column->id == LDX_TYPE_BOOL || column->id == LDX_TYPE_LIST ? few_keys : others;
 }

@@ -383,7 +383,7 @@ static ldx_status optimize_all(ldx_context *ctx, const ldx_view *view, optimizer
     LDX_TRY(ldx_access_tighten(ctx, state->view, state->report));
     LDX_TRY(ldx_view_live_rows(ctx, state->view, &state->live));
     LDX_TRY(ldx_rowset_init(ctx, &state->indexed, state->live->size));
-    for (size_t column = 0; column < state->view->snapshot->column_count; column++) {
+    for (size_t column = 0; column < state->view->snapshot->path_count; column++) {
         LDX_TRY(optimize_column(ctx, state, column));
         LDX_TRY(list_dead(ctx, state, column));
     }
