@@ -1,5 +1,5 @@
-/* Distances are on one scale everywhere: squared L2, 1 - cosine, 1 - dot. A zero vector is at
- * cosine distance 1 from everything. */
+/* Distances are on one scale everywhere: squared L2, 1 - cosine, and the negated dot product, to
+ * which only a result adds 1. A zero vector is at cosine distance 1 from everything. */
 #ifndef LDX_BASE_METRIC_H
 #define LDX_BASE_METRIC_H
 

@@ -7,9 +7,6 @@
 #include <float.h>
 #include <pthread.h>
 
-#define KERNEL static
-#include "simd/double_kernels.h"
-
 /* For fewer, rounding the rows or the queries costs more than it saves. */
 enum { SCREENED_FROM_QUERIES = 8, SCREENED_FROM_ROWS = 64 };
 
@@ -17,10 +14,11 @@ enum { SCREENED_FROM_QUERIES = 8, SCREENED_FROM_ROWS = 64 };
 #define ALL_BUT_PARALLEL 1e-8
 
 static double cosine_distance(const float *a, const float *b, size_t dimension) {
-    double a_a = double_dot(a, a, dimension), b_b = double_dot(b, b, dimension);
+    const ldx_kernel_table *kernels = ldx_kernels();
+    double a_a = kernels->double_dot(a, a, dimension), b_b = kernels->double_dot(b, b, dimension);
     if (a_a == 0 || b_b == 0)
         return 1;
-    double distance = 1 - double_dot(a, b, dimension) / sqrt(a_a * b_b);
+    double distance = 1 - kernels->double_dot(a, b, dimension) / sqrt(a_a * b_b);
     if (distance > ALL_BUT_PARALLEL)
         return distance;
     double a_factor = 1 / sqrt(a_a), b_factor = 1 / sqrt(b_b), square = 0;
@@ -34,8 +32,9 @@ static double cosine_distance(const float *a, const float *b, size_t dimension) 
 double ldx_exact_distance(ldx_metric metric, const float *a, const float *b, size_t dimension) {
     if (metric == LDX_METRIC_COSINE)
         return cosine_distance(a, b, dimension);
-    return metric == LDX_METRIC_L2 ? double_squared_distance(a, b, dimension)
-                                   : LDX_DOT_BASE - double_dot(a, b, dimension);
+    const ldx_kernel_table *kernels = ldx_kernels();
+    return metric == LDX_METRIC_L2 ? kernels->double_squared_distance(a, b, dimension)
+                                   : -kernels->double_dot(a, b, dimension);
 }
 
 typedef struct exact_search {
@@ -84,7 +83,7 @@ static float bound_in_floats(const exact_search *search, const ldx_kernel_table 
         return square < INFINITY ? square * (1 - error) - 1e-30f : NAN;
     }
     float dot = kernels->dot(query, row, search->dimension);
-    return search->metric == LDX_METRIC_DOT ? LDX_DOT_BASE - (dot + error * lengths)
+    return search->metric == LDX_METRIC_DOT ? -(dot + error * lengths)
                                             : 1 - dot / lengths - 2 * error;
 }
 

@@ -6,16 +6,13 @@
 #include "base/top_k.h"
 #include "index/source.h"
 
-/* Under dot, heaps hold this less the dot product. */
-#define LDX_DOT_BASE 1
-
 /* On the scale of heaps, summed in doubles. */
 double ldx_exact_distance(ldx_metric metric, const float *a, const float *b, size_t dimension);
 
 /* A distance as callers see it. An estimate may fall below 0, which no distance but dot's can. */
 static inline float ldx_published_distance(ldx_metric metric, double distance) {
     if (metric == LDX_METRIC_DOT)
-        return (float)(distance + (1 - LDX_DOT_BASE));
+        return (float)(1 + distance);
     return distance < 0 ? 0 : (float)distance;
 }
 

@@ -5,7 +5,7 @@
 
 #include "base/call.h"
 #include "index/cluster/sample.h"
-#include "index/exact.h"
+#include "index/source.h"
 
 #include <float.h>
 #include <math.h>
@@ -147,8 +147,8 @@ static float threshold_of(const ldx_screen *screen, const ldx_screen_client *cli
     if (!isfinite(limit) || !isfinite(own.slack))
         return INFINITY;
     if (screen->metric == LDX_METRIC_DOT)
-        return limit - LDX_DOT_BASE + 4 * FLT_EPSILON * (fabsf(limit) + LDX_DOT_BASE) +
-               rows.slack * own.length + rows.length * own.slack;
+        return limit + 4 * FLT_EPSILON * fabsf(limit) + rows.slack * own.length +
+               rows.length * own.slack;
     float radius = screen->metric == LDX_METRIC_COSINE ? sqrtf(2 * (limit + 2 * error)) + 2 * error
                                                        : sqrtf(limit + LEAST_SQUARE);
     radius += own.slack + rows.slack;

@@ -98,6 +98,7 @@ INLINE void integer_sums_of_four(const integers values[4], int32_t sums[4]) {
 }
 
 #include "simd/byte_kernels.h"
+#include "simd/double_kernels.h"
 #include "simd/float_kernels.h"
 #include "simd/rotation_kernels.h"
 #include "simd/selection_kernels.h"

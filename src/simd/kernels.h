@@ -84,6 +84,9 @@ typedef struct ldx_kernel_table {
     void (*float_to_half)(const float *floats, size_t count, uint16_t *halves);
     float (*dot)(const float *a, const float *b, size_t length);
     float (*squared_distance)(const float *a, const float *b, size_t length);
+    /* The same in doubles, and equal in every table. */
+    double (*double_dot)(const float *a, const float *b, size_t length);
+    double (*double_squared_distance)(const float *a, const float *b, size_t length);
     /* out = a * factor - b, where `b` may be NULL. Returns the largest magnitude in `out`. */
     float (*scale_subtract)(const float *a, float factor, const float *b, size_t length,
                             float *out);

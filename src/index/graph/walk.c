@@ -88,7 +88,7 @@ void ldx_walker_set_query(ldx_walker *walker, const float *vector) {
     query->error = step * step * (float)shape->dimension / 12;
     query->square_weight = is_dot ? 0 : is_cosine ? 0.5f : 1;
     query->product_weight = is_dot || is_cosine ? -step : -2 * step;
-    query->base = is_dot ? 1 - kernels->dot(vector, centre, shape->dimension)
+    query->base = is_dot ? -kernels->dot(vector, centre, shape->dimension)
                          : query->square_weight * (query->square - query->error + is_zero);
 }
 

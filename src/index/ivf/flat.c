@@ -32,12 +32,18 @@ static void score(const ldx_coder *coder, const ldx_ivf_list *list, const ldx_iv
     (void)scratch;
     const ldx_kernel_table *kernels = ldx_kernels();
     size_t dimension = coder->model->shape.dimension;
+    ldx_metric metric = coder->model->shape.metric;
     const float *vectors = (const void *)list->body, *query = probe->query->vector;
     for (size_t at = 0; at < count; at++) {
         const float *vector = vectors + rows[at] * dimension;
-        distances[at] = coder->model->shape.metric == LDX_METRIC_L2
-                            ? kernels->squared_distance(query, vector, dimension)
-                            : 1 - kernels->dot(query, vector, dimension);
+        float distance = metric == LDX_METRIC_L2
+                             ? kernels->squared_distance(query, vector, dimension)
+                             : -kernels->dot(query, vector, dimension);
+        /* Near 1, a cosine has too few digits left. */
+        if (metric == LDX_METRIC_COSINE)
+            distance = distance > -0.999f ? 1 + distance
+                                          : kernels->squared_distance(query, vector, dimension) / 2;
+        distances[at] = distance;
     }
 }
 

@@ -59,7 +59,7 @@ ldx_ivf_probe ldx_ivf_probe_at(const ldx_coder *coder, const ldx_ivf_query *quer
     const float *origin = ldx_ivf_origin(coder->model, list);
     float square = kernels->squared_distance(query->vector, origin, shape->dimension);
     float base = shape->metric == LDX_METRIC_DOT
-                     ? 1 - kernels->dot(query->vector, origin, shape->dimension)
+                     ? -kernels->dot(query->vector, origin, shape->dimension)
                      : square * ldx_ivf_product_weight(shape) / 2;
     return (ldx_ivf_probe){query, sqrtf(square), base + query->shift};
 }

@@ -37,7 +37,9 @@ static ldx_status compare_query(ldx_context *ctx, const ldx_trial_segment *segme
         if (segment->stored.index->exact_distances && !(fabs(distance - hit->distance) < 1e-3))
             return ldx_fail(ctx, LDX_BAD_DATA,
                             "it claims exact distances, but gives %g for id %" PRIu64 " at %g",
-                            hit->distance, hit->position - segment->rows.first, distance);
+                            ldx_published_distance(table->spec.metric, hit->distance),
+                            hit->position - segment->rows.first,
+                            ldx_published_distance(table->spec.metric, distance));
     }
     return LDX_OK;
 }

@@ -98,6 +98,8 @@ static ldx_status collect(ldx_context *ctx, segment_search *state, const answer 
     state->hits.size = 0;
     for (size_t at = query * given->k; at < query * given->k + count; at++) {
         ldx_hit hit = {.distance = LDX_BUFFER_ITEMS(&given->distances, float)[at]};
+        if (state->loaded->index.metric == LDX_METRIC_DOT) /* a plugin gives 1 - dot */
+            hit.distance -= 1;
         LDX_TRY(ldx_plugin_place_id(ctx, state->segment,
                                     LDX_BUFFER_ITEMS(&given->ids, uint64_t)[at], &hit.position));
         if (passes(state->search->request, hit.position))
