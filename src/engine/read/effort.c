@@ -1,6 +1,7 @@
 /* The effort is found once, on the whole column without a filter, and kept in the cache. */
 #include "engine/read/effort.h"
 
+#include "base/spelling.h"
 #include "engine/read/recall.h"
 
 #include <string.h>
@@ -40,7 +41,7 @@ static ldx_status calibrate(ldx_context *ctx, ldx_searcher *whole, chosen_effort
 static ldx_status find_effort(ldx_context *ctx, const ldx_searcher *searcher, const float *query,
                               chosen_effort *chosen) {
     ldx_searcher whole = *searcher; /* borrows the kind's options */
-    whole.key = (ldx_scope_key){.column = searcher->key.column, .shares = 1};
+    whole.key = ldx_scope_key_of_whole(searcher->key);
     whole.k = LDX_MIN(searcher->k, MOST_CALIBRATED_K);
     LDX_TRY(ldx_search_scope_get(ctx, whole.view, whole.key, NULL, &whole.scope));
     ldx_hits hits = {0};
@@ -74,10 +75,8 @@ static void put_key(ldx_context *ctx, const ldx_searcher *searcher, ldx_buffer *
                            LDX_BUFFER_ITEMS(segments, ldx_column_segment)[at].mapped.cache->serial);
 }
 
-ldx_status ldx_choose_effort(ldx_context *ctx, ldx_searcher *searcher, const float *query,
-                             double *limit) {
+ldx_status ldx_choose_effort(ldx_context *ctx, ldx_searcher *searcher, const float *query) {
     bool is_share = searcher->key.shares > 1;
-    *limit = 1;
     if (searcher->effort > 0 || !(searcher->has_recall || is_share) ||
         searcher->scope->groups.size == 0)
         return LDX_OK;
@@ -100,7 +99,12 @@ ldx_status ldx_choose_effort(ldx_context *ctx, ldx_searcher *searcher, const flo
     }
     if (chosen->is_measured || is_share)
         searcher->effort = chosen->effort;
-    *limit = chosen->limit;
+    if (searcher->has_recall && chosen->limit < searcher->recall)
+        ldx_warn(ctx,
+                 "the index reaches a recall of about %.3f, not %g; %s, or build it with more bits",
+                 chosen->limit, searcher->recall,
+                 LDX_SPELL(ctx, searcher->refine ? "raise --refine"
+                                                 : "add --refine 4 to rescore from the table"));
 done:
     ldx_buffer_release(&key);
     ldx_cached_drop(chosen);

@@ -5,8 +5,8 @@
 #include "engine/read/searcher.h"
 
 /* Sets the searcher's effort where its kind cannot be left to choose: for a target recall without
- * notes, and for a share. `limit` is the best recall if the target is out of reach, else 1. */
+ * notes, and for a share. */
 LDX_MUST_USE ldx_status ldx_choose_effort(ldx_context *ctx, ldx_searcher *searcher,
-                                          const float *query, double *limit);
+                                          const float *query);
 
 #endif

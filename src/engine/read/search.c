@@ -1,7 +1,6 @@
 /* ldx_search and its result. A warm search may take tens of microseconds, so the report and the
  * selected columns cost nothing until they are asked for. */
 #include "base/memory.h"
-#include "base/spelling.h"
 #include "engine/read/effort.h"
 #include "engine/read/rows.h"
 #include "index/exact.h"
@@ -186,18 +185,6 @@ static ldx_status find_queries(ldx_context *ctx, search_result *self, const ldx_
     return status;
 }
 
-static ldx_status aim_at_recall(ldx_context *ctx, ldx_searcher *searcher, const float *query) {
-    double limit;
-    LDX_TRY(ldx_choose_effort(ctx, searcher, query, &limit));
-    if (searcher->has_recall && limit < searcher->recall)
-        ldx_warn(ctx,
-                 "the index reaches a recall of about %.3f, not %g; %s, or build it with more bits",
-                 limit, searcher->recall,
-                 LDX_SPELL(ctx, searcher->refine ? "raise --refine"
-                                                 : "add --refine 4 to rescore from the table"));
-    return LDX_OK;
-}
-
 /* Whether a query's last hit ties with its kth, so that more of that tie may be missing. */
 static bool cuts_a_tie(const ldx_hits *hits, uint64_t k) {
     for (const ldx_top_k *best = hits->best; best < hits->best + hits->count; best++)
@@ -330,7 +317,7 @@ static ldx_status run_search(ldx_context *ctx, ldx_view *view, const ldx_options
                               call->queries ? call->count : 0));
     LDX_TRY(find_queries(ctx, self, options, call));
     if (call->count > 0)
-        LDX_TRY(aim_at_recall(ctx, &self->searcher, call->queries));
+        LDX_TRY(ldx_choose_effort(ctx, &self->searcher, call->queries));
     LDX_TRY(find_hits(ctx, self, call, options));
     return publish_hits(ctx, self);
 }

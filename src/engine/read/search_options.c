@@ -138,6 +138,7 @@ static ldx_status read_plain_keys(ldx_context *ctx, ldx_searcher *self,
     LDX_TRY(ldx_options_integer(ctx, options, "refine", 0, MOST_REFINE, &self->refine));
     LDX_TRY(ldx_options_number(ctx, options, "recall", 0, 1, &self->recall));
     self->key.is_exact = is_exact;
+    self->has_refine = ldx_options_get(options, "refine") != NULL;
     self->has_recall = ldx_options_get(options, "recall") != NULL;
     if (!(self->recall > 0))
         return ldx_fail(ctx, LDX_INVALID, "recall must be above 0 and at most 1");

@@ -20,7 +20,13 @@ typedef struct ldx_scope_key {
     uint64_t is_exact;
     uint64_t may_defer;     /* the filter may be left for the candidates */
     uint64_t share, shares; /* every `shares`th segment; share 0 has the uncovered rows too */
+    struct ldx_interim_index *interim; /* a join's own segments, beside the table's; or NULL */
 } ldx_scope_key;
+
+/* The same segments, and all of them. */
+static inline ldx_scope_key ldx_scope_key_of_whole(ldx_scope_key key) {
+    return (ldx_scope_key){.column = key.column, .shares = 1, .interim = key.interim};
+}
 
 typedef struct ldx_search_scope {
     ldx_cached cached;

@@ -5,32 +5,18 @@
 #include "base/memory.h"
 #include "engine/read/fetch.h"
 #include "engine/read/index_use.h"
+#include "engine/read/rescore.h"
 #include "index/exact.h"
 #include "simd/kernels.h"
 
-#include <stdlib.h>
 #include <string.h>
 
-ldx_status ldx_hits_reset(ldx_context *ctx, ldx_hits *hits, size_t count, uint64_t k) {
-    ldx_hits_release(hits);
-    hits->best = ldx_alloc(ctx, count, sizeof(ldx_top_k) + k * sizeof(ldx_hit));
-    if (!hits->best)
-        return LDX_NO_MEMORY;
-    hits->count = count;
-    ldx_hit *storage = (ldx_hit *)(hits->best + count);
-    for (size_t query = 0; query < count; query++)
-        hits->best[query] = (ldx_top_k){storage + query * k, k};
+ldx_status ldx_searcher_reset_hits(ldx_context *ctx, const ldx_searcher *searcher, size_t count,
+                                   uint64_t k, ldx_hits *hits) {
+    LDX_TRY(ldx_hits_reset(ctx, hits, count, k));
+    for (size_t query = 0; !searcher->scope->column->ids_ascend && query < count; query++)
+        hits->best[query].row_ids = &searcher->view->snapshot->row_ids;
     return LDX_OK;
-}
-
-void ldx_hits_sort(ldx_hits *hits) {
-    for (size_t query = 0; query < hits->count; query++)
-        ldx_top_k_sort(&hits->best[query]);
-}
-
-void ldx_hits_release(ldx_hits *hits) {
-    ldx_free(hits->best);
-    *hits = (ldx_hits){0};
 }
 
 ldx_status ldx_searcher_check_queries(ldx_context *ctx, const ldx_searcher *searcher,
@@ -63,33 +49,33 @@ static uint64_t effort_for(const ldx_searcher *self, const ldx_kind *kind) {
     return is_same ? self->effort : 0;
 }
 
-static ldx_status search_groups(ldx_context *ctx, ldx_searcher *self, const float *queries,
-                                ldx_hits *hits) {
-    const ldx_buffer *groups = &self->scope->groups;
+ldx_status ldx_searcher_search_segments(ldx_context *ctx, ldx_searcher *searcher,
+                                        const float *queries, ldx_hits *hits) {
+    const ldx_buffer *groups = &searcher->scope->groups;
     for (size_t at = 0; at < LDX_BUFFER_COUNT(groups, ldx_segment_group); at++) {
         const ldx_segment_group *group = LDX_BUFFER_ITEMS(groups, ldx_segment_group) + at;
         const ldx_kind *kind = group->first->kind;
         ldx_vector_request request = {.queries = queries,
                                       .count = hits->count,
-                                      .filter =
-                                          group->qualify < group->rows ? self->scope->rows : NULL,
-                                      .scope = &self->scope->cache,
-                                      .effort = effort_for(self, kind),
-                                      .recall = self->recall,
-                                      .options = &self->kind_options};
+                                      .filter = group->qualify < group->rows ? searcher->scope->rows
+                                                                             : NULL,
+                                      .scope = &searcher->scope->cache,
+                                      .effort = effort_for(searcher, kind),
+                                      .recall = searcher->recall,
+                                      .options = &searcher->kind_options};
         ldx_vector_report report = {0};
         ldx_status status = kind->vector->search(
             ctx, LDX_BUFFER_ITEMS(&group->segments, ldx_mapped_index),
             LDX_BUFFER_COUNT(&group->segments, ldx_mapped_index), &request, hits->best, &report);
-        LDX_TRY(ldx_failed_in_index(ctx, status, self->view, group->first));
+        LDX_TRY(ldx_failed_in_index(ctx, status, searcher->view, group->first));
         if (at == 0)
-            self->report = report;
+            searcher->report = report;
     }
     return LDX_OK;
 }
 
-static ldx_vector_source vectors_of(const ldx_searcher *searcher, const ldx_rowset *rows,
-                                    uint64_t count, uint64_t among) {
+ldx_vector_source ldx_searcher_vectors(const ldx_searcher *searcher, const ldx_rowset *rows,
+                                       uint64_t count, uint64_t among) {
     const ldx_vector_column *column = searcher->scope->column;
     ldx_vector_source vectors = {.scan = {.view = searcher->view,
                                           .column = column->column,
@@ -100,12 +86,14 @@ static ldx_vector_source vectors_of(const ldx_searcher *searcher, const ldx_rows
     return vectors;
 }
 
-static ldx_status search_rest(ldx_context *ctx, const ldx_searcher *searcher, const float *queries,
-                              ldx_hits *hits) {
+ldx_status ldx_searcher_scan_rest(ldx_context *ctx, const ldx_searcher *searcher,
+                                  const float *queries, ldx_hits *hits) {
     const ldx_search_scope *scope = searcher->scope;
     const ldx_vector_column *column = scope->column;
+    if (scope->rest_count == 0)
+        return LDX_OK;
     ldx_vector_source vectors =
-        vectors_of(searcher, &scope->rest, scope->rest_count, column->uncovered_count);
+        ldx_searcher_vectors(searcher, &scope->rest, scope->rest_count, column->uncovered_count);
     ldx_progress_stage(ctx, "scanning", scope->rest_count);
     LDX_TRY(ldx_exact_search(ctx, searcher->metric, queries, hits->count, column->dimension,
                              &vectors.source, hits->best));
@@ -113,104 +101,18 @@ static ldx_status search_rest(ldx_context *ctx, const ldx_searcher *searcher, co
                                  column->column);
 }
 
-/* A row that a query's search has found. */
-typedef struct candidate {
-    uint64_t position;
-    uint32_t query;
-    double distance; /* NaN until its vector has been read */
-} candidate;
-
-typedef struct refining {
-    const ldx_searcher *searcher;
-    const float *queries;
-    ldx_hits found;
-    ldx_buffer candidates; /* by position */
-    ldx_rowset rows;
-} refining;
-
-static int compare_candidates(const void *a, const void *b) {
-    uint64_t left = ((const candidate *)a)->position, right = ((const candidate *)b)->position;
-    return (left > right) - (left < right);
-}
-
-static ldx_status rescore(ldx_context *ctx, void *payload, const ldx_batch *batch, size_t worker) {
-    (void)ctx, (void)worker;
-    const refining *self = payload;
-    size_t dimension = self->searcher->scope->column->dimension;
-    candidate *first = LDX_BUFFER_ITEMS(&self->candidates, candidate);
-    size_t count = LDX_BUFFER_COUNT(&self->candidates, candidate);
-    for (size_t row = 0; row < batch->count; row++) {
-        candidate wanted = {batch->ids[row]};
-        candidate *at = bsearch(&wanted, first, count, sizeof wanted, compare_candidates);
-        while (at > first && at[-1].position == wanted.position)
-            at--;
-        for (; at < first + count && at->position == wanted.position; at++)
-            at->distance =
-                ldx_exact_distance(self->searcher->metric, self->queries + at->query * dimension,
-                                   batch->vectors + row * dimension, dimension);
-    }
-    return LDX_OK;
-}
-
-static ldx_status list_candidates(ldx_context *ctx, refining *self) {
-    LDX_TRY(ldx_rowset_init(ctx, &self->rows, self->searcher->view->snapshot->rows));
-    for (size_t query = 0; query < self->found.count; query++) {
-        const ldx_top_k *found = &self->found.best[query];
-        for (size_t at = 0; at < found->count; at++) {
-            candidate one = {found->hits[at].position, (uint32_t)query, NAN};
-            LDX_TRY(ldx_buffer_append(ctx, &self->candidates, &one, sizeof one));
-            LDX_TRY(ldx_rowset_add(ctx, &self->rows, one.position));
-        }
-    }
-    if (self->candidates.size > 0)
-        qsort(self->candidates.data, LDX_BUFFER_COUNT(&self->candidates, candidate),
-              sizeof(candidate), compare_candidates);
-    return LDX_OK;
-}
-
-/* The whole batch's candidates are read in one pass, so queries share the pages. */
-static ldx_status refine_hits(ldx_context *ctx, ldx_searcher *searcher, refining *self,
-                              ldx_hits *hits) {
-    const ldx_search_scope *scope = searcher->scope;
-    uint64_t wanted = LDX_MIN(hits->best->k * ldx_searcher_refine(searcher), scope->indexed_count);
-    LDX_TRY(ldx_hits_reset(ctx, &self->found, hits->count, wanted));
-    LDX_TRY(search_groups(ctx, searcher, self->queries, &self->found));
-    LDX_TRY(list_candidates(ctx, self));
-    ldx_vector_source vectors =
-        vectors_of(searcher, &self->rows, ldx_rowset_count(&self->rows), self->rows.size);
-    ldx_progress_stage(ctx, "refining", vectors.source.rows);
-    LDX_TRY(vectors.source.scan(ctx, &vectors.source, ldx_scan_workers(ctx, 0, 0), rescore, self));
-    for (size_t at = 0; at < LDX_BUFFER_COUNT(&self->candidates, candidate); at++) {
-        const candidate *one = LDX_BUFFER_ITEMS(&self->candidates, candidate) + at;
-        ldx_top_k_offer(&hits->best[one->query], one->position, one->distance);
-    }
-    return LDX_OK;
-}
-
-static ldx_status search_segments(ldx_context *ctx, ldx_searcher *searcher, const float *queries,
-                                  ldx_hits *hits) {
-    if (ldx_searcher_refine(searcher) == 0)
-        return search_groups(ctx, searcher, queries, hits);
-    refining self = {searcher, queries};
-    ldx_status status = refine_hits(ctx, searcher, &self, hits);
-    ldx_hits_release(&self.found);
-    ldx_buffer_release(&self.candidates);
-    ldx_rowset_release(&self.rows);
-    return status;
-}
-
 ldx_status ldx_searcher_run(ldx_context *ctx, ldx_searcher *searcher, const float *queries,
                             size_t count, uint64_t k, ldx_hits *hits) {
-    ldx_search_scope *scope = searcher->scope;
     k = LDX_MIN(k, ldx_searcher_rows(searcher));
     if (k > UINT32_MAX)
         return ldx_fail(ctx, LDX_INVALID, "a search returns at most %u rows a query", UINT32_MAX);
-    LDX_TRY(ldx_hits_reset(ctx, hits, count, k));
+    LDX_TRY(ldx_searcher_reset_hits(ctx, searcher, count, k, hits));
     if (k == 0 || count == 0)
         return LDX_OK;
-    LDX_TRY(search_segments(ctx, searcher, queries, hits));
-    if (scope->rest_count > 0)
-        LDX_TRY(search_rest(ctx, searcher, queries, hits));
+    LDX_TRY(ldx_searcher_refine(searcher) > 0
+                ? ldx_search_and_rescore(ctx, searcher, queries, hits)
+                : ldx_searcher_search_segments(ctx, searcher, queries, hits));
+    LDX_TRY(ldx_searcher_scan_rest(ctx, searcher, queries, hits));
     ldx_hits_sort(hits);
     return LDX_OK;
 }

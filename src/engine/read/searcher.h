@@ -3,6 +3,7 @@
 #ifndef LDX_ENGINE_READ_SEARCHER_H
 #define LDX_ENGINE_READ_SEARCHER_H
 
+#include "engine/read/hits.h"
 #include "engine/read/search_scope.h"
 
 typedef struct ldx_searcher {
@@ -14,6 +15,7 @@ typedef struct ldx_searcher {
     ldx_metric metric;
     uint64_t k;
     uint64_t refine; /* 0 for none */
+    bool has_refine; /* the caller gave it, even as 0 */
     double recall;
     bool has_recall; /* the caller asked for it */
     uint64_t effort; /* of the leading segment's kind; 0 to go by `recall` */
@@ -21,12 +23,6 @@ typedef struct ldx_searcher {
 
     ldx_vector_report report; /* of the last run */
 } ldx_searcher;
-
-/* The hits of a batch of queries. Starts zeroed. */
-typedef struct ldx_hits {
-    size_t count;
-    ldx_top_k *best; /* one for each query */
-} ldx_hits;
 
 /* Reads those of ldx_search's keys that say how to search. `searcher` starts zeroed, and is to be
  * released also after a failure. `queries` is their number if the filter may be deferred, else 0.
@@ -42,7 +38,7 @@ void ldx_searcher_release(ldx_searcher *searcher);
 LDX_MUST_USE ldx_status ldx_searcher_check_queries(ldx_context *ctx, const ldx_searcher *searcher,
                                                    const float *queries, size_t count,
                                                    size_t dimension);
-/* Replaces `hits` by the nearest `k` for each query, nearest first and ties by position. */
+/* Replaces `hits` by the nearest `k` for each query, nearest first and ties by row id. */
 LDX_MUST_USE ldx_status ldx_searcher_run(ldx_context *ctx, ldx_searcher *searcher,
                                          const float *queries, size_t count, uint64_t k,
                                          ldx_hits *hits);
@@ -61,12 +57,24 @@ static inline uint64_t ldx_searcher_rows(const ldx_searcher *searcher) {
 /* How many times k candidates are rescored from the table; 0 if none are. */
 static inline uint64_t ldx_searcher_refine(const ldx_searcher *searcher) {
     const ldx_search_scope *scope = searcher->scope;
-    return LDX_MAX(scope->has_estimates ? searcher->refine : 0, (uint64_t)scope->needs_rescoring);
+    /* Even the distances that an index calls exact may be sums in floats. */
+    bool refines = scope->has_estimates || (searcher->has_refine && scope->groups.size > 0);
+    return LDX_MAX(refines ? searcher->refine : 0, (uint64_t)scope->needs_rescoring);
 }
 
-/* Replaces `hits` by empty heaps. */
-LDX_MUST_USE ldx_status ldx_hits_reset(ldx_context *ctx, ldx_hits *hits, size_t count, uint64_t k);
-void ldx_hits_sort(ldx_hits *hits);
-void ldx_hits_release(ldx_hits *hits);
+/* ---- The steps of a run ---- */
+
+/* Replaces `hits` by empty heaps that break ties by row id. */
+LDX_MUST_USE ldx_status ldx_searcher_reset_hits(ldx_context *ctx, const ldx_searcher *searcher,
+                                                size_t count, uint64_t k, ldx_hits *hits);
+/* Offers what each kind finds in its segments, at the kind's own distances. */
+LDX_MUST_USE ldx_status ldx_searcher_search_segments(ldx_context *ctx, ldx_searcher *searcher,
+                                                     const float *queries, ldx_hits *hits);
+/* Offers the rows that no segment covers. */
+LDX_MUST_USE ldx_status ldx_searcher_scan_rest(ldx_context *ctx, const ldx_searcher *searcher,
+                                               const float *queries, ldx_hits *hits);
+/* The vectors of `count` rows, which are some of `among` that searches keep coming back to. */
+ldx_vector_source ldx_searcher_vectors(const ldx_searcher *searcher, const ldx_rowset *rows,
+                                       uint64_t count, uint64_t among);
 
 #endif
