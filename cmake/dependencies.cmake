@@ -1,5 +1,5 @@
 # The system libraries, as the target PkgConfig::DEPENDENCIES. A failure names all that are missing.
-set(dependency_modules jansson libzstd liblz4 snappy zlib libbrotlidec)
+set(dependency_modules jansson libzstd liblz4 snappy zlib libbrotlidec libutf8proc)
 # Of these the build takes only headers: xxHash is inlined, and the others are loaded for S3.
 set(header_modules libxxhash libcurl libcrypto)
 

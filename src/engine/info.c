@@ -220,8 +220,9 @@ static ldx_status describe_table(ldx_context *ctx, ldx_table *table, ldx_view *v
         LDX_TRY(ldx_json_append(ctx, json_object_get(report, "columns"),
                                 json_pack("{s:s, s:s}", "name", field->name, "type",
                                           ldx_type_text(&field->type, type))));
-        LDX_TRY(add_indexes(ctx, view, column, indexes));
     }
+    for (size_t column = 0; column < snapshot->path_count; column++)
+        LDX_TRY(add_indexes(ctx, view, column, indexes));
     return add_indexes(ctx, view, LDX_NO_COLUMN, indexes);
 }
 

@@ -52,7 +52,7 @@ void ldx_view_inherit(ldx_view *view, ldx_view *earlier) {
     if (view == earlier || view->inherited || ldx_segments_inherit(&ctx, view, earlier) != LDX_OK ||
         ldx_blocks_inherit(&ctx, view, earlier) != LDX_OK)
         return;
-    for (size_t at = 0; at < earlier->snapshot->column_count; at++) {
+    for (size_t at = 0; at < earlier->snapshot->path_count; at++) {
         size_t column =
             earlier->facts[at].is_searched
                 ? ldx_snapshot_column_of(view->snapshot, -1, earlier->snapshot->columns[at].name)

@@ -92,7 +92,7 @@ ldx_status ldx_check_path(ldx_context *ctx, const char *path) {
 }
 
 size_t ldx_snapshot_column_of(const ldx_snapshot *snapshot, int32_t id, const char *name) {
-    for (size_t column = 0; column < snapshot->column_count; column++) {
+    for (size_t column = 0; column < snapshot->path_count; column++) {
         const ldx_field *field = &snapshot->columns[column];
         if (id >= 0 ? field->id == id : ldx_same_text(field->name, name))
             return column;
@@ -106,7 +106,7 @@ ldx_status ldx_snapshot_find_column(ldx_context *ctx, const ldx_snapshot *snapsh
     if (*column != LDX_NO_COLUMN)
         return LDX_OK;
     ldx_suggestion suggestion = {.wanted = name};
-    for (size_t i = 0; i < snapshot->column_count; i++)
+    for (size_t i = 0; i < snapshot->path_count; i++)
         ldx_suggestion_offer(&suggestion, snapshot->columns[i].name);
     return ldx_fail(ctx, LDX_INVALID, "the table has no column '%s'%s", name,
                     suggestion.hint[0] ? suggestion.hint : "; `lakedex info` lists its columns");

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "engine/membership.h"
 #include "engine/write/job.h"
+#include "table/column_paths.h"
 #include "table/sidecar/chain.h"
 #include "table/sidecar/records.h"
 
@@ -21,7 +22,8 @@ static ldx_status list_part(ldx_context *ctx, ldx_snapshot *snapshot, size_t par
     for (size_t at = 0; snapshot->column_count > 0 && at < LDX_BUFFER_COUNT(columns, size_t);
          at++) {
         size_t known = paths->size, column = LDX_BUFFER_ITEMS(columns, size_t)[at];
-        ldx_status status = snapshot->format->list_files(ctx, snapshot, part, column, paths);
+        ldx_status status = snapshot->format->list_files(
+            ctx, snapshot, part, ldx_snapshot_root_of(snapshot, column), paths);
         if (!ldx_status_is_verdict(status))
             LDX_TRY(status);
         if (known > start &&

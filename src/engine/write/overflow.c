@@ -124,7 +124,7 @@ static ldx_status list_if_superseded(ldx_context *ctx, const ldx_placed_segment 
 }
 
 ldx_status ldx_overflow_list_superseded(ldx_context *ctx, ldx_view *view, ldx_id_set *ids) {
-    for (size_t column = 0; column < view->snapshot->column_count; column++) {
+    for (size_t column = 0; column < view->snapshot->path_count; column++) {
         ldx_placed_segment *segments;
         size_t count;
         LDX_TRY(ldx_view_segments(ctx, view, column, &segments, &count));

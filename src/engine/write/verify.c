@@ -49,10 +49,19 @@ static bool is_zero(const float *vector, size_t dimension) {
     return true;
 }
 
+static bool has_no_element(const ldx_array *lists, size_t row) {
+    const int64_t *offsets = ldx_array_offsets(lists) + row;
+    for (int64_t at = offsets[0]; at < offsets[1]; at++)
+        if (!ldx_array_is_null(lists->children, (size_t)at))
+            return false;
+    return true;
+}
+
 /* Stock builders leave out vectors that have no direction. */
 static bool may_be_absent(const ldx_index *index, const ldx_batch *batch, size_t row) {
     if (batch->values)
-        return ldx_array_is_null(batch->values, row);
+        return ldx_array_is_null(batch->values, row) ||
+               (batch->values->type->id == LDX_TYPE_LIST && has_no_element(batch->values, row));
     return index->metric == LDX_METRIC_COSINE &&
            is_zero(batch->vectors + row * index->dimension, index->dimension);
 }
@@ -178,7 +187,7 @@ static ldx_status verify(ldx_context *ctx, ldx_table *table, ldx_view *view,
     (void)table, (void)options, (void)payload;
     verifier state = {.view = view, .problems = json_array()};
     LDX_TRY(ldx_json_set(ctx, report, "problems", state.problems));
-    for (size_t column = 0; column < view->snapshot->column_count; column++)
+    for (size_t column = 0; column < view->snapshot->path_count; column++)
         LDX_TRY(verify_column(ctx, &state, column));
     ldx_placed_segment *stranded;
     size_t count;

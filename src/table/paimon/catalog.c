@@ -35,9 +35,11 @@ const ldx_paimon_index_type *ldx_paimon_index_type_named(const char *name) {
     return NULL;
 }
 
+/* Stock readers know no index on a struct's field, or on the elements of a list. */
 static bool accepts(const ldx_catalog *catalog, size_t column, const char *type) {
-    (void)catalog, (void)column;
-    return ldx_paimon_index_type_named(type) != NULL;
+    return ldx_paimon_index_type_named(type) && column < catalog->snapshot->column_count &&
+           (strcmp(type, "bitmap") != 0 ||
+            catalog->snapshot->columns[column].type.id != LDX_TYPE_LIST);
 }
 
 /* Why a segment cannot go on from the part before `part` into it, or NULL if it can. */

@@ -3,6 +3,7 @@
 #include "table/sidecar/coverage.h"
 
 #include "base/memory.h"
+#include "table/column_paths.h"
 #include "table/sidecar/chain.h"
 #include "table/sidecar/pieces.h"
 
@@ -27,7 +28,7 @@ ldx_status ldx_sidecar_sources_init(ldx_context *ctx, ldx_sidecar_sources *sourc
     *sources = (ldx_sidecar_sources){
         .snapshot = snapshot,
         .lock = PTHREAD_MUTEX_INITIALIZER,
-        .columns = ldx_alloc_zeroed(ctx, snapshot->column_count, sizeof(column_sources))};
+        .columns = ldx_alloc_zeroed(ctx, snapshot->path_count, sizeof(column_sources))};
     ldx_deleted_rows_init(&sources->deleted, snapshot);
     return sources->columns ? LDX_OK : LDX_NO_MEMORY;
 }
@@ -38,7 +39,7 @@ static void release_column(column_sources *column) {
 }
 
 void ldx_sidecar_sources_release(ldx_sidecar_sources *sources) {
-    for (size_t i = 0; sources->columns && i < sources->snapshot->column_count; i++)
+    for (size_t i = 0; sources->columns && i < sources->snapshot->path_count; i++)
         release_column(&sources->columns[i]);
     ldx_free(sources->columns);
     sources->columns = NULL;
@@ -75,7 +76,7 @@ static ldx_status name_parts(ldx_context *ctx, ldx_snapshot *snapshot, size_t co
         return LDX_NO_MEMORY;
     for (size_t part = 0; part < count; part++) {
         raw->size = 0;
-        LDX_TRY(snapshot->format->name_source(ctx, snapshot, part, column, raw));
+        LDX_TRY(ldx_snapshot_name_source(ctx, snapshot, part, column, raw));
         LDX_TRY(ldx_buffer_append(ctx, raw, "", 1));
         LDX_TRY(ldx_sidecar_escape(ctx, (const char *)raw->data, name));
         LDX_TRY(set_name(named, &all[part], part,
