@@ -1,11 +1,16 @@
-"""Filters: SQL text, the bytes of a Substrait ExtendedExpression, or a pyarrow expression."""
+"""Filters and their parameters, as the library's options."""
 
+import datetime as dt
 import json
-from collections.abc import Callable, Mapping
-from importlib import import_module
+import math
+from collections.abc import Callable, Iterable, Mapping
+from decimal import Decimal
 from typing import Any, Protocol, TypeAlias
 
+from ._arrow_filters import as_sql
 from ._errors import InvalidArgumentError
+
+_MOST_LIST_VALUES = 10_000_000  # the library's limit, checked here before a list is converted
 
 
 class ArrowExpression(Protocol):
@@ -19,16 +24,13 @@ Params: TypeAlias = Mapping[str, object]
 """The values of a filter's `$name`s."""
 
 
-def parameter_keywords(params: Params | None) -> dict[str, object]:
-    return {"params": json.dumps(params)} if params else {}
-
-
 def filter_keywords(where: Where | None, no_rows: Callable[[], object]) -> dict[str, object]:
-    """The call's option for a filter. `no_rows` gives an Arrow stream of the table's columns."""
+    """The call's options for SQL text, Substrait bytes or a pyarrow expression."""
     if where is None or isinstance(where, str):
         return {"where": where}
     if hasattr(where, "to_substrait"):
-        return {"substrait": _serialize(where, no_rows())}
+        text, values = as_sql(where)
+        return {"where": text, **parameter_keywords(values)}
     try:
         return {"substrait": bytes(memoryview(where))}
     except TypeError:
@@ -37,36 +39,70 @@ def filter_keywords(where: Where | None, no_rows: Callable[[], object]) -> dict[
         ) from None
 
 
-def _serialize(expression: ArrowExpression, rows: object) -> bytes:
-    # pyarrow casts a column that is narrower than its literal, and then cannot write the cast.
-    # lakedex finds columns by name, so pyarrow may be shown wider types than they have.
-    pa = import_module("pyarrow")
-    columns = [
-        field
-        for field in pa.RecordBatchReader.from_stream(rows).schema
-        if not pa.types.is_nested(field.type)
-    ]
-    failures = []
-    for as_floats in (False, True):
-        schema = pa.schema((field.name, _widened(pa, field.type, as_floats)) for field in columns)
+def parameter_keywords(params: Params | None) -> dict[str, object]:
+    if params is None:
+        return {}
+    if not isinstance(params, Mapping):
+        raise InvalidArgumentError(
+            f"params are a dict of names and values, not {type(params).__name__}"
+        )
+    keywords: dict[str, object] = {}
+    typed = {}
+    for name, given in params.items():
         try:
-            return bytes(expression.to_substrait(schema))
-        except pa.ArrowException as failure:
-            failures.append(failure)
-    reason = str(failures[0]).partition("\n")[0]
-    raise InvalidArgumentError(
-        f"pyarrow cannot write {expression} as Substrait ({reason}); give the filter as SQL text"
-    )
+            value = _parameter(given)
+        except ValueError as cause:
+            raise InvalidArgumentError(f"parameter ${name}: {cause}") from None
+        if isinstance(value, bytes):
+            keywords[f"param_ids.{name}"] = value
+        else:
+            typed[str(name)] = value
+    return {**keywords, "params": json.dumps(typed)}
 
 
-def _widened(pa: Any, kind: Any, as_floats: bool) -> Any:
-    is_exact = pa.types.is_integer(kind) or pa.types.is_decimal(kind)
-    if pa.types.is_floating(kind) or (is_exact and as_floats):
-        return pa.float64()
-    if pa.types.is_integer(kind) or pa.types.is_duration(kind) or pa.types.is_null(kind):
-        return pa.int64()
-    if pa.types.is_timestamp(kind):
-        return pa.timestamp("us", kind.tz and "UTC")
-    if pa.types.is_time(kind):
-        return pa.time64("us")
-    return pa.binary() if pa.types.is_fixed_size_binary(kind) else kind
+def _parameter(value: Any) -> object:
+    """The value for JSON, or the bytes of an array of integers."""
+    is_single = isinstance(value, (str, bytes, bytearray, memoryview, Mapping))
+    if is_single or not isinstance(value, Iterable) or getattr(value, "ndim", 1) == 0:
+        return _single(value)
+    if hasattr(value, "__len__") and len(value) > _MOST_LIST_VALUES:
+        raise ValueError(f"a list may hold at most {_MOST_LIST_VALUES} values; split the call")
+    array: Any = value
+    if hasattr(array, "to_numpy") and str(getattr(array, "type", "")).startswith(("int", "uint")):
+        array = array if array.null_count else array.to_numpy()  # pyarrow's
+    kind = getattr(getattr(array, "dtype", None), "kind", None)
+    is_plain = hasattr(array, "tobytes") and not hasattr(array, "mask")
+    if is_plain and kind in ("i", "u") and array.ndim == 1 and (array >= 0).all():
+        return bytes(array.astype("<u8").tobytes())
+    return [item if type(item) is str else _single(item) for item in array]
+
+
+def _single(value: Any) -> object:
+    """What JSON cannot hold goes as text, which is read as the type that it is compared with."""
+    if hasattr(value, "as_py"):
+        value = value.as_py()
+    elif hasattr(value, "dtype") and getattr(value, "ndim", None) == 0:
+        if value.dtype.kind in "mM":  # `item` would give nanoseconds as a bare number
+            return _numpy_time(value)
+        value = value.item()
+    if value is None or isinstance(value, (str, bool)):
+        return value
+    if isinstance(value, int):
+        return value if -(2**63) <= value < 2**63 else str(value)
+    if isinstance(value, float):
+        return value if math.isfinite(value) else str(value)
+    if isinstance(value, Decimal):
+        return format(value, "f")
+    if isinstance(value, (dt.date, dt.time)):
+        return value.isoformat()
+    if isinstance(value, dt.timedelta):
+        nanos = value.microseconds * 1000 + getattr(value, "nanoseconds", 0)
+        return f"{value.days} days {value.seconds} seconds {nanos} nanoseconds"
+    if isinstance(value, (bytes, bytearray, memoryview)):
+        return {"hex": value.hex()}
+    raise ValueError(f"a filter cannot take a value of type {type(value).__name__}")
+
+
+def _numpy_time(value: Any) -> str | None:
+    text = str(value)  # such as 2024-02-29T13:45 or 90 seconds
+    return None if text == "NaT" else text

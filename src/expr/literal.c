@@ -93,7 +93,7 @@ static bool parse_trimmed(ldx_bytes text, ldx_literal *literal) {
     case LDX_LITERAL_TIMESTAMP:
         return ldx_timestamp_parse(text, &literal->number);
     case LDX_LITERAL_DURATION:
-        return ldx_duration_parse(text, &literal->number);
+        return ldx_duration_parse(text, &literal->number, &literal->months);
     default:
         return true;
     }
@@ -247,6 +247,10 @@ ldx_status ldx_literal_rank(ldx_context *ctx, const ldx_literal *literal, const 
     ldx_literal typed = *literal;
     if (literal->kind == LDX_LITERAL_STRING)
         LDX_TRY(ldx_literal_parse(ctx, ldx_literal_kind_of(type), literal->bytes, &typed));
+    if (typed.months != 0)
+        return ldx_fail(
+            ctx, LDX_INVALID,
+            "a month has no fixed length, so it can only be added to a date or a timestamp");
     *exact = true;
     if (ldx_type_is_floating(type)) {
         /* As in DuckDB, 0.1 means the float nearest to it, while 1e-1 is a double. */
@@ -263,6 +267,75 @@ ldx_status ldx_literal_rank(ldx_context *ctx, const ldx_literal *literal, const 
         *rank = rank_among_exact(type, &typed, exact);
     }
     return LDX_OK;
+}
+
+ldx_status ldx_literal_place(ldx_context *ctx, ldx_arena *arena, const ldx_type *type,
+                             const ldx_literal *literal, ldx_placed_literal *placed) {
+    uint8_t fixed[LDX_WIDEST_VALUE] = {0};
+    *placed = (ldx_placed_literal){LDX_AT_VALUE, literal->bytes};
+    if (ldx_type_has_offsets(type)) {
+        LDX_TRY(ldx_literal_check(ctx, literal, type));
+    } else {
+        ldx_int128 rank;
+        ldx_int128 least;
+        ldx_int128 most;
+        bool exact;
+        LDX_TRY(ldx_literal_rank(ctx, literal, type, &rank, &exact));
+        ldx_type_ranks(type, &least, &most);
+        if (rank < least || rank > most)
+            placed->place = rank < least ? LDX_BEFORE_ALL : LDX_AFTER_ALL;
+        else if (!exact)
+            placed->place = LDX_JUST_AFTER_VALUE;
+        ldx_value_of_rank(type, rank, fixed);
+        placed->value = (ldx_bytes){fixed, ldx_type_width(type)};
+    }
+    placed->value.data = ldx_arena_copy(ctx, arena, placed->value.data, placed->value.size);
+    return placed->value.data ? LDX_OK : LDX_NO_MEMORY;
+}
+
+ldx_literal ldx_literal_of_value(const ldx_type *type, ldx_bytes value) {
+    ldx_literal literal = {.kind = ldx_literal_kind_of(type)};
+    if (ldx_type_has_offsets(type)) {
+        literal.bytes = value;
+        return literal;
+    }
+    ldx_int128 rank = ldx_value_rank(type, value.data);
+    if (ldx_type_is_floating(type))
+        return (ldx_literal){.kind = LDX_LITERAL_DOUBLE,
+                             .real = ldx_rank_to_double(type, rank),
+                             .narrowed = type->id == LDX_TYPE_DOUBLE ? 0 : LDX_TYPE_FLOAT};
+    literal.number = type->id == LDX_TYPE_DATE ? rank * LDX_DAY_SECONDS : rank;
+    literal.narrowed = type->id == LDX_TYPE_DATE ? LDX_TYPE_DATE : 0;
+    literal.scale = type->id == LDX_TYPE_DECIMAL ? type->scale
+                    : ldx_type_has_unit(type)    ? 3 * (int)type->unit
+                                                 : 0;
+    return literal;
+}
+
+ldx_literal ldx_literal_as_written(double value) {
+    enum { MOST_PLACES = 20 };
+    ldx_literal decimal = shortest_decimal(value, false);
+    /* Above 2^53 the shortest digits are not the number's own. */
+    if (fabs(value) >= 0x1p53 || decimal.scale > MOST_PLACES)
+        return (ldx_literal){.kind = LDX_LITERAL_DOUBLE, .real = value};
+    for (; decimal.scale < 1; decimal.scale++)
+        decimal.number *= 10;
+    return decimal;
+}
+
+ldx_literal ldx_literal_list_at(const ldx_literal_list *list, size_t at) {
+    if (list->items)
+        return list->items[at];
+    uint64_t id;
+    memcpy(&id, list->ids + at * sizeof id, sizeof id);
+    return (ldx_literal){.kind = LDX_LITERAL_DECIMAL, .number = id};
+}
+
+ldx_status ldx_check_list_length(ldx_context *ctx, size_t count) {
+    if (count <= LDX_MOST_LIST_VALUES)
+        return LDX_OK;
+    return ldx_fail(ctx, LDX_INVALID, "a list may hold at most %d values; split the call",
+                    LDX_MOST_LIST_VALUES);
 }
 
 static void put_decimal(ldx_context *ctx, ldx_buffer *text, ldx_int128 number, int scale) {

@@ -23,7 +23,27 @@ typedef struct ldx_literal {
     int scale;
     double real;
     ldx_bytes bytes; /* borrowed */
+    int32_t months;  /* of a DURATION, beside its seconds */
+    /* LDX_TYPE_FLOAT or LDX_TYPE_DATE if it is known to be one, which matters in arithmetic. */
+    ldx_type_id narrowed;
 } ldx_literal;
+
+enum { LDX_MOST_LIST_VALUES = 10000000 };
+
+/* It borrows one of the two arrays. */
+typedef struct ldx_literal_list {
+    const ldx_literal *items;
+    const uint8_t *ids; /* uint64_t, perhaps not aligned */
+    size_t count;
+} ldx_literal_list;
+
+ldx_literal ldx_literal_list_at(const ldx_literal_list *list, size_t at);
+LDX_MUST_USE ldx_status ldx_check_list_length(ldx_context *ctx, size_t count);
+
+/* A value of an ordered type. It borrows the bytes of text. */
+ldx_literal ldx_literal_of_value(const ldx_type *type, ldx_bytes value);
+/* A finite number as a person would write it, so that 0.1 is exactly a tenth. */
+ldx_literal ldx_literal_as_written(double value);
 
 /* Reads `text` as a literal of this kind; DECIMAL gives a DOUBLE for an exponent, NaN or infinity.
  */
@@ -43,6 +63,16 @@ LDX_MUST_USE ldx_status ldx_literal_check(ldx_context *ctx, const ldx_literal *l
  * be compared. */
 LDX_MUST_USE ldx_status ldx_literal_rank(ldx_context *ctx, const ldx_literal *literal,
                                          const ldx_type *type, ldx_int128 *rank, bool *exact);
+
+/* A literal among the values of a type. */
+typedef struct ldx_placed_literal {
+    enum { LDX_BEFORE_ALL, LDX_AT_VALUE, LDX_JUST_AFTER_VALUE, LDX_AFTER_ALL } place;
+    ldx_bytes value; /* in the arena */
+} ldx_placed_literal;
+
+/* For any ordered type. */
+LDX_MUST_USE ldx_status ldx_literal_place(ldx_context *ctx, ldx_arena *arena, const ldx_type *type,
+                                          const ldx_literal *literal, ldx_placed_literal *placed);
 
 /* Appends a value as text without quotes, which ldx_literal_parse reads back; binaries as hex.
  * Check ldx_buffer_status afterwards. */

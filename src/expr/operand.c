@@ -1,258 +1,254 @@
-/* Reading the columns and literals of a filter's text. */
+/* Reading the values of a filter's text: columns, paths, calls, lists and arithmetic. */
+#include "expr/parameters.h"
 #include "expr/parser.h"
 
-#include <stdio.h>
+/* ---- Lists ---- */
 
-typedef struct type_name {
-    const char *name;
-    ldx_literal_kind kind;
-    ldx_type_id narrowed; /* FLOAT or DATE, which hold less than the kind does */
-} type_name;
+static ldx_status add_item(ldx_context *ctx, ldx_parser *parser, size_t start,
+                           const ldx_literal *item) {
+    LDX_TRY(ldx_check_list_length(ctx, (parser->list.size - start) / sizeof *item + 1));
+    return ldx_buffer_append(ctx, &parser->list, item, sizeof *item);
+}
 
-static const type_name TYPE_NAMES[] = {
-    {"date", LDX_LITERAL_TIMESTAMP, LDX_TYPE_DATE},
-    {"timestamp", LDX_LITERAL_TIMESTAMP},
-    {"timestamptz", LDX_LITERAL_TIMESTAMP},
-    {"timestamp_ms", LDX_LITERAL_TIMESTAMP},
-    {"timestamp_ns", LDX_LITERAL_TIMESTAMP},
-    {"time", LDX_LITERAL_TIME},
-    {"interval", LDX_LITERAL_DURATION},
-    {"double", LDX_LITERAL_DOUBLE},
-    {"float", LDX_LITERAL_DOUBLE, LDX_TYPE_FLOAT},
-    {"real", LDX_LITERAL_DOUBLE, LDX_TYPE_FLOAT},
-    {"boolean", LDX_LITERAL_BOOL},
-    {"blob", LDX_LITERAL_BINARY},
-};
-
-ldx_status ldx_parser_expected(ldx_context *ctx, ldx_parser *parser, const char *what) {
+static ldx_status read_item(ldx_context *ctx, ldx_parser *parser, size_t start,
+                            ldx_buffer *others) {
     ldx_token token = parser->token;
+    const char *after = token.text + token.size;
     parser->blame = token.text;
-    if (token.kind == LDX_TOKEN_UNCLOSED)
+    if ((token.kind == LDX_TOKEN_NUMBER || token.kind == LDX_TOKEN_STRING) && *after == ',') {
+        ldx_literal literal; /* a long list needs no term for each item */
+        LDX_TRY(ldx_parser_read_literal(ctx, parser, &literal));
+        return add_item(ctx, parser, start, &literal);
+    }
+    const ldx_term *item;
+    LDX_TRY(ldx_parser_read_nested(ctx, parser, &item));
+    if (item->op == LDX_TERM_LITERAL)
+        return add_item(ctx, parser, start, &item->literal);
+    parser->blame = token.text;
+    if (item->op == LDX_TERM_LIST)
         return ldx_fail(ctx, LDX_INVALID,
-                        "this quote is never closed; write %c%c for one inside it", *token.text,
-                        *token.text);
-    return ldx_fail(ctx, LDX_INVALID, "expected %s%s", what,
-                    token.kind == LDX_TOKEN_END ? ", but the filter ends" : "");
+                        "a list cannot hold a list; after IN, write one without parentheses");
+    return others ? ldx_buffer_append(ctx, others, &item, sizeof(const ldx_term *))
+                  : ldx_fail(ctx, LDX_INVALID, "a list in brackets holds only constants");
 }
 
-ldx_status ldx_parser_require(ldx_context *ctx, ldx_parser *parser, const char *spelling) {
-    char what[16];
-    if (ldx_parser_accept(parser, spelling))
-        return LDX_OK;
-    snprintf(what, sizeof what, "'%s'", spelling);
-    return ldx_parser_expected(ctx, parser, what);
-}
-
-static ldx_token following(ldx_token token) { return ldx_token_at(token.text + token.size); }
-
-static ldx_status take_content(ldx_context *ctx, ldx_parser *parser, ldx_bytes *content) {
-    LDX_TRY(ldx_token_content(ctx, &parser->scratch, parser->token, content));
-    ldx_parser_advance(parser);
-    return LDX_OK;
-}
-
-/* The byte that two hex digits spell, or -1. */
-static int hex_byte(const uint8_t *text) {
-    int byte = 0;
-    for (int at = 0; at < 2; at++) {
-        int letter = text[at] | 0x20;
-        if (text[at] >= '0' && text[at] <= '9')
-            byte = 16 * byte + text[at] - '0';
-        else if (letter >= 'a' && letter <= 'f')
-            byte = 16 * byte + letter - 'a' + 10;
-        else
-            return -1;
+ldx_status ldx_parser_read_list(ldx_context *ctx, ldx_parser *parser, const char *closer,
+                                ldx_buffer *others, const ldx_term **list) {
+    size_t start = parser->list.size;
+    for (bool more = true; !ldx_parser_accept(parser, closer);
+         more = ldx_parser_accept(parser, ",")) {
+        if (!more)
+            return ldx_parser_expected(ctx, parser, *closer == ')' ? "',' or ')'" : "',' or ']'");
+        LDX_TRY(read_item(ctx, parser, start, others));
     }
-    return byte;
+    size_t size = parser->list.size - start;
+    ldx_literal_list items = {
+        .items =
+            ldx_arena_copy(ctx, &parser->scratch, size ? parser->list.data + start : NULL, size),
+        .count = size / sizeof(ldx_literal)};
+    parser->list.size = start;
+    return items.items ? ldx_term_of_list(ctx, parser->scope, items, list) : LDX_NO_MEMORY;
 }
 
-/* Makes a string binary, in place: all of it is hex, or only what follows each \x. */
-static ldx_status decode_binary(ldx_context *ctx, bool all_hex, ldx_literal *literal) {
-    uint8_t *bytes = (uint8_t *)literal->bytes.data;
-    size_t size = 0;
-    for (size_t at = 0; at < literal->bytes.size;) {
-        bool escaped = !all_hex && bytes[at] == '\\' && bytes[at + 1] == 'x';
-        if (!all_hex && !escaped) {
-            bytes[size++] = bytes[at++];
-            continue;
-        }
-        at += escaped ? 2 : 0;
-        int byte = hex_byte(bytes + at);
-        if (byte < 0)
-            return ldx_fail(ctx, LDX_INVALID, "a byte is written as two hex digits");
-        bytes[size++] = (uint8_t)byte;
-        at += 2;
+/* ---- Single values ---- */
+
+static ldx_status read_call(ldx_context *ctx, ldx_parser *parser, const char *place,
+                            const char *name, const ldx_term **term) {
+    const ldx_term *arguments[LDX_MOST_ARGUMENTS];
+    size_t count = 0;
+    while (!ldx_parser_accept(parser, ")")) {
+        if (count > 0 && !ldx_parser_accept(parser, ","))
+            return ldx_parser_expected(ctx, parser, "',' or ')'");
+        if (count == LDX_MOST_ARGUMENTS)
+            return ldx_fail(ctx, LDX_INVALID, "a function takes at most %d arguments",
+                            LDX_MOST_ARGUMENTS);
+        LDX_TRY(ldx_parser_read_nested(ctx, parser, &arguments[count++]));
     }
-    *literal = (ldx_literal){.kind = LDX_LITERAL_BINARY, .bytes = {bytes, size}};
-    return LDX_OK;
+    parser->blame = place;
+    return ldx_term_call(ctx, parser->scope, name, arguments, count, term);
 }
 
-static const type_name *accept_type(ldx_parser *parser) {
-    for (size_t at = 0; at < LDX_COUNT_OF(TYPE_NAMES); at++) {
-        if (!ldx_parser_accept(parser, TYPE_NAMES[at].name))
-            continue;
-        if (ldx_token_is(following(parser->token), "time") && ldx_parser_accept(parser, "with")) {
-            ldx_parser_advance(parser);
-            ldx_parser_accept(parser, "zone");
-        }
-        return &TYPE_NAMES[at];
-    }
-    return NULL;
+static ldx_status read_literal(ldx_context *ctx, ldx_parser *parser, const ldx_term **term) {
+    ldx_literal literal;
+    LDX_TRY(ldx_parser_read_literal(ctx, parser, &literal));
+    return ldx_term_of_literal(ctx, parser->scope, literal, term);
 }
 
-static ldx_status check_whole_day(ldx_context *ctx, const ldx_literal *literal) {
-    ldx_int128 day;
-    bool is_whole;
-    LDX_TRY(ldx_literal_rank(ctx, literal, &(ldx_type){LDX_TYPE_DATE}, &day, &is_whole));
-    return is_whole ? LDX_OK
-                    : ldx_fail(ctx, LDX_INVALID,
-                               "a DATE has no time of day; leave it out, or use TIMESTAMP");
+/* The function that a word stands for where no column has its name, or NULL. */
+static const char *clock_function(ldx_token word) {
+    return ldx_token_is(word, "current_timestamp") ? "now"
+           : ldx_token_is(word, "current_date")    ? "today"
+                                                   : NULL;
 }
 
-static ldx_status convert(ldx_context *ctx, const type_name *type, ldx_literal *literal) {
-    bool is_number = literal->kind == LDX_LITERAL_DECIMAL || literal->kind == LDX_LITERAL_DOUBLE;
-    if (literal->kind == LDX_LITERAL_STRING && type->kind == LDX_LITERAL_BINARY)
-        return decode_binary(ctx, false, literal);
-    if (literal->kind == LDX_LITERAL_STRING)
-        LDX_TRY(ldx_literal_parse(ctx, type->kind, literal->bytes, literal));
-    else if (is_number && type->kind == LDX_LITERAL_DOUBLE)
-        *literal = (ldx_literal){.kind = type->kind, .real = ldx_literal_to_double(literal)};
-    else if (literal->kind != type->kind && literal->kind != LDX_LITERAL_NULL)
-        return ldx_fail(ctx, LDX_INVALID, "this value cannot be cast to %s", type->name);
-    if (type->narrowed == LDX_TYPE_FLOAT)
-        literal->real = (float)literal->real;
-    return type->narrowed == LDX_TYPE_DATE && literal->kind != LDX_LITERAL_NULL
-               ? check_whole_day(ctx, literal)
-               : LDX_OK;
+bool ldx_text_reads_clock(const char *text) {
+    if (!strcasestr(text, "now") && !strcasestr(text, "today") && !strcasestr(text, "current_"))
+        return false;
+    for (ldx_token token = ldx_token_at(text); token.kind != LDX_TOKEN_END;
+         token = ldx_token_after(token))
+        if (clock_function(token) ||
+            ((ldx_token_is(token, "now") || ldx_token_is(token, "today")) &&
+             ldx_token_is(ldx_token_after(token), "(")))
+            return true;
+    return false;
 }
 
-static ldx_status read_cast_type(ldx_context *ctx, ldx_parser *parser, ldx_literal *literal) {
-    const type_name *type = accept_type(parser);
-    if (!type)
-        return ldx_parser_expected(
-            ctx, parser, "DATE, TIME, TIMESTAMP, INTERVAL, FLOAT, DOUBLE, BOOLEAN or BLOB");
-    return convert(ctx, type, literal);
-}
-
-static bool is_number(ldx_token token) {
-    return token.kind == LDX_TOKEN_NUMBER || ldx_token_is(token, "nan") ||
-           ldx_token_is(token, "inf") || ldx_token_is(token, "infinity");
-}
-
-static ldx_status read_number(ldx_context *ctx, ldx_parser *parser, ldx_literal *literal) {
-    bool negative = ldx_parser_accept(parser, "-");
-    if (!negative)
-        ldx_parser_accept(parser, "+");
+static ldx_status read_name(ldx_context *ctx, ldx_parser *parser, const ldx_term **term) {
     ldx_token token = parser->token;
-    if (!is_number(token))
-        return ldx_parser_expected(ctx, parser, "a value, such as 5 or 'text' in single quotes");
-    ldx_parser_advance(parser);
-    LDX_TRY(ldx_literal_parse(ctx, LDX_LITERAL_DECIMAL,
-                              (ldx_bytes){(const uint8_t *)token.text, token.size}, literal));
-    if (negative) {
-        literal->number = -literal->number;
-        literal->real = -literal->real;
+    ldx_bytes content;
+    LDX_TRY(ldx_parser_take_content(ctx, parser, &content));
+    const char *name = (const char *)content.data;
+    if (token.kind == LDX_TOKEN_WORD && ldx_token_is(token, "array") &&
+        ldx_token_is(parser->token, "[") &&
+        ldx_term_of_column(ctx, parser->scope, name, term) == LDX_INVALID) {
+        ldx_parser_advance(parser);
+        return ldx_parser_read_list(ctx, parser, "]", NULL, term);
     }
-    return LDX_OK;
-}
-
-/* A word followed by a string starts a literal, such as DATE '2024-02-29' or X'00ff'. */
-static bool has_type_prefix(ldx_token token) {
-    ldx_token next = following(token);
-    return token.kind == LDX_TOKEN_WORD && !ldx_token_is_reserved(token) &&
-           (next.kind == LDX_TOKEN_STRING || ldx_token_is(next, "with"));
-}
-
-static ldx_status read_plain_literal(ldx_context *ctx, ldx_parser *parser, ldx_literal *literal) {
-    bool is_true = ldx_parser_accept(parser, "true");
-    *literal = (ldx_literal){.kind = LDX_LITERAL_BOOL, .number = is_true};
-    if (is_true || ldx_parser_accept(parser, "false"))
-        return LDX_OK;
-    literal->kind = LDX_LITERAL_NULL;
-    if (ldx_parser_accept(parser, "null"))
-        return LDX_OK;
-
-    bool has_prefix = has_type_prefix(parser->token);
-    bool is_hex = has_prefix && ldx_parser_accept(parser, "x");
-    const type_name *type = has_prefix ? accept_type(parser) : NULL;
-    if (parser->token.kind != LDX_TOKEN_STRING)
-        return type ? ldx_parser_expected(ctx, parser, "text in single quotes")
-                    : read_number(ctx, parser, literal);
-    literal->kind = LDX_LITERAL_STRING;
-    LDX_TRY(take_content(ctx, parser, &literal->bytes));
-    if (is_hex)
-        return decode_binary(ctx, true, literal);
-    return type ? convert(ctx, type, literal) : LDX_OK;
-}
-
-static bool starts_cast(ldx_token token) {
-    return ldx_token_is(token, "cast") && ldx_token_is(following(token), "(");
-}
-
-ldx_status ldx_parser_read_literal(ldx_context *ctx, ldx_parser *parser, ldx_literal *literal) {
-    parser->blame = parser->token.text;
-    if (starts_cast(parser->token)) {
-        parser->token = following(following(parser->token));
-        LDX_TRY(read_plain_literal(ctx, parser, literal));
-        LDX_TRY(ldx_parser_require(ctx, parser, "AS"));
-        LDX_TRY(read_cast_type(ctx, parser, literal));
-        return ldx_parser_require(ctx, parser, ")");
-    }
-    LDX_TRY(read_plain_literal(ctx, parser, literal));
-    return ldx_parser_accept(parser, "::") ? read_cast_type(ctx, parser, literal) : LDX_OK;
-}
-
-/* Moves from a struct to the field that is named next. */
-static ldx_status read_field(ldx_context *ctx, ldx_parser *parser, size_t *column) {
-    const ldx_field *parent = &parser->scope->columns[*column];
-    if (parent->type.id != LDX_TYPE_STRUCT || !parser->scope->paths)
-        return ldx_fail(ctx, LDX_INVALID, "'%.80s' has no fields", parent->name);
-    if (parser->token.kind != LDX_TOKEN_WORD && parser->token.kind != LDX_TOKEN_QUOTED_NAME)
-        return ldx_parser_expected(ctx, parser, "the name of a field");
-    ldx_expr_scope fields = {.columns = parent->type.children,
-                             .column_count = parent->type.child_count};
-    ldx_bytes name;
-    size_t field;
-    parser->blame = parser->token.text;
-    LDX_TRY(take_content(ctx, parser, &name));
-    LDX_TRY(ldx_expr_find_column(ctx, &fields, (const char *)name.data, &field));
-    *column = parser->scope->paths[*column].first_field + field;
-    return LDX_OK;
-}
-
-static ldx_status read_column(ldx_context *ctx, ldx_parser *parser, ldx_operand *operand) {
-    ldx_token token = parser->token;
-    ldx_bytes name;
-    LDX_TRY(take_content(ctx, parser, &name));
-    if (ldx_token_is(parser->token, "("))
-        return ldx_fail(ctx, LDX_INVALID, "a filter cannot call functions such as %.40s()",
-                        (const char *)name.data);
-    ldx_status status =
-        ldx_expr_find_column(ctx, parser->scope, (const char *)name.data, &operand->column);
+    if (token.kind == LDX_TOKEN_WORD && ldx_parser_accept(parser, "("))
+        return read_call(ctx, parser, token.text, name, term);
+    ldx_status status = ldx_term_of_column(ctx, parser->scope, name, term);
     if (ldx_token_is(parser->token, ".") &&
-        (status != LDX_OK || parser->scope->columns[operand->column].type.id != LDX_TYPE_STRUCT))
+        (status == LDX_INVALID || (status == LDX_OK && ldx_type_is_ordered(&(*term)->type))))
         return ldx_fail(ctx, LDX_INVALID,
                         "there is no struct column '%.80s' to reach inside; put a name that has a "
                         "dot in double quotes",
-                        (const char *)name.data);
-    while (status == LDX_OK && ldx_parser_accept(parser, "."))
-        LDX_TRY(read_field(ctx, parser, &operand->column));
-    operand->is_column = status == LDX_OK;
-    if (operand->is_column || !is_number(token))
+                        name);
+    if (status == LDX_INVALID && clock_function(token))
+        return ldx_term_call(ctx, parser->scope, clock_function(token), NULL, 0, term);
+    if (status != LDX_INVALID || !ldx_token_is_number(token))
         return status;
     parser->token = token; /* no column is called NaN */
-    return ldx_parser_read_literal(ctx, parser, &operand->literal);
+    return read_literal(ctx, parser, term);
 }
 
-ldx_status ldx_parser_read_operand(ldx_context *ctx, ldx_parser *parser, ldx_operand *operand) {
-    ldx_token token = parser->token;
-    *operand = (ldx_operand){.place = token.text};
+static ldx_status read_parameter(ldx_context *ctx, ldx_parser *parser, const ldx_term **term) {
+    ldx_bytes name;
+    LDX_TRY(ldx_parser_take_content(ctx, parser, &name));
+    return ldx_term_of_parameter(ctx, parser->scope, (const char *)name.data + 1, term);
+}
+
+static ldx_status read_primary(ldx_context *ctx, ldx_parser *parser, const ldx_term **term);
+
+/* After INTERVAL: 7 DAYS, '7' DAY, $n DAY, (n + 1) DAY, or '7 days'. */
+static ldx_status read_interval(ldx_context *ctx, ldx_parser *parser, const ldx_term **term) {
+    ldx_literal interval;
+    const ldx_term *unit;
+    LDX_TRY(read_primary(ctx, parser, term));
+    if (ldx_parser_accept_unit(parser, &interval)) {
+        LDX_TRY(ldx_term_of_literal(ctx, parser->scope, interval, &unit));
+        return ldx_term_calculate(ctx, parser->scope, LDX_TERM_MULTIPLY, *term, unit, term);
+    }
+    if (!ldx_term_is_text(*term))
+        return ldx_parser_expected(ctx, parser, "a unit, such as DAYS");
+    LDX_TRY(ldx_literal_parse(ctx, LDX_LITERAL_DURATION, (*term)->literal.bytes, &interval));
+    return ldx_term_of_literal(ctx, parser->scope, interval, term);
+}
+
+static ldx_status read_primary(ldx_context *ctx, ldx_parser *parser, const ldx_term **term) {
+    ldx_token token = parser->token, next = ldx_token_after(token);
     parser->blame = token.text;
-    ldx_parser ahead = *parser;
-    bool is_typed = has_type_prefix(token) && (ldx_token_is(token, "x") || accept_type(&ahead));
-    if (token.kind == LDX_TOKEN_QUOTED_NAME ||
-        (token.kind == LDX_TOKEN_WORD && !is_typed && !ldx_token_is_reserved(token) &&
-         !starts_cast(token)))
-        return read_column(ctx, parser, operand);
-    return ldx_parser_read_literal(ctx, parser, &operand->literal);
+    if (ldx_parser_accept(parser, "(")) {
+        LDX_TRY(ldx_parser_read_nested(ctx, parser, term));
+        return ldx_parser_accept(parser, ")") ? LDX_OK
+                                              : ldx_parser_expected(ctx, parser, "AND, OR or ')'");
+    }
+    if (ldx_parser_accept(parser, "["))
+        return ldx_parser_read_list(ctx, parser, "]", NULL, term);
+    if (token.kind == LDX_TOKEN_PARAMETER)
+        return read_parameter(ctx, parser, term);
+    if (ldx_token_is(token, "cast") && ldx_token_is(next, "(")) {
+        parser->token = ldx_token_after(next);
+        LDX_TRY(ldx_parser_read_nested(ctx, parser, term));
+        LDX_TRY(ldx_parser_require(ctx, parser, "AS"));
+        LDX_TRY(ldx_parser_read_cast(ctx, parser, term));
+        return ldx_parser_require(ctx, parser, ")");
+    }
+    if (ldx_token_is(token, "interval") &&
+        (next.kind == LDX_TOKEN_STRING || next.kind == LDX_TOKEN_NUMBER ||
+         next.kind == LDX_TOKEN_PARAMETER || ldx_token_is(next, "("))) {
+        parser->token = next;
+        return read_interval(ctx, parser, term);
+    }
+    if (!ldx_parser_at_literal(parser) &&
+        (token.kind == LDX_TOKEN_QUOTED_NAME ||
+         (token.kind == LDX_TOKEN_WORD && !ldx_token_is_reserved(token))))
+        return read_name(ctx, parser, term);
+    return read_literal(ctx, parser, term);
+}
+
+static ldx_status read_field(ldx_context *ctx, ldx_parser *parser, const ldx_term **term) {
+    if (parser->token.kind != LDX_TOKEN_WORD && parser->token.kind != LDX_TOKEN_QUOTED_NAME)
+        return ldx_parser_expected(ctx, parser, "the name of a field");
+    ldx_literal name = {.kind = LDX_LITERAL_STRING};
+    const ldx_term *key;
+    parser->blame = parser->token.text;
+    LDX_TRY(ldx_parser_take_content(ctx, parser, &name.bytes));
+    LDX_TRY(ldx_term_of_literal(ctx, parser->scope, name, &key));
+    return ldx_term_subscript(ctx, parser->scope, *term, key, term);
+}
+
+static ldx_status read_subscript(ldx_context *ctx, ldx_parser *parser, const ldx_term **term) {
+    const char *place = parser->token.text;
+    const ldx_term *key;
+    LDX_TRY(ldx_parser_read_nested(ctx, parser, &key));
+    LDX_TRY(ldx_parser_require(ctx, parser, "]"));
+    parser->blame = place;
+    return ldx_term_subscript(ctx, parser->scope, *term, key, term);
+}
+
+/* A value with its signs before it, and its paths and casts after. */
+static ldx_status read_signed(ldx_context *ctx, ldx_parser *parser, const ldx_term **term) {
+    bool negative = false;
+    for (bool minus; (minus = ldx_parser_accept(parser, "-")) || ldx_parser_accept(parser, "+");)
+        negative ^= minus;
+    LDX_TRY(read_primary(ctx, parser, term));
+    for (;;) {
+        if (ldx_parser_accept(parser, "."))
+            LDX_TRY(read_field(ctx, parser, term));
+        else if (ldx_parser_accept(parser, "["))
+            LDX_TRY(read_subscript(ctx, parser, term));
+        else if (ldx_parser_accept(parser, "::"))
+            LDX_TRY(ldx_parser_read_cast(ctx, parser, term));
+        else
+            return negative ? ldx_term_negate(ctx, parser->scope, *term, term) : LDX_OK;
+    }
+}
+
+/* ---- Arithmetic ---- */
+
+static bool accept_operator(ldx_parser *parser, bool of_sum, ldx_term_op *op) {
+    static const char *const symbols[] = {"+", "-",  "*",
+                                          "/", "//", "%"}; /* in ldx_term_op's order */
+    for (*op = LDX_TERM_ADD; parser->token.kind == LDX_TOKEN_SYMBOL && *op <= LDX_TERM_MODULO;
+         ++*op)
+        if ((*op <= LDX_TERM_SUBTRACT) == of_sum &&
+            ldx_parser_accept(parser, symbols[*op - LDX_TERM_ADD]))
+            return true;
+    return false;
+}
+
+/* A sum of products, or a product. */
+static ldx_status read_arithmetic(ldx_context *ctx, ldx_parser *parser, bool is_sum,
+                                  const ldx_term **term) {
+    const char *place = NULL;
+    ldx_term_op op = LDX_TERM_ADD;
+    do {
+        const ldx_term *next;
+        LDX_TRY(is_sum ? read_arithmetic(ctx, parser, false, &next)
+                       : read_signed(ctx, parser, &next));
+        if (place) {
+            parser->blame = place;
+            LDX_TRY(ldx_term_calculate(ctx, parser->scope, op, *term, next, &next));
+        }
+        *term = next;
+        place = parser->token.text;
+    } while (accept_operator(parser, is_sum, &op));
+    return LDX_OK;
+}
+
+ldx_status ldx_parser_read_operand(ldx_context *ctx, ldx_parser *parser, const ldx_term **term) {
+    const char *start = parser->token.text;
+    LDX_TRY(read_arithmetic(ctx, parser, true, term));
+    parser->blame = start;
+    return LDX_OK;
 }

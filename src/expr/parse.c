@@ -1,7 +1,15 @@
-/* Reading the conditions of a filter's text, by recursive descent. */
+/* Reading the conditions of a filter's text, by recursive descent. A condition is a term like any
+ * other, since one may stand in a call and a parenthesis does not tell which of the two it opens.
+ */
 #include "expr/parser.h"
 
-static const ldx_literal TRUE_LITERAL = {.kind = LDX_LITERAL_BOOL, .number = 1};
+/* The left side of a test, and where it starts. */
+typedef struct operand {
+    const ldx_term *term;
+    const char *place;
+} operand;
+
+/* ---- Comparisons ---- */
 
 static bool accept_comparison(ldx_parser *parser, ldx_comparison *comparison) {
     static const struct {
@@ -18,47 +26,32 @@ static bool accept_comparison(ldx_parser *parser, ldx_comparison *comparison) {
     return false;
 }
 
-/* Programs write `1 = 1` to start a list of conditions. */
-static ldx_status compare_numbers(ldx_context *ctx, const ldx_expr_scope *scope,
-                                  const ldx_literal *left, ldx_comparison comparison,
-                                  const ldx_literal *right, ldx_expr **expr) {
-    if (left->kind == LDX_LITERAL_NULL || right->kind == LDX_LITERAL_NULL)
-        return ldx_expr_constant(ctx, scope, &(ldx_literal){.kind = LDX_LITERAL_NULL}, expr);
-    if (left->kind != LDX_LITERAL_DECIMAL || right->kind != LDX_LITERAL_DECIMAL ||
-        left->scale != right->scale)
+static ldx_status read_comparison(ldx_context *ctx, ldx_parser *parser, operand left,
+                                  ldx_comparison comparison, ldx_expr **expr) {
+    const ldx_term *right;
+    ldx_token token = parser->token, next = ldx_token_after(token);
+    if (comparison == LDX_EQUAL && ldx_token_is(token, "any") && ldx_token_is(next, "(")) {
+        parser->token = next;
+        LDX_TRY(ldx_parser_read_operand(ctx, parser, &right));
+        return ldx_test_in(ctx, parser->scope, left.term, right, expr);
+    }
+    ldx_status status = ldx_parser_read_operand(ctx, parser, &right);
+    bool is_name = token.kind == LDX_TOKEN_QUOTED_NAME || token.kind == LDX_TOKEN_WORD;
+    if (status == LDX_INVALID && left.term->reads_columns && is_name &&
+        parser->token.text == next.text && !ldx_token_is(next, "."))
+        return ldx_fail(ctx, status, "expected a value; text goes in single quotes");
+    LDX_TRY(status);
+    if (!left.term->reads_columns)
+        parser->blame = left.place;
+    if (*left.place == '\'' && *token.text == '\'' && ldx_term_is_text(left.term) &&
+        ldx_term_is_text(right))
         return ldx_fail(ctx, LDX_INVALID,
                         "one side must be a column; single quotes are for text, and double quotes "
                         "for column names");
-    bool holds = ldx_comparison_holds(comparison, (left->number > right->number) -
-                                                      (left->number < right->number));
-    return ldx_expr_constant(ctx, scope, &(ldx_literal){.kind = LDX_LITERAL_BOOL, .number = holds},
-                             expr);
+    return ldx_test_compare(ctx, parser->scope, left.term, comparison, right, expr);
 }
 
-static ldx_status read_comparison(ldx_context *ctx, ldx_parser *parser, const ldx_operand *left,
-                                  ldx_comparison comparison, ldx_expr **expr) {
-    const ldx_expr_scope *scope = parser->scope;
-    ldx_operand right;
-    ldx_token token = parser->token;
-    ldx_status status = ldx_parser_read_operand(ctx, parser, &right);
-    bool is_name = token.kind == LDX_TOKEN_QUOTED_NAME ||
-                   (token.kind == LDX_TOKEN_WORD && !ldx_token_is(parser->token, "("));
-    if (status == LDX_INVALID && left->is_column && is_name &&
-        parser->token.text == ldx_token_at(token.text + token.size).text)
-        return ldx_fail(ctx, status, "expected a value; text goes in single quotes");
-    LDX_TRY(status);
-    if (left->is_column && right.is_column)
-        return ldx_expr_compare_columns(ctx, scope, left->column, comparison, right.column, expr);
-    if (left->is_column)
-        return ldx_expr_compare(ctx, scope, left->column, comparison, &right.literal, expr);
-    parser->blame = left->place;
-    if (right.is_column)
-        return ldx_expr_compare(ctx, scope, right.column, ldx_comparison_mirror(comparison),
-                                &left->literal, expr);
-    return compare_numbers(ctx, scope, &left->literal, comparison, &right.literal, expr);
-}
-
-static ldx_status read_between(ldx_context *ctx, ldx_parser *parser, const ldx_operand *left,
+static ldx_status read_between(ldx_context *ctx, ldx_parser *parser, operand left,
                                ldx_expr **expr) {
     ldx_expr *upper;
     LDX_TRY(read_comparison(ctx, parser, left, LDX_GREATER_EQUAL, expr));
@@ -67,150 +60,212 @@ static ldx_status read_between(ldx_context *ctx, ldx_parser *parser, const ldx_o
     return ldx_expr_join(ctx, parser->scope, LDX_EXPR_AND, upper, expr);
 }
 
+/* ---- Lists ---- */
+
 /* Reads the list again, binding each value alone, so that the error points at the right one. */
-static ldx_status blame_list_item(ldx_context *ctx, ldx_parser *parser, size_t column,
+static ldx_status blame_list_item(ldx_context *ctx, ldx_parser *parser, const ldx_term *value,
                                   ldx_token first) {
+    ldx_error cause = ctx->error;
     parser->token = first;
     do {
-        ldx_literal literal;
+        const char *place = parser->token.text;
+        const ldx_term *item;
         ldx_expr *unused;
-        LDX_TRY(ldx_parser_read_literal(ctx, parser, &literal));
-        LDX_TRY(ldx_expr_in(ctx, parser->scope, column, &literal, 1, &unused));
+        LDX_TRY(ldx_parser_read_nested(ctx, parser, &item));
+        parser->blame = place;
+        LDX_TRY(ldx_test_compare(ctx, parser->scope, value, LDX_EQUAL, item, &unused));
     } while (ldx_parser_accept(parser, ","));
+    ctx->error = cause;
     return LDX_INVALID;
 }
 
-static ldx_status read_in(ldx_context *ctx, ldx_parser *parser, size_t column, ldx_expr **expr) {
-    LDX_TRY(ldx_parser_require(ctx, parser, "("));
+/* After the opening parenthesis. */
+static ldx_status read_in_items(ldx_context *ctx, ldx_parser *parser, const ldx_term *value,
+                                ldx_expr **expr) {
     ldx_token first = parser->token;
-    parser->list.size = 0;
-    for (bool more = true; !ldx_parser_accept(parser, ")"); more = ldx_parser_accept(parser, ",")) {
-        ldx_literal literal;
-        if (!more)
-            return ldx_parser_expected(ctx, parser, "',' or ')'");
-        LDX_TRY(ldx_parser_read_literal(ctx, parser, &literal));
-        LDX_TRY(ldx_buffer_append(ctx, &parser->list, &literal, sizeof literal));
+    ldx_buffer others = {0};
+    const ldx_term *constants = NULL;
+    ldx_status status = ldx_parser_read_list(ctx, parser, ")", &others, &constants);
+    if (status != LDX_OK)
+        goto done;
+    size_t count = LDX_BUFFER_COUNT(&others, const ldx_term *);
+    status = ldx_test_in(ctx, parser->scope, value, constants, expr);
+    if (status == LDX_INVALID && constants->list->count > 0)
+        status = blame_list_item(ctx, parser, value, first);
+    for (size_t at = 0; status == LDX_OK && at < count; at++) {
+        ldx_expr *equal;
+        status = ldx_test_compare(ctx, parser->scope, value, LDX_EQUAL,
+                                  LDX_BUFFER_ITEMS(&others, const ldx_term *)[at], &equal);
+        if (status == LDX_OK)
+            status = ldx_expr_join(ctx, parser->scope, LDX_EXPR_OR, equal, expr);
     }
-    size_t count = LDX_BUFFER_COUNT(&parser->list, ldx_literal);
-    ldx_status status = ldx_expr_in(ctx, parser->scope, column,
-                                    LDX_BUFFER_ITEMS(&parser->list, ldx_literal), count, expr);
-    return status == LDX_INVALID && count > 1 ? blame_list_item(ctx, parser, column, first)
-                                              : status;
+done:
+    ldx_buffer_release(&others);
+    return status;
 }
 
-static ldx_status read_like(ldx_context *ctx, ldx_parser *parser, size_t column, ldx_expr **expr) {
-    ldx_literal pattern;
-    ldx_literal escape = {.kind = LDX_LITERAL_STRING};
+/* Without parentheses it is array_has, as in DuckDB. */
+static ldx_status read_in(ldx_context *ctx, ldx_parser *parser, const ldx_term *value,
+                          ldx_expr **expr) {
+    if (ldx_parser_accept(parser, "("))
+        return read_in_items(ctx, parser, value, expr);
+    const ldx_term *list;
+    LDX_TRY(ldx_parser_read_operand(ctx, parser, &list));
+    return ldx_test_has(ctx, parser->scope, LDX_TERM_HAS, list, value, expr);
+}
+
+static bool is_list_operator(ldx_token token) {
+    return ldx_token_is(token, "&&") || ldx_token_is(token, "@>") || ldx_token_is(token, "<@");
+}
+
+static ldx_status read_list_operator(ldx_context *ctx, ldx_parser *parser, const ldx_term *left,
+                                     ldx_expr **expr) {
+    const char *symbol = parser->token.text;
+    const ldx_term *right;
+    ldx_parser_advance(parser);
+    LDX_TRY(ldx_parser_read_operand(ctx, parser, &right));
+    parser->blame = symbol;
+    bool swaps = *symbol == '<';
+    return ldx_test_has(ctx, parser->scope, *symbol == '&' ? LDX_TERM_HAS_ANY : LDX_TERM_HAS_ALL,
+                        swaps ? right : left, swaps ? left : right, expr);
+}
+
+/* ---- Tests ---- */
+
+static ldx_status read_like(ldx_context *ctx, ldx_parser *parser, const ldx_term *text,
+                            bool ignores_case, ldx_expr **expr) {
     const char *place = parser->token.text;
-    LDX_TRY(ldx_parser_read_literal(ctx, parser, &pattern));
+    const ldx_term *pattern, *escape = NULL;
+    LDX_TRY(ldx_parser_read_operand(ctx, parser, &pattern));
     if (ldx_parser_accept(parser, "escape"))
-        LDX_TRY(ldx_parser_read_literal(ctx, parser, &escape));
-    if (escape.kind != LDX_LITERAL_STRING)
+        LDX_TRY(ldx_parser_read_operand(ctx, parser, &escape));
+    if (escape && !ldx_term_is_text(escape))
         return ldx_fail(ctx, LDX_INVALID, "ESCAPE takes a character in single quotes");
     parser->blame = place;
-    return ldx_expr_like(ctx, parser->scope, column, &pattern, escape.bytes, expr);
+    return ldx_test_like(ctx, parser->scope, text, pattern,
+                         escape ? escape->literal.bytes : (ldx_bytes){0}, ignores_case, expr);
 }
 
-/* What follows IS [NOT]. Unlike `= TRUE`, `IS TRUE` is never NULL. */
-static ldx_status read_is(ldx_context *ctx, ldx_parser *parser, size_t column, ldx_expr **expr) {
-    LDX_TRY(ldx_expr_is_null(ctx, parser->scope, column, expr));
-    if (ldx_parser_accept(parser, "null"))
-        return LDX_OK;
-    if (!ldx_token_is(parser->token, "true") && !ldx_token_is(parser->token, "false"))
-        return ldx_parser_expected(ctx, parser, "NULL, TRUE or FALSE");
-    ldx_literal truth;
-    ldx_expr *equal;
-    LDX_TRY(ldx_parser_read_literal(ctx, parser, &truth));
-    LDX_TRY(ldx_expr_compare(ctx, parser->scope, column, LDX_EQUAL, &truth, &equal));
-    ldx_expr_negate(*expr);
-    return ldx_expr_join(ctx, parser->scope, LDX_EXPR_AND, equal, expr);
-}
-
-static ldx_status read_column_test(ldx_context *ctx, ldx_parser *parser, const ldx_operand *left,
-                                   ldx_expr **expr) {
-    bool has_is = ldx_parser_accept(parser, "is");
+/* What follows IS. None of these is ever NULL. */
+static ldx_status read_is(ldx_context *ctx, ldx_parser *parser, const ldx_term **term) {
     bool negated = ldx_parser_accept(parser, "not");
-    if (has_is)
-        LDX_TRY(read_is(ctx, parser, left->column, expr));
-    else if (ldx_parser_accept(parser, "in"))
-        LDX_TRY(read_in(ctx, parser, left->column, expr));
+    ldx_expr *expr;
+    if (ldx_parser_accept(parser, "null")) {
+        LDX_TRY(ldx_test_is_null(ctx, parser->scope, *term, &expr));
+    } else {
+        const ldx_term *other;
+        if (ldx_parser_accept(parser, "distinct")) {
+            LDX_TRY(ldx_parser_require(ctx, parser, "FROM"));
+            negated = !negated;
+        } else if (!ldx_token_is(parser->token, "true") && !ldx_token_is(parser->token, "false")) {
+            return ldx_parser_expected(ctx, parser, "NULL, TRUE, FALSE or DISTINCT FROM");
+        }
+        LDX_TRY(ldx_parser_read_operand(ctx, parser, &other));
+        LDX_TRY(ldx_test_same(ctx, parser->scope, *term, other, &expr));
+    }
+    if (negated)
+        ldx_expr_negate(expr);
+    return ldx_term_of_condition(ctx, parser->scope, expr, term);
+}
+
+/* Leaves `*expr` NULL if no operator follows the operand. */
+static ldx_status read_operator(ldx_context *ctx, ldx_parser *parser, operand left,
+                                ldx_expr **expr) {
+    ldx_comparison comparison;
+    *expr = NULL;
+    if (accept_comparison(parser, &comparison))
+        return read_comparison(ctx, parser, left, comparison, expr);
+    if (is_list_operator(parser->token))
+        return read_list_operator(ctx, parser, left.term, expr);
+    bool negated = ldx_parser_accept(parser, "not");
+    if (ldx_parser_accept(parser, "in"))
+        LDX_TRY(read_in(ctx, parser, left.term, expr));
     else if (ldx_parser_accept(parser, "between"))
         LDX_TRY(read_between(ctx, parser, left, expr));
     else if (ldx_parser_accept(parser, "like"))
-        LDX_TRY(read_like(ctx, parser, left->column, expr));
+        LDX_TRY(read_like(ctx, parser, left.term, false, expr));
+    else if (ldx_parser_accept(parser, "ilike"))
+        LDX_TRY(read_like(ctx, parser, left.term, true, expr));
     else if (negated)
-        return ldx_parser_expected(ctx, parser, "IN, BETWEEN or LIKE");
-    else if (parser->scope->columns[left->column].type.id == LDX_TYPE_BOOL)
-        return ldx_expr_compare(ctx, parser->scope, left->column, LDX_EQUAL, &TRUE_LITERAL, expr);
-    else
-        return ldx_parser_expected(ctx, parser, "=, !=, <, <=, >, >=, IN, BETWEEN, LIKE or IS");
+        return ldx_parser_expected(ctx, parser, "IN, BETWEEN, LIKE or ILIKE");
     if (negated)
         ldx_expr_negate(*expr);
     return LDX_OK;
 }
 
-static ldx_status read_test(ldx_context *ctx, ldx_parser *parser, ldx_expr **expr) {
+static ldx_status read_test(ldx_context *ctx, ldx_parser *parser, const ldx_term **term) {
     ldx_token token = parser->token;
     if (token.kind == LDX_TOKEN_END || ldx_token_is(token, ")") || ldx_token_is(token, "and") ||
         ldx_token_is(token, "or"))
         return ldx_parser_expected(ctx, parser, "a condition");
-    ldx_operand left;
-    ldx_comparison comparison;
-    LDX_TRY(ldx_parser_read_operand(ctx, parser, &left));
-    if (accept_comparison(parser, &comparison))
-        return read_comparison(ctx, parser, &left, comparison, expr);
-    if (left.is_column)
-        return read_column_test(ctx, parser, &left, expr);
-    if (ldx_parser_accept(parser, "between"))
-        return read_between(ctx, parser, &left, expr);
-    return ldx_expr_constant(ctx, parser->scope, &left.literal, expr);
+    ldx_expr *expr;
+    LDX_TRY(ldx_parser_read_operand(ctx, parser, term));
+    LDX_TRY(read_operator(ctx, parser, (operand){.term = *term, .place = token.text}, &expr));
+    if (expr)
+        LDX_TRY(ldx_term_of_condition(ctx, parser->scope, expr, term));
+    while (ldx_parser_accept(parser, "is"))
+        LDX_TRY(read_is(ctx, parser, term));
+    return LDX_OK;
 }
 
-static ldx_status read_joined(ldx_context *ctx, ldx_parser *parser, ldx_expr_kind kind,
-                              ldx_expr **expr);
+/* ---- Logic ---- */
 
-static ldx_status read_factor(ldx_context *ctx, ldx_parser *parser, ldx_expr **expr) {
-    bool negated = false;
+/* For the term that was read last. */
+static ldx_status require_condition(ldx_context *ctx, ldx_parser *parser, const ldx_term *term,
+                                    ldx_expr **expr) {
+    if (term->reads_columns && term->type.id != LDX_TYPE_BOOL)
+        return ldx_parser_expected(ctx, parser, "=, !=, <, <=, >, >=, IN, BETWEEN, LIKE or IS");
+    return ldx_term_to_condition(ctx, parser->scope, term, expr);
+}
+
+static ldx_status read_factor(ldx_context *ctx, ldx_parser *parser, const ldx_term **term) {
+    bool has_not = ldx_token_is(parser->token, "not"), negated = false;
     while (ldx_parser_accept(parser, "not"))
         negated = !negated;
-    parser->blame = parser->token.text;
-    if (ldx_parser_accept(parser, "(")) {
-        if (++parser->depth > LDX_EXPR_MAX_DEPTH)
-            return ldx_fail(ctx, LDX_INVALID, "parentheses nest more than %d deep",
-                            LDX_EXPR_MAX_DEPTH);
-        LDX_TRY(read_joined(ctx, parser, LDX_EXPR_OR, expr));
-        if (!ldx_parser_accept(parser, ")"))
-            return ldx_parser_expected(ctx, parser, "AND, OR or ')'");
-        parser->depth--;
-    } else {
-        LDX_TRY(read_test(ctx, parser, expr));
-    }
+    LDX_TRY(read_test(ctx, parser, term));
+    if (!has_not)
+        return LDX_OK;
+    ldx_expr *expr = NULL;
+    LDX_TRY(require_condition(ctx, parser, *term, &expr));
     if (negated)
-        ldx_expr_negate(*expr);
-    return LDX_OK;
+        ldx_expr_negate(expr);
+    return ldx_term_of_condition(ctx, parser->scope, expr, term);
 }
 
 /* An OR of ANDs, or an AND of factors. */
 static ldx_status read_joined(ldx_context *ctx, ldx_parser *parser, ldx_expr_kind kind,
-                              ldx_expr **expr) {
-    bool is_or = kind == LDX_EXPR_OR;
-    *expr = NULL;
+                              const ldx_term **term) {
+    const char *word = kind == LDX_EXPR_OR ? "or" : "and";
+    ldx_expr *joined = NULL, *next = NULL;
     do {
-        ldx_expr *next;
-        LDX_TRY(is_or ? read_joined(ctx, parser, LDX_EXPR_AND, &next)
-                      : read_factor(ctx, parser, &next));
-        if (*expr)
-            LDX_TRY(ldx_expr_join(ctx, parser->scope, kind, next, expr));
+        LDX_TRY(kind == LDX_EXPR_OR ? read_joined(ctx, parser, LDX_EXPR_AND, term)
+                                    : read_factor(ctx, parser, term));
+        if (!joined && !ldx_token_is(parser->token, word))
+            return LDX_OK;
+        LDX_TRY(require_condition(ctx, parser, *term, &next));
+        if (joined)
+            LDX_TRY(ldx_expr_join(ctx, parser->scope, kind, next, &joined));
         else
-            *expr = next;
-    } while (ldx_parser_accept(parser, is_or ? "or" : "and"));
+            joined = next;
+    } while (ldx_parser_accept(parser, word));
+    return ldx_term_of_condition(ctx, parser->scope, joined, term);
+}
+
+ldx_status ldx_parser_read_nested(ldx_context *ctx, ldx_parser *parser, const ldx_term **term) {
+    if (++parser->depth > LDX_EXPR_MAX_DEPTH)
+        return ldx_fail(ctx, LDX_INVALID, "parentheses nest more than %d deep", LDX_EXPR_MAX_DEPTH);
+    LDX_TRY(read_joined(ctx, parser, LDX_EXPR_OR, term));
+    parser->depth--;
     return LDX_OK;
 }
 
 ldx_status ldx_expr_parse(ldx_context *ctx, const ldx_expr_scope *scope, const char *text,
                           ldx_expr **expr) {
     ldx_parser parser = {.scope = scope, .token = ldx_token_at(text), .blame = text};
-    ldx_status status = read_joined(ctx, &parser, LDX_EXPR_OR, expr);
+    const ldx_term *term = NULL;
+    ldx_status status = read_joined(ctx, &parser, LDX_EXPR_OR, &term);
+    if (status == LDX_OK)
+        status = require_condition(ctx, &parser, term, expr);
     if (status == LDX_OK && parser.token.kind != LDX_TOKEN_END)
         status = ldx_parser_expected(ctx, &parser, "AND, OR or the end of the filter");
     ldx_arena_release(&parser.scratch);

@@ -27,7 +27,11 @@ ldx_status ldx_predicate_set_values(ldx_context *ctx, ldx_arena *arena, ldx_pred
     const ldx_type *type = &predicate->field->type;
     if (count >= UINT32_MAX)
         return ldx_fail(ctx, LDX_INVALID, "IN has too many values");
-    if (count > 1)
+    size_t ascending = 1;
+    while (ascending < count &&
+           ldx_value_compare(type, values[ascending - 1], values[ascending]) <= 0)
+        ascending++;
+    if (ascending < count)
         qsort_r(values, count, sizeof *values, compare_values, (void *)type);
     size_t slot_count = 1;
     while (slot_count < 4 * count)
@@ -48,6 +52,7 @@ ldx_status ldx_predicate_set_values(ldx_context *ctx, ldx_arena *arena, ldx_pred
     }
     *predicate = (ldx_predicate){.column = predicate->column,
                                  .field = predicate->field,
+                                 .of = predicate->of,
                                  .test = LDX_TEST_IN,
                                  .values = values,
                                  .value_count = distinct,
@@ -90,7 +95,7 @@ bool ldx_predicate_accepts(const ldx_predicate *predicate, ldx_bytes value) {
     case LDX_TEST_RANGE:
         return !is_below(predicate, value) && !is_above(predicate, value);
     case LDX_TEST_LIKE:
-        return ldx_like_matches(predicate->pattern, value);
+        return ldx_like_matches(predicate->like, value);
     default:
         return false;
     }
@@ -197,10 +202,8 @@ static void mark_strings(const ldx_predicate *predicate, const ldx_array *values
     }
 }
 
-void ldx_predicate_select(const ldx_predicate *predicate, bool negated, const ldx_array *values,
+static void select_values(const ldx_predicate *predicate, bool negated, const ldx_array *values,
                           ldx_range rows, uint8_t *selected) {
-    if (rows.count == 0)
-        return;
     memset(selected, 0, rows.count);
     bool is_null_test = predicate->test == LDX_TEST_IS_NULL;
     if (!is_null_test && ldx_type_has_offsets(values->type))
@@ -215,6 +218,37 @@ void ldx_predicate_select(const ldx_predicate *predicate, bool negated, const ld
     uint8_t when_null = is_null_test && !negated;
     for (size_t row = rows.first; row < end; row++, selected++)
         *selected = nulls[row] ? when_null : *selected;
+}
+
+/* One element decides a list: for ANY one that passes, and for EVERY one that fails. */
+static void select_lists(const ldx_predicate *predicate, bool negated, const ldx_array *lists,
+                         ldx_range rows, uint8_t *selected) {
+    enum { STEP = 4096 };
+    const int64_t *offsets = ldx_array_offsets(lists) + rows.first;
+    bool of_every = predicate->of == LDX_OF_EVERY_ELEMENT;
+    uint8_t undecided = of_every != negated, decisive[STEP];
+    memset(selected, undecided, rows.count);
+    size_t row = 0;
+    for (int64_t first = offsets[0]; first < offsets[rows.count]; first += STEP) {
+        size_t count = (size_t)LDX_MIN(offsets[rows.count] - first, STEP);
+        select_values(predicate, of_every, ldx_array_elements(lists),
+                      (ldx_range){.first = (uint64_t)first, .count = count}, decisive);
+        for (const uint8_t *at = decisive; (at = memchr(at, 1, (size_t)(decisive + count - at)));
+             at++) {
+            while (offsets[row + 1] <= first + (at - decisive))
+                row++;
+            selected[row] = !undecided;
+        }
+    }
+    for (row = rows.first; row < LDX_MIN(lists->nulls.size, ldx_range_end(rows)); row++)
+        selected[row - rows.first] &= !lists->nulls.data[row];
+}
+
+void ldx_predicate_select(const ldx_predicate *predicate, bool negated, const ldx_array *values,
+                          ldx_range rows, uint8_t *selected) {
+    if (rows.count > 0)
+        (predicate->of == LDX_OF_VALUE ? select_values : select_lists)(predicate, negated, values,
+                                                                       rows, selected);
 }
 
 /* Which results a predicate may have among some rows. */

@@ -12,6 +12,14 @@
 
 typedef enum ldx_test { LDX_TEST_IS_NULL, LDX_TEST_IN, LDX_TEST_RANGE, LDX_TEST_LIKE } ldx_test;
 
+/* What is tested. The elements of a map are its keys. For a list, the test is NULL only if the list
+ * is, and a null element counts for nothing unless the test is IS NULL. */
+typedef enum ldx_quantifier {
+    LDX_OF_VALUE,
+    LDX_OF_ANY_ELEMENT,
+    LDX_OF_EVERY_ELEMENT
+} ldx_quantifier;
+
 typedef struct ldx_bound {
     bool present;
     bool inclusive;
@@ -20,7 +28,8 @@ typedef struct ldx_bound {
 
 typedef struct ldx_predicate {
     size_t column;
-    const ldx_field *field;
+    const ldx_field *field; /* its type is that of the elements, where those are tested */
+    ldx_quantifier of;
     ldx_test test;
 
     /* IN, and so equality: ascending and distinct. There may be none. */
@@ -33,7 +42,18 @@ typedef struct ldx_predicate {
     ldx_bound lower, upper;
     /* LIKE: has a wildcard, and a backslash before each literal %, _ and backslash. */
     ldx_bytes pattern;
+    const struct ldx_like *like;
 } ldx_predicate;
+
+/* The elements of a list, or the keys of a map. */
+static inline const ldx_type *ldx_type_elements(const ldx_type *type) {
+    const ldx_type *child = &type->children->type;
+    return type->id == LDX_TYPE_MAP ? &child->children->type : child;
+}
+
+static inline const ldx_array *ldx_array_elements(const ldx_array *array) {
+    return array->type->id == LDX_TYPE_MAP ? array->children->children : array->children;
+}
 
 /* Makes it an IN of these values, which it sorts and goes on pointing at. */
 LDX_MUST_USE ldx_status ldx_predicate_set_values(ldx_context *ctx, ldx_arena *arena,

@@ -1,68 +1,108 @@
-/* The two sorts of test as one: which columns a test reads, and which rows pass it. */
-#include "expr/expr.h"
-#include "expr/value.h"
+/* The two sorts of test as one: which columns a test reads, which rows pass it, and what names it.
+ */
+#include "expr/evaluate.h"
 
-static bool is_integer(const ldx_type *type) {
-    return type->id >= LDX_TYPE_INT8 && type->id <= LDX_TYPE_UINT64;
+/* ---- Columns ---- */
+
+static bool add_columns(ldx_expr *test, size_t *columns, const ldx_term *term);
+
+static bool add_tested_columns(ldx_expr *test, size_t *columns, const ldx_expr *expr) {
+    bool fits = !ldx_expr_is_test(expr) || add_columns(test, columns, expr->subject);
+    for (const ldx_expr *child = expr->children; fits && child; child = child->next)
+        fits = add_tested_columns(test, columns, child);
+    return fits;
 }
 
-static bool can_compare(const ldx_type *a, const ldx_type *b) {
-    return (is_integer(a) && is_integer(b)) ||
-           (ldx_type_is_ordered(a) && a->id == b->id && ldx_type_width(a) == ldx_type_width(b) &&
-            a->scale == b->scale && a->unit == b->unit && !a->zone == !b->zone);
+/* False if there are too many. */
+static bool add_columns(ldx_expr *test, size_t *columns, const ldx_term *term) {
+    if (!term)
+        return true;
+    if (term->op == LDX_TERM_CONDITION)
+        return add_tested_columns(test, columns, term->condition);
+    if (term->op != LDX_TERM_COLUMN)
+        return add_columns(test, columns, term->arguments[0]) &&
+               add_columns(test, columns, term->arguments[1]);
+    for (size_t at = 0; at < test->column_count; at++)
+        if (columns[at] == term->column)
+            return true;
+    if (test->column_count == LDX_MOST_TEST_COLUMNS)
+        return false;
+    columns[test->column_count++] = term->column;
+    return true;
 }
 
-ldx_status ldx_expr_compare_columns(ldx_context *ctx, const ldx_expr_scope *scope, size_t left,
-                                    ldx_comparison comparison, size_t right, ldx_expr **expr) {
-    const ldx_field *a = &scope->columns[left], *b = &scope->columns[right];
-    char types[2][LDX_TYPE_TEXT_SIZE];
-    if (!can_compare(&a->type, &b->type))
-        return ldx_fail(ctx, LDX_INVALID,
-                        "the columns '%s' (%s) and '%s' (%s) cannot be compared; text goes in "
-                        "single quotes",
-                        a->name, ldx_type_text(&a->type, types[0]), b->name,
-                        ldx_type_text(&b->type, types[1]));
-    *expr = ldx_arena_alloc(ctx, scope->arena, 1, sizeof **expr);
-    if (!*expr)
-        return LDX_NO_MEMORY;
-    **expr = (ldx_expr){
-        .kind = LDX_EXPR_COLUMNS,
-        .between = {.columns = {left, right}, .fields = {a, b}, .comparison = comparison}};
-    return LDX_OK;
+ldx_status ldx_test_list_columns(ldx_context *ctx, ldx_arena *arena, ldx_expr *test) {
+    size_t columns[LDX_MOST_TEST_COLUMNS];
+    if (!add_columns(test, columns, test->subject))
+        return ldx_fail(ctx, LDX_INVALID, "one test may read at most %d columns",
+                        LDX_MOST_TEST_COLUMNS);
+    test->columns = ldx_arena_copy(ctx, arena, columns, test->column_count * sizeof *columns);
+    return test->columns ? LDX_OK : LDX_NO_MEMORY;
 }
 
-const size_t *ldx_test_columns(const ldx_expr *test, size_t *count) {
-    *count = test->kind == LDX_EXPR_LEAF ? 1 : LDX_COUNT_OF(test->between.columns);
-    return test->kind == LDX_EXPR_LEAF ? &test->predicate.column : test->between.columns;
+const ldx_test_values *ldx_term_input_column(const ldx_term_input *input, size_t column) {
+    size_t at = 0;
+    while (input->test->columns[at] != column)
+        at++;
+    return &input->values[at];
 }
 
-static int order_of(const ldx_test_values *values, size_t row) {
-    const ldx_type *left = values[0].array->type, *right = values[1].array->type;
-    ldx_bytes a = ldx_array_value(values[0].array, values[0].first + row);
-    ldx_bytes b = ldx_array_value(values[1].array, values[1].first + row);
-    if (left->id == right->id)
-        return ldx_value_compare(left, a, b);
-    ldx_int128 difference = ldx_value_rank(left, a.data) - ldx_value_rank(right, b.data);
-    return (difference > 0) - (difference < 0);
-}
-
-void ldx_test_select(const ldx_expr *test, const ldx_test_values *values, size_t count,
-                     uint8_t *selected) {
-    if (test->kind == LDX_EXPR_LEAF) {
-        ldx_predicate_select(&test->predicate, test->negated, values->array,
-                             (ldx_range){values->first, count}, selected);
-        return;
-    }
-    for (size_t row = 0; row < count; row++)
-        selected[row] =
-            !ldx_array_is_null(values[0].array, values[0].first + row) &&
-            !ldx_array_is_null(values[1].array, values[1].first + row) &&
-            ldx_comparison_holds(test->between.comparison, order_of(values, row)) != test->negated;
+ldx_status ldx_test_select(ldx_context *ctx, const ldx_expr *test, const ldx_test_values *values,
+                           size_t count, uint8_t *selected) {
+    ldx_term_input input = {.test = test, .values = values, .count = count};
+    return ldx_expr_select(ctx, &input, test, false, selected);
 }
 
 bool ldx_comparison_holds(ldx_comparison comparison, int order) {
-    bool holds[] = {[LDX_EQUAL] = order == 0,    [LDX_NOT_EQUAL] = order != 0,
-                    [LDX_LESS] = (order < 0),    [LDX_LESS_EQUAL] = order <= 0,
-                    [LDX_GREATER] = (order > 0), [LDX_GREATER_EQUAL] = order >= 0};
-    return holds[comparison];
+    enum { BELOW = 1, AT = 2, ABOVE = 4 };
+    static const uint8_t orders[] = {[LDX_EQUAL] = AT,      [LDX_NOT_EQUAL] = BELOW | ABOVE,
+                                     [LDX_LESS] = BELOW,    [LDX_LESS_EQUAL] = BELOW | AT,
+                                     [LDX_GREATER] = ABOVE, [LDX_GREATER_EQUAL] = AT | ABOVE};
+    return orders[comparison] >> ((order >= 0) + (order > 0)) & 1;
+}
+
+/* ---- Keys ---- */
+
+static void put_bytes(ldx_context *ctx, ldx_buffer *key, ldx_bytes bytes) {
+    ldx_buffer_put_varint(ctx, key, bytes.size);
+    ldx_buffer_put(ctx, key, bytes.data, bytes.size);
+}
+
+static void put_bound(ldx_context *ctx, ldx_buffer *key, ldx_bound bound) {
+    ldx_buffer_put_varint(ctx, key, bound.present + 2 * bound.inclusive);
+    put_bytes(ctx, key, bound.value);
+}
+
+/* The operator decides which parts follow. */
+static void put_term(ldx_context *ctx, ldx_buffer *key, const ldx_term *term, size_t most) {
+    const ldx_type *type = &term->type;
+    uint8_t facts[] = {term->op, type->id, type->unit, (uint8_t)type->scale};
+    ldx_buffer_put(ctx, key, facts, sizeof facts);
+    ldx_buffer_put_varint(ctx, key, (uint64_t)term->variant);
+    if (term->constant)
+        put_bytes(ctx, key, ldx_buffer_bytes(&term->constant->values));
+    if (term->condition)
+        ldx_expr_put_key(ctx, key, term->condition, most);
+    for (size_t at = 0; at < LDX_COUNT_OF(term->arguments) && term->arguments[at]; at++)
+        put_term(ctx, key, term->arguments[at], most);
+}
+
+void ldx_expr_put_key(ldx_context *ctx, ldx_buffer *key, const ldx_expr *expr, size_t most) {
+    const ldx_predicate *predicate = &expr->predicate;
+    uint8_t facts[] = {expr->kind, expr->negated, predicate->test, predicate->of};
+    if (key->size > most)
+        return;
+    ldx_buffer_put(ctx, key, facts, sizeof facts);
+    for (const ldx_expr *child = expr->children; child; child = child->next)
+        ldx_expr_put_key(ctx, key, child, most);
+    ldx_buffer_put(ctx, key, &(uint8_t){UINT8_MAX}, 1); /* which no kind is */
+    if (!ldx_expr_is_test(expr))
+        return;
+    put_term(ctx, key, expr->subject, most);
+    put_bound(ctx, key, predicate->lower);
+    put_bound(ctx, key, predicate->upper);
+    put_bytes(ctx, key, predicate->pattern);
+    ldx_buffer_put_varint(ctx, key, predicate->value_count);
+    for (size_t at = 0; at < predicate->value_count && key->size <= most; at++)
+        put_bytes(ctx, key, predicate->values[at]);
 }

@@ -12,6 +12,9 @@ enum { LDX_SUBSTRAIT_MINOR = 106 };
 LDX_MUST_USE ldx_status ldx_substrait_parse(ldx_context *ctx, const ldx_expr_scope *scope,
                                             ldx_bytes message, ldx_expr **expr);
 
+/* Whether the message may ask for the time. */
+bool ldx_substrait_reads_clock(ldx_bytes message);
+
 /* False for a test that no value could pass, and for a column that has no Substrait type. */
 bool ldx_substrait_can_write(const ldx_predicate *predicate);
 /* Appends a message whose schema is the predicate's one column. */

@@ -1,7 +1,10 @@
 /* The parts of a Substrait message that name things: its schema, its functions, columns and
  * literals. */
+#include "expr/parameters.h"
 #include "expr/substrait_parser.h"
 #include "expr/temporal.h"
+
+#include <stdio.h>
 
 enum { MAX_FUNCTIONS = 1024, MAX_SCALE = 38 };
 
@@ -44,21 +47,31 @@ static ldx_bytes next_name(name_walk *walk) {
     return name.bytes;
 }
 
-static ldx_status skip_names(ldx_context *ctx, ldx_bytes type, size_t depth, name_walk *walk) {
-    ldx_proto_field kind, member;
-    LDX_TRY(ldx_substrait_case(ctx, type, &kind));
+/* `members` is the body of a struct, list or map type, in which the only messages are types. */
+static ldx_status read_members(ldx_context *ctx, ldx_arena *arena, ldx_bytes members,
+                               bool are_named, size_t depth, name_walk *walk,
+                               ldx_substrait_field *parent) {
     if (depth > LDX_TYPE_MAX_DEPTH)
         return ldx_substrait_refuse(ctx, "a schema nested this deeply");
-    bool is_list = kind.number == TYPE_LIST || kind.number == TYPE_MAP;
-    if (kind.number != TYPE_STRUCT && !(is_list && walk->enters_lists))
-        return LDX_OK;
-    ldx_cursor members = ldx_cursor_over(kind.bytes.data, kind.bytes.size);
-    while (ldx_proto_next(&members, &member)) {
-        if (!member.bytes.data) /* the only messages in these are types */
+    ldx_proto_field member, kind;
+    size_t count = 0;
+    for (ldx_cursor each = ldx_cursor_over(members.data, members.size);
+         ldx_proto_next(&each, &member);)
+        count += member.bytes.data != NULL;
+    parent->child_count = 0;
+    parent->children = ldx_arena_alloc(ctx, arena, count + 1, sizeof *parent->children);
+    if (!parent->children)
+        return LDX_NO_MEMORY;
+    for (ldx_cursor each = ldx_cursor_over(members.data, members.size);
+         ldx_proto_next(&each, &member);) {
+        if (!member.bytes.data)
             continue;
-        if (!is_list)
-            next_name(walk);
-        LDX_TRY(skip_names(ctx, member.bytes, depth + 1, walk));
+        ldx_substrait_field *child = &parent->children[parent->child_count++];
+        child->name = are_named ? next_name(walk) : (ldx_bytes){0};
+        LDX_TRY(ldx_substrait_case(ctx, member.bytes, &kind));
+        bool is_list = kind.number == TYPE_LIST || kind.number == TYPE_MAP;
+        if (kind.number == TYPE_STRUCT || (is_list && walk->enters_lists))
+            LDX_TRY(read_members(ctx, arena, kind.bytes, !is_list, depth + 1, walk, child));
     }
     return LDX_OK;
 }
@@ -70,15 +83,9 @@ ldx_status ldx_substrait_read_schema(ldx_context *ctx, ldx_substrait_parser *sta
     LDX_TRY(parse_member(ctx, &schema, SCHEMA_STRUCT, &row));
     for (int attempt = 0; attempt < 2; attempt++) {
         name_walk walk = {ldx_proto_fields(&schema), .enters_lists = attempt == 0};
-        ldx_cursor types = ldx_proto_fields(&row);
-        ldx_proto_field field;
-        state->fields.size = 0;
-        while (ldx_proto_next_of(&types, STRUCT_TYPES, &field)) {
-            ldx_bytes name = next_name(&walk);
-            LDX_TRY(ldx_buffer_append(ctx, &state->fields, &name, sizeof name));
-            LDX_TRY(skip_names(ctx, field.bytes, 0, &walk));
-        }
-        if (!walk.ran_out && !ldx_proto_next_of(&walk.names, SCHEMA_NAMES, &field))
+        ldx_proto_field name;
+        LDX_TRY(read_members(ctx, state->scope->arena, row.whole, true, 0, &walk, &state->row));
+        if (!walk.ran_out && !ldx_proto_next_of(&walk.names, SCHEMA_NAMES, &name))
             return LDX_OK;
     }
     return ldx_fail(ctx, LDX_INVALID, "its schema's names do not fit its types");
@@ -121,23 +128,42 @@ ldx_status ldx_substrait_find_function(ldx_context *ctx, const ldx_substrait_par
     return ldx_fail(ctx, LDX_INVALID, "function %" PRIu64 " is called but not declared", anchor);
 }
 
-/* ---- Operands: columns and literals ---- */
+/* ---- Literals ---- */
 
-static ldx_status parse_column(ldx_context *ctx, const ldx_substrait_parser *state, ldx_bytes bytes,
-                               size_t *column) {
-    ldx_proto_message selection, segment, field;
-    LDX_TRY(ldx_proto_parse(ctx, bytes, &selection));
-    LDX_TRY(parse_member(ctx, &selection, SELECTION_DIRECT, &segment));
-    LDX_TRY(parse_member(ctx, &segment, SEGMENT_STRUCT_FIELD, &field));
-    if (!ldx_proto_has(&segment, SEGMENT_STRUCT_FIELD) ||
-        ldx_proto_has(&field, STRUCT_FIELD_CHILD) || ldx_proto_has(&selection, SELECTION_OUTER) ||
-        ldx_proto_has(&selection, SELECTION_EXPRESSION))
-        return ldx_substrait_refuse(ctx, "a reference to anything but a top-level column");
-    uint64_t index = field.integers[STRUCT_FIELD_INDEX];
-    if (index >= LDX_BUFFER_COUNT(&state->fields, ldx_bytes))
-        return ldx_fail(ctx, LDX_INVALID, "its schema has no field %" PRIu64, index);
-    const char *name = copy_text(ctx, state, LDX_BUFFER_ITEMS(&state->fields, ldx_bytes)[index]);
-    return name ? ldx_expr_find_column(ctx, state->scope, name, column) : LDX_NO_MEMORY;
+static ldx_status add_months(ldx_context *ctx, ldx_bytes bytes, ldx_literal *interval) {
+    ldx_proto_message parts;
+    LDX_TRY(ldx_proto_parse(ctx, bytes, &parts));
+    int64_t months = 12 * (int64_t)(int32_t)parts.integers[INTERVAL_YEARS] +
+                     (int32_t)parts.integers[INTERVAL_MONTHS];
+    interval->months = (int32_t)months;
+    return interval->months == months ? LDX_OK : ldx_substrait_refuse(ctx, "an interval this long");
+}
+
+static ldx_status add_seconds(ldx_context *ctx, ldx_bytes bytes, ldx_literal *interval) {
+    enum { MICRO_DIGITS = 6, MOST_DIGITS = 12 };
+    ldx_proto_message parts;
+    LDX_TRY(ldx_proto_parse(ctx, bytes, &parts));
+    bool has_micros = ldx_proto_has(&parts, INTERVAL_MICROS); /* as older releases wrote it */
+    if (parts.integers[INTERVAL_PRECISION] > MOST_DIGITS)
+        return ldx_substrait_refuse(ctx, "an interval finer than picoseconds");
+    interval->scale = has_micros ? MICRO_DIGITS : (int)parts.integers[INTERVAL_PRECISION];
+    interval->number = (int64_t)(int32_t)parts.integers[INTERVAL_DAYS] * LDX_DAY_SECONDS +
+                       (int32_t)parts.integers[INTERVAL_SECONDS];
+    for (int digit = 0; digit < interval->scale; digit++)
+        interval->number *= 10;
+    interval->number += (int64_t)parts.integers[has_micros ? INTERVAL_MICROS : INTERVAL_SUBSECONDS];
+    return LDX_OK;
+}
+
+static ldx_status parse_interval(ldx_context *ctx, ldx_proto_field field, ldx_literal *literal) {
+    *literal = (ldx_literal){.kind = LDX_LITERAL_DURATION};
+    if (field.number != LITERAL_INTERVAL)
+        return (field.number == LITERAL_MONTHS ? add_months : add_seconds)(ctx, field.bytes,
+                                                                           literal);
+    ldx_proto_message parts;
+    LDX_TRY(ldx_proto_parse(ctx, field.bytes, &parts));
+    LDX_TRY(add_months(ctx, parts.bytes[INTERVAL_MONTH_PART], literal));
+    return add_seconds(ctx, parts.bytes[INTERVAL_SECOND_PART], literal);
 }
 
 /* Literals that are messages. */
@@ -174,7 +200,7 @@ static bool has_variation(ldx_bytes literal) {
     return ldx_proto_next_of(&fields, LITERAL_VARIATION, &variation) && variation.integer != 0;
 }
 
-static ldx_status parse_literal(ldx_context *ctx, ldx_bytes bytes, ldx_literal *literal) {
+ldx_status ldx_substrait_read_literal(ldx_context *ctx, ldx_bytes bytes, ldx_literal *literal) {
     ldx_proto_field field;
     LDX_TRY(ldx_substrait_case(ctx, bytes, &field));
     int64_t number = (int64_t)field.integer;
@@ -198,7 +224,8 @@ static ldx_status parse_literal(ldx_context *ctx, ldx_bytes bytes, ldx_literal *
         return LDX_OK;
     case KIND_FP32:
     case KIND_FP64:
-        *literal = (ldx_literal){LDX_LITERAL_DOUBLE, .real = real_of(field)};
+        *literal = (ldx_literal){LDX_LITERAL_DOUBLE, .real = real_of(field),
+                                 .narrowed = field.number == KIND_FP32 ? LDX_TYPE_FLOAT : 0};
         return LDX_OK;
     case KIND_STRING:
     case LITERAL_FIXED_CHAR:
@@ -209,7 +236,8 @@ static ldx_status parse_literal(ldx_context *ctx, ldx_bytes bytes, ldx_literal *
         *literal = (ldx_literal){LDX_LITERAL_BINARY, .bytes = field.bytes};
         return LDX_OK;
     case KIND_DATE:
-        *literal = (ldx_literal){LDX_LITERAL_TIMESTAMP, (ldx_int128)number * LDX_DAY_SECONDS};
+        *literal = (ldx_literal){LDX_LITERAL_TIMESTAMP, (ldx_int128)number * LDX_DAY_SECONDS,
+                                 .narrowed = LDX_TYPE_DATE};
         return LDX_OK;
     case LITERAL_TIMESTAMP_MICROS:
     case LITERAL_INSTANT_MICROS:
@@ -218,6 +246,10 @@ static ldx_status parse_literal(ldx_context *ctx, ldx_bytes bytes, ldx_literal *
     case LITERAL_TIME_MICROS:
         *literal = (ldx_literal){LDX_LITERAL_TIME, number, 6};
         return LDX_OK;
+    case LITERAL_MONTHS:
+    case LITERAL_SECONDS:
+    case LITERAL_INTERVAL:
+        return parse_interval(ctx, field, literal);
     case KIND_DECIMAL:
     case LITERAL_VAR_CHAR:
     case LITERAL_TIMESTAMP:
@@ -230,25 +262,123 @@ static ldx_status parse_literal(ldx_context *ctx, ldx_bytes bytes, ldx_literal *
     }
 }
 
-ldx_status ldx_substrait_read_operand(ldx_context *ctx, const ldx_substrait_parser *state,
-                                      ldx_bytes bytes, ldx_substrait_operand *parsed) {
-    ldx_proto_field kind;
+/* A Literal, which may be a list. */
+static ldx_status parse_constant(ldx_context *ctx, const ldx_expr_scope *scope, ldx_bytes bytes,
+                                 const ldx_term **term) {
+    ldx_proto_field kind, item;
     LDX_TRY(ldx_substrait_case(ctx, bytes, &kind));
-    *parsed = (ldx_substrait_operand){.is_column = kind.number == EXPRESSION_SELECTION};
+    if (kind.number != LITERAL_LIST && kind.number != LITERAL_EMPTY_LIST) {
+        ldx_literal literal;
+        LDX_TRY(ldx_substrait_read_literal(ctx, bytes, &literal));
+        return ldx_term_of_literal(ctx, scope, literal, term);
+    }
+    size_t count = kind.number == LITERAL_LIST ? ldx_proto_count(kind.bytes, LIST_VALUES) : 0;
+    LDX_TRY(ldx_check_list_length(ctx, count));
+    ldx_literal *items = ldx_arena_alloc(ctx, scope->arena, count + 1, sizeof *items);
+    if (!items)
+        return LDX_NO_MEMORY;
+    ldx_cursor values = ldx_cursor_over(kind.bytes.data, kind.bytes.size);
+    for (size_t at = 0; ldx_proto_next_of(&values, LIST_VALUES, &item) && at < count; at++)
+        LDX_TRY(ldx_substrait_read_literal(ctx, item.bytes, &items[at]));
+    if (values.failed)
+        return ldx_fail(ctx, LDX_INVALID, "it is not valid protobuf");
+    return ldx_term_of_list(ctx, scope, (ldx_literal_list){.items = items, .count = count}, term);
+}
+
+/* ---- Fields ---- */
+
+/* Gives the key that one step of a reference stands for, and moves `*field` along it. */
+static ldx_status read_step(ldx_context *ctx, uint32_t kind, const ldx_proto_message *step,
+                            const ldx_substrait_field **field, ldx_literal *key) {
+    static const ldx_substrait_field unnamed = {0};
+    const ldx_substrait_field *parent = *field;
+    uint64_t choice = step->integers[SEGMENT_CHOICE];
+    if (kind == SEGMENT_STRUCT_FIELD) {
+        if (choice >= parent->child_count)
+            return ldx_fail(ctx, LDX_INVALID, "its schema has no name for field %" PRIu64, choice);
+        *field = &parent->children[choice];
+        *key = (ldx_literal){.kind = LDX_LITERAL_STRING, .bytes = (*field)->name};
+        return LDX_OK;
+    }
+    *field = parent->child_count > 0 ? &parent->children[parent->child_count - 1] : &unnamed;
+    if (kind == SEGMENT_MAP_KEY)
+        return ldx_substrait_read_literal(ctx, step->bytes[SEGMENT_CHOICE], key);
+    int64_t offset = (int32_t)choice; /* from 0, or from -1 at the end */
+    *key = (ldx_literal){.kind = LDX_LITERAL_DECIMAL, .number = offset + (offset >= 0)};
+    return kind == SEGMENT_LIST_ELEMENT ? LDX_OK
+                                        : ldx_substrait_refuse(ctx, "this kind of reference");
+}
+
+static ldx_status parse_field(ldx_context *ctx, const ldx_substrait_parser *state, ldx_bytes bytes,
+                              const ldx_term **term) {
+    ldx_proto_message step;
+    LDX_TRY(ldx_proto_parse(ctx, bytes, &step));
+    if (!ldx_proto_has(&step, SELECTION_DIRECT) || ldx_proto_has(&step, SELECTION_OUTER) ||
+        ldx_proto_has(&step, SELECTION_EXPRESSION))
+        return ldx_substrait_refuse(ctx, "a reference to anything but a path from a column");
+    const ldx_substrait_field *field = &state->row;
+    ldx_bytes segment = step.bytes[SELECTION_DIRECT];
+    *term = NULL;
+    do {
+        uint32_t kind;
+        ldx_literal literal = {0};
+        LDX_TRY(ldx_proto_parse_case(ctx, segment, &kind, &step));
+        LDX_TRY(read_step(ctx, kind, &step, &field, &literal));
+        if (*term) {
+            const ldx_term *key;
+            LDX_TRY(ldx_term_of_literal(ctx, state->scope, literal, &key));
+            LDX_TRY(ldx_term_subscript(ctx, state->scope, *term, key, term));
+        } else {
+            const char *name = copy_text(ctx, state, literal.bytes);
+            LDX_TRY(name ? ldx_term_of_column(ctx, state->scope, name, term) : LDX_NO_MEMORY);
+        }
+        segment = step.bytes[SEGMENT_CHILD];
+    } while (segment.data);
+    return LDX_OK;
+}
+
+/* ---- Parameters and the time ---- */
+
+/* Substrait numbers them from 0, and SQL from $1. */
+static ldx_status parse_parameter(ldx_context *ctx, const ldx_expr_scope *scope, ldx_bytes bytes,
+                                  const ldx_term **term) {
+    ldx_proto_message parameter;
+    char name[sizeof "4294967296"];
+    LDX_TRY(ldx_proto_parse(ctx, bytes, &parameter));
+    snprintf(name, sizeof name, "%" PRIu64,
+             (uint32_t)parameter.integers[PARAMETER_REFERENCE] + UINT64_C(1));
+    return ldx_term_of_parameter(ctx, scope, name, term);
+}
+
+/* The parser takes the time only after this tag, so a message without the two bytes has none. */
+static const uint8_t CLOCK_TAG[] = {0x8A, 0x01};
+
+bool ldx_substrait_reads_clock(ldx_bytes message) {
+    return message.size > 0 && memmem(message.data, message.size, CLOCK_TAG, sizeof CLOCK_TAG);
+}
+
+static ldx_status parse_clock(ldx_context *ctx, const ldx_expr_scope *scope, ldx_proto_field kind,
+                              const ldx_term **term) {
+    ldx_proto_field variable;
+    LDX_TRY(ldx_substrait_case(ctx, kind.bytes, &variable));
+    if (!ldx_substrait_reads_clock(kind.whole) ||
+        (variable.number != CURRENT_TIMESTAMP && variable.number != CURRENT_DATE))
+        return ldx_substrait_refuse(ctx, "this context variable");
+    return ldx_term_call(ctx, scope, variable.number == CURRENT_DATE ? "today" : "now", NULL, 0,
+                         term);
+}
+
+ldx_status ldx_substrait_read_operand(ldx_context *ctx, const ldx_substrait_parser *state,
+                                      ldx_proto_field kind, const ldx_term **term) {
     switch (kind.number) {
     case EXPRESSION_SELECTION:
-        return parse_column(ctx, state, kind.bytes, &parsed->column);
+        return parse_field(ctx, state, kind.bytes, term);
     case EXPRESSION_LITERAL:
-        return parse_literal(ctx, kind.bytes, &parsed->literal);
-    case EXPRESSION_FUNCTION: {
-        ldx_proto_message call;
-        const char *name = NULL;
-        LDX_TRY(ldx_proto_parse(ctx, kind.bytes, &call));
-        LDX_TRY(ldx_substrait_find_function(ctx, state, call.integers[CALL_ANCHOR], &name));
-        return ldx_fail(ctx, LDX_INVALID, "the function '%s' is not supported as an operand", name);
-    }
-    case EXPRESSION_CAST:
-        return ldx_substrait_refuse(ctx, "a cast");
+        return parse_constant(ctx, state->scope, kind.bytes, term);
+    case EXPRESSION_PARAMETER:
+        return parse_parameter(ctx, state->scope, kind.bytes, term);
+    case EXPRESSION_CONTEXT_VARIABLE:
+        return parse_clock(ctx, state->scope, kind, term);
     case EXPRESSION_IF_THEN:
         return ldx_substrait_refuse(ctx, "if_then");
     case EXPRESSION_SUBQUERY:

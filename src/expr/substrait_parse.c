@@ -2,214 +2,280 @@
  * signature, since producers disagree on how to cite the files that define them. */
 #include "expr/substrait_parser.h"
 
-#include <math.h>
 #include <strings.h>
 
-/* ---- Tests of one column ---- */
+static ldx_status parse_term(ldx_context *ctx, const ldx_substrait_parser *state, ldx_bytes bytes,
+                             size_t depth, const ldx_term **term);
 
-typedef enum test { COMPARE, BETWEEN, IS_NULL, IS_NAN, LIKE, CONTAINS } test;
-enum { MAX_OPERANDS = 3, AT_START = 1, AT_END = 2, NEGATED = 1 };
+/* The last field of this number. A whole ldx_proto_message is too large to hold through recursion.
+ */
+static ldx_status find_member(ldx_context *ctx, ldx_bytes message, uint32_t number,
+                              ldx_bytes *member) {
+    ldx_cursor fields = ldx_cursor_over(message.data, message.size);
+    *member = (ldx_bytes){0};
+    for (ldx_proto_field field; ldx_proto_next_of(&fields, number, &field);)
+        *member = field.bytes;
+    return fields.failed ? ldx_fail(ctx, LDX_INVALID, "it is not valid protobuf") : LDX_OK;
+}
+
+/* ---- The functions that SQL writes as operators ---- */
+
+typedef enum test { COMPARE, BETWEEN, IS_NULL, SAME, LIKE } test;
 
 typedef struct known_test {
     const char *name;
     size_t operands;
     test test;
-    int variant;
+    bool negated;
+    ldx_comparison comparison;
 } known_test;
 
-static const known_test known_tests[] = {{"equal", 2, COMPARE, LDX_EQUAL},
-                                         {"not_equal", 2, COMPARE, LDX_NOT_EQUAL},
-                                         {"lt", 2, COMPARE, LDX_LESS},
-                                         {"lte", 2, COMPARE, LDX_LESS_EQUAL},
-                                         {"gt", 2, COMPARE, LDX_GREATER},
-                                         {"gte", 2, COMPARE, LDX_GREATER_EQUAL},
+static const known_test known_tests[] = {{"equal", 2, COMPARE, .comparison = LDX_EQUAL},
+                                         {"not_equal", 2, COMPARE, .comparison = LDX_NOT_EQUAL},
+                                         {"lt", 2, COMPARE, .comparison = LDX_LESS},
+                                         {"lte", 2, COMPARE, .comparison = LDX_LESS_EQUAL},
+                                         {"gt", 2, COMPARE, .comparison = LDX_GREATER},
+                                         {"gte", 2, COMPARE, .comparison = LDX_GREATER_EQUAL},
                                          {"between", 3, BETWEEN},
                                          {"is_null", 1, IS_NULL},
-                                         {"is_not_null", 1, IS_NULL, NEGATED},
-                                         {"is_nan", 1, IS_NAN},
-                                         {"like", 2, LIKE},
-                                         {"starts_with", 2, CONTAINS, AT_START},
-                                         {"ends_with", 2, CONTAINS, AT_END},
-                                         {"contains", 2, CONTAINS}};
+                                         {"is_not_null", 1, IS_NULL, .negated = true},
+                                         {"is_not_distinct_from", 2, SAME},
+                                         {"is_distinct_from", 2, SAME, .negated = true},
+                                         {"like", 2, LIKE}};
 
-static ldx_status build_test(ldx_context *ctx, const ldx_expr_scope *scope, known_test known,
-                             const ldx_substrait_operand *operands, ldx_expr **expr) {
-    size_t column = operands[0].column;
-    const ldx_literal *value = &operands[1].literal;
-    ldx_expr *upper;
-    switch (known.test) {
+static ldx_status build_test(ldx_context *ctx, const ldx_expr_scope *scope, const known_test *known,
+                             const ldx_term *const *operands, bool ignores_case, ldx_expr **expr) {
+    switch (known->test) {
     case COMPARE:
-        return ldx_expr_compare(ctx, scope, column, (ldx_comparison)known.variant, value, expr);
+        return ldx_test_compare(ctx, scope, operands[0], known->comparison, operands[1], expr);
     case BETWEEN:
         /* Unlike SQL's, it is null for a null bound even if the other bound fails. */
-        if (value->kind == LDX_LITERAL_NULL || operands[2].literal.kind == LDX_LITERAL_NULL)
+        if (ldx_term_is_null(operands[1]) || ldx_term_is_null(operands[2]))
             return ldx_expr_constant(ctx, scope, &(ldx_literal){.kind = LDX_LITERAL_NULL}, expr);
-        LDX_TRY(ldx_expr_compare(ctx, scope, column, LDX_GREATER_EQUAL, value, expr));
-        LDX_TRY(ldx_expr_compare(ctx, scope, column, LDX_LESS_EQUAL, &operands[2].literal, &upper));
-        return ldx_expr_join(ctx, scope, LDX_EXPR_AND, upper, expr);
+        if (operands[1]->reads_columns || operands[2]->reads_columns)
+            return ldx_substrait_refuse(ctx, "a 'between' whose bounds are not constant");
+        return ldx_test_between(ctx, scope, operands[0], operands[1], operands[2], expr);
     case IS_NULL:
-        LDX_TRY(ldx_expr_is_null(ctx, scope, column, expr));
-        if (known.variant == NEGATED)
-            ldx_expr_negate(*expr);
-        return LDX_OK;
-    case IS_NAN:
-        return ldx_expr_compare(ctx, scope, column, LDX_EQUAL,
-                                &(ldx_literal){LDX_LITERAL_DOUBLE, .real = NAN}, expr);
-    case LIKE:
-        return ldx_expr_like(ctx, scope, column, value, (ldx_bytes){(const uint8_t *)"\\", 1},
-                             expr);
+        return ldx_test_is_null(ctx, scope, operands[0], expr);
+    case SAME:
+        return ldx_test_same(ctx, scope, operands[0], operands[1], expr);
     default:
-        return ldx_expr_contains(ctx, scope, column, value, known.variant & AT_START,
-                                 known.variant & AT_END, expr);
+        return ldx_test_like(ctx, scope, operands[0], operands[1], ldx_bytes_of("\\"), ignores_case,
+                             expr);
     }
 }
 
-/* Gives the expression of the next argument, or NULL data at the end. */
-static ldx_status next_argument(ldx_context *ctx, ldx_cursor *call, ldx_bytes *expression) {
-    ldx_proto_field argument, kind;
-    *expression = (ldx_bytes){0};
-    if (!ldx_proto_next_of(call, CALL_ARGUMENTS, &argument))
-        return LDX_OK;
-    LDX_TRY(ldx_substrait_case(ctx, argument.bytes, &kind));
-    *expression = kind.bytes;
-    bool is_value = kind.number == ARGUMENT_VALUE && kind.bytes.data;
-    return is_value ? LDX_OK : ldx_substrait_refuse(ctx, "an argument that is not a value");
-}
+/* ---- Calls ---- */
 
-static ldx_status parse_test(ldx_context *ctx, const ldx_substrait_parser *state, known_test known,
-                             ldx_cursor arguments, ldx_expr **expr) {
-    ldx_substrait_operand operands[MAX_OPERANDS + 1] = {0};
-    size_t count = 0, columns = 0;
-    for (ldx_bytes argument; count <= known.operands; count++) {
-        LDX_TRY(next_argument(ctx, &arguments, &argument));
-        if (!argument.data)
-            break;
-        LDX_TRY(ldx_substrait_read_operand(ctx, state, argument, &operands[count]));
-        columns += operands[count].is_column;
-    }
-    if (known.test == COMPARE && operands[1].is_column) {
-        operands[1].literal = operands[0].literal;
-        operands[0] = operands[1];
-        known.variant = (int)ldx_comparison_mirror((ldx_comparison)known.variant);
-    }
-    if (count != known.operands || columns != 1 || !operands[0].is_column)
-        return ldx_fail(ctx, LDX_INVALID, "'%s' is supported on one column and %zu literal(s)",
-                        known.name, known.operands - 1);
-    return build_test(ctx, state->scope, known, operands, expr);
-}
-
-static ldx_status parse_in_list(ldx_context *ctx, const ldx_substrait_parser *state,
-                                ldx_bytes bytes, ldx_expr **expr) {
-    ldx_proto_message list;
-    ldx_substrait_operand tested, item;
-    LDX_TRY(ldx_proto_parse(ctx, bytes, &list));
-    LDX_TRY(ldx_substrait_read_operand(ctx, state, list.bytes[IN_LIST_VALUE], &tested));
-    ldx_literal *literals = ldx_arena_alloc(
-        ctx, state->scope->arena, ldx_proto_count(bytes, IN_LIST_OPTIONS) + 1, sizeof *literals);
-    if (!literals)
-        return LDX_NO_MEMORY;
-    size_t count = 0;
-    bool supported = tested.is_column;
-    ldx_cursor fields = ldx_proto_fields(&list);
-    for (ldx_proto_field option; ldx_proto_next_of(&fields, IN_LIST_OPTIONS, &option);) {
-        LDX_TRY(ldx_substrait_read_operand(ctx, state, option.bytes, &item));
-        supported &= !item.is_column;
-        literals[count++] = item.literal;
-    }
-    return supported ? ldx_expr_in(ctx, state->scope, tested.column, literals, count, expr)
-                     : ldx_substrait_refuse(ctx, "an IN of anything but a column and literals");
-}
-
-/* ---- Logic ---- */
-
-static ldx_status parse_condition(ldx_context *ctx, const ldx_substrait_parser *state,
-                                  ldx_bytes bytes, size_t depth, ldx_expr **expr);
-
-static ldx_status parse_junction(ldx_context *ctx, const ldx_substrait_parser *state,
-                                 ldx_expr_kind kind, ldx_cursor arguments, size_t depth,
-                                 ldx_expr **expr) {
-    ldx_bytes argument;
-    LDX_TRY(next_argument(ctx, &arguments, &argument));
-    if (!argument.data)
-        return ldx_expr_constant(ctx, state->scope,
-                                 &(ldx_literal){LDX_LITERAL_BOOL, kind == LDX_EXPR_AND}, expr);
-    LDX_TRY(parse_condition(ctx, state, argument, depth + 1, expr));
-    for (;;) {
-        ldx_expr *other;
-        LDX_TRY(next_argument(ctx, &arguments, &argument));
-        if (!argument.data)
-            return LDX_OK;
-        LDX_TRY(parse_condition(ctx, state, argument, depth + 1, &other));
-        LDX_TRY(ldx_expr_join(ctx, state->scope, kind, other, expr));
-    }
-}
+typedef struct call {
+    const char *name;
+    bool ignores_case;
+    ldx_cursor arguments;
+    size_t depth;
+} call;
 
 static bool is_word(ldx_bytes bytes, const char *word) {
     return bytes.size == strlen(word) &&
            strncasecmp((const char *)bytes.data, word, bytes.size) == 0;
 }
 
-/* A consumer takes the first of an option's preferences that it supports. */
-static bool is_supported(const ldx_proto_message *option) {
-    ldx_cursor fields = ldx_proto_fields(option);
-    for (ldx_proto_field preference; ldx_proto_next_of(&fields, OPTION_PREFERENCE, &preference);)
-        if (is_word(preference.bytes, "case_sensitive"))
-            return is_word(option->bytes[OPTION_NAME], "case_sensitivity");
-    return false;
+static bool compares_text(const char *name) {
+    return strcmp(name, "like") == 0 || strcmp(name, "contains") == 0 ||
+           strcmp(name, "starts_with") == 0 || strcmp(name, "ends_with") == 0;
 }
 
-/* The message is parsed here, away from the recursion, because it is large. */
-static ldx_status name_call(ldx_context *ctx, const ldx_substrait_parser *state, ldx_bytes bytes,
-                            const char **name) {
-    ldx_proto_message call, option;
-    LDX_TRY(ldx_proto_parse(ctx, bytes, &call));
-    LDX_TRY(ldx_substrait_find_function(ctx, state, call.integers[CALL_ANCHOR], name));
-    ldx_cursor fields = ldx_proto_fields(&call);
+/* An option lists the behaviours that will do. Numbers are computed in 128 bits, so none overflows
+ * in the producer's sense, and every choice for that will do. */
+static bool take_option(const ldx_proto_message *option, call *called) {
+    static const char *const supported[][2] = {{"case_sensitivity", "case_sensitive"},
+                                               {"char_set", "utf8"},
+                                               {"rounding", "tie_to_even"},
+                                               {"division_type", "truncate"},
+                                               {"on_division_by_zero", "ieee"},
+                                               {"on_division_by_zero", "null"},
+                                               {"on_domain_error", "null"}};
+    ldx_bytes name = option->bytes[OPTION_NAME];
+    ldx_cursor fields = ldx_proto_fields(option);
+    bool may_ignore_case = false;
+    for (ldx_proto_field preference; ldx_proto_next_of(&fields, OPTION_PREFERENCE, &preference);) {
+        for (size_t at = 0; at < LDX_COUNT_OF(supported); at++)
+            if (is_word(name, supported[at][0]) && is_word(preference.bytes, supported[at][1]))
+                return true;
+        may_ignore_case |= is_word(name, "case_sensitivity") &&
+                           is_word(preference.bytes, "case_insensitive") &&
+                           compares_text(called->name);
+    }
+    called->ignores_case |= may_ignore_case;
+    return may_ignore_case || is_word(name, "overflow");
+}
+
+__attribute__((noinline)) static ldx_status
+read_call_head(ldx_context *ctx, const ldx_substrait_parser *state, ldx_bytes bytes, call *called) {
+    ldx_proto_message whole, option;
+    LDX_TRY(ldx_proto_parse(ctx, bytes, &whole));
+    LDX_TRY(ldx_substrait_find_function(ctx, state, whole.integers[CALL_ANCHOR], &called->name));
+    ldx_cursor fields = called->arguments = ldx_proto_fields(&whole);
     for (ldx_proto_field field; ldx_proto_next_of(&fields, CALL_OPTIONS, &field);) {
         LDX_TRY(ldx_proto_parse(ctx, field.bytes, &option));
-        ldx_bytes option_name = option.bytes[OPTION_NAME];
-        if (!is_supported(&option))
+        ldx_bytes name = option.bytes[OPTION_NAME];
+        if (!take_option(&option, called))
             return ldx_fail(ctx, LDX_INVALID, "the option '%.*s' of '%s' is not supported",
-                            (int)LDX_MIN(option_name.size, 100),
-                            option_name.size ? (const char *)option_name.data : "", *name);
+                            (int)LDX_MIN(name.size, 100), name.size ? (const char *)name.data : "",
+                            called->name);
     }
     return LDX_OK;
 }
 
-static ldx_status parse_call(ldx_context *ctx, const ldx_substrait_parser *state, ldx_bytes bytes,
-                             size_t depth, ldx_expr **expr) {
-    const char *name = NULL;
-    LDX_TRY(name_call(ctx, state, bytes, &name));
-    ldx_cursor arguments = ldx_cursor_over(bytes.data, bytes.size);
-    if (strcmp(name, "and") == 0 || strcmp(name, "or") == 0)
-        return parse_junction(ctx, state, *name == 'a' ? LDX_EXPR_AND : LDX_EXPR_OR, arguments,
-                              depth, expr);
-    if (strcmp(name, "not") == 0 && ldx_proto_count(bytes, CALL_ARGUMENTS) == 1) {
-        LDX_TRY(parse_junction(ctx, state, LDX_EXPR_AND, arguments, depth, expr));
-        ldx_expr_negate(*expr);
+/* Gives NULL after the last. */
+static ldx_status next_argument(ldx_context *ctx, const ldx_substrait_parser *state, call *called,
+                                const ldx_term **term) {
+    ldx_proto_field argument;
+    *term = NULL;
+    if (!ldx_proto_next_of(&called->arguments, CALL_ARGUMENTS, &argument))
         return LDX_OK;
-    }
-    for (size_t at = 0; at < LDX_COUNT_OF(known_tests); at++)
-        if (strcmp(name, known_tests[at].name) == 0)
-            return parse_test(ctx, state, known_tests[at], arguments, expr);
-    return ldx_fail(ctx, LDX_INVALID, "the function '%s' is not supported", name);
+    LDX_TRY(ldx_substrait_case(ctx, argument.bytes, &argument));
+    if (argument.number != ARGUMENT_VALUE || !argument.bytes.data)
+        return ldx_substrait_refuse(ctx, "an argument that is not a value");
+    return parse_term(ctx, state, argument.bytes, called->depth + 1, term);
 }
 
-static ldx_status parse_condition(ldx_context *ctx, const ldx_substrait_parser *state,
-                                  ldx_bytes bytes, size_t depth, ldx_expr **expr) {
+static ldx_status parse_junction(ldx_context *ctx, const ldx_substrait_parser *state,
+                                 ldx_expr_kind kind, call *called, ldx_expr **expr) {
+    LDX_TRY(ldx_expr_constant(ctx, state->scope,
+                              &(ldx_literal){LDX_LITERAL_BOOL, kind == LDX_EXPR_AND}, expr));
+    for (;;) {
+        const ldx_term *argument;
+        ldx_expr *other;
+        LDX_TRY(next_argument(ctx, state, called, &argument));
+        if (!argument)
+            return LDX_OK;
+        LDX_TRY(ldx_term_to_condition(ctx, state->scope, argument, &other));
+        LDX_TRY(ldx_expr_join(ctx, state->scope, kind, other, expr));
+    }
+}
+
+static ldx_status apply(ldx_context *ctx, const ldx_expr_scope *scope, const call *called,
+                        const ldx_term **arguments, size_t count, const ldx_term **term) {
+    for (const known_test *known = known_tests; known < known_tests + LDX_COUNT_OF(known_tests);
+         known++) {
+        if (strcmp(called->name, known->name) != 0)
+            continue;
+        if (count != known->operands)
+            return ldx_fail(ctx, LDX_INVALID, "'%s' takes %zu argument(s), not %zu", known->name,
+                            known->operands, count);
+        ldx_expr *expr = NULL;
+        LDX_TRY(build_test(ctx, scope, known, arguments, called->ignores_case, &expr));
+        if (known->negated)
+            ldx_expr_negate(expr);
+        return ldx_term_of_condition(ctx, scope, expr, term);
+    }
+    /* Substrait has a context variable for the time, by which a cache can tell that it is read. */
+    if (count == 0)
+        return ldx_fail(ctx, LDX_INVALID, "'%s' without arguments is not supported", called->name);
+    for (size_t at = 0; called->ignores_case && at < count; at++)
+        LDX_TRY(ldx_term_change_case(ctx, scope, LDX_TERM_LOWER, arguments[at], &arguments[at]));
+    return ldx_term_call(ctx, scope, called->name, arguments, count, term);
+}
+
+static ldx_status parse_call(ldx_context *ctx, const ldx_substrait_parser *state, ldx_bytes bytes,
+                             size_t depth, const ldx_term **term) {
+    call called = {.name = "", .depth = depth};
+    LDX_TRY(read_call_head(ctx, state, bytes, &called));
+    bool is_or = strcmp(called.name, "or") == 0;
+    bool is_not = strcmp(called.name, "not") == 0 && ldx_proto_count(bytes, CALL_ARGUMENTS) == 1;
+    if (is_or || is_not || strcmp(called.name, "and") == 0) {
+        ldx_expr *expr;
+        LDX_TRY(parse_junction(ctx, state, is_or ? LDX_EXPR_OR : LDX_EXPR_AND, &called, &expr));
+        if (is_not)
+            ldx_expr_negate(expr);
+        return ldx_term_of_condition(ctx, state->scope, expr, term);
+    }
+    const ldx_term *arguments[LDX_MOST_ARGUMENTS + 1];
+    for (size_t count = 0; count < LDX_COUNT_OF(arguments); count++) {
+        LDX_TRY(next_argument(ctx, state, &called, &arguments[count]));
+        if (!arguments[count])
+            return apply(ctx, state->scope, &called, arguments, count, term);
+    }
+    return ldx_substrait_refuse(ctx, "a call with this many arguments");
+}
+
+/* ---- Lists and casts ---- */
+
+/* The Expressions that are the fields of this number. */
+static ldx_status parse_constants(ldx_context *ctx, const ldx_substrait_parser *state,
+                                  ldx_bytes bytes, uint32_t number, size_t depth,
+                                  const ldx_term **list) {
+    size_t most = ldx_proto_count(bytes, number), count = 0;
+    LDX_TRY(ldx_check_list_length(ctx, most));
+    ldx_literal *items = ldx_arena_alloc(ctx, state->scope->arena, most + 1, sizeof *items);
+    if (!items)
+        return LDX_NO_MEMORY;
+    ldx_cursor fields = ldx_cursor_over(bytes.data, bytes.size);
+    for (ldx_proto_field field, kind; ldx_proto_next_of(&fields, number, &field); count++) {
+        LDX_TRY(ldx_substrait_case(ctx, field.bytes, &kind));
+        if (kind.number == EXPRESSION_LITERAL) {
+            LDX_TRY(ldx_substrait_read_literal(ctx, kind.bytes, &items[count]));
+            continue;
+        }
+        const ldx_term *item;
+        LDX_TRY(parse_term(ctx, state, field.bytes, depth + 1, &item));
+        if (item->op != LDX_TERM_LITERAL)
+            return ldx_substrait_refuse(ctx, "a list of anything but constants");
+        items[count] = item->literal;
+    }
+    if (fields.failed)
+        return ldx_fail(ctx, LDX_INVALID, "it is not valid protobuf");
+    return ldx_term_of_list(ctx, state->scope, (ldx_literal_list){.items = items, .count = count},
+                            list);
+}
+
+static ldx_status parse_in_list(ldx_context *ctx, const ldx_substrait_parser *state,
+                                ldx_bytes bytes, size_t depth, const ldx_term **term) {
+    ldx_bytes tested;
+    const ldx_term *value = NULL, *list = NULL;
+    ldx_expr *expr;
+    LDX_TRY(find_member(ctx, bytes, IN_LIST_VALUE, &tested));
+    LDX_TRY(parse_term(ctx, state, tested, depth + 1, &value));
+    LDX_TRY(parse_constants(ctx, state, bytes, IN_LIST_OPTIONS, depth, &list));
+    LDX_TRY(ldx_test_in(ctx, state->scope, value, list, &expr));
+    return ldx_term_of_condition(ctx, state->scope, expr, term);
+}
+
+static ldx_status parse_cast(ldx_context *ctx, const ldx_substrait_parser *state, ldx_bytes bytes,
+                             size_t depth, const ldx_term **term) {
+    ldx_bytes member;
+    ldx_proto_field type;
+    LDX_TRY(find_member(ctx, bytes, CAST_TYPE, &member));
+    LDX_TRY(ldx_substrait_case(ctx, member, &type));
+    if (type.number != KIND_FP32 && type.number != KIND_FP64)
+        return ldx_fail(ctx, LDX_INVALID, "a cast is not supported, except to fp32 or fp64");
+    LDX_TRY(find_member(ctx, bytes, CAST_INPUT, &member));
+    LDX_TRY(parse_term(ctx, state, member, depth + 1, term));
+    return ldx_term_to_floating(ctx, state->scope, *term,
+                                type.number == KIND_FP32 ? LDX_TYPE_FLOAT : LDX_TYPE_DOUBLE, term);
+}
+
+static ldx_status parse_term(ldx_context *ctx, const ldx_substrait_parser *state, ldx_bytes bytes,
+                             size_t depth, const ldx_term **term) {
     ldx_proto_field kind;
+    ldx_bytes list;
     LDX_TRY(ldx_substrait_case(ctx, bytes, &kind));
     if (depth >= LDX_EXPR_MAX_DEPTH)
         return ldx_substrait_refuse(ctx, "an expression nested this deeply");
-    if (kind.number == EXPRESSION_FUNCTION)
-        return parse_call(ctx, state, kind.bytes, depth, expr);
-    if (kind.number == EXPRESSION_IN_LIST)
-        return parse_in_list(ctx, state, kind.bytes, expr);
-    ldx_substrait_operand alone;
-    LDX_TRY(ldx_substrait_read_operand(ctx, state, bytes, &alone));
-    return alone.is_column ? ldx_expr_compare(ctx, state->scope, alone.column, LDX_EQUAL,
-                                              &(ldx_literal){LDX_LITERAL_BOOL, true}, expr)
-                           : ldx_expr_constant(ctx, state->scope, &alone.literal, expr);
+    switch (kind.number) {
+    case EXPRESSION_FUNCTION:
+        return parse_call(ctx, state, kind.bytes, depth, term);
+    case EXPRESSION_IN_LIST:
+        return parse_in_list(ctx, state, kind.bytes, depth, term);
+    case EXPRESSION_CAST:
+        return parse_cast(ctx, state, kind.bytes, depth, term);
+    case EXPRESSION_NESTED:
+        LDX_TRY(find_member(ctx, kind.bytes, NESTED_LIST, &list));
+        return list.data ? parse_constants(ctx, state, list, LIST_VALUES, depth, term)
+                         : ldx_substrait_refuse(ctx, "making a struct or a map");
+    default:
+        return ldx_substrait_read_operand(ctx, state, kind, term);
+    }
 }
 
 static ldx_status parse_message(ldx_context *ctx, ldx_substrait_parser *state, ldx_bytes message,
@@ -221,7 +287,9 @@ static ldx_status parse_message(ldx_context *ctx, ldx_substrait_parser *state, l
     LDX_TRY(ldx_substrait_read_schema(ctx, state, &root));
     LDX_TRY(ldx_substrait_read_functions(ctx, state, &root));
     LDX_TRY(ldx_proto_parse(ctx, root.bytes[EXTENDED_EXPRESSIONS], &referred));
-    return parse_condition(ctx, state, referred.bytes[REFERRED_EXPRESSION], 0, expr);
+    const ldx_term *term = NULL;
+    LDX_TRY(parse_term(ctx, state, referred.bytes[REFERRED_EXPRESSION], 0, &term));
+    return ldx_term_to_condition(ctx, state->scope, term, expr);
 }
 
 ldx_status ldx_substrait_parse(ldx_context *ctx, const ldx_expr_scope *scope, ldx_bytes message,
@@ -229,7 +297,6 @@ ldx_status ldx_substrait_parse(ldx_context *ctx, const ldx_expr_scope *scope, ld
     ldx_substrait_parser state = {scope};
     ldx_status status = parse_message(ctx, &state, message, expr);
     ldx_buffer_release(&state.functions);
-    ldx_buffer_release(&state.fields);
     /* A filter is an argument, so a damaged one is a wrong call. */
     return ldx_failed_in(ctx, status == LDX_BAD_DATA ? LDX_INVALID : status,
                          "the Substrait filter");

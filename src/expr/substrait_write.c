@@ -28,7 +28,7 @@ static kinds kinds_of(const ldx_type *type) {
 }
 
 bool ldx_substrait_can_write(const ldx_predicate *predicate) {
-    return kinds_of(&predicate->field->type).type != 0 &&
+    return predicate->of == LDX_OF_VALUE && kinds_of(&predicate->field->type).type != 0 &&
            (predicate->test != LDX_TEST_IN || predicate->value_count > 0);
 }
 

@@ -102,44 +102,73 @@ bool ldx_time_parse(ldx_bytes text, ldx_int128 *nanos) {
     return is_finished(&cursor);
 }
 
-static int64_t read_unit(ldx_cursor *text) {
-    static const struct {
-        const char *name;
-        int64_t nanos;
-    } units[] = {{"nanosecond", 1},       {"microsecond", 1000},    {"millisecond", 1000000},
-                 {"second", 1000000000},  {"minute", 60000000000},  {"hour", 3600000000000},
-                 {"day", 86400000000000}, {"week", 604800000000000}};
+typedef struct unit {
+    const char *name;
+    int64_t nanos;
+    int months;
+} unit;
+
+static unit read_unit(ldx_cursor *text) {
+    static const unit units[] = {{"nanosecond", 1},        {"microsecond", 1000},
+                                 {"millisecond", 1000000}, {"second", 1000000000},
+                                 {"minute", 60000000000},  {"hour", 3600000000000},
+                                 {"day", 86400000000000},  {"week", 604800000000000},
+                                 {"month", 0, 1},          {"year", 0, 12}};
     for (size_t at = 0; at < LDX_COUNT_OF(units); at++) {
         if (accept(text, units[at].name)) {
             accept(text, "s");
-            return units[at].nanos;
+            return units[at];
         }
     }
     text->failed = true;
-    return 0;
+    return (unit){0};
 }
 
-bool ldx_duration_parse(ldx_bytes text, ldx_int128 *nanos) {
+bool ldx_duration_parse(ldx_bytes text, ldx_int128 *nanos, int32_t *months) {
     enum { MOST_TERMS = 8 };
     ldx_cursor cursor = ldx_cursor_over(text.data, text.size);
     *nanos = 0;
+    *months = 0;
     for (int term = 0; term < MOST_TERMS && (term == 0 || cursor.left > 0); term++) {
         int sign = accept(&cursor, "-") ? -1 : 1;
         ldx_int128 whole = read_field(&cursor, 18, INT64_MAX);
         ldx_int128 fraction = read_fraction(&cursor);
         skip_spaces(&cursor);
-        int64_t unit = read_unit(&cursor);
-        *nanos += sign * (whole * unit + fraction * unit / SECOND);
+        unit each = read_unit(&cursor);
+        *nanos += sign * (whole * each.nanos + fraction * each.nanos / SECOND);
+        cursor.failed |= (each.months > 0 && fraction > 0) ||
+                         __builtin_add_overflow(*months, sign * whole * each.months, months);
         skip_spaces(&cursor);
     }
     return is_finished(&cursor);
 }
 
+static const int64_t TICKS_IN_SECOND[] = {1, 1000, 1000000, 1000000000};
+
+bool ldx_add_months(ldx_int128 timestamp, ldx_time_unit time_unit, int64_t months,
+                    ldx_int128 *moved) {
+    const int64_t most_seconds = (int64_t)1 << 50, most_months = 1 << 30;
+    int64_t ticks = TICKS_IN_SECOND[time_unit];
+    ldx_int128 fraction = (timestamp % ticks + ticks) % ticks,
+               whole = (timestamp - fraction) / ticks;
+    time_t seconds = (time_t)whole;
+    struct tm civil;
+    if (whole > most_seconds || whole < -most_seconds || months > most_months ||
+        months < -most_months || !gmtime_r(&seconds, &civil))
+        return false;
+    int day = civil.tm_mday;
+    civil.tm_mon += (int)months;
+    seconds = timegm(&civil);
+    if (civil.tm_mday != day) /* it ran over into the next month */
+        seconds -= (time_t)civil.tm_mday * LDX_DAY_SECONDS;
+    *moved = (ldx_int128)seconds * ticks + fraction;
+    return true;
+}
+
 void ldx_temporal_put_text(ldx_context *ctx, ldx_buffer *text, const ldx_type *type,
                            int64_t value) {
-    static const int64_t ticks_in_second[] = {1, 1000, 1000000, 1000000000};
     bool is_date = type->id == LDX_TYPE_DATE;
-    int64_t ticks = is_date ? 1 : ticks_in_second[type->unit];
+    int64_t ticks = is_date ? 1 : TICKS_IN_SECOND[type->unit];
     int64_t fraction = (value % ticks + ticks) % ticks;
     time_t seconds = is_date ? value * LDX_DAY_SECONDS : value / ticks - (value % ticks < 0);
     struct tm civil;

@@ -1,6 +1,8 @@
 /* The tokens of a filter's text. */
 #include "expr/token.h"
 
+#include "expr/unicode.h"
+
 #include <string.h>
 #include <strings.h>
 
@@ -12,7 +14,7 @@ static bool is_word_character(char character) {
            (character & 0x80);
 }
 
-static bool starts_character(char byte) { return (byte & 0xC0) != 0x80; }
+static bool starts_character(char byte) { return !ldx_continues_character((uint8_t)byte); }
 
 static ldx_token quoted_token(const char *text) {
     for (const char *end = text; (end = strchr(end + 1, *text)); end++)
@@ -32,7 +34,10 @@ static size_t number_size(const char *text) {
 }
 
 ldx_token ldx_token_at(const char *text) {
-    static const char *const pairs[] = {"<=", ">=", "<>", "!=", "==", "::", "&&", "||"};
+    static const char *const pairs[] = {
+        "<=", ">=", "<>", "!=", "==", "::", "&&", "||", "@>", "<@", "//",
+        /* Comments are not read, and must not be taken for arithmetic. */
+        "--", "/*"};
     text += strspn(text, " \t\r\n\f");
     if (*text == '\0')
         return (ldx_token){LDX_TOKEN_END, text, 0};
@@ -40,11 +45,11 @@ ldx_token ldx_token_at(const char *text) {
         return quoted_token(text);
     if (is_digit(*text) || (*text == '.' && is_digit(text[1])))
         return (ldx_token){LDX_TOKEN_NUMBER, text, number_size(text)};
-    size_t size = 0;
+    size_t start = *text == '$', size = start;
     while (is_word_character(text[size]))
         size++;
-    if (size > 0)
-        return (ldx_token){LDX_TOKEN_WORD, text, size};
+    if (size > start)
+        return (ldx_token){start ? LDX_TOKEN_PARAMETER : LDX_TOKEN_WORD, text, size};
     for (size_t at = 0; at < LDX_COUNT_OF(pairs); at++)
         if (strncmp(text, pairs[at], 2) == 0)
             return (ldx_token){LDX_TOKEN_SYMBOL, text, 2};
@@ -81,10 +86,7 @@ ldx_status ldx_token_content(ldx_context *ctx, ldx_arena *arena, ldx_token token
 }
 
 static size_t count_characters(const char *from, const char *to) {
-    size_t count = 0;
-    for (; from < to; from++)
-        count += starts_character(*from);
-    return count;
+    return ldx_count_characters((ldx_bytes){(const uint8_t *)from, (size_t)(to - from)});
 }
 
 ldx_status ldx_failed_at(ldx_context *ctx, ldx_status status, const char *text, const char *place) {

@@ -11,6 +11,7 @@ typedef enum ldx_token_kind {
     LDX_TOKEN_QUOTED_NAME,
     LDX_TOKEN_STRING,
     LDX_TOKEN_NUMBER,
+    LDX_TOKEN_PARAMETER, /* $name */
     LDX_TOKEN_SYMBOL,
     LDX_TOKEN_UNCLOSED /* a quote that never ends */
 } ldx_token_kind;

@@ -34,10 +34,8 @@ static void negate_leaf(ldx_expr *leaf) {
 }
 
 void ldx_expr_negate(ldx_expr *expr) {
-    if (expr->kind == LDX_EXPR_LEAF)
+    if (ldx_expr_is_test(expr))
         negate_leaf(expr);
-    else if (expr->kind == LDX_EXPR_COLUMNS)
-        expr->negated = !expr->negated;
     else if (expr->kind != LDX_EXPR_NULL)
         expr->kind = expr->kind == LDX_EXPR_AND ? LDX_EXPR_OR : LDX_EXPR_AND;
     for (ldx_expr *child = expr->children; child; child = child->next)

@@ -4,6 +4,7 @@
 #include "expr/answer.h"
 #include "expr/expr.h"
 #include "expr/like.h"
+#include "expr/unicode.h"
 
 #include <stdio.h>
 
@@ -93,6 +94,13 @@ static void trees_are_simplified(void **state) {
         {"tiny = 1 OR tiny = 2 AND big = 3", "tiny = 1 OR tiny = 2 AND big = 3"},
         {"(tiny = 1 OR tiny = 2) AND big = 3", "(tiny = 1 OR tiny = 2) AND big = 3"},
         {"`odd \"name\"`", "\"odd \"\"name\"\"\" = true"},
+        {"tiny > 2 * (3 + 1) AND name = lower('É')", "tiny > 8 AND name = 'é'"},
+        {"at > TIMESTAMP '2024-03-31' - INTERVAL 1 MONTH", "at > '2024-02-29 00:00:00Z'"},
+        {"day = DATE '2024-03-01' - 1", "day = '2024-02-29'"},
+        {"NULL IS NULL OR tiny = 1", "TRUE"},
+        {"starts_with(name, '5%')", "name LIKE '5\\%%' ESCAPE '\\'"},
+        {"NOT (tiny + 1) * big < 3", "(tiny + 1) * big >= 3"},
+        {"name ILIKE 'É%'", "lower(name) LIKE 'é%'"},
         {"tags IS NOT NULL", "NOT (tags IS NULL)"},
         {"name LIKE '5é%' ESCAPE 'é'", "name = '5%'"},
         {"name LIKE 'a\\%'", "name LIKE 'a\\\\%' ESCAPE '\\'"},
@@ -124,7 +132,15 @@ static void errors_point_at_the_place(void **state) {
         {"at = '2024-01-01 00:00:00 Europe/Paris'", "+01:00"},
         {"tiny LIKE '1%'", "needs a string column"},
         {"name LIKE 'a!' ESCAPE '!'", "ends with its escape"},
-        {"lower(name) = 'a'", "cannot call functions such as lower()"},
+        {"lowr(name) = 'a'", "'lowr' is not supported; did you mean 'lower'?"},
+        {"lower(tiny) = 'a'", "only text has a case"},
+        {"lower(name, 1) = 'a'", "takes 1 argument, not 2"},
+        {"tiny + name > 1", "character 6: values of type int8 and string cannot be added"},
+        {"span > INTERVAL 1 MONTH", "a month has no fixed length"},
+        {"array_has(name, 'a')", "a list is needed here"},
+        {"tiny = $x", "parameter $x: no value is given"},
+        {"tiny = 1 --2", "character 10: expected AND, OR or the end"},
+        {"'name' = 'en'", "one side must be a column"},
         {"tags = 1", "only IS [NOT] NULL"},
         {"blob = X'0'", "two hex digits"},
         {"(tiny = 1", "expected AND, OR or ')'"},
@@ -160,7 +176,7 @@ static void random_text(uint64_t *seed, const char *const pieces[6], char text[3
 }
 
 static void like_agrees_with_its_definition(void **state) {
-    (void)state;
+    ldx_context *ctx = testing_context(state);
     uint64_t seed = 1;
     size_t matched = 0;
     for (int round = 0; round < 100000; round++) {
@@ -168,7 +184,11 @@ static void like_agrees_with_its_definition(void **state) {
         char text[32];
         random_text(&seed, (const char *const[]){"a", "é", "%", "%", "_", "\\%"}, pattern);
         random_text(&seed, (const char *const[]){"a", "a", "é", "è", "語", "%"}, text);
-        bool matches = ldx_like_matches(bytes_of(pattern), bytes_of(text));
+        ldx_arena arena = {0};
+        const ldx_like *like;
+        assert_ok(ldx_like_compile(ctx, &arena, bytes_of(pattern), &like));
+        bool matches = ldx_like_matches(like, bytes_of(text));
+        ldx_arena_release(&arena);
         assert_int_equal(matches, matches_by_definition(pattern, text));
         matched += matches;
     }

@@ -182,14 +182,13 @@ INSENSITIVE = [{"name": "case_sensitivity", "preference": ["CASE_INSENSITIVE"]}]
 @pytest.mark.parametrize(
     ("where", "cause"),
     [
-        (field("id") + 1 > 3, "the function 'add' is not supported"),
-        (field("id") > field("i32"), "'gt' is supported on one column and 1 literal"),
+        (pc.power(field("id"), 2) > 3, "'power' is not supported"),
+        (field(0) > 3, "name each field"),
         (field("absent") > 3, "absent"),
-        (pc.match_like(field("text"), "a%"), "give the filter as SQL text"),
         (nested(200), "nested this deeply"),
         (message("regexp", COLUMN, "a"), "the function 'regexp' is not supported"),
-        (message("like", COLUMN), "'like' is supported on one column and 1 literal"),
-        (message("like", COLUMN, "a", options=INSENSITIVE), "option 'case_sensitivity' of 'like'"),
+        (message("like", COLUMN), "'like' takes 2 argument"),
+        (message("lt", COLUMN, "a", options=INSENSITIVE), "option 'case_sensitivity' of 'lt'"),
         (message("like", COLUMN, "a", options=UNKNOWN_OPTION), "option 'accents' of 'like'"),
         (message("equal", {"cast": {"input": COLUMN}}, "a"), "a cast is not supported"),
         (message("equal", COLUMN, UNSIGNED), "may stand for an unsigned one"),

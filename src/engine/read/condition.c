@@ -4,6 +4,7 @@
 #include "base/pool.h"
 #include "engine/read/blocks.h"
 #include "engine/read/index_use.h"
+#include "engine/read/row_id_column.h"
 #include "expr/narrow.h"
 
 #include <string.h>
@@ -56,6 +57,10 @@ static ldx_status ask_segments(ldx_context *ctx, ldx_condition *test, ldx_rowset
     uint64_t rows = test->view->snapshot->rows;
     ldx_answer *answer = &test->answer;
     LDX_TRY(ldx_answer_init(ctx, answer, rows, test->leaf->negated));
+    if (ldx_tests_row_id(test->leaf)) {
+        LDX_TRY(ldx_row_ids_mark(ctx, test->view->snapshot, &test->leaf->predicate, &answer->sure));
+        return test->leaf->negated ? ldx_answer_negate(ctx, answer) : LDX_OK;
+    }
     LDX_TRY(ldx_rowset_init(ctx, answered_rows, rows));
     ldx_placed_segment *segments = NULL;
     size_t count = 0;
@@ -131,6 +136,7 @@ ldx_status ldx_condition_judge_zones(ldx_context *ctx, ldx_condition *test,
                                      const ldx_rowset *open) {
     const ldx_snapshot *snapshot = test->view->snapshot;
     if (!snapshot->format->visit_zones || test->leaf->kind != LDX_EXPR_LEAF ||
+        test->leaf->predicate.of != LDX_OF_VALUE ||
         test->leaf->predicate.column >= snapshot->column_count)
         return LDX_OK;
     judging shared = {.test = test, .open = open};

@@ -3,13 +3,14 @@
 #include "engine/read/blocks.h"
 #include "engine/read/condition.h"
 #include "engine/read/part_answers.h"
+#include "engine/read/row_id_column.h"
 #include "engine/read_size.h"
 #include "engine/scan.h"
 #include "engine/sweep.h"
 #include "expr/value.h"
 
 /* Where one row in DENSE_SHARE is wanted, reading them all costs less than skipping. */
-enum { STEP_ROWS = 8192, DENSE_SHARE = 32, USUAL_TEXT_BYTES = 32 };
+enum { STEP_ROWS = 8192, DENSE_SHARE = 32, USUAL_TEXT_BYTES = 32, USUAL_NESTED_BYTES = 96 };
 
 typedef struct reading_lane {
     _Alignas(64) ldx_block_reader readers[LDX_MOST_TEST_COLUMNS];
@@ -33,6 +34,8 @@ typedef struct reading {
 static ldx_status find_values(ldx_context *ctx, const reading *self, reading_lane *lane,
                               ldx_range *rows, ldx_test_values *values) {
     for (size_t at = 0; at < self->column_count; at++) {
+        if (self->columns[at] == LDX_ROW_ID_COLUMN)
+            continue;
         LDX_TRY(ldx_block_seek(ctx, &lane->readers[at], rows->first, self->loads_blocks));
         *rows = ldx_range_overlap(*rows, lane->readers[at].rows);
         if (!lane->readers[at].block && ldx_type_width(lane->values[at].type) == 0)
@@ -47,7 +50,9 @@ static ldx_status find_values(ldx_context *ctx, const reading *self, reading_lan
         }
         values[at] = (ldx_test_values){.array = &lane->values[at]};
         ldx_array_clear(&lane->values[at]);
-        LDX_TRY(ldx_column_cursor_read(ctx, &reader->cursor, *rows, &lane->values[at]));
+        LDX_TRY(self->columns[at] == LDX_ROW_ID_COLUMN
+                    ? ldx_row_ids_read(ctx, reader->view->snapshot, *rows, &lane->values[at])
+                    : ldx_column_cursor_read(ctx, &reader->cursor, *rows, &lane->values[at]));
         ldx_read_size_update(&lane->read_sizes[at], rows->count,
                              ldx_array_bytes(&lane->values[at]));
     }
@@ -61,7 +66,7 @@ static ldx_status test_rows(ldx_context *ctx, const reading *self, reading_lane 
         ldx_range piece = {rows.first + done, rows.count - done};
         ldx_test_values values[LDX_MOST_TEST_COLUMNS] = {0};
         LDX_TRY(find_values(ctx, self, lane, &piece, values));
-        ldx_test_select(self->test->leaf, values, piece.count, selected + done);
+        LDX_TRY(ldx_test_select(ctx, self->test->leaf, values, piece.count, selected + done));
         done += piece.count;
     }
     return ldx_rowset_add_flags(ctx, &lane->passed, rows, selected);
@@ -90,35 +95,60 @@ static ldx_status open_lanes(ldx_context *ctx, reading *self, size_t count) {
             lane->readers[at] = (ldx_block_reader){
                 .view = view,
                 .column = self->columns[at],
-                .form = self->column_count == 1 ? LDX_BLOCK_KEYS : LDX_BLOCK_VALUES,
+                .form = self->test->leaf->kind == LDX_EXPR_LEAF ? LDX_BLOCK_KEYS : LDX_BLOCK_VALUES,
                 .call = ldx_call_serial(ctx, view->session)};
             LDX_TRY(ldx_array_init(ctx, &lane->values[at],
-                                   &view->snapshot->columns[self->columns[at]].type));
+                                   ldx_test_column_type(view->snapshot, self->columns[at])));
         }
         LDX_TRY(ldx_rowset_init(ctx, &lane->passed, view->snapshot->rows));
     }
     return LDX_OK;
 }
 
+/* Whether the values are worth keeping decoded. Vectors are not, nor what is only tested for nulls.
+ */
+static bool is_worth_keeping(ldx_context *ctx, const reading *self, uint64_t rows) {
+    const ldx_expr *test = self->test->leaf;
+    bool needs_values = test->kind != LDX_EXPR_LEAF || test->predicate.of != LDX_OF_VALUE;
+    size_t row_bytes = 0;
+    for (size_t at = 0; at < self->column_count; at++) {
+        const ldx_type *type = ldx_test_column_type(self->test->view->snapshot, self->columns[at]);
+        if (ldx_type_is_ordered(type))
+            row_bytes += ldx_type_width(type) > 0 ? ldx_type_width(type) : USUAL_TEXT_BYTES;
+        else if (needs_values && !ldx_type_is_vector(type))
+            row_bytes += USUAL_NESTED_BYTES;
+        else
+            return false;
+    }
+    return ldx_blocks_fit(ctx, rows, LDX_MAX(row_bytes, 1));
+}
+
+/* Of the widest column. */
+static size_t row_bytes_of(const reading *self) {
+    size_t bytes = 1;
+    for (size_t at = 0; at < self->column_count; at++)
+        if (self->columns[at] != LDX_ROW_ID_COLUMN)
+            bytes = LDX_MAX(bytes, ldx_row_bytes(self->test->view->snapshot, self->columns[at], 0));
+    return bytes;
+}
+
 static ldx_status read_values(ldx_context *ctx, reading *self, const ldx_rowset *open) {
     ldx_condition *test = self->test;
     ldx_snapshot *snapshot = test->view->snapshot;
-    const ldx_type *type = &snapshot->columns[self->columns[0]].type;
-    size_t width = ldx_type_width(type);
     uint64_t count = ldx_rowset_count(open);
     test->rows_read += count;
-    self->loads_blocks =
-        ldx_type_is_ordered(type) &&
-        ldx_blocks_fit(ctx, count, self->column_count * (width > 0 ? width : USUAL_TEXT_BYTES));
+    self->loads_blocks = is_worth_keeping(ctx, self, count);
     LDX_TRY(ldx_rowset_copy(ctx, &self->unread, open));
     LDX_TRY(ldx_rowset_init(ctx, &self->passed, open->size));
     /* Numbers in blocks are tested as fast as an answer is copied. */
-    if (test->leaf->kind == LDX_EXPR_LEAF && (width == 0 || !self->loads_blocks))
+    bool is_quick = self->loads_blocks && test->leaf->kind == LDX_EXPR_LEAF &&
+                    ldx_type_width(ldx_test_column_type(snapshot, self->columns[0])) > 0;
+    if (!is_quick && self->column_count == 1 && self->columns[0] != LDX_ROW_ID_COLUMN)
         LDX_TRY(ldx_part_answers_recall(ctx, &self->answers, &self->unread, &self->passed));
 
     ldx_sweep sweep = {.snapshot = snapshot,
                        .rows = &self->unread,
-                       .row_bytes = ldx_row_bytes(snapshot, self->columns[0], 0),
+                       .row_bytes = row_bytes_of(self),
                        .workers = ldx_scan_workers(ctx, 0, 0),
                        .step = test_span,
                        .payload = self};
@@ -138,8 +168,10 @@ static ldx_status read_values(ldx_context *ctx, reading *self, const ldx_rowset 
 
 ldx_status ldx_condition_read_values(ldx_context *ctx, ldx_condition *test,
                                      const ldx_rowset *open) {
-    reading self = {.test = test, .answers = {.view = test->view, .test = test->leaf}};
-    self.columns = ldx_test_columns(test->leaf, &self.column_count);
+    reading self = {.test = test,
+                    .columns = test->leaf->columns,
+                    .column_count = test->leaf->column_count,
+                    .answers = {.view = test->view, .test = test->leaf}};
     ldx_status status = read_values(ctx, &self, open);
     for (size_t lane = 0; lane < self.lane_count; lane++) {
         for (size_t at = 0; at < self.column_count; at++) {

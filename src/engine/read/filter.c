@@ -6,9 +6,12 @@
 #include "base/memory.h"
 #include "engine/read/condition.h"
 #include "engine/read/fetch.h"
+#include "engine/read/row_id_column.h"
+#include "expr/parameters.h"
 #include "expr/substrait.h"
 
 #include <string.h>
+#include <time.h>
 
 typedef enum stage { BY_INDEXES, BY_PARTITIONS, BY_ZONES, BY_VALUES } stage;
 
@@ -49,33 +52,57 @@ bool ldx_filter_is_given(const ldx_options *options) {
     return find_option(options, "where") || find_option(options, "substrait");
 }
 
+static ldx_bytes bytes_of(const ldx_option *option) {
+    return (ldx_bytes){.data = (const uint8_t *)option->value, .size = option->size};
+}
+
+static int64_t nanos_since_1970(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
 void ldx_filter_put_key(ldx_context *ctx, const ldx_options *options, ldx_buffer *key) {
-    static const char *const keys[] = {LDX_FILTER_KEYS};
-    for (size_t at = 0; at < LDX_COUNT_OF(keys); at++) {
-        const ldx_option *option = find_option(options, keys[at]);
-        if (option) {
-            ldx_buffer_put_le(ctx, key, option->size << 1 | at, sizeof(uint64_t));
-            ldx_buffer_put(ctx, key, option->value, option->size);
+    const ldx_option *text = find_option(options, "where");
+    const ldx_option *message = find_option(options, "substrait");
+    if (!text && !message)
+        return;
+    bool reads_clock = (text && ldx_text_reads_clock(text->value)) ||
+                       (message && ldx_substrait_reads_clock(bytes_of(message)));
+    ldx_key_put_number(ctx, key, reads_clock ? nanos_since_1970() : 0);
+    for (size_t at = 0; at < ldx_options_count(options); at++) {
+        const ldx_option *option = ldx_options_at(options, at);
+        if (option == text || option == message || ldx_is_parameter_key(option->key)) {
+            ldx_key_put_text(ctx, key, option->key);
+            ldx_key_put_bytes(ctx, key, bytes_of(option));
         }
     }
 }
 
 static ldx_status parse(ldx_context *ctx, filtering *self, const ldx_options *options) {
+    const ldx_option *text = find_option(options, "where");
+    const ldx_option *message = find_option(options, "substrait");
+    if (!text && !message)
+        return LDX_OK;
+    if (text && message)
+        return ldx_fail(ctx, LDX_INVALID, "give the filter as `where` or as `substrait`, not both");
+    if (text && strlen(text->value) != text->size)
+        return ldx_fail(ctx, LDX_INVALID, "the filter's text holds a NUL character");
     const ldx_snapshot *snapshot = self->view->snapshot;
+    ldx_parameters parameters = {.options = options};
     ldx_expr_scope scope = {.columns = snapshot->columns,
                             .column_count = snapshot->column_count,
                             .arena = &self->arena,
-                            .paths = snapshot->paths};
-    const ldx_option *text = find_option(options, "where");
-    if (text && strlen(text->value) != text->size)
-        return ldx_fail(ctx, LDX_INVALID, "the filter's text holds a NUL character");
-    const ldx_option *message = find_option(options, "substrait");
-    if (text && message)
-        return ldx_fail(ctx, LDX_INVALID, "give the filter as `where` or as `substrait`, not both");
-    if (message)
-        return ldx_substrait_parse(
-            ctx, &scope, (ldx_bytes){(const uint8_t *)message->value, message->size}, &self->root);
-    return text ? ldx_expr_parse(ctx, &scope, text->value, &self->root) : LDX_OK;
+                            .paths = snapshot->paths,
+                            .has_row_ids = true,
+                            .parameters = &parameters,
+                            .now_micros = nanos_since_1970() / 1000};
+    ldx_status status = ldx_parameters_init(ctx, &parameters);
+    if (status == LDX_OK)
+        status = text ? ldx_expr_parse(ctx, &scope, text->value, &self->root)
+                      : ldx_substrait_parse(ctx, &scope, bytes_of(message), &self->root);
+    ldx_parameters_release(&parameters);
+    return status;
 }
 
 static ldx_status list_tests(ldx_context *ctx, filtering *self, const ldx_expr *node) {
@@ -228,8 +255,8 @@ static ldx_status account(ldx_context *ctx, filtering *self, bool explains) {
 
 static ldx_status test_leaf(ldx_context *ctx, ldx_view *view, const ldx_expr *leaf,
                             const uint64_t *positions, size_t count, uint8_t *passes) {
-    size_t column_count;
-    const size_t *columns = ldx_test_columns(leaf, &column_count);
+    size_t column_count = leaf->column_count;
+    const size_t *columns = leaf->columns;
     ldx_array arrays[LDX_MOST_TEST_COLUMNS] = {0};
     ldx_test_values values[LDX_MOST_TEST_COLUMNS] = {0};
     ldx_status status = LDX_OK;
@@ -237,13 +264,16 @@ static ldx_status test_leaf(ldx_context *ctx, ldx_view *view, const ldx_expr *le
         ldx_block_reader reader = {
             .view = view, .column = columns[at], .call = ldx_call_serial(ctx, view->session)};
         values[at].array = &arrays[at];
-        status = ldx_array_init(ctx, &arrays[at], &view->snapshot->columns[columns[at]].type);
-        if (status == LDX_OK)
+        status =
+            ldx_array_init(ctx, &arrays[at], ldx_test_column_type(view->snapshot, columns[at]));
+        if (status == LDX_OK && columns[at] == LDX_ROW_ID_COLUMN)
+            status = ldx_row_ids_fetch(ctx, view->snapshot, positions, count, &arrays[at]);
+        else if (status == LDX_OK)
             status = ldx_fetch_values(ctx, &reader, positions, count, &arrays[at]);
         ldx_block_reader_release(&reader);
     }
     if (status == LDX_OK)
-        ldx_test_select(leaf, values, count, passes);
+        status = ldx_test_select(ctx, leaf, values, count, passes);
     for (size_t at = 0; at < column_count; at++)
         ldx_array_release(&arrays[at]);
     return status;
@@ -291,7 +321,7 @@ static bool leaves_most_rows(const filtering *self, uint64_t live) {
 static bool reads_new_column(const filtering *self) {
     const ldx_condition *tests = LDX_BUFFER_ITEMS(&self->tests, ldx_condition);
     for (size_t at = 0; at < LDX_BUFFER_COUNT(&self->tests, ldx_condition); at++)
-        if (tests[at].leaf->kind == LDX_EXPR_LEAF &&
+        if (tests[at].leaf->kind == LDX_EXPR_LEAF && !ldx_tests_row_id(tests[at].leaf) &&
             !self->view->facts[tests[at].leaf->predicate.column].sources)
             return true;
     return false;

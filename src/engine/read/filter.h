@@ -14,12 +14,13 @@ typedef struct ldx_matches {
     ldx_buffer explanation;
 } ldx_matches;
 
-/* The keys of a call's options that give a filter: SQL text, or Substrait bytes. */
-#define LDX_FILTER_KEYS "where", "substrait"
+/* The keys of a call's options that give a filter: SQL text or Substrait bytes, and the
+ * parameters of expr/parameters.h. */
+#define LDX_FILTER_KEYS "where", "substrait", "params", "param.", "param_ids."
 
 bool ldx_filter_is_given(const ldx_options *options);
-/* Appends bytes that are equal only for equal filters, and none if `options` give no filter. Check
- * ldx_buffer_status afterwards. */
+/* Appends bytes that are equal only for equal filters with equal parameters, at the same time if
+ * they ask for it, and none if `options` give no filter. Check ldx_buffer_status afterwards. */
 void ldx_filter_put_key(ldx_context *ctx, const ldx_options *options, ldx_buffer *key);
 /* Finds the first `limit` matches. Without a filter, every live row matches. */
 LDX_MUST_USE ldx_status ldx_filter_match(ldx_context *ctx, ldx_view *view,

@@ -11,27 +11,11 @@ typedef struct part_answer {
     uint64_t bits[];
 } part_answer;
 
-static void put_bound(ldx_context *ctx, ldx_buffer *key, ldx_bound bound) {
-    ldx_key_put_number(ctx, key, bound.present + 2 * bound.inclusive);
-    ldx_key_put_bytes(ctx, key, bound.value);
-}
-
-static void put_test(ldx_context *ctx, ldx_buffer *key, const ldx_expr *test) {
-    const ldx_predicate *predicate = &test->predicate;
-    ldx_key_put_text(ctx, key, "answer");
-    ldx_key_put_number(ctx, key, 2 * predicate->test + test->negated);
-    put_bound(ctx, key, predicate->lower);
-    put_bound(ctx, key, predicate->upper);
-    ldx_key_put_bytes(ctx, key, predicate->pattern);
-    for (size_t at = 0; at < predicate->value_count && key->size <= MOST_KEY_BYTES; at++)
-        ldx_key_put_bytes(ctx, key, predicate->values[at]);
-}
-
 static ldx_status recall_part(ldx_context *ctx, ldx_part_answers *answers, size_t part,
                               ldx_rowset *unread, ldx_rowset *passed) {
     ldx_range rows = answers->view->snapshot->parts[part].rows;
     ldx_cache_owner *owner;
-    LDX_TRY(ldx_source_owner(ctx, answers->view, answers->test->predicate.column, part, &owner));
+    LDX_TRY(ldx_source_owner(ctx, answers->view, answers->test->columns[0], part, &owner));
     part_answer *found = ldx_cache_find(owner, ldx_buffer_bytes(&answers->key));
     if (found) {
         ldx_status status = ldx_rowset_add_bits(ctx, passed, rows, found->bits);
@@ -47,7 +31,8 @@ static ldx_status recall_part(ldx_context *ctx, ldx_part_answers *answers, size_
 ldx_status ldx_part_answers_recall(ldx_context *ctx, ldx_part_answers *answers, ldx_rowset *unread,
                                    ldx_rowset *passed) {
     const ldx_snapshot *snapshot = answers->view->snapshot;
-    put_test(ctx, &answers->key, answers->test);
+    ldx_key_put_text(ctx, &answers->key, "answer");
+    ldx_expr_put_key(ctx, &answers->key, answers->test, MOST_KEY_BYTES);
     LDX_TRY(ldx_buffer_status(ctx, &answers->key));
     for (uint64_t row = ldx_rowset_next(unread, 0);
          row < unread->size && answers->key.size <= MOST_KEY_BYTES;) {
@@ -65,8 +50,7 @@ ldx_status ldx_part_answers_keep(ldx_context *ctx, const ldx_part_answers *answe
         size_t part = LDX_BUFFER_ITEMS(&answers->missing, size_t)[at];
         ldx_range rows = answers->view->snapshot->parts[part].rows;
         ldx_cache_owner *owner;
-        LDX_TRY(
-            ldx_source_owner(ctx, answers->view, answers->test->predicate.column, part, &owner));
+        LDX_TRY(ldx_source_owner(ctx, answers->view, answers->test->columns[0], part, &owner));
         part_answer *made =
             ldx_cached_new(ctx, sizeof *made + ldx_divide_up(rows.count, 64) * sizeof(uint64_t),
                            ldx_buffer_bytes(&answers->key), NULL);

@@ -1,5 +1,5 @@
-/* Which rows of a data file pass a test, deleted ones included, kept in the cache. So a filter that
- * is repeated after a refresh reads only the files that are new. */
+/* Which rows of a data file pass a test of one column, deleted ones included, kept in the cache. So
+ * a filter that is repeated after a refresh reads only the files that are new. */
 #ifndef LDX_ENGINE_READ_PART_ANSWERS_H
 #define LDX_ENGINE_READ_PART_ANSWERS_H
 
