@@ -278,11 +278,18 @@ static bool lists_any_between(const ldx_predicate *predicate, ldx_bytes min, ldx
            ldx_value_compare(type, predicate->values[low], max) <= 0;
 }
 
+static bool may_have_any(const ldx_predicate *predicate, const ldx_zone *zone) {
+    for (size_t at = 0; at < predicate->value_count; at++)
+        if (!zone->may_have || zone->may_have(zone->payload, predicate->values[at]))
+            return true;
+    return false;
+}
+
 static outcomes outcomes_within_bounds(const ldx_predicate *predicate, const ldx_zone *zone) {
     const ldx_type *type = &predicate->field->type;
     bool has_min = zone->has_min && is_usable_bound(type, zone->min);
     bool has_max = zone->has_max && is_usable_bound(type, zone->max);
-    if ((predicate->test == LDX_TEST_IN && predicate->value_count == 0) ||
+    if ((predicate->test == LDX_TEST_IN && !may_have_any(predicate, zone)) ||
         (has_min && is_above(predicate, zone->min)) || (has_max && is_below(predicate, zone->max)))
         return (outcomes){false, true};
     if (!has_min || !has_max)

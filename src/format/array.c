@@ -152,6 +152,7 @@ ldx_status ldx_null_reader_open(ldx_context *ctx, ldx_column_reader **reader) {
 typedef struct constant_reader {
     ldx_column_reader base;
     ldx_bytes value;
+    uint8_t bytes[];
 } constant_reader;
 
 static ldx_status read_constant(ldx_context *ctx, ldx_column_reader *reader, uint64_t first,
@@ -163,10 +164,13 @@ static ldx_status read_constant(ldx_context *ctx, ldx_column_reader *reader, uin
 }
 
 ldx_status ldx_constant_reader_open(ldx_context *ctx, ldx_bytes value, ldx_column_reader **reader) {
-    constant_reader *self = LDX_NEW(ctx, constant_reader);
+    constant_reader *self = ldx_alloc(ctx, 1, sizeof *self + value.size);
     if (!self)
         return LDX_NO_MEMORY;
-    *self = (constant_reader){{read_constant, close_stateless}, value};
+    self->base = (ldx_column_reader){.read = read_constant, .close = close_stateless};
+    self->value = (ldx_bytes){self->bytes, value.size};
+    if (value.size > 0)
+        memcpy(self->bytes, value.data, value.size);
     *reader = &self->base;
     return LDX_OK;
 }

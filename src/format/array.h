@@ -60,7 +60,7 @@ struct ldx_column_reader {
 
 /* A reader of nothing but nulls, for a column that a file lacks. */
 LDX_MUST_USE ldx_status ldx_null_reader_open(ldx_context *ctx, ldx_column_reader **reader);
-/* A reader of one value, which it borrows, in every row. */
+/* A reader of one value, which it copies, in every row. */
 LDX_MUST_USE ldx_status ldx_constant_reader_open(ldx_context *ctx, ldx_bytes value,
                                                  ldx_column_reader **reader);
 
@@ -72,6 +72,9 @@ typedef struct ldx_zone {
     bool has_min, has_max;
     ldx_bytes min, max;
     bool may_have_nulls, all_null;
+    /* False for a value that no row has, as one of another hash bucket. Optional. */
+    bool (*may_have)(const void *payload, ldx_bytes value);
+    const void *payload;
 } ldx_zone;
 
 /* Sets `*finer` to have the zone split: a file's into row groups', a row group's into pages'. The
