@@ -19,14 +19,15 @@ static ldx_session *open_session(invocation *call) {
     return call->session;
 }
 
-static ldx_table *open_table(invocation *call) {
+static ldx_table *open_table_at(invocation *call, const char *uri) {
     ldx_error error;
-    check(ldx_table_open(open_session(call), call->operands[0], call->options[TO_TABLE],
-                         &call->table, &error),
+    check(ldx_table_open(open_session(call), uri, call->options[TO_TABLE], &call->table, &error),
           &error);
     console_poll();
     return call->table;
 }
+
+static ldx_table *open_table(invocation *call) { return open_table_at(call, call->operands[0]); }
 
 /* ---- Reports ---- */
 
@@ -141,6 +142,26 @@ int run_search(invocation *call) {
         fail(EXIT_WRONG_CALL, "search needs exactly one of --vector, --queries and --like-row");
     row_printer *print = choose_printer(call);
     return finish_rows(call, on_vectors(call, ldx_search), print);
+}
+
+int run_join(invocation *call) {
+    row_printer *print = choose_printer(call);
+    char **operands = call->operands;
+    ldx_error error;
+    ldx_result *result;
+    if (call->operand_count == 2) {
+        check(ldx_join(open_table(call), operands[1], NULL, NULL, call->options[TO_CALL], &result,
+                       &error),
+              &error);
+        return finish_rows(call, result, print);
+    }
+    ldx_table *left;
+    ldx_table *other = open_table_at(call, operands[2]);
+    check(ldx_table_open(call->session, operands[0], NULL, &left, &error), &error);
+    check(ldx_join(left, operands[1], other, operands[3], call->options[TO_CALL], &result, &error),
+          &error);
+    ldx_table_close(left);
+    return finish_rows(call, result, print);
 }
 
 int run_query(invocation *call) {

@@ -36,12 +36,13 @@ static void consider(nearest *best, const char *typed, const char *name) {
 /* What other tools call a command or a flag of ours. Each is suggested, and none is accepted. */
 static const char *our_word(const char *typed) {
     static const char *const WORDS[][2] = {
-        {"version", "--version"},   {"-v", "--version"},       {"-V", "--version"},
-        {"index", "build"},         {"create", "build"},       {"list", "info"},
-        {"show", "info"},           {"describe", "info"},      {"scan", "query"},
-        {"--filter", "--where"},    {"--columns", "--select"}, {"--top-k", "-k"},
-        {"--topk", "-k"},           {"--limit", "-k"},         {"--index-type", "--type"},
-        {"--distance", "--metric"}, {"--force", "--replace"},  {"--overwrite", "--replace"}};
+        {"version", "--version"},  {"-v", "--version"},         {"-V", "--version"},
+        {"index", "build"},        {"create", "build"},         {"list", "info"},
+        {"show", "info"},          {"describe", "info"},        {"scan", "query"},
+        {"--filter", "--where"},   {"--radius", "--within"},    {"--skip", "--offset"},
+        {"--columns", "--select"}, {"--top-k", "-k"},           {"--topk", "-k"},
+        {"--limit", "-k"},         {"--index-type", "--type"},  {"--distance", "--metric"},
+        {"--force", "--replace"},  {"--overwrite", "--replace"}};
     for (size_t i = 0; i < COUNT_OF(WORDS); i++)
         if (!strcmp(typed, WORDS[i][0]))
             return WORDS[i][1];
@@ -204,10 +205,12 @@ static char **parse_flag(invocation *call, char **words) {
 
 static void check_operands(const invocation *call) {
     const char *name = call->command->name, *operands = call->command->operands;
-    size_t wanted = *operands != '\0';
-    for (const char *at = operands; *at; at++)
+    size_t wanted = *operands != '\0', least_wanted = 0;
+    for (const char *at = operands; *at; at++) {
         wanted += *at == ' ';
-    if (call->operand_count < wanted)
+        least_wanted = *at == '[' ? wanted - 1 : least_wanted;
+    }
+    if (call->operand_count < wanted && (least_wanted == 0 || call->operand_count != least_wanted))
         fail(EXIT_WRONG_CALL, "%s needs %s, as in:\n  %s", name, operands, call->command->example);
     if (call->operand_count > wanted && !strstr(operands, "..."))
         fail(EXIT_WRONG_CALL,

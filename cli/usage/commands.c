@@ -31,7 +31,11 @@ const flag FLAGS[FLAG_ID_COUNT] = {
          "query vectors in .npy, .fvecs, Parquet, JSON, JSON Lines or CSV; - is standard input",
          TO_COMMAND},
     [FLAG_LIKE_ROW] = {"like-row", "ID", "search with the vector of the row that has this _row_id"},
-    [FLAG_K] = {"k", "N", "rows for each query (default 10)", .letter = 'k'},
+    [FLAG_EXCLUDE_SELF] = {"exclude-self", NULL, "leave out the row of --like-row"},
+    [FLAG_K] = {"k", "N", "rows for each query (default 10, or all with --within)", .letter = 'k'},
+    [FLAG_WITHIN] = {"within", "DISTANCE", "only rows whose _distance is at most this"},
+    [FLAG_OFFSET] = {"offset", "N", "skip this many of the nearest rows"},
+    [FLAG_GROUP_BY] = {"group-by", "COLUMN", "only the nearest row for each value of this column"},
     [FLAG_WHERE] = {"where", "EXPR", "a SQL condition that rows must meet"},
     [FLAG_PARAM] = {"param", "NAME=VALUE",
                     "the value of $NAME in --where, with a list in JSON; may be repeated",
@@ -93,93 +97,104 @@ const flag FLAGS[FLAG_ID_COUNT] = {
     [FLAG_HELP] = {"help", NULL, "print this help", TO_COMMAND, 'h'},
 };
 
-#define ON(name) (UINT64_C(1) << FLAG_##name)
+#define TAKES(...) ((const flag_id[]){__VA_ARGS__, FLAG_HELP})
+#define NO_FLAGS ((const flag_id[]){FLAG_HELP})
 #define SESSION_FLAGS                                                                              \
-    (ON(THREADS) | ON(MEMORY) | ON(TEMP_DIR) | ON(STORAGE) | ON(PLUGIN) | ON(JSON) | ON(QUIET))
-#define TABLE_FLAGS (SESSION_FLAGS | ON(INDEX_LOCATION))
-#define VERSION_FLAGS (TABLE_FLAGS | ON(AT))
+    FLAG_THREADS, FLAG_MEMORY, FLAG_TEMP_DIR, FLAG_STORAGE, FLAG_PLUGIN, FLAG_JSON, FLAG_QUIET
+#define TABLE_FLAGS SESSION_FLAGS, FLAG_INDEX_LOCATION
+#define VERSION_FLAGS TABLE_FLAGS, FLAG_AT
 #define ROW_FLAGS                                                                                  \
-    (VERSION_FLAGS | ON(WHERE) | ON(PARAM) | ON(SELECT) | ON(FORMAT) | ON(EXPLAIN) | ON(TIMEOUT))
-#define VECTOR_FLAGS (ON(QUERIES) | ON(K) | ON(REFINE) | ON(OPTION))
+    VERSION_FLAGS, FLAG_WHERE, FLAG_PARAM, FLAG_SELECT, FLAG_FORMAT, FLAG_EXPLAIN, FLAG_TIMEOUT
+#define VECTOR_FLAGS FLAG_QUERIES, FLAG_K, FLAG_REFINE, FLAG_OPTION
 #define BUILD_FLAGS                                                                                \
-    (VERSION_FLAGS | ON(TYPE) | ON(METRIC) | ON(NAME) | ON(SHARD_ROWS) | ON(TASKS) |               \
-     ON(PARTITION) | ON(REPLACE) | ON(IF_LATEST) | ON(SIDECAR) | ON(NATIVE) | ON(OPTION) |         \
-     ON(EXPLAIN))
+    VERSION_FLAGS, FLAG_TYPE, FLAG_METRIC, FLAG_NAME, FLAG_SHARD_ROWS, FLAG_TASKS, FLAG_PARTITION, \
+        FLAG_REPLACE, FLAG_IF_LATEST, FLAG_SIDECAR, FLAG_NATIVE, FLAG_OPTION, FLAG_EXPLAIN
 
 const command COMMANDS[] = {
     {"build", "TABLE COLUMN", "index a column and commit",
      "Without --type, the type is picked from the column. A second build covers new rows only; "
      "another type, metric or option needs --replace.",
-     "lakedex build warehouse/db.db/docs embedding --metric cosine", BUILD_FLAGS, run_build},
+     "lakedex build warehouse/db.db/docs embedding --metric cosine", TAKES(BUILD_FLAGS), run_build},
     {"search", "TABLE COLUMN", "find the rows nearest to vectors",
      "Give one of --vector, --queries and --like-row. A row has _query, _row_id, _distance and the "
      "selected columns. Rows that no index covers are scanned.",
      "lakedex search warehouse/db.db/docs embedding --vector 1,0,0,1 -k 5 --select title",
-     ROW_FLAGS | VECTOR_FLAGS | ON(VECTOR) | ON(LIKE_ROW) | ON(RECALL) | ON(EXACT) | ON(METRIC),
+     TAKES(ROW_FLAGS, VECTOR_FLAGS, FLAG_VECTOR, FLAG_LIKE_ROW, FLAG_EXCLUDE_SELF, FLAG_WITHIN,
+           FLAG_OFFSET, FLAG_GROUP_BY, FLAG_RECALL, FLAG_EXACT, FLAG_METRIC),
      run_search},
+    {"join", "TABLE COLUMN [OTHER_TABLE OTHER_COLUMN]", "find the nearest rows for every row",
+     "A row has _left_row_id, _row_id, _distance and the selected columns. With one table, a row "
+     "is not its own neighbour. With two, --where, --select, --at and --index-location are of the "
+     "other table.",
+     "lakedex join warehouse/db.db/docs embedding -k 1 --select title",
+     TAKES(ROW_FLAGS, FLAG_K, FLAG_WITHIN, FLAG_RECALL, FLAG_EXACT, FLAG_REFINE, FLAG_METRIC,
+           FLAG_OPTION),
+     run_join},
     {"query", "TABLE", "list or count the rows that meet a condition",
      "A condition has comparisons, AND, OR, NOT, IN, BETWEEN, LIKE, IS NULL, arithmetic, and "
      "functions of text and lists. The answer is the "
      "same whichever indexes exist.",
      "lakedex query warehouse/db.db/docs --where \"price < 5 AND lang = 'en'\" --limit 3",
-     ROW_FLAGS | ON(COUNT) | ON(LIMIT), run_query},
+     TAKES(ROW_FLAGS, FLAG_COUNT, FLAG_LIMIT), run_query},
     {"info", "TABLE", "show columns, indexes and segments",
      "Covered rows are answered from an index. Uncovered and stale rows are scanned until the next "
      "build or optimize.",
-     "lakedex info warehouse/db.db/docs", VERSION_FLAGS, run_info},
+     "lakedex info warehouse/db.db/docs", TAKES(VERSION_FLAGS), run_info},
     {"verify", "TABLE", "check every segment against its checksum and the data",
      "The exit status is 1 if there is a problem.", "lakedex verify warehouse/db.db/docs",
-     VERSION_FLAGS, run_verify},
+     TAKES(VERSION_FLAGS), run_verify},
     {"eval", "TABLE COLUMN", "measure recall against queries per second",
      "The index is searched with rising effort and compared with exact search. Without --queries, "
      "rows of the table serve as queries.",
      "lakedex eval warehouse/db.db/docs embedding -k 10",
-     VERSION_FLAGS | VECTOR_FLAGS | ON(WHERE) | ON(PARAM) | ON(SAMPLES), run_eval},
+     TAKES(VERSION_FLAGS, VECTOR_FLAGS, FLAG_WHERE, FLAG_PARAM, FLAG_SAMPLES), run_eval},
     {"optimize", "TABLE", "bring every index up to date",
      "Covers new rows, rebuilds stale segments, merges small ones, and takes out the rows that the "
      "table's files no longer hold.",
      "lakedex optimize warehouse/db.db/docs",
-     TABLE_FLAGS | ON(TARGET_BYTES) | ON(PURGE) | ON(EXPLAIN), run_optimize},
+     TAKES(TABLE_FLAGS, FLAG_TARGET_BYTES, FLAG_PURGE, FLAG_EXPLAIN), run_optimize},
     {"drop", "TABLE COLUMN", "remove an index",
      "A type that lakedex cannot build is removed only if --type names it. The files stay for as "
      "long as an older version names them.",
      "lakedex drop warehouse/db.db/docs embedding",
-     TABLE_FLAGS | ON(TYPE) | ON(PARTITION) | ON(DRY_RUN), run_drop},
+     TAKES(TABLE_FLAGS, FLAG_TYPE, FLAG_PARTITION, FLAG_DRY_RUN), run_drop},
     {"gc", "TABLE", "delete index files that nothing names",
      "Only files that lakedex wrote are deleted, and none that a version, tag, branch or running "
      "build names.",
      "lakedex gc warehouse/db.db/docs --older-than 2h --dry-run",
-     TABLE_FLAGS | ON(OLDER_THAN) | ON(DRY_RUN), run_gc},
+     TAKES(TABLE_FLAGS, FLAG_OLDER_THAN, FLAG_DRY_RUN), run_gc},
     {"plan", "TABLE COLUMN", "split a build into tasks for many machines",
      "Prints the plan. Run each item of its \"tasks\" array with segment build, then commit the "
      "segments.",
-     "lakedex plan warehouse/db.db/docs embedding --tasks 2 > plan.json", BUILD_FLAGS, run_plan},
+     "lakedex plan warehouse/db.db/docs embedding --tasks 2 > plan.json", TAKES(BUILD_FLAGS),
+     run_plan},
     {"segment build", "PLAN_FILE TASK_NUMBER", "run one task of a plan",
      "Writes the index files at their final place and prints the description of the segment. Tasks "
      "count from 0, and one that has finished is not done again.",
-     "lakedex segment build plan.json 0 > segment0.json", SESSION_FLAGS, run_segment_build},
+     "lakedex segment build plan.json 0 > segment0.json", TAKES(SESSION_FLAGS), run_segment_build},
     {"segment plan", "TABLE SEGMENT_FILE...", "plan the merging of segments",
      "Prints a plan whose tasks are run with segment build. Without --target-bytes each segment "
      "stays alone.",
      "lakedex segment plan warehouse/db.db/docs segment*.json --target-bytes 1G > merge.json",
-     TABLE_FLAGS | ON(TARGET_BYTES), run_segment_plan},
+     TAKES(TABLE_FLAGS, FLAG_TARGET_BYTES), run_segment_plan},
     {"commit", "TABLE SEGMENT_FILE...", "add built segments to the table in one version",
      "All of them are added or none. After a failure the table is unchanged, unless the error says "
      "otherwise. Committing the same segments again "
      "changes nothing.",
-     "lakedex commit warehouse/db.db/docs segment*.json", TABLE_FLAGS | ON(IF_LATEST), run_commit},
+     "lakedex commit warehouse/db.db/docs segment*.json", TAKES(TABLE_FLAGS, FLAG_IF_LATEST),
+     run_commit},
     {"plugin list", "", "list the index types that plugins provide",
      "The plugins that ship with lakedex are always there; --plugin adds others.",
-     "lakedex plugin list", ON(PLUGIN) | ON(JSON), run_plugin_list},
+     "lakedex plugin list", TAKES(FLAG_PLUGIN, FLAG_JSON), run_plugin_list},
     {"plugin check", "LIBRARY", "test a plugin against a scan",
      "Builds, searches and revises each of its index types on made-up rows, with the options of "
      "-o. LIBRARY may also be the name of a shipped plugin.",
-     "lakedex plugin check ngram", ON(OPTION) | ON(JSON), run_plugin_check},
+     "lakedex plugin check ngram", TAKES(FLAG_OPTION, FLAG_JSON), run_plugin_check},
     {"completion", "SHELL", "print the completion script for bash, zsh or fish",
-     "Load it from the start-up file of the shell.", "lakedex completion bash > lakedex.bash", 0,
-     print_completion, "bash zsh fish"},
+     "Load it from the start-up file of the shell.", "lakedex completion bash > lakedex.bash",
+     NO_FLAGS, print_completion, "bash zsh fish"},
     {"manual", "", "print the manual page", "Read it with man -l lakedex.1.",
-     "lakedex manual > lakedex.1", 0, print_manual},
+     "lakedex manual > lakedex.1", NO_FLAGS, print_manual},
 };
 
 const size_t COMMAND_COUNT = COUNT_OF(COMMANDS);
@@ -190,4 +205,11 @@ flag_id flag_named(const char *word) {
            (word[1] == '-' ? strcmp(word + 2, FLAGS[id].name) != 0 : word[1] != FLAGS[id].letter))
         id++;
     return id;
+}
+
+bool command_takes(const command *entry, flag_id id) {
+    const flag_id *taken = entry->flags;
+    while (*taken != id && *taken != FLAG_HELP)
+        taken++;
+    return *taken == id;
 }

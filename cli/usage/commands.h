@@ -14,7 +14,11 @@ typedef enum flag_id {
     FLAG_VECTOR,
     FLAG_QUERIES,
     FLAG_LIKE_ROW,
+    FLAG_EXCLUDE_SELF,
     FLAG_K,
+    FLAG_WITHIN,
+    FLAG_OFFSET,
+    FLAG_GROUP_BY,
     FLAG_WHERE,
     FLAG_PARAM,
     FLAG_SELECT,
@@ -74,11 +78,11 @@ typedef int command_fn(invocation *call);
 
 typedef struct command {
     const char *name;     /* one word or two */
-    const char *operands; /* a last one that ends in "..." repeats */
+    const char *operands; /* a last one that ends in "..." repeats; those in [] go together */
     const char *summary;
     const char *details;
     const char *example;
-    uint64_t flags; /* a bit for each flag_id */
+    const flag_id *flags; /* up to FLAG_HELP, which every command takes */
     command_fn *run;
     const char *choices; /* of its operand, where that is not a path */
 } command;
@@ -96,8 +100,6 @@ extern const char *const VARIABLES[][2];
 /* `word` is such as "-k" or "--where". FLAG_ID_COUNT, which no command takes, if there is none. */
 flag_id flag_named(const char *word);
 
-static inline bool command_takes(const command *entry, flag_id id) {
-    return id == FLAG_HELP || entry->flags >> id & 1;
-}
+bool command_takes(const command *entry, flag_id id);
 
 #endif

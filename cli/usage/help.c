@@ -50,7 +50,7 @@ void print_overview(FILE *stream) {
 
 void print_help(const command *entry) {
     fprintf(results, "lakedex %s: %s\n\nUsage: lakedex %s %s%s\n\n", entry->name, entry->summary,
-            entry->name, entry->operands, entry->flags ? " [FLAG]..." : "");
+            entry->name, entry->operands, *entry->flags != FLAG_HELP ? " [FLAG]..." : "");
     print_wrapped(results, entry->details, 0);
     fputs("\nFlags:\n", results);
     for (flag_id id = 0; id < FLAG_ID_COUNT; id++) {

@@ -137,13 +137,15 @@ typedef struct ldx_result ldx_result;
  * its rows have been read. */
 LDX_API const char *ldx_result_report(ldx_result *result);
 /* Of a search: k places for each query, nearest first, valid up to that query's count. This k is
- * the one asked for, unless that is above both 1,024 and the number of rows that could match. */
+ * the one asked for, unless that is above both 1,024 and the number of rows that could match. A
+ * search with the key within and without k has only a stream: its k is 0 and these arrays NULL. */
 LDX_API size_t ldx_result_query_count(const ldx_result *result);
 LDX_API size_t ldx_result_k(const ldx_result *result);
 LDX_API const uint64_t *ldx_result_row_ids(const ldx_result *result);
 LDX_API const float *ldx_result_distances(const ldx_result *result);
 LDX_API const uint32_t *ldx_result_counts(const ldx_result *result);
-/* The rows of a search or query from the first on. The stream is yours and outlives the result. */
+/* The rows of a search, join or query from the first on. The stream is yours and outlives the
+ * result. */
 LDX_API ldx_status ldx_result_stream(ldx_result *result, struct ArrowArrayStream *stream,
                                      ldx_error *error);
 /* The same rows as the bytes of an Arrow IPC stream. A result other than 0 from `write` ends the
@@ -184,21 +186,31 @@ LDX_API ldx_status ldx_info(ldx_table *table, const ldx_options *options, ldx_re
  * or "param_ids.NAME", the bytes of an array of uint64_t. See docs/where.md. */
 
 /* `queries` holds `count` vectors of `dimension` floats; it is NULL with the key like_row.
- * Keys: k, where, select, recall, exact, refine, metric, like_row, explain, timeout, option.*. */
+ * Keys: k, within, offset, group_by, where, select, recall, exact, refine, metric, like_row,
+ * exclude_self, explain, timeout, option.*. */
 LDX_API ldx_status ldx_search(ldx_table *table, const char *column, const float *queries,
                               size_t count, size_t dimension, const ldx_options *options,
                               ldx_result **result, ldx_error *error);
+/* For each row of `table`, the nearest rows of `other`. With `other` and `other_column` both NULL,
+ * the nearest other rows of `table` itself. The result has only a stream, of _left_row_id, _row_id,
+ * _distance and the selected columns, and the join runs as that is read. The filter and the
+ * selection are of the table that is searched.
+ * Keys: k, within, where, select, recall, exact, refine, metric, explain, timeout, option.*. */
+LDX_API ldx_status ldx_join(ldx_table *table, const char *column, ldx_table *other,
+                            const char *other_column, const ldx_options *options,
+                            ldx_result **result, ldx_error *error);
 /* Merges `count` hits, from searches that each had some of the rows, into the k nearest for each
  * query. The arrays are the columns _query, _row_id and _distance of their streams. `ranks`, unless
- * NULL, choose the k in place of the distances. `sources` may be NULL, or have room for `count`: it
+ * NULL, choose the k in place of the distances. Of a query's hits that have one number in `groups`,
+ * unless that is NULL, only the best counts. `sources` may be NULL, or have room for `count`: it
  * gets the place in the arrays of each hit that is kept, in the result's order, by which to take
  * other columns. The result has no stream.
- * Keys: queries (their number), k, places (for each query, if fewer than k will do), report (each
- * search's; it repeats). */
+ * Keys: queries (their number), k, offset, places (for each query, if fewer than k will do; 0 for
+ * counts alone), report (each search's; it repeats). */
 LDX_API ldx_status ldx_merge_hits(const int32_t *queries, const uint64_t *row_ids,
-                                  const float *distances, const float *ranks, size_t count,
-                                  const ldx_options *options, uint64_t *sources,
-                                  ldx_result **result, ldx_error *error);
+                                  const float *distances, const double *ranks,
+                                  const uint64_t *groups, size_t count, const ldx_options *options,
+                                  uint64_t *sources, ldx_result **result, ldx_error *error);
 /* Keys: where, select, count, limit, explain, timeout. */
 LDX_API ldx_status ldx_query(ldx_table *table, const ldx_options *options, ldx_result **result,
                              ldx_error *error);
@@ -254,6 +266,10 @@ LDX_API size_t ldx_plan_task_count(const ldx_plan *plan);
 LDX_API ldx_status ldx_plan_task(const ldx_plan *plan, size_t task, ldx_plan **single,
                                  ldx_error *error);
 LDX_API void ldx_plan_free(ldx_plan *plan);
+
+/* Called on the thread that made the call, with a plan whose tasks it may run anywhere by
+ * ldx_segment_build. The call runs those that are left. A result other than 0 cancels it. */
+typedef int (*ldx_tasks_fn)(void *payload, const ldx_plan *plan);
 
 /* Runs one task of either kind of plan. A task that has finished before returns its segment. */
 LDX_API ldx_status ldx_segment_build(ldx_session *session, const ldx_plan *plan, size_t task,

@@ -4,7 +4,7 @@ from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from . import _keywords, _native
+from . import _keywords, _native, _stock
 from ._errors import (
     BadDataError,
     ConflictError,
@@ -47,7 +47,7 @@ __version__ = _native.version()
 
 
 def open(
-    uri: _keywords.Path,
+    uri: _keywords.Path | object,
     *,
     at: int | str | None = None,
     index_location: _keywords.Path | None = None,
@@ -61,8 +61,10 @@ def open(
     """Opens a table. See `Session` and `Session.open`.
 
     With any of a session's settings it has a session of its own. Otherwise it shares one with the
-    other tables that were opened so.
+    other tables that were opened so. A table object of pypaimon or pylance brings its S3 settings.
     """
+    if storage_options is None:
+        storage_options = _stock.locate(uri).storage_options
     if all(each is None for each in (threads, memory, temp_dir, plugins, storage_options)):
         session = default_session()
     else:

@@ -176,4 +176,6 @@ def _path(dotted: str) -> str:
     step = r"\.((?:[^.\[\\]|\\.)*)"
     if not re.fullmatch(f"(?:{step})+", dotted):
         raise _refusal("a struct's field by its number")
-    return "".join("." + _quoted(re.sub(r"\\(.)", r"\1", name)) for name in re.findall(step, dotted))
+    return "".join(
+        "." + _quoted(re.sub(r"\\(.)", r"\1", name)) for name in re.findall(step, dotted)
+    )

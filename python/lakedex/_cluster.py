@@ -1,62 +1,56 @@
-"""What the Ray and Spark builds share: plan here, map the tasks over workers, commit here."""
+"""What Ray and Spark share in builds and upkeep: plan here, run the tasks there, commit here."""
 
 import json
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import TypeAlias
+from functools import partial
+from typing import Any, TypeAlias
 
+from . import _native
 from ._errors import Error
-from ._keywords import BuildKeywords, Path, StorageOptions
-from ._plans import Progress, Segment, Task
-from ._results import Report
-from ._session import Session
+from ._keywords import BuildKeywords, Path
+from ._plans import Plan, Progress, Segment, Task
+from ._remote import Grant
+from ._results import Report, report_of
+
+MapTasks: TypeAlias = Callable[
+    [Callable[[Any], Any], Sequence[Any], Callable[[int], object]], Iterable[Any]
+]
+"""Runs a function on each item, in any order, and calls back with the number that have finished."""
 
 
-@dataclass(frozen=True)
-class Grant:
-    """What one task may use on its worker."""
-
-    threads: int
-    memory: int | str
-    temp_dir: Path | None
-    plugins: tuple[Path, ...]
-    storage_options: StorageOptions | None = field(repr=False)
-
-    def run(self, task: Task) -> Segment | Error:
-        """Raises only what is worth a retry; an error that would recur comes back as a value."""
-        try:
-            with Session(
-                threads=self.threads,
-                memory=self.memory,
-                temp_dir=self.temp_dir,
-                plugins=self.plugins,
-                storage_options=self.storage_options,
-            ) as session:
-                return task.run(session)
-        except Error as error:
-            if type(error) is Error:  # I/O, memory, a cancel
-                raise
-            return error
+def _attempt(function: Callable[[Any], Any], item: Any) -> Any:
+    """Raises only what is worth a retry; an error that would recur comes back as a value."""
+    try:
+        return function(item)
+    except Error as error:
+        if type(error) is Error:  # I/O, memory, a cancel
+            raise
+        return error
 
 
-MapTasks: TypeAlias = Callable[[Sequence[Task], Callable[[int], object]], Iterable[Segment | Error]]
-"""Runs `Grant.run` on each task, and calls back with the number that have finished."""
-
-
-def _run_all(
-    map_tasks: MapTasks, tasks: Sequence[Task], stage: str, progress: Progress | None
-) -> Iterator[Segment]:
+def run_all(
+    map_tasks: MapTasks,
+    function: Callable[[Any], Any],
+    items: Sequence[Any],
+    stage: str,
+    progress: Progress | None,
+) -> Iterator[Any]:
     def report(done: int) -> None:
         if progress:
-            progress(stage, done, len(tasks))
+            progress(stage, done, len(items))
 
     report(0)
-    for result in map_tasks(tasks, report):
+    for result in map_tasks(partial(_attempt, function), items, report):
         if isinstance(result, Error):
             raise result
         yield result
-    report(len(tasks))
+    report(len(items))
+
+
+def _run_task(grant: Grant, task: Task) -> Segment:
+    with grant.session() as session:
+        return task.run(session)
 
 
 def build_index(
@@ -72,22 +66,37 @@ def build_index(
     keywords: BuildKeywords,
 ) -> Report:
     started = time.monotonic()
-    # With the workers' budget, the planner makes no segment that they could not build.
-    session = Session(
-        memory=grant.memory, plugins=grant.plugins, storage_options=grant.storage_options
-    )
-    with session.open(uri, index_location=index_location) as table:
+    run = partial(run_all, map_tasks, partial(_run_task, grant), progress=progress)
+    with grant.for_driver().open(uri, index_location=index_location) as table:
         if keywords.get("tasks") is None:
             keywords["tasks"] = max(slots, 1)
         plan = table.plan_index(column, progress=progress, **keywords)
         if not plan.tasks:
             return table.build_index(column, progress=progress, **keywords)
-        segments = list(_run_all(map_tasks, plan.tasks, "build", progress))
+        segments = list(run(plan.tasks, "build"))
         if target_bytes is not None:
             merges = table.plan_segments(segments, target_bytes=target_bytes).tasks
             if len(merges) < len(segments):
-                segments = list(_run_all(map_tasks, merges, "merge", progress))
+                segments = list(run(merges, "merge"))
         report = table.commit(segments, progress=progress)
     if keywords.get("explain"):
         report["explain"] = json.loads(plan.to_json())["explain"]
     return {**report, "seconds": time.monotonic() - started}
+
+
+def optimize(
+    uri: Path,
+    map_tasks: MapTasks,
+    grant: Grant,
+    *,
+    index_location: Path | None,
+    progress: Progress | None,
+    keywords: dict[str, object],
+) -> Report:
+    def run_plan(text: str) -> None:
+        """The library then finds each task finished."""
+        list(run_all(map_tasks, partial(_run_task, grant), Plan(text).tasks, "tasks", progress))
+
+    with grant.for_driver().open(uri, index_location=index_location) as table:
+        keywords = {**keywords, "_on_tasks": run_plan}
+        return report_of(_native.optimize(table._handle, keywords, progress))

@@ -45,10 +45,25 @@ def search(
 def eval(
     table: Table | None, column: str, queries: Matrix, keywords: _Keywords, progress: _Progress, /
 ) -> Result: ...
+def join(
+    table: Table | None,
+    column: str,
+    other: Table | None,
+    other_column: str | None,
+    keywords: _Keywords,
+    progress: _Progress,
+    /,
+) -> Result: ...
 def result_report(result: Result, /) -> str: ...
 def result_hits(result: Result, /) -> HitBuffers: ...
 def merge_hits(
-    queries: bytes, row_ids: bytes, distances: bytes, ranks: bytes, keywords: _Keywords, /
+    queries: bytes,
+    row_ids: bytes,
+    distances: bytes,
+    ranks: bytes,
+    groups: bytes,
+    keywords: _Keywords,
+    /,
 ) -> tuple[Result, bytes]: ...
 def result_stream(result: Result, /) -> object: ...
 def plan_index(

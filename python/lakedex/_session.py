@@ -17,6 +17,7 @@ from ._keywords import (
     seconds,
 )
 from ._results import Report, report_of
+from ._stock import locate
 
 if TYPE_CHECKING:
     from ._table import Table
@@ -50,7 +51,7 @@ class Session:
 
     def open(
         self,
-        uri: Path,
+        uri: Path | object,
         *,
         at: int | str | None = None,
         index_location: Path | None = None,
@@ -58,17 +59,19 @@ class Session:
     ) -> "Table":
         """Opens a table at its newest version, or at a version or tag. The format is detected.
 
+        A table object of pypaimon or pylance is opened at its own version, unless one is given.
         With `refresh_every`, seconds or text such as "5s", it follows the table in the background.
         """
         from ._table import Table  # Tables make tasks, and tasks make sessions.
 
+        location = locate(uri)
         keywords: dict[str, object] = {
-            "at": at,
+            "at": location.at if at is None and refresh_every is None else at,
             "index_location": optional_path(index_location),
             "refresh_every": seconds(refresh_every),
         }
-        handle = _native.table_open(self._handle, path_bytes(uri), keywords)
-        return Table(handle, os.fspath(uri), self)
+        handle = _native.table_open(self._handle, path_bytes(location.uri), keywords)
+        return Table(handle, location.uri, self)
 
     def stats(self) -> Report:
         """The cache's bytes, entries, hits, misses and evictions, and the memory in use."""

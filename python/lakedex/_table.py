@@ -33,7 +33,8 @@ class Table:
         self._handle: _native.Table | None = handle
         self._uri = uri
         self._session = session
-        self._share: str | None = None  # "I/N" in an actor of `lakedex.ray.search`
+        self._share: str | None = None  # "I/N" on a worker that searches some of the segments
+        self._part: str | None = None  # The same for the left rows of a join
 
     @property
     def version(self) -> int:
@@ -61,9 +62,13 @@ class Table:
         self,
         column: str,
         queries: Vectors | None = None,
-        k: int = 10,
+        k: int | None = None,
         *,
         like_row: int | None = None,
+        exclude_self: bool = False,
+        within: float | None = None,
+        offset: int | None = None,
+        group_by: str | None = None,
         where: Where | None = None,
         params: Params | None = None,
         select: str | Iterable[str] | None = None,
@@ -76,7 +81,10 @@ class Table:
         options: Options | None = None,
         progress: Progress | None = None,
     ) -> Hits:
-        """The k nearest rows to each query, or to the row whose id is `like_row`."""
+        """The k nearest rows to each query, or to the row whose id is `like_row`.
+
+        `k` is 10 by default. With `within` alone, all the rows within that distance are streamed.
+        """
         if not isinstance(column, str):
             raise InvalidArgumentError("the column's name comes first: search(column, queries)")
         if queries is None and like_row is None:
@@ -84,6 +92,10 @@ class Table:
         keywords: dict[str, object] = {
             "k": k,
             "like_row": like_row,
+            "exclude_self": exclude_self,
+            "within": within,
+            "offset": offset,
+            "group_by": group_by,
             **self._filter(where, params),
             "select": items(select),
             "recall": recall,
@@ -95,7 +107,57 @@ class Table:
             "_share": self._share,
             **prefixed("option", options),
         }
-        return Hits(_native.search(self._handle, column, as_matrix(queries), keywords, progress))
+        matrix = as_matrix(queries, column)
+        return Hits(_native.search(self._handle, column, matrix, keywords, progress))
+
+    def join(
+        self,
+        column: str,
+        other: "Table | None" = None,
+        other_column: str | None = None,
+        *,
+        k: int | None = None,
+        within: float | None = None,
+        where: Where | None = None,
+        params: Params | None = None,
+        select: str | Iterable[str] | None = None,
+        recall: float | None = None,
+        exact: bool = False,
+        refine: int | None = None,
+        metric: str | None = None,
+        explain: bool = False,
+        timeout: Duration | None = None,
+        options: Options | None = None,
+        progress: Progress | None = None,
+    ) -> Rows:
+        """For every row, the k nearest rows of `other`, or its nearest other rows in this table.
+
+        `other_column` is `column` by default. `where` and `select` are of the table that is
+        searched. The join runs as its rows are read.
+        """
+        if other is not None and not isinstance(other, Table):
+            raise InvalidArgumentError(
+                f"`other` is a table from lakedex.open, not {type(other).__name__}"
+            )
+        if other is not None and other_column is None:
+            other_column = column
+        searched = self if other is None else other
+        keywords: dict[str, object] = {
+            "k": k,
+            "within": within,
+            **searched._filter(where, params),
+            "select": items(select),
+            "recall": recall,
+            "exact": exact,
+            "refine": refine,
+            "metric": metric,
+            "explain": explain,
+            "timeout": seconds(timeout),
+            "_part": self._part,
+            **prefixed("option", options),
+        }
+        handle = searched._handle
+        return Rows(_native.join(self._handle, column, handle, other_column, keywords, progress))
 
     def query(
         self,
@@ -141,7 +203,8 @@ class Table:
             "samples": samples,
             **prefixed("option", options),
         }
-        return report_of(_native.eval(self._handle, column, as_matrix(queries), keywords, progress))
+        matrix = as_matrix(queries, column)
+        return report_of(_native.eval(self._handle, column, matrix, keywords, progress))
 
     def build_index(
         self, column: str, *, progress: Progress | None = None, **keywords: Unpack[BuildKeywords]

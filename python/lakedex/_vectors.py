@@ -3,12 +3,17 @@
 import struct
 from array import array
 from collections.abc import Iterable
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 from ._errors import InvalidArgumentError
 
-Vectors: TypeAlias = Iterable[float] | Iterable[Iterable[float]]
-"""One vector or several: a buffer such as a NumPy array, or nested sequences."""
+
+class ArrowStream(Protocol):
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object: ...
+
+
+Vectors: TypeAlias = Iterable[Any] | ArrowStream
+"""One vector or several: a buffer such as a NumPy array, nested sequences, a column or a table."""
 
 Matrix: TypeAlias = tuple[memoryview | None, int, int]
 """Contiguous floats or doubles, the number of vectors, and their dimension."""
@@ -17,7 +22,8 @@ _SIGNED = {1: "b", 2: "h", 4: "i", 8: "q"}
 _FLOATS = {2: "e", 4: "f", 8: "d"}
 
 
-def as_matrix(queries: Any) -> Matrix:
+def as_matrix(queries: Any, column: str | None = None) -> Matrix:
+    """Of a table with several columns of vectors, the one that is named `column` counts."""
     if queries is None:
         return None, 0, 0
     if isinstance(queries, (str, bytes)):
@@ -25,7 +31,9 @@ def as_matrix(queries: Any) -> Matrix:
     try:
         view = memoryview(queries)
     except (TypeError, ValueError):
-        # Tensors, data frames and Arrow arrays are not buffers, but can make one.
+        if (matrix := _from_arrow(queries, column)) is not None:
+            return matrix
+        # Tensors, and columns and data frames of numbers, are not buffers, but can make one.
         converted = queries.__array__() if hasattr(queries, "__array__") else queries
         return _from_sequence(queries) if converted is queries else as_matrix(converted)
     if view.format == "O":
@@ -45,6 +53,17 @@ def as_matrix(queries: Any) -> Matrix:
     return view, count, dimension
 
 
+def _from_arrow(queries: Any, column: str | None) -> Matrix | None:
+    """None unless it is a column of vectors, or a table that has one."""
+    if not hasattr(queries, "__arrow_c_stream__") and not hasattr(queries, "__arrow_c_array__"):
+        return None
+    try:
+        from . import _arrow_vectors
+    except ModuleNotFoundError:  # Columns of pandas and Polars do without pyarrow, more slowly.
+        return None
+    return _arrow_vectors.read(queries, column)
+
+
 def _convert(view: memoryview, count: int) -> memoryview:
     """Integers, halves, and numbers of another byte order."""
     code = view.format.lstrip("@=<>!")
@@ -62,7 +81,7 @@ def _convert(view: memoryview, count: int) -> memoryview:
 
 def _from_sequence(queries: Any) -> Matrix:
     try:
-        rows = list(queries)
+        rows = list(queries.as_py() if hasattr(queries, "as_py") else queries)
     except TypeError:
         raise InvalidArgumentError(
             f"queries must be a vector or several, not {type(queries).__name__}"

@@ -1,4 +1,4 @@
-"""Builds and searches on a Ray cluster. Needs the extra `ray`."""
+"""Builds, upkeep, searches and joins on a Ray cluster. Needs the extra `ray`."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Unpack
@@ -7,22 +7,62 @@ import ray
 
 from . import _cluster
 from ._errors import Error
-from ._keywords import BuildKeywords, Path, Paths, StorageOptions, each_path
-from ._plans import Progress, Segment, Task
+from ._keywords import BuildKeywords, Path, Paths, StorageOptions
+from ._plans import Progress
 from ._ray_search import release, search, worker_nodes
+from ._remote import Grant, Join
 from ._results import Report
 
-__all__ = ["build_index", "release", "search"]
+__all__ = ["build_index", "join", "optimize", "release", "search"]
 
 
-def _run_task(grant: _cluster.Grant, task: Task) -> Segment | Error:
-    return grant.run(task)
+def _call(function: Callable[[Any], Any], item: Any) -> Any:
+    return function(item)
 
 
 def _memory_share(cpus: int) -> int:
     """What a task's CPUs stand for on the node that has the least memory for each."""
     shares = [node["memory"] * cpus / node["CPU"] for node in worker_nodes(cpus)]
     return int(min(shares, default=1 << 30))  # An autoscaling cluster may have no worker yet.
+
+
+def _grant(
+    cpus: int,
+    memory: int | None,
+    temp_dir: Path | None,
+    plugins: Paths | None,
+    storage_options: StorageOptions | None,
+) -> Grant:
+    if not ray.is_initialized():
+        ray.init()
+    return Grant.of(cpus, memory or _memory_share(cpus), temp_dir, plugins, storage_options)
+
+
+def _slots(cpus: int) -> int:
+    return max(int(ray.cluster_resources().get("CPU", 0)) // cpus, 1)
+
+
+def _mapper(
+    num_cpus: int, memory: int | None, max_retries: int, remote_options: dict[str, Any] | None
+) -> _cluster.MapTasks:
+    options = {"num_cpus": num_cpus, "memory": memory, "max_retries": max_retries}
+    remote: Any = ray.remote(_call)
+    remote = remote.options(**{**options, "retry_exceptions": [Error], **(remote_options or {})})
+
+    def map_tasks(
+        function: Callable[[Any], Any], items: Sequence[Any], report: Callable[[int], object]
+    ) -> Iterator[Any]:
+        pending = [remote.remote(function, item) for item in items]
+        try:
+            while pending:
+                finished, pending = ray.wait(pending, timeout=0.5)
+                yield from ray.get(finished)
+                report(len(items) - len(pending))
+        finally:
+            for reference in pending:
+                ray.cancel(reference)
+
+    return map_tasks
 
 
 def build_index(
@@ -46,36 +86,88 @@ def build_index(
     Each task is granted `num_cpus` threads and `memory` bytes, by default its CPUs' share of a
     node. `remote_options` go to Ray's `options`. With `target_bytes`, the workers also merge.
     """
-    if not ray.is_initialized():
-        ray.init()
-    grant = _cluster.Grant(
-        num_cpus, memory or _memory_share(num_cpus), temp_dir, each_path(plugins), storage_options
-    )
-    options = {"num_cpus": num_cpus, "memory": memory, "max_retries": max_retries}
-    remote: Any = ray.remote(_run_task)
-    remote = remote.options(**{**options, "retry_exceptions": [Error], **(remote_options or {})})
-
-    def map_tasks(
-        tasks: Sequence[Task], report: Callable[[int], object]
-    ) -> Iterator[Segment | Error]:
-        pending = [remote.remote(grant, task) for task in tasks]
-        try:
-            while pending:
-                finished, pending = ray.wait(pending, timeout=0.5)
-                yield from ray.get(finished)
-                report(len(tasks) - len(pending))
-        finally:
-            for reference in pending:
-                ray.cancel(reference)
-
+    grant = _grant(num_cpus, memory, temp_dir, plugins, storage_options)
     return _cluster.build_index(
         uri,
         column,
-        map_tasks,
+        _mapper(num_cpus, memory, max_retries, remote_options),
         grant,
-        slots=int(ray.cluster_resources().get("CPU", 0)) // num_cpus,
+        slots=_slots(num_cpus),
         target_bytes=target_bytes,
         index_location=index_location,
         progress=progress,
         keywords=keywords,
+    )
+
+
+def optimize(
+    uri: Path,
+    *,
+    target_bytes: int | str | None = None,
+    purge: bool = False,
+    explain: bool = False,
+    tasks: int | None = None,
+    num_cpus: int = 1,
+    memory: int | None = None,
+    max_retries: int = 3,
+    remote_options: dict[str, Any] | None = None,
+    index_location: Path | None = None,
+    temp_dir: Path | None = None,
+    plugins: Paths | None = None,
+    storage_options: StorageOptions | None = None,
+    progress: Progress | None = None,
+) -> Report:
+    """`Table.optimize`, with its builds and merges as Ray tasks. See `build_index`."""
+    grant = _grant(num_cpus, memory, temp_dir, plugins, storage_options)
+    keywords = {"target_bytes": target_bytes, "purge": purge, "explain": explain}
+    return _cluster.optimize(
+        uri,
+        _mapper(num_cpus, memory, max_retries, remote_options),
+        grant,
+        index_location=index_location,
+        progress=progress,
+        keywords={**keywords, "tasks": tasks or _slots(num_cpus)},
+    )
+
+
+def join(
+    uri: Path,
+    column: str,
+    other: Path | None = None,
+    other_column: str | None = None,
+    *,
+    tasks: int | None = None,
+    num_cpus: int = 1,
+    memory: int | None = None,
+    remote_options: dict[str, Any] | None = None,
+    at: int | str | None = None,
+    index_location: Path | None = None,
+    temp_dir: Path | None = None,
+    plugins: Paths | None = None,
+    storage_options: StorageOptions | None = None,
+    **keywords: Any,
+) -> Any:
+    """`Table.join`, whose other keywords it takes, as a `ray.data.Dataset` that runs when read.
+
+    Each of `tasks` tasks has a part of the left rows; by default, as many as fit at once.
+    """
+    from ray import data
+
+    grant = _grant(num_cpus, memory, temp_dir, plugins, storage_options)
+    tables = (uri, column, other, other_column)
+    plan, schema = Join.plan(grant, tables, at, index_location, tasks or _slots(num_cpus), keywords)
+
+    def join_part(parts: Any) -> Iterator[Any]:
+        import pyarrow
+
+        yield schema.empty_table()  # So that a join without pairs has its columns.
+        for part in parts["id"].to_pylist():
+            yield from (pyarrow.Table.from_batches([batch]) for batch in plan.batches(part))
+
+    parts: Any = data.range(plan.parts, override_num_blocks=plan.parts)
+    return parts.map_batches(
+        join_part,
+        batch_size=None,
+        batch_format="pyarrow",
+        **{"num_cpus": num_cpus, "memory": memory, **(remote_options or {})},
     )

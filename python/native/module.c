@@ -188,6 +188,22 @@ FORWARD(warm, call_on_column)
 FORWARD(search, call_on_vectors)
 FORWARD(eval, call_on_vectors)
 
+static PyObject *join(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    bridge_call call;
+    ldx_table *table, *other = NULL;
+    ldx_result *result;
+    const char *column, *other_column;
+    PyObject *other_handle, *keywords, *progress;
+    if (!PyArg_ParseTuple(arguments, "O&sOzOO", as_table, &table, &column, &other_handle,
+                          &other_column, &keywords, &progress) ||
+        (other_column && !as_table(other_handle, (void *)&other)) ||
+        !call_begin(&call, keywords, progress))
+        return NULL;
+    ldx_status status =
+        ldx_join(table, column, other, other_column, call.options, &result, &call.error);
+    return end_with_result(&call, status, result);
+}
+
 /* ---- Results ---- */
 
 static PyObject *result_report(PyObject *Py_UNUSED(module), PyObject *capsule) {
@@ -212,15 +228,18 @@ static PyObject *result_hits(PyObject *Py_UNUSED(module), PyObject *capsule) {
 /* The content of a bytes object is aligned for any of these types. */
 static PyObject *merge_hits(PyObject *Py_UNUSED(module), PyObject *arguments) {
     bridge_call call;
-    PyObject *queries, *row_ids, *distances, *ranks, *keywords;
-    if (!PyArg_ParseTuple(arguments, "SSSSO", &queries, &row_ids, &distances, &ranks, &keywords))
+    PyObject *queries, *row_ids, *distances, *ranks, *groups, *keywords;
+    if (!PyArg_ParseTuple(arguments, "SSSSSO", &queries, &row_ids, &distances, &ranks, &groups,
+                          &keywords))
         return NULL;
     Py_ssize_t size = PyBytes_Size(queries);
     if (PyBytes_Size(row_ids) != 2 * size || PyBytes_Size(distances) != size ||
-        PyBytes_Size(ranks) != size)
+        PyBytes_Size(ranks) != 2 * size ||
+        (PyBytes_Size(groups) != 2 * size && PyBytes_Size(groups) != 0))
         return PyErr_Format(PyExc_ValueError, "the columns of the hits differ in length");
     const void *columns[] = {PyBytes_AsString(queries), PyBytes_AsString(row_ids),
-                             PyBytes_AsString(distances), PyBytes_AsString(ranks)};
+                             PyBytes_AsString(distances), PyBytes_AsString(ranks),
+                             PyBytes_Size(groups) > 0 ? PyBytes_AsString(groups) : NULL};
     size_t count = (size_t)size / sizeof(int32_t), kept = 0;
     uint64_t *sources = PyMem_Calloc(count, sizeof *sources);
     if (!sources)
@@ -228,8 +247,9 @@ static PyObject *merge_hits(PyObject *Py_UNUSED(module), PyObject *arguments) {
     PyObject *output = NULL;
     if (call_begin(&call, keywords, Py_None)) {
         ldx_result *result;
-        ldx_status status = ldx_merge_hits(columns[0], columns[1], columns[2], columns[3], count,
-                                           call.options, sources, &result, &call.error);
+        ldx_status status =
+            ldx_merge_hits(columns[0], columns[1], columns[2], columns[3], columns[4], count,
+                           call.options, sources, &result, &call.error);
         for (size_t query = 0; query < ldx_result_query_count(result); query++)
             kept += ldx_result_counts(result)[query];
         output = end_with_result(&call, status, result);
@@ -433,9 +453,10 @@ static PyMethodDef methods[] = {
     METHOD(warm, METH_VARARGS, "table, column, keywords, progress, "),
     METHOD(search, METH_VARARGS, "table, column, queries, keywords, progress, "),
     METHOD(eval, METH_VARARGS, "table, column, queries, keywords, progress, "),
+    METHOD(join, METH_VARARGS, "table, column, other, other_column, keywords, progress, "),
     METHOD(result_report, METH_O, "result, "),
     METHOD(result_hits, METH_O, "result, "),
-    METHOD(merge_hits, METH_VARARGS, "queries, row_ids, distances, ranks, keywords, "),
+    METHOD(merge_hits, METH_VARARGS, "queries, row_ids, distances, ranks, groups, keywords, "),
     METHOD(result_stream, METH_O, "result, "),
     METHOD(plan_index, METH_VARARGS, "table, column, keywords, progress, "),
     METHOD(plan_tasks, METH_O, "plan, "),

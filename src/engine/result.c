@@ -22,8 +22,9 @@ void ldx_result_retain(ldx_result *result) { atomic_fetch_add(&result->reference
 void ldx_result_free(ldx_result *result) {
     if (!result || atomic_fetch_sub(&result->references, 1) > 1)
         return;
-    if (result->begun_rows)
-        result->begun_rows->close(result->begun_rows);
+    ldx_batch_stream *begun = result->begun_rows;
+    if (begun)
+        begun->close(begun);
     if (result->ops)
         result->ops->release(result);
     ldx_view_release(result->view);
@@ -119,7 +120,8 @@ static ldx_status open_rows(ldx_context *ctx, ldx_result *result, bool has_outpu
     if (!result || !has_output)
         return ldx_fail(ctx, LDX_INVALID, "the result, or the place for its rows, is NULL");
     if (!result->ops)
-        return ldx_fail(ctx, LDX_INVALID, "only the result of a search or a query has rows");
+        return ldx_fail(ctx, LDX_INVALID,
+                        "only the result of a search, a join or a query has rows");
     return result->ops->open_rows(ctx, result, rows);
 }
 

@@ -23,9 +23,9 @@ struct ldx_result {
     ldx_buffer report_text;
     ldx_buffer warnings; /* as in ldx_call */
     double seconds;
-    bool reads_table;             /* its rows have columns of the table */
-    double timeout;               /* for each batch of its rows; 0 for none */
-    ldx_batch_stream *begun_rows; /* see ldx_rows_begin */
+    bool reads_table;                     /* its rows have columns of the table */
+    double timeout;                       /* for each batch of its rows; 0 for none */
+    ldx_batch_stream *_Atomic begun_rows; /* see ldx_rows_begin */
 
     /* Of a search. */
     size_t queries, k;

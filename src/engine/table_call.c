@@ -88,8 +88,8 @@ static ldx_status read_rows(ldx_context *ctx, ldx_table *table, const ldx_option
         ldx_status status = work(ctx, *view, options, payload, made);
         /* The rows may be read after the table has moved on, when it is too late to search again.
          */
-        if (status == LDX_OK && table->follower && (*made)->reads_table)
-            status = ldx_rows_begin(ctx, *made);
+        if (status == LDX_OK && table->follower && (*made)->reads_table && !(*made)->begun_rows)
+            status = ldx_rows_begin(ctx, *made, NULL);
         if (status == LDX_OK) {
             (*made)->timeout = timeout;
             return LDX_OK;

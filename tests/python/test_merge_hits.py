@@ -9,7 +9,7 @@ import pytest
 
 import lakedex
 from lakedex import _native
-from lakedex._merged_hits import MergedHits, share_of
+from lakedex._merged_hits import merge_shares, share_of
 from support.builds import QUERIES, make_table
 from support.tables import table_format
 
@@ -36,7 +36,7 @@ def test_shares_merge_into_the_answer_of_one_search(uri, keywords):
         table = lakedex.open(uri)
         table._share = f"{share}/3"
         shares.append(share_of(table.search("embedding", QUERIES, **keywords)))
-    merged = MergedHits(shares, keywords["k"])
+    merged = merge_shares(shares, keywords)
     alone = lakedex.open(uri).search("embedding", QUERIES, **keywords)
     assert pa.table(merged).equals(pa.table(alone))
     for buffer in ("counts", "row_ids", "distances"):
@@ -45,7 +45,7 @@ def test_shares_merge_into_the_answer_of_one_search(uri, keywords):
 
 
 def merge(queries, row_ids, distances, ranks, **keywords):
-    columns = zip("iQff", (queries, row_ids, distances, ranks), strict=True)
+    columns = zip("iQfdQ", (queries, row_ids, distances, ranks, []), strict=True)
     return _native.merge_hits(*(array(*column).tobytes() for column in columns), keywords)
 
 

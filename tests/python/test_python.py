@@ -153,11 +153,11 @@ def test_a_path_may_start_at_home(stock, monkeypatch):
 
 
 def test_a_cluster_build_explains_its_plan(writable):
-    grant = _cluster.Grant(1, "1G", None, (), None)
+    grant = _cluster.Grant(1, "1G", None, (), ())
     report = _cluster.build_index(
         writable.uri,
         "embedding",
-        lambda tasks, report: map(grant.run, tasks),
+        lambda function, tasks, report: map(function, tasks),
         grant,
         slots=1,
         target_bytes=None,

@@ -1,5 +1,5 @@
-/* Merges the hits of searches that each had a share of the rows, by the rules of one search: the k
- * of least rank, ordered by distance, with ties going to the lower row id. */
+/* Merges the hits of searches that each had a share of the rows, by the rules of one search: the
+ * best of each group, chosen by rank and then by row id, and ordered by distance. */
 #include "base/memory.h"
 #include "engine/result.h"
 
@@ -9,7 +9,10 @@
 
 typedef struct merged_hit {
     int32_t query;
-    float key; /* the rank, and once it is chosen the distance */
+    /* These two are 0 but for the sort that goes by them. */
+    uint64_t group;
+    float distance;
+    double rank;
     uint64_t row_id;
     size_t source;
 } merged_hit;
@@ -18,14 +21,18 @@ static int compare_hits(const void *left, const void *right) {
     const merged_hit *a = left, *b = right;
     if (a->query != b->query)
         return a->query < b->query ? -1 : 1;
-    if (a->key != b->key)
-        return a->key < b->key ? -1 : 1;
+    if (a->group != b->group)
+        return a->group < b->group ? -1 : 1;
+    if (a->distance != b->distance)
+        return a->distance < b->distance ? -1 : 1;
+    if (a->rank != b->rank)
+        return a->rank < b->rank ? -1 : 1;
     if (a->row_id != b->row_id)
         return a->row_id < b->row_id ? -1 : 1;
     return (a->source > b->source) - (a->source < b->source);
 }
 
-static float ordered(float value) { return isnan(value) ? INFINITY : value; }
+static double ordered(double value) { return isnan(value) ? INFINITY : value; }
 
 static ldx_status describe(ldx_context *ctx, const ldx_result *result, json_t *report) {
     (void)ctx, (void)result, (void)report;
@@ -87,19 +94,37 @@ static ldx_status add_reports(ldx_context *ctx, const ldx_options *options, ldx_
     return LDX_OK;
 }
 
+/* Gives the number of hits that are left. */
+static size_t keep_best_of_groups(merged_hit *hits, size_t count, const uint64_t *groups) {
+    for (size_t at = 0; at < count; at++)
+        hits[at].group = groups[at];
+    qsort(hits, count, sizeof *hits, compare_hits);
+    size_t kept = 0;
+    for (size_t at = 0; at < count; at++)
+        if (kept == 0 || hits[at].query != hits[kept - 1].query ||
+            hits[at].group != hits[kept - 1].group)
+            hits[kept++] = hits[at];
+    for (size_t at = 0; at < kept; at++)
+        hits[at].group = 0;
+    return kept;
+}
+
 /* Leaves the chosen hits at the start of `hits`, in their final order, and gives their number. */
-static size_t choose(merged_hit *hits, size_t count, const float *distances, size_t k,
+static size_t choose(merged_hit *hits, size_t count, const float *distances, ldx_range wanted,
                      ldx_result *result) {
     qsort(hits, count, sizeof *hits, compare_hits);
-    size_t chosen = 0;
-    for (size_t at = 0; at < count; at++) {
-        uint32_t *found = &result->counts[hits[at].query];
-        if (*found == k)
+    size_t chosen = 0, place = 0;
+    int32_t query = -1;
+    for (size_t at = 0; at < count; at++, place++) {
+        place = hits[at].query == query ? place : 0;
+        query = hits[at].query;
+        if (place < wanted.first || place - wanted.first >= wanted.count)
             continue;
-        ++*found;
-        result->k = LDX_MAX(result->k, *found);
+        result->counts[query]++;
+        if (result->k > 0)
+            result->k = LDX_MAX(result->k, result->counts[query]);
         hits[chosen] = hits[at];
-        hits[chosen].key = ordered(distances[hits[chosen].source]);
+        hits[chosen].distance = (float)ordered(distances[hits[chosen].source]);
         chosen++;
     }
     qsort(hits, chosen, sizeof *hits, compare_hits);
@@ -115,7 +140,7 @@ static ldx_status fill_places(ldx_context *ctx, const merged_hit *next, ldx_resu
         for (size_t at = 0; at < result->k; at++) {
             bool is_filled = at < result->counts[query];
             result->row_ids[query * result->k + at] = is_filled ? next[at].row_id : LDX_NO_ROW;
-            result->distances[query * result->k + at] = is_filled ? next[at].key : INFINITY;
+            result->distances[query * result->k + at] = is_filled ? next[at].distance : INFINITY;
         }
         next += result->counts[query];
     }
@@ -123,9 +148,10 @@ static ldx_status fill_places(ldx_context *ctx, const merged_hit *next, ldx_resu
 }
 
 ldx_status ldx_merge_hits(const int32_t *queries, const uint64_t *row_ids, const float *distances,
-                          const float *ranks, size_t count, const ldx_options *options,
-                          uint64_t *sources, ldx_result **result, ldx_error *error) {
-    static const char *const keys[] = {"queries", "k", "places", "report", NULL};
+                          const double *ranks, const uint64_t *groups, size_t count,
+                          const ldx_options *options, uint64_t *sources, ldx_result **result,
+                          ldx_error *error) {
+    static const char *const keys[] = {"queries", "k", "offset", "places", "report", NULL};
     static const ldx_result_ops ops = {
         .describe = describe, .open_rows = open_rows, .release = release};
     ldx_call call;
@@ -135,15 +161,17 @@ ldx_status ldx_merge_hits(const int32_t *queries, const uint64_t *row_ids, const
     if (!result || (count > 0 && (!queries || !row_ids || !distances)))
         return ldx_call_end(&call, ldx_fail(ctx, LDX_INVALID, "the hits or the result is NULL"),
                             error);
-    uint64_t query_count = 1, k = 10;
+    uint64_t query_count = 1, k = 10, offset = 0;
     ldx_status status = ldx_options_check(ctx, options, keys);
     if (status == LDX_OK)
         status = ldx_options_integer(ctx, options, "queries", 0, INT32_MAX, &query_count);
     if (status == LDX_OK)
         status = ldx_options_integer(ctx, options, "k", 1, UINT64_MAX, &k);
+    if (status == LDX_OK)
+        status = ldx_options_integer(ctx, options, "offset", 0, INT64_MAX, &offset);
     uint64_t places = k;
     if (status == LDX_OK)
-        status = ldx_options_integer(ctx, options, "places", 1, k, &places);
+        status = ldx_options_integer(ctx, options, "places", 0, UINT32_MAX, &places);
     if (status == LDX_OK && places > UINT32_MAX)
         status = ldx_fail(ctx, LDX_INVALID, "k is too large to have a place for each; give places");
     if (status != LDX_OK)
@@ -156,7 +184,7 @@ ldx_status ldx_merge_hits(const int32_t *queries, const uint64_t *row_ids, const
         !(merged->counts = ldx_alloc_zeroed(ctx, query_count, sizeof(uint32_t))))
         goto done;
     merged->queries = query_count;
-    merged->k = places;
+    merged->k = LDX_MIN(places, k);
     for (size_t at = 0; at < count; at++) {
         if (queries[at] < 0 || (uint64_t)queries[at] >= query_count) {
             status = ldx_fail(ctx, LDX_INVALID,
@@ -165,14 +193,15 @@ ldx_status ldx_merge_hits(const int32_t *queries, const uint64_t *row_ids, const
             goto done;
         }
         hits[at] = (merged_hit){.query = queries[at],
-                                .key = ordered(ranks ? ranks[at] : distances[at]),
+                                .rank = ordered(ranks ? ranks[at] : distances[at]),
                                 .row_id = row_ids[at],
                                 .source = at};
     }
-    size_t chosen = choose(hits, count, distances, k, merged);
+    size_t chosen = choose(hits, groups ? keep_best_of_groups(hits, count, groups) : count,
+                           distances, (ldx_range){offset, k}, merged);
     for (size_t at = 0; sources && at < chosen; at++)
         sources[at] = hits[at].source;
-    status = fill_places(ctx, hits, merged);
+    status = places > 0 ? fill_places(ctx, hits, merged) : LDX_OK;
     if (status == LDX_OK)
         status = add_reports(ctx, options, merged);
 done:

@@ -96,6 +96,9 @@ typedef struct row_stream {
     ldx_block_reader *readers;
     size_t row_bytes, batch_rows;
     uint64_t resume;
+    ldx_row_cursor *cursor;
+    bool holds_result; /* else the result holds it */
+    bool has_failed;
     ldx_array first_batch; /* zeroed unless it was read early and is still to be given */
 
     ldx_array *columns;   /* the table's, in the batch being filled */
@@ -174,8 +177,10 @@ static size_t rows_in_batch(const ldx_context *ctx, size_t row_bytes) {
 static ldx_status fill_batch(ldx_context *ctx, row_stream *self, ldx_array *batch) {
     LDX_TRY(ldx_poll(ctx));
     self->positions.size = 0;
-    LDX_TRY(self->layout->next(ctx, self->result, self->batch_rows, &self->resume, batch->children,
-                               &self->positions));
+    LDX_TRY(self->cursor ? self->cursor->next(ctx, self->cursor, self->batch_rows, batch->children,
+                                              &self->positions)
+                         : self->layout->next(ctx, self->result, self->batch_rows, &self->resume,
+                                              batch->children, &self->positions));
     batch->length = batch->children[0].length;
     if (batch->length == 0 || self->column_count == 0)
         return LDX_OK;
@@ -203,31 +208,44 @@ static ldx_status next_batch(ldx_context *ctx, ldx_batch_stream *stream, ldx_arr
         self->first_batch = (ldx_array){0};
         return LDX_OK;
     }
+    if (self->has_failed)
+        return ldx_fail(ctx, LDX_INVALID, "this stream has failed; open another");
     ldx_view *view = self->result->view;
     ldx_call call;
     ldx_context *own = ctx->call ? ctx : ldx_call_begin(&call, view->session->runtime, NULL);
     ldx_call_set_timeout(own->call, self->result->timeout);
     ldx_status status = ldx_failed_in_view(own, fill_batch(own, self, batch), view);
+    self->has_failed = status != LDX_OK;
     return own == ctx ? status : ldx_call_end(&call, status, &ctx->error);
 }
 
 static void close_rows(ldx_batch_stream *stream) {
     row_stream *self = (row_stream *)stream;
+    ldx_result *held = self->holds_result ? self->result : NULL;
+    ldx_batch_stream *none = NULL;
+    self->holds_result = false;
+    /* Some readers open a stream for its schema alone. The next one then has its first batch. */
+    if (held && self->first_batch.type &&
+        atomic_compare_exchange_strong(&held->begun_rows, &none, stream)) {
+        ldx_result_free(held);
+        return;
+    }
+    if (self->cursor)
+        self->cursor->close(self->cursor);
     for (size_t column = 0; column < self->column_count; column++)
         ldx_block_reader_release(&self->readers[column]);
     ldx_buffer_release(&self->positions);
     ldx_buffer_release(&self->sorted);
     ldx_array_release(&self->first_batch);
-    if (self->result->begun_rows != stream)
-        ldx_result_free(self->result);
+    ldx_result_free(held);
     ldx_free(self);
 }
 
 ldx_status ldx_rows_open(ldx_context *ctx, ldx_result *result, const ldx_row_layout *layout,
                          const ldx_buffer *selected, ldx_batch_stream **stream) {
-    if (result->begun_rows) {
-        *stream = result->begun_rows;
-        result->begun_rows = NULL;
+    *stream = atomic_exchange(&result->begun_rows, NULL);
+    if (*stream) {
+        ((row_stream *)*stream)->holds_result = true;
         ldx_result_retain(result);
         return LDX_OK;
     }
@@ -265,18 +283,27 @@ ldx_status ldx_rows_open(ldx_context *ctx, ldx_result *result, const ldx_row_lay
                      .column_count = count,
                      .readers = readers,
                      .row_bytes = row_bytes,
-                     .batch_rows = batch_rows};
-    *stream = &self->stream;
-    return LDX_OK;
+                     .batch_rows = batch_rows,
+                     .holds_result = true};
+    ldx_status status =
+        layout->open_cursor ? layout->open_cursor(ctx, result, &self->cursor) : LDX_OK;
+    if (status == LDX_OK)
+        *stream = &self->stream;
+    else
+        close_rows(&self->stream);
+    return status;
 }
 
-ldx_status ldx_rows_begin(ldx_context *ctx, ldx_result *result) {
+ldx_status ldx_rows_begin(ldx_context *ctx, ldx_result *result, const ldx_row_cursor **cursor) {
     ldx_batch_stream *stream;
     LDX_TRY(result->ops->open_rows(ctx, result, &stream));
     /* The result holds the stream until then, and not the stream the result. */
     result->begun_rows = stream;
     ldx_result_free(result);
     row_stream *self = (row_stream *)stream;
+    self->holds_result = false;
+    if (cursor)
+        *cursor = self->cursor;
     LDX_TRY(ldx_array_init(ctx, &self->first_batch, &self->row));
     return fill_batch(ctx, self, &self->first_batch);
 }

@@ -2,10 +2,12 @@
  * selected columns cost nothing until they are asked for. */
 #include "base/memory.h"
 #include "engine/read/effort.h"
+#include "engine/read/groups.h"
+#include "engine/read/hit_stream.h"
 #include "engine/read/rows.h"
+#include "engine/read/search_report.h"
 #include "index/exact.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 /* A result has k places a query, but no more than this beyond the rows there are. */
@@ -20,45 +22,62 @@ typedef struct search_call {
 typedef struct search_result {
     ldx_result result;
     ldx_searcher searcher;
-    ldx_buffer like_vector;
+    ldx_stages stages;
+    ldx_buffer queries; /* that of like_row, or a copy of those of a streamed search */
     uint64_t like_position;
-    ldx_hits hits;
-    float *ranks; /* beside the distances */
-    const ldx_row_layout *layout;
+    double *ranks; /* of a share, beside the distances */
+    ldx_row_layout layout;
     ldx_buffer selected;
     bool explains;
 } search_result;
 
-/* ---- The result ---- */
+/* ---- The rows ---- */
 
-/* The rows of a share have their rank too, by which the shares are merged. */
-static const ldx_field hit_fields[] = {{"_query", -1, false, {LDX_TYPE_INT32}},
-                                       {"_row_id", -1, false, {LDX_TYPE_UINT64}},
-                                       {"_distance", -1, false, {LDX_TYPE_FLOAT}},
-                                       {"_rank", -1, false, {LDX_TYPE_FLOAT}}};
-enum { RANK_COLUMN = 3 };
+/* The rows of a share also have what shares are merged by. */
+enum { QUERY, ROW_ID, DISTANCE, RANK, GROUP };
+static const ldx_field hit_fields[] = {[QUERY] = {"_query", -1, false, {LDX_TYPE_INT32}},
+                                       [ROW_ID] = {"_row_id", -1, false, {LDX_TYPE_UINT64}},
+                                       [DISTANCE] = {"_distance", -1, false, {LDX_TYPE_FLOAT}},
+                                       [RANK] = {"_rank", -1, false, {LDX_TYPE_DOUBLE}},
+                                       [GROUP] = {"_group", -1, false, {LDX_TYPE_UINT64}}};
+
+static ldx_status put_query(ldx_context *ctx, size_t query, size_t count, ldx_array *columns) {
+    int32_t *numbers = ldx_rows_extend(ctx, &columns[QUERY], count);
+    for (size_t at = 0; numbers && at < count; at++)
+        numbers[at] = (int32_t)query;
+    return numbers ? LDX_OK : LDX_NO_MEMORY;
+}
+
+static ldx_status put_groups(ldx_context *ctx, const search_result *self,
+                             const ldx_buffer *positions, ldx_array *columns) {
+    size_t count = LDX_BUFFER_COUNT(positions, uint64_t);
+    if (self->layout.field_count <= GROUP || count == 0)
+        return LDX_OK;
+    uint64_t *groups = ldx_rows_extend(ctx, &columns[GROUP], count);
+    return groups ? ldx_groups_read(ctx, self->result.view, self->stages.group_column,
+                                    LDX_BUFFER_ITEMS(positions, uint64_t), count, groups)
+                  : LDX_NO_MEMORY;
+}
 
 /* `*resume` is the query's number times k, plus the hit's. */
-static ldx_status next_hits(ldx_context *ctx, const ldx_result *result, size_t most,
-                            uint64_t *resume, ldx_array *columns, ldx_buffer *positions) {
+static ldx_status next_kept_hits(ldx_context *ctx, const ldx_result *result, size_t most,
+                                 uint64_t *resume, ldx_array *columns, ldx_buffer *positions) {
     const search_result *self = (const search_result *)result;
     const ldx_id_map *row_ids = &result->view->snapshot->row_ids;
     while (most > 0 && *resume < result->queries * result->k) {
         size_t query = *resume / result->k, first = *resume % result->k;
         size_t count = LDX_MIN(result->counts[query] - first, most);
         if (count > 0) {
-            int32_t *numbers = ldx_rows_extend(ctx, &columns[0], count);
-            uint64_t *ids = ldx_rows_extend(ctx, &columns[1], count);
-            float *distances = ldx_rows_extend(ctx, &columns[2], count);
-            bool has_ranks = self->layout->field_count > RANK_COLUMN;
-            float *ranks = has_ranks ? ldx_rows_extend(ctx, &columns[RANK_COLUMN], count) : NULL;
+            LDX_TRY(put_query(ctx, query, count, columns));
+            uint64_t *ids = ldx_rows_extend(ctx, &columns[ROW_ID], count);
+            float *distances = ldx_rows_extend(ctx, &columns[DISTANCE], count);
+            double *ranks = self->ranks ? ldx_rows_extend(ctx, &columns[RANK], count) : NULL;
             uint64_t *added = ldx_buffer_extend(ctx, positions, count * sizeof *added);
-            if (!numbers || !ids || !distances || (has_ranks && !ranks) || !added)
+            if (!ids || !distances || (self->ranks && !ranks) || !added)
                 return LDX_NO_MEMORY;
-            if (has_ranks)
+            if (self->ranks)
                 memcpy(ranks, self->ranks + *resume, count * sizeof *ranks);
             for (size_t at = 0; at < count; at++) {
-                numbers[at] = (int32_t)query;
                 ids[at] = result->row_ids[*resume + at];
                 distances[at] = result->distances[*resume + at];
                 added[at] = ldx_id_map_position(row_ids, ids[at]);
@@ -67,75 +86,73 @@ static ldx_status next_hits(ldx_context *ctx, const ldx_result *result, size_t m
         most -= count;
         *resume = first + count < result->counts[query] ? *resume + count : (query + 1) * result->k;
     }
-    return LDX_OK;
+    return put_groups(ctx, self, positions, columns);
 }
 
-static const ldx_row_layout hit_layout = {hit_fields, RANK_COLUMN, next_hits};
-static const ldx_row_layout share_layout = {hit_fields, RANK_COLUMN + 1, next_hits};
+typedef struct search_cursor {
+    ldx_row_cursor cursor;
+    const search_result *search;
+    ldx_hit_stream hits;
+} search_cursor;
+
+static ldx_status next_streamed_hits(ldx_context *ctx, ldx_row_cursor *cursor, size_t most,
+                                     ldx_array *columns, ldx_buffer *positions) {
+    search_cursor *self = (search_cursor *)cursor;
+    for (ldx_page page; most > 0; most -= page.count) {
+        LDX_TRY(ldx_hit_stream_take(ctx, &self->hits, most, &columns[ROW_ID], positions, &page));
+        if (page.count == 0)
+            break;
+        LDX_TRY(put_query(ctx, page.query, page.count, columns));
+        if (self->search->layout.field_count <= RANK)
+            continue;
+        double *ranks = ldx_rows_extend(ctx, &columns[RANK], page.count);
+        if (!ranks)
+            return LDX_NO_MEMORY;
+        for (size_t at = 0; at < page.count; at++)
+            ranks[at] = page.hits[at].rank;
+    }
+    return put_groups(ctx, self->search, positions, columns);
+}
+
+static void close_cursor(ldx_row_cursor *cursor) {
+    ldx_hit_stream_release(&((search_cursor *)cursor)->hits);
+    ldx_free(cursor);
+}
+
+static uint64_t leading_row(const search_result *self) {
+    return self->stages.excludes_self ? LDX_NO_ROW : self->like_position;
+}
+
+static ldx_status open_cursor(ldx_context *ctx, const ldx_result *result, ldx_row_cursor **cursor) {
+    const search_result *search = (const search_result *)result;
+    search_cursor *self = LDX_NEW(ctx, search_cursor);
+    if (!self)
+        return LDX_NO_MEMORY;
+    self->cursor = (ldx_row_cursor){.next = next_streamed_hits, .close = close_cursor};
+    self->search = search;
+    *cursor = &self->cursor;
+    ldx_hit_stream_init(&self->hits, &search->searcher, &search->stages, result->queries);
+    self->hits.ranker.leading_row = leading_row(search);
+    return ldx_hit_stream_begin(ctx, &self->hits, LDX_BUFFER_ITEMS(&search->queries, float),
+                                result->queries, &search->like_position);
+}
+
+/* ---- The result ---- */
 
 static ldx_status open_rows(ldx_context *ctx, ldx_result *result, ldx_batch_stream **stream) {
     search_result *self = (search_result *)result;
-    return ldx_rows_open(ctx, result, self->layout, &self->selected, stream);
-}
-
-static json_t *explain(ldx_context *ctx, const ldx_searcher *searcher) {
-    const ldx_search_scope *scope = searcher->scope;
-    const ldx_vector_report *done = &searcher->report;
-    ldx_buffer text = {0};
-    ldx_buffer_put(ctx, &text, scope->matches.explanation.data, scope->matches.explanation.size);
-    if (searcher->deferring)
-        ldx_buffer_put_text(
-            ctx, &text, "%.0f%% of a sample pass the filter, so it is tested on the candidates%c",
-            100 * ldx_filter_pass_rate(searcher->deferring->deferred), 0);
-    for (size_t at = 0; at < LDX_BUFFER_COUNT(&scope->groups, ldx_segment_group); at++) {
-        const ldx_segment_group *group = LDX_BUFFER_ITEMS(&scope->groups, ldx_segment_group) + at;
-        const ldx_kind *kind = group->first->kind;
-        ldx_buffer_put_text(ctx, &text,
-                            "%s: %zu segments, in which %" PRIu64 " of %" PRIu64 " rows qualify%c",
-                            kind->name, group->searched, group->qualify, group->rows, 0);
-        if (at == 0)
-            ldx_buffer_put_text(
-                ctx, &text,
-                "strategy: %s; %s %" PRIu64 "; %" PRIu64 " entries scanned, %" PRIu64 " rescored%c",
-                done->strategy ? done->strategy : "the index's own",
-                kind->vector->effort_option ? kind->vector->effort_option : "effort", done->effort,
-                done->rows_scanned, done->rows_rescored, 0);
-    }
-    if (ldx_searcher_refine(searcher) > 0)
-        ldx_buffer_put_text(ctx, &text, "%" PRIu64 " times k candidates refined from the table%c",
-                            ldx_searcher_refine(searcher), 0);
-    ldx_buffer_put_text(ctx, &text, "%" PRIu64 " rows scanned exactly%c", scope->rest_count, 0);
-    json_t *lines = text.failed ? NULL : ldx_json_from_texts(&text);
-    ldx_buffer_release(&text);
-    return lines;
+    return ldx_rows_open(ctx, result, &self->layout, &self->selected, stream);
 }
 
 static ldx_status describe(ldx_context *ctx, const ldx_result *result, json_t *report) {
     const search_result *self = (const search_result *)result;
-    const ldx_searcher *searcher = &self->searcher;
-    const ldx_search_scope *scope = searcher->scope;
-    const ldx_segment_group *groups = LDX_BUFFER_ITEMS(&scope->groups, ldx_segment_group);
-    size_t segments = 0;
-    for (size_t at = 0; at < LDX_BUFFER_COUNT(&scope->groups, ldx_segment_group); at++)
-        segments += groups[at].searched;
-    json_t *fields = json_pack("{s:I, s:s, s:s?, s:I, s:I, s:s?, s:I, s:o}", "version",
-                               (json_int_t)result->view->snapshot->version, "metric",
-                               ldx_metric_name(searcher->metric), "index",
-                               segments ? groups->first->record->type : NULL, "segments_searched",
-                               (json_int_t)segments, "effort", (json_int_t)searcher->report.effort,
-                               "strategy", segments ? searcher->report.strategy : "exact scan",
-                               "rows_scanned_exactly", (json_int_t)scope->rest_count,
-                               "filter_indexes", ldx_json_from_texts(&scope->matches.indexes));
-    if (json_object_update_new(report, fields) != 0)
-        return ldx_fail_no_memory(ctx);
-    return self->explains ? ldx_json_set(ctx, report, "explain", explain(ctx, searcher)) : LDX_OK;
+    return ldx_searcher_describe(ctx, &self->searcher, self->explains, report);
 }
 
 static void release(ldx_result *result) {
     search_result *self = (search_result *)result;
     ldx_searcher_release(&self->searcher);
-    ldx_buffer_release(&self->like_vector);
-    ldx_hits_release(&self->hits);
+    ldx_buffer_release(&self->queries);
     ldx_buffer_release(&self->selected);
     ldx_free(result->row_ids);
 }
@@ -161,8 +178,8 @@ static ldx_status read_like_row(ldx_context *ctx, search_result *self, const ldx
     self->like_position = position;
     LDX_TRY(ldx_rowset_init(ctx, row, live->size));
     LDX_TRY(ldx_rowset_add(ctx, row, position));
-    LDX_TRY(ldx_buffer_resize(ctx, &self->like_vector, column->dimension * sizeof(float)));
-    float *vector = LDX_BUFFER_ITEMS(&self->like_vector, float);
+    LDX_TRY(ldx_buffer_resize(ctx, &self->queries, column->dimension * sizeof(float)));
+    float *vector = LDX_BUFFER_ITEMS(&self->queries, float);
     *call = (search_call){call->column, vector, 0, column->dimension};
     if (column->dimension > 0)
         LDX_TRY(ldx_read_vectors(ctx, view, column->column, column->dimension, row, vector,
@@ -176,159 +193,152 @@ static ldx_status read_like_row(ldx_context *ctx, search_result *self, const ldx
 
 static ldx_status find_queries(ldx_context *ctx, search_result *self, const ldx_options *options,
                                search_call *call) {
-    if (!ldx_options_get(options, "like_row"))
+    self->like_position = LDX_NO_ROW;
+    if (!ldx_options_get(options, "like_row")) {
+        if (self->stages.excludes_self)
+            return ldx_fail(ctx, LDX_INVALID,
+                            "--exclude-self needs --like-row, since a query vector is no row of "
+                            "the table; to leave out a row, filter on _row_id");
         return ldx_searcher_check_queries(ctx, &self->searcher, call->queries, call->count,
                                           call->dimension);
+    }
     ldx_rowset row = {0};
     ldx_status status = read_like_row(ctx, self, options, &row, call);
     ldx_rowset_release(&row);
     return status;
 }
 
-/* Whether a query's last hit ties with its kth, so that more of that tie may be missing. */
-static bool cuts_a_tie(const ldx_hits *hits, uint64_t k) {
-    for (const ldx_top_k *best = hits->best; best < hits->best + hits->count; best++)
-        if (best->count == best->k && best->count > k &&
-            best->hits[best->count - 1].rank == best->hits[k - 1].rank)
-            return true;
-    return false;
-}
-
-/* Heaps break ties by position. Where row ids are in another order, ties must be seen whole. */
-static ldx_status find_hits(ldx_context *ctx, search_result *self, const search_call *call,
-                            const ldx_options *options) {
-    ldx_searcher *searcher = &self->searcher;
-    bool ids_ascend = searcher->scope->column->ids_ascend;
-    for (uint64_t k = searcher->k + !ids_ascend;; k *= 4) {
-        bool is_whole = false;
-        if (searcher->deferring)
-            LDX_TRY(ldx_searcher_run_deferred(ctx, searcher, call->queries, call->count, k,
-                                              &self->hits, &is_whole));
-        if (searcher->deferring && !is_whole)
-            LDX_TRY(ldx_searcher_filter_first(ctx, searcher, options));
-        if (!is_whole)
-            LDX_TRY(ldx_searcher_run(ctx, searcher, call->queries, call->count, k, &self->hits));
-        if (ids_ascend || k >= ldx_searcher_rows(searcher) || !cuts_a_tie(&self->hits, searcher->k))
-            return LDX_OK;
-    }
-}
-
-static int compare_ranks(const void *a, const void *b) {
-    const ldx_hit *left = a, *right = b;
-    if (left->rank != right->rank)
-        return left->rank < right->rank ? -1 : 1;
-    return (left->position > right->position) - (left->position < right->position);
-}
-
-/* Turns positions into row ids, keeps the first k by rank, and orders those by distance. */
-static void finish_hits(const ldx_searcher *searcher, size_t k, ldx_top_k *best) {
-    ldx_hit *hits = best->hits;
-    for (size_t at = 0; at < best->count; at++) {
-        hits[at].position = ldx_id_map_id(&searcher->view->snapshot->row_ids, hits[at].position);
-        if (searcher->metric != LDX_METRIC_DOT && hits[at].distance < 0)
-            hits[at].distance = 0;
-    }
-    if (!searcher->scope->column->ids_ascend)
-        qsort(hits, best->count, sizeof *hits, compare_ranks);
-    best->count = LDX_MIN(best->count, k);
-    /* By insertion, since few hits have a rank that is not their distance. */
-    for (size_t next = 1, at; next < best->count; next++) {
-        ldx_hit hit = hits[next];
-        for (at = next; at > 0 && (hits[at - 1].distance > hit.distance ||
-                                   (hits[at - 1].distance == hit.distance &&
-                                    hits[at - 1].position > hit.position));
-             at--)
-            hits[at] = hits[at - 1];
-        hits[at] = hit;
-    }
-}
-
-/* Puts the row that gave the query before its twins, whose estimates are no better than its own. */
-static void lead_with_like_row(const search_result *self, ldx_top_k *best) {
-    const ldx_searcher *searcher = &self->searcher;
-    if (self->like_vector.size == 0 ||
-        !ldx_rowset_contains(searcher->scope->rows, self->like_position))
-        return;
-    const float *vector = LDX_BUFFER_ITEMS(&self->like_vector, const float);
-    ldx_hit own = {
-        ldx_id_map_id(&searcher->view->snapshot->row_ids, self->like_position),
-        ldx_exact_distance(searcher->metric, vector, vector, searcher->scope->column->dimension)};
-    size_t from = 0, to = 0;
-    while (from + 1 < best->count && best->hits[from].position != own.position)
-        from++;
-    if (searcher->metric != LDX_METRIC_DOT)
-        own.distance = LDX_MIN(LDX_MAX(own.distance, 0), best->hits->distance);
-    else if (best->hits[from].position == own.position) /* under dot, longer rows may be nearer */
-        own.distance = best->hits[from].distance;
-    while (to < best->count && best->hits[to].distance < own.distance)
-        to++;
-    if (to > from)
-        return;
-    own.rank = own.distance;
-    memmove(best->hits + to + 1, best->hits + to, (from - to) * sizeof own);
-    best->hits[to] = own;
-}
-
-static ldx_status publish_hits(ldx_context *ctx, search_result *self) {
+static ldx_status make_places(ldx_context *ctx, search_result *self) {
     ldx_result *result = &self->result;
-    const ldx_searcher *searcher = &self->searcher;
-    size_t count = self->hits.count;
-    size_t k = LDX_MIN(searcher->k, LDX_MAX(ldx_searcher_rows(searcher), MOST_EMPTY_PLACES));
-    result->row_ids =
-        ldx_alloc(ctx, count, k * (sizeof(uint64_t) + 2 * sizeof(float)) + sizeof(uint32_t));
+    size_t count = result->queries;
+    size_t k =
+        LDX_MIN(self->stages.k, LDX_MAX(ldx_searcher_rows(&self->searcher), MOST_EMPTY_PLACES));
+    bool has_ranks = self->layout.field_count > RANK;
+    size_t place_bytes = sizeof(uint64_t) + sizeof(float) + (has_ranks ? sizeof(double) : 0);
+    size_t most = ldx_working_budget(ctx) / 2 / place_bytes;
+    if (k > UINT32_MAX || (count > 0 && k > most / count))
+        return ldx_fail(
+            ctx, LDX_INVALID,
+            "%zu queries with k = %zu are more than the %zu hits that fit in the memory "
+            "budget; search for fewer at a time, raise --memory, or use a join or "
+            "--within without k, which stream",
+            count, k, LDX_MIN(most, UINT32_MAX));
+    result->row_ids = ldx_alloc(ctx, count, k * place_bytes + sizeof(uint32_t));
     if (!result->row_ids)
         return LDX_NO_MEMORY;
-    result->queries = count;
     result->k = k;
-    result->distances = (float *)(result->row_ids + count * k);
-    self->ranks = result->distances + count * k;
-    result->counts = (uint32_t *)(self->ranks + count * k);
-    for (size_t query = 0; query < count; query++) {
-        ldx_top_k *best = &self->hits.best[query];
-        finish_hits(searcher, k, best);
-        if (best->count > 0)
-            lead_with_like_row(self, best);
-        result->counts[query] = (uint32_t)best->count;
-        for (size_t at = 0; at < k; at++) {
-            ldx_hit hit = at < best->count ? best->hits[at] : (ldx_hit){LDX_NO_ROW, INFINITY};
-            result->row_ids[query * k + at] = hit.position;
-            result->distances[query * k + at] =
-                ldx_published_distance(searcher->metric, hit.distance);
-            self->ranks[query * k + at] = hit.rank;
-        }
+    self->ranks = has_ranks ? (double *)(result->row_ids + count * k) : NULL;
+    result->distances = (float *)(result->row_ids + count * k * (1 + has_ranks));
+    result->counts = memset(result->distances + count * k, 0, count * sizeof(uint32_t));
+    for (size_t at = 0; at < count * k; at++) {
+        result->row_ids[at] = LDX_NO_ROW;
+        result->distances[at] = INFINITY;
     }
-    ldx_hits_release(&self->hits);
+    return LDX_OK;
+}
+
+/* Hits are chosen by rank and kept by distance: by insertion, since those seldom disagree. */
+static void keep_page(search_result *self, ldx_page page) {
+    ldx_result *result = &self->result;
+    size_t first = page.query * result->k;
+    for (const ldx_hit *hit = page.hits; hit < page.hits + page.count; hit++) {
+        float distance = ldx_published_distance(self->searcher.metric, hit->distance);
+        size_t at = first + result->counts[page.query]++;
+        for (; at > first && result->distances[at - 1] > distance; at--) {
+            result->row_ids[at] = result->row_ids[at - 1];
+            result->distances[at] = result->distances[at - 1];
+            if (self->ranks)
+                self->ranks[at] = self->ranks[at - 1];
+        }
+        result->row_ids[at] = ldx_id_map_id(&result->view->snapshot->row_ids, hit->position);
+        result->distances[at] = distance;
+        if (self->ranks)
+            self->ranks[at] = hit->rank;
+    }
+}
+
+static ldx_status keep_hits(ldx_context *ctx, search_result *self, const search_call *call,
+                            ldx_vector_ranker *ranker) {
+    ldx_pipeline pipeline = {
+        .view = self->result.view, .stages = self->stages, .ranker = &ranker->ranker};
+    ldx_pipeline_begin(ctx, &pipeline, call->count, &self->like_position);
+    ldx_status status = ldx_vector_ranker_set_queries(ctx, ranker, call->queries, call->count);
+    for (ldx_page page; status == LDX_OK;) {
+        status = ldx_pipeline_next(ctx, &pipeline, &page);
+        if (status != LDX_OK || page.count == 0)
+            break;
+        keep_page(self, page);
+    }
+    ldx_pipeline_release(&pipeline);
+    ldx_vector_ranker_release(ranker);
+    return status;
+}
+
+static ldx_status begin_stream(ldx_context *ctx, search_result *self, const search_call *call) {
+    if (self->like_position == LDX_NO_ROW && call->count > 0)
+        LDX_TRY(ldx_buffer_append(ctx, &self->queries, call->queries,
+                                  call->count * call->dimension * sizeof(float)));
+    const ldx_row_cursor *cursor;
+    LDX_TRY(ldx_rows_begin(ctx, &self->result, &cursor));
+    self->searcher.report = ((const search_cursor *)cursor)->hits.searcher.report;
+    return LDX_OK;
+}
+
+static ldx_status read_stages(ldx_context *ctx, search_result *self, const ldx_options *options) {
+    ldx_stages *stages = &self->stages;
+    LDX_TRY(ldx_stages_read(ctx, self->result.view, options,
+                            ldx_searcher_default_k(&self->searcher), stages));
+    bool streams = stages->k == LDX_ALL_HITS;
+    self->layout = (ldx_row_layout){.fields = hit_fields,
+                                    .field_count = RANK,
+                                    .next = streams ? NULL : next_kept_hits,
+                                    .open_cursor = streams ? open_cursor : NULL};
+    if (!ldx_options_get(options, "_share"))
+        return LDX_OK;
+    /* Only the merge can tell which hits are the first. */
+    stages->k += streams ? 0 : stages->offset;
+    stages->offset = 0;
+    self->layout.field_count = (stages->group_column == LDX_NO_COLUMN ? RANK : GROUP) + 1;
     return LDX_OK;
 }
 
 static ldx_status run_search(ldx_context *ctx, ldx_view *view, const ldx_options *options,
                              void *payload, ldx_result **result) {
-    static const ldx_result_ops ops = {describe, open_rows, release};
+    static const ldx_result_ops ops = {
+        .describe = describe, .open_rows = open_rows, .release = release};
     search_call given = *(const search_call *)payload, *call = &given;
     search_result *self = ldx_result_new(ctx, sizeof *self, &ops, view);
     if (!self)
         return LDX_NO_MEMORY;
     *result = &self->result;
     LDX_TRY(ldx_options_flag(ctx, options, "explain", &self->explains));
-    self->layout = ldx_options_get(options, "_share") ? &share_layout : &hit_layout;
-    LDX_TRY(ldx_select_columns(ctx, view->snapshot, options, self->layout, &self->selected));
-    self->result.reads_table = self->selected.size > 0;
     LDX_TRY(ldx_searcher_init(ctx, &self->searcher, view, call->column, options,
-                              call->queries ? call->count : 0));
+                              call->queries != NULL));
+    LDX_TRY(read_stages(ctx, self, options));
+    LDX_TRY(ldx_select_columns(ctx, view->snapshot, options, &self->layout, &self->selected));
+    self->result.reads_table = self->selected.size > 0;
     LDX_TRY(find_queries(ctx, self, options, call));
+    self->result.queries = call->count;
+    bool streams = self->stages.k == LDX_ALL_HITS;
+    if (!streams)
+        LDX_TRY(make_places(ctx, self));
+    ldx_vector_ranker ranker;
+    ldx_vector_ranker_init(&ranker, &self->searcher, &self->stages, call->count);
+    ranker.options = options;
+    ranker.leading_row = leading_row(self);
     if (call->count > 0)
         LDX_TRY(ldx_choose_effort(ctx, &self->searcher, call->queries));
-    LDX_TRY(find_hits(ctx, self, call, options));
-    return publish_hits(ctx, self);
+    return streams ? begin_stream(ctx, self, call) : keep_hits(ctx, self, call, &ranker);
 }
 
 ldx_status ldx_search(ldx_table *table, const char *column, const float *queries, size_t count,
                       size_t dimension, const ldx_options *options, ldx_result **result,
                       ldx_error *error) {
-    static const char *const keys[] = {"k",      "recall",        LDX_OPTION_PREFIX, "select",
-                                       "exact",  LDX_FILTER_KEYS, "refine",          "metric",
-                                       "_share", "like_row",      "explain",         "timeout",
-                                       NULL};
-    search_call call = {column, queries, count, dimension};
+    static const char *const keys[] = {
+        LDX_STAGE_KEYS,  "recall",  LDX_OPTION_PREFIX, "select", "exact",
+        LDX_FILTER_KEYS, "refine",  "metric",          "within", "_share",
+        "like_row",      "explain", "timeout",         NULL};
+    search_call call = {
+        .column = column, .queries = queries, .count = count, .dimension = dimension};
     return ldx_result_call(table, options, keys, run_search, &call, result, error);
 }

@@ -1,27 +1,49 @@
 /* From a call's options to a searcher. */
 #include "base/text.h"
-#include "engine/read/searcher.h"
+#include "engine/read/deferred.h"
+#include "engine/read/pipeline.h"
 
+#include <float.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum { DEFAULT_K = 10, MOST_REFINE = 1 << 20 };
-/* Testing one candidate costs as much as testing so many rows in a column. */
-enum { ROWS_A_CANDIDATE = 256 };
 static const double DEFAULT_RECALL = 0.95;
 
-static ldx_status read_share(ldx_context *ctx, const ldx_options *options, ldx_scope_key *key) {
-    const char *text = ldx_options_get(options, "_share");
-    key->shares = 1;
+ldx_status ldx_read_share(ldx_context *ctx, const ldx_options *options, const char *key,
+                          uint64_t *share, uint64_t *shares) {
+    const char *text = ldx_options_get(options, key);
+    *share = 0;
+    *shares = 1;
     if (!text)
         return LDX_OK;
     char *end;
-    key->share = strtoull(text, &end, 10);
-    key->shares = end > text && *end == '/' ? strtoull(end + 1, &end, 10) : 0;
-    if (*end || key->share >= key->shares || key->shares > UINT32_MAX)
+    *share = strtoull(text, &end, 10);
+    *shares = end > text && *end == '/' ? strtoull(end + 1, &end, 10) : 0;
+    if (*end || *share >= *shares || *shares > UINT32_MAX)
         return ldx_fail(ctx, LDX_INVALID, "share must be I/N with I from 0 to N - 1, not '%s'",
                         text);
     return LDX_OK;
+}
+
+/* A row is within the radius if the float that is published for it is, so a _distance that was
+ * copied from a result takes in its row. */
+static ldx_status read_radius(ldx_context *ctx, ldx_searcher *self, const ldx_options *options) {
+    if (!self->has_radius)
+        return LDX_OK;
+    double given = 0;
+    LDX_TRY(ldx_options_number(ctx, options, "within", -FLT_MAX, FLT_MAX, &given));
+    if (given < 0 && self->metric != LDX_METRIC_DOT)
+        return ldx_fail(ctx, LDX_INVALID, "--within is %g, but no %s distance is below 0", given,
+                        ldx_metric_name(self->metric));
+    float last = (float)given;
+    double halfway = last < FLT_MAX ? ((double)last + nextafterf(last, INFINITY)) / 2 : last;
+    self->radius = nextafter(halfway, -INFINITY) - (self->metric == LDX_METRIC_DOT);
+    return LDX_OK;
+}
+
+uint64_t ldx_searcher_default_k(const ldx_searcher *searcher) {
+    return searcher->has_radius ? LDX_ALL_HITS : DEFAULT_K;
 }
 
 static ldx_status read_metric(ldx_context *ctx, ldx_searcher *self, const ldx_options *options) {
@@ -138,26 +160,26 @@ static ldx_status read_plain_keys(ldx_context *ctx, ldx_searcher *self,
     LDX_TRY(ldx_options_integer(ctx, options, "refine", 0, MOST_REFINE, &self->refine));
     LDX_TRY(ldx_options_number(ctx, options, "recall", 0, 1, &self->recall));
     self->key.is_exact = is_exact;
+    self->has_radius = ldx_options_get(options, "within") != NULL;
     self->has_refine = ldx_options_get(options, "refine") != NULL;
     self->has_recall = ldx_options_get(options, "recall") != NULL;
     if (!(self->recall > 0))
         return ldx_fail(ctx, LDX_INVALID, "recall must be above 0 and at most 1");
     if (self->has_recall && is_exact)
         return ldx_fail(ctx, LDX_INVALID, "give either recall or exact, not both");
-    return read_share(ctx, options, &self->key);
+    return ldx_read_share(ctx, options, "_share", &self->key.share, &self->key.shares);
 }
 
 ldx_status ldx_searcher_init(ldx_context *ctx, ldx_searcher *searcher, ldx_view *view,
-                             const char *column, const ldx_options *options, size_t queries) {
+                             const char *column, const ldx_options *options, bool may_defer) {
     *searcher = (ldx_searcher){.view = view, .k = DEFAULT_K, .recall = DEFAULT_RECALL};
     size_t number = 0;
     LDX_TRY(ldx_view_find_column(ctx, view, column, &number));
     searcher->key.column = number;
     LDX_TRY(read_plain_keys(ctx, searcher, options));
     ldx_scope_key key = searcher->key;
-    key.may_defer = queries > 0 && !key.is_exact && key.shares == 1 &&
-                    ldx_filter_is_given(options) &&
-                    searcher->k <= view->snapshot->rows / ROWS_A_CANDIDATE / queries;
+    key.may_defer = may_defer && !searcher->has_radius && !key.is_exact && key.shares == 1 &&
+                    ldx_filter_is_given(options) && ldx_deferring_pays(view, searcher->k);
     LDX_TRY(ldx_search_scope_get(ctx, view, key, options, &searcher->scope));
     if (searcher->scope->deferred) {
         searcher->deferring = searcher->scope;
@@ -166,6 +188,7 @@ ldx_status ldx_searcher_init(ldx_context *ctx, ldx_searcher *searcher, ldx_view 
     if (!key.is_exact && !view->facts[number].is_searched)
         view->facts[number].is_searched = true;
     LDX_TRY(read_metric(ctx, searcher, options));
+    LDX_TRY(read_radius(ctx, searcher, options));
     for (size_t at = 0; at < ldx_options_count(options); at++) {
         const ldx_option *option = ldx_options_at(options, at);
         if (ldx_starts_with(option->key, LDX_OPTION_PREFIX))
@@ -175,17 +198,25 @@ ldx_status ldx_searcher_init(ldx_context *ctx, ldx_searcher *searcher, ldx_view 
     return read_effort(ctx, searcher);
 }
 
-ldx_status ldx_searcher_filter_first(ldx_context *ctx, ldx_searcher *searcher,
+ldx_status ldx_searcher_apply_filter(ldx_context *ctx, ldx_searcher *searcher,
                                      const ldx_options *options) {
-    ldx_cached_drop(searcher->deferring);
+    return searcher->filtered ? LDX_OK
+                              : ldx_search_scope_get(ctx, searcher->view, searcher->key, options,
+                                                     &searcher->filtered);
+}
+
+ldx_status ldx_searcher_use_interim(ldx_context *ctx, ldx_searcher *searcher,
+                                    struct ldx_interim_index *interim, const ldx_options *options) {
+    searcher->key.interim = interim;
     ldx_cached_drop(searcher->scope);
-    searcher->deferring = NULL;
-    return ldx_search_scope_get(ctx, searcher->view, searcher->key, options, &searcher->scope);
+    LDX_TRY(ldx_search_scope_get(ctx, searcher->view, searcher->key, options, &searcher->scope));
+    return searcher->effort > 0 ? LDX_OK : read_effort(ctx, searcher);
 }
 
 void ldx_searcher_release(ldx_searcher *searcher) {
     ldx_cached_drop(searcher->deferring);
     ldx_cached_drop(searcher->scope);
+    ldx_cached_drop(searcher->filtered);
     ldx_options_release(&searcher->kind_options);
-    searcher->scope = searcher->deferring = NULL;
+    searcher->scope = searcher->filtered = searcher->deferring = NULL;
 }

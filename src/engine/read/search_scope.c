@@ -2,6 +2,7 @@
 #include "engine/read/search_scope.h"
 
 #include "engine/read/index_use.h"
+#include "engine/read/interim_index.h"
 
 static void release_scope(ldx_cached *cached) {
     ldx_search_scope *self = (ldx_search_scope *)cached;
@@ -68,8 +69,14 @@ static ldx_status apply_filter(ldx_context *ctx, ldx_view *view, ldx_scope_key k
 static ldx_status fill_scope(ldx_context *ctx, ldx_view *view, ldx_scope_key key,
                              const ldx_options *filter, ldx_search_scope *self) {
     ldx_cache_owner_init(ctx, &self->cache);
-    LDX_TRY(ldx_vector_column_get(ctx, view, key.column, key.is_exact, &self->column));
-    LDX_TRY(ldx_view_live_rows(ctx, view, &self->rows));
+    if (key.interim) {
+        self->column = key.interim->column;
+        ldx_cached_retain(&self->column->cached);
+    } else {
+        LDX_TRY(ldx_vector_column_get(ctx, view, key.column, key.is_exact, &self->column));
+    }
+    if (!self->rows)
+        LDX_TRY(ldx_view_live_rows(ctx, view, &self->rows));
     if (filter)
         LDX_TRY(apply_filter(ctx, view, key, filter, self));
     if (self->deferred)
@@ -88,13 +95,14 @@ static ldx_status fill_scope(ldx_context *ctx, ldx_view *view, ldx_scope_key key
 
 static ldx_status find_or_make(ldx_context *ctx, ldx_view *view, ldx_scope_key of, ldx_bytes key,
                                const ldx_options *filter, ldx_search_scope **scope) {
-    *scope = ldx_cache_find(&view->cache, key);
+    ldx_cache_owner *owner = of.interim ? &of.interim->cache : &view->cache;
+    *scope = ldx_cache_find(owner, key);
     if (!*scope) {
         *scope = ldx_cached_new(ctx, sizeof **scope, key, release_scope);
         if (!*scope)
             return LDX_NO_MEMORY;
         LDX_TRY(fill_scope(ctx, view, of, filter, *scope));
-        *scope = ldx_cache_add(&view->cache, *scope);
+        *scope = ldx_cache_add(owner, *scope);
     }
     ldx_repeat_warnings(ctx, &(*scope)->column->warnings);
     ldx_repeat_warnings(ctx, &(*scope)->warnings);
@@ -119,4 +127,27 @@ ldx_status ldx_search_scope_get(ldx_context *ctx, ldx_view *view, ldx_scope_key 
         *scope = NULL;
     }
     return status;
+}
+
+ldx_status ldx_search_scope_among(ldx_context *ctx, ldx_view *view, ldx_scope_key key,
+                                  const ldx_rowset *rows, ldx_search_scope **scope) {
+    *scope = ldx_cached_new(ctx, sizeof **scope, ldx_bytes_of(""), release_scope);
+    if (!*scope)
+        return LDX_NO_MEMORY;
+    (*scope)->rows = rows;
+    return fill_scope(ctx, view, key, NULL, *scope);
+}
+
+ldx_status ldx_search_scope_list_rows(ldx_context *ctx, const ldx_search_scope *scope,
+                                      ldx_rowset *rows) {
+    LDX_TRY(scope->rest_count > 0 ? ldx_rowset_copy(ctx, rows, &scope->rest)
+                                  : ldx_rowset_init(ctx, rows, scope->rows->size));
+    for (size_t group = 0; group < LDX_BUFFER_COUNT(&scope->groups, ldx_segment_group); group++) {
+        const ldx_buffer *segments =
+            &LDX_BUFFER_ITEMS(&scope->groups, ldx_segment_group)[group].segments;
+        for (size_t at = 0; at < LDX_BUFFER_COUNT(segments, ldx_mapped_index); at++)
+            LDX_TRY(
+                ldx_id_map_mark(ctx, LDX_BUFFER_ITEMS(segments, ldx_mapped_index)[at].ids, rows));
+    }
+    return ldx_rowset_intersect(ctx, rows, scope->rows);
 }

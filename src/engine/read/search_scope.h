@@ -49,5 +49,12 @@ typedef struct ldx_search_scope {
  * the scope before releasing the view. `options` may be NULL. */
 LDX_MUST_USE ldx_status ldx_search_scope_get(ldx_context *ctx, ldx_view *view, ldx_scope_key key,
                                              const ldx_options *options, ldx_search_scope **scope);
+/* A scope of these live rows, which it borrows. It is not cached. The caller drops it, also after a
+ * failure. */
+LDX_MUST_USE ldx_status ldx_search_scope_among(ldx_context *ctx, ldx_view *view, ldx_scope_key key,
+                                               const ldx_rowset *rows, ldx_search_scope **scope);
+/* Initialises `rows` to those that a search of it may return. */
+LDX_MUST_USE ldx_status ldx_search_scope_list_rows(ldx_context *ctx, const ldx_search_scope *scope,
+                                                   ldx_rowset *rows);
 
 #endif

@@ -3,7 +3,6 @@
 #include "engine/read/searcher.h"
 
 #include "base/memory.h"
-#include "engine/read/fetch.h"
 #include "engine/read/index_use.h"
 #include "engine/read/rescore.h"
 #include "index/exact.h"
@@ -114,49 +113,5 @@ ldx_status ldx_searcher_run(ldx_context *ctx, ldx_searcher *searcher, const floa
                 : ldx_searcher_search_segments(ctx, searcher, queries, hits));
     LDX_TRY(ldx_searcher_scan_rest(ctx, searcher, queries, hits));
     ldx_hits_sort(hits);
-    return LDX_OK;
-}
-
-/* Keeps each query's first `k` hits that pass, and gives the least number that any query has. */
-static ldx_status keep_passing(ldx_context *ctx, const ldx_searcher *searcher, uint64_t k,
-                               ldx_hits *hits, uint64_t *least) {
-    size_t count = 0;
-    uint64_t *positions = ldx_alloc(ctx, hits->count * hits->best->k, sizeof *positions + 1);
-    if (!positions)
-        return LDX_NO_MEMORY;
-    for (const ldx_top_k *best = hits->best; best < hits->best + hits->count; best++)
-        for (size_t at = 0; at < best->count; at++)
-            positions[count++] = best->hits[at].position;
-    uint8_t *passes = (uint8_t *)(positions + count);
-    count = ldx_sort_positions(positions, count);
-    ldx_status status = ldx_filter_test(ctx, searcher->view, searcher->deferring->deferred,
-                                        positions, count, passes);
-    *least = k;
-    for (ldx_top_k *best = hits->best; status == LDX_OK && best < hits->best + hits->count;
-         best++) {
-        size_t kept = 0;
-        for (size_t at = 0; at < best->count && kept < k; at++)
-            if (passes[ldx_first_at_least(positions, count, best->hits[at].position)])
-                best->hits[kept++] = best->hits[at];
-        best->k = k;
-        best->count = kept;
-        *least = LDX_MIN(*least, kept);
-    }
-    ldx_free(positions);
-    return status;
-}
-
-ldx_status ldx_searcher_run_deferred(ldx_context *ctx, ldx_searcher *searcher, const float *queries,
-                                     size_t count, uint64_t k, ldx_hits *hits, bool *is_whole) {
-    enum { ROUNDS = 2, GROWTH = 4 };
-    /* Three standard deviations more than should be needed. */
-    double rate = ldx_filter_pass_rate(searcher->deferring->deferred);
-    uint64_t wanted = (uint64_t)(((double)k + 3 * sqrt((double)k * (1 - rate)) + 1) / rate);
-    uint64_t least = 0;
-    for (int round = 0; round < ROUNDS && least < k; round++, wanted *= GROWTH) {
-        LDX_TRY(ldx_searcher_run(ctx, searcher, queries, count, wanted, hits));
-        LDX_TRY(keep_passing(ctx, searcher, k, hits, &least));
-    }
-    *is_whole = least == k;
     return LDX_OK;
 }

@@ -12,8 +12,11 @@ typedef struct ldx_searcher {
     ldx_search_scope *scope;
     /* Set while its filter is tested on the candidates. `scope` is then that of every row. */
     ldx_search_scope *deferring;
+    ldx_search_scope *filtered; /* then, of the rows that pass, once a query has needed it */
     ldx_metric metric;
-    uint64_t k;
+    uint64_t k; /* that the effort is chosen for */
+    bool has_radius;
+    double radius;   /* on the scale of heaps */
     uint64_t refine; /* 0 for none */
     bool has_refine; /* the caller gave it, even as 0 */
     double recall;
@@ -25,15 +28,24 @@ typedef struct ldx_searcher {
 } ldx_searcher;
 
 /* Reads those of ldx_search's keys that say how to search. `searcher` starts zeroed, and is to be
- * released also after a failure. `queries` is their number if the filter may be deferred, else 0.
- */
+ * released also after a failure. */
 LDX_MUST_USE ldx_status ldx_searcher_init(ldx_context *ctx, ldx_searcher *searcher, ldx_view *view,
                                           const char *column, const ldx_options *options,
-                                          size_t queries);
-/* Gives up deferring the filter. */
-LDX_MUST_USE ldx_status ldx_searcher_filter_first(ldx_context *ctx, ldx_searcher *searcher,
+                                          bool may_defer);
+/* Sets `filtered`, unless it is set. */
+LDX_MUST_USE ldx_status ldx_searcher_apply_filter(ldx_context *ctx, ldx_searcher *searcher,
                                                   const ldx_options *options);
+/* From now on it searches these segments too. */
+LDX_MUST_USE ldx_status ldx_searcher_use_interim(ldx_context *ctx, ldx_searcher *searcher,
+                                                 struct ldx_interim_index *interim,
+                                                 const ldx_options *options);
 void ldx_searcher_release(ldx_searcher *searcher);
+
+/* How many hits a query has if the caller does not say: with a radius, all that lie within it. */
+uint64_t ldx_searcher_default_k(const ldx_searcher *searcher);
+/* Reads "I/N", one of a number of workers. Without the key it is 0 of 1. */
+LDX_MUST_USE ldx_status ldx_read_share(ldx_context *ctx, const ldx_options *options,
+                                       const char *key, uint64_t *share, uint64_t *shares);
 
 LDX_MUST_USE ldx_status ldx_searcher_check_queries(ldx_context *ctx, const ldx_searcher *searcher,
                                                    const float *queries, size_t count,
@@ -42,12 +54,6 @@ LDX_MUST_USE ldx_status ldx_searcher_check_queries(ldx_context *ctx, const ldx_s
 LDX_MUST_USE ldx_status ldx_searcher_run(ldx_context *ctx, ldx_searcher *searcher,
                                          const float *queries, size_t count, uint64_t k,
                                          ldx_hits *hits);
-
-/* The same for a deferred filter. It asks for more candidates until k pass, and leaves `*is_whole`
- * false if too few do. */
-LDX_MUST_USE ldx_status ldx_searcher_run_deferred(ldx_context *ctx, ldx_searcher *searcher,
-                                                  const float *queries, size_t count, uint64_t k,
-                                                  ldx_hits *hits, bool *is_whole);
 
 /* The rows that a search could return at most. */
 static inline uint64_t ldx_searcher_rows(const ldx_searcher *searcher) {

@@ -114,3 +114,19 @@ ldx_status ldx_vector_column_get(ldx_context *ctx, ldx_view *view, size_t number
     *column = ldx_cache_add(&view->cache, *column);
     return LDX_OK;
 }
+
+ldx_status ldx_vector_column_copy(ldx_context *ctx, const ldx_vector_column *column,
+                                  ldx_vector_column **copy) {
+    ldx_vector_column *self = *copy =
+        ldx_cached_new(ctx, sizeof *self, ldx_bytes_of(""), release_column);
+    if (!self)
+        return LDX_NO_MEMORY;
+    self->column = column->column;
+    self->dimension = column->dimension;
+    self->metric = column->metric;
+    self->ids_ascend = column->ids_ascend;
+    self->uncovered_count = column->uncovered_count;
+    ldx_buffer_put(ctx, &self->segments, column->segments.data, column->segments.size);
+    LDX_TRY(ldx_buffer_status(ctx, &self->segments));
+    return ldx_rowset_copy(ctx, &self->uncovered, &column->uncovered);
+}

@@ -29,6 +29,9 @@ typedef struct ldx_vector_column {
 /* For an exact search it has no segments. The caller drops `*column`, also after a failure. */
 LDX_MUST_USE ldx_status ldx_vector_column_get(ldx_context *ctx, ldx_view *view, size_t number,
                                               bool is_exact, ldx_vector_column **column);
+/* One that is in no cache, for the caller to add segments to, and to drop also after a failure. */
+LDX_MUST_USE ldx_status ldx_vector_column_copy(ldx_context *ctx, const ldx_vector_column *column,
+                                               ldx_vector_column **copy);
 
 /* The segment whose kind the effort and the report speak of; NULL if the column has none. */
 static inline const ldx_placed_segment *ldx_leading_segment(const ldx_vector_column *column) {

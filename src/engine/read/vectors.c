@@ -35,18 +35,25 @@ static ldx_status fill_slots(ldx_context *ctx, void *payload, const ldx_batch *b
 ldx_status ldx_read_vectors(ldx_context *ctx, ldx_view *view, size_t column, size_t dimension,
                             const ldx_rowset *rows, float *vectors, uint64_t *positions,
                             size_t *count) {
-    loading self = {dimension, vectors, positions};
+    ldx_scan scan = {.view = view, .column = column, .dimension = dimension, .rows = rows};
+    return ldx_scan_into(ctx, &scan, vectors, positions, count);
+}
+
+ldx_status ldx_scan_into(ldx_context *ctx, ldx_scan *scan, float *vectors, uint64_t *positions,
+                         size_t *count) {
+    const ldx_rowset *rows = scan->rows;
+    size_t dimension = scan->dimension;
+    loading self = {.dimension = dimension, .vectors = vectors, .positions = positions};
     for (uint64_t row = ldx_rowset_next(rows, 0); row < rows->size;
          row = ldx_rowset_next(rows, row + 1))
         positions[self.count++] = row;
     self.is_filled = ldx_alloc_zeroed(ctx, self.count, sizeof(bool));
     if (!self.is_filled)
         return LDX_NO_MEMORY;
-    ldx_scan scan = {.view = view, .column = column, .dimension = dimension, .rows = rows};
-    ldx_scan_init(&scan);
+    ldx_scan_init(scan);
     ldx_progress_stage(ctx, "reading vectors", self.count);
     ldx_status status =
-        scan.source.scan(ctx, &scan.source, ldx_scan_workers(ctx, 0, 0), fill_slots, &self);
+        scan->source.scan(ctx, &scan->source, ldx_scan_workers(ctx, 0, 0), fill_slots, &self);
     *count = 0;
     for (size_t slot = 0; slot < self.count; slot++) {
         if (self.is_filled[slot] && slot != *count) {

@@ -21,5 +21,8 @@ void ldx_vector_source_init(ldx_vector_source *vectors, uint64_t rows);
 LDX_MUST_USE ldx_status ldx_read_vectors(ldx_context *ctx, ldx_view *view, size_t column,
                                          size_t dimension, const ldx_rowset *rows, float *vectors,
                                          uint64_t *positions, size_t *count);
+/* The same for the `rows` of a scan that is set up but for ldx_scan_init. */
+LDX_MUST_USE ldx_status ldx_scan_into(ldx_context *ctx, ldx_scan *scan, float *vectors,
+                                      uint64_t *positions, size_t *count);
 
 #endif
