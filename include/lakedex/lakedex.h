@@ -235,7 +235,7 @@ LDX_API ldx_status ldx_build_index(ldx_table *table, const char *column, const l
 LDX_API ldx_status ldx_drop_index(ldx_table *table, const char *column, const ldx_options *options,
                                   ldx_result **result, ldx_error *error);
 /* Covers new rows, rebuilds stale segments, merges small ones and drops dead ones.
- * Keys: target_bytes, purge, explain. */
+ * Keys: target_bytes, purge, explain, tasks (to cut the rows that are indexed into). */
 LDX_API ldx_status ldx_optimize(ldx_table *table, const ldx_options *options, ldx_result **result,
                                 ldx_error *error);
 /* Checks every segment against its checksums and the table's data. Faults that it finds do not fail
@@ -267,9 +267,11 @@ LDX_API ldx_status ldx_plan_task(const ldx_plan *plan, size_t task, ldx_plan **s
                                  ldx_error *error);
 LDX_API void ldx_plan_free(ldx_plan *plan);
 
-/* Called on the thread that made the call, with a plan whose tasks it may run anywhere by
- * ldx_segment_build. The call runs those that are left. A result other than 0 cancels it. */
+/* ldx_optimize calls it, on the thread that made the call, with each plan that it makes. It may
+ * have the tasks run anywhere by ldx_segment_build; ldx_optimize then runs those that are left. A
+ * result other than 0 cancels the call. */
 typedef int (*ldx_tasks_fn)(void *payload, const ldx_plan *plan);
+LDX_API void ldx_options_on_tasks(ldx_options *options, ldx_tasks_fn callback, void *payload);
 
 /* Runs one task of either kind of plan. A task that has finished before returns its segment. */
 LDX_API ldx_status ldx_segment_build(ldx_session *session, const ldx_plan *plan, size_t task,

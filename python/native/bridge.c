@@ -104,6 +104,16 @@ static void on_warning(void *payload, const char *message) {
     call->thread = PyEval_SaveThread();
 }
 
+static int on_tasks(void *payload, const ldx_plan *plan) {
+    bridge_call *call = payload;
+    PyEval_RestoreThread(call->thread);
+    if (!PyErr_Occurred())
+        Py_XDECREF(PyObject_CallFunction(call->run_plan, "s", ldx_plan_json(plan)));
+    int raised = PyErr_Occurred() != NULL;
+    call->thread = PyEval_SaveThread();
+    return raised;
+}
+
 static bool add_value(ldx_options *options, const char *key, PyObject *value) {
     PyObject *bytes;
     if (PyBytes_Check(value)) {
@@ -123,12 +133,18 @@ static bool add_value(ldx_options *options, const char *key, PyObject *value) {
 }
 
 /* None and False leave a key out, and a tuple adds it once for each item. */
-static bool add_keywords(ldx_options *options, PyObject *keywords) {
+static bool add_keywords(bridge_call *call, PyObject *keywords) {
+    ldx_options *options = call->options;
     PyObject *name, *value;
     for (Py_ssize_t position = 0; PyDict_Next(keywords, &position, &name, &value);) {
         if (value == Py_None || value == Py_False)
             continue;
         const char *key = PyUnicode_AsUTF8AndSize(name, NULL);
+        if (key && strcmp(key, "_on_tasks") == 0) {
+            call->run_plan = value;
+            ldx_options_on_tasks(options, on_tasks, call);
+            continue;
+        }
         bool is_list = PyTuple_Check(value);
         for (Py_ssize_t i = 0; i < (is_list ? PyTuple_Size(value) : 1); i++)
             if (!key || !add_value(options, key, is_list ? PyTuple_GetItem(value, i) : value))
@@ -144,7 +160,7 @@ bool call_begin(bridge_call *call, PyObject *keywords, PyObject *progress) {
     call->options = ldx_options_new();
     if (!call->options)
         return PyErr_NoMemory() != NULL;
-    if (!add_keywords(call->options, keywords)) {
+    if (!add_keywords(call, keywords)) {
         ldx_options_free(call->options);
         return false;
     }

@@ -26,6 +26,7 @@ typedef struct bridge_call {
     ldx_options *options;
     ldx_error error;
     PyObject *progress;
+    PyObject *run_plan; /* the keyword "_on_tasks", which is called with a plan's JSON */
     PyThreadState *thread;
     int64_t first_report_millis;
     bool has_warned; /* a warning may have been raised, which cancels the call */

@@ -26,6 +26,10 @@ ldx_context *ldx_call_begin(ldx_call *call, ldx_runtime *runtime, const ldx_opti
         call->callbacks.warning = options->callbacks.warning;
         call->callbacks.warning_payload = options->callbacks.warning_payload;
     }
+    if (options && options->callbacks.tasks) {
+        call->callbacks.tasks = options->callbacks.tasks;
+        call->callbacks.tasks_payload = options->callbacks.tasks_payload;
+    }
     call->reported_at = call->callbacks.progress ? ldx_clock_seconds() : 0;
     return &call->context;
 }

@@ -66,6 +66,13 @@ void ldx_options_on_warning(ldx_options *options, ldx_warning_fn callback, void 
     options->callbacks.warning_payload = payload;
 }
 
+void ldx_options_on_tasks(ldx_options *options, ldx_tasks_fn callback, void *payload) {
+    if (!options)
+        return;
+    options->callbacks.tasks = callback;
+    options->callbacks.tasks_payload = payload;
+}
+
 ldx_status ldx_options_set(ldx_context *ctx, ldx_options *options, const char *key,
                            const char *format, ...) {
     ldx_buffer text = {0};

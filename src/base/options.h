@@ -11,6 +11,8 @@ typedef struct ldx_callbacks {
     void *progress_payload;
     ldx_warning_fn warning;
     void *warning_payload;
+    ldx_tasks_fn tasks;
+    void *tasks_payload;
 } ldx_callbacks;
 
 typedef struct ldx_option {

@@ -7,6 +7,7 @@
 #include "engine/write/choose.h"
 #include "engine/write/commit.h"
 #include "engine/write/define.h"
+#include "engine/write/delegate.h"
 #include "engine/write/document.h"
 #include "engine/write/explain.h"
 #include "engine/write/merge_plan.h"
@@ -23,6 +24,7 @@ enum {
 
 typedef struct optimizer {
     ldx_table *table;
+    const ldx_options *options;
     ldx_view *view;
     const ldx_rowset *live;
     ldx_merge_policy policy;
@@ -132,7 +134,7 @@ static ldx_status merge_segments(ldx_context *ctx, const optimizer *state, upkee
     if (ldx_job_plan_count(plan) == 0)
         return LDX_OK;
     LDX_TRY(ldx_plan_assemble(ctx, &work->recipe, false, &work->merge.job, plan));
-    return ldx_run_tasks(ctx, &work->recipe, &work->merge, &work->finished);
+    return ldx_delegate_tasks(ctx, &work->recipe, &work->merge, &work->finished);
 }
 
 /* A model is made of averages of rows, and the average of few rows gives them away. So the whole
@@ -177,9 +179,10 @@ static ldx_status count_indexed(ldx_context *ctx, optimizer *state, upkeep *work
 static ldx_status keep_up(ldx_context *ctx, optimizer *state, upkeep *work) {
     work->recipe.purge = state->purge;
     work->recipe.rows = &work->rows;
-    LDX_TRY(ldx_plan_build(ctx, &work->recipe, NULL, &work->build.job, &work->build.plan));
+    LDX_TRY(
+        ldx_plan_build(ctx, &work->recipe, state->options, &work->build.job, &work->build.plan));
     LDX_TRY(ldx_explain_plan(ctx, &work->build.plan, state->report));
-    LDX_TRY(ldx_run_tasks(ctx, &work->recipe, &work->build, &work->segments));
+    LDX_TRY(ldx_delegate_tasks(ctx, &work->recipe, &work->build, &work->segments));
     LDX_TRY(count_indexed(ctx, state, work));
     LDX_TRY(offer_all_old(ctx, work));
     if (ldx_descriptors_count(&work->segments) > 0)
@@ -404,7 +407,7 @@ static ldx_status optimize_all(ldx_context *ctx, const ldx_view *view, optimizer
 static ldx_status optimize(ldx_context *ctx, ldx_table *table, ldx_view *view,
                            const ldx_options *options, void *payload, json_t *report) {
     (void)payload;
-    optimizer state = {.table = table, .report = report};
+    optimizer state = {.table = table, .options = options, .report = report};
     ldx_status status = optimize_all(ctx, view, &state, options);
     ldx_buffer_release(&state.indexes);
     ldx_rowset_release(&state.indexed);
@@ -416,6 +419,6 @@ static ldx_status optimize(ldx_context *ctx, ldx_table *table, ldx_view *view,
 
 ldx_status ldx_optimize(ldx_table *table, const ldx_options *options, ldx_result **result,
                         ldx_error *error) {
-    static const char *const known[] = {"target_bytes", "purge", "explain", NULL};
+    static const char *const known[] = {"target_bytes", "purge", "explain", "tasks", NULL};
     return ldx_table_write_call(table, options, known, false, optimize, NULL, result, error);
 }
