@@ -15,6 +15,13 @@ from ._results import Report
 
 __all__ = ["build_index", "join", "optimize", "release", "search"]
 
+_BATCHES_AHEAD = 8
+
+
+def _join_part(join: Join, part: int) -> Iterator[Any]:
+    for batch in join.batches(part):  # noqa: UP028 - Ray sends values into a generator.
+        yield batch
+
 
 def _call(function: Callable[[Any], Any], item: Any) -> Any:
     return function(item)
@@ -42,12 +49,19 @@ def _slots(cpus: int) -> int:
     return max(int(ray.cluster_resources().get("CPU", 0)) // cpus, 1)
 
 
+def _task_options(
+    num_cpus: int, memory: int | None, max_retries: int, remote_options: dict[str, Any] | None
+) -> dict[str, Any]:
+    own = {"num_cpus": num_cpus, "memory": memory, "max_retries": max_retries}
+    return {**own, **(remote_options or {})}
+
+
 def _mapper(
     num_cpus: int, memory: int | None, max_retries: int, remote_options: dict[str, Any] | None
 ) -> _cluster.MapTasks:
-    options = {"num_cpus": num_cpus, "memory": memory, "max_retries": max_retries}
     remote: Any = ray.remote(_call)
-    remote = remote.options(**{**options, "retry_exceptions": [Error], **(remote_options or {})})
+    options = _task_options(num_cpus, memory, max_retries, remote_options)
+    remote = remote.options(**{"retry_exceptions": [Error], **options})
 
     def map_tasks(
         function: Callable[[Any], Any], items: Sequence[Any], report: Callable[[int], object]
@@ -139,6 +153,7 @@ def join(
     tasks: int | None = None,
     num_cpus: int = 1,
     memory: int | None = None,
+    max_retries: int = 3,
     remote_options: dict[str, Any] | None = None,
     at: int | str | None = None,
     index_location: Path | None = None,
@@ -147,27 +162,31 @@ def join(
     storage_options: StorageOptions | None = None,
     **keywords: Any,
 ) -> Any:
-    """`Table.join`, whose other keywords it takes, as a `ray.data.Dataset` that runs when read.
+    """`Table.join`, whose other keywords it takes, as a `pyarrow.RecordBatchReader`.
 
-    Each of `tasks` tasks has a part of the left rows; by default, as many as fit at once.
+    Each of `tasks` tasks has a part of the left rows; by default, as many as fit at once. They
+    start when the reader is read, and wait while it is not. Their batches come in no order.
     """
-    from ray import data
+    import pyarrow
 
     grant = _grant(num_cpus, memory, temp_dir, plugins, storage_options)
     tables = (uri, column, other, other_column)
     plan, schema = Join.plan(grant, tables, at, index_location, tasks or _slots(num_cpus), keywords)
+    options = _task_options(num_cpus, memory, max_retries, remote_options)
+    remote: Any = ray.remote(_join_part)
+    remote = remote.options(_generator_backpressure_num_objects=_BATCHES_AHEAD, **options)
 
-    def join_part(parts: Any) -> Iterator[Any]:
-        import pyarrow
+    def batches() -> Iterator[Any]:
+        running = [remote.remote(plan, part) for part in range(plan.parts)]
+        try:
+            while running:
+                (ready,), others = ray.wait(running)
+                running = list(others)
+                if (reference := next(ready, None)) is not None:
+                    running.append(ready)
+                    yield ray.get(reference)
+        finally:
+            for task in running:
+                ray.cancel(task)
 
-        yield schema.empty_table()  # So that a join without pairs has its columns.
-        for part in parts["id"].to_pylist():
-            yield from (pyarrow.Table.from_batches([batch]) for batch in plan.batches(part))
-
-    parts: Any = data.range(plan.parts, override_num_blocks=plan.parts)
-    return parts.map_batches(
-        join_part,
-        batch_size=None,
-        batch_format="pyarrow",
-        **{"num_cpus": num_cpus, "memory": memory, **(remote_options or {})},
-    )
+    return pyarrow.RecordBatchReader.from_batches(schema, batches())

@@ -59,7 +59,16 @@ def test_bad_input_keeps_its_error(tmp_path):
 
 
 def test_the_guide(tmp_path):
-    assert list(clusters.check_guide("ray", tmp_path, queries=QUERIES)["hits"].counts) == [10] * 8
+    names = clusters.check_guide("ray", tmp_path, queries=QUERIES)
+    assert list(names["hits"].counts) == [10] * 8 and names["pairs"].num_rows == 2000
+
+
+def test_optimize_with_a_relative_plugin(tmp_path, monkeypatch):
+    clusters.check_optimize_with_a_relative_plugin(lakedex.ray.optimize, tmp_path, monkeypatch)
+
+
+def test_join(tmp_path):
+    clusters.check_join(lakedex.ray.join, lambda pairs: pairs.read_all().to_pylist(), tmp_path)
 
 
 def assert_same_hits(stock, **keywords):

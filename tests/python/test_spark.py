@@ -7,6 +7,7 @@ import pytest
 
 import lakedex
 from support import clusters
+from support.builds import QUERIES
 from support.peers import require_module, require_program
 from support.tables import each_format
 
@@ -65,4 +66,19 @@ def test_bad_input_keeps_its_error(build, tmp_path):
 
 
 def test_the_guide(spark, tmp_path):
-    assert clusters.check_guide("spark", tmp_path, spark=spark)["report"]["committed"]
+    names = clusters.check_guide("spark", tmp_path, spark=spark, queries=QUERIES)
+    assert names["report"]["committed"] and names["pairs"].count() == 2000
+    alone = lakedex.open(names["uri"]).search("embedding", QUERIES)
+    assert names["hits"].to_arrow().equals(alone.to_arrow())
+
+
+def test_optimize_with_a_relative_plugin(spark, tmp_path, monkeypatch):
+    optimize = partial(lakedex.spark.optimize, spark)
+    clusters.check_optimize_with_a_relative_plugin(optimize, tmp_path, monkeypatch)
+
+
+def test_join(spark, tmp_path):
+    def read(pairs):
+        return [row.asDict() for row in pairs.collect()]
+
+    clusters.check_join(partial(lakedex.spark.join, spark), read, tmp_path)

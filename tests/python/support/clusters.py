@@ -12,7 +12,7 @@ import pytest
 
 import lakedex
 
-from . import s3
+from . import plugins, s3
 from .builds import assert_index_answers, index_digests, make_table, only_index
 from .command import ROOT
 from .tables import make_rows, table_format, vector_array
@@ -108,6 +108,40 @@ def check_s3(build, folder, monkeypatch):
     assert len(set(planned)) == 2  # To build and to merge.
     for text in [*stored, *map(str.encode, planned)]:
         assert not any(key.encode() in text for key in keys.values())
+
+
+def check_optimize_with_a_relative_plugin(optimize, folder, monkeypatch):
+    stock = make_table(table_format("paimon"), folder, parts=1)
+    library = plugins.mock_flat()
+    monkeypatch.chdir(library.parent)
+    table = lakedex.open(stock.uri, plugins=library.name)
+    table.build_index("embedding", type="mock-flat")
+    for first_id in (250, 500):
+        stock.append(make_rows(250, first_id=first_id))
+    seen = []
+    report = optimize(stock.uri, plugins=library.name, progress=lambda *step: seen.append(step))
+    assert report["rows_indexed"] == 500 and ("tasks", 2, 2) in seen
+    assert only_index(stock.uri, plugins=library)["covered_rows"] == 750
+
+
+def check_join(join, read, folder):
+    """`read` turns what `join` returns into a list of dicts."""
+    stock = make_table(table_format("lance"), folder / "right")
+    lakedex.open(stock.uri).build_index("embedding")
+    left = make_table(table_format("parquet"), folder / "left", parts=1)
+    table = lakedex.open(stock.uri)
+
+    def ordered(rows):
+        return sorted(rows, key=lambda row: (row["_left_row_id"], row["_row_id"]))
+
+    keywords = {"within": 2, "select": ["category", "embedding"], "where": "price < 900"}
+    expected = table.join("embedding", **keywords).to_list()
+    assert len(expected) > 100
+    assert ordered(read(join(stock.uri, "embedding", **keywords))) == ordered(expected)
+    expected = lakedex.open(left.uri).join("embedding", table, k=2).to_list()
+    assert ordered(read(join(left.uri, "embedding", stock.uri, k=2, tasks=3))) == ordered(expected)
+    with pytest.raises(lakedex.InvalidArgumentError, match="embedding"):
+        join(stock.uri, "embeding")
 
 
 def check_guide(module, folder, **names):
