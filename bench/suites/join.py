@@ -17,13 +17,12 @@ import numpy as np
 
 from data_sets import SCRATCH, Data, load
 from harness import TARGET_RECALL, K, Sweep, apart, build_with_command, recall, timed
-from libraries import SAMPLE_ROWS_PER_LIST
+from libraries import RESCORED_PER_HIT, SAMPLE_ROWS_PER_LIST
 from make_data import Array, nearest
 from peers import PROBES
 from results import Grid, Row, figure, speed_row
 
 SAMPLE, TUNING_ROWS, TIMED_ONE_IN = 1000, 5000, 10
-RESCORED_PER_HIT = [2, 3, 4, 6]
 
 
 def run(quick: bool) -> Iterator[Row | Grid]:

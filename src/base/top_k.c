@@ -18,7 +18,12 @@ static void replace_farthest(ldx_top_k *top, size_t count, ldx_hit hit) {
     ldx_hit *hits = top->hits;
     size_t at = 0;
     for (size_t child; (child = 2 * at + 1) < count; at = child) {
-        child += child + 1 < count && is_farther(top, &hits[child + 1], &hits[child]);
+        /* Which child is the farther cannot be predicted, so no branch depends on it. */
+        size_t other = LDX_MIN(child + 1, count - 1);
+        if (__builtin_expect(hits[other].rank == hits[child].rank && other != child, 0))
+            child += loses_tie(top, hits[other].position, hits[child].position);
+        else
+            child += hits[other].rank > hits[child].rank;
         if (!is_farther(top, &hits[child], &hit))
             break;
         hits[at] = hits[child];

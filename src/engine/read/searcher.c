@@ -4,11 +4,15 @@
 
 #include "base/memory.h"
 #include "engine/read/index_use.h"
+#include "engine/read/near_order.h"
 #include "engine/read/rescore.h"
 #include "index/exact.h"
 #include "simd/kernels.h"
 
 #include <string.h>
+
+/* Fewer queries have few lists in common, and fewer rows stay in the processor's cache anyway. */
+enum { ORDERED_FROM_QUERIES = 1 << 13, ORDERED_FROM_ROWS = 1 << 15 };
 
 ldx_status ldx_searcher_reset_hits(ldx_context *ctx, const ldx_searcher *searcher, size_t count,
                                    uint64_t k, ldx_hits *hits) {
@@ -48,8 +52,8 @@ static uint64_t effort_for(const ldx_searcher *self, const ldx_kind *kind) {
     return is_same ? self->effort : 0;
 }
 
-ldx_status ldx_searcher_search_segments(ldx_context *ctx, ldx_searcher *searcher,
-                                        const float *queries, ldx_hits *hits) {
+static ldx_status search_groups(ldx_context *ctx, ldx_searcher *searcher, const float *queries,
+                                ldx_hits *hits) {
     const ldx_buffer *groups = &searcher->scope->groups;
     for (size_t at = 0; at < LDX_BUFFER_COUNT(groups, ldx_segment_group); at++) {
         const ldx_segment_group *group = LDX_BUFFER_ITEMS(groups, ldx_segment_group) + at;
@@ -71,6 +75,32 @@ ldx_status ldx_searcher_search_segments(ldx_context *ctx, ldx_searcher *searcher
             searcher->report = report;
     }
     return LDX_OK;
+}
+
+ldx_status ldx_searcher_search_segments(ldx_context *ctx, ldx_searcher *searcher,
+                                        const float *queries, ldx_hits *hits) {
+    size_t count = hits->count, dimension = searcher->scope->column->dimension;
+    if (count < ORDERED_FROM_QUERIES || searcher->scope->indexed_count < ORDERED_FROM_ROWS)
+        return search_groups(ctx, searcher, queries, hits);
+    size_t vector_bytes = dimension * sizeof(float);
+    ldx_hits ordered = {
+        .count = count,
+        .best = ldx_alloc(ctx, count, sizeof(ldx_top_k) + vector_bytes + sizeof(uint32_t))};
+    if (!ordered.best)
+        return LDX_NO_MEMORY;
+    float *vectors = (float *)(ordered.best + count);
+    uint32_t *order = (uint32_t *)(vectors + count * dimension);
+    ldx_status status = ldx_near_order(ctx, searcher->metric, queries, count, dimension, order);
+    for (size_t at = 0; status == LDX_OK && at < count; at++) {
+        ordered.best[at] = hits->best[order[at]];
+        memcpy(vectors + at * dimension, queries + order[at] * dimension, vector_bytes);
+    }
+    if (status == LDX_OK)
+        status = search_groups(ctx, searcher, vectors, &ordered);
+    for (size_t at = 0; status == LDX_OK && at < count; at++)
+        hits->best[order[at]] = ordered.best[at];
+    ldx_hits_release(&ordered);
+    return status;
 }
 
 ldx_vector_source ldx_searcher_vectors(const ldx_searcher *searcher, const ldx_rowset *rows,
