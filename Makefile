@@ -25,7 +25,7 @@ PYTEST := $(BIN)/pytest -n $(JOBS) --dist loadfile
 
 .PHONY: all install wheel demo test quick races soak coverage lint abi format bench fuzz fresh clean
 .PHONY: release release-with-tests sanitized thread-sanitized
-.PHONY: debian-build debian-demo debian-test debian-wheel debian-fresh seaweedfs
+.PHONY: debian-build debian-demo debian-test debian-wheel debian-fresh jars seaweedfs
 
 all: release
 
@@ -42,7 +42,7 @@ demo: debian-demo release $(VENV)/demo.installed
 
 # Downloads run beside the compiler.
 test: debian-test
-	$(MAKE) -j4 $(WHEEL) $(VENV)/test.installed build/jars/installed seaweedfs sanitized
+	$(MAKE) -j4 $(WHEEL) $(VENV)/test.installed jars seaweedfs sanitized
 	$(MAKE) races
 	$(MAKE) lint abi
 	$(CTEST) build/release
@@ -63,7 +63,7 @@ soak: races release-with-tests fuzz
 	LAKEDEX_FAULTS=$(FAULTS) $(BIN)/pytest -n $(JOBS) -rP tests/python/test_faults.py
 
 # Atomic counters would be far slower. Without them, threads can leave a count inexact or negative.
-coverage: debian-test $(WHEEL) $(VENV)/test.installed build/jars/installed seaweedfs
+coverage: debian-test $(WHEEL) $(VENV)/test.installed jars seaweedfs
 	CFLAGS="--coverage -fprofile-update=single -O1" $(CMAKE) -B build/coverage \
 	    -DCMAKE_BUILD_TYPE=None -DPython_EXECUTABLE=$(BIN)/python -DLAKEDEX_TESTS=ON
 	cmake --build build/coverage
@@ -168,3 +168,16 @@ build/bundled/installed: requirements/bundled.txt scripts/build-bundled-librarie
 build/jars/installed: tests/java/pom.xml | debian-test
 	mvn --batch-mode --quiet -f $< dependency:copy-dependencies -DoutputDirectory=$(CURDIR)/$(@D)
 	touch $@
+
+# Iceberg and Delta Lake lag behind Spark, so their writers get an older one.
+build/spark-writers/installed: requirements/spark-writers.txt tests/java/spark-writers.xml \
+                               | build/jars/installed $(TOOLS)/installed
+	rm -rf $(@D)/python $(@D)/jars
+	$(TOOLS)/bin/python -m pip install --quiet --disable-pip-version-check --no-deps --no-compile \
+	    --target $(@D)/python -r $<
+	mvn --batch-mode --quiet -f tests/java/spark-writers.xml dependency:copy-dependencies \
+	    -DincludeGroupIds=org.apache.iceberg,io.delta,io.unitycatalog \
+	    -DoutputDirectory=$(CURDIR)/$(@D)/jars
+	touch $@
+
+jars: build/jars/installed build/spark-writers/installed

@@ -3,6 +3,7 @@
  * let gc delete a file that is in use. */
 #include "base/json.h"
 
+#include "base/json_scan.h"
 #include "base/text.h"
 
 #include <errno.h>
@@ -47,44 +48,12 @@ static bool take_mark(parser *in, const char *mark) {
 
 /* ---- Strings ---- */
 
-static bool take_code_unit(parser *in, uint32_t *unit) {
-    char digits[5] = "";
-    if (in->end - in->at < 4 || strspn(memcpy(digits, in->at, 4), "0123456789abcdefABCDEF") != 4)
-        return false;
-    in->at += 4;
-    *unit = (uint32_t)strtoul(digits, NULL, 16);
-    return true;
-}
-
-/* What follows \u. */
-static bool take_code_point(parser *in, uint32_t *code) {
-    if (!take_code_unit(in, code) || (*code & 0xFC00) == 0xDC00)
-        return false;
-    if ((*code & 0xFC00) != 0xD800)
-        return true;
-    uint32_t low;
-    if (!take(in, "\\u") || !take_code_unit(in, &low) || (low & 0xFC00) != 0xDC00)
-        return false;
-    *code = 0x10000 + ((*code & 0x3FF) << 10 | (low & 0x3FF));
-    return true;
-}
-
 static ldx_status read_escape(parser *in, bool allows_nul) {
-    static const char letters[] = "\"\\/bfnrt", meanings[] = "\"\\/\b\f\n\r\t";
-    const char *letter = in->at < in->end ? memchr(letters, *in->at, sizeof letters - 1) : NULL;
-    if (letter) {
-        in->at++;
-        return ldx_buffer_append(in->ctx, &in->texts, &meanings[letter - letters], 1);
-    }
-    uint32_t code;
-    if (!take(in, "u") || !take_code_point(in, &code) || (code == 0 && !allows_nul))
+    uint8_t bytes[4];
+    size_t size = ldx_json_unescape(&in->at, in->end, bytes);
+    if (size == 0 || (bytes[0] == 0 && !allows_nul))
         return refuse(in, "invalid escape");
-    static const uint8_t leads[] = {0, 0xC0, 0xE0, 0xF0};
-    size_t tail = (size_t)(code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-    uint8_t bytes[4] = {(uint8_t)(leads[tail] | code >> 6 * tail)};
-    for (size_t at = 1; at <= tail; at++)
-        bytes[at] = 0x80 | (code >> 6 * (tail - at) & 0x3F);
-    return ldx_buffer_append(in->ctx, &in->texts, bytes, tail + 1);
+    return ldx_buffer_append(in->ctx, &in->texts, bytes, size);
 }
 
 /* Pushes the string whose opening quote has been taken, and a NUL. */

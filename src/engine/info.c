@@ -203,7 +203,7 @@ static ldx_status describe_table(ldx_context *ctx, ldx_table *table, ldx_view *v
     LDX_TRY(ldx_view_live_rows(ctx, view, &live));
     uint64_t rows = ldx_rowset_count(live);
     json_t *head =
-        json_pack("{s:s, s:s, s:I, s:I, s:I, s:[], s:[], s:[]}", "uri", snapshot->path, "format",
+        json_pack("{s:s, s:s, s:I, s:I, s:I, s:[], s:[], s:[]}", "uri", snapshot->uri, "format",
                   snapshot->format->name, "version", (json_int_t)snapshot->version, "rows",
                   (json_int_t)rows, "deleted_rows", (json_int_t)(snapshot->rows - rows),
                   "partition_keys", "columns", "indexes");

@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "table/field_index.h"
+#include "table/values.h"
 
 #include <string.h>
 
@@ -25,6 +26,8 @@ void ldx_data_files_close(ldx_data_files *files) {
     ldx_cache_owner_release(&files->owner);
     ldx_free(files);
 }
+
+ldx_cache_owner *ldx_data_files_owner(ldx_data_files *files) { return &files->owner; }
 
 /* ---- Footers ---- */
 
@@ -176,6 +179,7 @@ typedef struct stored_column {
     bool is_null;
     size_t place;
     ldx_type type; /* the present one, with the field names of the file's time */
+    const ldx_field_mapping *defaults; /* set if the file lacks a field that has one */
     ldx_arena arena;
 } stored_column;
 
@@ -239,6 +243,20 @@ static ldx_status use_old_names(ldx_context *ctx, ldx_arena *arena, const ldx_ty
     return LDX_OK;
 }
 
+static ldx_status find_mapped(ldx_context *ctx, ldx_data_column column, stored_column *stored) {
+    const ldx_type *row = ldx_parquet_schema(stored->footer->parquet);
+    bool needs_defaults = false;
+    LDX_TRY(ldx_field_mapping_find(ctx, column.mapping, row, column.likely_place, &stored->place));
+    const ldx_type *held =
+        stored->place < row->child_count ? &row->children[stored->place].type : NULL;
+    stored->is_null = !held || held->id == LDX_TYPE_NULL;
+    stored->type = *column.type;
+    LDX_TRY(ldx_field_mapping_apply(ctx, &stored->arena, column.mapping, held, &stored->type,
+                                    &needs_defaults));
+    stored->defaults = needs_defaults ? column.mapping : NULL;
+    return LDX_OK;
+}
+
 static ldx_status stored_column_init(ldx_context *ctx, const ldx_data_file *file,
                                      ldx_data_column column, stored_column *stored) {
     ldx_buffer key = {0};
@@ -249,6 +267,8 @@ static ldx_status stored_column_init(ldx_context *ctx, const ldx_data_file *file
     LDX_TRY(status);
     const ldx_field_index *columns = &stored->footer->columns;
     stored->source.file = stored->footer->parquet;
+    if (column.mapping)
+        return ldx_failed_in(ctx, find_mapped(ctx, column, stored), "%s", stored->footer->path);
     stored->place = ldx_field_index_find(columns, column.field->name, column.likely_place);
     bool is_missing = stored->place == columns->count;
     if (is_missing && file->has_manifest)
@@ -275,7 +295,13 @@ typedef struct file_reader {
 static ldx_status read_values(ldx_context *ctx, ldx_column_reader *base, uint64_t first,
                               size_t count, ldx_array *into) {
     file_reader *self = (file_reader *)base;
-    return explain(ctx, &self->file, self->values->read(ctx, self->values, first, count, into));
+    const stored_column *stored = &self->stored;
+    size_t start = into->length;
+    LDX_TRY(explain(ctx, &self->file, self->values->read(ctx, self->values, first, count, into)));
+    return stored->defaults
+               ? ldx_field_mapping_fill(ctx, stored->defaults,
+                                        stored->is_null ? NULL : &stored->type, into, start)
+               : LDX_OK;
 }
 
 static void close_values(ldx_column_reader *base) {
@@ -309,10 +335,11 @@ ldx_status ldx_data_file_open_column(ldx_context *ctx, const ldx_data_file *file
 ldx_status ldx_data_file_visit_zones(ldx_context *ctx, const ldx_data_file *file,
                                      ldx_data_column column, ldx_zone_fn visit, void *payload) {
     stored_column stored = {0};
-    ldx_zone nulls = {.count = file->rows, .may_have_nulls = true, .all_null = true};
     ldx_status status = stored_column_init(ctx, file, column, &stored);
+    ldx_zone absent = ldx_zone_of_value(file->rows, stored.defaults ? stored.defaults->default_value
+                                                                    : (ldx_bytes){0});
     if (status == LDX_OK && stored.is_null)
-        status = visit(ctx, payload, &nulls, &(bool){false});
+        status = visit(ctx, payload, &absent, &(bool){false});
     else if (status == LDX_OK)
         status =
             ldx_parquet_visit_zones(ctx, stored.source, stored.place, &stored.type, visit, payload);

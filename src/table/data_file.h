@@ -8,6 +8,7 @@
 
 #include "base/cache.h"
 #include "format/parquet/parquet.h"
+#include "table/field_mapping.h"
 
 /* What the versions of a table have in the cache. */
 typedef struct ldx_data_files ldx_data_files;
@@ -25,10 +26,10 @@ struct ldx_data_file {
     const char *name;
     ldx_bytes partition; /* where names are unique only within one */
     uint64_t size;
-    int64_t modified_nanos; /* 0 if the table has a manifest */
+    int64_t modified_nanos; /* with a manifest, what that says, or 0 */
     uint64_t tag; /* the store's, as from ldx_reader_tag; with a manifest, a bucket or the like */
 
-    /* With a manifest, a file never changes, has `rows` rows and every column that is asked of it,
+    /* With a manifest, a file never changes, has `rows` rows and every `field` that is asked of it,
      * and a column may have gone from integers to floats. Without one, `name` is its path, it may
      * be replaced at any time, and a column that it lacks or has no value in is null. */
     bool has_manifest;
@@ -41,6 +42,8 @@ typedef struct ldx_data_column {
     const ldx_type *type; /* the present one, which outlives a reader */
     /* The column when the file was written. Nested fields that have ids are matched through it. */
     const ldx_field *field;
+    /* In place of `field`, where the table does not record what each file holds. */
+    const ldx_field_mapping *mapping;
     size_t likely_place; /* among the file's columns */
 } ldx_data_column;
 
@@ -62,6 +65,8 @@ typedef struct ldx_whole_file {
  */
 LDX_MUST_USE ldx_status ldx_data_file_load(ldx_context *ctx, const ldx_data_file *file,
                                            ldx_whole_file **whole);
+/* Whose entries in the cache last as long as the table's footers. A key must end in two NULs. */
+ldx_cache_owner *ldx_data_files_owner(ldx_data_files *files);
 /* Caches a footer that the format has read itself, and takes it over, also on failure. */
 LDX_MUST_USE ldx_status ldx_data_file_keep(ldx_context *ctx, const ldx_data_file *file,
                                            ldx_parquet *footer);

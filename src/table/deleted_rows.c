@@ -1,6 +1,7 @@
 /* Between a snapshot's deleted positions and a coverage's bitmap of ids. */
 #include "table/deleted_rows.h"
 
+#include "base/call.h"
 #include "format/roaring.h"
 
 static const char WHAT[] = "a segment's coverage";
@@ -14,7 +15,7 @@ void ldx_deleted_rows_release(ldx_deleted_rows *deleted) { ldx_rowset_release(&d
 static ldx_status load_deleted(ldx_context *ctx, ldx_deleted_rows *deleted) {
     ldx_snapshot *snapshot = deleted->snapshot;
     ldx_status status = LDX_OK;
-    pthread_mutex_lock(&deleted->lock);
+    bool was_caller = ldx_lock_without_callbacks(ctx, &deleted->lock);
     if (!deleted->rows.chunks) {
         status = ldx_rowset_init(ctx, &deleted->rows, snapshot->rows);
         if (status == LDX_OK && snapshot->format->mark_deleted)
@@ -22,7 +23,7 @@ static ldx_status load_deleted(ldx_context *ctx, ldx_deleted_rows *deleted) {
         if (status != LDX_OK)
             ldx_rowset_release(&deleted->rows);
     }
-    pthread_mutex_unlock(&deleted->lock);
+    ldx_unlock_with_callbacks(ctx, &deleted->lock, was_caller);
     return status;
 }
 

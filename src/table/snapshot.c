@@ -3,30 +3,33 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "table/delta/delta.h"
 #include "table/folder/folder.h"
+#include "table/iceberg/iceberg.h"
 #include "table/lance/lance.h"
 #include "table/paimon/paimon.h"
 
 #include <stdio.h>
 #include <string.h>
 
-/* A folder of Parquet files comes last, since other formats hold Parquet files too. */
+/* A folder of Parquet files comes last, since other formats hold Parquet files too. A Delta
+ * table may also have Iceberg's metadata, which lags behind its own. */
 static const ldx_table_format *const formats[] = {
-    &ldx_paimon_format,
-    &ldx_lance_format,
-    &ldx_folder_format,
-    NULL,
+    &ldx_paimon_format,  &ldx_lance_format,  &ldx_delta_format,
+    &ldx_iceberg_format, &ldx_folder_format, NULL,
 };
 
 static ldx_status open_as(ldx_context *ctx, const ldx_table_format *format,
                           ldx_table_address address, ldx_snapshot **snapshot) {
     /* The table may have been replaced by one of another format. */
-    if (address.previous && (address.previous->format != format ||
-                             !ldx_same_text(address.previous->path, address.path)))
+    if (address.previous &&
+        (address.previous->format != format || !ldx_same_text(address.previous->uri, address.path)))
         address.previous = NULL;
     ldx_snapshot *opened = NULL;
     LDX_TRY(format->open(ctx, &address, &opened));
     ldx_store_retain(opened->store);
+    if (!opened->uri)
+        opened->uri = opened->path;
     for (size_t at = 0; at < opened->part_count; at++)
         opened->most_row_bytes =
             LDX_MAX(opened->most_row_bytes, opened->parts[at].bytes / opened->parts[at].rows.count);
@@ -68,7 +71,7 @@ ldx_status ldx_snapshot_open_sequence(ldx_context *ctx, const ldx_snapshot *snap
     snprintf(number, sizeof number, "%" PRId64, sequence);
     *other = NULL;
     ldx_table_address address = {.store = snapshot->store,
-                                 .path = snapshot->path,
+                                 .path = snapshot->uri,
                                  .at = number,
                                  .by_number = true,
                                  .previous = snapshot};
@@ -83,6 +86,12 @@ void ldx_snapshot_close(ldx_snapshot *snapshot) {
     snapshot->format->close(snapshot);
     ldx_arena_release(&paths);
     ldx_store_close(store);
+}
+
+bool ldx_snapshot_has_uri(const ldx_snapshot *snapshot, const char *uri) {
+    return strcmp(uri, snapshot->uri) == 0 || strcmp(uri, snapshot->path) == 0 ||
+           (snapshot->table_id && ldx_starts_with(uri, snapshot->path) &&
+            ldx_starts_with(uri + strlen(snapshot->path), "/metadata/"));
 }
 
 ldx_status ldx_check_path(ldx_context *ctx, const char *path) {

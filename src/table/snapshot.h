@@ -77,16 +77,22 @@ typedef struct ldx_table_format {
     /* Appends (as int64_t, in no order) the sequence of each version that `at` can reach. For
      * formats that have versions. */
     ldx_status (*list_versions)(ldx_context *ctx, ldx_snapshot *snapshot, ldx_buffer *versions);
+    /* Sets a hash for each row of the part that stays when the row is moved to another file, and
+     * changes when it is updated. LDX_UNSUPPORTED if the table does not track that. Optional. */
+    ldx_status (*read_lineage)(ldx_context *ctx, ldx_snapshot *snapshot, size_t part,
+                               uint64_t *hashes);
 } ldx_table_format;
 
 struct ldx_snapshot {
     const ldx_table_format *format;
     ldx_store *store;
     const char *path;
-    int64_t version;   /* the id that users see, which says nothing of order */
-    int64_t sequence;  /* higher in later versions; it is what lakedex stores and compares */
-    bool has_versions; /* if not, both are 0 and `at` is refused */
-    uint64_t identity; /* tells the version from one that had its number before a rollback */
+    const char *uri;      /* opens the table again; `path`, unless the format sets another */
+    const char *table_id; /* tells it from a table that had the same path; may be NULL */
+    int64_t version;      /* the id that users see, which says nothing of order */
+    int64_t sequence;     /* higher in later versions; it is what lakedex stores and compares */
+    bool has_versions;    /* if not, both are 0 and `at` is refused */
+    uint64_t identity;    /* tells the version from one that had its number before a rollback */
 
     int64_t schema_version; /* where columns and options can change without a new version */
     size_t column_count;
@@ -114,6 +120,8 @@ LDX_MUST_USE ldx_status ldx_snapshot_open(ldx_context *ctx, const ldx_locator *l
 LDX_MUST_USE ldx_status ldx_snapshot_open_sequence(ldx_context *ctx, const ldx_snapshot *snapshot,
                                                    int64_t sequence, ldx_snapshot **other);
 void ldx_snapshot_close(ldx_snapshot *snapshot);
+/* Whether `uri` was that of some snapshot of this table. */
+bool ldx_snapshot_has_uri(const ldx_snapshot *snapshot, const char *uri);
 /* Reports, plans and manifests name files in JSON or protobuf, which hold only UTF-8. */
 LDX_MUST_USE ldx_status ldx_check_path(ldx_context *ctx, const char *path);
 /* An unknown name is an error that suggests the nearest. */

@@ -42,6 +42,8 @@ bool ldx_parquet_can_convert(const ldx_type *from, const ldx_type *to, bool is_l
                whole_digits(to) >= whole_digits(from);
     if (from->id == to->id)
         return from->id != LDX_TYPE_UNSUPPORTED;
+    if (from->id == LDX_TYPE_DATE)
+        return to->id == LDX_TYPE_TIMESTAMP;
     if (is_float(from))
         return is_float(to) && (is_wider || (is_list_element && to->id == LDX_TYPE_FLOAT));
     if (may_round(from, to))
@@ -54,6 +56,7 @@ bool ldx_parquet_can_convert(const ldx_type *from, const ldx_type *to, bool is_l
 
 bool ldx_parquet_can_widen(const ldx_type *from, const ldx_type *to) {
     return from->child_count == 0 && ldx_parquet_can_convert(from, to, false) &&
+           (from->id != LDX_TYPE_DATE || to->id == LDX_TYPE_DATE) &&
            !(may_round(from, to) && to->id == LDX_TYPE_FLOAT);
 }
 
@@ -177,6 +180,8 @@ static ldx_status convert_times(ldx_context *ctx, const ldx_parquet_leaf *leaf,
     ldx_time_unit from = is_int96 ? LDX_NANOS : leaf->type->unit;
     int exponent = ldx_type_has_unit(leaf->type) ? 3 * ((int)unit - (int)from) : 0;
     int128 factor = power_of_ten(exponent), divisor = power_of_ten(-exponent);
+    if (leaf->type->id == LDX_TYPE_DATE)
+        factor = SECONDS_PER_DAY * power_of_ten(3 * (int)unit);
     for (size_t row = 0; row < stored->length; row++) {
         int128 value = is_int96 ? int96_nanos(load_bytes(leaf, stored, row))
                                 : load_integer(leaf, stored, row) * factor;

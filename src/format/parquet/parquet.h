@@ -44,6 +44,7 @@ void ldx_parquet_forget_unused_types(ldx_parquet *file);
  * precision);
  *   - float or double for a wider signed integer, where a value that would change is an error;
  *   - the unit or zone of a time, and string for binary or the reverse;
+ *   - a timestamp for a date;
  *   - float for double as the elements of a list;
  *   - a list's or binary's stated length, which is not checked here;
  *   - a struct's fields, matched by id where both sides have ids and else by name; one that the

@@ -218,8 +218,8 @@ static ldx_status find_files(ldx_context *ctx, loader *self, const ldx_table_add
     LDX_TRY(ldx_folder_list(ctx, address, &folder->arena, &self->entries));
     if (self->entries.size == 0)
         return ldx_fail(ctx, LDX_NOT_FOUND,
-                        "there is no table at %s: it is not a Paimon table or a Lance dataset, and "
-                        "holds no Parquet file",
+                        "there is no table at %s: it is not a Paimon, Lance, Iceberg or Delta Lake "
+                        "table, and holds no Parquet file",
                         address->path);
     for (size_t i = 0; i < LDX_BUFFER_COUNT(&self->entries, ldx_folder_entry); i++) {
         ldx_folder_file file = {LDX_BUFFER_ITEMS(&self->entries, ldx_folder_entry)[i]};

@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "table/folder/files.h"
+#include "table/values.h"
 
 static const ldx_folder_file *file_of(const ldx_snapshot *snapshot, size_t part) {
     return LDX_BUFFER_ITEMS(&((const ldx_folder *)snapshot)->files, const ldx_folder_file) + part;
@@ -89,14 +90,7 @@ static ldx_status visit_zones(ldx_context *ctx, ldx_snapshot *snapshot, size_t p
     LDX_TRY(find_origin(ctx, snapshot, part, column, &from));
     if (!from.value)
         return ldx_data_file_visit_zones(ctx, &from.file, from.column, visit, payload);
-    bool is_null = !from.value->data;
-    ldx_zone zone = {.count = from.file.rows,
-                     .has_min = !is_null,
-                     .has_max = !is_null,
-                     .min = *from.value,
-                     .max = *from.value,
-                     .may_have_nulls = is_null,
-                     .all_null = is_null};
+    ldx_zone zone = ldx_zone_of_value(from.file.rows, *from.value);
     return visit(ctx, payload, &zone, &(bool){false});
 }
 

@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "expr/literal.h"
+#include "table/values.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -76,20 +77,6 @@ void ldx_hive_infer(const char *value, ldx_type *type) {
     type->id = type->id == LDX_TYPE_NULL || type->id == id ? id : LDX_TYPE_STRING;
 }
 
-static bool find_rank(const char *text, const ldx_type *type, ldx_int128 *rank) {
-    ldx_context aside = {0};
-    ldx_literal literal;
-    ldx_int128 least, most;
-    bool exact;
-    if (!ldx_type_is_ordered(type) ||
-        ldx_literal_parse(&aside, ldx_literal_kind_of(type), ldx_bytes_of(text), &literal) !=
-            LDX_OK ||
-        ldx_literal_rank(&aside, &literal, type, rank, &exact) != LDX_OK)
-        return false;
-    ldx_type_ranks(type, &least, &most);
-    return exact && *rank >= least && *rank <= most;
-}
-
 ldx_status ldx_hive_convert(ldx_context *ctx, ldx_arena *arena, ldx_hive_pair *pair,
                             const ldx_type *type, ldx_bytes *value) {
     bool is_text = type->id == LDX_TYPE_STRING || type->id == LDX_TYPE_BINARY;
@@ -99,16 +86,11 @@ ldx_status ldx_hive_convert(ldx_context *ctx, ldx_arena *arena, ldx_hive_pair *p
     *value = text ? ldx_bytes_of(text) : (ldx_bytes){0};
     if (!text || is_text)
         return LDX_OK;
-    ldx_int128 rank;
+    ldx_status status = ldx_value_from_text(ctx, arena, type, *value, value);
     char name[LDX_TYPE_TEXT_SIZE];
-    if (!find_rank(text, type, &rank))
-        return ldx_fail(ctx, LDX_BAD_DATA,
+    if (status == LDX_BAD_DATA)
+        return ldx_fail(ctx, status,
                         "'%s' is not a value of the column's type, %s; rename the folder", text,
                         ldx_type_text(type, name));
-    uint8_t *bytes = ldx_arena_alloc(ctx, arena, 1, LDX_WIDEST_VALUE);
-    if (!bytes)
-        return LDX_NO_MEMORY;
-    ldx_value_of_rank(type, rank, bytes);
-    *value = (ldx_bytes){bytes, ldx_type_width(type)};
-    return LDX_OK;
+    return status;
 }

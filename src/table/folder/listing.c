@@ -19,9 +19,9 @@ typedef struct marker {
 } marker;
 
 static const marker markers[] = {
-    {"_delta_log", NULL, "a Delta Lake table"},
+    {"_delta_log", NULL, "a Delta Lake table", true},
     {".hoodie", NULL, "a Hudi table"},
-    {"metadata", ".metadata.json", "an Iceberg table"},
+    {"metadata", ".metadata.json", "an Iceberg table", true},
     {"schema", "schema-0", "a Paimon table", true},
     {"_versions", ".manifest", "a Lance dataset", true},
 };

@@ -1,13 +1,9 @@
 /* Deletion vectors. An index manifest entry names a file of them and, for each data file, where its
- * vector lies: a big-endian size, a magic number and a Roaring bitmap, and their CRC-32. */
+ * vector lies. */
 #include "base/memory.h"
-#include "format/roaring.h"
 #include "table/data_file.h"
+#include "table/deletion_vector.h"
 #include "table/paimon/table.h"
-
-#include <zlib.h>
-
-enum { MAGIC_32 = 1581511376, MAGIC_64 = 1681511377 };
 
 typedef struct deletion_reader {
     ldx_paimon_table *table;
@@ -68,20 +64,6 @@ static ldx_status load_vectors(ldx_context *ctx, deletion_reader *reader, const 
     return ldx_data_file_load(ctx, &file.base, &reader->file);
 }
 
-static ldx_status mark_vector(ldx_context *ctx, ldx_cursor stored, ldx_range rows,
-                              ldx_rowset *deleted) {
-    ldx_cursor vector = ldx_cursor_slice(&stored, ldx_cursor_be(&stored, 4));
-    uint64_t checksum = ldx_cursor_be(&stored, 4);
-    if (stored.failed || checksum != crc32_z(0, vector.at, vector.left))
-        return ldx_fail(ctx, LDX_BAD_DATA, "a deletion vector is cut short or fails its checksum");
-    uint32_t magic = (uint32_t)ldx_cursor_be(&vector, 4);
-    if (magic == MAGIC_32)
-        return ldx_roaring_mark(ctx, &vector, LDX_ROARING_32, rows, deleted);
-    if (__builtin_bswap32(magic) == MAGIC_64)
-        return ldx_roaring_mark(ctx, &vector, LDX_ROARING_64, rows, deleted);
-    return ldx_fail(ctx, LDX_UNSUPPORTED, "a deletion vector is of an unknown kind");
-}
-
 /* NULL if the file is not live. A name is unique only within its partition. */
 static const ldx_paimon_file *find_file(const deletion_reader *reader, const json_t *entry,
                                         const char *name, size_t *part) {
@@ -108,11 +90,11 @@ static ldx_status mark_range(ldx_context *ctx, deletion_reader *reader, const js
     const ldx_paimon_group *group = &reader->table->groups[part];
     if (!reader->file)
         LDX_TRY(load_vectors(ctx, reader, entry, file));
-    ldx_cursor stored = ldx_cursor_over(reader->file->bytes.data, reader->file->bytes.size);
-    ldx_cursor_take(&stored, (uint64_t)ldx_paimon_integer(range, "f1", -1));
     uint64_t first =
         reader->table->base.parts[part].rows.first + ldx_paimon_file_start(group, file);
-    ldx_status status = mark_vector(ctx, stored, (ldx_range){first, file->rows}, reader->deleted);
+    ldx_status status = ldx_deletion_vector_mark_at(
+        ctx, ldx_buffer_bytes(&reader->file->bytes), (uint64_t)ldx_paimon_integer(range, "f1", -1),
+        (ldx_range){first, file->rows}, reader->deleted);
     return ldx_failed_in(ctx, status, "%s", reader->file->path);
 }
 

@@ -4,6 +4,7 @@
 #include "table/sidecar/chain.h"
 
 #include "base/memory.h"
+#include "base/text.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -55,6 +56,10 @@ ldx_status ldx_sidecar_failed_in(ldx_context *ctx, ldx_status status, const ldx_
                          catalog->root, number, catalog->root);
 }
 
+bool ldx_sidecar_is_foreign(const ldx_sidecar_version *version, const ldx_snapshot *snapshot) {
+    return version->table_id && !ldx_same_text(version->table_id, snapshot->table_id);
+}
+
 void ldx_sidecar_version_release(ldx_sidecar_version *version) {
     json_decref(version->json);
     *version = (ldx_sidecar_version){0};
@@ -99,6 +104,7 @@ static ldx_status parse_version(ldx_context *ctx, const char *path, ldx_bytes te
         "commits", &version->commits, "segments", &version->segments, "definitions",
         &version->definitions, "record_files", &version->record_files));
     version->table_version = table_version;
+    version->table_id = json_string_value(json_object_get(version->json, "table_id"));
     const json_t *commit = json_array_get(version->commits, 0);
     if (json_string_length(commit) != LDX_UUID_TEXT_SIZE - 1 ||
         !ldx_uuid_parse(json_string_value(commit), &version->commit) ||
@@ -169,12 +175,13 @@ static ldx_status write_text(ldx_context *ctx, const ldx_snapshot *snapshot,
                              const ldx_sidecar_version *next, json_t *commits, ldx_buffer *text) {
     LDX_TRY(ldx_sidecar_escape(ctx, snapshot->path, text));
     json_t *json = json_pack(
-        "{s:i, s:[], s:s, s:o, s:I, s:O, s:O, s:O, s:O}", FORMAT_KEY, FORMAT_VERSION, "requires",
-        "table", text->data, "table_version", json_sprintf("%" PRId64, snapshot->version),
-        "table_sequence", (json_int_t)snapshot->sequence, "commits", commits, "definitions",
-        next->definitions, "record_files", next->record_files, "segments", next->segments);
+        "{s:i, s:[], s:s, s:s?, s:o, s:I, s:O, s:O, s:O, s:O}", FORMAT_KEY, FORMAT_VERSION,
+        "requires", "table", text->data, "table_id", snapshot->table_id, "table_version",
+        json_sprintf("%" PRId64, snapshot->version), "table_sequence",
+        (json_int_t)snapshot->sequence, "commits", commits, "definitions", next->definitions,
+        "record_files", next->record_files, "segments", next->segments);
     text->size = 0;
-    ldx_status status = ldx_json_write(ctx, json, text);
+    ldx_status status = ldx_json_write(ctx, ldx_json_omit_null(json, "table_id"), text);
     json_decref(json);
     LDX_TRY(status);
     text->size -= strlen("}");

@@ -17,6 +17,7 @@ typedef struct ldx_sidecar_link {
 typedef struct ldx_sidecar_version {
     json_t *json;
     const char *table_path;
+    const char *table_id;  /* or NULL */
     int64_t table_version; /* the newest when this was committed */
     ldx_uuid commit;
     json_t *commits;      /* the UUIDs of this commit and of those before it, newest first */
@@ -38,6 +39,8 @@ LDX_MUST_USE ldx_status ldx_sidecar_read(ldx_context *ctx, const ldx_catalog *ca
 LDX_MUST_USE ldx_status ldx_sidecar_write(ldx_context *ctx, const ldx_catalog *catalog,
                                           const ldx_sidecar_version *base,
                                           const ldx_sidecar_version *next);
+/* Whether it was written for a table that has since been dropped and made again. */
+bool ldx_sidecar_is_foreign(const ldx_sidecar_version *version, const ldx_snapshot *snapshot);
 void ldx_sidecar_version_release(ldx_sidecar_version *version);
 
 /* Sets `text` to a path in ASCII, with a NUL after it: JSON takes only UTF-8, and a path need not

@@ -113,15 +113,38 @@ static const ldx_catalog_ops sidecar_ops = {
     .visit_unused = ldx_sidecar_visit_unused,
 };
 
+static ldx_status refuse_location(ldx_context *ctx, const sidecar *self) {
+    return ldx_fail(
+        ctx, LDX_INVALID,
+        "%s holds the indexes of another table, %s; give each table an index location of its own",
+        self->root, self->version.table_path);
+}
+
+/* A table that is made again at its path has no indexes, and its first commit retires the old ones.
+ */
+static ldx_status start_afresh(ldx_context *ctx, sidecar *self,
+                               const ldx_sidecar_address *address) {
+    ldx_buffer path = {0};
+    ldx_status status = ldx_sidecar_escape(ctx, self->base.snapshot->path, &path);
+    if (status == LDX_OK && address->is_index_location &&
+        strcmp((const char *)path.data, self->version.table_path) != 0)
+        status = refuse_location(ctx, self);
+    ldx_buffer_release(&path);
+    self->version.definitions = self->version.record_files = self->version.segments = NULL;
+    return status;
+}
+
 /* The newest version; for a pinned snapshot, the newest that was committed in or before its time.
  */
-static ldx_status choose_version(ldx_context *ctx, sidecar *self, bool is_pinned,
-                                 ldx_buffer *links) {
+static ldx_status choose_version(ldx_context *ctx, sidecar *self,
+                                 const ldx_sidecar_address *address, ldx_buffer *links) {
     LDX_TRY(ldx_sidecar_list(ctx, &self->base, links));
     for (size_t left = LDX_BUFFER_COUNT(links, ldx_sidecar_link); left > 0; left--) {
         self->base.version = LDX_BUFFER_ITEMS(links, ldx_sidecar_link)[left - 1].number;
         LDX_TRY(ldx_sidecar_read(ctx, &self->base, self->base.version, &self->version));
-        if (!is_pinned || self->version.table_version <= self->base.snapshot->sequence)
+        if (ldx_sidecar_is_foreign(&self->version, self->base.snapshot))
+            return start_afresh(ctx, self, address);
+        if (!address->is_pinned || self->version.table_version <= self->base.snapshot->sequence)
             return ldx_sidecar_failed_in(ctx,
                                          ldx_sidecar_load_records(ctx, &self->base, &self->version,
                                                                   self->record_files,
@@ -172,10 +195,7 @@ static ldx_status check_owner(ldx_context *ctx, sidecar *self, ldx_buffer *path)
         if (status != LDX_OK || has_rows)
             return status;
     }
-    return ldx_fail(
-        ctx, LDX_INVALID,
-        "%s holds the indexes of another table, %s; give each table an index location of its own",
-        self->root, self->version.table_path);
+    return refuse_location(ctx, self);
 }
 
 static ldx_status load(ldx_context *ctx, sidecar *self, const ldx_sidecar_address *address,
@@ -189,7 +209,7 @@ static ldx_status load(ldx_context *ctx, sidecar *self, const ldx_sidecar_addres
     /* gc may delete a version between the listing and the read. */
     ldx_status status = LDX_NOT_FOUND;
     for (int attempt = 0; attempt < OPEN_ATTEMPTS && status == LDX_NOT_FOUND; attempt++)
-        status = choose_version(ctx, self, address->is_pinned, scratch);
+        status = choose_version(ctx, self, address, scratch);
     if (status == LDX_NOT_FOUND)
         return ldx_sidecar_failed_in(ctx, LDX_BAD_DATA, &self->base, self->base.version);
     LDX_TRY(status);

@@ -66,7 +66,8 @@ static ldx_status judge_versions(ldx_context *ctx, sweep *self) {
     for (size_t at = count; at-- > 0;) {
         LDX_TRY(ldx_sidecar_read(ctx, self->catalog, links[at].number, &self->version));
         bool in_use =
-            at + 1 == count || table_has_version(self, self->version.table_version, served_from);
+            at + 1 == count || (!ldx_sidecar_is_foreign(&self->version, self->catalog->snapshot) &&
+                                table_has_version(self, self->version.table_version, served_from));
         served_from = LDX_MIN(served_from, self->version.table_version);
         unused_version judged = {links[at], self->version.commit};
         judged.link.modified_nanos = in_use ? IN_USE : links[at + 1].modified_nanos;

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from .tables import StockTable
+from .tables import StockTable, updated
 
 
 class FolderTable(StockTable):
@@ -64,16 +64,7 @@ class FolderTable(StockTable):
         self._rewrite(pa.array(ids), lambda rows, is_named: rows.filter(pc.invert(is_named)))
 
     def update(self, data):
-        def change(rows, is_named):
-            places = pc.index_in(rows["id"], data["id"]).to_pylist()
-            new = data.to_pylist()
-            merged = [
-                row if place is None else row | new[place]
-                for row, place in zip(rows.to_pylist(), places, strict=True)
-            ]
-            return pa.Table.from_pylist(merged, rows.schema)
-
-        self._rewrite(data["id"], change)
+        self._rewrite(data["id"], lambda rows, _: updated(rows, data))
 
     def compact(self):
         self.overwrite(self.read().sort_by("_row_id").drop_columns("_row_id"))

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 import pytest
 
 # The name of each format, and its class in a module of this package.
@@ -21,7 +22,11 @@ FORMATS = {
     "lance": "lance.LanceTable",
     "lance-stable": "lance.StableLanceTable",
     "parquet": "folder.FolderTable",
+    "iceberg": "iceberg.IcebergTable",
+    "delta": "delta.DeltaTable",
 }
+# These take the engine's paths that plain Paimon does, so they run only where a test names them.
+LOGGED = ("iceberg", "delta")
 
 
 def beside(folder):
@@ -103,6 +108,21 @@ class StockTable(ABC):
         return {Path(os.path.relpath(path, self.path)) for path in paths if path.is_file()}
 
 
+def with_places(rows, files):
+    """`rows` in order of `id`, with each one's place in these files as `_row_id`."""
+    ids = [pq.ParquetFile(path).read(["id"])["id"].cast(pa.int64()) for path in files]
+    order = pa.chunked_array([chunk for each in ids for chunk in each.chunks], pa.int64())
+    places = pc.index_in(rows["id"].cast(pa.int64()), order).cast(pa.uint64())
+    return rows.append_column("_row_id", places).sort_by("id")
+
+
+def updated(rows, data):
+    """`rows` with the columns of `data` where their `id` is in it."""
+    new = {row["id"]: row for row in data.to_pylist()}
+    merged = [row | new.get(row["id"], {}) for row in rows.to_pylist()]
+    return pa.Table.from_pylist(merged, rows.schema)
+
+
 def table_format(name):
     module, _, member = FORMATS[name].partition(".")
     return getattr(import_module(f".{module}", __package__), member)
@@ -111,7 +131,9 @@ def table_format(name):
 def each_format(*needs):
     """Gives a test the argument `format`: each class that has all the flags named."""
     cases = []
-    for name in FORMATS:
+    for name in os.environ.get("XX", "").split() or (
+        name for name in FORMATS if name not in LOGGED
+    ):
         format = table_format(name)
         if all(getattr(format, need) for need in needs):
             is_slow = "can_compact" in needs and format.compacts_in_java

@@ -1,0 +1,121 @@
+"""Indexes on Iceberg and Delta Lake tables through seeded histories of three writers."""
+
+import os
+import random
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+
+import lakedex
+from support.command import ROOT
+from support.histories import assert_answers, assert_same_rows, assert_survives, build_indexes
+from support.peers import missing, require_program
+from support.tables import LOGGED, make_rows, table_format
+
+pytestmark = pytest.mark.filterwarnings("error::lakedex.LakedexWarning")
+
+WRITERS = ROOT / "build" / "spark-writers"
+
+
+@pytest.mark.parametrize("keys", [(), ("category",)], ids=["whole", "partitioned"])
+@pytest.mark.parametrize("format", LOGGED)
+def test_a_random_history(format, keys, tmp_path):
+    chance = random.Random(f"{format} {keys}")
+    stock = table_format(format).create(tmp_path, make_rows(300, fixed=False), partition_keys=keys)
+    table = lakedex.open(stock.uri)
+    build_indexes(table)
+    rows, past = stock.read(), {}
+
+    def some():
+        return sorted(chance.sample(rows["id"].to_pylist(), 20))
+
+    def update():
+        new = make_rows(20, seed=chance.randrange(1000), fixed=False).select(["embedding"])
+        stock.update(new.append_column("id", [some()]))
+
+    def append():
+        stock.append(make_rows(100, first_id=1000 * (len(past) + 1), fixed=False))
+
+    def undo():
+        stock.delete(some())
+        assert_survives(table, stock.read())
+        stock.roll_back()
+
+    steps = [append, append, update, undo, stock.compact, lambda: stock.delete(some())]
+    for number, step in enumerate(chance.sample(steps, len(steps))):
+        past[number] = stock.version, rows
+        step()
+        rows = stock.read()
+        assert_survives(table, rows)
+        assert table.version == stock.version
+    for version, earlier in past.values():
+        assert_answers(lakedex.open(stock.uri, at=version), earlier)
+    stock.expire()
+    table.refresh()
+    assert assert_answers(table, rows) == 0
+    assert table.gc(older_than=0)["files"]
+    assert assert_answers(lakedex.open(stock.uri), stock.read()) == 0
+
+
+@pytest.fixture(scope="module")
+def spark_histories(tmp_path_factory):
+    """LAKEDEX_SPARK_HISTORIES names the output of an earlier run of the script."""
+    if "LAKEDEX_SPARK_HISTORIES" in os.environ:
+        return Path(os.environ["LAKEDEX_SPARK_HISTORIES"])
+    require_program("java")
+    if not (WRITERS / "python" / "pyspark").exists():
+        missing(f"the Spark in {WRITERS} (`make test` fetches it)")
+    folder = tmp_path_factory.mktemp("spark")
+    settings = {
+        "PYTHONPATH": str(WRITERS / "python"),
+        "SPARK_HOME": str(WRITERS / "python" / "pyspark"),
+        "LAKEDEX_SPARK_JARS": str(WRITERS / "jars" / "*"),
+    }
+    script = Path(__file__).parent / "support" / "spark_histories.py"
+    done = subprocess.run(
+        [sys.executable, "-P", script, folder],
+        cwd=folder,
+        env=os.environ | settings,
+        capture_output=True,
+        text=True,
+        timeout=900,
+    )
+    assert done.returncode == 0, done.stderr[-5000:]
+    return folder
+
+
+def replay(steps, path):
+    """Makes the table at `path` what it was after each step, and gives the step and its rows."""
+    for step in sorted(steps.iterdir()):
+        for old in path.iterdir() if path.exists() else ():
+            if old.name != "_lakedex":
+                shutil.rmtree(old) if old.is_dir() else old.unlink()
+        shutil.copytree(step / "table", path, dirs_exist_ok=True)
+        yield step.name[3:], pq.read_table(step / "rows.parquet")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("history", "signs"),
+    [
+        ("iceberg-v2", ["metadata/*.gz.metadata.json", "data/**/*-deletes.parquet", "**/*.puffin"]),
+        ("iceberg-v3", ["data/*.puffin"]),
+        ("delta-vectors", ["**/deletion_vector_*.bin", "_delta_log/_sidecars/*.parquet"]),
+        ("delta-ids", ["_delta_log/*.checkpoint.0000000002.*.parquet"]),
+    ],
+)
+def test_a_history_that_spark_wrote(spark_histories, history, signs, tmp_path):
+    path, table, seen = tmp_path / "table", None, set()
+    for step, rows in replay(spark_histories / history, path):
+        seen |= {sign for sign in signs if any(path.glob(sign))}
+        print(step)
+        if not table:
+            table = lakedex.open(path)
+            build_indexes(table)
+        assert_survives(table, rows)
+        assert_same_rows(lakedex.Session().open(path), rows)  # from a checkpoint, and no cache
+    assert seen == set(signs)
