@@ -122,6 +122,13 @@ static ldx_status find_valid_rows(ldx_context *ctx, ldx_view *view, ldx_placemen
     placed->column = ldx_placement_column(placement, placed->catalog, placed->record);
     placed->fits_column = placement->has_column;
     placed->is_widened = placement->former_type != LDX_TYPE_UNSUPPORTED;
+    /* Vectors stay what they were when their elements change type, but the keys of a list do not.
+     */
+    if (placed->is_widened && placed->kind && placed->kind->scalar &&
+        view->snapshot->columns[placed->column].type.id == LDX_TYPE_LIST) {
+        placed->fits_column = placed->is_widened = false;
+        return LDX_OK;
+    }
     if (placed->fits_column)
         placed->built_as = view->snapshot->columns[placed->column];
     if (placed->is_widened && !ldx_type_is_vector(&placed->built_as.type))

@@ -85,6 +85,8 @@ static ldx_status append_row(ldx_context *ctx, const ldx_term *term,
         const ldx_term_values *from = ldx_term_row_is_null(a, row) ? b : a;
         return ldx_array_append_rows(ctx, result, from->array, ldx_term_row(from, row), 1);
     }
+    if (term->op == LDX_TERM_HAS && !ldx_term_row_is_null(a, row) && elements_of(a, row).count == 0)
+        return append_truth(ctx, result, false); /* even of a value that is not known */
     if (ldx_term_row_is_null(a, row) || ldx_term_row_is_null(b, row))
         return ldx_array_append_nulls(ctx, result, 1);
     switch (term->op) {

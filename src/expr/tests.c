@@ -111,6 +111,8 @@ static ldx_status check_list(ldx_context *ctx, const ldx_term *list, bool may_be
 /* The list's nulls count for nothing. */
 static ldx_status is_listed(ldx_context *ctx, const ldx_expr_scope *scope, const ldx_term *value,
                             const ldx_literal_list *list, ldx_expr **expr) {
+    if (ldx_term_is_null(value))
+        return unknown(ctx, scope, expr);
     if (value->reads_columns || value->op == LDX_TERM_LIST) {
         LDX_TRY(ldx_term_give_type(ctx, scope, NULL, &value));
         return ldx_expr_in(ctx, scope, value, LDX_OF_VALUE, list, expr);
@@ -184,19 +186,41 @@ static ldx_status has_computed(ldx_context *ctx, const ldx_expr_scope *scope, ld
     return computed(ctx, scope, (ldx_term){.op = op, .arguments = {list, wanted}}, expr);
 }
 
+/* NULL, but FALSE where `test` is. With NULL first, the test is only read for a negation. */
+static ldx_status unknown_if(ldx_context *ctx, const ldx_expr_scope *scope, ldx_expr *test,
+                             ldx_expr **expr) {
+    LDX_TRY(unknown(ctx, scope, expr));
+    return ldx_expr_join(ctx, scope, LDX_EXPR_AND, test, expr);
+}
+
+/* An empty list has no value, not even one that is NULL. */
+static ldx_status has_value(ldx_context *ctx, const ldx_expr_scope *scope, const ldx_term *list,
+                            const ldx_term *value, ldx_expr **expr) {
+    static const ldx_literal zero = {.kind = LDX_LITERAL_DECIMAL};
+    if (list->list)
+        return list->list->count == 0 ? known(ctx, scope, false, expr)
+                                      : is_listed(ctx, scope, value, list->list, expr);
+    if (value->op != LDX_TERM_LITERAL)
+        return has_computed(ctx, scope, LDX_TERM_HAS, list, value, expr);
+    if (!ldx_term_is_null(value))
+        return ldx_expr_in(ctx, scope, list, LDX_OF_ANY_ELEMENT,
+                           &(ldx_literal_list){.items = &value->literal, .count = 1}, expr);
+    const ldx_term *length;
+    ldx_expr *is_filled;
+    LDX_TRY(ldx_term_call(ctx, scope, "length", &list, 1, &length));
+    LDX_TRY(ldx_expr_compare(ctx, scope, length, LDX_GREATER, &zero, &is_filled));
+    return unknown_if(ctx, scope, is_filled, expr);
+}
+
 ldx_status ldx_test_has(ldx_context *ctx, const ldx_expr_scope *scope, ldx_term_op op,
                         const ldx_term *list, const ldx_term *wanted, ldx_expr **expr) {
-    if (ldx_term_is_null(list) || ldx_term_is_null(wanted))
+    if (ldx_term_is_null(list))
         return unknown(ctx, scope, expr);
     LDX_TRY(check_list(ctx, list, op == LDX_TERM_HAS));
-    if (op == LDX_TERM_HAS) {
-        if (list->list)
-            return is_listed(ctx, scope, wanted, list->list, expr);
-        ldx_literal_list one = {.items = &wanted->literal, .count = 1};
-        return wanted->op == LDX_TERM_LITERAL
-                   ? ldx_expr_in(ctx, scope, list, LDX_OF_ANY_ELEMENT, &one, expr)
-                   : has_computed(ctx, scope, op, list, wanted, expr);
-    }
+    if (op == LDX_TERM_HAS)
+        return has_value(ctx, scope, list, wanted, expr);
+    if (ldx_term_is_null(wanted))
+        return unknown(ctx, scope, expr);
     LDX_TRY(check_list(ctx, wanted, false));
     if (wanted->list && op == LDX_TERM_HAS_ALL)
         return has_each(ctx, scope, list, wanted->list, expr);
@@ -210,37 +234,20 @@ ldx_status ldx_test_has(ldx_context *ctx, const ldx_expr_scope *scope, ldx_term_
     return has_computed(ctx, scope, op, list, wanted, expr);
 }
 
-/* Where `= ANY` of a list that is not constant is NULL, though no element equals the value: the
- * list has a null, or the value is one and the list is not empty. */
-static ldx_status add_unknown_rows(ldx_context *ctx, const ldx_expr_scope *scope,
-                                   const ldx_term *value, const ldx_term *list, ldx_expr **expr) {
-    static const ldx_literal zero = {.kind = LDX_LITERAL_DECIMAL};
-    ldx_expr *doubt, *test;
-    /* With NULL first, the test after it is only read for a negation. */
-    LDX_TRY(unknown(ctx, scope, &doubt));
-    LDX_TRY(ldx_expr_is_null(ctx, scope, list, LDX_OF_ANY_ELEMENT, &test));
-    LDX_TRY(ldx_expr_join(ctx, scope, LDX_EXPR_AND, test, &doubt));
-    LDX_TRY(ldx_expr_join(ctx, scope, LDX_EXPR_OR, doubt, expr));
-    if (!value->reads_columns && !ldx_term_is_null(value))
-        return LDX_OK;
-    const ldx_term *length;
-    LDX_TRY(ldx_term_call(ctx, scope, "length", &list, 1, &length));
-    LDX_TRY(ldx_expr_compare(ctx, scope, length, LDX_GREATER, &zero, &test));
-    return ldx_expr_join(ctx, scope, LDX_EXPR_AND, test, expr);
-}
-
 ldx_status ldx_test_in(ldx_context *ctx, const ldx_expr_scope *scope, const ldx_term *value,
                        const ldx_term *list, ldx_expr **expr) {
     if (ldx_term_is_null(list))
         return unknown(ctx, scope, expr);
     LDX_TRY(check_list(ctx, list, false));
-    LDX_TRY(ldx_test_has(ctx, scope, LDX_TERM_HAS, list, value, expr));
-    if (!list->list)
-        return add_unknown_rows(ctx, scope, value, list, expr);
-    if (!holds_null(list->list))
-        return LDX_OK;
-    ldx_expr *doubt;
-    LDX_TRY(unknown(ctx, scope, &doubt));
+    ldx_expr *has_null, *doubt;
+    if (list->list) {
+        LDX_TRY(is_listed(ctx, scope, value, list->list, expr));
+        LDX_TRY(known(ctx, scope, holds_null(list->list), &has_null));
+    } else {
+        LDX_TRY(has_value(ctx, scope, list, value, expr));
+        LDX_TRY(ldx_expr_is_null(ctx, scope, list, LDX_OF_ANY_ELEMENT, &has_null));
+    }
+    LDX_TRY(unknown_if(ctx, scope, has_null, &doubt));
     return ldx_expr_join(ctx, scope, LDX_EXPR_OR, doubt, expr);
 }
 

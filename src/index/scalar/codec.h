@@ -7,6 +7,12 @@
 #include "index/kind.h"
 #include "index/sort/sorter.h"
 
+/* The type of an index's keys. Those of a list are its elements; its null rows are the null lists.
+ */
+static inline const ldx_type *ldx_key_type(const ldx_field *column) {
+    return column->type.id == LDX_TYPE_LIST ? &column->type.children->type : &column->type;
+}
+
 /* Receives runs of ids, in any order. */
 typedef struct ldx_id_sink {
     ldx_runs_fn visit;
@@ -42,6 +48,7 @@ LDX_MUST_USE ldx_status ldx_key_page_arrange(ldx_context *ctx, ldx_key_page *pag
 /* An open file, safe for many threads. A codec's own struct starts with this one. */
 typedef struct ldx_key_file {
     const ldx_type *type;
+    bool of_lists; /* so a row may have any number of keys */
     const char *path;
     uint64_t rows;
     ldx_buffer pages; /* an ldx_range for each, by which the codec finds it */
@@ -63,12 +70,13 @@ typedef struct ldx_scalar_codec {
     bool pages_hold_ids;  /* `read_ids` needs nothing but the page, which so bounds their number */
     size_t file_struct_size;
 
-    /* As that of ldx_kind, for a column whose values are ordered. */
+    /* As that of ldx_kind, for a column whose keys are ordered. */
     ldx_status (*configure)(ldx_context *ctx, const ldx_index_spec *spec, ldx_options *complete);
     ldx_status (*write)(ldx_context *ctx, const ldx_index_spec *spec, ldx_sorter *sorter,
                         ldx_new_index *output);
 
-    /* `file` starts zeroed but for `type` and `separators`, and is released even on failure. */
+    /* `file` starts zeroed but for `type`, `of_lists` and `separators`, and is released even on
+     * failure. */
     ldx_status (*open)(ldx_context *ctx, const ldx_stored_index *stored, size_t number,
                        ldx_key_file *file);
     void (*release)(ldx_key_file *file);

@@ -9,7 +9,7 @@ ldx_status ldx_lance_scalar_configure(ldx_context *ctx, const ldx_index_spec *sp
                                       ldx_options *complete) {
     static const char *const no_options[] = {NULL};
     (void)complete;
-    const char *native_name = spec->column->type.native_name;
+    const char *native_name = ldx_key_type(spec->column)->native_name;
     if (native_name && ldx_starts_with(native_name, "dict:"))
         return ldx_fail(ctx, LDX_INVALID,
                         "column '%s' is a dictionary, and Lance's readers fail on a %s index of "

@@ -1,9 +1,15 @@
 /* Lance's BITMAP: one file with a row for each key, null included. A row's set of ids is a u32
  * count, then for each high word of an id: the word, a u32 size, and a 32-bit Roaring bitmap of the
- * low words. A size of 0 means all of them. */
+ * low words. A size of 0 means all of them.
+ *
+ * LABEL_LIST is the same over the elements of lists. Its null key stands for null elements, and the
+ * set of the null lists is a global buffer. */
 #include "index/scalar/lance.h"
 
 #include <stdio.h>
+#include <stdlib.h>
+
+#define NULL_LISTS_KEY "lance:label_list_nulls" /* its value is the number of the buffer */
 
 enum { KEYS, BITMAPS };
 enum { PAGE_KEYS = 4096, PAGE_BYTES = 2 << 20, FIRST_READ_KEYS = 16, WORD_SIZE = sizeof(uint32_t) };
@@ -25,6 +31,7 @@ typedef struct bitmap_writer {
     ldx_buffer set;
     ldx_array row;
     uint64_t keys;
+    bool of_lists;
 } bitmap_writer;
 
 static ldx_status end_high_word(ldx_context *ctx, bitmap_writer *writer) {
@@ -59,11 +66,17 @@ static ldx_status add_ids(ldx_context *ctx, bitmap_writer *writer, const uint64_
     return LDX_OK;
 }
 
-static ldx_status end_key(ldx_context *ctx, bitmap_writer *writer, const ldx_array *keys,
-                          size_t key) {
-    LDX_TRY(end_high_word(ctx, writer));
+static ldx_status end_set(ldx_context *ctx, bitmap_writer *writer) {
+    LDX_TRY(writer->high_words == 0 ? ldx_buffer_resize(ctx, &writer->set, WORD_SIZE)
+                                    : end_high_word(ctx, writer));
     memcpy(writer->set.data, &writer->high_words, WORD_SIZE);
     writer->high_words = 0;
+    return LDX_OK;
+}
+
+static ldx_status end_key(ldx_context *ctx, bitmap_writer *writer, const ldx_array *keys,
+                          size_t key) {
+    LDX_TRY(end_set(ctx, writer));
     writer->keys++;
     ldx_array_clear(&writer->row);
     LDX_TRY(ldx_array_append_value(ctx, &writer->row, ldx_buffer_bytes(&writer->set)));
@@ -81,11 +94,24 @@ static ldx_status add_groups(ldx_context *ctx, void *payload, const ldx_key_grou
     return LDX_OK;
 }
 
+static ldx_status add_null_lists(ldx_context *ctx, void *payload, const ldx_key_groups *groups) {
+    return add_ids(ctx, payload, groups->ids, groups->ends[0]);
+}
+
+static ldx_status write_null_lists(ldx_context *ctx, bitmap_writer *writer, ldx_sorter *sorter) {
+    LDX_TRY(ldx_sorter_visit(ctx, sorter, LDX_SORTED_NULLS, add_null_lists, writer));
+    LDX_TRY(end_set(ctx, writer));
+    LDX_TRY(
+        ldx_lance_writer_add_buffer(ctx, writer->output.writer, ldx_buffer_bytes(&writer->set)));
+    return ldx_lance_writer_set_metadata(ctx, writer->output.writer, NULL_LISTS_KEY, "1");
+}
+
 static ldx_status write_file(ldx_context *ctx, bitmap_writer *writer, ldx_sorter *sorter,
                              ldx_file_set *files) {
     LDX_TRY(ldx_array_init(ctx, &writer->row, &BINARY));
     LDX_TRY(ldx_lance_output_init(ctx, &writer->output, files));
-    LDX_TRY(ldx_sorter_visit(ctx, sorter, LDX_SORTED_NULLS, add_groups, writer));
+    LDX_TRY(writer->of_lists ? write_null_lists(ctx, writer, sorter)
+                             : ldx_sorter_visit(ctx, sorter, LDX_SORTED_NULLS, add_groups, writer));
     LDX_TRY(ldx_sorter_visit(ctx, sorter, LDX_SORTED_VALUES, add_groups, writer));
     char statistics[48];
     snprintf(statistics, sizeof statistics, "{\"num_bitmaps\":%" PRIu64 "}", writer->keys);
@@ -94,7 +120,8 @@ static ldx_status write_file(ldx_context *ctx, bitmap_writer *writer, ldx_sorter
 
 static ldx_status write_bitmaps(ldx_context *ctx, const ldx_index_spec *spec, ldx_sorter *sorter,
                                 ldx_new_index *output) {
-    bitmap_writer writer = {.output.layout = layout_of(&spec->column->type)};
+    bitmap_writer writer = {.output.layout = layout_of(ldx_key_type(spec->column)),
+                            .of_lists = spec->column->type.id == LDX_TYPE_LIST};
     ldx_status status = write_file(ctx, &writer, sorter, output->files);
     ldx_lance_output_release(&writer.output);
     ldx_roaring_writer_release(&writer.low_words);
@@ -109,6 +136,7 @@ typedef struct bitmap_file {
     ldx_key_file file;
     ldx_lance_file *table;
     uint64_t null_row; /* or LDX_NO_ROW */
+    uint64_t null_lists_buffer;
 } bitmap_file;
 
 /* A key's place is its row in the file. */
@@ -175,7 +203,20 @@ static ldx_status read_ids(ldx_context *ctx, const ldx_key_file *file, const ldx
     return read_set(ctx, file, ldx_key_page_place(page, key), sink);
 }
 
+static ldx_status read_null_lists(ldx_context *ctx, const bitmap_file *bitmaps, ldx_id_sink sink) {
+    ldx_buffer set = {0};
+    ldx_status status =
+        ldx_lance_file_load_buffer(ctx, bitmaps->table, bitmaps->null_lists_buffer, &set);
+    if (status == LDX_OK)
+        status = ldx_failed_in(ctx, decode_set(ctx, ldx_buffer_bytes(&set), sink), "%s",
+                               bitmaps->file.path);
+    ldx_buffer_release(&set);
+    return status;
+}
+
 static ldx_status read_nulls(ldx_context *ctx, const ldx_key_file *file, ldx_id_sink sink) {
+    if (file->of_lists)
+        return read_null_lists(ctx, (const bitmap_file *)file, sink);
     uint64_t row = ((const bitmap_file *)file)->null_row;
     return row == LDX_NO_ROW ? LDX_OK : read_set(ctx, file, row, sink);
 }
@@ -226,6 +267,13 @@ static ldx_status open_bitmaps(ldx_context *ctx, const ldx_stored_index *stored,
     file->path = ldx_reader_path(bitmaps->table->reader);
     file->rows = stored->rows;
     bitmaps->null_row = LDX_NO_ROW;
+    const char *null_lists = ldx_options_get(&bitmaps->table->metadata, NULL_LISTS_KEY);
+    if (file->of_lists && !null_lists)
+        return ldx_fail(ctx, LDX_UNSUPPORTED,
+                        "%s is from an early release of Lance, and does not tell which lists are "
+                        "null; build the index again with --replace",
+                        file->path);
+    bitmaps->null_lists_buffer = null_lists ? strtoull(null_lists, NULL, 10) : 0;
     file->needs_survey = true; /* Lance need not write keys in order */
     size_t step = ldx_type_width(file->type) > 0 ? PAGE_KEYS : FIRST_READ_KEYS;
     for (uint64_t next = 0; next < bitmaps->table->rows;)

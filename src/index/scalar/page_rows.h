@@ -12,12 +12,14 @@ typedef struct ldx_page_rows {
     uint32_t starts[]; /* of each key's offsets, and then their end */
 } ldx_page_rows;
 
-/* From the cache, or made and put there. The caller drops them. `*rows` is NULL for a page that is
- * better read as it is stored. */
+/* From the cache, or made and put there: all of a btree's page, or one key of a bitmap's. The
+ * caller drops them. `*rows` is NULL for keys that are better read as they are stored. */
 LDX_MUST_USE ldx_status ldx_page_rows_get(ldx_context *ctx, const ldx_mapped_index *segment,
                                           const ldx_key_file *file, size_t number,
-                                          const ldx_key_page *page, ldx_page_rows **rows);
+                                          const ldx_key_page *page, ldx_range keys,
+                                          ldx_page_rows **rows);
 
+/* `keys` count from the first that the rows were made for. */
 static inline LDX_MUST_USE ldx_status ldx_page_rows_mark(ldx_context *ctx,
                                                          const ldx_page_rows *rows, ldx_range keys,
                                                          ldx_rowset *marked) {

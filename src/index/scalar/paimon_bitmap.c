@@ -226,7 +226,7 @@ static ldx_status verify(ldx_context *ctx, const ldx_key_file *file, const ldx_k
     uint64_t rows = 0;
     LDX_TRY(ldx_paimon_read_bitmap(ctx, bitmaps, bitmaps->non_nulls, false,
                                    (ldx_id_sink){count_ids, &rows}));
-    if (rows != census->keyed_rows)
+    if (file->of_lists ? rows > census->keyed_rows : rows != census->keyed_rows)
         return ldx_paimon_key_file_damaged(ctx, file, "the bitmap of rows that are not null");
     return ldx_paimon_summary_check(ctx, file, bitmaps->summary, census);
 }

@@ -3,6 +3,7 @@
 
 #include "base/runtime.h"
 #include "expr/value.h"
+#include "index/scalar/elements.h"
 #include "index/scalar/segment.h"
 
 #include <string.h>
@@ -22,14 +23,20 @@ static const ldx_scalar_codec *find_codec(const ldx_kind *kind, const char *dial
     return is_btree ? &ldx_paimon_btree_codec : &ldx_paimon_bitmap_codec;
 }
 
+static bool can_index(const ldx_kind *kind, const ldx_field *column) {
+    return ldx_type_is_ordered(kind == &ldx_bitmap_kind ? ldx_key_type(column) : &column->type);
+}
+
 static ldx_status configure(ldx_context *ctx, const ldx_index_spec *spec, ldx_options *complete) {
-    const ldx_type *type = &spec->column->type;
+    const ldx_field *column = spec->column;
     char text[LDX_TYPE_TEXT_SIZE];
-    if (!ldx_type_is_ordered(type))
-        return ldx_fail(ctx, LDX_INVALID,
-                        "column '%s' is of type %s, but %s indexes numbers, text, binary data, "
-                        "booleans, dates and times",
-                        spec->column->name, ldx_type_text(type, text), spec->kind->name);
+    bool is_vector = column->type.id == LDX_TYPE_LIST && ldx_type_is_floating(ldx_key_type(column));
+    if (!can_index(spec->kind, column) || is_vector)
+        return ldx_fail(
+            ctx, LDX_INVALID,
+            "column '%s' is of type %s, but %s indexes numbers, text, binary data, "
+            "booleans, dates and times; bitmap also indexes lists of those, except floats",
+            column->name, ldx_type_text(&column->type, text), spec->kind->name);
     return find_codec(spec->kind, spec->dialect)->configure(ctx, spec, complete);
 }
 
@@ -51,29 +58,37 @@ static ldx_status estimate(ldx_context *ctx, const ldx_index_spec *spec, uint64_
     return LDX_OK;
 }
 
-static ldx_status build(ldx_context *ctx, const ldx_index_spec *spec, ldx_bytes model,
-                        ldx_source *source, ldx_new_index *output) {
-    (void)model;
+static ldx_status sort_and_write(ldx_context *ctx, const ldx_index_spec *spec, ldx_source *source,
+                                 ldx_new_index *output) {
     size_t memory = ldx_working_budget(ctx);
-    memory -= LDX_MIN(memory, memory_beside_sort(source->rows));
+    memory -= LDX_MIN(memory, memory_beside_sort(output->ids->rows));
     ldx_sorter *sorter;
-    LDX_TRY(ldx_sorter_open(ctx, &spec->column->type, source, LDX_MIN(memory, MOST_SORT_BYTES),
-                            &sorter));
+    LDX_TRY(ldx_sorter_open(ctx, ldx_key_type(spec->column), source,
+                            LDX_MIN(memory, MOST_SORT_BYTES), &sorter));
     ldx_status status = find_codec(spec->kind, spec->dialect)->write(ctx, spec, sorter, output);
     ldx_sorter_close(sorter);
     return status;
 }
 
+static ldx_status build(ldx_context *ctx, const ldx_index_spec *spec, ldx_bytes model,
+                        ldx_source *source, ldx_new_index *output) {
+    (void)model;
+    ldx_element_rows elements = {.lists = source, .type = ldx_key_type(spec->column)};
+    bool has_lists = spec->column->type.id == LDX_TYPE_LIST;
+    return sort_and_write(ctx, spec, has_lists ? ldx_element_rows_source(&elements) : source,
+                          output);
+}
+
 static ldx_status merge(ldx_context *ctx, const ldx_index_spec *spec,
                         const ldx_mapped_index *inputs, size_t count, ldx_new_index *output) {
     ldx_scalar_rows rows = {.segments = inputs, .count = count, .new_ids = output->ids};
-    return build(ctx, spec, (ldx_bytes){0}, ldx_scalar_rows_source(&rows), output);
+    return sort_and_write(ctx, spec, ldx_scalar_rows_source(&rows), output);
 }
 
 static ldx_status open_segment(ldx_context *ctx, const ldx_kind *kind,
                                const ldx_stored_index *stored, ldx_index **index) {
     char text[LDX_TYPE_TEXT_SIZE];
-    if (!ldx_type_is_ordered(&stored->column->type))
+    if (!can_index(kind, stored->column))
         return ldx_fail(ctx, LDX_UNSUPPORTED, "lakedex cannot read a %s index of %s values",
                         kind->name, ldx_type_text(&stored->column->type, text));
     LDX_TRY(ldx_scalar_segment_open(ctx, find_codec(kind, stored->dialect), stored, index));

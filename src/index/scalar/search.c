@@ -71,14 +71,28 @@ typedef struct lookup {
     bool was_cached;
 } lookup;
 
+static ldx_status read_key(ldx_context *ctx, const lookup *search, const ldx_key_page *page,
+                           size_t key) {
+    const ldx_scalar_codec *codec = search->segment->codec;
+    ldx_page_rows *rows = NULL;
+    if (search->was_cached && !codec->pages_hold_ids && search->predicate->test == LDX_TEST_IN)
+        LDX_TRY(ldx_page_rows_get(ctx, search->mapped, search->file, search->page, page,
+                                  (ldx_range){key, 1}, &rows));
+    ldx_status status =
+        rows ? ldx_page_rows_mark(ctx, rows, (ldx_range){0, 1}, search->matches->rows)
+             : codec->read_ids(ctx, search->file, page, key,
+                               (ldx_id_sink){mark_ids, search->matches});
+    ldx_cached_drop(rows);
+    return status;
+}
+
 /* `rows` are the page's, or NULL. */
 static ldx_status mark_keys(ldx_context *ctx, const lookup *search, const ldx_key_page *page,
                             const ldx_page_rows *rows, ldx_range keys) {
     if (rows)
         return ldx_page_rows_mark(ctx, rows, keys, search->matches->rows);
-    ldx_id_sink sink = {mark_ids, search->matches};
     for (size_t key = keys.first; key < ldx_range_end(keys); key++)
-        LDX_TRY(search->segment->codec->read_ids(ctx, search->file, page, key, sink));
+        LDX_TRY(read_key(ctx, search, page, key));
     return LDX_OK;
 }
 
@@ -105,8 +119,9 @@ static ldx_status mark_matches(ldx_context *ctx, const lookup *search, const ldx
 static ldx_status search_page(ldx_context *ctx, void *payload, const ldx_key_page *page) {
     const lookup *search = payload;
     ldx_page_rows *rows = NULL;
-    if (search->was_cached)
-        LDX_TRY(ldx_page_rows_get(ctx, search->mapped, search->file, search->page, page, &rows));
+    if (search->was_cached && search->segment->codec->pages_hold_ids)
+        LDX_TRY(ldx_page_rows_get(ctx, search->mapped, search->file, search->page, page,
+                                  (ldx_range){0, page->keys.length}, &rows));
     ldx_status status = mark_matches(ctx, search, page, rows);
     ldx_cached_drop(rows);
     return status;
@@ -188,7 +203,10 @@ static bool is_better_scanned(const ldx_scalar_segment *segment, const ldx_predi
 ldx_status ldx_scalar_look_up(ldx_context *ctx, const ldx_mapped_index *mapped,
                               const ldx_predicate *predicate, ldx_answer *answer, bool *answered) {
     ldx_scalar_segment *segment = (ldx_scalar_segment *)mapped->index;
-    if (is_better_scanned(segment, predicate))
+    /* The keys of lists tell neither of null elements nor of lists that are empty. */
+    bool needs_lists = predicate->of == LDX_OF_EVERY_ELEMENT ||
+                       (predicate->of == LDX_OF_ANY_ELEMENT && predicate->test != LDX_TEST_IN);
+    if (needs_lists || is_better_scanned(segment, predicate))
         return LDX_OK;
     bool is_null_test = predicate->test == LDX_TEST_IS_NULL;
     marker matches = {mapped->ids, &answer->sure};

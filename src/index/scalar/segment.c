@@ -116,7 +116,8 @@ static ldx_status open_file(ldx_context *ctx, ldx_scalar_segment *segment,
         return LDX_NO_MEMORY;
     size_t number = segment->file_count++;
     segment->files[number] = file;
-    file->type = &stored->column->type;
+    file->type = ldx_key_type(stored->column);
+    file->of_lists = stored->column->type.id == LDX_TYPE_LIST;
     LDX_TRY(ldx_array_init(ctx, &file->separators, file->type));
     LDX_TRY(segment->codec->open(ctx, stored, number, file));
     if (!ldx_keys_ascend(&file->separators))

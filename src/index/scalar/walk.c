@@ -61,7 +61,7 @@ typedef struct checking_walk {
 static ldx_status hold_row(ldx_context *ctx, walk *state, const ldx_bytes *key, uint64_t position) {
     (void)key;
     ldx_rowset *held = ((checking_walk *)state)->held;
-    if (ldx_rowset_contains(held, position))
+    if (!state->file->of_lists && ldx_rowset_contains(held, position))
         return ldx_fail(ctx, LDX_BAD_DATA, "%s: it has two entries for id %" PRIu64,
                         state->file->path, ldx_id_map_id(state->ids, position));
     return ldx_rowset_add(ctx, held, position);

@@ -4,11 +4,11 @@
 #include "base/memory.h"
 #include "table/lance/mem_wal.h"
 
-/* Lance has no vector index on lists of any length. */
+/* Lance has vector indexes only on lists of a fixed size, and LABEL_LIST only on the others. */
 static bool accepts(const ldx_catalog *catalog, size_t column, const char *type) {
     const ldx_type *values = &catalog->snapshot->columns[column].type;
     return ldx_lance_index_type_named(type) &&
-           !(values->id == LDX_TYPE_LIST && values->length == 0);
+           (values->id != LDX_TYPE_LIST || (values->length == 0) == (strcmp(type, "bitmap") == 0));
 }
 
 static ldx_status check_build(ldx_context *ctx, ldx_catalog *catalog, size_t column,

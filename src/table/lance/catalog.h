@@ -111,6 +111,11 @@ typedef struct ldx_lance_index_type {
 const ldx_lance_index_type *ldx_lance_index_type_named(const char *name);
 /* Whether both are the same such type, or both such types for vectors. */
 bool ldx_lance_types_are_alike(const char *a, const char *b);
+/* Whether it is a bitmap on a list, which Lance calls LABEL_LIST. */
+bool ldx_lance_is_label_list(const ldx_lance_manifest *manifest, const ldx_segment_record *record);
+/* The index version of a scalar segment that holds row ids. The next is that for addresses. */
+uint32_t ldx_lance_row_id_version(const ldx_lance_manifest *manifest,
+                                  const ldx_segment_record *record);
 /* Sets the record's type and metric and applies its advice. The rest of it is set already. */
 LDX_MUST_USE ldx_status ldx_lance_read_details(ldx_context *ctx, const ldx_lance_catalog *catalog,
                                                ldx_advice_files *advice, ldx_bytes any,

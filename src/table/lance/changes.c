@@ -50,7 +50,7 @@ static const char *key_of(const ldx_lance_fragment *fragment, char key[12]) {
 
 ldx_status ldx_lance_note_sources(ldx_context *ctx, const ldx_lance_manifest *manifest,
                                   const ldx_segment_record *record, json_t **notes) {
-    const ldx_field *field = ldx_lance_find_field(manifest, record->column_id);
+    const ldx_field *field = ldx_lance_find_root(manifest, record->column_id);
     const json_t *ids = json_object_get(record->coverage, "fragments");
     *notes = json_object();
     if (json_is_object(record->notes) && json_object_update(*notes, record->notes) != 0)
@@ -327,7 +327,7 @@ ldx_status ldx_lance_find_stale(ldx_context *ctx, ldx_lance_catalog *catalog,
         return LDX_OK;
     comparison state = {.catalog = catalog,
                         .record = record,
-                        .field = ldx_lance_find_field(manifest, record->column_id),
+                        .field = ldx_lance_find_root(manifest, record->column_id),
                         .is_listed = version == manifest->version && record->name};
     pthread_mutex_lock(&catalog->earlier_lock);
     ldx_status status =

@@ -61,15 +61,18 @@ static ldx_status list_fragments(ldx_context *ctx, const ldx_lance_catalog *cata
     return LDX_OK;
 }
 
-static bool is_address_version(const ldx_segment_record *record) {
+static bool is_address_version(const ldx_lance_manifest *manifest,
+                               const ldx_segment_record *record) {
     const ldx_lance_index_type *type = ldx_lance_index_type_named(record->type);
     return type && !type->is_vector &&
-           (record->details_version >= 1 || json_object_get(record->coverage, "addresses"));
+           (record->details_version > ldx_lance_row_id_version(manifest, record) ||
+            json_object_get(record->coverage, "addresses"));
 }
 
 bool ldx_lance_holds_addresses(const ldx_lance_manifest *manifest,
                                const ldx_segment_record *record) {
-    return !ldx_lance_has_flag(manifest, LDX_LANCE_STABLE_ROW_IDS) || is_address_version(record);
+    return !ldx_lance_has_flag(manifest, LDX_LANCE_STABLE_ROW_IDS) ||
+           is_address_version(manifest, record);
 }
 
 /* Stock Lance cannot use an index whose segments differ in their kind of id. */
@@ -77,7 +80,8 @@ static bool continues_addresses(const ldx_catalog *catalog, size_t column, const
     for (size_t at = 0; at < catalog->segment_count; at++) {
         const ldx_segment_record *record = &catalog->segments[at];
         if (record->column_id == catalog->snapshot->columns[column].id &&
-            strcmp(record->type, type) == 0 && is_address_version(record))
+            strcmp(record->type, type) == 0 &&
+            is_address_version(((const ldx_lance_catalog *)catalog)->manifest, record))
             return true;
     }
     return false;
@@ -168,7 +172,7 @@ ldx_status ldx_lance_place(ldx_context *ctx, ldx_catalog *base, const ldx_segmen
     if (!field)
         return LDX_OK;
     placement->has_column = true;
-    placement->column = (size_t)(field - manifest->schema.fields);
+    placement->column = ldx_snapshot_column_of(base->snapshot, field->id, NULL);
     const json_t *ids;
     LDX_TRY(ldx_lance_covered_fragments(ctx, record, &ids));
     bool by_address = ldx_lance_holds_addresses(manifest, record);

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #define VECTOR_URL "/lance.index.pb.VectorIndexDetails"
+#define LABEL_LIST_URL "/lance.table.LabelListIndexDetails"
 #define ADVICE_HINT "lakedex.notes"
 
 /* Fields of VectorIndexDetails. Its metrics are numbered as ldx_metric's, and then comes hamming.
@@ -35,6 +36,21 @@ bool ldx_lance_types_are_alike(const char *a, const char *b) {
     const ldx_lance_index_type *first = ldx_lance_index_type_named(a);
     const ldx_lance_index_type *second = ldx_lance_index_type_named(b);
     return first && second && strcmp(first->url, second->url) == 0;
+}
+
+static bool is_on_list(const ldx_lance_manifest *manifest, const ldx_segment_record *record) {
+    const ldx_field *field = ldx_lance_find_field(manifest, record->column_id);
+    return field && field->type.id == LDX_TYPE_LIST;
+}
+
+bool ldx_lance_is_label_list(const ldx_lance_manifest *manifest, const ldx_segment_record *record) {
+    return strcmp(record->type, "bitmap") == 0 && is_on_list(manifest, record);
+}
+
+/* Version 0 of LABEL_LIST lacked the null lists. */
+uint32_t ldx_lance_row_id_version(const ldx_lance_manifest *manifest,
+                                  const ldx_segment_record *record) {
+    return ldx_lance_is_label_list(manifest, record) ? 1 : 0;
 }
 
 /* "/lance.table.InvertedIndexDetails" is "inverted", which also gives lakedex's "btree" and
@@ -130,6 +146,10 @@ ldx_status ldx_lance_read_details(ldx_context *ctx, const ldx_lance_catalog *cat
         record->type = "unknown";
         return name_by_file(ctx, record);
     }
+    if (ldx_lance_is_label_list(catalog->manifest, record))
+        record->type = "bitmap.lists"; /* a BITMAP there has whole lists for keys */
+    else if (strcmp(record->type, "labellist") == 0 && is_on_list(catalog->manifest, record))
+        record->type = "bitmap";
     if (strcmp(record->type, "vector") == 0)
         return read_vector_details(ctx, message.bytes[LDX_ANY_VALUE], record);
     return ldx_lance_index_type_named(record->type)
@@ -143,7 +163,8 @@ ldx_status ldx_lance_avoids_addresses(ldx_context *ctx, const ldx_proto_message 
     static const struct {
         const char *type;
         uint64_t version;
-    } known[] = {{"vector", 3}, {"btree", 0}, {"bitmap", 0}, {"inverted", 3}, {"memwal", 0}};
+    } known[] = {{"vector", 3},    {"btree", 0},    {"bitmap", 0},
+                 {"labellist", 1}, {"inverted", 3}, {"memwal", 0}};
     ldx_proto_message any;
     LDX_TRY(ldx_proto_parse(ctx, entry->bytes[LDX_INDEX_DETAILS], &any));
     ldx_arena arena = {0};
@@ -199,7 +220,9 @@ ldx_status ldx_lance_write_details(ldx_context *ctx, const ldx_lance_catalog *ca
     if (record->details.size > 0)
         return ldx_buffer_append(ctx, any, record->details.data, record->details.size);
     const ldx_lance_index_type *type = ldx_lance_index_type_named(record->type);
-    ldx_proto_put_text(ctx, any, LDX_ANY_URL, type->url);
+    ldx_proto_put_text(ctx, any, LDX_ANY_URL,
+                       ldx_lance_is_label_list(catalog->manifest, record) ? LABEL_LIST_URL
+                                                                          : type->url);
     ldx_segment_record noted = *record;
     ldx_status status = ldx_lance_note_sources(ctx, catalog->manifest, record, &noted.notes);
     /* The advice belongs to its segment, whether or not this attempt lands, and goes with it in gc.

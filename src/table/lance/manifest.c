@@ -202,10 +202,37 @@ const ldx_lance_fragment *ldx_lance_find_fragment(const ldx_lance_manifest *mani
                    compare_fragments);
 }
 
-const ldx_field *ldx_lance_find_field(const ldx_lance_manifest *manifest, int32_t id) {
+/* The member of a struct that is or holds the field, or NULL. */
+static const ldx_field *step_towards(const ldx_type *row, int32_t id) {
+    const ldx_field *found = ldx_type_field_by_id(row, id);
+    for (size_t i = 0; !found && i < row->child_count; i++)
+        if (row->children[i].type.id == LDX_TYPE_STRUCT && step_towards(&row->children[i].type, id))
+            found = &row->children[i];
+    return found;
+}
+
+const ldx_field *ldx_lance_find_root(const ldx_lance_manifest *manifest, int32_t id) {
     ldx_type row = {.child_count = manifest->schema.field_count,
                     .children = manifest->schema.fields};
-    return ldx_type_field_by_id(&row, id);
+    return step_towards(&row, id);
+}
+
+const ldx_field *ldx_lance_find_field(const ldx_lance_manifest *manifest, int32_t id) {
+    const ldx_field *field = ldx_lance_find_root(manifest, id);
+    while (field && field->id != id)
+        field = step_towards(&field->type, id);
+    return field;
+}
+
+const char *ldx_lance_field_path(ldx_context *ctx, ldx_arena *arena,
+                                 const ldx_lance_manifest *manifest, int32_t id) {
+    const ldx_field *field = ldx_lance_find_root(manifest, id);
+    const char *path = ldx_arena_strdup(ctx, arena, field->name);
+    while (path && field->id != id) {
+        field = step_towards(&field->type, id);
+        path = ldx_arena_format(ctx, arena, "%s.%s", path, field->name);
+    }
+    return path;
 }
 
 const ldx_lance_data_file *ldx_lance_find_column(const ldx_lance_fragment *fragment,

@@ -97,8 +97,14 @@ static inline uint64_t ldx_lance_fragment_bound(const ldx_lance_manifest *manife
 
 /* NULL if there is none. */
 const ldx_lance_fragment *ldx_lance_find_fragment(const ldx_lance_manifest *manifest, uint64_t id);
-/* The top-level field of this id, or NULL. */
+/* The column of this id, or the field that a path through structs leads to; or NULL. */
 const ldx_field *ldx_lance_find_field(const ldx_lance_manifest *manifest, int32_t id);
+/* The column that is or holds that field, or NULL. A field is null where a struct above it is, so
+ * all of that column's files decide its values. */
+const ldx_field *ldx_lance_find_root(const ldx_lance_manifest *manifest, int32_t id);
+/* Such as "meta.lang", for a field that exists. NULL when out of memory. */
+const char *ldx_lance_field_path(ldx_context *ctx, ldx_arena *arena,
+                                 const ldx_lance_manifest *manifest, int32_t id);
 /* The file that holds a field's column, or NULL. */
 const ldx_lance_data_file *ldx_lance_find_column(const ldx_lance_fragment *fragment,
                                                  int32_t field_id, uint64_t *column);

@@ -85,7 +85,10 @@ static ldx_status choose_name(ldx_context *ctx, commit *state, const ldx_segment
         (!*name || json_object_get(state->names, name) || !strncmp(name, "__", 2)))
         return ldx_fail(ctx, LDX_INVALID,
                         "the index name '%s' is taken or not allowed; choose another --name", name);
-    const char *column = ldx_lance_find_field(state->catalog->manifest, added->column_id)->name;
+    const char *column =
+        catalog->snapshot
+            ->columns[ldx_snapshot_column_of(catalog->snapshot, added->column_id, NULL)]
+            .name;
     ldx_buffer *text = &state->name;
     ldx_buffer_put_text(ctx, text, name ? "%s" : "%s_idx", name ? name : column);
     for (unsigned number = 2;
@@ -154,7 +157,9 @@ static ldx_status choose_version(ldx_context *ctx, commit *state, const ldx_segm
     *version = record->details_version;
     if (ldx_lance_index_type_named(record->type)->is_vector)
         return LDX_OK;
-    *version = state->model->details_version;
+    uint32_t for_row_ids = ldx_lance_row_id_version(manifest, record);
+    bool is_new = state->model == record && record->details.size == 0;
+    *version = is_new ? for_row_ids : state->model->details_version;
     bool by_address = ldx_lance_holds_addresses(manifest, record);
     if (by_address != ldx_lance_holds_addresses(manifest, state->model))
         return ldx_fail(
@@ -163,7 +168,7 @@ static ldx_status choose_version(ldx_context *ctx, commit *state, const ldx_segm
             "them; build it again with lakedex",
             record->id, by_address ? "addresses" : "ids", (const char *)state->name.data);
     if (by_address && ldx_lance_has_flag(manifest, LDX_LANCE_STABLE_ROW_IDS)) {
-        *version = LDX_MAX(*version, 1);
+        *version = LDX_MAX(*version, for_row_ids + 1);
         state->writer_flags |= (uint64_t)1 << ADDRESS_INDEX_FLAG;
     }
     return LDX_OK;

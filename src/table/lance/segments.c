@@ -1,5 +1,5 @@
 /* Turns the entries of the index section into records. Those of Lance's system indexes and of
- * indexes inside structs make none, so nothing of lakedex's ever removes them. */
+ * indexes inside lists make none, so nothing of lakedex's ever removes them. */
 #include "base/memory.h"
 #include "format/roaring.h"
 #include "table/advice.h"
@@ -121,14 +121,15 @@ static ldx_status read_record(ldx_context *ctx, ldx_lance_catalog *catalog, entr
         return LDX_OK;
     ldx_segment_record *record = &reader->record;
     *record =
-        (ldx_segment_record){.column_name = field->name,
-                             .column_id = field->id,
+        (ldx_segment_record){.column_id = field->id,
                              .built_from = (int64_t)entry->integers[LDX_INDEX_DATASET_VERSION],
                              .files.store = catalog->base.store};
     ldx_bytes name = entry->bytes[LDX_INDEX_NAME];
     record->id = ldx_arena_strdup(ctx, &record->files.arena, reader->id);
     record->name = ldx_arena_copy(ctx, &record->files.arena, name.data, name.size);
-    if (!record->id || !record->name)
+    record->column_name =
+        ldx_lance_field_path(ctx, &record->files.arena, catalog->manifest, field->id);
+    if (!record->id || !record->name || !record->column_name)
         return LDX_NO_MEMORY;
     LDX_TRY(read_files(ctx, reader));
     LDX_TRY(read_coverage(ctx, catalog, reader));
@@ -188,11 +189,12 @@ ldx_status ldx_lance_adopt(ldx_context *ctx, ldx_catalog *base, ldx_segment_reco
     const ldx_field *field = ldx_lance_find_field(catalog->manifest, record->column_id);
     if (!field)
         return ldx_fail(ctx, LDX_CONFLICT,
-                        "it indexes field %" PRId32 ", which is not a top-level column of %s",
+                        "it indexes field %" PRId32 ", which is not a column of %s",
                         record->column_id, base->root);
     if (ldx_file_set_count(&record->files) == 0)
         return ldx_fail(ctx, LDX_INVALID, "it lists no files");
-    record->column_name = ldx_arena_strdup(ctx, &record->files.arena, field->name);
+    record->column_name =
+        ldx_lance_field_path(ctx, &record->files.arena, catalog->manifest, field->id);
     if (!record->column_name)
         return LDX_NO_MEMORY;
     uint32_t version = record->details_version;
