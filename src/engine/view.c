@@ -96,7 +96,7 @@ ldx_status ldx_view_open(ldx_context *ctx, ldx_session *session, const ldx_locat
 }
 
 ldx_status ldx_view_open_latest(ldx_context *ctx, const ldx_view *view, ldx_view **latest) {
-    ldx_locator locator = {.uri = view->snapshot->path, .previous = view->snapshot};
+    ldx_locator locator = {.uri = view->snapshot->uri, .previous = view->snapshot};
     return ldx_view_open(ctx, view->session, &locator, view->index_location, latest);
 }
 

@@ -9,7 +9,7 @@
 
 ldx_origin ldx_origin_of(const ldx_view *view, const ldx_catalog *catalog, bool if_latest) {
     const ldx_snapshot *snapshot = view->snapshot;
-    return (ldx_origin){.uri = snapshot->path,
+    return (ldx_origin){.uri = snapshot->uri,
                         .index_location = view->index_location,
                         .location = catalog->name,
                         .has_versions = snapshot->has_versions,
@@ -45,7 +45,7 @@ ldx_status ldx_origin_open_view(ldx_context *ctx, ldx_session *session, const ld
 
 ldx_status ldx_origin_catalog(ldx_context *ctx, const ldx_origin *origin, const ldx_view *view,
                               ldx_catalog **catalog) {
-    if (strcmp(origin->uri, view->snapshot->path) != 0)
+    if (!ldx_snapshot_has_uri(view->snapshot, origin->uri))
         return ldx_fail(ctx, LDX_INVALID, "it belongs to another table, %s, and not to %s",
                         origin->uri, view->snapshot->path);
     const char *planned = origin->index_location ? origin->index_location : "";
