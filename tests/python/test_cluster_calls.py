@@ -82,7 +82,7 @@ def test_tasks_divide_segments_and_queries(tasks, tmp_path):
 
 @each_format()
 def test_a_join_keeps_to_the_rows_that_it_was_planned_on(format, tmp_path):
-    stock = make_table(format, tmp_path, parts=1)
+    stock = make_table(format, tmp_path, parts=2, rows=125)
     expected = lakedex.open(stock.uri).join("embedding", k=1).to_arrow()
     tables = (stock.uri, "embedding", None, None)
     join, schema = Join.plan(GRANT, tables, None, None, 1, {"k": 1})

@@ -1,13 +1,18 @@
-/* The whole batch's rows are read in one pass, so queries share the pages. */
+/* Vectors that the cache keeps are measured where they lie. The rest of the whole batch's rows are
+ * read in one pass, so queries share the pages. */
 #include "engine/read/measure.h"
 
 #include "base/memory.h"
+#include "base/pool.h"
+#include "engine/read/blocks.h"
 #include "index/exact.h"
 #include "simd/prefetch.h"
 
 #include <string.h>
 
-enum { DIGIT_BITS = 8, SORTED_BY_DIGITS_FROM = 48, QUERIES_AHEAD = 4 };
+enum { DIGIT_BITS = 8, SORTED_BY_DIGITS_FROM = 48, FETCHED_TOGETHER = 8 };
+/* A thread is worth waking for so many bytes of vectors. */
+enum { STRETCH_BYTES = 512 << 10, STRETCHES_A_WORKER = 4 };
 
 typedef struct candidate {
     uint64_t position;
@@ -15,12 +20,13 @@ typedef struct candidate {
 } candidate;
 
 typedef struct measuring {
-    ldx_metric metric;
+    const ldx_searcher *searcher;
     size_t dimension;
     const float *queries;
     ldx_hits *hits;
     candidate *candidates; /* by position */
-    size_t count;
+    size_t count, stretches;
+    uint64_t call;
 } measuring;
 
 /* Gives the one of the two arrays that ends up sorted. Positions are below `limit`. */
@@ -48,6 +54,106 @@ static candidate *sort_by_position(candidate *from, candidate *spare, size_t cou
     return from;
 }
 
+static const float *query_of(const measuring *self, const candidate *one) {
+    return self->queries + one->query * self->dimension;
+}
+
+static double *distance_of(const measuring *self, const candidate *one) {
+    return &self->hits->best[one->query].hits[one->place].distance;
+}
+
+static void measure(const measuring *self, const candidate *one, const float *vector) {
+    *distance_of(self, one) =
+        ldx_exact_distance(self->searcher->metric, query_of(self, one), vector, self->dimension);
+}
+
+/* ---- From the cache ---- */
+
+/* NULL unless the reader has a block, in which this row has a vector. */
+static const float *vector_in_block(const ldx_block_reader *reader, uint64_t position) {
+    if (!reader->block)
+        return NULL;
+    const uint32_t *rows = LDX_BUFFER_ITEMS(&reader->block->vector_rows, uint32_t);
+    size_t count = LDX_BUFFER_COUNT(&reader->block->vector_rows, uint32_t);
+    size_t row = position - reader->rows.first, slot = row;
+    if (count < reader->rows.count) {
+        for (slot = LDX_MIN(row + 1, count); slot > 0 && rows[slot - 1] > row;)
+            slot--;
+        if (slot == 0 || rows[--slot] != row)
+            return NULL;
+    }
+    return LDX_BUFFER_ITEMS(&reader->block->vectors, float) + slot * reader->dimension;
+}
+
+/* The vectors are far apart, so all are asked of memory before the first is needed. */
+static ldx_status measure_together(ldx_context *ctx, const measuring *self,
+                                   ldx_block_reader *reader, const candidate *first, size_t count) {
+    const float *vectors[FETCHED_TOGETHER];
+    ldx_block *pinned[FETCHED_TOGETHER];
+    size_t found = 0, pins = 0, bytes = self->dimension * sizeof(float);
+    ldx_status status = LDX_OK;
+    for (; status == LDX_OK && found < count; found++) {
+        status = ldx_block_seek(ctx, reader, first[found].position, true);
+        vectors[found] = status == LDX_OK ? vector_in_block(reader, first[found].position) : NULL;
+        if (!vectors[found])
+            continue;
+        ldx_prefetch(vectors[found], bytes);
+        if (self->hits->count > 1)
+            ldx_prefetch(query_of(self, &first[found]), bytes);
+        if (pins == 0 || pinned[pins - 1] != reader->block) {
+            pinned[pins++] = reader->block;
+            ldx_cached_retain(&reader->block->cached);
+        }
+    }
+    for (size_t at = 0; at < found; at++)
+        if (vectors[at])
+            measure(self, &first[at], vectors[at]);
+    while (pins > 0)
+        ldx_cached_drop(pinned[--pins]);
+    return status;
+}
+
+static ldx_status measure_stretch(ldx_context *ctx, void *payload, size_t item, size_t worker) {
+    (void)worker;
+    enum { BETWEEN_POLLS = 32 };
+    const measuring *self = payload;
+    size_t length = ldx_divide_up(self->count, self->stretches);
+    size_t end = LDX_MIN((item + 1) * length, self->count), steps = 0;
+    ldx_block_reader reader = {.view = self->searcher->view,
+                               .column = self->searcher->scope->column->column,
+                               .form = LDX_BLOCK_VECTORS,
+                               .dimension = self->dimension,
+                               .call = self->call};
+    ldx_status status = LDX_OK;
+    for (size_t at = item * length; status == LDX_OK && at < end; at += FETCHED_TOGETHER) {
+        status = measure_together(ctx, self, &reader, self->candidates + at,
+                                  LDX_MIN(end - at, FETCHED_TOGETHER));
+        if (status == LDX_OK && ++steps % BETWEEN_POLLS == 0)
+            status = ldx_progress_advance(ctx, (uint64_t)BETWEEN_POLLS * FETCHED_TOGETHER);
+    }
+    ldx_block_reader_release(&reader);
+    return status;
+}
+
+/* Leaves only the candidates that are still to be measured. */
+static ldx_status measure_cached(ldx_context *ctx, measuring *self) {
+    ldx_view *view = self->searcher->view;
+    size_t bytes = self->dimension * sizeof(float), workers = ldx_scan_workers(ctx, 0, 0), left = 0;
+    if (!ldx_blocks_fit(ctx, view->snapshot->rows, bytes))
+        return LDX_OK;
+    self->call = ldx_call_serial(ctx, view->session);
+    self->stretches = LDX_MIN(self->count * bytes / STRETCH_BYTES + 1,
+                              workers > 1 ? workers * STRETCHES_A_WORKER : 1);
+    LDX_TRY(ldx_parallel_within(ctx, workers, self->stretches, measure_stretch, self));
+    for (size_t at = 0; at < self->count; at++)
+        if (isnan(*distance_of(self, &self->candidates[at])))
+            self->candidates[left++] = self->candidates[at];
+    self->count = left;
+    return LDX_OK;
+}
+
+/* ---- From the table ---- */
+
 static size_t first_at(const measuring *self, uint64_t position) {
     size_t low = 0;
     for (size_t high = self->count; low < high;) {
@@ -65,25 +171,37 @@ static ldx_status measure_batch(ldx_context *ctx, void *payload, const ldx_batch
     (void)ctx, (void)worker;
     const measuring *self = payload;
     const candidate *all = self->candidates;
-    size_t dimension = self->dimension;
     for (size_t row = 0, at = 0; row < batch->count; row++) {
         if (at == self->count || all[at].position != batch->ids[row])
             at = first_at(self, batch->ids[row]);
-        for (; at < self->count && all[at].position == batch->ids[row]; at++) {
-            if (self->hits->count > 1 && at + QUERIES_AHEAD < self->count)
-                ldx_prefetch(self->queries + all[at + QUERIES_AHEAD].query * dimension,
-                             dimension * sizeof(float));
-            self->hits->best[all[at].query].hits[all[at].place].distance =
-                ldx_exact_distance(self->metric, self->queries + all[at].query * dimension,
-                                   batch->vectors + row * dimension, dimension);
-        }
+        for (; at < self->count && all[at].position == batch->ids[row]; at++)
+            measure(self, &all[at], batch->vectors + row * self->dimension);
     }
     return LDX_OK;
 }
 
+static ldx_status measure_scanned(ldx_context *ctx, measuring *self) {
+    ldx_rowset rows = {0};
+    ldx_scan scan = {.view = self->searcher->view,
+                     .column = self->searcher->scope->column->column,
+                     .dimension = self->dimension,
+                     .rows = &rows};
+    ldx_status status = ldx_rowset_init(ctx, &rows, scan.view->snapshot->rows);
+    for (size_t at = 0; status == LDX_OK && at < self->count; at++)
+        status = ldx_rowset_add(ctx, &rows, self->candidates[at].position);
+    if (status == LDX_OK) {
+        ldx_scan_init(&scan);
+        ldx_progress_stage(ctx, "refining", scan.source.rows);
+        status =
+            scan.source.scan(ctx, &scan.source, ldx_scan_workers(ctx, 0, 0), measure_batch, self);
+    }
+    ldx_rowset_release(&rows);
+    return status;
+}
+
 ldx_status ldx_measure_hits(ldx_context *ctx, const ldx_searcher *searcher, const float *queries,
                             ldx_hits *hits) {
-    measuring self = {.metric = searcher->metric,
+    measuring self = {.searcher = searcher,
                       .dimension = searcher->scope->column->dimension,
                       .queries = queries,
                       .hits = hits};
@@ -101,23 +219,12 @@ ldx_status ldx_measure_hits(ldx_context *ctx, const ldx_searcher *searcher, cons
             hit->distance = NAN;
         }
     }
-    uint64_t table_rows = searcher->view->snapshot->rows, distinct = 0;
-    self.candidates = sort_by_position(block, block + self.count, self.count, table_rows);
-    ldx_rowset rows = {0};
-    ldx_status status = ldx_rowset_init(ctx, &rows, table_rows);
-    for (size_t at = 0; status == LDX_OK && at < self.count; at++) {
-        if (at > 0 && self.candidates[at].position == self.candidates[at - 1].position)
-            continue;
-        status = ldx_rowset_add(ctx, &rows, self.candidates[at].position);
-        distinct++;
-    }
-    if (status == LDX_OK) {
-        ldx_vector_source vectors = ldx_searcher_vectors(searcher, &rows, distinct, table_rows);
-        ldx_progress_stage(ctx, "refining", distinct);
-        status = vectors.source.scan(ctx, &vectors.source, ldx_scan_workers(ctx, 0, 0),
-                                     measure_batch, &self);
-    }
-    ldx_rowset_release(&rows);
+    self.candidates =
+        sort_by_position(block, block + self.count, self.count, searcher->view->snapshot->rows);
+    ldx_progress_stage(ctx, "refining", self.count);
+    ldx_status status = measure_cached(ctx, &self);
+    if (status == LDX_OK && self.count > 0)
+        status = measure_scanned(ctx, &self);
     ldx_free(block);
     return status;
 }

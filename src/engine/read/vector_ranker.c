@@ -63,12 +63,12 @@ static void lead_with_row(const ldx_vector_ranker *self, const ldx_searcher *sea
                         .rank = -INFINITY};
     else if (is_found) /* under dot, longer rows may be nearer */
         own = best->hits[from];
+    while (to < best->count && best->hits[to].rank < own.rank)
+        to++;
+    if (to == best->k)
+        return;
     if (!is_found)
         from = best->count < best->k ? best->count++ : best->count - 1;
-    while (to < from && best->hits[to].rank < own.rank)
-        to++;
-    if (!is_found && to == best->k - 1 && best->hits[to].rank < own.rank && !searcher->has_radius)
-        return;
     memmove(best->hits + to + 1, best->hits + to, (from - to) * sizeof own);
     best->hits[to] = own;
 }
