@@ -3,8 +3,8 @@
 Each row's 10 nearest other rows, on every core. lakedex is the command with its defaults, from
 zstd Parquet files to pairs in an Arrow stream. Without an index, that includes building one for the
 join. Faiss starts from an array in memory, builds 4-bit PQ FastScan with rescoring, and searches at
-the setting that is quickest at lakedex's recall, or at 0.95 if that is lower. Its search is timed on
-one row in ten, and multiplied. Recall is measured on 1,000 rows.
+the setting that is quickest at recall 0.95, or at lakedex's if that is lower. Its search is timed
+on one row in ten, and multiplied. Recall is measured on 1,000 rows.
 """
 
 import math
@@ -43,7 +43,9 @@ def run(quick: bool) -> Iterator[Row | Grid]:
         "`--within` what 2% of the rows have a neighbour in, indexed": ["--within", str(radius)],
     }.items():
         seconds, own, pairs = time_join(path, sample, truth, *flags)
-        lines.append([name, figure(seconds), "" if "within" in name else f"{own:.3f}", f"{pairs:,}"])
+        lines.append(
+            [name, figure(seconds), "" if "within" in name else f"{own:.3f}", f"{pairs:,}"]
+        )
     yield Grid(["Join", "Seconds", "Recall", "Pairs"], lines)
 
     theirs, setting = apart(time_faiss, data, sample, truth, min(reached, TARGET_RECALL))
@@ -78,7 +80,9 @@ def time_faiss(data: Data, sample: Array, truth: Array, wanted: float) -> tuple[
     return min(try_faiss(base, lists, sample, truth, wanted) for lists in (usual, 2 * usual))
 
 
-def try_faiss(base: Array, lists: int, sample: Array, truth: Array, wanted: float) -> tuple[float, str]:
+def try_faiss(
+    base: Array, lists: int, sample: Array, truth: Array, wanted: float
+) -> tuple[float, str]:
     import faiss
 
     dimension = base.shape[1]

@@ -61,7 +61,7 @@ def open(
     """Opens a table. See `Session` and `Session.open`.
 
     With any of a session's settings it has a session of its own. Otherwise it shares one with the
-    other tables that were opened so. A table object of pypaimon or pylance brings its S3 settings.
+    other tables that were opened so. Another library's table object brings its S3 settings.
     """
     if storage_options is None:
         storage_options = _stock.locate(uri).storage_options

@@ -59,7 +59,7 @@ class Session:
     ) -> "Table":
         """Opens a table at its newest version, or at a version or tag. The format is detected.
 
-        A table object of pypaimon or pylance is opened at its own version, unless one is given.
+        Another library's table object is opened at its own version, unless one is given.
         With `refresh_every`, seconds or text such as "5s", it follows the table in the background.
         """
         from ._table import Table  # Tables make tasks, and tasks make sessions.

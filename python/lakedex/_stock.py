@@ -44,6 +44,29 @@ _PAIMON_NAMES = {
     "endpoint": ("s3.endpoint", "fs.s3.endpoint"),
 }
 
+_ICEBERG_NAMES = {
+    "access_key_id": ("client.access-key-id", "s3.access-key-id"),
+    "secret_access_key": ("client.secret-access-key", "s3.secret-access-key"),
+    "session_token": ("client.session-token", "s3.session-token"),
+    "region": ("client.region", "s3.region"),
+    "endpoint": ("s3.endpoint",),
+}
+
+
+def _locate_delta(table: Any) -> Location:
+    from urllib.parse import unquote
+
+    uri, options = table.table_uri, table._storage_options or {}
+    # It escapes the URL of a local folder.
+    uri = unquote(uri.removeprefix("file://")) if uri.startswith("file://") else uri
+    return Location(uri, table.version(), _s3_options(uri, options, _OBJECT_STORE_NAMES))
+
+
+def _locate_iceberg(table: Any) -> Location:
+    """The metadata file is one version, and only the catalog knows which file is current."""
+    uri = table.metadata_location
+    return Location(uri, None, _s3_options(uri, table.io.properties, _ICEBERG_NAMES))
+
 
 def _locate_lance(dataset: Any) -> Location:
     options = dataset.latest_storage_options() or {}
@@ -73,7 +96,9 @@ def _locate_paimon(table: Any) -> Location:
 
 # By the package and name of a class, so that none of them has to be imported.
 _LOCATORS: dict[tuple[str, str], Callable[[Any], Location]] = {
+    ("deltalake", "DeltaTable"): _locate_delta,
     ("lance", "LanceDataset"): _locate_lance,
+    ("pyiceberg", "Table"): _locate_iceberg,
     ("pypaimon", "FileStoreTable"): _locate_paimon,
 }
 
@@ -85,7 +110,7 @@ def locate(table: object) -> Location:
     for kind in type(table).__mro__:
         if locator := _LOCATORS.get((kind.__module__.partition(".")[0], kind.__name__)):
             return locator(table)
-    known = " or ".join(".".join(name) for name in _LOCATORS)
+    known = ", ".join(".".join(name) for name in _LOCATORS)
     raise InvalidArgumentError(
-        f"a table is a path, a URL, or a {known}; not {type(table).__name__}"
+        f"a table is a path, a URL or one of {known}; not {type(table).__name__}"
     )

@@ -1,7 +1,7 @@
 """A batch search as tasks that keep nothing. Each has some of the segments and of the queries."""
 
 import warnings
-from array import array
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -15,38 +15,39 @@ from ._results import Hits
 from ._vectors import Vectors, as_matrix
 
 
-class _Piece(NamedTuple):
-    share: str
-    first_query: int
-    queries: "tuple[array[float], int, int] | None"  # The values, and their shape.
+class _Queries(NamedTuple):
+    first: int
+    rows: int
+    dimension: int
+    values: bytes  # Floats or doubles.
+
+    def vectors(self) -> Any:
+        if not self.values:
+            return [[]] * self.rows
+        code: Any = "f" if len(self.values) == 4 * self.rows * self.dimension else "d"
+        return memoryview(self.values).cast(code, (self.rows, self.dimension))
 
 
-def _search(grant: Grant, source: Source, keywords: dict[str, Any], piece: _Piece) -> Share:
+def _search(
+    grant: Grant, source: Source, keywords: dict[str, Any], piece: tuple[str, _Queries | None]
+) -> Share:
     table = source.open(grant.session())
-    table._share = piece.share
-    queries: Any = None
-    if piece.queries is not None:
-        values, count, dimension = piece.queries
-        flat = memoryview(values).cast("B")
-        queries = flat.cast(values.typecode, (count, dimension)) if values else [[]] * count  # type: ignore[call-overload]
+    table._share, queries = piece
     with warnings.catch_warnings(action="ignore", category=LakedexWarning):
-        return share_of(table.search(queries=queries, **keywords), piece.first_query)
+        hits = table.search(queries=queries and queries.vectors(), **keywords)
+    return share_of(hits, queries.first if queries else 0)
 
 
-def _cut(queries: Vectors | None, column: str, parts: int) -> list[tuple[int, Any]]:
+def _cut(queries: Vectors | None, column: str, parts: int) -> Iterator[_Queries | None]:
     view, count, dimension = as_matrix(queries, column)
     if view is None:
-        return [(0, None)]
+        yield None
+        return
     data = view.tobytes()
-    values = array("d" if len(data) == 8 * count * dimension else "f", data)
-    step = max(-(-count // parts), 1)
-    return [
-        (
-            first,
-            (values[first * dimension :][: step * dimension], min(step, count - first), dimension),
-        )
-        for first in range(0, max(count, 1), step)
-    ]
+    step, width = max(-(-count // parts), 1), len(data) // max(count, 1)
+    for first in range(0, max(count, 1), step):
+        end = min(first + step, count)
+        yield _Queries(first, end - first, dimension, data[first * width : end * width])
 
 
 def search(
@@ -70,8 +71,8 @@ def search(
     # Dividing the segments comes first, since a task then reads only its own.
     shares = max(min(tasks, segments), 1)
     pieces = [
-        _Piece(f"{share}/{shares}", first, part)
-        for first, part in _cut(queries, column, max(tasks // shares, 1))
+        (f"{share}/{shares}", part)
+        for part in _cut(queries, column, max(tasks // shares, 1))
         for share in range(shares)
     ]
     function = partial(_search, grant, replace(source, state=state), keywords)

@@ -177,6 +177,7 @@ def join(
     remote = remote.options(_generator_backpressure_num_objects=_BATCHES_AHEAD, **options)
 
     def batches() -> Iterator[Any]:
+        ready: Any
         running = [remote.remote(plan, part) for part in range(plan.parts)]
         try:
             while running:

@@ -15,7 +15,7 @@ ROWS, QUERIES, K = 600, 12, 10
 
 
 def draw(seed):
-    """Rows and queries with an offset, a scale, outliers and duplicates, each chosen by the seed."""
+    """Rows and queries with an offset, a scale, outliers and duplicates that the seed picks."""
     random = np.random.default_rng(seed)
     dimension = random.choice([3, 16, 40, 100])
     vectors = random.normal(size=(ROWS + QUERIES, dimension))

@@ -46,9 +46,10 @@ def folder_of(folder, vectors):
 def test_joins_on_every_format(format, tmp_path):
     stock = format.create(tmp_path / "right", make_rows(700))
     lakedex.open(stock.uri).build_index("embedding", type="ivf-flat")
+    if format.can_delete:
+        stock.delete(list(range(0, 700, 9)))
+        lakedex.open(stock.uri).build_index("embedding")  # Some rewrite their files.
     stock.append(make_rows(100, first_id=700))
-    if format.can_delete and format.has_versions:  # A folder rewrites its indexed files.
-        stock.delete(list(range(0, 800, 9)))
     left = format.create(tmp_path / "left", make_rows(60, first_id=5000))
     table, rows = lakedex.open(stock.uri), stock.read()
     cheap = rows.filter(pc.field("price") < 500)
@@ -114,7 +115,7 @@ def test_rows_without_a_vector_have_no_pairs(tmp_path):
     table = lakedex.open(table_format("parquet").create(tmp_path, rows).uri)
     with pytest.warns(lakedex.LakedexWarning, match="1 invalid vector"):
         joined = table.join("embedding", k=1)
-    assert duckdb.sql("FROM joined").fetchall() == [(0, 2, 1), (2, 0, 1), (4, 2, 4)]
+    assert duckdb.from_arrow(joined).fetchall() == [(0, 2, 1), (2, 0, 1), (4, 2, 4)]
     assert pairs(table.join("embedding", where="id < 0")) == set()
 
 

@@ -4,13 +4,21 @@ import pickle
 import subprocess
 import sys
 
+import lance
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from deltalake import DeltaTable
+from pypaimon.common.file_io import FileIO
+from pypaimon.common.options import Options
+from pypaimon.table.file_store_table import FileStoreTable
 
 import lakedex
+from lakedex._stock import locate
+from support import s3
+from support.memory_s3 import MemoryS3
 from support.searches import QUERIES
 from support.tables import make_rows, table_format, vector_array
 
@@ -158,6 +166,42 @@ def test_a_paimon_table_opens_at_its_version(tmp_path):
     paimon.branch_manager().create_branch("side", "first")
     with pytest.raises(lakedex.UnsupportedError, match="branch 'side'"):
         lakedex.open(stock.catalog.get_table(f"{stock.identifier}$branch_side"))
+
+
+@pytest.mark.parametrize("format", ["iceberg", "delta"])
+def test_other_tables_open_at_their_version(format, tmp_path):
+    stock = table_format(format).create(tmp_path / "a b", make_rows(300))
+    first = stock.catalog.load_table("db.t") if format == "iceberg" else stock.table
+    stock.append(make_rows(5, first_id=300))
+    assert (count(lakedex.open(first)), count(lakedex.open(stock.table))) == (300, 305)
+    table = lakedex.open(stock.table)
+    table.build_index("embedding")
+    assert table.search("embedding", QUERIES).report["rows_scanned_exactly"] == 0
+
+
+@pytest.mark.parametrize("format", ["lance", "delta", "paimon"])
+def test_a_table_object_brings_its_s3_settings(format, tmp_path):
+    stock = table_format(format).create(tmp_path, make_rows(30))
+    uri = f"s3://{s3.BUCKET}/rows"
+    with MemoryS3() as server:
+        server.upload(stock.path, "rows")
+        keys = {"aws_access_key_id": s3.KEY, "aws_secret_access_key": s3.SECRET}
+        options = {**keys, "endpoint": server.endpoint, "region": s3.REGION, "allow_http": "true"}
+        if format == "paimon":
+            names = ["accessKeyId", "accessKeySecret", "endpoint", "region"]
+            values = [s3.KEY, s3.SECRET, server.endpoint, s3.REGION]
+            options = {f"fs.s3.{name}": value for name, value in zip(names, values, strict=True)}
+            local, files = (
+                stock.catalog.get_table(stock.identifier),
+                FileIO.get(uri, Options(options)),
+            )
+            table = FileStoreTable(files, local.identifier, uri, local.table_schema)
+        else:
+            table = {"lance": lance.dataset, "delta": DeltaTable}[format](
+                uri, storage_options=options
+            )
+        assert locate(table).storage_options["endpoint"] == server.endpoint
+        assert count(lakedex.open(table)) == 30
 
 
 def test_other_objects_are_no_tables():

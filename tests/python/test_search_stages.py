@@ -74,9 +74,10 @@ def test_stages_on_every_format(format, tmp_path):
     stock = format.create(tmp_path, make_rows(1400))
     stock.append(make_rows(1400, first_id=1400))
     lakedex.open(stock.uri).build_index("embedding", type="ivf-flat", tasks=2)
+    if format.can_delete:
+        stock.delete(list(range(0, 2800, 28)))
+        lakedex.open(stock.uri).build_index("embedding", tasks=2)  # Some rewrite their files.
     stock.append(make_rows(300, first_id=2800))
-    if format.can_delete and format.has_versions:  # A folder rewrites its indexed files.
-        stock.delete(list(range(0, 3000, 30)))
     table, worker, rows = lakedex.open(stock.uri), lakedex.open(stock.uri), stock.read()
     queries = QUERIES[:8]
     for stages in STAGES:
