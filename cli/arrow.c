@@ -18,6 +18,7 @@ void row_reader_init(row_reader *reader, ldx_result *result) {
     ldx_error error;
     *reader = (row_reader){0};
     check(ldx_result_stream(result, &reader->stream, &error), &error);
+    console_hold_stream(&reader->stream);
     check_stream(reader, reader->stream.get_schema(&reader->stream, &reader->schema));
 }
 
@@ -39,6 +40,7 @@ void row_reader_release(row_reader *reader) {
     if (reader->batch.release)
         reader->batch.release(&reader->batch);
     reader->schema.release(&reader->schema);
+    console_hold_stream(NULL);
     reader->stream.release(&reader->stream);
 }
 

@@ -23,6 +23,8 @@ static const char *failure_opening;
 static bool bar_is_shown;
 static volatile sig_atomic_t caught_signal;
 static _Atomic(ldx_session *) watched_session;
+static ldx_result *held_result;
+static struct ArrowArrayStream *held_stream;
 
 void console_open(void) {
     /* For decoding text and measuring its width; numbers keep the C locale. */
@@ -41,11 +43,23 @@ void console_set_quiet(bool quiet) { is_quiet = quiet; }
 
 void console_report_failure_as_json(const char *opening) { failure_opening = opening; }
 
+void console_hold_result(ldx_result *result) { held_result = result; }
+
+void console_hold_stream(struct ArrowArrayStream *stream) { held_stream = stream; }
+
+static void free_held(void) {
+    if (held_stream)
+        held_stream->release(held_stream);
+    ldx_result_free(held_result);
+}
+
 static void check_results(void) {
     if (!ferror(results))
         return;
-    if (errno == EPIPE) /* The reader, such as head, has all that it wants. */
+    if (errno == EPIPE) { /* The reader, such as head, has all that it wants. */
+        free_held();
         _exit(EXIT_SUCCESS);
+    }
     fail(EXIT_FAILURE, "cannot write to standard output: %s", strerror(errno));
 }
 
@@ -137,9 +151,12 @@ static void end_if_interrupted(void) {
         return;
     console_clear_progress();
     fputs("lakedex: interrupted\n", stderr);
+    free_held();
     signal(caught_signal, SIG_DFL);
     raise(caught_signal);
 }
+
+bool console_must_end(void) { return caught_signal || ferror(results); }
 
 void console_poll(void) {
     end_if_interrupted();
@@ -162,6 +179,7 @@ void fail(int exit_status, const char *format, ...) {
         fflush(results);
     say("error", message);
     fflush(stdout);
+    free_held();
     _exit(exit_status); /* The session's threads are still there, so no destructor may run. */
 }
 

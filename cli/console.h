@@ -36,6 +36,12 @@ void console_on_warning(void *payload, const char *message);
 void console_clear_progress(void);
 /* Ends the process after Ctrl-C, or when results can no longer be written. */
 void console_poll(void);
+/* Whether that would end the process. */
+bool console_must_end(void);
+/* What is freed if the process ends early, since a join's result has temporary files. Both take
+ * NULL. */
+void console_hold_result(ldx_result *result);
+void console_hold_stream(struct ArrowArrayStream *stream);
 
 PRINTF_LIKE(1) void warn(const char *format, ...);
 PRINTF_LIKE(2) _Noreturn void fail(int exit_status, const char *format, ...);

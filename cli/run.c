@@ -129,7 +129,9 @@ static row_printer *choose_printer(const invocation *call) {
 }
 
 static int finish_rows(const invocation *call, ldx_result *result, row_printer *print) {
+    console_hold_result(result);
     print(result);
+    console_hold_result(NULL);
     if (!call->given[FLAG_JSON])
         return finish(call, result, NULL);
     ldx_result_free(result);

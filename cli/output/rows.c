@@ -6,6 +6,7 @@
 #include "output/text.h"
 #include "output/value.h"
 
+#include <errno.h>
 #include <string.h>
 
 static void print_table(ldx_result *result) {
@@ -104,15 +105,20 @@ static void print_csv(ldx_result *result) {
     row_reader_release(&reader);
 }
 
+/* `payload` keeps errno, which the library may change on its way out. */
 static int write_bytes(void *payload, const void *bytes, size_t size) {
-    fwrite(bytes, 1, size, payload);
-    console_poll();
-    return 0;
+    fwrite(bytes, 1, size, results);
+    *(int *)payload = errno;
+    return console_must_end();
 }
 
 static void print_arrow(ldx_result *result) {
     ldx_error error;
-    check(ldx_result_write_ipc(result, write_bytes, results, &error), &error);
+    int write_error = 0;
+    ldx_status status = ldx_result_write_ipc(result, write_bytes, &write_error, &error);
+    errno = write_error;
+    console_poll();
+    check(status, &error);
 }
 
 row_printer *row_printer_named(const char *format) {

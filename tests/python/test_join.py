@@ -1,5 +1,8 @@
 """Joins of a table with itself and with another, against a scan."""
 
+import signal
+import subprocess
+
 import duckdb
 import numpy as np
 import pyarrow as pa
@@ -94,6 +97,27 @@ def test_a_large_table_is_indexed_for_the_join_alone(large, metric, tmp_path):
     assert list(tmp_path.iterdir())
     del joined
     assert not list(tmp_path.iterdir()) and stock.files() == before
+
+
+@pytest.mark.parametrize("format", ["jsonl", "arrow"])
+@pytest.mark.parametrize("end", ["pipe", "signal"])
+def test_a_command_that_ends_early_leaves_no_temporary_index(cli, large, format, end, tmp_path):
+    words = [
+        cli.path,
+        "join",
+        large[0].uri,
+        "embedding",
+        f"--format={format}",
+        "--temp-dir",
+        tmp_path,
+    ]
+    with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        assert process.stdout.read(100) and list(tmp_path.iterdir())
+        if end == "signal":
+            process.terminate()
+            process.stdout.read()
+    assert process.returncode == (-signal.SIGTERM if end == "signal" else 0)
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_small_budget_and_parts_give_the_same_pairs(large):

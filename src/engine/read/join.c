@@ -10,9 +10,9 @@
 #include "engine/table.h"
 
 enum {
-    LEAST_WINDOW = 256,
-    MOST_WINDOW = 1 << 18,
-    WINDOW_ONE_IN = 6, /* of the memory budget */
+    AMPLE_WINDOW = 1 << 18,
+    INDEXED_ROWS_A_QUERY = 8,
+    WINDOW_ONE_IN = 5, /* of the memory budget */
     SAMPLE_ROWS = 128,
     /* With fewer rows on either side, comparing every pair costs less than building an index. */
     LEAST_INDEXED_ROWS = 1 << 15,
@@ -75,9 +75,10 @@ typedef struct join_cursor {
 
 static ldx_status take_left_rows(ldx_context *ctx, join_cursor *self, ldx_rowset *rows) {
     const join_result *join = self->join;
-    size_t row_bytes = ldx_pipeline_query_bytes(ctx, &self->hits.pipeline);
-    uint64_t most = ldx_working_budget(ctx) / WINDOW_ONE_IN / row_bytes;
-    most = LDX_MIN(LDX_MAX(most, LEAST_WINDOW), MOST_WINDOW);
+    /* A larger index needs more queries at once, for each of its lists to serve several. */
+    uint64_t most =
+        LDX_MAX(AMPLE_WINDOW, join->searcher.scope->indexed_count / INDEXED_ROWS_A_QUERY);
+    most = LDX_MIN(LDX_MIN(most, INT32_MAX), ldx_pipeline_batch(ctx, &self->hits.pipeline));
     LDX_TRY(ldx_rowset_init(ctx, rows, join->left_rows.size));
     for (ldx_range run = {self->next, 0};
          most > 0 && ldx_rowset_next_run(&join->left_rows, rows->size, &run); most -= run.count) {
@@ -147,7 +148,8 @@ static ldx_status open_cursor(ldx_context *ctx, const ldx_result *result, ldx_ro
         return LDX_NO_MEMORY;
     self->cursor = (ldx_row_cursor){.next = next_pairs, .close = close_cursor};
     self->join = join;
-    ldx_hit_stream_init(&self->hits, &join->searcher, &join->stages, MOST_WINDOW);
+    ldx_hit_stream_init(&self->hits, &join->searcher, &join->stages, AMPLE_WINDOW);
+    self->hits.pipeline.memory = ldx_working_budget(ctx) / WINDOW_ONE_IN;
     self->hits.ranker.margin = join->margin;
     *cursor = &self->cursor;
     return LDX_OK;
@@ -250,7 +252,7 @@ static ldx_status tune_on_sample(ldx_context *ctx, join_result *self) {
     window sample = {0};
     ldx_invalid_rows invalid;
     ldx_vector_ranker ranker;
-    ldx_vector_ranker_init(&ranker, searcher, &self->stages, MOST_WINDOW);
+    ldx_vector_ranker_init(&ranker, searcher, &self->stages, AMPLE_WINDOW);
     ldx_status status =
         ldx_sample_rows(ctx, &self->left_rows, SAMPLE_ROWS, ranker.ranker.query_bytes, 0, &rows);
     if (status == LDX_OK)

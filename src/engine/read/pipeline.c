@@ -77,8 +77,9 @@ static size_t bytes_at(const ldx_pipeline *self, uint64_t depth) {
     return depth * CANDIDATE_BYTES + sizeof(ldx_top_k) + self->ranker->query_bytes;
 }
 
-size_t ldx_pipeline_query_bytes(const ldx_context *ctx, const ldx_pipeline *pipeline) {
-    return bytes_at(pipeline, LDX_MIN(first_depth(pipeline), page_depth(ctx)));
+size_t ldx_pipeline_batch(const ldx_context *ctx, const ldx_pipeline *pipeline) {
+    size_t memory = pipeline->memory ? pipeline->memory : allowance(ctx);
+    return memory / bytes_at(pipeline, LDX_MIN(first_depth(pipeline), page_depth(ctx))) + 1;
 }
 
 void ldx_pipeline_begin(const ldx_context *ctx, ldx_pipeline *pipeline, size_t count,
@@ -123,8 +124,7 @@ static ldx_status rank_round(ldx_context *ctx, ldx_pipeline *self, ldx_round *ro
 
 static ldx_status start_first_round(ldx_context *ctx, ldx_pipeline *self) {
     ldx_round *round = self->rounds;
-    size_t most = allowance(ctx) / bytes_at(self, round->depth) + 1;
-    size_t count = LDX_MIN(self->count - self->begun, most);
+    size_t count = LDX_MIN(self->count - self->begun, ldx_pipeline_batch(ctx, self));
     round->first = self->begun;
     self->begun += count;
     return rank_round(ctx, self, round, count);

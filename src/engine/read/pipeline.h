@@ -82,6 +82,7 @@ typedef struct ldx_pipeline {
     ldx_view *view;
     ldx_stages stages;
     ldx_ranker *ranker;
+    size_t memory; /* for the first round; 0 for a small part of the budget */
 
     size_t count, begun;
     const uint64_t *own_rows;
@@ -90,8 +91,8 @@ typedef struct ldx_pipeline {
     ldx_long_query long_query;
 } ldx_pipeline;
 
-/* About the memory that a query takes in the first round. */
-size_t ldx_pipeline_query_bytes(const ldx_context *ctx, const ldx_pipeline *pipeline);
+/* How many queries the first round takes at once. */
+size_t ldx_pipeline_batch(const ldx_context *ctx, const ldx_pipeline *pipeline);
 /* Begins on the ranker's `count` queries, and may be called again after the last page. `own_rows`
  * has each query's position, if the stages leave that out. */
 void ldx_pipeline_begin(const ldx_context *ctx, ldx_pipeline *pipeline, size_t count,
