@@ -58,10 +58,12 @@ static ldx_status search_groups(ldx_context *ctx, ldx_searcher *searcher, const 
     for (size_t at = 0; at < LDX_BUFFER_COUNT(groups, ldx_segment_group); at++) {
         const ldx_segment_group *group = LDX_BUFFER_ITEMS(groups, ldx_segment_group) + at;
         const ldx_kind *kind = group->first->kind;
+        /* A kind may also look in the segments that have no qualifying row. */
+        bool is_whole = group->qualify == group->rows &&
+                        group->searched == LDX_BUFFER_COUNT(&group->segments, ldx_mapped_index);
         ldx_vector_request request = {.queries = queries,
                                       .count = hits->count,
-                                      .filter = group->qualify < group->rows ? searcher->scope->rows
-                                                                             : NULL,
+                                      .filter = is_whole ? NULL : searcher->scope->rows,
                                       .scope = &searcher->scope->cache,
                                       .effort = effort_for(searcher, kind),
                                       .recall = searcher->recall,
