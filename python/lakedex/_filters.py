@@ -74,7 +74,11 @@ def _parameter(value: Any) -> object:
     is_plain = hasattr(array, "tobytes") and not hasattr(array, "mask")
     if is_plain and kind in ("i", "u") and array.ndim == 1 and (array >= 0).all():
         return bytes(array.astype("<u8").tobytes())
-    return [item if type(item) is str else _single(item) for item in array]
+    return [item if _is_json(item) else _single(item) for item in array]
+
+
+def _is_json(value: object) -> bool:
+    return type(value) is str or (type(value) is int and -(2**63) <= value < 2**63)
 
 
 def _single(value: Any) -> object:
@@ -88,7 +92,7 @@ def _single(value: Any) -> object:
     if value is None or isinstance(value, (str, bool)):
         return value
     if isinstance(value, int):
-        return value if -(2**63) <= value < 2**63 else str(value)
+        return int(value) if _is_json(int(value)) else str(int(value))
     if isinstance(value, float):
         return value if math.isfinite(value) else str(value)
     if isinstance(value, Decimal):

@@ -15,7 +15,7 @@ from pyarrow.compute import field
 from substrait.extended_expression_pb2 import ExtendedExpression
 
 import lakedex
-from support.tables import each_format, table_format
+from support.tables import FORMATS, table_format
 
 WORDS = ["", "a", "Ab", "ab", "a%b", "it's", "École", "école", "STRAẞE", "İß", "日本語", "ǆ😀"]
 TAGS = ["a", "b", "c", "é", ""]
@@ -183,7 +183,7 @@ def ids_of(rows):
     return sorted(pa.table(rows)["id"].to_pylist())
 
 
-@each_format()
+@pytest.mark.parametrize("format", [table_format(name) for name in FORMATS], ids=FORMATS)
 def test_computed_filters_agree_with_duckdb(format, tmp_path):
     generator = random.Random(format.__name__)
     stock = format.create(tmp_path, random_rows(generator, 0, 400))

@@ -134,7 +134,7 @@ def test_stock_indexes_that_we_cannot_read_are_kept(tmp_path):
     theirs = {segment.uuid for segment in table.segments()}
     ours = lakedex.open(table.uri)
     listed = {index["type"]: index["readable"] for index in ours.info()["indexes"]}
-    assert listed == {"inverted": False, "zonemap": False}
+    assert listed == {"inverted": False, "zonemap": False, "btree": True}
     ours.build_index("price", name="ours")
     ours.optimize()
     ours.gc(older_than="0s")

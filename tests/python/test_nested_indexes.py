@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 import pytest
 
 import lakedex
-from support.tables import clustered_vectors, each_format, nearest, recall, table_format, vector_array
+from support.tables import FORMATS, clustered_vectors, nearest, recall, table_format, vector_array
 
 each_lance = pytest.mark.parametrize(
     "format", [table_format("lance"), table_format("lance-stable")], ids=["lance", "lance-stable"]
@@ -92,7 +92,7 @@ def true_neighbours(stock, queries):
     return nearest(rows, queries, 10)[0]
 
 
-@each_format()
+@pytest.mark.parametrize("format", [table_format(name) for name in FORMATS], ids=FORMATS)
 def test_nested_indexes_follow_the_table(format, tmp_path, cli):
     rows = partial(nested_rows, fixed=issubclass(format, table_format("lance")))
     stock = format.create(tmp_path, rows(500))
