@@ -177,7 +177,10 @@ static ldx_status flush(ldx_context *ctx, void *payload, size_t lane_number) {
     ldx_id_run run = {0};
     for (size_t row = 0; self->scan->wants_hash && row < length; row++) {
         ldx_value_hash one = {1, ldx_value_hash_of(&own->values, row), 0};
-        ldx_value_hash_add(&own->hash, one, id_of(self, positions[row], &run));
+        uint64_t id = id_of(self, positions[row], &run);
+        ldx_value_hash_add(&own->hash, one, id);
+        if (self->scan->row_hashes)
+            self->scan->row_hashes[id] = one.sum;
     }
     ldx_batch batch = {0};
     LDX_TRY(self->scan->dimension > 0 ? gather_vectors(ctx, self, own, &batch)

@@ -17,6 +17,7 @@ typedef struct ldx_scan {
     const ldx_id_map *ids;  /* the rows to read and their ids; or NULL and */
     const ldx_rowset *rows; /* the rows to read, with their positions as ids */
     bool wants_hash;
+    uint64_t *row_hashes; /* with `wants_hash`, gets each row's own at its id; may be NULL */
     bool bounds_length; /* a vector so long that its l2 or dot distances overflow is invalid too */
 
     /* Set by each scan. */
