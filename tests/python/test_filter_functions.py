@@ -141,7 +141,8 @@ GRAMMAR = {
     "has": ["array_has", "list_has", "array_contains", "list_contains", "contains"],
     "lists_test": ["array_has_any", "list_has_any", "array_has_all", "list_has_all"],
     "lists_operator": ["&&", "@>", "<@"],
-    "filter": ["{test}"] * 3 + ["NOT ({filter})", "({filter} AND {filter})", "({filter} OR {test})"],
+    "filter": ["{test}"] * 3
+    + ["NOT ({filter})", "({filter} AND {filter})", "({filter} OR {test})"],
 }
 
 
@@ -176,7 +177,9 @@ def oracle_of(rows):
 
 
 def expected_ids(oracle, where):
-    return [id for (id,) in oracle.execute(f"SELECT id FROM t WHERE {where} ORDER BY id").fetchall()]
+    return [
+        id for (id,) in oracle.execute(f"SELECT id FROM t WHERE {where} ORDER BY id").fetchall()
+    ]
 
 
 def ids_of(rows):
@@ -194,7 +197,8 @@ def test_computed_filters_agree_with_duckdb(format, tmp_path):
         table.build_index(column, type=type, shard_rows=250)
     stock.append(random_rows(generator, 400, 100))
     if format.can_delete:
-        stock.delete(range(400 * (not format.has_versions), 500, 7))
+        # Some writers rewrite a file to delete from it, which would leave no index to test.
+        stock.delete(range(0 if format.has_stock_index else 400, 500, 7))
     table.refresh()
     used, sizes = set(), set()
     with oracle_of(stock.read()) as oracle:

@@ -20,7 +20,9 @@ def tags_of(id, salt=0):
     if id % 11 == 0:
         return None
     length = 14 if id % 13 == 0 else id % 4
-    return [None if (id + at) % 17 == 0 else f"t{(id + salt) * (at + 1) % 9}" for at in range(length)]
+    return [
+        None if (id + at) % 17 == 0 else f"t{(id + salt) * (at + 1) % 9}" for at in range(length)
+    ]
 
 
 def nested_rows(count, first_id=0, salt=0, *, fixed=True):
