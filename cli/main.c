@@ -3,6 +3,7 @@
 #include "usage/arguments.h"
 #include "usage/help.h"
 
+#include <malloc.h>
 #include <string.h>
 
 static int run(invocation *call) {
@@ -16,6 +17,9 @@ static int run(invocation *call) {
         return EXIT_SUCCESS;
     }
     console_set_quiet(call->given[FLAG_QUIET] != NULL);
+    /* With an arena for each thread, what the cache frees in one is lost to the others. */
+    if (call->given[FLAG_MEMORY])
+        mallopt(M_ARENA_MAX, 1);
     return call->command->run(call);
 }
 

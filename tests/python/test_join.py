@@ -156,3 +156,15 @@ def test_the_command(cli, tmp_path):
     wide = folder_of(tmp_path / "wide", np.float32([[1, 2]])).uri
     failure = cli("join", left, "embedding", wide, "embedding", status=2)
     assert "have length 1, but those of column 'embedding' have length 2" in failure.stderr
+
+
+def test_the_command_stays_inside_its_budget_with_an_index_that_does_not_fit(cli, tmp_path):
+    vectors = np.random.default_rng(3).integers(256, size=(500_000, 128)).astype(np.float32)
+    right = folder_of(tmp_path / "right", vectors).uri
+    left = folder_of(tmp_path / "left", vectors[:30_000]).uri
+    cli("build", right, "embedding", "-o", "nlist=256")
+    flags = ["--memory=96M", "--threads=2", "-onprobe=2", "--format=arrow"]
+    words = ["time", "-f%M", cli.path, "join", left, "embedding", right, "embedding", *flags]
+    done = subprocess.run(words, capture_output=True, check=True)
+    assert pa.ipc.open_stream(done.stdout).read_all().num_rows == 300_000
+    assert int(done.stderr.split()[-1]) <= 96 << 10
