@@ -16,6 +16,7 @@ import org.apache.paimon.catalog.*;
 import org.apache.paimon.data.*;
 import org.apache.paimon.deletionvectors.*;
 import org.apache.paimon.deletionvectors.append.BaseAppendDeleteFileMaintainer;
+import org.apache.paimon.disk.IOManager;
 import org.apache.paimon.fs.Path;
 import org.apache.paimon.fs.local.LocalFileIO;
 import org.apache.paimon.globalindex.*;
@@ -85,6 +86,9 @@ public class PaimonDriver {
             case "build_index" -> buildIndex(table, command);
             case "query" -> {
                 return query(table, command);
+            }
+            case "read" -> {
+                return read(table);
             }
             case "options" -> {
                 return table.schemaManager().latest().get().options();
@@ -192,9 +196,17 @@ public class PaimonDriver {
     static void write(FileStoreTable table, JsonNode command) throws Exception {
         BatchWriteBuilder builder = table.newBatchWriteBuilder();
         if (command.path("overwrite").asBoolean()) builder = builder.withOverwrite();
-        try (BatchTableWrite write = builder.newWrite()) {
-            for (JsonNode row : command.get("rows"))
-                write.write(row(row, table.rowType()));
+        try (IOManager spill = IOManager.create(System.getProperty("java.io.tmpdir"));
+                BatchTableWrite write = builder.newWrite()) {
+            write.withIOManager(spill);
+            for (JsonNode json : command.get("rows")) {
+                GenericRow row = row(json, table.rowType());
+                if (json.path("_deleted").asBoolean()) row.setRowKind(RowKind.DELETE);
+                write.write(row);
+            }
+            if (command.path("compact_fully").asBoolean())
+                for (BucketEntry bucket : table.newSnapshotReader().bucketEntries())
+                    write.compact(bucket.partition(), bucket.bucket(), true);
             commit(builder, write.prepareCommit());
         }
     }
@@ -367,6 +379,15 @@ public class PaimonDriver {
                 .results()
                 .forEach(rowIds::add);
         return rowIds;
+    }
+
+    // The columns `id` and `price` of every row.
+    static List<List<Number>> read(FileStoreTable table) throws IOException {
+        ReadBuilder builder = table.newReadBuilder().withReadType(table.rowType().project("id", "price"));
+        List<List<Number>> rows = new ArrayList<>();
+        builder.newRead().createReader(builder.newScan().plan())
+                .forEachRemaining(row -> rows.add(List.of(row.getLong(0), row.getInt(1))));
+        return rows;
     }
 
     // The column `id` of the matching rows, and whether the plan came from an index.

@@ -413,13 +413,6 @@ def edit_json(path, **changes):
     path.write_text(json.dumps({**json.loads(path.read_text()), **changes}))
 
 
-def primary_key(folder):
-    options = {"bucket": "1"}
-    return PlainPaimonTable.create(
-        folder, make_rows(5, fixed=False), primary_keys=["id"], options=options
-    )
-
-
 def without_first_row_ids(folder):
     stock = PlainPaimonTable.create(folder, make_rows(5))
     edit_json(stock.path / "schema/schema-0", options=dict(PaimonTable.default_options))
@@ -473,7 +466,6 @@ def with_manifests(write):
 BAD_TABLES = {
     "in ORC.*manifest.format=avro": with_manifests(pyarrow.orc.write_table),
     "in Parquet.*manifest.format=avro": with_manifests(pyarrow.parquet.write_table),
-    "primary-key table.*append table": primary_key,
     r"data-\S+ has no first row id": without_first_row_ids,
     "shard.*0|0.*shard": with_options({"global-index.row-count-per-shard": "0"}),
     "avro file.*file.format=parquet": with_options({"file.format": "avro"}),

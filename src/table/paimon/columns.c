@@ -74,6 +74,15 @@ static ldx_data_column data_column_of(const ldx_paimon_file *file, const ldx_fie
                              .likely_place = (size_t)(was - file->schema->row.children)};
 }
 
+ldx_status ldx_paimon_open_system_column(ldx_context *ctx, ldx_paimon_table *table,
+                                         const ldx_paimon_file *file, const ldx_field *column,
+                                         ldx_column_reader **reader) {
+    LDX_TRY(check_file(ctx, file, column));
+    data_file stored = data_file_of(table, file);
+    return ldx_data_file_open_column(
+        ctx, &stored.base, (ldx_data_column){.type = &column->type, .field = column}, reader);
+}
+
 typedef struct group_reader {
     ldx_column_reader base;
     ldx_paimon_table *table;

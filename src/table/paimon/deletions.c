@@ -118,5 +118,5 @@ ldx_status ldx_paimon_mark_deleted(ldx_context *ctx, ldx_snapshot *snapshot, ldx
     ldx_status status = mark_entries(ctx, &reader);
     json_decref(reader.live);
     ldx_cached_drop(reader.file);
-    return status;
+    return status == LDX_OK ? ldx_paimon_mark_retractions(ctx, reader.table, deleted) : status;
 }

@@ -105,6 +105,14 @@ static ldx_status read_columns(ldx_context *ctx, ldx_arena *arena, const json_t 
                          file->described.count, &file->null_counts);
 }
 
+static ldx_status read_keys(ldx_context *ctx, ldx_arena *arena, const json_t *meta,
+                            ldx_paimon_file *file) {
+    file->level = ldx_paimon_integer(meta, "_LEVEL", 0);
+    file->may_retract = ldx_paimon_integer(meta, "_DELETE_ROW_COUNT", -1) != 0;
+    LDX_TRY(copy_bytes(ctx, arena, json_object_get(meta, "_MIN_KEY"), &file->least_key));
+    return copy_bytes(ctx, arena, json_object_get(meta, "_MAX_KEY"), &file->greatest_key);
+}
+
 static uint64_t hash_bytes(const json_t *value, uint64_t seed) {
     return ldx_hash(json_string_value(value), json_string_length(value), seed);
 }
@@ -174,6 +182,8 @@ static ldx_status read_entry(ldx_context *ctx, void *payload, json_t *entry) {
         LDX_TRY(ldx_paimon_schemas_find(ctx, reader->schemas, file.schema_id, &schema));
         file.partition_hash = ldx_paimon_hash_partition(schema, file.partition);
         LDX_TRY(read_columns(ctx, arena, meta, schema, &file));
+        if (ldx_paimon_has_primary_key(schema))
+            LDX_TRY(read_keys(ctx, arena, meta, &file));
     }
     return ldx_buffer_append(ctx, &parsed->entries, &file, sizeof file);
 }

@@ -34,6 +34,11 @@ typedef struct ldx_paimon_file {
     ldx_bytes minima, maxima;    /* BinaryRows */
     const int64_t *null_counts;  /* -1 where unknown; or NULL */
 
+    /* In a table with a primary key. */
+    int64_t level;
+    ldx_bytes least_key, greatest_key; /* BinaryRows */
+    bool may_retract;                  /* some rows may only say that their key is deleted */
+
     uint64_t identity; /* a hash of all that a deletion must match */
     size_t order;      /* among the entries read */
     bool is_deletion;

@@ -287,6 +287,10 @@ ldx_status ldx_paimon_schemas_find(ldx_context *ctx, const ldx_paimon_schemas *s
     return ldx_fail(ctx, LDX_BAD_DATA, "the file schema/schema-%" PRId64 " is missing", id);
 }
 
+bool ldx_paimon_has_primary_key(const ldx_paimon_schema *schema) {
+    return json_array_size(json_object_get(schema->json, "primaryKeys")) > 0;
+}
+
 const char *ldx_paimon_option(const ldx_paimon_schema *schema, const char *key) {
     return ldx_paimon_text(json_object_get(schema->json, "options"), key);
 }

@@ -36,6 +36,7 @@ void ldx_paimon_schemas_release(ldx_paimon_schemas *schemas);
 LDX_MUST_USE ldx_status ldx_paimon_schemas_find(ldx_context *ctx, const ldx_paimon_schemas *schemas,
                                                 int64_t id, const ldx_paimon_schema **schema);
 
+bool ldx_paimon_has_primary_key(const ldx_paimon_schema *schema);
 /* A table option, or NULL. */
 const char *ldx_paimon_option(const ldx_paimon_schema *schema, const char *key);
 /* The same as the owner left it, without what lakedex has set. */

@@ -28,11 +28,6 @@ static ldx_status detect(ldx_context *ctx, const ldx_table_address *address, boo
 static ldx_status choose_schema(ldx_context *ctx, ldx_paimon_table *table, const char *at) {
     LDX_TRY(ldx_paimon_schemas_read(ctx, &table->base, &table->schemas));
     table->schema = &table->schemas.items[table->schemas.count - 1];
-    if (json_array_size(json_object_get(table->schema->json, "primaryKeys")) > 0)
-        return ldx_fail(ctx, LDX_UNSUPPORTED,
-                        "%s is a Paimon primary-key table, whose rows have no lasting ids; copy it "
-                        "to an append table with row-tracking.enabled and data-evolution.enabled",
-                        table->base.path);
     int64_t newest = table->commit.id;
     if (at && newest > 0 && table->commit.schema_id != table->schema->id)
         LDX_TRY(ldx_paimon_newest_id(ctx, &table->base, &newest));
@@ -45,6 +40,7 @@ static ldx_status choose_schema(ldx_context *ctx, ldx_paimon_table *table, const
     table->base.partition_key_count = table->schema->partition_key_count;
     table->base.partition_keys = table->schema->partition_keys;
     table->has_data_evolution =
+        !ldx_paimon_has_primary_key(table->schema) &&
         ldx_paimon_option_is(table->schema, "row-tracking.enabled", "true") &&
         ldx_paimon_option_is(table->schema, "data-evolution.enabled", "true");
     return LDX_OK;
@@ -88,6 +84,8 @@ static ldx_status load(ldx_context *ctx, const ldx_table_address *address,
     LDX_TRY(read_manifests(ctx, previous, table));
     if (!address->by_number) /* else the user has been let in, and the engine looks back */
         LDX_TRY(ldx_paimon_check_branches(ctx, table));
+    if (ldx_paimon_has_primary_key(table->schema))
+        LDX_TRY(ldx_paimon_select_keyed_files(ctx, table));
     LDX_TRY(ldx_failed_in(ctx, ldx_paimon_arrange_files(ctx, table), "%s", table->base.path));
     table->data_files = ldx_data_files_open(ctx, previous ? previous->data_files : NULL);
     if (!table->data_files)

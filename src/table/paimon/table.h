@@ -78,6 +78,22 @@ ldx_status ldx_paimon_list_files(ldx_context *ctx, ldx_snapshot *snapshot, size_
 /* Fails if stock readers take some of the table's partitions from another branch. */
 LDX_MUST_USE ldx_status ldx_paimon_check_branches(ldx_context *ctx, const ldx_paimon_table *table);
 
+/* primary_keys.c */
+
+/* Keeps the files that stock readers show, and fails if their rows would have to be merged. */
+LDX_MUST_USE ldx_status ldx_paimon_select_keyed_files(ldx_context *ctx, ldx_paimon_table *table);
+/* Adds the rows that only say that their key is deleted. */
+LDX_MUST_USE ldx_status ldx_paimon_mark_retractions(ldx_context *ctx, ldx_paimon_table *table,
+                                                    ldx_rowset *deleted);
+
+/* columns.c */
+
+/* Reads a column that the file has beside the table's own. */
+LDX_MUST_USE ldx_status ldx_paimon_open_system_column(ldx_context *ctx, ldx_paimon_table *table,
+                                                      const ldx_paimon_file *file,
+                                                      const ldx_field *column,
+                                                      ldx_column_reader **reader);
+
 /* columns.c and deletions.c: members of ldx_table_format */
 
 ldx_status ldx_paimon_open_column(ldx_context *ctx, ldx_snapshot *snapshot, size_t part,
