@@ -157,4 +157,7 @@ struct ldx_catalog {
     const ldx_definition *definitions;
 };
 
+/* NULL if it has no segment with this id. */
+const ldx_segment_record *ldx_catalog_find(const ldx_catalog *catalog, const char *id);
+
 #endif

@@ -203,3 +203,10 @@ ldx_status ldx_segment_record_from_json(ldx_context *ctx, const json_t *json, ld
         ldx_segment_record_release(record);
     return status;
 }
+
+const ldx_segment_record *ldx_catalog_find(const ldx_catalog *catalog, const char *id) {
+    for (size_t at = 0; at < catalog->segment_count; at++)
+        if (strcmp(catalog->segments[at].id, id) == 0)
+            return &catalog->segments[at];
+    return NULL;
+}

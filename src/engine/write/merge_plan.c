@@ -6,6 +6,7 @@
 #include "engine/table.h"
 #include "engine/write/choose.h"
 #include "engine/write/handles.h"
+#include "engine/write/moves.h"
 #include "engine/write/planner.h"
 
 #include <stdlib.h>
@@ -137,13 +138,22 @@ static ldx_status check_allowed(ldx_context *ctx, grouping *state, const group *
     return ldx_fail(ctx, LDX_INVALID, "the shard size is %" PRIu64 " rows", recipe->shard_rows);
 }
 
-static ldx_status has_many_deleted(ldx_context *ctx, const grouping *state, ldx_candidate *segment,
-                                   bool *worth) {
+static ldx_status is_worth_rewriting(ldx_context *ctx, const grouping *state,
+                                     ldx_candidate *segment, bool *worth) {
     ldx_index *index;
     LDX_TRY(ldx_segment_try_open(ctx, state->recipe->view, &segment->placed, &index));
     uint64_t live = ldx_id_map_count_in(&segment->placed.ids, state->live);
-    *worth = index && index->entries > live &&
-             (index->entries - live) * REWRITE_ONE_IN >= index->entries;
+    uint64_t spare = index && index->entries > live ? index->entries - live : 0;
+    *worth = spare > 0 && spare * REWRITE_ONE_IN >= index->entries;
+    if (!index || !ldx_segment_has_moved(&segment->placed) || !state->recipe->spec.kind->merge)
+        return LDX_OK;
+    ldx_placed_segment committed = segment->placed;
+    ldx_removed_rows removed = {0};
+    committed.record = ldx_catalog_find(committed.catalog, segment->record.id);
+    if (committed.record)
+        LDX_TRY(ldx_segment_removed_rows(ctx, state->recipe->view, &committed, &removed));
+    *worth |= ldx_rows_to_purge(state->recipe->purge, removed) > 0 ||
+              ldx_ids_are_scattered(&committed.ids);
     return LDX_OK;
 }
 
@@ -163,7 +173,7 @@ static ldx_status add_task(ldx_context *ctx, grouping *state, const group *whole
                            ldx_job_plan *plan) {
     bool rewrites = whole->count > 1;
     if (!rewrites && state->policy->is_upkeep)
-        LDX_TRY(has_many_deleted(ctx, state, whole->members[0], &rewrites));
+        LDX_TRY(is_worth_rewriting(ctx, state, whole->members[0], &rewrites));
     ldx_task *task = ldx_job_plan_add(ctx, plan);
     if (!task || (whole->apart && !(task->apart = ldx_strdup(ctx, whole->apart))))
         return LDX_NO_MEMORY;

@@ -51,21 +51,14 @@ static bool has_definition(const ldx_catalog *catalog, const ldx_definition *def
     return false;
 }
 
-static const ldx_segment_record *find_record(const ldx_catalog *catalog, const char *id) {
-    for (size_t at = 0; at < catalog->segment_count; at++)
-        if (strcmp(catalog->segments[at].id, id) == 0)
-            return &catalog->segments[at];
-    return NULL;
-}
-
 /* A commit is all or nothing, so one piece of it tells. */
 static bool has_landed(const ldx_catalog *catalog, const ldx_change *change) {
     if (change->added_count + change->removed_count == 0)
         return change->defined ? has_definition(catalog, change->defined)
                                : !has_definition(catalog, change->undefined[0]);
     if (change->added_count == 0)
-        return !find_record(catalog, change->removed[0]->id);
-    const ldx_segment_record *found = find_record(catalog, change->added[0]->id);
+        return !ldx_catalog_find(catalog, change->removed[0]->id);
+    const ldx_segment_record *found = ldx_catalog_find(catalog, change->added[0]->id);
     return found && found->built_from == change->added[0]->built_from;
 }
 

@@ -190,8 +190,12 @@ static ldx_status read_listed(ldx_context *ctx, const ldx_table_address *address
     LDX_TRY(table->metadata_path
                 ? read_json(ctx, address->store, table->metadata_path, &table->metadata)
                 : LDX_NO_MEMORY);
-    LDX_TRY(check_one_table(ctx, table, folder, &made));
     const ldx_iceberg_table *previous = (const ldx_iceberg_table *)address->previous;
+    bool goes_on = previous && !ldx_same_text(previous->metadata_path, table->metadata_path) &&
+                   ldx_same_text(previous->base.base.table_id,
+                                 ldx_iceberg_text(table->metadata, "table-uuid"));
+    if (!goes_on)
+        LDX_TRY(check_one_table(ctx, table, folder, &made));
     bool is_known = address->by_number ||
                     (previous && ldx_same_text(previous->metadata_path, table->metadata_path));
     if (!made.is_certain && !is_known)

@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "table/column_paths.h"
 #include "table/sidecar/chain.h"
+#include "table/sidecar/order.h"
 #include "table/sidecar/pieces.h"
 
 #include <stdlib.h>
@@ -223,5 +224,6 @@ ldx_status ldx_sidecar_place(ldx_context *ctx, ldx_sidecar_sources *sources,
     LDX_TRY(find_sources(ctx, sources, placement->column, &state.sources));
     LDX_TRY(ldx_pieces_visit(ctx, record->coverage, place_piece, &state));
     LDX_TRY(ldx_id_map_finish(ctx, &placement->ids));
+    LDX_TRY(ldx_order_apply(ctx, record->coverage, &placement->ids));
     return ldx_deleted_rows_find_revived(ctx, &sources->deleted, record->coverage, placement);
 }

@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "table/sidecar/coverage.h"
+#include "table/sidecar/order.h"
 #include "table/sidecar/records.h"
 
 #include <string.h>
@@ -51,6 +52,59 @@ static ldx_status cover(ldx_context *ctx, ldx_catalog *catalog, size_t column, c
                         const ldx_range *rows, size_t count, json_t **coverage) {
     (void)type;
     return ldx_sidecar_cover(ctx, &((sidecar *)catalog)->sources, column, rows, count, coverage);
+}
+
+/* Numbers from 0 the rows of the parts that `ids` touches, and lists those parts' rows. */
+static ldx_status number_parts(ldx_context *ctx, const ldx_snapshot *snapshot,
+                               const ldx_id_map *ids, ldx_id_map *pieces, ldx_buffer *ranges) {
+    size_t count;
+    const ldx_id_run *runs = ldx_id_map_runs(ids, &count);
+    for (uint64_t at = 0, end = 0; at < count; at++)
+        while (end < runs[at].position + runs[at].count) {
+            ldx_range rows =
+                snapshot->parts[ldx_snapshot_part_at(snapshot, LDX_MAX(end, runs[at].position))]
+                    .rows;
+            LDX_TRY(ldx_id_map_add(
+                ctx, pieces,
+                (ldx_id_run){.id = pieces->rows, .position = rows.first, .count = rows.count}));
+            LDX_TRY(ldx_buffer_append(ctx, ranges, &rows, sizeof rows));
+            end = ldx_range_end(rows);
+        }
+    return ldx_id_map_finish(ctx, pieces);
+}
+
+/* What the segment's files hold stays as it was: their type, and the ids that they lack. */
+static ldx_status keep_members(ldx_context *ctx, const json_t *former, json_t *coverage) {
+    static const char *const keys[] = {"column_type", "deleted"};
+    for (size_t i = 0; i < LDX_COUNT_OF(keys); i++) {
+        const json_t *kept = json_object_get(former, keys[i]);
+        json_object_del(coverage, keys[i]);
+        if (kept)
+            LDX_TRY(ldx_json_set(ctx, coverage, keys[i], json_deep_copy(kept)));
+    }
+    return LDX_OK;
+}
+
+ldx_status ldx_sidecar_cover_moved(ldx_context *ctx, ldx_catalog *catalog, size_t column,
+                                   const json_t *former, const ldx_id_map *ids, json_t **coverage) {
+    ldx_id_map pieces = {0};
+    ldx_buffer ranges = {0};
+    *coverage = NULL;
+    ldx_status status = number_parts(ctx, catalog->snapshot, ids, &pieces, &ranges);
+    if (status == LDX_OK)
+        status = cover(ctx, catalog, column, NULL, LDX_BUFFER_ITEMS(&ranges, ldx_range),
+                       LDX_BUFFER_COUNT(&ranges, ldx_range), coverage);
+    if (status == LDX_OK)
+        status = keep_members(ctx, former, *coverage);
+    if (status == LDX_OK)
+        status = ldx_order_write(ctx, &pieces, ids, *coverage);
+    if (status != LDX_OK) {
+        json_decref(*coverage);
+        *coverage = NULL;
+    }
+    ldx_id_map_release(&pieces);
+    ldx_buffer_release(&ranges);
+    return status;
 }
 
 static ldx_status place(ldx_context *ctx, ldx_catalog *catalog, const ldx_segment_record *record,

@@ -17,6 +17,10 @@ typedef struct ldx_sidecar_address {
  * the store outlive the catalog. */
 LDX_MUST_USE ldx_status ldx_sidecar_open(ldx_context *ctx, ldx_snapshot *snapshot,
                                          const ldx_sidecar_address *address, ldx_catalog **catalog);
+/* The coverage of a segment whose rows have moved: `ids` gives each its place in the snapshot. */
+LDX_MUST_USE ldx_status ldx_sidecar_cover_moved(ldx_context *ctx, ldx_catalog *catalog,
+                                                size_t column, const json_t *former,
+                                                const ldx_id_map *ids, json_t **coverage);
 /* Accepts NULL. */
 void ldx_sidecar_close(ldx_catalog *catalog);
 

@@ -8,7 +8,7 @@ from .builds import ALL_LISTS
 from .tables import clustered_vectors, distances
 
 FILTERS = {
-    "price < 300": pc.field("price") < 300,
+    "price < 300": pc.field("price").cast(pa.float64()) < 300,
     "category = 'b' AND id >= 100": (pc.field("category") == "b") & (pc.field("id") >= 100),
     "category IS NULL": pc.field("category").is_null(),
 }
@@ -50,7 +50,7 @@ def assert_survives(table, rows):
     """The answers are right before upkeep, and come from the indexes after it."""
     table.refresh()
     assert_answers(table, rows)
-    report = table.optimize()
+    report = table.optimize(explain=True)
     assert assert_answers(table, rows) == 0
     assert [index["uncovered_rows"] for index in table.info()["indexes"]] == [0, 0]
     table.gc(older_than=0)

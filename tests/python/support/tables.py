@@ -131,9 +131,7 @@ def table_format(name):
 def each_format(*needs):
     """Gives a test the argument `format`: each class that has all the flags named."""
     cases = []
-    for name in os.environ.get("XX", "").split() or (
-        name for name in FORMATS if name not in LOGGED
-    ):
+    for name in (name for name in FORMATS if name not in LOGGED):
         format = table_format(name)
         if all(getattr(format, need) for need in needs):
             is_slow = "can_compact" in needs and format.compacts_in_java
