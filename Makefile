@@ -14,6 +14,10 @@ export PATH := $(CURDIR)/build/release:$(BIN):$(SEAWEEDFS)/bin:$(PATH)
 export PYTHONPATH := $(CURDIR)/build/release/python
 # Apache's Parquet test files are not part of the repository.
 export LAKEDEX_PARQUET_FILES ?= $(realpath ../shared/parquet-files)
+# Nothing that a target runs asks a cloud's metadata service for credentials.
+export AWS_EC2_METADATA_DISABLED := true
+export NO_GCE_CHECK := true
+export AZURE_TOKEN_CREDENTIALS := EnvironmentCredential
 
 WERROR := $(if $(filter true,$(CI)),ON,OFF)
 # Elsewhere the tests of the wheel are skipped.

@@ -14,6 +14,13 @@ import numpy as np
 import make_data
 from make_data import Array
 
+# No client asks a cloud's metadata service for credentials.
+os.environ.update(
+    AWS_EC2_METADATA_DISABLED="true",
+    NO_GCE_CHECK="true",
+    AZURE_TOKEN_CREDENTIALS="EnvironmentCredential",
+)
+
 DATA = Path(os.environ.get("LAKEDEX_BENCH_DATA") or Path(__file__).parents[1] / "build" / "data")
 # The processes that a run starts share its scratch folder.
 SCRATCH = DATA / "scratch" / os.environ.setdefault("LAKEDEX_BENCH_RUN", str(os.getpid()))

@@ -152,6 +152,8 @@ static void set_environment(void) {
         return;
     clearenv();
     setenv("FUZZ_S3_IS_SET", "", true);
+    setenv("NO_GCE_CHECK", "true", true);
+    setenv("AZURE_TOKEN_CREDENTIALS", "EnvironmentCredential", true);
     setenv("AWS_CONFIG_FILE", FUZZ_FILE, true);
     setenv("AWS_EC2_METADATA_SERVICE_ENDPOINT", NOWHERE, true);
     setenv("AWS_CONTAINER_CREDENTIALS_FULL_URI", NOWHERE, true);

@@ -18,6 +18,13 @@ from pypaimon import CatalogFactory, Schema
 
 import lakedex
 
+# No client asks a cloud's metadata service for credentials.
+os.environ.update(
+    AWS_EC2_METADATA_DISABLED="true",
+    NO_GCE_CHECK="true",
+    AZURE_TOKEN_CREDENTIALS="EnvironmentCredential",
+)
+
 IMAGES = Path(os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))
 LABELS = "t-shirt trouser pullover dress coat sandal shirt sneaker bag boot"
 PIXELS = 28 * 28

@@ -7,6 +7,7 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
+from support import no_metadata  # noqa: E402
 from support.command import BUILD, Command  # noqa: E402
 
 pytest_plugins = ["support.skips"]
@@ -15,10 +16,12 @@ PACKAGE_FOLDER = str(BUILD / "python")
 sys.path.insert(0, PACKAGE_FOLDER)
 
 # Set at import, before any peer is loaded; worker processes inherit it.
+for name in filter(no_metadata.is_cloud_setting, list(os.environ)):
+    del os.environ[name]
 os.environ.update(
+    no_metadata.VARIABLES,
     PATH=os.pathsep.join([str(BUILD), os.path.dirname(sys.executable), os.environ["PATH"]]),
     PYTHONPATH=os.pathsep.join([PACKAGE_FOLDER, os.path.dirname(__file__)]),
-    AWS_EC2_METADATA_DISABLED="true",
     DO_NOT_TRACK="1",
     PYSPARK_PYTHON=sys.executable,
     RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",

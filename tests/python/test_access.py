@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import lakedex
-from support import released
+from support import no_metadata, released
 from support.builds import assert_index_answers, make_table, run_all
 from support.tables import make_rows, table_format
 
@@ -160,7 +160,7 @@ def test_the_datas_owner_and_group_can_read_it(format, builder, folder, cli):
     command = shutil.copy(cli.path, folder / "lakedex")  # The build may lie in a private folder.
     for library in cli.path.parent.glob("liblakedex.so*"):
         shutil.copy(library, folder)
-    before, environment = files(folder), {"LD_LIBRARY_PATH": folder}
+    before, environment = files(folder), {"LD_LIBRARY_PATH": folder, **no_metadata.VARIABLES}
     words = [command, "build", stock.uri, "embedding", "--type", "ivf-flat"]
     subprocess.run(words, check=True, umask=0o077, env=environment, **user)
     assert_read_by({ALICE, BOB, CAROL}, files(folder) - before)

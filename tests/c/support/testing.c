@@ -50,3 +50,10 @@ void testing_check_status(const ldx_context *ctx, ldx_status got, ldx_status wan
                 got == LDX_OK ? "" : ctx->error.message);
     _fail(file, line);
 }
+
+/* No test asks a cloud's metadata service for credentials. */
+__attribute__((constructor)) static void forbid_metadata_services(void) {
+    setenv("AWS_EC2_METADATA_DISABLED", "true", true);
+    setenv("NO_GCE_CHECK", "true", true);
+    setenv("AZURE_TOKEN_CREDENTIALS", "EnvironmentCredential", true);
+}

@@ -13,6 +13,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from pyarrow import fs
 
+from . import no_metadata
 from .peers import require_program
 
 HOST = "127.0.0.1"
@@ -28,8 +29,8 @@ def free_ports(count):
 def use_endpoint(endpoint, monkeypatch, home):
     """Sets the variables that lead to a server, and hides the developer's own AWS settings."""
     for name in list(os.environ):
-        is_setting = name.startswith("AWS_") or name.lower().endswith("_proxy")
-        if is_setting and name != "AWS_EC2_METADATA_DISABLED":
+        is_setting = no_metadata.is_cloud_setting(name) or name.lower().endswith("_proxy")
+        if is_setting and name not in no_metadata.VARIABLES:
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(home))
     monkeypatch.setenv("AWS_ENDPOINT_URL", endpoint)
