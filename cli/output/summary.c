@@ -134,6 +134,9 @@ void summarize_optimize(const json_t *report) {
             print_line(results, "%s on %s: %s indexed, %s taken out.", text(index, "type"),
                        text(index, "column"), counted(index, "rows_indexed", "row").text,
                        count_text(integer(index, "rows_purged")).text);
+        if (*text(index, "retrained_because"))
+            print_line(results, "It was trained again, since %s.",
+                       text(index, "retrained_because"));
         if (*text(index, "moved_because"))
             print_location(index, text(index, "moved_because"));
     }
@@ -273,6 +276,11 @@ void summarize_eval(const json_t *report) {
                index_text(report).text, text(report, "column"),
                count_text(integer(report, "k")).text, count_text(integer(report, "queries")).text,
                count_text((uint64_t)number(report, "exact_qps")).text);
+    const json_t *plain = json_object_get(report, "default");
+    print_line(results, "A search for a recall of %g gets %.4f%s, and answers %s a second.",
+               number(plain, "target"), number(plain, "recall"),
+               is_set(plain, "rescores") ? " by rescoring from the table" : "",
+               count_text((uint64_t)number(plain, "qps")).text);
     fputc('\n', results);
     plot_point *points = allocated(calloc(count + 1, sizeof *points));
     grid *table = grid_open();

@@ -20,6 +20,7 @@ ldx_status ldx_index_open(ldx_context *ctx, const ldx_kind *kind, const ldx_stor
     *index = NULL;
     LDX_TRY(kind->open(ctx, kind, stored, &opened));
     ldx_cache_owner_init(ctx, &opened->cache);
+    ldx_code_recall_read(stored->notes, &opened->code_recall);
     *index = opened;
     return LDX_OK;
 }
@@ -29,4 +30,19 @@ void ldx_index_close(ldx_index *index) {
         return;
     ldx_cache_owner_release(&index->cache);
     index->kind->close(index);
+}
+
+double ldx_index_code_recall(const ldx_index *index, uint64_t k) {
+    return index->exact_distances ? 1 : ldx_code_recall_at(&index->code_recall, k);
+}
+
+/* Some misses are left to the search, or it could never stop. */
+bool ldx_codes_suffice(double code_recall, double recall) {
+    return 1 - code_recall <= 0.65 * (1 - recall);
+}
+
+/* The codes and the search tend to miss the same rows, the farthest of the k. */
+double ldx_recall_to_search_for(double recall, const ldx_index *index, uint64_t k) {
+    double codes = ldx_index_code_recall(index, k);
+    return ldx_codes_suffice(codes, recall) ? recall + 0.6 * (1 - codes) : recall;
 }

@@ -12,6 +12,7 @@
 #include "base/json.h"
 #include "base/metric.h"
 #include "base/top_k.h"
+#include "index/code_recall.h"
 #include "index/source.h"
 #include "store/file_set.h"
 
@@ -55,7 +56,7 @@ typedef struct ldx_new_index {
         *files; /* stays empty if there was no vector to index and the format allows that */
     ldx_buffer details;
     uint32_t details_version;
-    json_t *notes; /* advice for later searches, such as a recall calibration; may stay NULL */
+    json_t *notes; /* advice for later searches, such as the recall of its codes; may stay NULL */
 } ldx_new_index;
 
 /* An open segment, safe for many threads. An implementation starts with this struct. */
@@ -68,6 +69,7 @@ typedef struct ldx_index {
     uint64_t entries;    /* rows in its files */
     uint64_t max_effort; /* at which a vector search visits everything */
     bool exact_distances;
+    ldx_code_recall code_recall; /* from its notes, else as `open` expects it to be */
     bool needs_rescoring; /* its distances only rank its own rows, so the engine replaces them */
     bool hides_rows;      /* `verify` cannot tell which rows it holds, and marks none */
     ldx_options options;  /* as `configure` would give them, as far as the files tell */
@@ -89,7 +91,7 @@ typedef struct ldx_vector_request {
     const ldx_rowset *filter; /* NULL for every row that the id maps place */
     ldx_cache_owner *scope;   /* of what holds for these segments, maps and filter; may be NULL */
     /* How hard to look: the value of the kind's effort option, which may pass max_effort. If it is
-     * 0, the effort that the notes give for `recall`; without notes, the kind's default. */
+     * 0, a kind that stops itself aims at `recall`, and any other takes its default. */
     uint64_t effort;
     double recall;
     const ldx_options *options; /* the rest of `-o`, checked against `search_options` */
@@ -98,9 +100,7 @@ typedef struct ldx_vector_request {
 /* What a vector search did. Starts zeroed. */
 typedef struct ldx_vector_report {
     const char *strategy; /* for --explain; a literal */
-    uint64_t effort;
-    bool calibrated;     /* the effort came from notes */
-    double recall_limit; /* if calibrated: about the best recall that any effort gives */
+    uint64_t effort;      /* the mean, where each query has its own */
     uint64_t rows_scanned;
     uint64_t rows_rescored;
 } ldx_vector_report;
@@ -108,6 +108,7 @@ typedef struct ldx_vector_report {
 typedef struct ldx_vector_search {
     const char *effort_option;  /* "nprobe"; NULL if there is none */
     const char *const *options; /* others that a search takes, ending in NULL; or NULL */
+    bool stops_itself;          /* each query takes the effort that it needs for a recall */
     /* Searches disjoint segments of one metric together, offering rows to each query's `best`,
      * which may hold rows already. Offers at least as many as fill it, if that many pass the
      * filter. */
@@ -128,11 +129,17 @@ struct ldx_kind {
     const ldx_vector_search *vector; /* each is NULL if it does not answer such searches */
     const ldx_scalar_search *scalar;
     const char *only_dialect; /* NULL if its files can be written in any */
+    size_t stock_dimensions;  /* the most that stock readers take; 0 for any */
     bool mixes_options; /* they only arrange its files, so an index's segments may differ in them */
 
     /* Checks the column's type and `spec->options`, refuses unknown names, and sets in `complete`
      * every option that decides the bytes. One that depends on the row count may stay "auto". */
     ldx_status (*configure)(ldx_context *ctx, const ldx_index_spec *spec, ldx_options *complete);
+    /* For a new index: tries the configured spec's codes on a small sample. If they lose too much,
+     * sets in `given`, the options that the user gave, those of a finer form, unless `given` names
+     * a form. Optional. */
+    ldx_status (*fit_codes)(ldx_context *ctx, const ldx_index_spec *spec, ldx_source *sample,
+                            ldx_options *given);
     /* For one segment of `rows` rows. Cheap, and never falls as rows rise. */
     ldx_status (*estimate)(ldx_context *ctx, const ldx_index_spec *spec, uint64_t rows,
                            ldx_estimate *estimate);
@@ -146,6 +153,9 @@ struct ldx_kind {
     ldx_status (*reuse_model)(ldx_context *ctx, const ldx_index_spec *spec, ldx_index *present,
                               ldx_source *present_sample, ldx_source *new_sample,
                               ldx_buffer *model);
+    /* Whether the rows that came after the training fill the model's parts so unevenly that
+     * searches are slow. The segments are those of one index. Optional. */
+    bool (*is_crowded)(ldx_index *const *segments, size_t count);
     /* The bytes depend on neither the thread count nor the memory budget. With an empty `model`, a
      * kind that needs one trains it from `source`. */
     ldx_status (*build)(ldx_context *ctx, const ldx_index_spec *spec, ldx_bytes model,
@@ -177,6 +187,13 @@ struct ldx_kind {
 LDX_MUST_USE ldx_status ldx_index_open(ldx_context *ctx, const ldx_kind *kind,
                                        const ldx_stored_index *stored, ldx_index **index);
 void ldx_index_close(ldx_index *index);
+
+/* The recall that a segment's codes allow for k rows; 0 if that is not known. */
+double ldx_index_code_recall(const ldx_index *index, uint64_t k);
+/* Whether codes that allow `code_recall` can reach `recall` without rescoring. */
+bool ldx_codes_suffice(double code_recall, double recall);
+/* The share of the rows that its codes put first which a search of the segment must find. */
+double ldx_recall_to_search_for(double recall, const ldx_index *index, uint64_t k);
 
 /* For a vector type's `configure`. */
 LDX_MUST_USE ldx_status ldx_check_vector_column(ldx_context *ctx, const ldx_index_spec *spec,

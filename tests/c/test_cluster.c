@@ -3,7 +3,9 @@
 #include "base/random.h"
 #include "index/cluster/codebooks.h"
 #include "index/cluster/kmeans.h"
+#include "index/cluster/outliers.h"
 #include "index/cluster/select.h"
+#include "index/ivf/ivf.h"
 
 #include <math.h>
 
@@ -119,11 +121,41 @@ static void codebooks_come_near_the_best_on_uniform_rows(void **state) {
     ldx_arena_release(&arena);
 }
 
+static void wild_rows_move_neither_the_centre_nor_the_fence(void **state) {
+    (void)state;
+    enum { SIZES = 2000 };
+    static float sizes[SIZES];
+    for (size_t row = 0; row < SIZES; row++)
+        sizes[row] = (float)(1 + row % 2);
+    assert_true(ldx_outlier_fence(sizes, SIZES) == 2);
+    sizes[0] = sizes[1] = 9999;
+    float fence = ldx_outlier_fence(sizes, SIZES), centre;
+    assert_true(fence >= 2 && fence < 8);
+    ldx_find_centre(sizes, 33, 1, &centre);
+    assert_true(fabsf(centre - 1.5f) < 0.05f);
+    sizes[2] = 9999; /* too many to be outliers */
+    assert_true(ldx_outlier_fence(sizes, SIZES) == 9999);
+}
+
+static void a_billion_rows_get_lists_to_match(void **state) {
+    static const ldx_field item = {"item", -1, true, {.id = LDX_TYPE_FLOAT}};
+    static const ldx_field column = {
+        "v", -1, true, {.id = LDX_TYPE_LIST, .child_count = 1, .children = &item}};
+    ldx_context *ctx = testing_context(state);
+    ldx_options options = {0};
+    ldx_index_spec spec = {&ldx_ivf_rq_kind, "paimon", &column, 32, LDX_METRIC_L2, &options};
+    ldx_estimate estimate;
+    assert_ok(spec.kind->estimate(ctx, &spec, 1000000000, &estimate));
+    assert_true(estimate.sample_rows >= 24 * (uint64_t)65536);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TESTING_CASE(selection_takes_the_least_and_the_first_of_ties),
         TESTING_CASE(grouped_kmeans_is_nearly_as_good_as_flat),
         TESTING_CASE(codebooks_come_near_the_best_on_uniform_rows),
+        TESTING_CASE(wild_rows_move_neither_the_centre_nor_the_fence),
+        TESTING_CASE(a_billion_rows_get_lists_to_match),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -61,8 +61,9 @@ static void write_form(void **state, const struct form *form, ldx_file_set *file
     ldx_free(root);
     ldx_graph graph = make_graph(form);
     ldx_index_spec spec = {NULL, form->codec->dialect, &COLUMN, DIMENSION, LDX_METRIC_L2, &options};
-    assert_ok(form->codec->write(ctx, &spec, &graph, &(ldx_new_index){.files = files},
-                                 &(ldx_graph_rounding){0}));
+    ldx_graph_rounding rounding = {0};
+    assert_ok(form->codec->choose_rounding(ctx, &spec, &graph, &rounding));
+    assert_ok(form->codec->write(ctx, &spec, &graph, rounding, &(ldx_new_index){.files = files}));
     ldx_options_release(&options);
 }
 

@@ -227,7 +227,6 @@ def test_table_options_and_presets_choose_the_diskann_file(tmp_path):
 @pytest.mark.parametrize(
     ("writer", "dimension", "options", "message"),
     [
-        (PaimonTable, 1025, {}, "at most 1024 dimensions.*`type=ivf-rq`"),
         (PaimonTable, 1000, {"layout": "interleaved", "encoding": "f32"}, "layout=compact"),
         (PaimonTable, 8, {"layout": "striped"}, "one of compact, interleaved"),
         (PaimonTable, 8, {"bits": 6}, "4 or 8 bits"),

@@ -39,11 +39,11 @@ def test_shares_add_up_to_the_whole_search(shares, tmp_path):
     stock.append(make_rows(100, first_id=3000))
     table, found, reports = lakedex.open(stock.uri), [], []
     for share in range(shares):
-        keywords, queries = {"_share": f"{share}/{shares}"}, as_matrix(QUERIES)
+        keywords, queries = {"_share": f"{share}/{shares}", "option.nprobe": 9}, as_matrix(QUERIES)
         hits = lakedex.Hits(_native.search(table._handle, "embedding", queries, keywords, None))
         found.append(pa.table(hits))
         reports.append(hits.report)
-    whole = table.search("embedding", QUERIES)
+    whole = table.search("embedding", QUERIES, options={"nprobe": 9})
     assert sum(report["segments_searched"] for report in reports) == 3
     assert [report["rows_scanned_exactly"] for report in reports] == [100] + [0] * (shares - 1)
     assert reports[1]["effort"] == whole.report["effort"]

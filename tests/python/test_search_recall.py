@@ -1,7 +1,5 @@
-"""Effort, target recalls, refinement and `eval`."""
+"""Effort, refinement and `eval`."""
 
-import numpy as np
-import pyarrow as pa
 import pytest
 
 import lakedex
@@ -13,11 +11,9 @@ from support.searches import (
     coarsely_indexed,
 )
 from support.tables import (
-    each_format,
     make_rows,
     nearest,
     recall,
-    vector_array,
 )
 
 pytestmark = pytest.mark.filterwarnings("ignore:this index uses the metric")
@@ -41,32 +37,6 @@ def test_refine_gives_exact_distances_and_lifts_the_recall(shared):
         recall(table.search("embedding", QUERIES, options=ALL_LISTS).row_ids.tolist(), truth) < 0.9
     )
     assert_true_answer(table.search("embedding", QUERIES, options=ALL_LISTS, refine=30), rows)
-
-
-def test_a_recall_out_of_reach_is_warned_of(shared):
-    table = lakedex.open(shared.uri)
-    with pytest.warns(lakedex.LakedexWarning, match=r"not 0\.99.*`refine"):
-        table.search("embedding", QUERIES, recall=0.99)
-    assert table.search("embedding", QUERIES).report["warnings"] == []
-
-
-@each_format("has_stock_index")
-def test_a_stock_index_is_calibrated_for_a_target_recall(format, tmp_path):
-    vectors = np.random.default_rng(0).normal(size=(6200, 16)).astype(np.float32)
-    queries = vectors[6000:]
-    rows = pa.table({"id": range(6000), "embedding": vector_array(vectors[:6000])})
-    stock = format.create(tmp_path, rows)
-    stock.build_index("embedding", "ivf-flat")
-    table = lakedex.open(stock.uri)
-    truth, _ = nearest(stock.read(), queries, 10)
-    for target in (0.5, 0.95):
-        hits = table.search("embedding", queries, recall=target)
-        assert recall(hits.row_ids.tolist(), truth) >= target
-        assert hits.report["index"] == "ivf-flat"
-    stages = []
-    again = table.search("embedding", queries, recall=0.95, progress=lambda *s: stages.append(s[0]))
-    assert again.report["effort"] == hits.report["effort"]
-    assert "measuring recall" not in stages
 
 
 @pytest.mark.parametrize("queries", [None, QUERIES])

@@ -1,4 +1,5 @@
-/* ldx_eval: recall against speed over a ladder of efforts. */
+/* ldx_eval: recall against speed over a ladder of efforts, and for a search that names none. */
+#include "engine/read/effort.h"
 #include "engine/read/recall.h"
 #include "engine/table.h"
 
@@ -10,6 +11,7 @@ typedef struct evaluation {
     size_t dimension;
     ldx_searcher searcher;
     ldx_recall_trial trial;
+    ldx_recall_point by_default;
 } evaluation;
 
 static double per_second(size_t count, double seconds) {
@@ -27,6 +29,12 @@ static ldx_status describe(ldx_context *ctx, const evaluation *self, json_t *rep
                   per_second(trial->count, trial->exact_seconds), "points");
     if (json_object_update_new(report, head) != 0)
         return ldx_fail_no_memory(ctx);
+    LDX_TRY(ldx_json_set(ctx, report, "default",
+                         json_pack("{s:f, s:f, s:f, s:I, s:b}", "target", self->searcher.recall,
+                                   "recall", self->by_default.recall, "qps",
+                                   per_second(trial->count, self->by_default.seconds), "effort",
+                                   (json_int_t)self->by_default.effort, "rescores",
+                                   ldx_searcher_refine(&self->searcher) > 0)));
     for (size_t at = 0; at < LDX_BUFFER_COUNT(&trial->points, ldx_recall_point); at++) {
         const ldx_recall_point *point = LDX_BUFFER_ITEMS(&trial->points, ldx_recall_point) + at;
         LDX_TRY(ldx_json_append(ctx, json_object_get(report, "points"),
@@ -55,11 +63,14 @@ static ldx_status evaluate(ldx_context *ctx, ldx_view *view, const ldx_options *
                                            self->dimension));
     if (trial->queries && ldx_options_get(options, "samples"))
         trial->count = LDX_MIN(trial->count, samples);
+    uint64_t own_effort = self->searcher.effort;
     LDX_TRY(ldx_recall_trial_run(ctx, trial, PERFECT_RECALL));
     if (trial->points.size == 0)
         return ldx_fail(ctx, LDX_INVALID, "there is nothing to evaluate: %s",
                         trial->count == 0 ? "there are no queries" : "no row passes the filter");
-    return LDX_OK;
+    self->searcher.effort = own_effort;
+    LDX_TRY(ldx_choose_effort(ctx, &self->searcher, trial->queries));
+    return ldx_recall_trial_measure(ctx, trial, &self->by_default);
 }
 
 static ldx_status run_eval(ldx_context *ctx, ldx_table *table, ldx_view *view,
@@ -77,7 +88,7 @@ static ldx_status run_eval(ldx_context *ctx, ldx_table *table, ldx_view *view,
 ldx_status ldx_eval(ldx_table *table, const char *column, const float *queries, size_t count,
                     size_t dimension, const ldx_options *options, ldx_result **result,
                     ldx_error *error) {
-    static const char *const keys[] = {LDX_FILTER_KEYS,   "k", "refine", "samples",
+    static const char *const keys[] = {LDX_FILTER_KEYS,   "k", "recall", "refine", "samples",
                                        LDX_OPTION_PREFIX, NULL};
     evaluation self = {column, dimension, .trial = {&self.searcher, queries, count, true}};
     return ldx_table_call(table, options, keys, run_eval, &self, result, error);

@@ -100,8 +100,8 @@ static double recall_of(const ldx_hits *found, const ldx_hits *truth) {
     return wanted > 0 ? (double)right / (double)wanted : 1;
 }
 
-static ldx_status measure(ldx_context *ctx, ldx_recall_trial *self, ldx_recall_point *point) {
-    self->searcher->effort = point->effort;
+ldx_status ldx_recall_trial_measure(ldx_context *ctx, ldx_recall_trial *self,
+                                    ldx_recall_point *point) {
     for (int run = 0; run <= self->is_timed; run++) {
         double start = ldx_clock_seconds();
         LDX_TRY(ldx_searcher_run(ctx, self->searcher, self->queries, self->count, hits_wanted(self),
@@ -110,7 +110,7 @@ static ldx_status measure(ldx_context *ctx, ldx_recall_trial *self, ldx_recall_p
     }
     keep_neighbours(self, &self->found);
     point->recall = recall_of(&self->found, &self->truth);
-    LDX_TRY(ldx_buffer_append(ctx, &self->points, point, sizeof *point));
+    point->effort = self->searcher->effort ? self->searcher->effort : self->searcher->report.effort;
     return ldx_poll(ctx);
 }
 
@@ -152,9 +152,11 @@ ldx_status ldx_recall_trial_run(ldx_context *ctx, ldx_recall_trial *trial, doubl
     LDX_TRY(find_truth(ctx, trial));
     uint64_t most = most_effort(trial->searcher->scope->column);
     for (uint64_t effort = 1;; effort = next_effort(effort)) {
-        ldx_recall_point point = {LDX_MIN(effort, most)};
+        ldx_recall_point point;
+        trial->searcher->effort = LDX_MIN(effort, most);
         ldx_progress_stage(ctx, "measuring recall", 0);
-        LDX_TRY(measure(ctx, trial, &point));
+        LDX_TRY(ldx_recall_trial_measure(ctx, trial, &point));
+        LDX_TRY(ldx_buffer_append(ctx, &trial->points, &point, sizeof point));
         if (effort >= most || point.recall >= enough || has_levelled_off(trial))
             return LDX_OK;
     }

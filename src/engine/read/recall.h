@@ -1,5 +1,5 @@
-/* Measuring recall against exact answers: for ldx_eval, and to meet a target recall with an index
- * that carries no calibration. */
+/* Measuring recall against exact answers: for ldx_eval, and to meet a target recall with a kind
+ * that does not stop by itself. */
 #ifndef LDX_ENGINE_READ_RECALL_H
 #define LDX_ENGINE_READ_RECALL_H
 
@@ -32,6 +32,9 @@ typedef struct ldx_recall_trial {
 /* Measures rising efforts until `enough` recall is reached, or more effort brings no more. */
 LDX_MUST_USE ldx_status ldx_recall_trial_run(ldx_context *ctx, ldx_recall_trial *trial,
                                              double enough);
+/* After that, measures the search as the searcher has it set. */
+LDX_MUST_USE ldx_status ldx_recall_trial_measure(ldx_context *ctx, ldx_recall_trial *self,
+                                                 ldx_recall_point *point);
 void ldx_recall_trial_release(ldx_recall_trial *trial);
 
 #endif

@@ -2,6 +2,7 @@
 #include "engine/write/choose.h"
 
 #include "engine/write/location.h"
+#include "engine/write/model.h"
 
 #include <string.h>
 
@@ -243,6 +244,10 @@ static ldx_status choose(ldx_context *ctx, ldx_view *view, size_t column,
     LDX_TRY(merge_options(ctx, state, &state->given, recipe));
     LDX_TRY(ldx_choose_location(ctx, &location, recipe));
     LDX_TRY(configure(ctx, state, recipe));
+    if (!continues && kind->fit_codes && !ldx_recipe_is_blank(recipe)) {
+        LDX_TRY(ldx_model_fit_codes(ctx, recipe, &state->merged));
+        LDX_TRY(configure(ctx, state, recipe));
+    }
     return continues && present->has_rows ? check_unchanged(ctx, &state->unchanged, recipe)
                                           : LDX_OK;
 }

@@ -82,9 +82,14 @@ ldx_status ldx_choose_location(ldx_context *ctx, const ldx_location_request *req
         return place_in(ctx, recipe, sidecar,
                         LDX_SPELL(ctx, request->sidecar ? "--sidecar was given"
                                                         : "--index-location was given"));
-    if (!native || !native->ops->accepts(native, recipe->column, recipe->spec.kind->name)) {
-        const char *reason = native ? "the table's manifest has no place for such an index"
-                                    : "the table has no manifest for indexes";
+    size_t widest = recipe->spec.kind->stock_dimensions;
+    bool is_too_wide = widest > 0 && recipe->spec.dimension > widest;
+    if (!native || is_too_wide ||
+        !native->ops->accepts(native, recipe->column, recipe->spec.kind->name)) {
+        const char *reason =
+            !native       ? "the table has no manifest for indexes"
+            : is_too_wide ? "the table's other readers take no such index of so many dimensions"
+                          : "the table's manifest has no place for such an index";
         return request->native ? ldx_fail(ctx, LDX_INVALID, "%s; leave out --native", reason)
                                : place_in(ctx, recipe, sidecar, reason);
     }

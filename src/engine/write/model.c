@@ -63,6 +63,22 @@ ldx_status ldx_model_train(ldx_context *ctx, const ldx_recipe *recipe, const ldx
     return filled < 0.25 ? train_on_sample(ctx, recipe, rows, model_rows, model, &filled) : LDX_OK;
 }
 
+ldx_status ldx_model_fit_codes(ldx_context *ctx, const ldx_recipe *recipe, ldx_options *given) {
+    enum { SAMPLE_ROWS = 4096, SAMPLE_BYTES = 4 << 20 };
+    const ldx_rowset *live;
+    LDX_TRY(ldx_view_live_rows(ctx, recipe->view, &live));
+    size_t fitting = ldx_divide_up(SAMPLE_BYTES, recipe->spec.dimension * sizeof(float));
+    ldx_rowset sample = {0};
+    ldx_status status = draw_sample(ctx, recipe, live, LDX_MIN(fitting, SAMPLE_ROWS), &sample);
+    if (status == LDX_OK) {
+        ldx_scan scan = scan_of_sample(recipe, &sample);
+        ldx_progress_stage(ctx, "train", scan.source.rows);
+        status = recipe->spec.kind->fit_codes(ctx, &recipe->spec, &scan.source, given);
+    }
+    ldx_rowset_release(&sample);
+    return status;
+}
+
 /* Leaves `model` empty if the file is missing or damaged. */
 static ldx_status read_stored(ldx_context *ctx, const ldx_job *job, ldx_buffer *model,
                               uint64_t *hash) {

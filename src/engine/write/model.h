@@ -28,4 +28,8 @@ LDX_MUST_USE ldx_status ldx_model_provide(ldx_context *ctx, const ldx_recipe *re
 LDX_MUST_USE ldx_status ldx_model_load(ldx_context *ctx, const ldx_job *job,
                                        const ldx_job_plan *plan, ldx_buffer *model);
 
+/* Calls the kind's `fit_codes`. */
+LDX_MUST_USE ldx_status ldx_model_fit_codes(ldx_context *ctx, const ldx_recipe *recipe,
+                                            ldx_options *given);
+
 #endif

@@ -1,6 +1,6 @@
 /* Brings each index up to date in one commit: a build of its new and stale rows, then a merge of
- * old and new segments alike. Overflow segments get a second such pass. Dead segments go last, once
- * the definitions are safe. */
+ * old and new segments alike. An index whose model the new rows have outgrown, and overflow
+ * segments, each get another such pass. Dead segments go last, once the definitions are safe. */
 #include "base/text.h"
 #include "engine/table.h"
 #include "engine/write/access.h"
@@ -11,6 +11,7 @@
 #include "engine/write/document.h"
 #include "engine/write/explain.h"
 #include "engine/write/merge_plan.h"
+#include "engine/write/model_fit.h"
 #include "engine/write/overflow.h"
 #include "engine/write/planner.h"
 #include "engine/write/run.h"
@@ -43,6 +44,7 @@ typedef struct upkeep {
     ldx_rowset rows;  /* what the recipe points at */
     bool leaves_rows; /* to the pass for overflow segments */
     uint64_t rows_indexed, rows_purged;
+    const char *misfit; /* why its model is trained again; or NULL */
     ldx_run build, merge;
     ldx_descriptors segments; /* the new ones, then the old ones that stay valid */
     ldx_id_set replaced;      /* by the new ones */
@@ -144,12 +146,13 @@ static ldx_status plan_purge(ldx_context *ctx, const optimizer *state, const ldx
     ldx_placed_segment *segments;
     size_t count;
     uint64_t bytes = 0, rows = 0;
-    LDX_TRY(ldx_view_segments(ctx, state->view, index->column, &segments, &count));
+    ldx_view *view = work->recipe.view;
+    LDX_TRY(ldx_view_segments(ctx, view, index->column, &segments, &count));
     for (ldx_placed_segment *segment = segments; count > 0; segment++, count--) {
         if (!ldx_segment_belongs(segment, &index->key))
             continue;
         ldx_removed_rows removed;
-        LDX_TRY(ldx_segment_removed_rows(ctx, state->view, segment, &removed));
+        LDX_TRY(ldx_segment_removed_rows(ctx, view, segment, &removed));
         work->rows_purged += ldx_rows_to_purge(state->purge, removed);
         bytes += ldx_file_set_bytes(&segment->record->files);
         rows += segment->record->rows;
@@ -198,11 +201,12 @@ static ldx_status report_index(ldx_context *ctx, const optimizer *state,
     const ldx_recipe *recipe = &work->recipe;
     bool has_moved = recipe->catalog != index->key.catalog && work->rows_indexed > 0;
     return ldx_json_append(ctx, json_object_get(state->report, "indexes"),
-                           json_pack("{s:s,s:s,s:s,s:s?,s:I,s:I}", "column", index->column_name,
-                                     "type", index->key.type, "location",
+                           json_pack("{s:s,s:s,s:s,s:s?,s:s?,s:I,s:I}", "column",
+                                     index->column_name, "type", index->key.type, "location",
                                      has_moved ? recipe->catalog->name : index->key.catalog->name,
                                      "moved_because", has_moved ? recipe->reason : NULL,
-                                     "rows_indexed", (json_int_t)work->rows_indexed, "rows_purged",
+                                     "retrained_because", work->misfit, "rows_indexed",
+                                     (json_int_t)work->rows_indexed, "rows_purged",
                                      (json_int_t)work->rows_purged));
 }
 
@@ -217,10 +221,12 @@ static void upkeep_end(ldx_context *ctx, optimizer *state, upkeep *work, ldx_sta
     ldx_id_set_release(&work->replaced);
 }
 
-static ldx_status keep_up_long_runs(ldx_context *ctx, optimizer *state,
+static ldx_status keep_up_long_runs(ldx_context *ctx, optimizer *state, ldx_view *view,
                                     const ldx_table_index *index, upkeep *work) {
-    LDX_TRY(ldx_recipe_keep_up(ctx, state->view, index, &work->recipe));
+    LDX_TRY(ldx_recipe_keep_up(ctx, view, index, &work->recipe));
     LDX_TRY(plan_purge(ctx, state, index, work));
+    LDX_TRY(ldx_find_model_misfit(ctx, view, index, &work->misfit));
+    work->recipe.replaces |= work->misfit != NULL;
     LDX_TRY(ldx_overflow_rows(ctx, &work->recipe, index, &work->rows));
     work->leaves_rows = ldx_rowset_count(&work->rows) > 0;
     ldx_rowset_invert(&work->rows);
@@ -243,8 +249,18 @@ static ldx_status keep_up_short_runs(ldx_context *ctx, optimizer *state, ldx_vie
     return keep_up(ctx, state, work);
 }
 
-/* Works on the version that the first pass has left, whose model it takes. */
-static ldx_status run_overflow_pass(ldx_context *ctx, optimizer *state, upkeep *first) {
+/* How the new rows fill the model shows only once they are in it. */
+static ldx_status retrain_if_unfit(ldx_context *ctx, optimizer *state, ldx_view *view,
+                                   const ldx_table_index *index, upkeep *work) {
+    LDX_TRY(ldx_find_model_misfit(ctx, view, index, &work->misfit));
+    return work->misfit ? keep_up_long_runs(ctx, state, view, index, work) : LDX_OK;
+}
+
+typedef ldx_status (*pass_fn)(ldx_context *ctx, optimizer *state, ldx_view *view,
+                              const ldx_table_index *index, upkeep *work);
+
+/* Works on the version that the passes before it have left. */
+static ldx_status run_later_pass(ldx_context *ctx, optimizer *state, upkeep *first, pass_fn pass) {
     const ldx_field *field = first->recipe.spec.column;
     ldx_view *view = NULL;
     if (ldx_descriptors_count(&first->finished) > 0)
@@ -252,7 +268,8 @@ static ldx_status run_overflow_pass(ldx_context *ctx, optimizer *state, upkeep *
     else
         view = ldx_view_retain(state->view);
     size_t column = ldx_snapshot_column_of(view->snapshot, field->id, field->name);
-    ldx_index_key key = {.catalog = view->snapshot->catalog, .type = first->recipe.spec.kind->name};
+    ldx_index_key key = ldx_recipe_key(&first->recipe);
+    key.catalog = ldx_view_catalog_named(view, key.catalog->name);
     ldx_buffer indexes = {0};
     ldx_status status =
         column == LDX_NO_COLUMN ? LDX_OK : ldx_view_indexes(ctx, view, column, &indexes);
@@ -260,8 +277,10 @@ static ldx_status run_overflow_pass(ldx_context *ctx, optimizer *state, upkeep *
     upkeep work = {0};
     state->outcome.may_have_committed = false;
     if (status == LDX_OK && index)
-        status = keep_up_short_runs(ctx, state, view, index, &work);
-    first->rows_indexed += work.rows_indexed;
+        status = pass(ctx, state, view, index, &work);
+    first->rows_indexed = work.rows_indexed + (work.misfit ? 0 : first->rows_indexed);
+    first->misfit = work.misfit ? work.misfit : first->misfit;
+    first->leaves_rows |= work.leaves_rows;
     upkeep_end(ctx, state, &work, status);
     ldx_buffer_release(&indexes);
     ldx_view_release(view);
@@ -271,9 +290,13 @@ static ldx_status run_overflow_pass(ldx_context *ctx, optimizer *state, upkeep *
 static ldx_status optimize_index(ldx_context *ctx, optimizer *state, const ldx_table_index *index) {
     upkeep work = {0};
     state->outcome.may_have_committed = false;
-    ldx_status first_status = keep_up_long_runs(ctx, state, index, &work), status = first_status;
+    ldx_status first_status = keep_up_long_runs(ctx, state, state->view, index, &work);
+    ldx_status status = first_status;
+    if (status == LDX_OK && work.rows_indexed > 0 && !work.recipe.replaces &&
+        work.recipe.spec.kind->is_crowded)
+        status = run_later_pass(ctx, state, &work, retrain_if_unfit);
     if (status == LDX_OK && work.leaves_rows)
-        status = run_overflow_pass(ctx, state, &work);
+        status = run_later_pass(ctx, state, &work, keep_up_short_runs);
     if (status == LDX_OK)
         status = report_index(ctx, state, index, &work);
     upkeep_end(ctx, state, &work, first_status);

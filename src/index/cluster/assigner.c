@@ -1,5 +1,6 @@
 #include "index/cluster/assigner.h"
 
+#include "base/memory.h"
 #include "base/pool.h"
 #include "index/cluster/select.h"
 
@@ -12,32 +13,44 @@ enum {
     ROWS_PER_ITEM = 4 * CHUNK_ROWS
 };
 
-struct ldx_assigner_group {
-    uint32_t first, count;
-    ldx_byte_panel panel;
-};
+static ldx_status pack_group(ldx_context *ctx, ldx_arena *arena, const ldx_clustering *clustering,
+                             const float *centre, ldx_panel_score score,
+                             ldx_centroid_group *group) {
+    size_t dimension = clustering->dimension;
+    float *gathered = NULL;
+    if (clustering->numbers &&
+        !(gathered = ldx_alloc(ctx, group->count, dimension * sizeof(float))))
+        return LDX_NO_MEMORY;
+    for (size_t at = 0; gathered && at < group->count; at++)
+        memcpy(gathered + at * dimension,
+               clustering->centroids + clustering->numbers[group->first + at] * dimension,
+               dimension * sizeof(float));
+    ldx_status status = ldx_byte_panel_pack(
+        ctx, arena, gathered ? gathered : clustering->centroids + group->first * dimension,
+        group->count, dimension, centre, score, &group->panel);
+    ldx_free(gathered);
+    return status;
+}
 
 ldx_status ldx_assigner_init(ldx_context *ctx, ldx_arena *arena, const ldx_clustering *clustering,
-                             const float *centre, ldx_assigner *assigner) {
-    size_t dimension = clustering->dimension, groups = LDX_MAX(clustering->group_count, 1);
-    *assigner = (ldx_assigner){.group_count = groups};
+                             const float *centre, ldx_panel_score score, ldx_assigner *assigner) {
+    size_t groups = LDX_MAX(clustering->group_count, 1);
+    *assigner = (ldx_assigner){.group_count = groups, .numbers = clustering->numbers};
     assigner->groups = ldx_arena_alloc(ctx, arena, groups, sizeof *assigner->groups);
     if (!assigner->groups)
         return LDX_NO_MEMORY;
     uint32_t first = 0;
     for (size_t at = 0; at < groups; at++) {
-        struct ldx_assigner_group *group = &assigner->groups[at];
+        ldx_centroid_group *group = &assigner->groups[at];
         group->first = first;
         first = groups > 1 ? clustering->group_ends[at] : (uint32_t)clustering->count;
         group->count = first - group->first;
-        LDX_TRY(ldx_byte_panel_pack(ctx, arena, clustering->centroids + group->first * dimension,
-                                    group->count, dimension, centre, LDX_SCORE_DISTANCE,
-                                    &group->panel));
+        LDX_TRY(pack_group(ctx, arena, clustering, centre, score, group));
     }
     if (groups == 1)
         return LDX_OK;
-    return ldx_byte_panel_pack(ctx, arena, clustering->group_centres, groups, dimension, centre,
-                               LDX_SCORE_DISTANCE, &assigner->centres);
+    return ldx_byte_panel_pack(ctx, arena, clustering->group_centres, groups, clustering->dimension,
+                               centre, score, &assigner->centres);
 }
 
 typedef struct chunk {
@@ -76,7 +89,7 @@ static ldx_byte_panel panel_slice(ldx_byte_panel panel, size_t first) {
                             panel.biases + first};
 }
 
-static void try_tile(const struct ldx_assigner_group *group, const uint32_t *rows, size_t count,
+static void try_tile(const ldx_centroid_group *group, const uint32_t *rows, size_t count,
                      chunk *work) {
     const ldx_kernel_table *kernels = ldx_kernels();
     const uint8_t *bytes[TILE_ROWS];
@@ -123,8 +136,10 @@ void ldx_assign(const ldx_assigner *assigner, ldx_byte_rows rows, uint32_t *near
             memset(work.members, 0xFF, sizeof *work.members);
         for (size_t group = 0; group < assigner->group_count; group++)
             try_group(assigner, group, &work);
-        for (size_t row = 0; row < work.rows.count; row++)
-            nearest[first + row] = (uint32_t)work.best[row];
+        for (size_t row = 0; row < work.rows.count; row++) {
+            uint32_t place = (uint32_t)work.best[row];
+            nearest[first + row] = assigner->numbers ? assigner->numbers[place] : place;
+        }
     }
 }
 
@@ -148,7 +163,8 @@ ldx_status ldx_assign_in_parallel(ldx_context *ctx, ldx_byte_rows rows,
                                   const ldx_clustering *clustering, uint32_t *nearest) {
     ldx_arena arena = {0};
     assignment work = {.rows = rows, .nearest = nearest};
-    ldx_status status = ldx_assigner_init(ctx, &arena, clustering, NULL, &work.assigner);
+    ldx_status status =
+        ldx_assigner_init(ctx, &arena, clustering, NULL, LDX_SCORE_DISTANCE, &work.assigner);
     if (status == LDX_OK)
         status =
             ldx_parallel_for(ctx, ldx_divide_up(rows.count, ROWS_PER_ITEM), assign_item, &work);

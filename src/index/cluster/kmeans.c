@@ -1,9 +1,11 @@
 #include "index/cluster/kmeans.h"
 
 #include "base/call.h"
+#include "base/memory.h"
 #include "base/pool.h"
 #include "base/random.h"
 #include "base/runtime.h"
+#include "index/cluster/outliers.h"
 #include "simd/prefetch.h"
 
 #include <math.h>
@@ -124,54 +126,57 @@ size_t ldx_kmeans_group_count(size_t centroids) {
 typedef struct grouping {
     ldx_clustering *clustering;
     ldx_byte_rows rows; /* in order of group */
-    size_t row_ends[LDX_MOST_GROUPS];
+    uint32_t row_ends[LDX_MOST_GROUPS];
     uint64_t seed;
 } grouping;
 
-/* Drops the groups without rows, and gives each other one its share of the centroids. */
-static void share_centroids(grouping *work) {
-    ldx_clustering *clustering = work->clustering;
-    size_t kept = 0, dimension = clustering->dimension;
-    for (size_t group = 0; group < clustering->group_count; group++) {
-        if (work->row_ends[group] == (kept ? work->row_ends[kept - 1] : 0))
+/* Finds the groups' centres, and drops the groups without rows. `order` gets the rows group by
+ * group, and `ends` where each group ends in it. */
+static ldx_status sort_into_groups(ldx_context *ctx, ldx_byte_rows rows, uint64_t seed,
+                                   ldx_clustering *clustering, uint32_t *order, uint32_t *ends) {
+    size_t dimension = clustering->dimension;
+    ldx_clustering groups = {dimension, clustering->group_count, clustering->group_centres};
+    LDX_TRY(ldx_kmeans(ctx, ldx_byte_rows_slice(rows, 0, groups.count * ROWS_TO_FIND_A_GROUP),
+                       GROUP_ITERATIONS, seed, &groups));
+    uint32_t *nearest = ldx_alloc(ctx, rows.count, sizeof *nearest), places[LDX_MOST_GROUPS] = {0};
+    ldx_status status =
+        nearest ? ldx_assign_in_parallel(ctx, rows, &groups, nearest) : LDX_NO_MEMORY;
+    for (size_t row = 0; status == LDX_OK && row < rows.count; row++)
+        places[nearest[row]]++;
+    clustering->group_count = 0;
+    for (uint32_t group = 0, end = 0; group < groups.count; group++) {
+        if (places[group] == 0)
             continue;
-        memmove(clustering->group_centres + kept * dimension,
-                clustering->group_centres + group * dimension, dimension * sizeof(float));
-        work->row_ends[kept++] = work->row_ends[group];
+        memmove(centroid_of(&groups, clustering->group_count), centroid_of(&groups, group),
+                dimension * sizeof(float));
+        ends[clustering->group_count++] = end += places[group];
+        places[group] = end - places[group];
     }
-    clustering->group_count = kept;
-    for (size_t group = 0; group < kept; group++)
-        clustering->group_ends[group] =
-            (uint32_t)(group + 1 +
-                       (clustering->count - kept) * work->row_ends[group] / work->rows.count);
+    for (uint32_t row = 0; status == LDX_OK && row < rows.count; row++)
+        order[places[nearest[row]]++] = row;
+    ldx_free(nearest);
+    return status;
 }
 
+/* Each group gets its share of the centroids. */
 static ldx_status find_groups(ldx_context *ctx, ldx_arena *arena, ldx_byte_rows rows,
                               grouping *work) {
-    ldx_clustering groups = {work->clustering->dimension, work->clustering->group_count,
-                             work->clustering->group_centres};
-    uint32_t *nearest = ldx_arena_alloc(ctx, arena, rows.count, sizeof *nearest);
+    ldx_clustering *clustering = work->clustering;
+    uint32_t *order = ldx_arena_alloc(ctx, arena, rows.count, sizeof *order);
     const uint8_t **bytes = ldx_arena_alloc(ctx, arena, rows.count, sizeof *bytes);
     float *scales = ldx_arena_alloc(ctx, arena, rows.count, sizeof *scales);
-    if (!nearest || !bytes || !scales)
+    if (!order || !bytes || !scales)
         return LDX_NO_MEMORY;
-    LDX_TRY(ldx_kmeans(ctx, ldx_byte_rows_slice(rows, 0, groups.count * ROWS_TO_FIND_A_GROUP),
-                       GROUP_ITERATIONS, work->seed, &groups));
-    LDX_TRY(ldx_assign_in_parallel(ctx, rows, &groups, nearest));
-    for (size_t row = 0; row < rows.count; row++)
-        work->row_ends[nearest[row]]++;
-    for (size_t group = 0, start = 0; group < groups.count; group++) {
-        size_t size = work->row_ends[group];
-        work->row_ends[group] = start;
-        start += size;
-    }
-    for (size_t row = 0; row < rows.count; row++) {
-        size_t place = work->row_ends[nearest[row]]++;
-        bytes[place] = rows.bytes[row];
-        scales[place] = rows.scales[row];
+    LDX_TRY(sort_into_groups(ctx, rows, work->seed, clustering, order, work->row_ends));
+    for (size_t place = 0; place < rows.count; place++) {
+        bytes[place] = rows.bytes[order[place]];
+        scales[place] = rows.scales[order[place]];
     }
     work->rows = (ldx_byte_rows){rows.count, bytes, scales};
-    share_centroids(work);
+    for (size_t group = 0, spare = clustering->count - clustering->group_count;
+         group < clustering->group_count; group++)
+        clustering->group_ends[group] =
+            (uint32_t)(group + 1 + spare * work->row_ends[group] / rows.count);
     return LDX_OK;
 }
 
@@ -200,5 +205,46 @@ ldx_status ldx_kmeans_in_groups(ldx_context *ctx, ldx_byte_rows rows, uint64_t s
         status =
             iterate(ctx, &(lloyd){.rows = work.rows, .clustering = clustering}, BORDER_ITERATIONS);
     ldx_arena_release(&arena);
+    return status;
+}
+
+/* Neighbouring centroids are often alike, and k-means starts from the first rows. */
+static ldx_byte_rows spread_centroids(const ldx_clustering *clustering, const float *centre,
+                                      uint64_t step, ldx_byte_batch *batch) {
+    for (size_t at = 0; at < clustering->count; at++)
+        batch->scales[at] =
+            ldx_byte_row_from(centroid_of(clustering, at * step % clustering->count), centre,
+                              clustering->dimension, batch->centred, batch->bytes[at]);
+    return (ldx_byte_rows){clustering->count, (const uint8_t *const *)batch->bytes, batch->scales};
+}
+
+ldx_status ldx_group_centroids(ldx_context *ctx, ldx_arena *arena, ldx_clustering *clustering) {
+    size_t count = clustering->count, dimension = clustering->dimension;
+    size_t groups = clustering->group_count = ldx_kmeans_group_count(count);
+    if (groups == 0)
+        return LDX_OK;
+    float *centres = ldx_arena_alloc(ctx, arena, groups + 1, dimension * sizeof(float));
+    uint32_t *numbers = ldx_arena_alloc(ctx, arena, count + groups, sizeof *numbers);
+    if (!centres || !numbers)
+        return LDX_NO_MEMORY;
+    clustering->group_centres = centres;
+    clustering->group_ends = numbers + count;
+    clustering->numbers = numbers;
+    float *centre = centres + groups * dimension;
+    ldx_find_centre(clustering->centroids, count, dimension, centre);
+    uint64_t step = ldx_spreading_step(count);
+    ldx_arena scratch = {0};
+    ldx_byte_batch batch;
+    ldx_status status = ldx_byte_batch_init(ctx, &scratch, count, dimension, &batch);
+    if (status == LDX_OK)
+        status = sort_into_groups(ctx, spread_centroids(clustering, centre, step, &batch), 0,
+                                  clustering, numbers, clustering->group_ends);
+    ldx_arena_release(&scratch);
+    for (size_t at = 0; at < count; at++)
+        numbers[at] = (uint32_t)(numbers[at] * step % count);
+    for (size_t at = 0; at < groups * dimension; at++)
+        centres[at] += centre[at % dimension];
+    if (clustering->group_count == 1) /* all are alike */
+        *clustering = (ldx_clustering){dimension, count, clustering->centroids};
     return status;
 }

@@ -16,5 +16,9 @@ size_t ldx_kmeans_group_count(size_t centroids);
  * rows cross the groups' borders. Fills the groups and centroids, and may lower `group_count`. */
 LDX_MUST_USE ldx_status ldx_kmeans_in_groups(ldx_context *ctx, ldx_byte_rows rows, uint64_t seed,
                                              ldx_clustering *clustering);
+/* Gives groups, which live in `arena`, to a clustering that has none, unless it is too small for
+ * them. Its centroids stay where they are. */
+LDX_MUST_USE ldx_status ldx_group_centroids(ldx_context *ctx, ldx_arena *arena,
+                                            ldx_clustering *clustering);
 
 #endif

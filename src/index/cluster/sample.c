@@ -1,6 +1,7 @@
 #include "index/cluster/sample.h"
 
 #include "base/random.h"
+#include "index/cluster/outliers.h"
 
 #include <math.h>
 #include <pthread.h>
@@ -54,10 +55,10 @@ static ldx_status take_centre(ldx_context *ctx, void *payload, const ldx_batch *
                               size_t worker) {
     (void)ctx, (void)worker;
     collector *work = payload;
-    size_t dimension = work->sample->dimension, count = LDX_MIN(batch->count, ROWS_FOR_CENTRE);
+    size_t dimension = work->sample->dimension;
     ldx_ready_vectors(work->metric, dimension, batch);
-    for (size_t i = 0; i < count * dimension; i++)
-        work->sample->centre[i % dimension] += batch->vectors[i] / (float)count;
+    ldx_find_centre(batch->vectors, LDX_MIN(batch->count, ROWS_FOR_CENTRE), dimension,
+                    work->sample->centre);
     work->has_centre = true;
     return LDX_CANCELLED;
 }

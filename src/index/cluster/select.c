@@ -59,3 +59,17 @@ void ldx_select_least(const float *values, size_t count, size_t wanted, uint32_t
     }
     take_with_ties(values, wanted, under, value_of(low), value_of(high), places);
 }
+
+float ldx_sampled_median(const float *values, size_t count) {
+    enum { SAMPLED = 32 };
+    float some[SAMPLED];
+    uint32_t places[SAMPLED];
+    size_t taken = LDX_MIN(count, SAMPLED);
+    for (size_t at = 0; at < taken; at++)
+        some[at] = values[at * count / taken];
+    ldx_select_least(some, taken, taken / 2 + 1, places);
+    float median = -INFINITY;
+    for (size_t at = 0; at <= taken / 2; at++)
+        median = some[places[at]] > median ? some[places[at]] : median;
+    return median;
+}

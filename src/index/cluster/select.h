@@ -9,6 +9,9 @@
  * the lower place, so a smaller selection is part of a larger one. NaN counts as greatest. */
 void ldx_select_least(const float *values, size_t count, size_t wanted, uint32_t *places);
 
+/* Of a few evenly spaced values. There is at least one. */
+float ldx_sampled_median(const float *values, size_t count);
+
 /* Integers in the order of the floats. */
 static inline int64_t ldx_rank_of(float value) {
     int32_t bits;

@@ -28,10 +28,10 @@ typedef struct ldx_graph_nodes {
     float *vectors;  /* decoded, with any centroid added */
 } ldx_graph_nodes;
 
-/* How a file rounds the values of its vectors, so that calibration sees what a search will. */
+/* How a file rounds the values of its vectors, so that a build can measure what is lost. */
 typedef struct ldx_graph_rounding {
     bool to_half;
-    float low, step,
+    float low, high, step,
         place; /* if `step` is above 0: v reads back at `place` in its step from `low` */
 } ldx_graph_rounding;
 
@@ -44,6 +44,7 @@ typedef struct ldx_graph_codec {
     const char *dialect;
     /* Whether a segment without a vector still needs files. */
     bool writes_empty_segments;
+    const char *exact_encoding; /* the value of the option `encoding` that rounds nothing */
 
     /* Checks all of `spec->options` and the format's limits, and sets the degree and alpha of a
      * shape that has its metric and dimension. Unless `complete` is NULL, fills it as a kind's
@@ -55,9 +56,12 @@ typedef struct ldx_graph_codec {
     /* Refuses vectors that the file cannot hold, as they are read and before any is linked. They
      * are readied for the metric. Thread-safe. Optional. */
     ldx_status (*admit)(ldx_context *ctx, const ldx_index_spec *spec, const ldx_batch *batch);
-    /* Fills the files and details of `output`. `rounding` starts zeroed. */
+    /* For the graph's vectors. `rounding` starts zeroed. */
+    ldx_status (*choose_rounding)(ldx_context *ctx, const ldx_index_spec *spec,
+                                  const ldx_graph *graph, ldx_graph_rounding *rounding);
+    /* Fills the files and details of `output`. */
     ldx_status (*write)(ldx_context *ctx, const ldx_index_spec *spec, const ldx_graph *graph,
-                        ldx_new_index *output, ldx_graph_rounding *rounding);
+                        ldx_graph_rounding rounding, ldx_new_index *output);
 
     /* Sets `options` as `complete_shape` would, as far as the files tell. Holds little for each
      * node, since the index may not fit in memory. `file` is to be closed even after a failure

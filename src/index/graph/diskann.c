@@ -104,11 +104,6 @@ ldx_status ldx_diskann_choose(ldx_context *ctx, const ldx_index_spec *spec, ldx_
     static const uint32_t metrics[] = {[LDX_METRIC_L2] = LDX_DISKANN_L2,
                                        [LDX_METRIC_COSINE] = LDX_DISKANN_COSINE,
                                        [LDX_METRIC_DOT] = LDX_DISKANN_DOT};
-    if (spec->dimension > LDX_DISKANN_MOST_DIMENSIONS)
-        return ldx_fail(ctx, LDX_UNSUPPORTED,
-                        "a diskann file holds at most 1024 dimensions, but '%s' has %zu; use "
-                        "--type ivf-rq, or on Lance --type hnsw",
-                        spec->column->name, spec->dimension);
     *header = (ldx_diskann_header){.dimension = (uint32_t)spec->dimension,
                                    .metric = metrics[spec->metric],
                                    .seed = spec->seed};
@@ -175,9 +170,8 @@ static ldx_status admit(ldx_context *ctx, const ldx_index_spec *spec, const ldx_
     ldx_diskann_header header;
     LDX_TRY(ldx_diskann_choose(ctx, spec, &(ldx_graph_shape){0}, &header));
     for (size_t row = 0; header.encoding == LDX_DISKANN_F16 && row < batch->count; row++) {
-        float values[LDX_DISKANN_MOST_DIMENSIONS];
-        float largest = ldx_kernels()->scale_subtract(batch->vectors + row * spec->dimension, 1,
-                                                      NULL, spec->dimension, values);
+        float *vector = batch->vectors + row * spec->dimension;
+        float largest = ldx_kernels()->scale_subtract(vector, 1, NULL, spec->dimension, vector);
         if (largest > LARGEST_HALF)
             return ldx_fail(ctx, LDX_INVALID,
                             "'%s' holds a value of size %g, and f16 ends at 65504; build with -o "
@@ -187,11 +181,22 @@ static ldx_status admit(ldx_context *ctx, const ldx_index_spec *spec, const ldx_
     return LDX_OK;
 }
 
+static ldx_status choose_rounding(ldx_context *ctx, const ldx_index_spec *spec,
+                                  const ldx_graph *graph, ldx_graph_rounding *rounding) {
+    (void)graph;
+    ldx_diskann_header header;
+    LDX_TRY(ldx_diskann_choose(ctx, spec, &(ldx_graph_shape){0}, &header));
+    rounding->to_half = header.encoding == LDX_DISKANN_F16;
+    return LDX_OK;
+}
+
 const ldx_graph_codec ldx_diskann_codec = {
     .dialect = "paimon",
+    .exact_encoding = "f32",
     .complete_shape = complete_shape,
     .estimate = estimate,
     .admit = admit,
+    .choose_rounding = choose_rounding,
     .write = ldx_diskann_write,
     .open = ldx_diskann_open,
     .read = ldx_diskann_read,

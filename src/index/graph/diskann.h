@@ -9,7 +9,8 @@
 enum {
     LDX_DISKANN_MAGIC = 0x4E4E4144,
     LDX_DISKANN_VERSION = 1,
-    LDX_DISKANN_MOST_DIMENSIONS = 1024,
+    LDX_DISKANN_STOCK_DIMENSIONS = 1024, /* the most that stock readers take */
+    LDX_DISKANN_HALVES_AT_ONCE = 1024,
     LDX_DISKANN_MOST_DEGREE = 1023,
     LDX_DISKANN_PAGE_BYTES = 4096,
     LDX_DISKANN_BLOCK_NODES = 16,  /* that share a base in the locators */
@@ -78,8 +79,8 @@ typedef struct ldx_diskann_locator {
 size_t ldx_diskann_encode_list(const uint32_t *nodes, size_t count, uint8_t *bytes,
                                uint16_t *degree);
 LDX_MUST_USE ldx_status ldx_diskann_write(ldx_context *ctx, const ldx_index_spec *spec,
-                                          const ldx_graph *graph, ldx_new_index *output,
-                                          ldx_graph_rounding *rounding);
+                                          const ldx_graph *graph, ldx_graph_rounding rounding,
+                                          ldx_new_index *output);
 
 typedef struct ldx_diskann_file {
     ldx_graph_file base;

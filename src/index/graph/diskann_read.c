@@ -12,7 +12,7 @@ ldx_status ldx_diskann_damaged(ldx_context *ctx, const ldx_diskann_file *file, c
 }
 
 static bool has_valid_choices(const ldx_diskann_header *header) {
-    return header->dimension > 0 && header->dimension <= LDX_DISKANN_MOST_DIMENSIONS &&
+    return header->dimension > 0 && header->dimension <= LDX_GRAPH_MOST_DIMENSIONS &&
            header->metric <= LDX_DISKANN_COSINE && header->count <= INT32_MAX &&
            header->entry < header->count && header->degree > 0 &&
            header->degree <= LDX_DISKANN_MOST_DEGREE && header->build_width >= header->degree &&
@@ -134,9 +134,12 @@ static void decode_vector(const ldx_diskann_header *header, const uint8_t *bytes
         memcpy(vector, bytes, header->vector_bytes);
         return;
     }
-    uint16_t halves[LDX_DISKANN_MOST_DIMENSIONS]; /* in a page they are not aligned */
-    memcpy(halves, bytes, header->vector_bytes);
-    ldx_kernels()->half_to_float(halves, header->dimension, vector);
+    for (size_t first = 0; first < header->dimension; first += LDX_DISKANN_HALVES_AT_ONCE) {
+        uint16_t halves[LDX_DISKANN_HALVES_AT_ONCE]; /* in a page they are not aligned */
+        size_t count = LDX_MIN(header->dimension - first, LDX_DISKANN_HALVES_AT_ONCE);
+        memcpy(halves, bytes + first * sizeof *halves, count * sizeof *halves);
+        ldx_kernels()->half_to_float(halves, count, vector + first);
+    }
 }
 
 static uint64_t page_end(uint64_t offset) {

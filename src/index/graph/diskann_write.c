@@ -225,9 +225,13 @@ static ldx_status append_vector(ldx_context *ctx, const writing *work, size_t no
         ldx_prefetch(vector_of(work, node + LOOK_AHEAD), header->dimension * sizeof(float));
     if (header->encoding == LDX_DISKANN_F32)
         return ldx_writer_append(ctx, work->writer, vector_of(work, node), header->vector_bytes);
-    uint16_t halves[LDX_DISKANN_MOST_DIMENSIONS];
-    ldx_kernels()->float_to_half(vector_of(work, node), header->dimension, halves);
-    return ldx_writer_append(ctx, work->writer, halves, header->vector_bytes);
+    for (size_t first = 0; first < header->dimension; first += LDX_DISKANN_HALVES_AT_ONCE) {
+        uint16_t halves[LDX_DISKANN_HALVES_AT_ONCE];
+        size_t count = LDX_MIN(header->dimension - first, LDX_DISKANN_HALVES_AT_ONCE);
+        ldx_kernels()->float_to_half(vector_of(work, node) + first, count, halves);
+        LDX_TRY(ldx_writer_append(ctx, work->writer, halves, count * sizeof *halves));
+    }
+    return LDX_OK;
 }
 
 static size_t room_in_page(const writing *work) {
@@ -287,10 +291,10 @@ static ldx_status write_file(ldx_context *ctx, writing *work, ldx_file_set *file
 }
 
 ldx_status ldx_diskann_write(ldx_context *ctx, const ldx_index_spec *spec, const ldx_graph *graph,
-                             ldx_new_index *output, ldx_graph_rounding *rounding) {
+                             ldx_graph_rounding rounding, ldx_new_index *output) {
+    (void)rounding;
     writing work = {.graph = graph};
     LDX_TRY(ldx_diskann_choose(ctx, spec, &(ldx_graph_shape){0}, &work.header));
-    rounding->to_half = work.header.encoding == LDX_DISKANN_F16;
     ldx_status status = write_file(ctx, &work, output->files);
     ldx_writer_close(work.writer);
     ldx_arena_release(&work.arena);

@@ -4,7 +4,11 @@
 
 #include "base/metric.h"
 
-enum { LDX_GRAPH_LEAST_DEGREE = 4, LDX_GRAPH_MOST_DEGREE = 1024 };
+enum {
+    LDX_GRAPH_LEAST_DEGREE = 4,
+    LDX_GRAPH_MOST_DEGREE = 1024,
+    LDX_GRAPH_MOST_DIMENSIONS = 1 << 16
+};
 
 /* What decides a graph's links, beside its vectors. */
 typedef struct ldx_graph_shape {

@@ -1,5 +1,7 @@
 #include "index/graph/hnsw.h"
 
+#include "base/memory.h"
+#include "index/cluster/outliers.h"
 #include "index/graph/file_options.h"
 
 /* Stock Lance's. */
@@ -84,11 +86,52 @@ static ldx_status estimate(ldx_context *ctx, const ldx_index_spec *spec,
     return LDX_OK;
 }
 
+/* All values share one range. An outlier's codes stop at its ends, since widening it would blur
+ * every other row. */
+static ldx_status fit_range(ldx_context *ctx, const ldx_graph *graph,
+                            ldx_graph_rounding *rounding) {
+    size_t dimension = graph->shape.dimension;
+    float *centre = ldx_alloc(ctx, 2 * dimension + graph->count, sizeof *centre);
+    if (!centre)
+        return LDX_NO_MEMORY;
+    float *centred = centre + dimension, *sizes = centred + dimension;
+    ldx_find_centre(graph->vectors, graph->count, dimension, centre);
+    for (size_t row = 0; row < graph->count; row++)
+        sizes[row] = ldx_kernels()->scale_subtract(graph->vectors + row * dimension, 1, centre,
+                                                   dimension, centred);
+    float fence = ldx_outlier_fence(sizes, graph->count), low = INFINITY, high = -INFINITY;
+    for (size_t row = 0; row < graph->count; row++) {
+        const float *vector = graph->vectors + row * dimension;
+        for (size_t i = 0; sizes[row] <= fence && i < dimension; i++) {
+            if (vector[i] < low || vector[i] > high) {
+                low = fminf(low, vector[i]);
+                high = fmaxf(high, vector[i]);
+            }
+        }
+    }
+    ldx_free(centre);
+    *rounding = (ldx_graph_rounding){.low = low, .high = high, .step = (high - low) / 255};
+    rounding->place = ldx_sq_place_in_range(low, high);
+    return LDX_OK;
+}
+
+static ldx_status choose_rounding(ldx_context *ctx, const ldx_index_spec *spec,
+                                  const ldx_graph *graph, ldx_graph_rounding *rounding) {
+    ldx_ivf_shape storage;
+    LDX_TRY(choose_storage(ctx, spec, &storage));
+    if (storage.coding == LDX_IVF_SQ)
+        return graph->count > 0 ? fit_range(ctx, graph, rounding) : LDX_OK;
+    rounding->to_half = storage.element_bytes == 2;
+    return LDX_OK;
+}
+
 const ldx_graph_codec ldx_hnsw_codec = {
     .dialect = "lance",
     .writes_empty_segments = true,
+    .exact_encoding = "flat",
     .complete_shape = complete_shape,
     .estimate = estimate,
+    .choose_rounding = choose_rounding,
     .write = ldx_hnsw_write,
     .open = ldx_hnsw_open,
     .read = ldx_hnsw_read,

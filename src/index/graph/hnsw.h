@@ -29,8 +29,8 @@ LDX_MUST_USE ldx_status ldx_hnsw_describe(ldx_context *ctx, const ldx_hnsw_choic
                                           float alpha, ldx_options *options);
 
 LDX_MUST_USE ldx_status ldx_hnsw_write(ldx_context *ctx, const ldx_index_spec *spec,
-                                       const ldx_graph *graph, ldx_new_index *output,
-                                       ldx_graph_rounding *rounding);
+                                       const ldx_graph *graph, ldx_graph_rounding rounding,
+                                       ldx_new_index *output);
 LDX_MUST_USE ldx_status ldx_hnsw_open(ldx_context *ctx, const ldx_stored_index *stored,
                                       ldx_options *options, ldx_graph_file **file);
 LDX_MUST_USE ldx_status ldx_hnsw_read(ldx_context *ctx, const ldx_graph_file *file, size_t first,

@@ -32,6 +32,7 @@ typedef struct level {
 
 typedef struct writing {
     const ldx_graph *graph;
+    ldx_graph_rounding rounding;
     ldx_hnsw_choices choices;
     level levels[LDX_HNSW_MOST_LEVELS];
     ldx_ivf_model model;
@@ -40,20 +41,6 @@ typedef struct writing {
     ldx_buffer packed, description;
     ldx_array columns[FIELD_COUNT];
 } writing;
-
-/* The centroid stays at zero. Nothing is routed by it, and stock Lance merges only segments whose
- * centroids are equal. */
-static void fit_range(const ldx_graph *graph, ldx_ivf_model *model) {
-    float low = graph->count ? graph->vectors[0] : 0, high = low;
-    for (size_t i = 0; i < graph->count * graph->shape.dimension; i++) {
-        if (graph->vectors[i] < low || graph->vectors[i] > high) {
-            low = fminf(low, graph->vectors[i]);
-            high = fmaxf(high, graph->vectors[i]);
-        }
-    }
-    model->lower[0] = low;
-    model->upper[0] = high;
-}
 
 static ldx_status append_vectors(ldx_context *ctx, writing *work, size_t first, size_t count) {
     const ldx_ivf_shape *shape = &work->model.shape;
@@ -189,8 +176,12 @@ static ldx_status write_files(ldx_context *ctx, const ldx_index_spec *spec, writ
     const ldx_graph *graph = work->graph;
     LDX_TRY(ldx_hnsw_choose(ctx, spec, &(ldx_graph_shape){0}, &work->choices));
     LDX_TRY(ldx_ivf_model_init(ctx, &work->choices.storage, &work->model));
-    if (work->model.shape.coding == LDX_IVF_SQ)
-        fit_range(graph, &work->model);
+    /* The centroid stays at zero. Nothing is routed by it, and stock Lance merges only segments
+     * whose centroids are equal. */
+    if (work->model.shape.coding == LDX_IVF_SQ) {
+        work->model.lower[0] = work->rounding.low;
+        work->model.upper[0] = work->rounding.high;
+    }
     work->levels[0] = (level){graph->count, ldx_link_words(&graph->shape), NULL, graph->links};
     LDX_TRY(link_upper_levels(ctx, work, spec->seed));
 
@@ -212,16 +203,9 @@ static ldx_status write_files(ldx_context *ctx, const ldx_index_spec *spec, writ
 }
 
 ldx_status ldx_hnsw_write(ldx_context *ctx, const ldx_index_spec *spec, const ldx_graph *graph,
-                          ldx_new_index *output, ldx_graph_rounding *rounding) {
-    writing work = {.graph = graph};
+                          ldx_graph_rounding rounding, ldx_new_index *output) {
+    writing work = {.graph = graph, .rounding = rounding};
     ldx_status status = write_files(ctx, spec, &work, output);
-    if (status == LDX_OK && work.model.shape.coding == LDX_IVF_SQ) {
-        rounding->low = work.model.lower[0];
-        rounding->step = (work.model.upper[0] - rounding->low) / 255;
-        rounding->place = ldx_sq_place_in_step(&work.model);
-    } else {
-        rounding->to_half = work.model.shape.element_bytes == 2;
-    }
     ldx_lance_ivf_codec.close_sink(work.sink);
     for (size_t field = 0; field < FIELD_COUNT; field++)
         ldx_array_release(&work.columns[field]);

@@ -4,11 +4,13 @@
 #include "base/call.h"
 #include "index/cluster/sample.h"
 #include "index/graph/calibrate.h"
+#include "index/graph/diskann.h"
 #include "index/graph/segment.h"
 
 #include <string.h>
 
-enum { MOST_DIMENSIONS = 1 << 16 };
+/* A small sample's neighbours lie farther apart than the table's, and are easier to tell apart. */
+static const double LEAST_SAMPLE_RECALL = 0.98;
 
 static const ldx_graph_codec *codec_of(const ldx_kind *kind) {
     return kind == &ldx_hnsw_kind ? &ldx_hnsw_codec : &ldx_diskann_codec;
@@ -26,7 +28,7 @@ static ldx_status configure(ldx_context *ctx, const ldx_index_spec *spec, ldx_op
             ctx, LDX_UNSUPPORTED,
             "hnsw is stored only in a Lance dataset's own manifest; use --type diskann, "
             "which is the same graph in another file format");
-    LDX_TRY(ldx_check_vector_column(ctx, spec, MOST_DIMENSIONS));
+    LDX_TRY(ldx_check_vector_column(ctx, spec, LDX_GRAPH_MOST_DIMENSIONS));
     ldx_graph_shape shape;
     return read_shape(ctx, spec, &shape, complete);
 }
@@ -41,6 +43,43 @@ static ldx_status estimate(ldx_context *ctx, const ldx_index_spec *spec, uint64_
                            ldx_graph_bytes(&shape, rows) + LDX_SCAN_THREAD_BYTES +
                                LDX_MAX(ldx_graph_link_bytes(&shape, rows), cost.memory)};
     return LDX_OK;
+}
+
+typedef struct sampler {
+    const ldx_index_spec *spec;
+    ldx_buffer vectors;
+} sampler;
+
+static ldx_status keep_sample(ldx_context *ctx, void *payload, const ldx_batch *batch,
+                              size_t worker) {
+    (void)worker;
+    sampler *self = payload;
+    ldx_ready_vectors(self->spec->metric, self->spec->dimension, batch);
+    return ldx_buffer_append(ctx, &self->vectors, batch->vectors,
+                             batch->count * self->spec->dimension * sizeof(float));
+}
+
+static ldx_status fit_codes(ldx_context *ctx, const ldx_index_spec *spec, ldx_source *sample,
+                            ldx_options *given) {
+    const char *named = ldx_options_get(given, "encoding");
+    if ((named && strcmp(named, "auto") != 0) || ldx_options_get(given, "preset"))
+        return LDX_OK;
+    const ldx_graph_codec *codec = codec_of(spec->kind);
+    sampler self = {.spec = spec};
+    ldx_graph_rounding rounding = {0};
+    ldx_code_recall recall;
+    ldx_status status = sample->scan(ctx, sample, LDX_SCAN_IN_ORDER, keep_sample, &self);
+    ldx_graph rows = {.shape = {spec->metric, spec->dimension},
+                      .count = LDX_BUFFER_COUNT(&self.vectors, float) / spec->dimension,
+                      .vectors = LDX_BUFFER_ITEMS(&self.vectors, float)};
+    if (status == LDX_OK)
+        status = codec->choose_rounding(ctx, spec, &rows, &rounding);
+    if (status == LDX_OK)
+        status = ldx_graph_calibrate(ctx, &rows, rounding, spec->seed, &recall);
+    if (status == LDX_OK && ldx_code_recall_at(&recall, 10) < LEAST_SAMPLE_RECALL)
+        status = ldx_options_set(ctx, given, "encoding", "%s", codec->exact_encoding);
+    ldx_buffer_release(&self.vectors);
+    return status;
 }
 
 typedef struct builder {
@@ -127,12 +166,12 @@ static ldx_status run(ldx_context *ctx, builder *self, ldx_source *source, ldx_n
     ldx_link_input input = {graph->vectors, NULL, graph->count, self->spec->seed, linking_share};
     LDX_TRY(ldx_graph_link(ctx, &graph->shape, &input, links, &graph->entry));
     ldx_graph_rounding rounding = {0};
-    LDX_TRY(self->codec->write(ctx, self->spec, graph, output, &rounding));
-    ldx_recall_curve curve;
-    LDX_TRY(ldx_graph_calibrate(ctx, graph, rounding, self->spec->seed, &curve));
+    ldx_code_recall recall;
+    LDX_TRY(self->codec->choose_rounding(ctx, self->spec, graph, &rounding));
+    LDX_TRY(self->codec->write(ctx, self->spec, graph, rounding, output));
+    LDX_TRY(ldx_graph_calibrate(ctx, graph, rounding, self->spec->seed, &recall));
     LDX_TRY(ldx_progress_advance(ctx, source->rows - linking_share));
-    output->notes = json_object();
-    return ldx_json_set(ctx, output->notes, "recall", ldx_curve_to_json(&curve));
+    return ldx_code_recall_write(ctx, &recall, &output->notes);
 }
 
 static ldx_status build(ldx_context *ctx, const ldx_index_spec *spec, ldx_bytes model,
@@ -149,15 +188,16 @@ static ldx_status open_segment(ldx_context *ctx, const ldx_kind *kind,
     return ldx_graph_segment_open(ctx, kind, codec_of(kind), stored, index);
 }
 
-static const ldx_vector_search graph_search = {.effort_option = "l_search",
-                                               .search = ldx_graph_search};
+static const ldx_vector_search graph_search = {
+    .effort_option = "l_search", .stops_itself = true, .search = ldx_graph_search};
 
-#define GRAPH_KIND(type_name, dialect)                                                             \
+#define GRAPH_KIND(type_name, dialect, widest)                                                     \
     {                                                                                              \
         .name = (type_name), .only_dialect = (dialect), .vector = &graph_search,                   \
-        .configure = configure, .estimate = estimate, .build = build, .open = open_segment,        \
+        .stock_dimensions = (widest), .configure = configure, .fit_codes = fit_codes,              \
+        .estimate = estimate, .build = build, .open = open_segment,                                \
         .close = ldx_graph_segment_close, .verify = ldx_graph_verify, .warm = ldx_graph_warm       \
     }
 
-const ldx_kind ldx_diskann_kind = GRAPH_KIND("diskann", NULL);
-const ldx_kind ldx_hnsw_kind = GRAPH_KIND("hnsw", "lance");
+const ldx_kind ldx_diskann_kind = GRAPH_KIND("diskann", NULL, LDX_DISKANN_STOCK_DIMENSIONS);
+const ldx_kind ldx_hnsw_kind = GRAPH_KIND("hnsw", "lance", 0);

@@ -4,6 +4,7 @@
 #include "base/call.h"
 #include "base/memory.h"
 #include "base/random.h"
+#include "index/cluster/outliers.h"
 #include "index/graph/linking.h"
 #include "index/source.h"
 
@@ -53,24 +54,33 @@ static void place(const linker *self, size_t node, float *point) {
 }
 
 /* Under dot, points far out count little, since they matter to few searches. */
-static ldx_status find_centre(ldx_context *ctx, linker *self) {
-    const ldx_graph_shape *shape = &self->points.shape;
-    float *point = ldx_arena_alloc(ctx, &self->arena, 2 * shape->dimension, sizeof *point);
-    if (!point)
-        return LDX_NO_MEMORY;
-    self->centre = point + shape->dimension;
-    for (size_t node = 0; shape->metric == LDX_METRIC_DOT && node < self->count; node++)
+static void find_inverted_centre(linker *self, float *point) {
+    size_t dimension = self->points.shape.dimension;
+    for (size_t node = 0; node < self->count; node++)
         self->longest = fmaxf(self->longest, length_of(self, node));
     float total = 0;
     for (size_t node = 0; node < self->count; node += ldx_divide_up(self->count, CENTRE_ROWS)) {
         place(self, node, point);
-        float weight = shape->metric == LDX_METRIC_DOT
-                           ? 1 / ldx_kernels()->dot(point, point, shape->dimension)
-                           : 1;
+        float weight = 1 / ldx_kernels()->dot(point, point, dimension);
         total += weight;
-        for (size_t i = 0; i < shape->dimension; i++)
+        for (size_t i = 0; i < dimension; i++)
             self->centre[i] += (point[i] - self->centre[i]) * (weight / total);
     }
+}
+
+static ldx_status find_centre(ldx_context *ctx, linker *self) {
+    size_t dimension = self->points.shape.dimension, count = LDX_MIN(self->count, LDX_CENTRE_ROWS);
+    self->centre = ldx_arena_alloc(ctx, &self->arena, 1 + count, dimension * sizeof(float));
+    if (!self->centre)
+        return LDX_NO_MEMORY;
+    float *points = self->centre + dimension;
+    if (self->points.shape.metric == LDX_METRIC_DOT) {
+        find_inverted_centre(self, points);
+        return LDX_OK;
+    }
+    for (size_t at = 0; at < count; at++)
+        place(self, at * self->count / count, points + at * dimension);
+    ldx_find_centre(points, count, dimension, self->centre);
     return LDX_OK;
 }
 

@@ -3,6 +3,7 @@
 #include "base/call.h"
 #include "base/memory.h"
 #include "base/pool.h"
+#include "index/cluster/outliers.h"
 #include "index/cluster/sample.h"
 
 #include <string.h>
@@ -78,22 +79,17 @@ static ldx_status produce(ldx_context *ctx, const ldx_nodes *nodes, size_t first
     ldx_graph_nodes wanted = {into[LDX_NODE_POSITIONS], into[LDX_NODE_LINKS],
                               into[LDX_NODE_VECTORS]};
     uint8_t *records = into[LDX_NODE_CODES];
-    bool needs_vectors = records && !wanted.vectors && nodes->codec;
+    bool needs_vectors = records && !wanted.vectors;
     LDX_TRY(ldx_buffer_resize(ctx, &scratch->floats,
                               (room + (needs_vectors ? count * dimension : 0)) * sizeof(float)));
     float *floats = LDX_BUFFER_ITEMS(&scratch->floats, float);
     if (needs_vectors)
         wanted.vectors = floats + room;
-    const float *vectors = wanted.vectors;
-    if (nodes->codec)
-        LDX_TRY(ldx_nodes_read(ctx, nodes, first, count, &wanted, &scratch->file));
-    else
-        vectors = (const float *)(const void *)nodes->whole[LDX_NODE_VECTORS] + first * dimension;
+    LDX_TRY(ldx_nodes_read(ctx, nodes, first, count, &wanted, &scratch->file));
     for (size_t at = 0; wanted.ids && at < count; at++)
-        wanted.ids[at] =
-            nodes->codec ? ldx_id_map_position(nodes->ids, wanted.ids[at]) : first + at;
+        wanted.ids[at] = ldx_id_map_position(nodes->ids, wanted.ids[at]);
     for (size_t at = 0; records && at < count; at++)
-        encode(nodes, vectors + at * dimension, floats, records + at * nodes->layout.stride);
+        encode(nodes, wanted.vectors + at * dimension, floats, records + at * nodes->layout.stride);
     return LDX_OK;
 }
 
@@ -142,24 +138,25 @@ ldx_status ldx_nodes_fetch(ldx_context *ctx, ldx_nodes *nodes, ldx_node_column c
 static ldx_status average_seeds(ldx_context *ctx, ldx_nodes *nodes, float *centre) {
     const ldx_graph_shape *shape = &nodes->file->shape;
     const ldx_graph_part all = {0, (uint32_t)nodes->file->count};
-    float *vector = centre + shape->dimension;
+    float *vectors = ldx_alloc(ctx, LDX_NODE_SEEDS, shape->dimension * sizeof *vectors);
     ldx_node_scratch scratch = {0};
-    ldx_status status = LDX_OK;
-    for (size_t at = 0; status == LDX_OK && at < LDX_NODE_SEEDS; at++) {
-        status = ldx_nodes_fetch(ctx, nodes, LDX_NODE_VECTORS, ldx_seed_node(&all, at), 1, vector,
-                                 &scratch);
-        if (shape->metric == LDX_METRIC_COSINE)
-            ldx_normalise(vector, shape->dimension, vector);
-        for (size_t i = 0; i < shape->dimension; i++)
-            centre[i] += vector[i] / LDX_NODE_SEEDS;
+    ldx_status status = vectors ? LDX_OK : LDX_NO_MEMORY;
+    for (size_t at = 0; status == LDX_OK && at < LDX_NODE_SEEDS; at++)
+        status = ldx_nodes_fetch(ctx, nodes, LDX_NODE_VECTORS, ldx_seed_node(&all, at), 1,
+                                 vectors + at * shape->dimension, &scratch);
+    if (status == LDX_OK) {
+        ldx_ready_vectors(shape->metric, shape->dimension,
+                          &(ldx_batch){.count = LDX_NODE_SEEDS, .vectors = vectors});
+        ldx_find_centre(vectors, LDX_NODE_SEEDS, shape->dimension, centre);
     }
     ldx_node_scratch_release(&scratch);
+    ldx_free(vectors);
     return status;
 }
 
 static ldx_status find_centre(ldx_context *ctx, ldx_node_usage *usage, ldx_nodes *nodes) {
     if (!atomic_load(&usage->centre)) {
-        float *centre = ldx_alloc_zeroed(ctx, 2 * nodes->file->shape.dimension, sizeof *centre),
+        float *centre = ldx_alloc_zeroed(ctx, nodes->file->shape.dimension, sizeof *centre),
               *none = NULL;
         ldx_status status = centre ? average_seeds(ctx, nodes, centre) : LDX_NO_MEMORY;
         if (status != LDX_OK || !atomic_compare_exchange_strong(&usage->centre, &none, centre))
@@ -208,9 +205,9 @@ static ldx_node_entry *new_entry(ldx_context *ctx, entry_key key, size_t bytes) 
     return entry;
 }
 
-/* Only positions depend on the table's version. A graph that is being built has no segment. */
+/* Only positions depend on the table's version. */
 static ldx_cache_owner *owner_of(const ldx_mapped_index *segment, size_t column) {
-    return !segment ? NULL : column == LDX_NODE_POSITIONS ? segment->cache : &segment->index->cache;
+    return column == LDX_NODE_POSITIONS ? segment->cache : &segment->index->cache;
 }
 
 static void use_entry(ldx_nodes *nodes, size_t column, ldx_node_entry *entry) {
@@ -336,14 +333,4 @@ ldx_status ldx_nodes_prepare(ldx_context *ctx, const ldx_mapped_index *segment,
     ldx_status status = load_what_fits(ctx, segment, usage, loads, nodes);
     atomic_store(&usage->is_loading, false);
     return status;
-}
-
-ldx_status ldx_nodes_init_built(ldx_context *ctx, const ldx_graph *graph,
-                                const ldx_graph_file *file, ldx_node_usage *usage,
-                                ldx_nodes *nodes) {
-    ldx_nodes_init(NULL, file, NULL, nodes);
-    nodes->whole[LDX_NODE_LINKS] = (const uint8_t *)graph->links;
-    nodes->whole[LDX_NODE_VECTORS] = (const uint8_t *)graph->vectors;
-    LDX_TRY(find_centre(ctx, usage, nodes));
-    return load(ctx, NULL, LDX_NODE_LINKS, nodes);
 }

@@ -44,7 +44,7 @@ typedef struct ldx_node_usage {
 
 /* One search's access to the nodes. Once it is prepared, the search's threads may share it. */
 typedef struct ldx_nodes {
-    const ldx_graph_codec *codec; /* NULL for a graph that is being built */
+    const ldx_graph_codec *codec;
     const ldx_graph_file *file;
     const ldx_id_map *ids;
     ldx_code_rows layout;
@@ -58,10 +58,6 @@ typedef struct ldx_nodes {
 /* What it points at outlives it. */
 void ldx_nodes_init(const ldx_graph_codec *codec, const ldx_graph_file *file, const ldx_id_map *ids,
                     ldx_nodes *nodes);
-/* Over the links and vectors of `graph`, which `file` describes. Positions are node numbers. */
-LDX_MUST_USE ldx_status ldx_nodes_init_built(ldx_context *ctx, const ldx_graph *graph,
-                                             const ldx_graph_file *file, ldx_node_usage *usage,
-                                             ldx_nodes *nodes);
 void ldx_nodes_release(ldx_nodes *nodes);
 void ldx_node_usage_release(ldx_node_usage *usage);
 

@@ -2,13 +2,16 @@
 #include "base/call.h"
 #include "base/memory.h"
 #include "base/pool.h"
+#include "index/graph/progress.h"
 #include "index/graph/segment.h"
-#include "index/graph/walk.h"
+#include "index/stop_rule.h"
 
 #include <string.h>
 
 enum {
-    DEFAULT_WIDTH = 100, /* as Paimon's readers take */
+    LIKELY_GROWTH = 2, /* of a walk that stops itself, from its first width */
+    /* Keeping a longer beam in order takes longer than a scan. */
+    WIDEST_OWN_CHOICE = 8192,
     /* A walk costs about as much as scanning this many rows for each node of its beam. */
     ROWS_PER_BEAM_NODE = 32,
     /* A beam that a filter makes this much longer than expected is given up for a scan. */
@@ -33,26 +36,23 @@ typedef struct search {
     ldx_nodes nodes;
     const ldx_rowset *filter;
     bool skips_rows;
-    size_t width;
-    size_t beam; /* the nodes that a beam of that width is expected to hold */
+    double recall;
+    double passing; /* the share of its nodes that may be returned */
     size_t block_queries;
     node_list *matches;
-    pthread_mutex_t lock; /* of that, and of the report */
+    uint64_t widths;      /* of all queries */
+    pthread_mutex_t lock; /* of those, and of the report */
 } search;
 
-static size_t choose_width(search *work, double share) {
-    const ldx_graph_segment *segment = work->segment;
-    double k = (double)work->best->k, width = (double)work->request->effort;
-    if (width == 0 && segment->is_calibrated) {
-        width = ceil(ldx_curve_effort(&segment->curve, k, work->request->recall));
-        work->report->recall_limit += share * ldx_curve_limit(&segment->curve, k);
-    } else {
-        width = width > 0 ? width : fmax(DEFAULT_WIDTH, 2 * k);
-        work->report->calibrated = false;
-    }
-    size_t chosen = (size_t)fmin(fmax(width, k), (double)segment->file->count);
-    work->report->effort = LDX_MAX(work->report->effort, chosen);
-    return chosen;
+static size_t first_width(const search *work, const ldx_top_k *best) {
+    uint64_t effort = work->request->effort;
+    return LDX_MIN(effort ? LDX_MAX(effort, best->k) : ldx_walk_first_width(best),
+                   work->segment->file->count);
+}
+
+static size_t likely_width(const search *work, const ldx_top_k *best) {
+    size_t width = first_width(work, best);
+    return work->request->effort ? width : LDX_MAX(width, LIKELY_GROWTH * LDX_LEAST_EVIDENCE);
 }
 
 static ldx_status find_matches(ldx_context *ctx, search *work, ldx_node_scratch *scratch,
@@ -119,34 +119,62 @@ static ldx_status scan_part(ldx_context *ctx, search *work, ldx_walker *walker,
                                         count, best);
 }
 
-static bool is_walked(const search *work, size_t nodes) {
-    double passing = (double)work->width / (double)work->beam;
-    return (double)nodes * passing > (double)work->beam * ROWS_PER_BEAM_NODE;
+/* The places that a beam of that width is expected to take. */
+static size_t beam_of(const search *work, size_t width) {
+    return (size_t)((double)width / work->passing);
 }
 
+static bool is_walked(const search *work, size_t nodes, size_t width) {
+    const ldx_vector_request *request = work->request;
+    if (request->effort == 0 &&
+        (request->recall >= 1 || width > LDX_MAX(WIDEST_OWN_CHOICE, 2 * work->best->k)))
+        return false;
+    return (double)nodes * work->passing > (double)beam_of(work, width) * ROWS_PER_BEAM_NODE;
+}
+
+static ldx_status check_width(ldx_context *ctx, const search *work, ldx_walker *walker,
+                              ldx_top_k *best, size_t *width) {
+    if (LDX_TRACES_STOPS) {
+        LDX_TRY(ldx_walk_offer(ctx, walker, best));
+        ldx_trace_hits(best, walker->met);
+        best->count = 0;
+    }
+    return ldx_walk_next_width(ctx, walker, best, work->recall, width);
+}
+
+/* Leaves in `*width` the last that it tried. */
 static ldx_status search_part(ldx_context *ctx, search *work, ldx_walker *walker,
-                              const ldx_graph_part *part, ldx_top_k *best) {
-    if (!is_walked(work, part->count))
-        return scan_part(ctx, work, walker, part, best);
-    LDX_TRY(ldx_walk_begin(ctx, walker, part, work->width, LDX_NO_NODE));
-    while (ldx_walk_goes_on(walker))
-        LDX_TRY(ldx_walk_step(ctx, walker));
-    bool is_complete = walker->matches == work->width && walker->size < walker->capacity;
-    return is_complete ? ldx_walk_offer(ctx, walker, best)
-                       : scan_part(ctx, work, walker, part, best);
+                              const ldx_graph_part *part, ldx_top_k *best, size_t *width) {
+    *width = first_width(work, best);
+    bool walks = is_walked(work, part->count, likely_width(work, best));
+    if (walks)
+        LDX_TRY(ldx_walk_begin(ctx, walker, part));
+    while (walks) {
+        size_t spare = work->skips_rows ? beam_of(work, *width) * BEAM_SLACK + BEAM_ROOM : 0;
+        LDX_TRY(ldx_walk_to(ctx, walker, *width, spare, &walks));
+        if (walks && walker->may_widen)
+            LDX_TRY(check_width(ctx, work, walker, best, width));
+        if (walks && *width == walker->width)
+            return ldx_walk_offer(ctx, walker, best);
+        walks = walks && is_walked(work, LDX_TRACES_STOPS ? 4 * part->count : part->count, *width);
+    }
+    return scan_part(ctx, work, walker, part, best);
 }
 
-static ldx_status search_queries(ldx_context *ctx, search *work, ldx_walker *walker, size_t first) {
+static ldx_status search_queries(ldx_context *ctx, search *work, ldx_walker *walker, size_t first,
+                                 uint64_t *widths) {
     const ldx_graph_file *file = work->segment->file;
-    size_t capacity = is_walked(work, file->count) ? work->beam * BEAM_SLACK + BEAM_ROOM : 0;
     LDX_TRY(ldx_walker_init(ctx, &work->nodes, work->filter, work->skips_rows,
-                            work->skips_rows ? capacity : LDX_MIN(capacity, work->width + 1),
-                            walker));
+                            work->request->effort == 0, walker));
     for (size_t query = first; query < LDX_MIN(first + work->block_queries, work->request->count);
          query++) {
         ldx_walker_set_query(walker, work->request->queries + query * file->shape.dimension);
-        for (size_t part = 0; part < file->part_count; part++)
-            LDX_TRY(search_part(ctx, work, walker, &file->parts[part], &work->best[query]));
+        size_t widest = 0;
+        for (size_t part = 0, width; part < file->part_count; part++) {
+            LDX_TRY(search_part(ctx, work, walker, &file->parts[part], &work->best[query], &width));
+            widest = LDX_MAX(widest, width);
+        }
+        *widths += widest;
         LDX_TRY(ldx_poll(ctx));
     }
     return LDX_OK;
@@ -156,8 +184,10 @@ static ldx_status search_block(ldx_context *ctx, void *payload, size_t block, si
     (void)worker;
     search *work = payload;
     ldx_walker walker = {0};
-    ldx_status status = search_queries(ctx, work, &walker, block * work->block_queries);
+    uint64_t widths = 0;
+    ldx_status status = search_queries(ctx, work, &walker, block * work->block_queries, &widths);
     pthread_mutex_lock(&work->lock);
+    work->widths += widths;
     work->report->rows_scanned += walker.scored;
     work->report->rows_rescored += walker.rescored;
     pthread_mutex_unlock(&work->lock);
@@ -165,8 +195,7 @@ static ldx_status search_block(ldx_context *ctx, void *payload, size_t block, si
     return status;
 }
 
-static ldx_status search_segment(ldx_context *ctx, search *work, const ldx_mapped_index *mapped,
-                                 double share) {
+static ldx_status search_segment(ldx_context *ctx, search *work, const ldx_mapped_index *mapped) {
     const ldx_vector_request *request = work->request;
     ldx_nodes *nodes = &work->nodes;
     work->segment = (ldx_graph_segment *)mapped->index;
@@ -174,23 +203,24 @@ static ldx_status search_segment(ldx_context *ctx, search *work, const ldx_mappe
     size_t count = nodes->file->count;
     uint64_t passing = mapped->rows;
     work->filter = passing < mapped->ids->rows ? request->filter : NULL;
-    work->width = choose_width(work, share);
-    work->beam = work->width * count / LDX_MIN(passing, count);
-    bool walks = is_walked(work, count);
+    work->passing = (double)LDX_MIN(passing, count) / (double)count;
+    work->recall = ldx_recall_to_search_for(request->recall, mapped->index, work->best->k);
+    size_t width = likely_width(work, work->best);
+    bool walks = is_walked(work, count, width);
     if (walks || !work->report->strategy)
         work->report->strategy = walks          ? "walk the graph"
                                  : work->filter ? "score only the matching rows"
                                                 : "score every row";
-    LDX_TRY(ldx_nodes_prepare(ctx, mapped, &work->segment->usage,
-                              request->count * (walks ? work->beam * ROWS_PER_BEAM_NODE : passing),
-                              nodes));
+    LDX_TRY(ldx_nodes_prepare(
+        ctx, mapped, &work->segment->usage,
+        request->count * (walks ? beam_of(work, width) * ROWS_PER_BEAM_NODE : passing), nodes));
     work->skips_rows = work->filter || !nodes->places_all;
-    return ldx_parallel_for(ctx, ldx_divide_up(request->count, work->block_queries), search_block,
-                            work);
-}
-
-static uint64_t wanted_entries(const ldx_mapped_index *segment) {
-    return segment->rows > 0 ? segment->index->entries : 0;
+    work->widths = 0;
+    LDX_TRY(ldx_parallel_for(ctx, ldx_divide_up(request->count, work->block_queries), search_block,
+                             work));
+    work->report->effort =
+        LDX_MAX(work->report->effort, ldx_divide_up(work->widths, LDX_MAX(request->count, 1)));
+    return LDX_OK;
 }
 
 ldx_status ldx_graph_search(ldx_context *ctx, const ldx_mapped_index *segments, size_t count,
@@ -202,15 +232,10 @@ ldx_status ldx_graph_search(ldx_context *ctx, const ldx_mapped_index *segments, 
                    .report = report,
                    .block_queries = LDX_MIN(each, BLOCK_QUERIES),
                    .lock = PTHREAD_MUTEX_INITIALIZER};
-    double entries = 0;
-    for (size_t at = 0; at < count; at++)
-        entries += (double)wanted_entries(&segments[at]);
-    report->calibrated = entries > 0;
     for (const ldx_mapped_index *segment = segments; segment < segments + count; segment++) {
-        if (wanted_entries(segment) == 0)
+        if (segment->rows == 0 || segment->index->entries == 0)
             continue;
-        ldx_status status =
-            search_segment(ctx, &work, segment, (double)wanted_entries(segment) / entries);
+        ldx_status status = search_segment(ctx, &work, segment);
         ldx_nodes_release(&work.nodes);
         ldx_cached_drop(work.matches);
         work.matches = NULL;

@@ -24,8 +24,6 @@ ldx_status ldx_graph_segment_open(ldx_context *ctx, const ldx_kind *kind,
     segment->base.max_effort = LDX_MAX(file->count, 1);
     segment->base.exact_distances = file->is_exact;
     segment->has_notes = stored->notes != NULL;
-    segment->is_calibrated =
-        ldx_curve_from_json(json_object_get(stored->notes, "recall"), &segment->curve);
     return LDX_OK;
 }
 

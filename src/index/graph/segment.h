@@ -3,15 +3,13 @@
 #define LDX_INDEX_GRAPH_SEGMENT_H
 
 #include "index/graph/nodes.h"
-#include "index/recall_curve.h"
 
 typedef struct ldx_graph_segment {
     ldx_index base;
     const ldx_graph_codec *codec;
     ldx_graph_file *file;
     ldx_node_usage usage;
-    bool has_notes, is_calibrated;
-    ldx_recall_curve curve;
+    bool has_notes;
 } ldx_graph_segment;
 
 LDX_MUST_USE ldx_status ldx_graph_segment_open(ldx_context *ctx, const ldx_kind *kind,

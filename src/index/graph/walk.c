@@ -2,6 +2,7 @@
 
 #include "base/call.h"
 #include "index/cluster/sample.h"
+#include "index/cluster/select.h"
 #include "index/exact.h"
 
 #include <float.h>
@@ -12,7 +13,8 @@ enum {
     SCAN_BATCH = 64,
     WEIGHT_ZERO = 128,
     NODES_PER_TRAIL_ENTRY = 256,
-    FETCHED_AHEAD_BYTES = 4096
+    FETCHED_AHEAD_BYTES = 4096,
+    FIRST_LOG_BYTES = 8192
 };
 
 /* How many standard errors of its estimate a node may lie beyond the limit and still be rescored.
@@ -21,14 +23,14 @@ enum {
 #define SCAN_DOUBT 6.0f
 
 ldx_status ldx_walker_init(ldx_context *ctx, ldx_nodes *nodes, const ldx_rowset *filter,
-                           bool skips_rows, size_t capacity, ldx_walker *walker) {
+                           bool skips_rows, bool may_widen, ldx_walker *walker) {
     ldx_arena *arena = &walker->arena;
     size_t codes = ldx_code_count(&nodes->layout);
     size_t batch = LDX_MAX(nodes->file->shape.degree, LDX_NODE_SEEDS + 1);
     walker->nodes = nodes;
     walker->filter = filter;
     walker->skips_rows = skips_rows;
-    walker->capacity = capacity;
+    walker->may_widen = may_widen;
     for (size_t column = 0; column < LDX_NODE_COLUMNS; column++) {
         walker->whole[column] = nodes->whole[column];
         if (!walker->whole[column] &&
@@ -36,15 +38,14 @@ ldx_status ldx_walker_init(ldx_context *ctx, ldx_nodes *nodes, const ldx_rowset 
                   ctx, arena, column == LDX_NODE_CODES ? batch : 1, nodes->widths[column])))
             return LDX_NO_MEMORY;
     }
-    walker->beam = ldx_arena_alloc(ctx, arena, capacity + 1, sizeof(uint64_t));
     walker->visited = ldx_arena_alloc(ctx, arena, nodes->file->count / 64 + 1, sizeof(uint64_t));
     walker->trail_room = nodes->file->count / NODES_PER_TRAIL_ENTRY;
     walker->trail = ldx_arena_alloc(ctx, arena, walker->trail_room + 1, sizeof(uint32_t));
     walker->query.weights = ldx_arena_alloc_aligned(ctx, arena, codes, 1);
     walker->floats = ldx_arena_alloc(ctx, arena, codes, sizeof(float));
     uint32_t *counting = ldx_arena_alloc(ctx, arena, batch, sizeof *counting);
-    if (!walker->beam || !walker->visited || !walker->trail || !walker->query.weights ||
-        !walker->floats || !counting)
+    if (!walker->visited || !walker->trail || !walker->query.weights || !walker->floats ||
+        !counting)
         return LDX_NO_MEMORY;
     for (uint32_t at = 0; at < batch; at++)
         counting[at] = at;
@@ -57,6 +58,12 @@ ldx_status ldx_walker_init(ldx_context *ctx, ldx_nodes *nodes, const ldx_rowset 
 
 void ldx_walker_release(ldx_walker *walker) {
     ldx_node_scratch_release(&walker->scratch);
+    ldx_buffer_release(&walker->beam_storage);
+    ldx_buffer_release(&walker->log.nodes);
+    ldx_buffer_release(&walker->log.estimates);
+    ldx_buffer_release(&walker->log.steps);
+    ldx_buffer_release(&walker->log.places);
+    ldx_buffer_release(&walker->log.leaders);
     ldx_arena_release(&walker->arena);
 }
 
@@ -158,6 +165,10 @@ static inline ldx_status may_return(ldx_context *ctx, ldx_walker *walker, uint64
     return LDX_OK;
 }
 
+ldx_status ldx_walk_may_return(ldx_context *ctx, ldx_walker *walker, uint64_t entry, bool *passes) {
+    return may_return(ctx, walker, entry, passes);
+}
+
 /* Nodes that may not be returned stay in the beam as stepping stones, and do not count towards its
  * width. So a filter widens the walk just as far as it must, wherever its rows lie. */
 static ldx_status admit(ldx_context *ctx, ldx_walker *walker, uint64_t entry) {
@@ -216,31 +227,43 @@ static void forget_nodes(ldx_walker *walker) {
     walker->met = 0;
 }
 
-static ldx_status visit(ldx_context *ctx, ldx_walker *walker, const uint32_t *nodes, size_t count) {
-    size_t fresh = meet(walker, nodes, count), near = 0;
-    LDX_TRY(estimate(ctx, walker, fresh));
+static ldx_status log_batch(ldx_context *ctx, ldx_walker *walker, size_t count) {
+    ldx_walk_log *log = &walker->log;
+    ldx_walk_step step = {(uint32_t)walker->met, (uint32_t)walker->depth};
+    LDX_TRY(ldx_buffer_append(ctx, &log->nodes, walker->batch, count * sizeof(uint32_t)));
+    LDX_TRY(ldx_buffer_append(ctx, &log->estimates, walker->estimates, count * sizeof(float)));
+    return ldx_buffer_append(ctx, &log->steps, &step, sizeof step);
+}
+
+/* Offers the first `count` nodes of the batch, which have their estimates, to the beam. */
+static ldx_status take_in(ldx_context *ctx, ldx_walker *walker, size_t count) {
     uint64_t entries[LDX_WALK_BATCH], limit = beam_limit(walker);
-    for (size_t at = 0; at < fresh; at++) {
+    size_t near = 0;
+    for (size_t at = 0; at < count; at++) {
         entries[near] = beam_entry(walker->estimates[at], walker->batch[at]);
         near += entries[near] < limit;
     }
     for (size_t at = 0; at < near && walker->size < walker->capacity; at++)
         if (entries[at] < beam_limit(walker))
             LDX_TRY(admit(ctx, walker, entries[at]));
-    return LDX_OK;
+    return walker->may_widen ? log_batch(ctx, walker, count) : LDX_OK;
 }
 
-ldx_status ldx_walk_begin(ldx_context *ctx, ldx_walker *walker, const ldx_graph_part *part,
-                          size_t width, uint32_t shunned) {
+ldx_status ldx_walk_begin(ldx_context *ctx, ldx_walker *walker, const ldx_graph_part *part) {
     forget_nodes(walker);
     walker->part = part;
-    meet(walker, &shunned, shunned != LDX_NO_NODE);
-    walker->width = width;
-    walker->size = walker->matches = walker->cursor = 0;
+    walker->size = walker->matches = walker->cursor = walker->width = 0;
+    walker->log.nodes.size = walker->log.estimates.size = walker->log.steps.size = 0;
+    walker->depth = 1;
     uint32_t seeds[LDX_NODE_SEEDS + 1] = {part->entry};
     for (size_t at = 0; at < LDX_NODE_SEEDS; at++)
         seeds[1 + at] = ldx_seed_node(part, at);
-    return visit(ctx, walker, seeds, LDX_COUNT_OF(seeds));
+    LDX_TRY(estimate(ctx, walker, meet(walker, seeds, LDX_COUNT_OF(seeds))));
+    if (!walker->may_widen)
+        return LDX_OK;
+    walker->log.typical = ldx_sampled_median(walker->estimates, walker->met);
+    LDX_TRY(ldx_buffer_reserve(ctx, &walker->log.nodes, FIRST_LOG_BYTES));
+    return ldx_buffer_reserve(ctx, &walker->log.estimates, FIRST_LOG_BYTES);
 }
 
 static void skip_expanded(ldx_walker *walker) {
@@ -248,16 +271,54 @@ static void skip_expanded(ldx_walker *walker) {
         walker->cursor++;
 }
 
-ldx_status ldx_walk_step(ldx_context *ctx, ldx_walker *walker) {
+static ldx_status step(ldx_context *ctx, ldx_walker *walker) {
     const void *value;
     LDX_TRY(
         value_of(ctx, walker, LDX_NODE_LINKS, ldx_beam_node(walker->beam[walker->cursor]), &value));
     const uint32_t *links = value;
     walker->beam[walker->cursor] |= EXPANDED;
+    walker->depth = LDX_MAX(walker->depth, walker->cursor + 1);
     skip_expanded(walker);
     if (walker->cursor < walker->size)
         prefetch(walker, LDX_NODE_LINKS, ldx_beam_node(walker->beam[walker->cursor]));
-    return visit(ctx, walker, links + 1, links[0]);
+    size_t fresh = meet(walker, links + 1, links[0]);
+    LDX_TRY(estimate(ctx, walker, fresh));
+    return take_in(ctx, walker, fresh);
+}
+
+/* Fills a beam that has been widened with the best of the nodes that it had no room for. */
+static ldx_status refill(ldx_context *ctx, ldx_walker *walker) {
+    const float *estimates = LDX_BUFFER_ITEMS(&walker->log.estimates, const float);
+    const uint32_t *nodes = LDX_BUFFER_ITEMS(&walker->log.nodes, const uint32_t);
+    LDX_TRY(ldx_buffer_resize(ctx, &walker->log.places, walker->met * sizeof(uint32_t)));
+    uint32_t *places = LDX_BUFFER_ITEMS(&walker->log.places, uint32_t);
+    for (size_t count = walker->size; count < walker->met && walker->matches < walker->width &&
+                                      walker->size < walker->capacity;) {
+        uint64_t held = walker->beam[walker->size - 1] | EXPANDED;
+        count = LDX_MIN(ldx_divide_up(count * walker->width, walker->matches), walker->met);
+        ldx_select_least(estimates, walker->met, count, places);
+        for (size_t at = 0; at < count && walker->size < walker->capacity; at++) {
+            uint64_t entry = beam_entry(estimates[places[at]], nodes[places[at]]);
+            if (entry > held && entry < beam_limit(walker))
+                LDX_TRY(admit(ctx, walker, entry));
+        }
+    }
+    return LDX_OK;
+}
+
+ldx_status ldx_walk_to(ldx_context *ctx, ldx_walker *walker, size_t width, size_t spare,
+                       bool *is_complete) {
+    bool is_first = walker->width == 0;
+    walker->width = width;
+    walker->capacity = width + spare + 1;
+    LDX_TRY(
+        ldx_buffer_resize(ctx, &walker->beam_storage, (walker->capacity + 1) * sizeof(uint64_t)));
+    walker->beam = LDX_BUFFER_ITEMS(&walker->beam_storage, uint64_t);
+    LDX_TRY(is_first ? take_in(ctx, walker, walker->met) : refill(ctx, walker));
+    while (walker->cursor < walker->size && walker->size < walker->capacity)
+        LDX_TRY(step(ctx, walker));
+    *is_complete = walker->matches == width && walker->size < walker->capacity;
+    return LDX_OK;
 }
 
 /* The standard error of an estimate, if rounding is noise in no special direction. The last term
@@ -281,6 +342,15 @@ static float scan_doubt(const ldx_walker *walker, const ldx_code_factors *row) {
     float dimension = (float)walker->nodes->file->shape.dimension;
     bool is_coarse = row->square < 2 * row->scale * row->scale * dimension;
     return is_coarse ? fmaxf(sqrtf(dimension), SCAN_DOUBT) : SCAN_DOUBT;
+}
+
+ldx_status ldx_walk_doubt(ldx_context *ctx, ldx_walker *walker, uint64_t entry, float *doubt) {
+    walker->batch[0] = ldx_beam_node(entry);
+    if (!walker->whole[LDX_NODE_CODES])
+        LDX_TRY(fetch_codes(ctx, walker, 1));
+    const ldx_code_factors *row = ldx_code_factors_of(&walker->codes, walker->rows[0]);
+    *doubt = doubt_of(walker, row, ldx_beam_estimate(entry)) * scan_doubt(walker, row) / SCAN_DOUBT;
+    return LDX_OK;
 }
 
 static ldx_status rescore(ldx_context *ctx, ldx_walker *walker, uint32_t node, ldx_top_k *best) {

@@ -16,6 +16,20 @@ typedef struct ldx_graph_query {
     float square, error; /* as a row's factors */
 } ldx_graph_query;
 
+typedef struct ldx_walk_step {
+    uint32_t end;   /* of the nodes met by then */
+    uint32_t depth; /* the most places down the beam that the walk had gone */
+} ldx_walk_step;
+
+/* What a walk that may be widened remembers. */
+typedef struct ldx_walk_log {
+    ldx_buffer nodes, estimates; /* of all nodes, in the order that they were met */
+    ldx_buffer steps;
+    ldx_buffer places; /* room for one for each node */
+    ldx_buffer leaders;
+    float typical; /* the estimate of an ordinary node */
+} ldx_walk_log;
+
 /* Starts zeroed. */
 typedef struct ldx_walker {
     ldx_nodes *nodes;
@@ -26,8 +40,12 @@ typedef struct ldx_walker {
 
     /* Nodes met, nearest first, down to the `width`th one that may be returned. */
     uint64_t *beam;
+    ldx_buffer beam_storage;
     size_t size, capacity, width, matches;
     size_t cursor; /* the first that is not expanded */
+    size_t depth;
+    bool may_widen;
+    ldx_walk_log log;
     const ldx_graph_part *part;
     uint64_t *visited; /* a bit for each node */
     uint32_t *trail;   /* the nodes met, as far as they fit, so that few words need clearing */
@@ -44,31 +62,38 @@ typedef struct ldx_walker {
     ldx_arena arena;
 } ldx_walker;
 
-/* For beams of up to `capacity` nodes. `filter` may be NULL. */
+/* `filter` may be NULL. */
 LDX_MUST_USE ldx_status ldx_walker_init(ldx_context *ctx, ldx_nodes *nodes,
-                                        const ldx_rowset *filter, bool skips_rows, size_t capacity,
+                                        const ldx_rowset *filter, bool skips_rows, bool may_widen,
                                         ldx_walker *walker);
 void ldx_walker_release(ldx_walker *walker);
 void ldx_walker_set_query(ldx_walker *walker, const float *vector);
 
-#define LDX_NO_NODE UINT32_MAX
-
-/* Starts a walk of `width`, which is below the capacity, that never goes through `shunned`. */
 LDX_MUST_USE ldx_status ldx_walk_begin(ldx_context *ctx, ldx_walker *walker,
-                                       const ldx_graph_part *part, size_t width, uint32_t shunned);
-/* Whether a node is left to expand. A walk that has filled its capacity is given up. */
-static inline bool ldx_walk_goes_on(const ldx_walker *walker) {
-    return walker->cursor < walker->size && walker->size < walker->capacity;
-}
-LDX_MUST_USE ldx_status ldx_walk_step(ldx_context *ctx, ldx_walker *walker);
+                                       const ldx_graph_part *part);
+/* Walks on until the best `width` nodes that may be returned are expanded, just as if the walk had
+ * been that wide from its start. `*is_complete` is false if the graph has fewer, or the nodes that
+ * may not be returned would take more than `spare` places. */
+LDX_MUST_USE ldx_status ldx_walk_to(ldx_context *ctx, ldx_walker *walker, size_t width,
+                                    size_t spare, bool *is_complete);
 LDX_MUST_USE ldx_status ldx_walk_offer(ldx_context *ctx, ldx_walker *walker, ldx_top_k *best);
 
-static inline bool ldx_walk_has_met(const ldx_walker *walker, uint32_t node) {
-    return walker->visited[node / 64] >> node % 64 & 1;
-}
+LDX_MUST_USE ldx_status ldx_walk_may_return(ldx_context *ctx, ldx_walker *walker, uint64_t entry,
+                                            bool *passes);
+/* The standard error of an entry's estimate. */
+LDX_MUST_USE ldx_status ldx_walk_doubt(ldx_context *ctx, ldx_walker *walker, uint64_t entry,
+                                       float *doubt);
 
 /* An entry of the beam: the estimate's rank among floats, the node, and whether it is expanded. */
 static inline uint32_t ldx_beam_node(uint64_t entry) { return (uint32_t)entry >> 1; }
+
+static inline float ldx_beam_estimate(uint64_t entry) {
+    uint32_t bits = (uint32_t)(entry >> 32);
+    bits ^= ((bits >> 31) - 1) | 0x80000000u;
+    float estimate;
+    memcpy(&estimate, &bits, sizeof estimate);
+    return estimate;
+}
 
 /* Offers the best of `count` nodes without following a link. They are those of `listed`, or if that
  * is NULL those from `first` on. */

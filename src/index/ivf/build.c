@@ -1,6 +1,7 @@
 #include "index/ivf/build.h"
 
 #include "base/call.h"
+#include "index/cluster/kmeans.h"
 #include "index/ivf/buckets.h"
 #include "index/ivf/calibrate.h"
 #include "index/ivf/segment.h"
@@ -8,6 +9,8 @@
 
 /* Rows go through assignment and encoding in chunks that stay in the processor's cache. */
 enum { CHUNK_ROWS = 512, ENCODED_AT_ONCE = 64, FILE_BUFFER_BYTES = 20 << 20 };
+/* With fewer rows, grouping the centroids costs more than it saves. */
+enum { ROWS_A_LIST_TO_GROUP = 2 };
 
 typedef struct encoder {
     ldx_byte_batch bytes;
@@ -113,8 +116,12 @@ static ldx_status prepare(ldx_context *ctx, size_t workers, size_t run_rows, uin
     LDX_TRY(ldx_coder_init(ctx, &work->arena, &shared->model, &work->coder));
     if (work->coder.quantiser->prepare_encoding)
         LDX_TRY(work->coder.quantiser->prepare_encoding(ctx, &work->arena, &work->coder));
-    LDX_TRY(
-        ldx_assigner_init(ctx, &work->arena, &shared->clustering, shared->centre, &work->assigner));
+    /* A model that was taken from a file has no groups. */
+    ldx_clustering clustering = shared->clustering;
+    if (clustering.group_count == 0 && rows >= ROWS_A_LIST_TO_GROUP * clustering.count)
+        LDX_TRY(ldx_group_centroids(ctx, &work->arena, &clustering));
+    LDX_TRY(ldx_assigner_init(ctx, &work->arena, &clustering, shared->centre, LDX_SCORE_DISTANCE,
+                              &work->assigner));
     work->encoders = ldx_arena_alloc(ctx, &work->arena, workers, sizeof *work->encoders);
     if (!work->encoders)
         return LDX_NO_MEMORY;
@@ -157,12 +164,9 @@ static ldx_status run(ldx_context *ctx, const ldx_ivf_codec *codec, ldx_source *
         LDX_TRY(ldx_buckets_free_memory(ctx, work->buckets));
     LDX_TRY(ldx_ivf_write(ctx, codec, model, &supply, held, output));
 
-    ldx_recall_curve curve;
-    bool is_calibrated = work->shared->query_count > 0;
-    if (is_calibrated)
-        LDX_TRY(ldx_calibrator_finish(ctx, work->calibrator, &curve));
-    return ldx_ivf_notes_write(ctx, ldx_ivf_model_hash(model), is_calibrated ? &curve : NULL,
-                               &output->notes);
+    ldx_code_recall recall = ldx_calibrator_finish(work->calibrator);
+    return ldx_ivf_notes_write(ctx, ldx_ivf_model_hash(model),
+                               work->shared->query_count > 0 ? &recall : NULL, &output->notes);
 }
 
 ldx_status ldx_ivf_build(ldx_context *ctx, const ldx_ivf_codec *codec,

@@ -2,13 +2,10 @@
 
 #include "base/memory.h"
 #include "index/exact.h"
-#include "index/ivf/router.h"
 
-#include <stdlib.h>
 #include <string.h>
 
-/* More than the largest k, since the bytes order rows only nearly. */
-enum { KEPT = 112, TILE_ROWS = 24 };
+enum { KEPT = LDX_TRIAL_NEIGHBOURS, TILE_ROWS = 24 };
 
 typedef struct neighbour {
     uint64_t id;
@@ -207,57 +204,15 @@ ldx_status ldx_calibrator_see_list(ldx_context *ctx, ldx_calibrator *calibrator,
     return LDX_OK;
 }
 
-static int compare_keys(const void *a, const void *b) {
-    return is_farther(a, b) - is_farther(b, a);
-}
-
-static int compare_floats(const void *a, const void *b) {
-    return (*(const float *)a > *(const float *)b) - (*(const float *)a < *(const float *)b);
-}
-
-/* Appends, for each k, a gain for each true neighbour that the estimates keep among the best k. */
-static void find_gains(neighbours *found, uint32_t query, const float *scores, size_t lists,
-                       ldx_recall_gain *gains[LDX_CURVE_KS]) {
-    float distances[KEPT];
-    for (size_t i = 0; i < found->count; i++)
-        distances[i] = found->rows[i].distance;
-    qsort(distances, found->count, sizeof *distances, compare_floats);
-    qsort(found->rows, found->count, sizeof *found->rows, compare_keys);
-    for (size_t i = 0; i < LDX_MAX(LDX_MIN(found->count, LDX_CURVE_MOST_K), 1); i++) {
-        size_t rank = found->count
-                          ? ldx_kernels()->count_at_most(scores, lists, scores[found->rows[i].list])
-                          : 1;
-        for (size_t at = 0; at < LDX_CURVE_KS; at++) {
-            size_t k = LDX_MAX(LDX_MIN(ldx_curve_k(at), found->count), 1);
-            if (i < k && (found->count == 0 || found->rows[i].distance <= distances[k - 1]))
-                *gains[at]++ = (ldx_recall_gain){(uint32_t)rank, query, 1 / (float)k};
-        }
-    }
-}
-
-ldx_status ldx_calibrator_finish(ldx_context *ctx, ldx_calibrator *calibrator,
-                                 ldx_recall_curve *curve) {
-    const ldx_ivf_model *model = &calibrator->shared->model;
+ldx_code_recall ldx_calibrator_finish(const ldx_calibrator *calibrator) {
     size_t queries = calibrator->shared->query_count;
-    ldx_arena *arena = &calibrator->arena;
-    ldx_router router;
-    ldx_byte_batch batch;
-    LDX_TRY(ldx_router_init(ctx, arena, model, &router));
-    LDX_TRY(ldx_byte_batch_init(ctx, arena, 1, model->shape.dimension, &batch));
-    float *scores = ldx_arena_alloc(ctx, arena, router.centroids.columns, sizeof *scores);
-    ldx_recall_gain *gains[LDX_CURVE_KS], *ends[LDX_CURVE_KS];
-    for (size_t at = 0; at < LDX_CURVE_KS; at++) {
-        gains[at] = ends[at] =
-            ldx_arena_alloc(ctx, arena, queries * ldx_curve_k(at), sizeof(ldx_recall_gain));
-        if (!gains[at] || !scores)
-            return LDX_NO_MEMORY;
+    ldx_code_recall recall = {0};
+    for (size_t query = 0; query < queries; query++) {
+        const neighbours *found = &calibrator->observers[0].of_query[query];
+        ldx_coded_row rows[KEPT];
+        for (size_t at = 0; at < found->count; at++)
+            rows[at] = (ldx_coded_row){found->rows[at].distance, found->rows[at].key};
+        ldx_code_recall_add_trial(&recall, queries, rows, found->count);
     }
-    for (uint32_t query = 0; query < queries; query++) {
-        ldx_router_score(&router, &calibrator->queries[query].vector, 1, &batch, scores);
-        find_gains(&calibrator->observers[0].of_query[query], query, scores, model->shape.lists,
-                   ends);
-    }
-    for (size_t at = 0; at < LDX_CURVE_KS; at++)
-        LDX_TRY(ldx_curve_fit(ctx, gains[at], (size_t)(ends[at] - gains[at]), queries, at, curve));
-    return LDX_OK;
+    return recall;
 }

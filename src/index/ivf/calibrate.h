@@ -1,15 +1,13 @@
-/* Measures a segment's recall curve while it is built, without a second pass over the table.
+/* Measures the recall that a segment's codes allow while it is built, without a second pass over
+ * the table.
  *
  * As rows stream by, the sampled queries keep their nearest ones; the rows are bytes already, so
  * this costs about as much as a few more groups of centroids. As lists are written, those
- * neighbours get the distance that the index will estimate. A search then finds a neighbour if the
- * estimate keeps it among the best k and its list is probed, and the list's rank says from which
- * nprobe on. */
+ * neighbours get the distance that the index will estimate. */
 #ifndef LDX_INDEX_IVF_CALIBRATE_H
 #define LDX_INDEX_IVF_CALIBRATE_H
 
 #include "index/ivf/shared_model.h"
-#include "index/recall_curve.h"
 
 typedef struct ldx_calibrator ldx_calibrator;
 
@@ -29,7 +27,6 @@ LDX_MUST_USE ldx_status ldx_calibrator_end_rows(ldx_context *ctx, ldx_calibrator
 LDX_MUST_USE ldx_status ldx_calibrator_see_list(ldx_context *ctx, ldx_calibrator *calibrator,
                                                 size_t list, const ldx_ivf_rows *rows,
                                                 ldx_buffer *scratch);
-LDX_MUST_USE ldx_status ldx_calibrator_finish(ldx_context *ctx, ldx_calibrator *calibrator,
-                                              ldx_recall_curve *curve);
+ldx_code_recall ldx_calibrator_finish(const ldx_calibrator *calibrator);
 
 #endif

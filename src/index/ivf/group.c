@@ -101,7 +101,6 @@ static ldx_status open_group(ldx_context *ctx, void *payload, size_t item, size_
     ldx_ivf_group *group = &work->groups->items[item];
     LDX_TRY(ldx_ivf_search_model_get(ctx, planned->members, planned->count, &group->model));
     group->store = ((const ldx_ivf_segment *)planned->members->index)->file->store;
-    group->is_calibrated = ldx_ivf_joint_curve(planned->members, planned->count, &group->curve);
     for (; group->part_count < planned->part_count; group->part_count++) {
         ldx_ivf_part *part = &group->parts[group->part_count];
         ldx_range members = planned->parts[group->part_count];
@@ -109,6 +108,8 @@ static ldx_status open_group(ldx_context *ctx, void *payload, size_t item, size_
         LDX_TRY(ldx_ivf_lists_get(ctx, &group->model->coder, part->members, members.count,
                                   &part->lists));
         group->entries += part->lists->entries;
+        for (size_t at = 0; at < members.count; at++)
+            group->rows += part->members[at].rows;
     }
     return LDX_OK;
 }
@@ -131,13 +132,12 @@ static void sum_up(ldx_ivf_groups *groups) {
     for (const ldx_ivf_group *group = groups->items; group < groups->items + groups->count;
          group++) {
         groups->entries += group->entries;
+        groups->rows += group->rows;
         for (const ldx_ivf_part *part = group->parts; part < group->parts + group->part_count;
              part++) {
             matches_bytes += ldx_ivf_matches_bytes(part->lists, group->model->model.shape.lists);
-            for (size_t at = 0; at < part->lists->member_count; at++) {
-                groups->rows += part->members[at].rows;
+            for (size_t at = 0; at < part->lists->member_count; at++)
                 groups->is_filtered |= part->members[at].rows < part->members[at].ids->rows;
-            }
         }
     }
     groups->cached.bytes +=

@@ -18,9 +18,7 @@ typedef struct ldx_ivf_part {
 typedef struct ldx_ivf_group {
     ldx_ivf_search_model *model;
     const ldx_store *store;
-    uint64_t entries;
-    bool is_calibrated;
-    ldx_recall_curve curve;
+    uint64_t entries, rows; /* in its parts' files, and that may be returned */
     size_t part_count;
     ldx_ivf_part parts[LDX_IVF_MOST_PARTS];
 } ldx_ivf_group;

@@ -3,6 +3,7 @@
 
 #include "index/cluster/codebooks.h"
 #include "index/ivf/build.h"
+#include "index/ivf/crowding.h"
 #include "index/ivf/reuse.h"
 #include "index/ivf/search.h"
 #include "index/ivf/segment.h"
@@ -16,8 +17,9 @@ enum {
     LEAST_SAMPLE_ROWS_PER_LIST = 24,
     LEAST_SAMPLE_ROWS = 4096,
     AMPLE_SAMPLE_ROWS = LDX_CODEBOOK_TRAINING_ROWS,
-    SAMPLE_BYTES = 104 << 20, /* keeps the training for any table inside --memory 256M */
-    MOST_CHOSEN_LISTS = 16384
+    /* Keeps training inside --memory 256M. A table that is too large for that takes more. */
+    SAMPLE_BYTES = 104 << 20,
+    TABLE_ROWS_A_SAMPLED_ROW = 64
 };
 
 static ldx_ivf_coding coding_of(const ldx_kind *kind) {
@@ -31,12 +33,21 @@ static uint64_t most_sample_rows(size_t dimension) {
     return SAMPLE_BYTES / (dimension + LDX_SAMPLE_BYTES_BESIDE_ROW);
 }
 
-/* The power of two nearest twice the root of the rows, unless a limit is lower. */
-static uint64_t choose_lists(const ldx_ivf_codec *codec, const ldx_ivf_shape *shape,
-                             uint64_t rows) {
-    uint64_t most =
-        LDX_MIN(most_sample_rows(shape->dimension) / LEAST_SAMPLE_ROWS_PER_LIST, MOST_CHOSEN_LISTS);
-    uint64_t lists = 1;
+/* What training holds for each list: its least sample, and its centroid as floats in a few forms.
+ */
+static size_t training_bytes_a_list(size_t dimension) {
+    return LEAST_SAMPLE_ROWS_PER_LIST * (dimension + LDX_SAMPLE_BYTES_BESIDE_ROW) +
+           10 * dimension * sizeof(float);
+}
+
+/* The power of two nearest twice the root of the rows, unless training could not hold so many. */
+static uint64_t choose_lists(const ldx_context *ctx, const ldx_ivf_codec *codec,
+                             const ldx_ivf_shape *shape, uint64_t rows) {
+    uint64_t always = most_sample_rows(shape->dimension) / LEAST_SAMPLE_ROWS_PER_LIST;
+    uint64_t if_large =
+        LDX_MIN(rows / TABLE_ROWS_A_SAMPLED_ROW / LEAST_SAMPLE_ROWS_PER_LIST,
+                ldx_working_budget(ctx) / 4 * 3 / training_bytes_a_list(shape->dimension));
+    uint64_t most = LDX_MIN(LDX_MAX(always, if_large), LDX_IVF_MOST_LISTS), lists = 1;
     while (lists * lists < 2 * rows && 2 * lists <= most)
         lists *= 2;
     return LDX_MIN(lists, rows / codec->least_list_rows[shape->coding]);
@@ -85,7 +96,7 @@ static ldx_status read_shape(ldx_context *ctx, const ldx_index_spec *spec, uint6
                              .metric = spec->metric,
                              .dimension = (uint32_t)spec->dimension};
     LDX_TRY(ldx_ivf_codec_find(ctx, spec->dialect, codec));
-    uint64_t lists = choose_lists(*codec, shape, rows), bits = DEFAULT_RQ_BITS;
+    uint64_t lists = choose_lists(ctx, *codec, shape, rows), bits = DEFAULT_RQ_BITS;
     if (!chooses_lists(spec->options))
         LDX_TRY(ldx_options_integer(ctx, spec->options, "nlist", 1, LDX_IVF_MOST_LISTS, &lists));
     shape->lists = (uint32_t)LDX_MAX(LDX_MIN(lists, rows), 1);
@@ -196,14 +207,15 @@ static ldx_status open_segment(ldx_context *ctx, const ldx_kind *kind,
     return ldx_ivf_segment_open(ctx, kind, coding_of(kind), stored, index);
 }
 
-static const ldx_vector_search ivf_search = {.effort_option = "nprobe", .search = ldx_ivf_search};
+static const ldx_vector_search ivf_search = {
+    .effort_option = "nprobe", .stops_itself = true, .search = ldx_ivf_search};
 
 #define IVF_KIND(type_name)                                                                        \
     {                                                                                              \
         .name = (type_name), .vector = &ivf_search, .configure = configure, .estimate = estimate,  \
-        .train = train, .reuse_model = reuse_model, .build = build, .merge = ldx_ivf_merge,        \
-        .open = open_segment, .close = ldx_ivf_segment_close, .verify = ldx_ivf_verify,            \
-        .warm = ldx_ivf_warm                                                                       \
+        .train = train, .reuse_model = reuse_model, .is_crowded = ldx_ivf_is_crowded,              \
+        .build = build, .merge = ldx_ivf_merge, .open = open_segment,                              \
+        .close = ldx_ivf_segment_close, .verify = ldx_ivf_verify, .warm = ldx_ivf_warm             \
     }
 
 const ldx_kind ldx_ivf_flat_kind = IVF_KIND("ivf-flat");

@@ -82,8 +82,12 @@ static inline const float *ldx_ivf_origin(const ldx_ivf_model *model, size_t lis
 
 /* Where in its step an SQ code's value is taken to lie. A truncated one may lie anywhere, unless
  * the step is 1: such a column holds bytes, which lose nothing. */
+static inline float ldx_sq_place_in_range(float low, float high) {
+    return high - low != 255 ? 0.5f : 0;
+}
+
 static inline float ldx_sq_place_in_step(const ldx_ivf_model *model) {
-    return model->shape.has_one_range && model->upper[0] - model->lower[0] != 255 ? 0.5f : 0;
+    return model->shape.has_one_range ? ldx_sq_place_in_range(model->lower[0], model->upper[0]) : 0;
 }
 
 /* Rows of one list, as they pass between quantisers and file formats. Starts zeroed. */

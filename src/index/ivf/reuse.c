@@ -1,5 +1,4 @@
-/* A file holds no groups of centroids, so new rows are compared with every centroid. The new
- * segments calibrate themselves on queries from their own rows. */
+/* The new segments measure their codes on queries from their own rows. */
 #include "index/ivf/reuse.h"
 
 #include "base/call.h"

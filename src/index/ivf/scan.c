@@ -80,7 +80,7 @@ static void score_rows(ldx_scanner *scanner, const ldx_ivf_list *list, const ldx
     coder->quantiser->score(coder, list, probe, wanted.rows, wanted.count, scanner->distances,
                             scanner->scratch);
     scanner->rows_scored += wanted.count;
-    float limit = ldx_top_k_limit(state->best);
+    float limit = ldx_query_limit(state);
     for (size_t at = 0; at < wanted.count; at++) {
         if (scanner->distances[at] > limit)
             continue;
@@ -93,9 +93,14 @@ static void score_rows(ldx_scanner *scanner, const ldx_ivf_list *list, const ldx
         }
         float bound = probe->bounds ? probe->base + probe->bounds[wanted.rows[at]] : -INFINITY;
         ldx_top_k_offer_bounded(state->best, position, scanner->distances[at], bound);
-        limit = ldx_top_k_limit(state->best);
-        state->entered++;
+        ldx_query_note(state, fmaxf(scanner->distances[at], bound), list->number);
+        limit = ldx_query_limit(state);
     }
+}
+
+static size_t rows_to_set_limit(const ldx_query_state *state) {
+    size_t for_best = state->best->has_radius ? 0 : state->best->k;
+    return LDX_MAX(for_best, state->least[0] > -INFINITY ? LDX_LEAST_EVIDENCE : 0);
 }
 
 /* Without a limit yet, no bound rules a row out. So the most promising rows are scored first, and
@@ -103,7 +108,7 @@ static void score_rows(ldx_scanner *scanner, const ldx_ivf_list *list, const ldx
 static void score_promising(ldx_scanner *scanner, const ldx_ivf_list *list,
                             const ldx_ivf_probe *probe, const uint64_t *allowed,
                             shortlist *wanted) {
-    size_t promising = wanted->state->best->k * 3 / 2 + 5;
+    size_t promising = rows_to_set_limit(wanted->state) * 3 / 2 + 5;
     uint32_t *rows = wanted->rows;
     for (size_t row = 0; allowed && row < list->rows; row++)
         probe->bounds[row] = allowed[row / 64] >> row % 64 & 1 ? probe->bounds[row] : INFINITY;
@@ -116,7 +121,7 @@ static void score_promising(ldx_scanner *scanner, const ldx_ivf_list *list,
     fetch_rows(scanner, list, *wanted);
     score_rows(scanner, list, probe, *wanted);
 
-    float limit = ldx_top_k_limit(wanted->state->best) - probe->base;
+    float limit = ldx_query_limit(wanted->state) - probe->base;
     size_t others = list_rows(probe->masks, allowed, list->rows, rows);
     wanted->count = 0;
     for (size_t at = 0; at < others; at++) {
@@ -129,7 +134,7 @@ static void choose_rows(ldx_scanner *scanner, const ldx_ivf_list *list, const ld
                         const uint64_t *allowed, shortlist *wanted) {
     if (!isfinite(probe->base))
         wanted->count = list_rows(NULL, allowed, list->rows, wanted->rows);
-    else if (probe->limit == INFINITY && list->rows > 4 * wanted->state->best->k + 24)
+    else if (probe->limit == INFINITY && list->rows > 4 * rows_to_set_limit(wanted->state) + 24)
         score_promising(scanner, list, probe, allowed, wanted);
     else
         wanted->count = list_rows(probe->masks, allowed, list->rows, wanted->rows);
@@ -147,7 +152,7 @@ static void scan_bounded(ldx_scanner *scanner, const ldx_ivf_list *list, const u
             size_t slot = at % SLOTS, start = slot * scanner->padded_rows;
             shortlists[slot] = (shortlist){&states[chosen[at]], scanner->rows + start};
             probes[slot] = ldx_ivf_probe_at(coder, &states[chosen[at]].query, list->number);
-            probes[slot].limit = ldx_top_k_limit(states[chosen[at]].best);
+            probes[slot].limit = ldx_query_limit(&states[chosen[at]]);
             probes[slot].bounds = scanner->bounds + start;
             probes[slot].masks = (uint16_t *)(scanner->masks + start / 64);
         }

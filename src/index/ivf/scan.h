@@ -3,15 +3,7 @@
 #define LDX_INDEX_IVF_SCAN_H
 
 #include "index/ivf/matches.h"
-
-/* A query on its way through the lists. */
-typedef struct ldx_query_state {
-    ldx_ivf_query query;
-    ldx_top_k *best;
-    uint64_t rows_seen; /* that passed the filter's masks */
-    uint64_t entered;   /* rows that got into `best` */
-    uint64_t rejected;  /* rows that would have, but for the filter */
-} ldx_query_state;
+#include "index/ivf/progress.h"
 
 /* One thread's. */
 typedef struct ldx_scanner {

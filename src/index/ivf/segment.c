@@ -7,14 +7,15 @@
 
 #include <string.h>
 
-enum { VERIFYING_LANES = 16 };
+enum { VERIFYING_LANES = 16, FINE_RQ_BITS = 7 };
+static const double FINE_RQ_RECALL = 0.975;
 
-ldx_status ldx_ivf_notes_write(ldx_context *ctx, uint64_t model_hash, const ldx_recall_curve *curve,
+ldx_status ldx_ivf_notes_write(ldx_context *ctx, uint64_t model_hash, const ldx_code_recall *recall,
                                json_t **notes) {
     if (!*notes)
         *notes = json_object();
     LDX_TRY(ldx_json_set(ctx, *notes, "model", ldx_json_from_hash(model_hash)));
-    return curve ? ldx_json_set(ctx, *notes, "recall", ldx_curve_to_json(curve)) : LDX_OK;
+    return recall ? ldx_code_recall_write(ctx, recall, notes) : LDX_OK;
 }
 
 ldx_status ldx_ivf_segment_read_model(ldx_context *ctx, const ldx_ivf_segment *segment,
@@ -69,8 +70,10 @@ static ldx_status open_files(ldx_context *ctx, ldx_ivf_coding coding,
         index->entries += segment->file->sizes[list];
     LDX_TRY(ldx_ivf_describe_codes(ctx, shape, &index->options));
 
-    segment->is_calibrated =
-        ldx_curve_from_json(json_object_get(stored->notes, "recall"), &segment->curve);
+    segment->first_crowding = json_number_value(json_object_get(stored->notes, "crowding")) / 100;
+    /* Each row's levels are scaled to fit it, so these are good on nearly all data. */
+    if (coding == LDX_IVF_RQ && shape->bits >= FINE_RQ_BITS)
+        index->code_recall = (ldx_code_recall){{FINE_RQ_RECALL, FINE_RQ_RECALL, FINE_RQ_RECALL}};
     if (segment->file->is_lossy ||
         ldx_json_to_hash(json_object_get(stored->notes, "model"), &index->model_hash))
         return LDX_OK;
@@ -186,22 +189,6 @@ ldx_status ldx_ivf_read_placed_list(ldx_context *ctx, const ldx_mapped_index *se
         ldx_ivf_translate_ids(rows, first, record_bytes, segments[i].ids, ldx_id_map_position);
     }
     return LDX_OK;
-}
-
-bool ldx_ivf_joint_curve(const ldx_mapped_index *segments, size_t count, ldx_recall_curve *curve) {
-    double entries = 0;
-    for (size_t i = 0; i < count; i++)
-        entries += (double)segments[i].index->entries;
-    *curve = (ldx_recall_curve){0};
-    for (size_t i = 0; i < count; i++) {
-        const ldx_ivf_segment *segment = (const ldx_ivf_segment *)segments[i].index;
-        if (segments[i].index->entries == 0)
-            continue;
-        if (!segment->is_calibrated)
-            return false;
-        ldx_curve_add_part(curve, &segment->curve, (double)segments[i].index->entries / entries);
-    }
-    return entries > 0;
 }
 
 typedef struct marking {

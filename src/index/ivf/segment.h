@@ -3,7 +3,6 @@
 #define LDX_INDEX_IVF_SEGMENT_H
 
 #include "index/ivf/codec.h"
-#include "index/recall_curve.h"
 
 #include <pthread.h>
 
@@ -11,8 +10,7 @@ typedef struct ldx_ivf_segment {
     ldx_index base;
     const ldx_ivf_codec *codec;
     ldx_ivf_file *file;
-    bool is_calibrated;
-    ldx_recall_curve curve;
+    double first_crowding; /* as a merge has noted it; else 0 */
 
     /* What searches keep with it: see lists.h. */
     struct ldx_ivf_search_model *_Atomic search_model;
@@ -21,9 +19,9 @@ typedef struct ldx_ivf_segment {
     struct ldx_ivf_lists *joined[2]; /* with others after it; the most recent first */
 } ldx_ivf_segment;
 
-/* {"model": hash, "recall": curve}. With the hash at hand, only one segment of a model reads it. */
+/* With the hash at hand, only one segment of a model reads it. `recall` may be NULL. */
 LDX_MUST_USE ldx_status ldx_ivf_notes_write(ldx_context *ctx, uint64_t model_hash,
-                                            const ldx_recall_curve *curve, json_t **notes);
+                                            const ldx_code_recall *recall, json_t **notes);
 
 /* Sets the options that a shape's codes stand for. */
 LDX_MUST_USE ldx_status ldx_ivf_describe_codes(ldx_context *ctx, const ldx_ivf_shape *shape,
@@ -57,8 +55,6 @@ LDX_MUST_USE ldx_status ldx_ivf_read_placed_list(ldx_context *ctx, const ldx_map
 void ldx_ivf_translate_ids(ldx_ivf_rows *rows, size_t first, size_t record_bytes,
                            const ldx_id_map *map,
                            uint64_t (*translate)(const ldx_id_map *map, uint64_t from));
-/* The curve of the segments taken together; false unless each has one. */
-bool ldx_ivf_joint_curve(const ldx_mapped_index *segments, size_t count, ldx_recall_curve *curve);
 
 LDX_MUST_USE ldx_status ldx_ivf_verify(ldx_context *ctx, const ldx_mapped_index *mapped,
                                        ldx_rowset *held);

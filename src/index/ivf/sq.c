@@ -5,6 +5,7 @@
 #include "index/ivf/quantiser.h"
 
 #include "base/memory.h"
+#include "index/cluster/outliers.h"
 
 #include <float.h>
 #include <string.h>
@@ -32,15 +33,23 @@ static ldx_status train(ldx_context *ctx, const ldx_sample *sample, const uint32
           *upper = model->upper;
     if (!values)
         return LDX_NO_MEMORY;
+    /* An outlier's codes stop at the bounds. Widening them for it would blur every other row. */
+    float fence = ldx_outlier_fence(sample->rows.scales, sample->rows.count);
+    for (size_t i = 0; i < dimension; i++) {
+        lower[i] = FLT_MAX;
+        upper[i] = -FLT_MAX;
+    }
     for (size_t row = 0; row < sample->rows.count; row++) {
+        if (sample->rows.scales[row] > fence)
+            continue;
         const float *origin = ldx_ivf_origin(model, lists[row]);
         /* The row itself may have lain anywhere within half a step of its bytes. */
         float rounding = sample->rows.scales[row] / 2;
         ldx_sample_values(sample, row, 0, dimension, values);
         for (size_t i = 0; i < dimension; i++) {
             float low = values[i] - origin[i] - rounding, high = low + 2 * rounding;
-            lower[i] = row == 0 || low < lower[i] ? low : lower[i];
-            upper[i] = row == 0 || high > upper[i] ? high : upper[i];
+            lower[i] = low < lower[i] ? low : lower[i];
+            upper[i] = high > upper[i] ? high : upper[i];
         }
     }
     ldx_free(values);
