@@ -75,20 +75,48 @@ def quoted(text):
 
 # Each {name} is replaced by one of its forms. The first of each ends the recursion.
 GRAMMAR = {
-    "int": ["{int_column}"] * 4
-    + ["({int} + {int_value})", "({int} - {int_column})", "({int_column} * 3)", "({int} // 2)"]
-    + ["({int} % 3)", "(-{int_column})", "abs({int})", "coalesce({int}, {int_value})"]
-    + ["length({text})", "len({texts})", "sizes[{place}]", "(day - DATE '2024-02-01')"],
+    "int": [
+        *["{int_column}"] * 4,
+        "({int} + {int_value})",
+        "({int} - {int_column})",
+        "({int_column} * 3)",
+        "({int} // 2)",
+        "({int} % 3)",
+        "(-{int_column})",
+        "abs({int})",
+        "coalesce({int}, {int_value})",
+        "length({text})",
+        "len({texts})",
+        "sizes[{place}]",
+        "(day - DATE '2024-02-01')",
+    ],
     "int_column": ["n", "big", "meta.rank", "meta['rank']", "id"],
     "int_value": ["{small}", "{small}", "{int_column}"],
     "small": ["0", "1", "2", "3", "(-1)", "(1 + 1)"],
     "place": ["1", "2", "0", "-1", "9"],
-    "number": ["{int}", "money", "single", "wide", "(money * {int_column})", "(money + 0.125)"]
-    + ["(wide * {int})", "(single + {small})", "({int} / {int_value})", "(wide - single)"]
-    + ["coalesce(money, {small})", "coalesce(single, wide)", "CAST({int} AS DOUBLE)"],
-    "text": ["{text_column}"] * 3
-    + ["lower({text})", "upper({text})", "coalesce({text}, {text_value})", "attrs[{key}]"]
-    + ["{texts_column}[{place}]"],
+    "number": [
+        "{int}",
+        "money",
+        "single",
+        "wide",
+        "(money * {int_column})",
+        "(money + 0.125)",
+        "(wide * {int})",
+        "(single + {small})",
+        "({int} / {int_value})",
+        "(wide - single)",
+        "coalesce(money, {small})",
+        "coalesce(single, wide)",
+        "CAST({int} AS DOUBLE)",
+    ],
+    "text": [
+        *["{text_column}"] * 3,
+        "lower({text})",
+        "upper({text})",
+        "coalesce({text}, {text_value})",
+        "attrs[{key}]",
+        "{texts_column}[{place}]",
+    ],
     "text_column": ["word", "word", "tag", "meta.lang"],
     "text_value": ["{word}", "{key}", "{text_column}"],
     "word": [quoted(word) for word in WORDS],
@@ -98,10 +126,20 @@ GRAMMAR = {
     "texts_column": ["tags", "meta.labels"],
     "list": ["[{label}]", "[{label}, {label}]", "[{label}, NULL, {label}, {label}]", "{texts}"],
     "time": ["seen", "day", "(seen + {interval})", "(day - {interval})", "coalesce(seen, day)"],
-    "moment": ["TIMESTAMP '2024-02-29 12:00:00'", "(now() - {interval})", "{time}"]
-    + ["(DATE '2024-03-31' - {interval})", "(current_timestamp + {interval})"],
-    "interval": ["INTERVAL 7 DAY", "INTERVAL '1 month'", "INTERVAL '36' HOURS", "INTERVAL 1 YEAR"]
-    + ["(2 * INTERVAL '1 day 250 milliseconds')"],
+    "moment": [
+        "TIMESTAMP '2024-02-29 12:00:00'",
+        "(now() - {interval})",
+        "{time}",
+        "(DATE '2024-03-31' - {interval})",
+        "(current_timestamp + {interval})",
+    ],
+    "interval": [
+        "INTERVAL 7 DAY",
+        "INTERVAL '1 month'",
+        "INTERVAL '36' HOURS",
+        "INTERVAL 1 YEAR",
+        "(2 * INTERVAL '1 day 250 milliseconds')",
+    ],
     "pattern": ["'a%'", "'%B'", "'_cole'", "'%ss%'", "'%ß_'", "'%_本_%'", "'i%'", "'%_%_%'"],
     "is": ["=", "<>", "<", "<=", ">", ">=", "IS DISTINCT FROM", "IS NOT DISTINCT FROM"],
     "not": ["", "NOT "],

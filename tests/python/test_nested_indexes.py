@@ -26,7 +26,7 @@ def tags_of(id, salt=0):
 
 
 def nested_rows(count, first_id=0, salt=0, *, fixed=True):
-    """Lance's vector indexes need lists of a fixed size, which pyarrow cannot put in a null struct."""
+    """Lance needs vectors of a fixed size, which pyarrow cannot write in a null struct."""
     ids = np.arange(first_id, first_id + count)
     members = {
         "lang": pa.array(np.array(["en", "de", "fr"])[(ids + salt) % 3], mask=ids % 7 == 0),
