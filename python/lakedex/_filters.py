@@ -3,7 +3,7 @@
 import datetime as dt
 import json
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from typing import Any, Protocol, TypeAlias
 
@@ -24,22 +24,27 @@ Params: TypeAlias = Mapping[str, object]
 """The values of a filter's `$name`s."""
 
 
-def filter_keywords(where: Where | None, no_rows: Callable[[], object]) -> dict[str, object]:
+def filter_keywords(where: Where | None, params: Params | None) -> dict[str, object]:
     """The call's options for SQL text, Substrait bytes or a pyarrow expression."""
     if where is None or isinstance(where, str):
-        return {"where": where}
+        return {"where": where, **_parameter_keywords(params)}
     if hasattr(where, "to_substrait"):
+        if params:
+            raise InvalidArgumentError(
+                "a pyarrow expression holds its own values; leave out params"
+            )
         text, values = as_sql(where)
-        return {"where": text, **parameter_keywords(values)}
+        return {"where": text, **_parameter_keywords(values)}
     try:
-        return {"substrait": bytes(memoryview(where))}
+        message = bytes(memoryview(where))
     except TypeError:
         raise InvalidArgumentError(
             f"where is SQL, Substrait bytes or a pyarrow expression, not {type(where).__name__}"
         ) from None
+    return {"substrait": message, **_parameter_keywords(params)}
 
 
-def parameter_keywords(params: Params | None) -> dict[str, object]:
+def _parameter_keywords(params: Params | None) -> dict[str, object]:
     if params is None:
         return {}
     if not isinstance(params, Mapping):

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NoReturn, Self, Unpack
 
 from . import _native
 from ._errors import InvalidArgumentError
-from ._filters import Params, Where, filter_keywords, parameter_keywords
+from ._filters import Params, Where, filter_keywords
 from ._keywords import (
     BuildKeywords,
     Duration,
@@ -96,7 +96,7 @@ class Table:
             "within": within,
             "offset": offset,
             "group_by": group_by,
-            **self._filter(where, params),
+            **filter_keywords(where, params),
             "select": items(select),
             "recall": recall,
             "exact": exact,
@@ -145,7 +145,7 @@ class Table:
         keywords: dict[str, object] = {
             "k": k,
             "within": within,
-            **searched._filter(where, params),
+            **filter_keywords(where, params),
             "select": items(select),
             "recall": recall,
             "exact": exact,
@@ -173,7 +173,7 @@ class Table:
     ) -> Rows:
         """The rows that match a filter. With `count`, their number is `report["count"]`."""
         keywords: dict[str, object] = {
-            **self._filter(where, params),
+            **filter_keywords(where, params),
             "select": items(select),
             "count": count,
             "limit": limit,
@@ -198,7 +198,7 @@ class Table:
         """Measures recall against queries per second. Without queries it samples rows."""
         keywords = {
             "k": k,
-            **self._filter(where, params),
+            **filter_keywords(where, params),
             "refine": refine,
             "samples": samples,
             **prefixed("option", options),
@@ -307,9 +307,6 @@ class Table:
                     f"create_index_uncommitted returns, not {type(segment).__name__}"
                 )
         return tuple(texts)
-
-    def _filter(self, where: Where | None, params: Params | None) -> dict[str, object]:
-        return filter_keywords(where, lambda: self.query(limit=0)) | parameter_keywords(params)
 
     def close(self) -> None:
         """Frees what it has in the cache once the calls and results that use it have ended."""
