@@ -97,7 +97,9 @@ def cases_on(name: str, is_graph: bool) -> Iterator[Case]:
                     continue
                 tuned = queries[: recall_data.TUNED_QUERIES]
                 hits = table.search("v", tuned, k=max(KS), where=where, options=everything)
-                is_usual = label == "rows" and not where and metric == "l2" and "nlist" not in options
+                is_usual = (
+                    label == "rows" and not where and metric == "l2" and "nlist" not in options
+                )
                 importance = 0.3 if name in MADE_UP else 5 if is_usual else 1
                 for k in KS:
                     traces = trace(table, tuned, np.asarray(hits.distances)[:, :k], where)

@@ -26,6 +26,8 @@ void warn(const char *format, ...) { (void)format; }
 void check(ldx_status status, const ldx_error *error) { (void)status, (void)error; }
 void console_clear_progress(void) {}
 void console_poll(void) {}
+
+void console_hold_stream(struct ArrowArrayStream *stream) { (void)stream; }
 void read_table(vectors *queries, const ldx_options *session_options) {
     (void)session_options;
     vectors_fail(queries, "tables have targets of their own");

@@ -84,7 +84,9 @@ def least_margins(name: str, count: int) -> list[str]:
                 margins[kind].append((got - target, f"{metric} {label} {where} {target} k={k}"))
     shutil.rmtree(path)
     for kind in TYPES:
-        print(name, kind, *(f"{at[0]:+.3f} {at[1]};" for at in sorted(margins[kind])[:3]), flush=True)
+        print(
+            name, kind, *(f"{at[0]:+.3f} {at[1]};" for at in sorted(margins[kind])[:3]), flush=True
+        )
     return [f"{min(margins[kind])[0]:+.3f}{stars[kind]}" for kind in TYPES]
 
 

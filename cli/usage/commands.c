@@ -147,7 +147,8 @@ const command COMMANDS[] = {
      "The index is searched with rising effort and compared with exact search. Without --queries, "
      "rows of the table serve as queries.",
      "lakedex eval warehouse/db.db/docs embedding -k 10",
-     TAKES(VERSION_FLAGS, VECTOR_FLAGS, FLAG_WHERE, FLAG_PARAM, FLAG_SAMPLES), run_eval},
+     TAKES(VERSION_FLAGS, VECTOR_FLAGS, FLAG_WHERE, FLAG_PARAM, FLAG_RECALL, FLAG_SAMPLES),
+     run_eval},
     {"optimize", "TABLE", "bring every index up to date",
      "Covers new rows, rebuilds stale segments, merges small ones, and takes out the rows that the "
      "table's files no longer hold.",

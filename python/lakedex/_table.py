@@ -190,6 +190,7 @@ class Table:
         *,
         where: Where | None = None,
         params: Params | None = None,
+        recall: float | None = None,
         refine: int | None = None,
         samples: int | None = None,
         options: Options | None = None,
@@ -199,6 +200,7 @@ class Table:
         keywords = {
             "k": k,
             **filter_keywords(where, params),
+            "recall": recall,
             "refine": refine,
             "samples": samples,
             **prefixed("option", options),

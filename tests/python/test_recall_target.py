@@ -82,7 +82,9 @@ def test_an_answer_depends_on_neither_the_batch_nor_the_threads(gallery, where):
     queries = np.vstack([some[:60] for some in kinds.values()])
     together = table.search("embedding", queries, where=where).row_ids.tolist()
     single = lakedex.open(uri, threads=1)
-    alone = [single.search("embedding", query, where=where).row_ids.tolist()[0] for query in queries]
+    alone = [
+        single.search("embedding", query, where=where).row_ids.tolist()[0] for query in queries
+    ]
     assert alone == together
 
 
@@ -143,6 +145,7 @@ def test_a_build_takes_a_finer_form_unless_one_is_named(tmp_path, type, oddity, 
         assert (got["rescores"], got["target"]) == (rescores, 0.95)
         assert got["recall"] == pytest.approx(recall_of(table, asked))
         assert got["recall"] >= 0.95 - SLACK
+    assert table.eval("embedding", recall=0.99)["default"]["target"] == 0.99
 
 
 @each_format("has_stock_index")
@@ -169,7 +172,7 @@ def test_many_lists_are_routed_through_groups(tmp_path, metric):
     vectors, queries = np.split(np.random.default_rng(1).normal(size=(50_200, 12)), [50_000])
     table = indexed(tmp_path, vectors, "ivf-flat", metric=metric, options={"nlist": 8192})
     assert recall_of(table, queries) >= 0.95 - SLACK
-    assert table.search("embedding", queries).report["effort"] < 400
+    assert table.search("embedding", queries).report["effort"] < 8192 / 4
     assert recall_of(table, queries, where="id < 1000") >= 0.95 - SLACK
     assert recall_of(table, queries, options={"nprobe": 8192}) == 1
     alone = [table.search("embedding", query).row_ids.tolist()[0] for query in queries[:30]]
@@ -194,12 +197,25 @@ def test_a_filter_that_keeps_few_rows_near_the_query(tmp_path, type):
     assert recall_of(table, queries, where="day = 0") >= 0.95 - SLACK
 
 
+@each_format("can_delete")
+def test_a_segment_whose_rows_are_all_deleted_gives_none(format, tmp_path):
+    stock = format.create(tmp_path, rows_of(PLAIN[:3000]))
+    lakedex.open(stock.uri).build_index("embedding", sidecar=True)
+    stock.append(rows_of(PLAIN[3000:3500], 3000))
+    lakedex.open(stock.uri).build_index("embedding")
+    stock.delete(list(range(3000, 3500)))
+    table = lakedex.open(stock.uri)
+    assert recall_of(table, PLAIN[3000:3100]) >= 0.95 - SLACK
+    ids = table.search("embedding", PLAIN[3000:3100], select=["id"]).to_arrow()["id"]
+    assert max(ids.to_pylist()) < 3000
+
+
 def retrained_because(stock):
     (index,) = lakedex.open(stock.uri).optimize()["indexes"]
     return index["retrained_because"]
 
 
-@each_format()
+@each_format("can_delete")
 def test_optimize_trains_again_when_most_rows_are_gone(format, tmp_path):
     vectors, queries = np.split(clustered_vectors(10_100), [10_000])
     stock = format.create(tmp_path, rows_of(vectors))

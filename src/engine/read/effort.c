@@ -112,8 +112,7 @@ static double least_code_recall(const ldx_searcher *searcher) {
     return least;
 }
 
-ldx_status ldx_choose_effort(ldx_context *ctx, ldx_searcher *searcher, const float *query) {
-    (void)query;
+ldx_status ldx_choose_effort(ldx_context *ctx, ldx_searcher *searcher) {
     if (searcher->effort > 0 || searcher->scope->groups.size == 0)
         return LDX_OK;
     double codes = least_code_recall(searcher);

@@ -6,7 +6,6 @@
 
 /* Turns rescoring on where the codes are too coarse, and sets the effort of a kind that does not
  * stop by itself. What the caller gave stays. */
-LDX_MUST_USE ldx_status ldx_choose_effort(ldx_context *ctx, ldx_searcher *searcher,
-                                          const float *query);
+LDX_MUST_USE ldx_status ldx_choose_effort(ldx_context *ctx, ldx_searcher *searcher);
 
 #endif

@@ -69,7 +69,7 @@ static ldx_status evaluate(ldx_context *ctx, ldx_view *view, const ldx_options *
         return ldx_fail(ctx, LDX_INVALID, "there is nothing to evaluate: %s",
                         trial->count == 0 ? "there are no queries" : "no row passes the filter");
     self->searcher.effort = own_effort;
-    LDX_TRY(ldx_choose_effort(ctx, &self->searcher, trial->queries));
+    LDX_TRY(ldx_choose_effort(ctx, &self->searcher));
     return ldx_recall_trial_measure(ctx, trial, &self->by_default);
 }
 

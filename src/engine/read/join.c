@@ -259,7 +259,7 @@ static ldx_status tune_on_sample(ldx_context *ctx, join_result *self) {
         status = read_window(ctx, self, &rows, &invalid, &sample);
     const float *vectors = LDX_BUFFER_ITEMS(&sample.vectors, float);
     if (status == LDX_OK && sample.count > 0)
-        status = ldx_choose_effort(ctx, searcher, vectors);
+        status = ldx_choose_effort(ctx, searcher);
     if (status == LDX_OK && searcher->has_radius)
         status = ldx_radius_find_margin(ctx, searcher, vectors, sample.count, &self->margin);
     window_release(&sample);

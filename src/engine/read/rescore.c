@@ -63,7 +63,7 @@ static bool are_enough(const ldx_top_k *found, size_t k, double recall, double *
         late += found->hits[at].distance < limit;
     /* As many rows again would each have a lesser chance than the last one. */
     return (double)late <= 3 * allowed &&
-           (double)found->count * chance_within(found, limit, numbers) <= 1.5 * allowed;
+           (double)found->count * chance_within(found, limit, numbers) <= 0.75 * allowed;
 }
 
 static void offer_all(const ldx_top_k *found, ldx_top_k *best) {

@@ -327,7 +327,7 @@ static ldx_status run_search(ldx_context *ctx, ldx_view *view, const ldx_options
     ranker.options = options;
     ranker.leading_row = leading_row(self);
     if (call->count > 0)
-        LDX_TRY(ldx_choose_effort(ctx, &self->searcher, call->queries));
+        LDX_TRY(ldx_choose_effort(ctx, &self->searcher));
     return streams ? begin_stream(ctx, self, call) : keep_hits(ctx, self, call, &ranker);
 }
 

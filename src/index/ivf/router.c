@@ -9,7 +9,7 @@
 enum {
     GROUPED_FROM = 8192,
     /* Groups overlap, so a route is chosen from many more lists than it has. */
-    SCORED_FOR_EACH = 8,
+    SCORED_FOR_EACH = 16,
     LEAST_SCORED = 2048
 };
 
