@@ -55,7 +55,7 @@ static ldx_status read_rows(trial *self, const char *where) {
 }
 
 static void search(trial *self) {
-    static const float queries[2 * DIMENSION] = {1, -2, 3, 0, 0.5F, 1, 1, -1, 2};
+    static const float queries[2 * DIMENSION] = {1, -2, 3, 0, 5, 1, 1, -1, 2};
     note(self, ldx_search(self->table, "embedding", queries, 2, DIMENSION, option(self, "k", "3"),
                           &self->result, &self->error));
 }

@@ -17,6 +17,7 @@ held-out rows and half the hardest kind.
 import itertools
 import shutil
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -90,7 +91,7 @@ def least_margins(name: str, count: int) -> list[str]:
     return [f"{min(margins[kind])[0]:+.3f}{stars[kind]}" for kind in TYPES]
 
 
-def place(kind: str, metric: str) -> dict[str, bool]:
+def place(kind: str, metric: str) -> dict[str, Any]:
     is_native = kind == "hnsw" or (kind == "ivf-rq" and metric == "dot")
     return {"native" if is_native else "sidecar": True}
 

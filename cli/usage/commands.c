@@ -55,7 +55,7 @@ const flag FLAGS[FLAG_ID_COUNT] = {
     [FLAG_METRIC] =
         {"metric", "METRIC",
          "the distance; by default that of the index, then of the table options, then l2",
-         .choices = "l2 cosine dot"},
+         .choices = "l2 cosine dot hamming"},
     [FLAG_NAME] = {"name", "NAME", "the name of the index, where the table format has names"},
     [FLAG_SHARD_ROWS] = {"shard-rows", "N", "cut segments every N row ids"},
     [FLAG_TASKS] = {"tasks", "N", "split the work into about this many segments"},

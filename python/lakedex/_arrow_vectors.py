@@ -7,6 +7,8 @@ import pyarrow.compute as pc
 
 from ._errors import InvalidArgumentError
 
+_BINARIES = (pa.binary(), pa.large_binary(), pa.binary_view())
+
 
 def _storage(type: Any) -> Any:
     return getattr(type, "storage_type", type)  # A column of tensors has its vectors there.
@@ -16,15 +18,31 @@ def _is_number(type: Any) -> bool:
     return bool(pa.types.is_floating(type) or pa.types.is_integer(type))
 
 
-def _holds_vectors(type: Any) -> bool:
+def _is_bfloat16(type: Any) -> bool:
+    return getattr(type, "extension_name", "") == "lance.bfloat16"
+
+
+def _holds_numbers(type: Any) -> bool:
     type = _storage(type)
-    is_list = pa.types.is_nested(type) and hasattr(type, "value_type")
-    return is_list and (_is_number(type.value_type) or pa.types.is_null(type.value_type))
+    if not pa.types.is_nested(type) or not hasattr(type, "value_type"):
+        return False
+    element = type.value_type
+    return _is_number(element) or _is_bfloat16(element) or pa.types.is_null(element)
+
+
+def _holds_bits(type: Any) -> bool:
+    return bool(pa.types.is_fixed_size_binary(type)) or type in _BINARIES
+
+
+def _holds_vectors(type: Any) -> bool:
+    return _holds_numbers(type) or _holds_bits(type)
 
 
 def _choose_column(rows: Any, column: str | None) -> Any:
     """None for a table of numbers, each row of which is a vector."""
     names = [field.name for field in rows.type if _holds_vectors(field.type)]
+    if column not in names:  # A key or an image beside a list of numbers is not the query.
+        names = [field.name for field in rows.type if _holds_numbers(field.type)] or names
     if column in names or len(names) == 1:
         return pc.struct_field(rows, [column if column in names else names[0]])
     if names:
@@ -51,6 +69,28 @@ def _refuse_first(faulty: Any, fault: str, stride: int = 1) -> None:
         raise InvalidArgumentError(f"query {place // stride} {fault}")
 
 
+def _as_lists(binaries: Any) -> Any:
+    binaries = binaries.cast(pa.large_binary()).combine_chunks()
+    _, offsets, data = binaries.buffers()
+    starts = pa.Array.from_buffers(
+        pa.int64(), len(binaries) + 1, [None, offsets], 0, binaries.offset
+    )
+    return pa.chunked_array(
+        [
+            pa.LargeListArray.from_arrays(
+                starts, pa.Array.from_buffers(pa.uint8(), len(data), [None, data])
+            )
+        ]
+    )
+
+
+def _as_floats(values: Any) -> Any:
+    if not _is_bfloat16(values.type):
+        return values.cast(pa.float32(), safe=False)
+    halves = values.storage.view(pa.uint16()).cast(pa.uint32())
+    return pc.shift_left(halves, pa.scalar(16, pa.uint32())).view(pa.float32())
+
+
 def read(queries: Any, column: str | None) -> tuple[memoryview, int, int] | None:
     try:
         queries = _without_labels(queries, column)
@@ -66,11 +106,13 @@ def read(queries: Any, column: str | None) -> tuple[memoryview, int, int] | None
         return memoryview(b""), 0, 0
     vectors = vectors.cast(_storage(vectors.type))
     _refuse_first(vectors.is_null(), "is null")
+    if _holds_bits(vectors.type):
+        vectors = _as_lists(vectors)
     lengths = pc.list_value_length(vectors)
     dimension = lengths[0].as_py()
     _refuse_first(pc.not_equal(lengths, dimension), f"does not have {dimension} values, as query 0")
     values = pc.list_flatten(vectors)
     _refuse_first(values.is_null(), "has a value that is null", dimension)
-    values = values.cast(pa.float32(), safe=False).combine_chunks()
+    values = _as_floats(values.combine_chunks())
     data = values.buffers()[1].slice(4 * values.offset, 4 * len(values))
     return memoryview(data), len(vectors), dimension

@@ -3,7 +3,7 @@
 import datetime as dt
 import json
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sized
 from decimal import Decimal
 from typing import Any, Protocol, TypeAlias
 
@@ -70,7 +70,7 @@ def _parameter(value: Any) -> object:
     is_single = isinstance(value, (str, bytes, bytearray, memoryview, Mapping))
     if is_single or not isinstance(value, Iterable) or getattr(value, "ndim", 1) == 0:
         return _single(value)
-    if hasattr(value, "__len__") and len(value) > _MOST_LIST_VALUES:
+    if isinstance(value, Sized) and len(value) > _MOST_LIST_VALUES:
         raise ValueError(f"a list may hold at most {_MOST_LIST_VALUES} values; split the call")
     array: Any = value
     if hasattr(array, "to_numpy") and str(getattr(array, "type", "")).startswith(("int", "uint")):

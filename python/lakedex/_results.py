@@ -180,7 +180,7 @@ class Hits(Rows):
 
     @property
     def distances(self) -> "memoryview[float]":
-        """A (queries, k) buffer of float32: squared L2, 1 - cosine or 1 - dot."""
+        """A (queries, k) buffer of float32: squared L2, 1 - cosine, 1 - dot or differing bits."""
         shape, _, distances, _ = self._places
         return _matrix(distances, "f", shape)
 

@@ -13,7 +13,10 @@ class ArrowStream(Protocol):
 
 
 Vectors: TypeAlias = Iterable[Any] | ArrowStream
-"""One vector or several: a buffer such as a NumPy array, nested sequences, a column or a table."""
+"""One vector or several: a buffer such as a NumPy array, nested sequences, a column or a table.
+
+A `bytes` object is one vector of packed bits.
+"""
 
 Matrix: TypeAlias = tuple[memoryview | None, int, int]
 """Contiguous floats or doubles, the number of vectors, and their dimension."""
@@ -26,7 +29,7 @@ def as_matrix(queries: Any, column: str | None = None) -> Matrix:
     """Of a table with several columns of vectors, the one that is named `column` counts."""
     if queries is None:
         return None, 0, 0
-    if isinstance(queries, (str, bytes)):
+    if isinstance(queries, str):
         raise InvalidArgumentError("queries must be vectors of numbers, not text; embed it first")
     try:
         view = memoryview(queries)
@@ -46,6 +49,8 @@ def as_matrix(queries: Any, column: str | None = None) -> Matrix:
         raise InvalidArgumentError(
             f"queries have shape {view.shape}; give (dimension,) or (queries, dimension)"
         )
+    if view.format in ("b", "B", "e") and hasattr(queries, "astype"):
+        return as_matrix(queries.astype("float32"))
     if view.format not in ("f", "d"):
         view = _convert(view, count * dimension)
     elif not view.c_contiguous:

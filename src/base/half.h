@@ -6,6 +6,13 @@
 #include <stdint.h>
 #include <string.h>
 
+static inline float ldx_bfloat16_to_float(const uint8_t stored[2]) {
+    uint32_t bits = (uint32_t)stored[0] << 16 | (uint32_t)stored[1] << 24;
+    float value;
+    __builtin_memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
 static inline float ldx_half_to_float(uint16_t half) {
     uint32_t bits = (uint32_t)(half & 0x8000) << 16 | (uint32_t)(half & 0x7FFF) << 13;
     if ((half & 0x7C00) == 0x7C00)

@@ -7,11 +7,9 @@
 static const struct {
     const char *name;
     ldx_metric metric;
-} names[] = {{"l2", LDX_METRIC_L2},
-             {"cosine", LDX_METRIC_COSINE},
-             {"dot", LDX_METRIC_DOT},
-             {"euclidean", LDX_METRIC_L2},
-             {"inner_product", LDX_METRIC_DOT}};
+} names[] = {{"l2", LDX_METRIC_L2},        {"cosine", LDX_METRIC_COSINE},
+             {"dot", LDX_METRIC_DOT},      {"hamming", LDX_METRIC_HAMMING},
+             {"euclidean", LDX_METRIC_L2}, {"inner_product", LDX_METRIC_DOT}};
 
 const char *ldx_metric_name(ldx_metric metric) { return names[metric].name; }
 
@@ -22,5 +20,5 @@ ldx_status ldx_metric_parse(ldx_context *ctx, const char *name, ldx_metric *metr
             return LDX_OK;
         }
     }
-    return ldx_fail(ctx, LDX_INVALID, "unknown metric '%s'; use l2, cosine or dot", name);
+    return ldx_fail(ctx, LDX_INVALID, "unknown metric '%s'; use l2, cosine, dot or hamming", name);
 }

@@ -45,12 +45,7 @@ static ldx_status dimension_by_values(ldx_context *ctx, ldx_view *view, size_t c
 static ldx_status find_dimension(ldx_context *ctx, ldx_view *view, size_t column,
                                  size_t *dimension) {
     const ldx_field *field = &view->snapshot->columns[column];
-    char type[LDX_TYPE_TEXT_SIZE];
-    if (!ldx_type_is_vector(&field->type))
-        return ldx_fail(ctx, LDX_INVALID,
-                        "column '%s' has the type %s, not a vector (a list of half, float or "
-                        "double)",
-                        field->name, ldx_type_text(&field->type, type));
+    LDX_TRY(ldx_check_holds_vectors(ctx, field));
     *dimension = field->type.length;
     if (*dimension > 0)
         return LDX_OK;

@@ -20,7 +20,7 @@ typedef struct lane {
     _Alignas(64) ldx_column_cursor cursor;
     ldx_array values;
     ldx_buffer positions; /* of the rows in `values`; they become the batch's ids */
-    ldx_buffer floats;    /* for a column of halves or doubles */
+    ldx_buffer floats;    /* for a column of other numbers */
     ldx_array kept;       /* plain values without the deleted rows */
     uint64_t rows_given;
     ldx_read_size read_size;
@@ -44,8 +44,9 @@ typedef struct pass {
 
 size_t ldx_row_bytes(const ldx_snapshot *snapshot, size_t column, size_t dimension) {
     const ldx_type *type = &snapshot->columns[column].type;
-    if (ldx_type_is_vector(type) && (dimension > 0 || type->length > 0)) {
-        size_t width = LDX_MAX(ldx_type_width(&type->children->type), sizeof(float));
+    if (dimension > 0 || (ldx_type_is_vector(type) && type->length > 0)) {
+        size_t width =
+            LDX_MAX(type->child_count ? ldx_type_width(&type->children->type) : 1, sizeof(float));
         return width * (dimension > 0 ? dimension : type->length);
     }
     if (ldx_type_width(type) > 0)
@@ -66,7 +67,7 @@ static bool has_shape(const ldx_array *lists, size_t row, size_t dimension, uint
                       ldx_invalid_rows *invalid) {
     const int64_t *offsets = ldx_array_offsets(lists);
     size_t first = offsets[row], length = offsets[row + 1] - offsets[row];
-    const ldx_buffer *nulls = &lists->children->nulls;
+    const ldx_buffer *nulls = lists->type->child_count ? &lists->children->nulls : &(ldx_buffer){0};
     const uint8_t *null = first < nulls->size
                               ? memchr(nulls->data + first, 1, LDX_MIN(length, nulls->size - first))
                               : NULL;
@@ -97,19 +98,56 @@ static void note_unsound(const float *vector, size_t dimension, uint64_t positio
     ldx_invalid_rows_add(invalid, position, cause);
 }
 
+/* In sixteens, which the compiler makes one step each. */
+#define CONVERT(type)                                                                              \
+    do {                                                                                           \
+        const type *restrict from = (const type *)values + first;                                  \
+        float *restrict out = to;                                                                  \
+        for (; count >= 16; count -= 16, from += 16, out += 16)                                    \
+            for (size_t at = 0; at < 16; at++)                                                     \
+                out[at] = (float)from[at];                                                         \
+        for (size_t at = 0; at < count; at++)                                                      \
+            out[at] = (float)from[at];                                                             \
+    } while (0)
+
 /* `to` may lie at or before the source in the same memory if the elements are floats. */
-static void to_floats(const ldx_array *elements, size_t first, size_t count, float *to) {
-    if (elements->type->id == LDX_TYPE_HALF) {
-        ldx_kernels()->half_to_float(LDX_BUFFER_ITEMS(&elements->values, uint16_t) + first, count,
-                                     to);
-    } else if (elements->type->id == LDX_TYPE_DOUBLE) {
-        const double *from = LDX_BUFFER_ITEMS(&elements->values, double) + first;
-        for (size_t at = 0; at < count; at++)
-            to[at] = (float)from[at];
-    } else {
-        const float *from = LDX_BUFFER_ITEMS(&elements->values, float) + first;
-        if (from != to)
-            memmove(to, from, count * sizeof(float));
+static void to_floats(const ldx_array *lists, size_t first, size_t count, float *to) {
+    const ldx_array *elements = lists->type->child_count ? lists->children : lists;
+    const void *values = elements->values.data;
+    switch (elements->type->id) {
+    case LDX_TYPE_FLOAT:
+        if ((const float *)values + first != to)
+            memmove(to, (const float *)values + first, count * sizeof(float));
+        break;
+    case LDX_TYPE_HALF:
+        ldx_kernels()->half_to_float((const uint16_t *)values + first, count, to);
+        break;
+    case LDX_TYPE_DOUBLE:
+        CONVERT(double);
+        break;
+    case LDX_TYPE_INT8:
+        CONVERT(int8_t);
+        break;
+    case LDX_TYPE_INT16:
+        CONVERT(int16_t);
+        break;
+    case LDX_TYPE_INT32:
+        CONVERT(int32_t);
+        break;
+    case LDX_TYPE_INT64:
+        CONVERT(int64_t);
+        break;
+    case LDX_TYPE_UINT16:
+        CONVERT(uint16_t);
+        break;
+    case LDX_TYPE_UINT32:
+        CONVERT(uint32_t);
+        break;
+    case LDX_TYPE_UINT64:
+        CONVERT(uint64_t);
+        break;
+    default: /* uint8, or a binary */
+        CONVERT(uint8_t);
     }
 }
 
@@ -117,7 +155,7 @@ bool ldx_take_vector(const ldx_array *lists, size_t row, size_t dimension, bool 
                      float *vector, uint64_t position, ldx_invalid_rows *invalid) {
     if (!has_shape(lists, row, dimension, position, invalid))
         return false;
-    to_floats(lists->children, ldx_array_offsets(lists)[row], dimension, vector);
+    to_floats(lists, ldx_array_offsets(lists)[row], dimension, vector);
     bool is_sound = bounds_length ? ldx_kernels()->dot(vector, vector, dimension) < 1e34f
                                   : ldx_kernels()->all_finite(vector, dimension);
     if (!is_sound)
@@ -128,12 +166,11 @@ bool ldx_take_vector(const ldx_array *lists, size_t row, size_t dimension, bool 
 /* Both of these leave the positions of the batch's rows at the start of the lane's. */
 static ldx_status gather_vectors(ldx_context *ctx, const pass *self, lane *own, ldx_batch *batch) {
     const ldx_array *lists = &own->values;
-    ldx_buffer *floats = &lists->children->values;
+    bool has_floats = lists->type->child_count && lists->children->type->id == LDX_TYPE_FLOAT;
+    ldx_buffer *floats = has_floats ? &lists->children->values : &own->floats;
     size_t dimension = self->scan->dimension;
-    if (lists->children->type->id != LDX_TYPE_FLOAT) {
-        floats = &own->floats;
+    if (!has_floats)
         LDX_TRY(ldx_buffer_resize(ctx, floats, lists->length * dimension * sizeof(float)));
-    }
     batch->vectors = LDX_BUFFER_ITEMS(floats, float);
     uint64_t *positions = LDX_BUFFER_ITEMS(&own->positions, uint64_t);
     for (size_t row = 0; row < lists->length; row++) {

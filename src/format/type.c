@@ -41,9 +41,36 @@ bool ldx_type_has_offsets(const ldx_type *type) {
     return type->id >= LDX_TYPE_STRING && type->id <= LDX_TYPE_MAP;
 }
 
+static bool is_list_of(const ldx_type *type, ldx_type_id first, ldx_type_id last) {
+    return type->id == LDX_TYPE_LIST && type->children[0].type.id >= first &&
+           type->children[0].type.id <= last;
+}
+
+static bool is_list_of_bytes(const ldx_type *type) {
+    return is_list_of(type, LDX_TYPE_INT8, LDX_TYPE_INT8) ||
+           is_list_of(type, LDX_TYPE_UINT8, LDX_TYPE_UINT8);
+}
+
+bool ldx_type_holds_vectors(const ldx_type *type) {
+    return type->id == LDX_TYPE_BINARY || is_list_of(type, LDX_TYPE_INT8, LDX_TYPE_DOUBLE);
+}
+
 bool ldx_type_is_vector(const ldx_type *type) {
-    return type->id == LDX_TYPE_LIST && type->children[0].type.id >= LDX_TYPE_HALF &&
-           type->children[0].type.id <= LDX_TYPE_DOUBLE;
+    return is_list_of(type, LDX_TYPE_HALF, LDX_TYPE_DOUBLE) || is_list_of_bytes(type);
+}
+
+bool ldx_type_is_float_vector(const ldx_type *type) {
+    return is_list_of(type, LDX_TYPE_HALF, LDX_TYPE_DOUBLE) &&
+           !ldx_type_is_bfloat16(&type->children[0].type);
+}
+
+bool ldx_type_holds_bits(const ldx_type *type) {
+    return type->id == LDX_TYPE_BINARY || is_list_of_bytes(type);
+}
+
+bool ldx_type_is_bfloat16(const ldx_type *type) {
+    return type->id == LDX_TYPE_FLOAT && type->native_name &&
+           strcmp(type->native_name, LDX_BFLOAT16) == 0;
 }
 
 bool ldx_type_has_unit(const ldx_type *type) {

@@ -70,6 +70,9 @@ typedef struct ldx_column_path {
     size_t first_field; /* of a struct: its fields' numbers go on from this */
 } ldx_column_path;
 
+/* The name of Lance's extension type, and the `native_name` of such a float. */
+#define LDX_BFLOAT16 "lance.bfloat16"
+
 enum { LDX_TYPE_TEXT_SIZE = 160, LDX_TYPE_MAX_DEPTH = 64 };
 
 /* Bytes for each value; 0 for types with offsets or children. */
@@ -78,8 +81,16 @@ size_t ldx_type_width(const ldx_type *type);
 bool ldx_type_has_offsets(const ldx_type *type);
 /* Times, timestamps and durations. */
 bool ldx_type_has_unit(const ldx_type *type);
-/* A list of half, float or double. */
+/* A list of numbers, or a binary of packed bits: what a vector index or search can be asked for. */
+bool ldx_type_holds_vectors(const ldx_type *type);
+/* A list of floats or of 8-bit integers, which is taken for a vector without being asked. */
 bool ldx_type_is_vector(const ldx_type *type);
+/* A list that is stored as half, float or double. */
+bool ldx_type_is_float_vector(const ldx_type *type);
+/* A binary, or a list of 8-bit integers. */
+bool ldx_type_holds_bits(const ldx_type *type);
+/* A float that is stored as its upper half. */
+bool ldx_type_is_bfloat16(const ldx_type *type);
 /* Whether every value of `narrow`, an integer type or float, is also one of `wide`. */
 bool ldx_type_holds_all(ldx_type_id wide, ldx_type_id narrow);
 /* Whether values that were written as `was` may be cut or padded when they are read as `is`. */

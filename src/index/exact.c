@@ -2,6 +2,9 @@
  * in doubles, so the distances are the same for one query or many. */
 #include "index/exact.h"
 
+#include "base/call.h"
+#include "base/memory.h"
+#include "index/bits.h"
 #include "index/screen.h"
 
 #include <float.h>
@@ -29,7 +32,16 @@ static double cosine_distance(const float *a, const float *b, size_t dimension) 
     return square / 2;
 }
 
+static double hamming_distance(const float *a, const float *b, size_t dimension) {
+    int differing = 0;
+    for (size_t i = 0; i < dimension; i++)
+        differing += __builtin_popcount((uint8_t)((int)a[i] ^ (int)b[i]));
+    return differing;
+}
+
 double ldx_exact_distance(ldx_metric metric, const float *a, const float *b, size_t dimension) {
+    if (metric == LDX_METRIC_HAMMING)
+        return hamming_distance(a, b, dimension);
     if (metric == LDX_METRIC_COSINE)
         return cosine_distance(a, b, dimension);
     const ldx_kernel_table *kernels = ldx_kernels();
@@ -43,6 +55,7 @@ typedef struct exact_search {
     size_t count, dimension;
     ldx_screen *screen; /* NULL to rule rows out in floats */
     float *lengths;     /* of the queries, for that */
+    uint64_t *words;    /* the queries' bits, under hamming */
     ldx_top_k *best;
     _Atomic float *limits; /* of `best`, readable without the lock */
     pthread_mutex_t lock;
@@ -103,10 +116,49 @@ static void measure_unless_beyond(visit *own) {
     }
 }
 
+static ldx_status measure_near_bits(ldx_context *ctx, visit *own) {
+    enum { STRIP_ROWS = 256 };
+    const exact_search *search = own->search;
+    const ldx_kernel_table *kernels = ldx_kernels();
+    size_t dimension = search->dimension, length = ldx_bit_words(dimension);
+    uint64_t *words = ldx_alloc(ctx, STRIP_ROWS, length * sizeof *words);
+    ldx_status status = words ? LDX_OK : LDX_NO_MEMORY;
+    for (size_t first = 0; status == LDX_OK && first < own->batch->count; first += STRIP_ROWS) {
+        size_t rows = LDX_MIN(own->batch->count - first, STRIP_ROWS);
+        for (size_t row = 0; row < rows; row++)
+            ldx_bits_from_bytes(own->batch->vectors + (first + row) * dimension, dimension,
+                                words + row * length);
+        for (size_t query = 0; query < search->count; query++) {
+            float distances[STRIP_ROWS];
+            uint32_t near[STRIP_ROWS];
+            kernels->bit_distances(words, length, NULL, rows, search->words + query * length,
+                                   distances);
+            size_t found = kernels->find_at_most(distances, rows, search->limits[query], near);
+            for (size_t at = 0; at < found; at++)
+                if (distances[near[at]] <= search->limits[query])
+                    measure(own, query, first + near[at]);
+        }
+        status = ldx_poll(ctx);
+    }
+    ldx_free(words);
+    return status;
+}
+
+static ldx_status pack_queries(ldx_context *ctx, ldx_arena *arena, exact_search *search) {
+    size_t dimension = search->dimension, length = ldx_bit_words(dimension);
+    search->words = ldx_arena_alloc(ctx, arena, search->count, length * sizeof(uint64_t));
+    for (size_t query = 0; search->words && query < search->count; query++)
+        ldx_bits_from_bytes(search->queries + query * dimension, dimension,
+                            search->words + query * length);
+    return search->words ? LDX_OK : LDX_NO_MEMORY;
+}
+
 static ldx_status search_batch(ldx_context *ctx, void *payload, const ldx_batch *batch,
                                size_t worker) {
     exact_search *search = payload;
     visit own = {search, batch};
+    if (search->words)
+        return measure_near_bits(ctx, &own);
     if (search->screen)
         return ldx_screen_rows(ctx, search->screen, worker, batch->vectors, batch->count,
                                &(ldx_screen_client){search->limits, measure, &own});
@@ -134,8 +186,10 @@ ldx_status ldx_exact_search(ldx_context *ctx, ldx_metric metric, const float *qu
         search.lengths[query] = length_of(queries + query * dimension, dimension);
     }
     status = LDX_OK;
-    if (count >= SCREENED_FROM_QUERIES && source->rows >= SCREENED_FROM_ROWS &&
-        dimension <= LDX_SCREEN_MOST_DIMENSIONS)
+    if (metric == LDX_METRIC_HAMMING)
+        status = pack_queries(ctx, &arena, &search);
+    else if (count >= SCREENED_FROM_QUERIES && source->rows >= SCREENED_FROM_ROWS &&
+             dimension <= LDX_SCREEN_MOST_DIMENSIONS)
         status =
             ldx_screen_new(ctx, &arena, metric, queries, count, dimension, workers, &search.screen);
     if (status == LDX_OK)

@@ -1,13 +1,38 @@
 /* What all index types share. */
 #include "index/kind.h"
 
+ldx_status ldx_check_holds_vectors(ldx_context *ctx, const ldx_field *column) {
+    char type[LDX_TYPE_TEXT_SIZE];
+    if (ldx_type_holds_vectors(&column->type))
+        return LDX_OK;
+    return ldx_fail(ctx, LDX_INVALID,
+                    "column '%s' has the type %s, not a vector (a list of numbers, or packed bits)",
+                    column->name, ldx_type_text(&column->type, type));
+}
+
+ldx_status ldx_check_metric(ldx_context *ctx, const ldx_field *column, ldx_metric metric) {
+    char type[LDX_TYPE_TEXT_SIZE];
+    LDX_TRY(ldx_check_holds_vectors(ctx, column));
+    if (metric == LDX_METRIC_HAMMING && !ldx_type_holds_bits(&column->type))
+        return ldx_fail(ctx, LDX_INVALID,
+                        "hamming is for packed bits, in a binary or a list of int8 or uint8, but "
+                        "column '%s' has the type %s; choose l2, cosine or dot",
+                        column->name, ldx_type_text(&column->type, type));
+    if (metric != LDX_METRIC_HAMMING && column->type.id == LDX_TYPE_BINARY)
+        return ldx_fail(ctx, LDX_INVALID,
+                        "column '%s' is a binary, which has no %s distance; if it holds packed "
+                        "bits, set --metric to hamming",
+                        column->name, ldx_metric_name(metric));
+    return LDX_OK;
+}
+
 ldx_status ldx_check_vector_column(ldx_context *ctx, const ldx_index_spec *spec,
                                    size_t most_dimensions) {
-    char type[LDX_TYPE_TEXT_SIZE];
-    if (!ldx_type_is_vector(&spec->column->type))
-        return ldx_fail(ctx, LDX_INVALID, "%s needs a list of floats, but '%s' is %s",
-                        spec->kind->name, spec->column->name,
-                        ldx_type_text(&spec->column->type, type));
+    LDX_TRY(ldx_check_metric(ctx, spec->column, spec->metric));
+    if (spec->metric == LDX_METRIC_HAMMING && !spec->kind->takes_bits)
+        return ldx_fail(ctx, LDX_INVALID,
+                        "%s does not take the metric hamming; use --type ivf-flat",
+                        spec->kind->name);
     if (spec->dimension == 0 || spec->dimension > most_dimensions)
         return ldx_fail(ctx, LDX_UNSUPPORTED, "%s takes 1 to %zu dimensions, but '%s' has %zu",
                         spec->kind->name, most_dimensions, spec->column->name, spec->dimension);

@@ -130,6 +130,7 @@ struct ldx_kind {
     const ldx_scalar_search *scalar;
     const char *only_dialect; /* NULL if its files can be written in any */
     size_t stock_dimensions;  /* the most that stock readers take; 0 for any */
+    bool takes_bits;          /* under hamming */
     bool mixes_options; /* they only arrange its files, so an index's segments may differ in them */
 
     /* Checks the column's type and `spec->options`, refuses unknown names, and sets in `complete`
@@ -195,6 +196,11 @@ bool ldx_codes_suffice(double code_recall, double recall);
 /* The share of the rows that its codes put first which a search of the segment must find. */
 double ldx_recall_to_search_for(double recall, const ldx_index *index, uint64_t k);
 
+/* Fails unless the column can hold vectors. */
+LDX_MUST_USE ldx_status ldx_check_holds_vectors(ldx_context *ctx, const ldx_field *column);
+/* Fails unless the metric applies to the column's vectors. */
+LDX_MUST_USE ldx_status ldx_check_metric(ldx_context *ctx, const ldx_field *column,
+                                         ldx_metric metric);
 /* For a vector type's `configure`. */
 LDX_MUST_USE ldx_status ldx_check_vector_column(ldx_context *ctx, const ldx_index_spec *spec,
                                                 size_t most_dimensions);

@@ -58,11 +58,12 @@ ldx_status ldx_registry_require(ldx_context *ctx, const ldx_registry *registry, 
     return LDX_INVALID;
 }
 
-const char *const *ldx_default_kind_names(const ldx_type *column) {
+const char *const *ldx_default_kind_names(const ldx_type *column, const ldx_metric *metric) {
+    static const char *const bits[] = {"ivf-flat", NULL};
     static const char *const vectors[] = {"ivf-rq", "ivf-sq", NULL};
     static const char *const few_keys[] = {"bitmap", NULL};
     static const char *const others[] = {"btree", NULL};
-    if (ldx_type_is_vector(column))
-        return vectors;
+    if (metric ? ldx_type_holds_vectors(column) : ldx_type_is_vector(column))
+        return metric && *metric == LDX_METRIC_HAMMING ? bits : vectors;
     return column->id == LDX_TYPE_BOOL || column->id == LDX_TYPE_LIST ? few_keys : others;
 }

@@ -21,7 +21,8 @@ const ldx_kind *ldx_registry_find(const ldx_registry *registry, const char *name
 /* An unknown name is an error that lists the types. */
 LDX_MUST_USE ldx_status ldx_registry_require(ldx_context *ctx, const ldx_registry *registry,
                                              const char *name, const ldx_kind **kind);
-/* For a build that names no type: the first of these that the format supports. Ends in NULL. */
-const char *const *ldx_default_kind_names(const ldx_type *column);
+/* For a build that names no type: the first of these that the format supports. Ends in NULL.
+ * `metric` is NULL where none was asked for. */
+const char *const *ldx_default_kind_names(const ldx_type *column, const ldx_metric *metric);
 
 #endif

@@ -106,6 +106,7 @@ INLINE void integer_sums_of_four(const integers values[4], int32_t sums[4]) {
                      _mm_add_epi32(_mm256_castsi256_si128(all), _mm256_extracti128_si256(all, 1)));
 }
 
+#include "simd/bit_kernels.h"
 #include "simd/byte_kernels.h"
 #include "simd/double_kernels.h"
 #include "simd/float_kernels.h"

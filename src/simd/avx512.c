@@ -97,6 +97,7 @@ INLINE void integer_sums_of_four(const integers values[4], int32_t sums[4]) {
                                                  _mm256_extracti128_si256(half, 1)));
 }
 
+#include "simd/bit_kernels.h"
 #include "simd/byte_kernels.h"
 #include "simd/double_kernels.h"
 #include "simd/float_kernels.h"

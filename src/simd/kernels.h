@@ -123,6 +123,10 @@ typedef struct ldx_kernel_table {
     /* The dot product of `weights`, from -127 to 127, with chosen rows of codes. */
     void (*code_dots)(const ldx_code_rows *codes, const uint32_t *rows, size_t count,
                       const int8_t *weights, int32_t *dots);
+    /* The bits by which chosen rows of `length` words differ from `query`. NULL chooses the first.
+     */
+    void (*bit_distances)(const uint64_t *words, size_t length, const uint32_t *rows, size_t count,
+                          const uint64_t *query, float *distances);
     /* Makes infinite each value that is at least its finite `limits` * factor + offset. */
     void (*strike_out)(float *values, size_t count, const float *limits, float factor,
                        float offset);

@@ -89,6 +89,7 @@ INLINE void integer_sums_of_four(const integers values[4], int32_t sums[4]) {
                                vpaddq_s32((int32x4_t)values[2], (int32x4_t)values[3])));
 }
 
+#include "simd/bit_kernels.h"
 #include "simd/byte_kernels.h"
 #include "simd/double_kernels.h"
 #include "simd/float_kernels.h"

@@ -244,6 +244,7 @@ static void scan_signs(const ldx_sign_blocks *blocks, const ldx_sign_query *quer
 }
 
 #define KERNEL static
+#include "simd/bit_kernels.h"
 #include "simd/double_kernels.h"
 
 const ldx_kernel_table ldx_scalar_kernels = LDX_KERNEL_TABLE("scalar");

@@ -271,6 +271,24 @@ static void check_transposes(size_t rows, size_t columns) {
             CHECK((got_bytes[i] >> bit & 1) == (bytes[bit * 32 + i % 32] >> i / 32 & 1));
 }
 
+static void check_bits(size_t length) {
+    enum { ROWS = 5 };
+    static uint64_t words[ROWS * 32];
+    static const uint32_t chosen[] = {3, 0, 4};
+    for (size_t i = 0; i < ROWS * length; i++)
+        words[i] = ldx_random_next(&seed);
+    for (size_t row = 0; row < ROWS; row++) {
+        wanted[row] = 0;
+        for (size_t bit = 0; bit < 64 * length; bit++)
+            wanted[row] +=
+                (float)((words[row * length + bit / 64] ^ words[bit / 64]) >> bit % 64 & 1);
+    }
+    tested->bit_distances(words, length, NULL, ROWS, words, got);
+    CHECK(all_near(ROWS, 0));
+    tested->bit_distances(words, length, chosen, 3, words, got);
+    CHECK(got[0] == wanted[3] && got[1] == 0 && got[2] == wanted[4]);
+}
+
 int main(void) {
     scalar = ldx_kernels_at(0);
     for (size_t at = 0; (tested = ldx_kernels_at(at)); at++) {
@@ -286,6 +304,7 @@ int main(void) {
             check_products(i, 1 + i * 5 % 23, 1 + i % 7);
             check_selection_in_rows(LDX_BYTE_PANEL_WIDTH * (1 + i * 7 % 16),
                                     1 + i % LDX_MOST_MARKS);
+            check_bits(i);
             check_words(i, i % 2 ? i : 256);
             check_hadamard((1 + i % 3) << i % 12, (size_t)1 << i % 12);
             check_mixing(LDX_MIXED_BLOCK * (1 + i % 5), 1 + i % 4);

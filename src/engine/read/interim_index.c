@@ -17,7 +17,8 @@ static ldx_status write_recipe(ldx_context *ctx, const ldx_searcher *searcher,
                                ldx_interim_index *self) {
     ldx_view *view = searcher->view;
     size_t column = searcher->scope->column->column;
-    const char *type = *ldx_default_kind_names(&view->snapshot->columns[column].type);
+    const char *type =
+        *ldx_default_kind_names(&view->snapshot->columns[column].type, &searcher->metric);
     const ldx_kind *kind;
     LDX_TRY(ldx_registry_require(ctx, &view->session->kinds, type, &kind));
     LDX_TRY(ldx_recipe_start(ctx, view, column, ldx_view_sidecar(view), kind, &self->recipe));

@@ -195,6 +195,8 @@ static ldx_status find_left_rows(ldx_context *ctx, join_result *self, const join
     size_t dimension = 0;
     LDX_TRY(ldx_view_find_column(ctx, self->left, call->left_column, &self->left_column));
     LDX_TRY(ldx_view_dimension(ctx, self->left, self->left_column, &dimension));
+    LDX_TRY(ldx_check_metric(ctx, &self->left->snapshot->columns[self->left_column],
+                             self->searcher.metric));
     if (dimension == 0 || scope->column->dimension == 0)
         return ldx_rowset_init(ctx, &self->left_rows, self->left->snapshot->rows);
     if (dimension != scope->column->dimension)

@@ -88,13 +88,18 @@ static ldx_status find_truth(ldx_context *ctx, ldx_recall_trial *self) {
     return LDX_OK;
 }
 
-static double recall_of(const ldx_hits *found, const ldx_hits *truth) {
+/* Whole-numbered distances often tie, and then any of the rows is right. */
+static double recall_of(const ldx_hits *found, const ldx_hits *truth, bool counts_ties) {
     uint64_t right = 0, wanted = 0;
     for (size_t query = 0; query < truth->count; query++) {
         const ldx_top_k *own = &found->best[query], *exact = &truth->best[query];
         wanted += exact->count;
+        double farthest = -INFINITY;
+        for (size_t at = 0; counts_ties && at < exact->count; at++)
+            farthest = fmax(farthest, exact->hits[at].distance);
         for (size_t at = 0; at < own->count; at++)
-            right += bsearch(&own->hits[at], exact->hits, exact->count, sizeof(ldx_hit),
+            right += own->hits[at].distance <= farthest ||
+                     bsearch(&own->hits[at], exact->hits, exact->count, sizeof(ldx_hit),
                              compare_hit_positions) != NULL;
     }
     return wanted > 0 ? (double)right / (double)wanted : 1;
@@ -109,7 +114,8 @@ ldx_status ldx_recall_trial_measure(ldx_context *ctx, ldx_recall_trial *self,
         point->seconds = ldx_clock_seconds() - start;
     }
     keep_neighbours(self, &self->found);
-    point->recall = recall_of(&self->found, &self->truth);
+    point->recall =
+        recall_of(&self->found, &self->truth, self->searcher->metric == LDX_METRIC_HAMMING);
     point->effort = self->searcher->effort ? self->searcher->effort : self->searcher->report.effort;
     return ldx_poll(ctx);
 }

@@ -52,6 +52,7 @@ static ldx_status read_metric(ldx_context *ctx, ldx_searcher *self, const ldx_op
     self->metric = column->metric;
     if (name)
         LDX_TRY(ldx_metric_parse(ctx, name, &self->metric));
+    LDX_TRY(ldx_check_metric(ctx, &self->view->snapshot->columns[column->column], self->metric));
     if (self->metric == column->metric || !ldx_leading_segment(column))
         return LDX_OK;
     return ldx_fail(ctx, LDX_INVALID,

@@ -36,6 +36,13 @@ ldx_status ldx_searcher_check_queries(ldx_context *ctx, const ldx_searcher *sear
                         column->dimension);
     if (count > INT32_MAX)
         return ldx_fail(ctx, LDX_INVALID, "%zu queries are too many for one call", count);
+    for (size_t at = 0; searcher->metric == LDX_METRIC_HAMMING && at < count * dimension; at++)
+        if (!(queries[at] >= INT8_MIN && queries[at] <= UINT8_MAX) ||
+            queries[at] != floorf(queries[at]))
+            return ldx_fail(ctx, LDX_INVALID,
+                            "element %zu of query %zu is %g, but under hamming each is a byte of "
+                            "packed bits, a whole number from -128 to 255",
+                            at % dimension, at / dimension, queries[at]);
     if (ldx_kernels()->all_finite(queries, count * dimension))
         return LDX_OK;
     size_t at = 0;

@@ -1,5 +1,6 @@
 /* ldx_warm: a column's indexes, then its values, as far as the cache has room. */
 #include "engine/read/warm.h"
+#include "engine/indexes.h"
 
 #include "base/memory.h"
 #include "base/pool.h"
@@ -93,7 +94,9 @@ static ldx_status warm(ldx_context *ctx, ldx_table *table, ldx_view *view,
     const ldx_kind *kind;
     for (size_t at = 0; (kind = ldx_registry_at(&view->session->kinds, at)); at++)
         LDX_TRY(warm_kind(ctx, view, kind, segments, count));
-    if (ldx_type_is_vector(&view->snapshot->columns[column].type)) {
+    const char *metric;
+    LDX_TRY(ldx_view_metric(ctx, view, column, &metric));
+    if (metric || ldx_type_is_vector(&view->snapshot->columns[column].type)) {
         LDX_TRY(ldx_search_once(ctx, view, column));
     } else {
         loading work = {.view = view, .column = column, .stretches = ldx_scan_workers(ctx, 0, 0)};

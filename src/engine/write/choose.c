@@ -12,6 +12,7 @@ enum { TRIAL_DIMENSION = 960 };
 /* The layers of options, from the weakest. All are under lakedex's names but `given`. */
 typedef struct choice {
     const char *default_type;
+    bool is_for_bits;               /* which another type's replacement could not take */
     ldx_buffer indexes;             /* of ldx_table_index: the column's */
     const ldx_table_index *present; /* that the build continues, or NULL */
     ldx_options inherited;
@@ -228,7 +229,8 @@ static ldx_status choose(ldx_context *ctx, ldx_view *view, size_t column,
     /* A move between the manifest and the sidecar keeps the type. */
     const ldx_table_index *typed = present || !location.replaces ? present : any;
     if (!wanted.type)
-        wanted.type = typed ? typed->key.type : state->default_type;
+        wanted.type = typed && !(location.replaces && state->is_for_bits) ? typed->key.type
+                                                                          : state->default_type;
 
     const ldx_kind *kind;
     LDX_TRY(ldx_registry_require(ctx, &view->session->kinds, wanted.type, &kind));
@@ -254,10 +256,17 @@ static ldx_status choose(ldx_context *ctx, ldx_view *view, size_t column,
 
 ldx_status ldx_recipe_choose(ldx_context *ctx, ldx_view *view, size_t column,
                              const ldx_options *options, ldx_recipe *recipe) {
-    const char *const *types = ldx_default_kind_names(&view->snapshot->columns[column].type);
+    const char *named = ldx_options_get(options, "metric");
+    ldx_metric metric;
+    named = named ? named : ldx_options_get(options, LDX_OPTION_PREFIX "metric");
+    if (named)
+        LDX_TRY(ldx_metric_parse(ctx, named, &metric));
+    const char *const *types =
+        ldx_default_kind_names(&view->snapshot->columns[column].type, named ? &metric : NULL);
     ldx_status status;
     do {
-        choice state = {.default_type = *types};
+        choice state = {.default_type = *types,
+                        .is_for_bits = named && metric == LDX_METRIC_HAMMING};
         ldx_recipe_release(recipe);
         *recipe = (ldx_recipe){0};
         status = choose(ctx, view, column, options, &state, recipe);

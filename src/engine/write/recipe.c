@@ -30,13 +30,10 @@ ldx_status ldx_recipe_start(ldx_context *ctx, ldx_view *view, size_t column, ldx
                                     .column = field,
                                     .options = &recipe->options,
                                     .seed = DEFAULT_SEED};
-    char type[LDX_TYPE_TEXT_SIZE];
-    if (ldx_kind_is_vector(kind) && !ldx_type_is_vector(&field->type))
-        return ldx_fail(ctx, LDX_INVALID,
-                        "column '%s' has type %s, but %s indexes vectors: lists of half, float or "
-                        "double; choose another column or --type",
-                        field->name, ldx_type_text(&field->type, type), kind->name);
-    return LDX_OK;
+    return ldx_kind_is_vector(kind)
+               ? ldx_failed_in(ctx, ldx_check_holds_vectors(ctx, field),
+                               "%s indexes vectors, so choose another column or --type", kind->name)
+               : LDX_OK;
 }
 
 ldx_planned_index ldx_recipe_planned(const ldx_recipe *recipe) {

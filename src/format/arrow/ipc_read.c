@@ -110,6 +110,10 @@ static ldx_status parse_field(ldx_context *ctx, schema_parser *parser, ldx_flat_
     return schema->format ? LDX_OK : LDX_NO_MEMORY;
 }
 
+static ldx_flat_table item_of(ldx_flat_table parent, ldx_cursor links, size_t at) {
+    return ldx_flat_follow(parent.whole, (size_t)(links.at - parent.whole->at) + 4 * at);
+}
+
 static ldx_status parse_children(ldx_context *ctx, schema_parser *parser, ldx_flat_table parent,
                                  size_t list, size_t depth, struct ArrowSchema *schema) {
     ldx_cursor links = ldx_flat_vector(parent, list, 4);
@@ -122,13 +126,29 @@ static ldx_status parse_children(ldx_context *ctx, schema_parser *parser, ldx_fl
         return LDX_NO_MEMORY;
     schema->n_children = (int64_t)count;
     for (size_t at = 0; at < count; at++) {
-        size_t link = (size_t)(links.at - parent.whole->at) + 4 * at;
-        ldx_flat_table field = ldx_flat_follow(parent.whole, link);
+        ldx_flat_table field = item_of(parent, links, at);
         schema->children[at] = &children[at];
         LDX_TRY(parse_field(ctx, parser, field, &children[at]));
         LDX_TRY(parse_children(ctx, parser, field, FIELD_CHILDREN, depth + 1, &children[at]));
     }
     return LDX_OK;
+}
+
+/* For a type that was imported from these fields. C data's metadata is not imported. */
+static void name_extensions(ldx_flat_table parent, size_t list, const ldx_type *type) {
+    ldx_cursor links = ldx_flat_vector(parent, list, 4);
+    for (size_t at = 0; at < LDX_MIN(type->child_count, links.left / 4); at++) {
+        ldx_flat_table field = item_of(parent, links, at);
+        ldx_type *own = (ldx_type *)&type->children[at].type;
+        ldx_cursor pairs = ldx_flat_vector(field, FIELD_METADATA, 4);
+        for (size_t pair = 0; own->id == LDX_TYPE_BINARY && pair < LDX_MIN(pairs.left / 4, 16);
+             pair++) {
+            ldx_cursor value = ldx_flat_vector(item_of(field, pairs, pair), PAIR_VALUE, 1);
+            if (ldx_bytes_are((ldx_bytes){value.at, value.left}, LDX_BFLOAT16))
+                own->native_name = LDX_BFLOAT16;
+        }
+        name_extensions(field, FIELD_CHILDREN, own);
+    }
 }
 
 static ldx_status parse_schema(ldx_context *ctx, ldx_ipc_reader *reader, ldx_flat_table table) {
@@ -139,7 +159,9 @@ static ldx_status parse_schema(ldx_context *ctx, ldx_ipc_reader *reader, ldx_fla
     schema_parser parser = {&reader->arena, 4 * table.whole->left};
     reader->schema.format = "+s";
     LDX_TRY(parse_children(ctx, &parser, table, SCHEMA_FIELDS, 0, &reader->schema));
-    return ldx_arrow_import_type(ctx, &reader->arena, &reader->schema, &reader->row);
+    LDX_TRY(ldx_arrow_import_type(ctx, &reader->arena, &reader->schema, &reader->row));
+    name_extensions(table, SCHEMA_FIELDS, &reader->row);
+    return LDX_OK;
 }
 
 /* A file ends in its footer, the footer's size and the magic. */

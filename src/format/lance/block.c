@@ -1,6 +1,8 @@
 /* Copies values out of a block into an array: nulls, fixed-size lists, dictionaries and FSST. */
 #include "format/lance/block.h"
 
+#include "base/half.h"
+
 enum { MILLIS_PER_DAY = 86400000 };
 enum { FSST_ESCAPE = 255, FSST_SYMBOL_BYTES = 8, FSST_ENABLED_BIT = 24 };
 
@@ -82,12 +84,15 @@ void *ldx_lance_extend_plain(ldx_context *ctx, ldx_array *array, size_t count) {
     return bytes;
 }
 
-/* Times of 32 bits are widened, and dates in milliseconds become days. */
+/* Times of 32 bits and bfloat16 are widened, and dates in milliseconds become days. */
 static void convert_values(const uint8_t *from, size_t width, size_t count, uint8_t *to) {
     for (size_t i = 0; i < count; i++) {
         int32_t narrow;
         int64_t wide;
-        if (width == sizeof narrow) {
+        if (width == sizeof(uint16_t)) {
+            memcpy(to + i * sizeof(float), &(float){ldx_bfloat16_to_float(from + i * width)},
+                   sizeof(float));
+        } else if (width == sizeof narrow) {
             memcpy(&narrow, from + i * width, width);
             wide = narrow;
             memcpy(to + i * sizeof wide, &wide, sizeof wide);

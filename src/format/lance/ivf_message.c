@@ -6,7 +6,7 @@
 enum { TENSOR_TYPE = 1, TENSOR_SHAPE, TENSOR_DATA };
 enum { IVF_OFFSETS = 2, IVF_LENGTHS, IVF_CENTROIDS };
 /* Lance numbers half, float and double from 1, in the order of ldx_type_id. */
-enum { TENSOR_HALF = 1, TENSOR_DOUBLE = 3 };
+enum { TENSOR_HALF = 1, TENSOR_UINT8 = 4 };
 
 static ldx_status parse_tensor(ldx_context *ctx, ldx_bytes bytes, ldx_buffer *shape,
                                ldx_lance_tensor *tensor) {
@@ -14,16 +14,18 @@ static ldx_status parse_tensor(ldx_context *ctx, ldx_bytes bytes, ldx_buffer *sh
     LDX_TRY(ldx_proto_parse(ctx, bytes, &message));
     LDX_TRY(ldx_proto_integers(ctx, &message, TENSOR_SHAPE, shape));
     uint64_t type = message.integers[TENSOR_TYPE];
-    if (type < TENSOR_HALF || type > TENSOR_DOUBLE)
+    if (type < TENSOR_HALF || type > TENSOR_UINT8)
         return ldx_fail(ctx, LDX_UNSUPPORTED, "lakedex cannot read tensors of data type %" PRIu64,
                         type);
     const uint64_t *sizes = LDX_BUFFER_ITEMS(shape, uint64_t);
     ldx_bytes data = message.bytes[TENSOR_DATA];
+    ldx_type_id element =
+        type == TENSOR_UINT8 ? LDX_TYPE_UINT8 : (ldx_type_id)(LDX_TYPE_HALF + type - TENSOR_HALF);
+    size_t width = ldx_type_width(&(ldx_type){.id = element});
     if (LDX_BUFFER_COUNT(shape, uint64_t) != 2 || sizes[0] > INT32_MAX || sizes[1] > INT32_MAX ||
-        sizes[0] * sizes[1] != data.size >> type || data.size % ((size_t)1 << type) != 0)
+        sizes[0] * sizes[1] != data.size / width || data.size % width != 0)
         return ldx_fail(ctx, LDX_BAD_DATA, "a tensor's shape does not match its data");
-    *tensor = (ldx_lance_tensor){(ldx_type_id)(LDX_TYPE_HALF + type - TENSOR_HALF), sizes[0],
-                                 sizes[1], data};
+    *tensor = (ldx_lance_tensor){element, sizes[0], sizes[1], data};
     return LDX_OK;
 }
 
@@ -82,7 +84,10 @@ static void put_packed(ldx_context *ctx, ldx_buffer *out, uint32_t number, const
 
 ldx_status ldx_lance_tensor_write(ldx_context *ctx, const ldx_lance_tensor *tensor,
                                   ldx_buffer *message) {
-    ldx_proto_put_integer(ctx, message, TENSOR_TYPE, TENSOR_HALF + tensor->element - LDX_TYPE_HALF);
+    ldx_proto_put_integer(ctx, message, TENSOR_TYPE,
+                          tensor->element == LDX_TYPE_UINT8
+                              ? TENSOR_UINT8
+                              : TENSOR_HALF + tensor->element - LDX_TYPE_HALF);
     put_packed(ctx, message, TENSOR_SHAPE, (const uint64_t[]){tensor->rows, tensor->columns}, 2);
     ldx_proto_put_bytes(ctx, message, TENSOR_DATA, tensor->data);
     return ldx_buffer_status(ctx, message);

@@ -6,7 +6,7 @@
 #include "format/type.h"
 
 typedef struct ldx_lance_tensor {
-    ldx_type_id element; /* half, float or double */
+    ldx_type_id element; /* half, float, double or uint8 */
     size_t rows;         /* 0 for a tensor that is absent */
     size_t columns;
     ldx_bytes data; /* borrowed, not aligned, and of exactly the size that the rest implies */

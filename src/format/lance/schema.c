@@ -25,6 +25,7 @@ static const struct simple_type {
     {"uint64", LDX_TYPE_UINT64},
     {"halffloat", LDX_TYPE_HALF},
     {"float", LDX_TYPE_FLOAT},
+    {LDX_BFLOAT16, LDX_TYPE_FLOAT},
     {"double", LDX_TYPE_DOUBLE},
     {"string", LDX_TYPE_STRING},
     {"large_string", LDX_TYPE_STRING},
@@ -123,6 +124,8 @@ static ldx_status parse_type(ldx_context *ctx, ldx_arena *arena, const char *nam
 }
 
 size_t ldx_lance_stored_width(const ldx_type *type) {
+    if (ldx_type_is_bfloat16(type))
+        return sizeof(uint16_t);
     if (type->id == LDX_TYPE_TIME && type->unit <= LDX_MILLIS)
         return sizeof(int32_t);
     if (type->id == LDX_TYPE_DATE && type->native_name && !strcmp(type->native_name, "date64:ms"))
@@ -130,7 +133,7 @@ size_t ldx_lance_stored_width(const ldx_type *type) {
     return type->id == LDX_TYPE_BINARY ? type->length : ldx_type_width(type);
 }
 
-/* Blobs and packed structs are announced in the field's metadata. */
+/* Blobs, packed structs and bfloat16 outside a fixed list are announced in the field's metadata. */
 static ldx_status read_packing(ldx_context *ctx, const ldx_proto_message *message,
                                ldx_lance_stored_field *stored) {
     ldx_cursor entries = ldx_proto_fields(message);
@@ -143,6 +146,8 @@ static ldx_status read_packing(ldx_context *ctx, const ldx_proto_message *messag
         bool is_packed =
             (ldx_bytes_are(key, "packed") || ldx_bytes_are(key, "lance-encoding:packed")) &&
             !ldx_bytes_are(value, "false") && strcmp(stored->logical_type, "struct") == 0;
+        if (ldx_bytes_are(value, LDX_BFLOAT16) && ldx_bytes_are(key, "ARROW:extension:name"))
+            stored->logical_type = LDX_BFLOAT16;
         if (is_blob || is_packed) {
             stored->is_packed = true;
             stored->logical_type = is_blob ? "blob" : "packed struct";

@@ -1,6 +1,6 @@
 /* Arrow's writers keep their own schema in the footer, as an IPC message in base 64. It adds what
- * Parquet has no words for: a list's fixed length, a duration, the name of a time zone. It is a
- * hint, so one that is damaged or does not match is ignored. */
+ * Parquet has no words for: a list's fixed length, a duration, bfloat16, the name of a time zone.
+ * It is a hint, so one that is damaged or does not match is ignored. */
 #include "format/arrow/ipc.h"
 #include "format/parquet/file.h"
 
@@ -41,6 +41,9 @@ static ldx_status refine(ldx_context *ctx, ldx_parquet *file, const ldx_parquet_
                          ldx_type *type, const ldx_type *hint) {
     if (type->id == LDX_TYPE_INT64 && hint->id == LDX_TYPE_DURATION)
         *type = (ldx_type){LDX_TYPE_DURATION, .unit = hint->unit};
+    if (type->id == LDX_TYPE_BINARY && type->length == 2 && hint->native_name &&
+        strcmp(hint->native_name, LDX_BFLOAT16) == 0)
+        *type = (ldx_type){LDX_TYPE_FLOAT, .native_name = LDX_BFLOAT16};
     if (type->id != hint->id || type->child_count != hint->child_count)
         return LDX_OK;
     if (type->id == LDX_TYPE_LIST)

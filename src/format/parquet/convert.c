@@ -117,15 +117,17 @@ static void convert_floats(const ldx_parquet_leaf *leaf, const ldx_array *stored
                            void *into) {
     ldx_type_id from = leaf->type->id;
     const void *values = stored->values.data;
+    bool is_bfloat16 = ldx_type_is_bfloat16(leaf->type);
     for (size_t row = 0; row < stored->length; row++) {
         if (from == LDX_TYPE_INT64 && to == LDX_TYPE_FLOAT) { /* a double would round twice */
             ((float *)into)[row] = (float)((const int64_t *)values)[row];
             continue;
         }
-        double value = from == LDX_TYPE_DOUBLE  ? ((const double *)values)[row]
-                       : from == LDX_TYPE_FLOAT ? ((const float *)values)[row]
-                       : from == LDX_TYPE_HALF  ? ldx_half_to_float(((const uint16_t *)values)[row])
-                                                : (double)(int64_t)load_integer(leaf, stored, row);
+        double value = is_bfloat16 ? ldx_bfloat16_to_float(stored->values.data + 2 * row)
+                       : from == LDX_TYPE_DOUBLE ? ((const double *)values)[row]
+                       : from == LDX_TYPE_FLOAT  ? ((const float *)values)[row]
+                       : from == LDX_TYPE_HALF ? ldx_half_to_float(((const uint16_t *)values)[row])
+                                               : (double)(int64_t)load_integer(leaf, stored, row);
         if (to == LDX_TYPE_DOUBLE)
             ((double *)into)[row] = value;
         else

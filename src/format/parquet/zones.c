@@ -19,7 +19,7 @@ typedef struct visitor {
 
 static bool is_ordered(const ldx_parquet_leaf *leaf, bool is_legacy) {
     ldx_type_id id = leaf->type->id;
-    if (leaf->physical == LDX_PARQUET_INT96)
+    if (leaf->physical == LDX_PARQUET_INT96 || ldx_type_is_bfloat16(leaf->type))
         return false;
     if (!is_legacy)
         return leaf->has_order;

@@ -119,9 +119,10 @@ ldx_status ldx_hnsw_open(ldx_context *ctx, const ldx_stored_index *stored, ldx_o
     const ldx_ivf_shape *storage = &file->storage->shape;
     file->index = (const ldx_lance_ivf_file *)file->storage;
     file->base.path = ldx_reader_path(file->index->index->reader);
-    if (storage->coding == LDX_IVF_RQ)
-        return ldx_fail(ctx, LDX_UNSUPPORTED,
-                        "%s is an IVF_HNSW_RQ index, which lakedex does not read", file->base.path);
+    if (storage->coding == LDX_IVF_RQ || storage->metric == LDX_METRIC_HAMMING)
+        return ldx_fail(
+            ctx, LDX_UNSUPPORTED, "%s is an %s, which lakedex does not read", file->base.path,
+            storage->coding == LDX_IVF_RQ ? "IVF_HNSW_RQ index" : "HNSW index for hamming");
     LDX_TRY(ldx_ivf_model_init(ctx, storage, &file->model));
     LDX_TRY(ldx_lance_ivf_read_model(ctx, file->storage, &file->model));
     LDX_TRY(find_columns(ctx, file));

@@ -1,6 +1,7 @@
 /* The IVF types' options and sizes, and their entry points. */
 #include "index/ivf/ivf.h"
 
+#include "index/bits.h"
 #include "index/cluster/codebooks.h"
 #include "index/ivf/build.h"
 #include "index/ivf/crowding.h"
@@ -94,7 +95,8 @@ static ldx_status read_shape(ldx_context *ctx, const ldx_index_spec *spec, uint6
                              const ldx_ivf_codec **codec, ldx_ivf_shape *shape) {
     *shape = (ldx_ivf_shape){.coding = coding_of(spec->kind),
                              .metric = spec->metric,
-                             .dimension = (uint32_t)spec->dimension};
+                             .dimension = (uint32_t)spec->dimension *
+                                          (spec->metric == LDX_METRIC_HAMMING ? 8 : 1)};
     LDX_TRY(ldx_ivf_codec_find(ctx, spec->dialect, codec));
     uint64_t lists = choose_lists(ctx, *codec, shape, rows), bits = DEFAULT_RQ_BITS;
     if (!chooses_lists(spec->options))
@@ -116,7 +118,8 @@ static ldx_status configure(ldx_context *ctx, const ldx_index_spec *spec, ldx_op
                                            [LDX_IVF_SQ] = {"nlist", "bits"},
                                            [LDX_IVF_PQ] = {"nlist", "bits", "m"},
                                            [LDX_IVF_RQ] = {"nlist", "bits"}};
-    LDX_TRY(ldx_check_vector_column(ctx, spec, LDX_IVF_MOST_DIMENSIONS));
+    LDX_TRY(ldx_check_vector_column(
+        ctx, spec, LDX_IVF_MOST_DIMENSIONS / (spec->metric == LDX_METRIC_HAMMING ? 8 : 1)));
     const ldx_ivf_codec *codec;
     ldx_ivf_shape shape;
     LDX_TRY(ldx_options_check(ctx, spec->options, known[coding_of(spec->kind)]));
@@ -134,8 +137,9 @@ static ldx_status estimate(ldx_context *ctx, const ldx_index_spec *spec, uint64_
     ldx_ivf_shape shape;
     LDX_TRY(read_shape(ctx, spec, rows, &codec, &shape));
     size_t record_bytes = ldx_ivf_record_bytes(&shape);
-    size_t stored =
-        shape.bits ? record_bytes * shape.bits / 8 : record_bytes * shape.element_bytes / 4;
+    size_t stored = shape.bits                           ? record_bytes * shape.bits / 8
+                    : spec->metric == LDX_METRIC_HAMMING ? record_bytes
+                                                         : record_bytes * shape.element_bytes / 4;
     /* The id, and what of RQ's factors the line above scaled down. */
     made->file_bytes = 3 * ldx_ivf_model_bytes(&shape) +
                        rows * (stored + 8 + (shape.coding == LDX_IVF_RQ ? 20 : 0));
@@ -149,14 +153,22 @@ static ldx_status estimate(ldx_context *ctx, const ldx_index_spec *spec, uint64_
     return LDX_OK;
 }
 
+/* The rows in the model's coordinates. `bits` is room for a source that gives them. */
+static ldx_source *in_coordinates(const ldx_index_spec *spec, ldx_source *rows,
+                                  ldx_bit_source *bits) {
+    *bits = ldx_bit_source_over(rows, spec->dimension);
+    return spec->metric == LDX_METRIC_HAMMING ? &bits->source : rows;
+}
+
 static ldx_status train(ldx_context *ctx, const ldx_index_spec *spec, uint64_t rows,
                         ldx_source *sample, ldx_buffer *model) {
     const ldx_ivf_codec *codec;
     ldx_ivf_shape shape;
     LDX_TRY(read_shape(ctx, spec, rows, &codec, &shape));
     ldx_shared_model shared = {0};
-    ldx_status status =
-        ldx_shared_model_train(ctx, shape, sample, sample_rows(&shape), spec->seed, &shared);
+    ldx_bit_source bits;
+    ldx_status status = ldx_shared_model_train(ctx, shape, in_coordinates(spec, sample, &bits),
+                                               sample_rows(&shape), spec->seed, &shared);
     if (status == LDX_OK && shared.model.centroids)
         status = ldx_shared_model_write(ctx, &shared, model);
     ldx_ivf_model_release(&shared.model);
@@ -169,8 +181,10 @@ static ldx_status reuse_model(ldx_context *ctx, const ldx_index_spec *spec, ldx_
     const ldx_ivf_codec *codec;
     ldx_ivf_shape shape;
     LDX_TRY(read_shape(ctx, spec, LDX_IVF_MOST_LISTS, &codec, &shape));
-    return ldx_ivf_reuse_model(ctx, shape, (const ldx_ivf_segment *)present, present_sample,
-                               new_sample, model);
+    ldx_bit_source bits[2];
+    return ldx_ivf_reuse_model(ctx, shape, (const ldx_ivf_segment *)present,
+                               in_coordinates(spec, present_sample, bits),
+                               in_coordinates(spec, new_sample, bits + 1), model);
 }
 
 static ldx_status find_model(ldx_context *ctx, const ldx_index_spec *spec, ldx_ivf_shape shape,
@@ -195,7 +209,11 @@ static ldx_status build(ldx_context *ctx, const ldx_index_spec *spec, ldx_bytes 
     ldx_ivf_shape shape;
     LDX_TRY(read_shape(ctx, spec, source->rows, &codec, &shape));
     ldx_shared_model shared = {0};
+    ldx_bit_source bits;
+    source = in_coordinates(spec, source, &bits);
     ldx_status status = find_model(ctx, spec, shape, model, source, &shared);
+    if (shape.coding == LDX_IVF_FLAT) /* there are no codes to try */
+        shared.query_count = 0;
     if (status == LDX_OK)
         status = ldx_ivf_build(ctx, codec, &shared, source, output);
     ldx_ivf_model_release(&shared.model);
@@ -210,15 +228,16 @@ static ldx_status open_segment(ldx_context *ctx, const ldx_kind *kind,
 static const ldx_vector_search ivf_search = {
     .effort_option = "nprobe", .stops_itself = true, .search = ldx_ivf_search};
 
-#define IVF_KIND(type_name)                                                                        \
+#define IVF_KIND(type_name, bits)                                                                  \
     {                                                                                              \
-        .name = (type_name), .vector = &ivf_search, .configure = configure, .estimate = estimate,  \
-        .train = train, .reuse_model = reuse_model, .is_crowded = ldx_ivf_is_crowded,              \
-        .build = build, .merge = ldx_ivf_merge, .open = open_segment,                              \
-        .close = ldx_ivf_segment_close, .verify = ldx_ivf_verify, .warm = ldx_ivf_warm             \
+        .name = (type_name), .vector = &ivf_search, .takes_bits = (bits), .configure = configure,  \
+        .estimate = estimate, .train = train, .reuse_model = reuse_model,                          \
+        .is_crowded = ldx_ivf_is_crowded, .build = build, .merge = ldx_ivf_merge,                  \
+        .open = open_segment, .close = ldx_ivf_segment_close, .verify = ldx_ivf_verify,            \
+        .warm = ldx_ivf_warm                                                                       \
     }
 
-const ldx_kind ldx_ivf_flat_kind = IVF_KIND("ivf-flat");
-const ldx_kind ldx_ivf_sq_kind = IVF_KIND("ivf-sq");
-const ldx_kind ldx_ivf_pq_kind = IVF_KIND("ivf-pq");
-const ldx_kind ldx_ivf_rq_kind = IVF_KIND("ivf-rq");
+const ldx_kind ldx_ivf_flat_kind = IVF_KIND("ivf-flat", true);
+const ldx_kind ldx_ivf_sq_kind = IVF_KIND("ivf-sq", false);
+const ldx_kind ldx_ivf_pq_kind = IVF_KIND("ivf-pq", false);
+const ldx_kind ldx_ivf_rq_kind = IVF_KIND("ivf-rq", false);

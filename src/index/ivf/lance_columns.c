@@ -14,7 +14,8 @@ const char *ldx_lance_coding_name(ldx_ivf_coding coding) {
 }
 
 ldx_type_id ldx_lance_element_type(size_t element_bytes) {
-    return element_bytes == 2   ? LDX_TYPE_HALF
+    return element_bytes == 1   ? LDX_TYPE_UINT8
+           : element_bytes == 2 ? LDX_TYPE_HALF
            : element_bytes == 8 ? LDX_TYPE_DOUBLE
                                 : LDX_TYPE_FLOAT;
 }
@@ -58,11 +59,12 @@ static ldx_lance_column column_of(const char *name, ldx_type_id element, size_t 
 size_t ldx_lance_columns(const ldx_ivf_shape *shape, ldx_lance_layout layout,
                          ldx_lance_column columns[LDX_LANCE_MOST_COLUMNS]) {
     if (shape->coding != LDX_IVF_RQ) {
-        columns[0] =
-            shape->coding == LDX_IVF_SQ ? column_of("__sq_code", LDX_TYPE_UINT8, shape->dimension)
-            : shape->coding == LDX_IVF_PQ
-                ? column_of("__pq_code", LDX_TYPE_UINT8, ldx_pq_packed_bytes(shape))
-                : column_of("flat", ldx_lance_element_type(shape->element_bytes), shape->dimension);
+        columns[0] = shape->coding == LDX_IVF_SQ
+                         ? column_of("__sq_code", LDX_TYPE_UINT8, shape->dimension)
+                     : shape->coding == LDX_IVF_PQ
+                         ? column_of("__pq_code", LDX_TYPE_UINT8, ldx_pq_packed_bytes(shape))
+                         : column_of("flat", ldx_lance_element_type(shape->element_bytes),
+                                     ldx_ivf_vector_length(shape));
         return 1;
     }
     size_t extra_bytes = ldx_rq_level_bytes(shape) / 8 * (shape->bits - 1 + layout.has_ninth_bit);
@@ -231,10 +233,10 @@ static void unpack_rq_row(const rq_form *form, ldx_lance_layout layout, size_t r
 void ldx_lance_columns_pack(const ldx_ivf_shape *shape, const uint8_t *records, size_t rows,
                             uint8_t *columns) {
     size_t record_bytes = ldx_ivf_record_bytes(shape);
-    if (shape->coding == LDX_IVF_FLAT) {
-        ldx_lance_floats_store(records, rows * shape->dimension, shape->element_bytes, columns);
-    } else if (shape->coding == LDX_IVF_SQ) {
+    if (shape->coding == LDX_IVF_SQ || shape->metric == LDX_METRIC_HAMMING) {
         memcpy(columns, records, rows * record_bytes);
+    } else if (shape->coding == LDX_IVF_FLAT) {
+        ldx_lance_floats_store(records, rows * shape->dimension, shape->element_bytes, columns);
     } else if (shape->coding == LDX_IVF_PQ) {
         ldx_pq_pack_columns(shape, records, rows, columns);
     } else {
@@ -247,10 +249,10 @@ void ldx_lance_columns_pack(const ldx_ivf_shape *shape, const uint8_t *records, 
 void ldx_lance_columns_unpack(const ldx_ivf_shape *shape, ldx_lance_layout layout,
                               const uint8_t *columns, size_t rows, uint8_t *records) {
     size_t record_bytes = ldx_ivf_record_bytes(shape);
-    if (shape->coding == LDX_IVF_FLAT) {
-        ldx_lance_floats_load(columns, rows * shape->dimension, shape->element_bytes, records);
-    } else if (shape->coding == LDX_IVF_SQ) {
+    if (shape->coding == LDX_IVF_SQ || shape->metric == LDX_METRIC_HAMMING) {
         memcpy(records, columns, rows * record_bytes);
+    } else if (shape->coding == LDX_IVF_FLAT) {
+        ldx_lance_floats_load(columns, rows * shape->dimension, shape->element_bytes, records);
     } else if (shape->coding == LDX_IVF_PQ) {
         ldx_pq_unpack(shape, columns, rows, !layout.is_row_major, records);
     } else {

@@ -4,6 +4,7 @@
 #include "base/pool.h"
 #include "base/text.h"
 #include "format/lance/ivf_message.h"
+#include "index/bits.h"
 
 #include <string.h>
 
@@ -158,7 +159,8 @@ static ldx_status read_lists(ldx_context *ctx, lance_file *file, ldx_buffer *mes
     ldx_lance_ivf ivf;
     LDX_TRY(read_ivf(ctx, file->head.index, message, &file->arena, &ivf));
     ldx_ivf_shape *shape = &file->head.base.shape;
-    shape->dimension = (uint32_t)LDX_MIN(ivf.centroids.columns, UINT32_MAX);
+    shape->dimension = (uint32_t)LDX_MIN(
+        ivf.centroids.columns * (shape->metric == LDX_METRIC_HAMMING ? 8 : 1), UINT32_MAX);
     shape->lists = (uint32_t)LDX_MIN(ivf.centroids.rows, UINT32_MAX);
     shape->element_bytes = (uint32_t)ldx_type_width(&(ldx_type){.id = ivf.centroids.element});
     LDX_TRY(read_coding(ctx, file));
@@ -211,10 +213,15 @@ ldx_status ldx_lance_ivf_open(ldx_context *ctx, const ldx_file_set *files, const
 
 static ldx_status load_tensor(ldx_context *ctx, const lance_file *file, ldx_lance_tensor tensor,
                               size_t rows, float *values) {
-    size_t count = rows * file->head.base.shape.dimension;
-    if (tensor.rows * tensor.columns != count)
+    const ldx_ivf_shape *shape = &file->head.base.shape;
+    size_t count = rows * ldx_ivf_vector_length(shape);
+    bool has_bits = tensor.element == LDX_TYPE_UINT8;
+    if (tensor.rows * tensor.columns != count || has_bits != (shape->metric == LDX_METRIC_HAMMING))
         return damaged(ctx, file, "its centroids or codebook have the wrong size");
-    ldx_lance_floats_load(tensor.data.data, count, tensor.data.size / count, values);
+    if (has_bits)
+        ldx_bits_to_coordinates(tensor.data.data, count, values);
+    else
+        ldx_lance_floats_load(tensor.data.data, count, tensor.data.size / count, values);
     return LDX_OK;
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "format/lance/ivf_message.h"
+#include "index/bits.h"
 
 #include <string.h>
 
@@ -15,6 +16,12 @@ static ldx_status complete_shape(ldx_context *ctx, const ldx_type *column, ldx_i
         return ldx_fail(ctx, LDX_UNSUPPORTED,
                         "Lance indexes only lists of a fixed size; keep this index in the sidecar "
                         "with --sidecar");
+    if (shape->metric == LDX_METRIC_HAMMING
+            ? !column->child_count || column->children->type.id != LDX_TYPE_UINT8
+            : !ldx_type_is_float_vector(column))
+        return ldx_fail(ctx, LDX_UNSUPPORTED,
+                        "Lance indexes only half, float and double, and uint8 by hamming; keep "
+                        "this index in the sidecar with --sidecar");
     if (shape->coding == LDX_IVF_RQ && shape->dimension % 8 != 0)
         return ldx_fail(ctx, LDX_UNSUPPORTED,
                         "Lance's ivf-rq needs a dimension that is a multiple of 8, not %" PRIu32
@@ -118,7 +125,7 @@ static json_t *describe_rotation(const ldx_ivf_model *model) {
 }
 
 static json_t *describe_quantiser(const ldx_ivf_model *model) {
-    int dimension = (int)model->shape.dimension, bits = (int)model->shape.bits;
+    int dimension = (int)ldx_ivf_vector_length(&model->shape), bits = (int)model->shape.bits;
     switch (model->shape.coding) {
     case LDX_IVF_FLAT:
         return json_pack("{si}", "dim", dimension);
@@ -149,11 +156,15 @@ static const char *text_of(const lance_sink *sink) { return (const char *)sink->
 static ldx_status make_tensor(ldx_context *ctx, lance_sink *sink, const float *values, size_t rows,
                               ldx_lance_tensor *tensor) {
     const ldx_ivf_shape *shape = &sink->model->shape;
-    LDX_TRY(ldx_buffer_resize(ctx, &sink->floats, rows * shape->dimension * shape->element_bytes));
-    ldx_lance_floats_store(values, rows * shape->dimension, shape->element_bytes,
-                           sink->floats.data);
-    *tensor = (ldx_lance_tensor){ldx_lance_element_type(shape->element_bytes), rows,
-                                 shape->dimension, ldx_buffer_bytes(&sink->floats)};
+    size_t length = ldx_ivf_vector_length(shape);
+    LDX_TRY(ldx_buffer_resize(ctx, &sink->floats, rows * length * shape->element_bytes));
+    if (shape->metric == LDX_METRIC_HAMMING)
+        ldx_bits_from_coordinates(values, rows * length, sink->floats.data);
+    else
+        ldx_lance_floats_store(values, rows * shape->dimension, shape->element_bytes,
+                               sink->floats.data);
+    *tensor = (ldx_lance_tensor){ldx_lance_element_type(shape->element_bytes), rows, length,
+                                 ldx_buffer_bytes(&sink->floats)};
     return LDX_OK;
 }
 

@@ -8,6 +8,9 @@ _Static_assert(sizeof(ldx_ivf_shape) == 48, "the shape has no padding");
 static bool suits_coding(const ldx_ivf_shape *shape) {
     bool is_rotated = shape->rotation == LDX_ROTATION_SHUFFLED ||
                       (shape->rotation == LDX_ROTATION_FOLDED && shape->dimension % 8 == 0);
+    if (shape->metric == LDX_METRIC_HAMMING || shape->element_bytes == 1)
+        return shape->metric == LDX_METRIC_HAMMING && shape->coding == LDX_IVF_FLAT &&
+               shape->bits == 0 && shape->dimension % 8 == 0;
     switch (shape->coding) {
     case LDX_IVF_FLAT:
         return shape->bits == 0;
@@ -26,7 +29,7 @@ static bool suits_coding(const ldx_ivf_shape *shape) {
 ldx_status ldx_ivf_shape_check(ldx_context *ctx, const ldx_ivf_shape *shape) {
     if (shape->dimension > 0 && shape->dimension <= LDX_IVF_MOST_DIMENSIONS && shape->lists > 0 &&
         shape->lists <= LDX_IVF_MOST_LISTS && shape->bound_sets <= shape->lists &&
-        shape->metric <= LDX_METRIC_DOT && suits_coding(shape))
+        shape->metric <= LDX_METRIC_HAMMING && suits_coding(shape))
         return LDX_OK;
     return ldx_fail(ctx, LDX_BAD_DATA,
                     "no IVF model has %" PRIu32 " dimensions, %" PRIu32 " lists, %" PRIu32

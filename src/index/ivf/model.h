@@ -20,20 +20,26 @@ typedef enum ldx_ivf_rotation_style {
 /* Hashed and stored in shared models as it is: no padding, and fields are never reordered. */
 typedef struct ldx_ivf_shape {
     uint64_t rotation_seed;
-    uint32_t coding;   /* ldx_ivf_coding */
-    uint32_t metric;   /* ldx_metric */
-    uint32_t rotation; /* ldx_ivf_rotation_style */
-    uint32_t dimension;
+    uint32_t coding;    /* ldx_ivf_coding */
+    uint32_t metric;    /* ldx_metric */
+    uint32_t rotation;  /* ldx_ivf_rotation_style */
+    uint32_t dimension; /* under hamming, the bits */
     uint32_t lists;
-    uint32_t bits;          /* of each code; 0 for flat */
-    uint32_t subspaces;     /* PQ */
-    uint32_t bound_sets;    /* SQ: 1, or one for each list */
-    uint32_t element_bytes; /* of the floats in the file: 2, 4 or 8 */
-    uint8_t is_residual;    /* codes stand for vector - centroid */
-    uint8_t has_transform;  /* OPQ: vectors are multiplied by a matrix first */
-    uint8_t has_one_range;  /* SQ: all dimensions share their bounds, and codes are truncated */
+    uint32_t bits;       /* of each code; 0 for flat */
+    uint32_t subspaces;  /* PQ */
+    uint32_t bound_sets; /* SQ: 1, or one for each list */
+    uint32_t
+        element_bytes;   /* of the floats in the file: 2, 4 or 8; 1 for centroids of packed bits */
+    uint8_t is_residual; /* codes stand for vector - centroid */
+    uint8_t has_transform; /* OPQ: vectors are multiplied by a matrix first */
+    uint8_t has_one_range; /* SQ: all dimensions share their bounds, and codes are truncated */
     uint8_t unused;
 } ldx_ivf_shape;
+
+/* The elements of a vector in the table. */
+static inline size_t ldx_ivf_vector_length(const ldx_ivf_shape *shape) {
+    return shape->metric == LDX_METRIC_HAMMING ? shape->dimension / 8 : shape->dimension;
+}
 
 /* Starts zeroed. An array that the shape does not call for is empty. */
 typedef struct ldx_ivf_model {

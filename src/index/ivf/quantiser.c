@@ -1,5 +1,7 @@
 #include "index/ivf/quantiser.h"
 
+#include "index/bits.h"
+
 #include <string.h>
 
 static const ldx_quantiser *const quantisers[] = {[LDX_IVF_FLAT] = &ldx_flat_quantiser,
@@ -8,21 +10,21 @@ static const ldx_quantiser *const quantisers[] = {[LDX_IVF_FLAT] = &ldx_flat_qua
                                                   [LDX_IVF_RQ] = &ldx_rq_quantiser};
 
 const ldx_quantiser *ldx_quantiser_of(const ldx_ivf_shape *shape) {
-    return quantisers[shape->coding];
+    return shape->metric == LDX_METRIC_HAMMING ? &ldx_bit_quantiser : quantisers[shape->coding];
 }
 
 size_t ldx_ivf_record_bytes(const ldx_ivf_shape *shape) {
-    return quantisers[shape->coding]->record_bytes(shape);
+    return ldx_quantiser_of(shape)->record_bytes(shape);
 }
 
 size_t ldx_encoding_scratch_floats(const ldx_ivf_shape *shape) {
-    return ldx_round_up(shape->dimension, 64) * quantisers[shape->coding]->encoding_scratch_rows;
+    return ldx_round_up(shape->dimension, 64) * ldx_quantiser_of(shape)->encoding_scratch_rows;
 }
 
 ldx_status ldx_coder_init(ldx_context *ctx, ldx_arena *arena, const ldx_ivf_model *model,
                           ldx_coder *coder) {
     *coder =
-        (ldx_coder){model, quantisers[model->shape.coding], ldx_ivf_record_bytes(&model->shape)};
+        (ldx_coder){model, ldx_quantiser_of(&model->shape), ldx_ivf_record_bytes(&model->shape)};
     if (model->shape.coding != LDX_IVF_RQ)
         return LDX_OK;
     return ldx_rotation_init(ctx, arena, model, &coder->rotation);
@@ -43,7 +45,12 @@ ldx_ivf_query ldx_ivf_query_prepare(const ldx_coder *coder, const float *vector,
     size_t dimension = shape->dimension;
     float *own = storage, *plain = shape->has_transform ? scratch : own;
     ldx_ivf_query query = {own, (char *)storage + vector_bytes(coder), 0};
-    memcpy(plain, vector, dimension * sizeof *vector);
+    if (shape->metric == LDX_METRIC_HAMMING) {
+        ldx_bits_from_bytes(vector, dimension / 8, (void *)scratch);
+        ldx_bits_to_coordinates((const uint8_t *)scratch, dimension / 8, plain);
+    } else {
+        memcpy(plain, vector, dimension * sizeof *vector);
+    }
     if (shape->metric == LDX_METRIC_COSINE && !ldx_normalise(plain, dimension, plain))
         query.shift = ldx_ivf_zero_correction(shape, 0);
     for (size_t i = 0; shape->has_transform && i < dimension; i++)

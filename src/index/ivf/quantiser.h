@@ -57,7 +57,7 @@ typedef struct ldx_ivf_probe {
 } ldx_ivf_probe;
 
 size_t ldx_ivf_query_bytes(const ldx_coder *coder);
-/* `storage` has ldx_ivf_query_bytes and is aligned to 64. */
+/* `vector` has ldx_ivf_vector_length. `storage` has ldx_ivf_query_bytes and is aligned to 64. */
 ldx_ivf_query ldx_ivf_query_prepare(const ldx_coder *coder, const float *vector, void *storage,
                                     float *scratch);
 ldx_ivf_probe ldx_ivf_probe_at(const ldx_coder *coder, const ldx_ivf_query *query, size_t list);
@@ -86,7 +86,7 @@ struct ldx_quantiser {
      */
     void (*bound)(const ldx_coder *coder, const ldx_ivf_list *list, const ldx_ivf_probe *probes,
                   size_t count);
-    /* Starts loading rows that are about to be scored. Needed with `bound`. */
+    /* Starts loading rows that are about to be scored. Optional. */
     void (*fetch)(const ldx_coder *coder, const ldx_ivf_list *list, const uint32_t *rows,
                   size_t count);
     void (*score)(const ldx_coder *coder, const ldx_ivf_list *list, const ldx_ivf_probe *probe,
@@ -95,6 +95,8 @@ struct ldx_quantiser {
 
 /* A flat record is the vector's floats; an SQ or PQ record is a byte for each code. */
 extern const ldx_quantiser ldx_flat_quantiser, ldx_sq_quantiser, ldx_pq_quantiser, ldx_rq_quantiser;
+/* Flat under hamming: a record is the packed bits. */
+extern const ldx_quantiser ldx_bit_quantiser;
 
 /* An RQ record is a byte for each level, padded with zeros to a multiple of 64, then these. With u
  * a level less the middle one, a distance is the probe's base + add + scale * <rotated query, u>.

@@ -64,7 +64,8 @@ static void fetch_rows(const ldx_scanner *scanner, const ldx_ivf_list *list, sho
     const ldx_coder *coder = scanner->source->coder;
     if (wanted.count == 0)
         return;
-    coder->quantiser->fetch(coder, list, wanted.rows, wanted.count);
+    if (coder->quantiser->fetch)
+        coder->quantiser->fetch(coder, list, wanted.rows, wanted.count);
     for (size_t at = 0; at < wanted.count; at++)
         ldx_prefetch_line(list->ids + wanted.rows[at]);
     for (size_t at = 0; list->members && at < wanted.count; at++)

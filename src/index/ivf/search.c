@@ -75,10 +75,11 @@ static ldx_status search_block(ldx_context *ctx, void *payload, size_t block, si
     search *work = payload;
     size_t first = block * work->block_queries;
     ldx_vector_report counts = {0};
-    LDX_TRY(ldx_walk(
-        ctx, &work->plan,
-        work->request->queries + first * work->plan.group->model->model.shape.dimension,
-        LDX_MIN(work->request->count - first, work->block_queries), work->best + first, &counts));
+    LDX_TRY(ldx_walk(ctx, &work->plan,
+                     work->request->queries +
+                         first * ldx_ivf_vector_length(&work->plan.group->model->model.shape),
+                     LDX_MIN(work->request->count - first, work->block_queries), work->best + first,
+                     &counts));
     pthread_mutex_lock(&work->report_lock);
     work->lists_probed += counts.effort;
     work->report->rows_scanned += counts.rows_scanned;

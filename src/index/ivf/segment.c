@@ -62,7 +62,7 @@ static ldx_status open_files(ldx_context *ctx, ldx_ivf_coding coding,
     if (shape->coding != coding)
         return ldx_fail(ctx, LDX_BAD_DATA, "%s is not an %s index", segment->file->path,
                         index->kind->name);
-    index->dimension = shape->dimension;
+    index->dimension = ldx_ivf_vector_length(shape);
     index->metric = shape->metric;
     index->max_effort = shape->lists;
     index->exact_distances = coding == LDX_IVF_FLAT;

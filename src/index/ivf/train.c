@@ -16,9 +16,11 @@ static void round_as_stored(const ldx_ivf_model *model, size_t array) {
     ldx_bytes arrays[LDX_IVF_MODEL_ARRAYS];
     ldx_ivf_model_arrays(model, arrays);
     float *values = (void *)arrays[array].data;
-    for (size_t i = 0; model->shape.element_bytes == 2 && i < arrays[array].size / sizeof(float);
+    for (size_t i = 0; model->shape.element_bytes <= 2 && i < arrays[array].size / sizeof(float);
          i++)
-        values[i] = ldx_half_to_float(ldx_half_from_float(values[i]));
+        values[i] = model->shape.element_bytes == 1
+                        ? (float)(values[i] >= 0.5f)
+                        : ldx_half_to_float(ldx_half_from_float(values[i]));
 }
 
 static ldx_status fit(ldx_context *ctx, ldx_sample *sample, uint64_t seed,

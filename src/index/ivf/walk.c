@@ -281,9 +281,9 @@ static ldx_status prepare(ldx_context *ctx, walker *work, const float *queries, 
     for (uint32_t at = 0; at < count; at++) {
         ldx_query_state *state = &work->states[at];
         uint8_t *storage = work->storage.data + at * each;
-        state->query =
-            ldx_ivf_query_prepare(&model->coder, queries + at * model->model.shape.dimension,
-                                  storage, work->scanner.scratch);
+        state->query = ldx_ivf_query_prepare(
+            &model->coder, queries + at * ldx_ivf_vector_length(&model->model.shape), storage,
+            work->scanner.scratch);
         state->best = &best[at];
         state->end = plan->takes_all ? work->lists : 1;
         ldx_query_start(state, plan->lists == 0 && !plan->takes_all, storage + query_bytes);

@@ -23,11 +23,9 @@ static void planned_release(planned *made) {
 }
 
 static ldx_status check_vector_spec(ldx_context *ctx, const ldx_index_spec *spec) {
-    char type[LDX_TYPE_TEXT_SIZE];
-    if (!ldx_type_is_vector(&spec->column->type))
-        return ldx_fail(ctx, LDX_INVALID, "it indexes vectors, and column '%s' has type %s",
-                        spec->column->name, ldx_type_text(&spec->column->type, type));
-    if (!(ldx_plugin_of(spec->kind)->abi.vector.capabilities & (1u << spec->metric)))
+    LDX_TRY(ldx_check_metric(ctx, spec->column, spec->metric));
+    if (spec->metric > LDX_METRIC_DOT ||
+        !(ldx_plugin_of(spec->kind)->abi.vector.capabilities & (1u << spec->metric)))
         return ldx_fail(ctx, LDX_INVALID, "it does not support the metric %s; choose another",
                         ldx_metric_name(spec->metric));
     return LDX_OK;

@@ -4,10 +4,18 @@
 #include "base/memory.h"
 #include "table/lance/mem_wal.h"
 
+static bool is_list_of_uint8(const ldx_type *type) {
+    return type->id == LDX_TYPE_LIST && type->children->type.id == LDX_TYPE_UINT8;
+}
+
 /* Lance has vector indexes only on lists of a fixed size, and LABEL_LIST only on the others. */
 static bool accepts(const ldx_catalog *catalog, size_t column, const char *type) {
     const ldx_type *values = &catalog->snapshot->columns[column].type;
-    return ldx_lance_index_type_named(type) &&
+    const ldx_lance_index_type *known = ldx_lance_index_type_named(type);
+    if (known && known->is_vector && !ldx_type_is_float_vector(values) &&
+        !(is_list_of_uint8(values) && strcmp(type, "ivf-flat") == 0))
+        return false;
+    return known &&
            (values->id != LDX_TYPE_LIST || (values->length == 0) == (strcmp(type, "bitmap") == 0));
 }
 
@@ -20,7 +28,11 @@ static ldx_status check_build(ldx_context *ctx, ldx_catalog *catalog, size_t col
 /* An index that the log's writers name must stay in the manifest, also when it is replaced. */
 static ldx_status find_harm(ldx_context *ctx, ldx_catalog *catalog, size_t column, const char *type,
                             const char *metric, ldx_buffer *reason) {
-    (void)metric;
+    if (metric && strcmp(metric, "hamming") != 0 &&
+        is_list_of_uint8(&catalog->snapshot->columns[column].type)) {
+        ldx_buffer_put_text(ctx, reason, "Lance's readers rank lists of uint8 only by hamming");
+        return ldx_buffer_status(ctx, reason);
+    }
     ldx_bytes mem_wal;
     LDX_TRY(ldx_lance_mem_wal_find(ctx, ((const ldx_lance_catalog *)catalog)->manifest, &mem_wal));
     bool is_needed = false;

@@ -113,7 +113,7 @@ static ldx_status read_vector_details(ldx_context *ctx, ldx_bytes bytes,
                                       ldx_segment_record *record) {
     ldx_proto_message details;
     LDX_TRY(ldx_proto_parse(ctx, bytes, &details));
-    if (details.integers[METRIC] > LDX_METRIC_DOT)
+    if (details.integers[METRIC] > LDX_METRIC_HAMMING)
         return LDX_OK;
     const char *type = NULL;
     for (size_t i = 0; i < LDX_COUNT_OF(types); i++)

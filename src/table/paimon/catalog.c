@@ -37,9 +37,12 @@ const ldx_paimon_index_type *ldx_paimon_index_type_named(const char *name) {
 
 /* Stock readers know no index on a struct's field, or on the elements of a list. */
 static bool accepts(const ldx_catalog *catalog, size_t column, const char *type) {
-    return ldx_paimon_index_type_named(type) && column < catalog->snapshot->column_count &&
-           (strcmp(type, "bitmap") != 0 ||
-            catalog->snapshot->columns[column].type.id != LDX_TYPE_LIST);
+    const ldx_paimon_index_type *known = ldx_paimon_index_type_named(type);
+    if (!known || column >= catalog->snapshot->column_count)
+        return false;
+    const ldx_type *values = &catalog->snapshot->columns[column].type;
+    return known->is_vector ? ldx_type_is_float_vector(values)
+                            : strcmp(type, "bitmap") != 0 || values->id != LDX_TYPE_LIST;
 }
 
 /* Why a segment cannot go on from the part before `part` into it, or NULL if it can. */

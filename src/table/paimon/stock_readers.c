@@ -174,7 +174,7 @@ static const ldx_field *find_scanned_column(const proposal *asked) {
     for (const ldx_field *column = row->children; column < row->children + row->child_count;
          column++) {
         bool is_scanned =
-            column != asked->column && ldx_type_is_vector(&column->type) &&
+            column != asked->column && ldx_type_is_float_vector(&column->type) &&
             !ldx_starts_with(ldx_paimon_metric_key(asked->schema, column, asked->type), "fields.");
         for (ldx_paimon_segment segment = {0};
              is_scanned && ldx_paimon_next_segment(asked->indexes, &segment);)

@@ -268,6 +268,16 @@ def index_tables(folder, format, type, columns):
         yield from each_file(stock, "index/*", "_indices/*/*", "_lakedex/segments/*/*")
 
 
+def bit_index_tables(folder, format):
+    rows = small_rows(np.arange(40)).drop_columns("embedding")
+    bits = np.packbits(clustered_vectors(40, 64) > 0, axis=1)
+    bits = bits if format == "lance" else bits.view(np.int8)
+    rows = rows.append_column("embedding", vector_array(bits))
+    stock = table_format(format).create(Path(tempfile.mkdtemp(dir=folder)), rows)
+    lakedex.open(stock.uri).build_index("embedding", metric="hamming", options={"nlist": 2})
+    return each_file(stock, "_indices/*/*", "_lakedex/segments/*/*")
+
+
 def update_and_append(stock):
     stock.update(small_rows(np.arange(7, 9)).select(["id", "embedding"]))
     stock.append(small_rows(np.arange(40, 44)))
@@ -345,7 +355,7 @@ def seeds(folder):
     for format in ("paimon", "lance"):
         found[f"ivf-{format}"] = [
             seed for type in IVF_TYPES for seed in index_tables(folder, format, type, ["embedding"])
-        ]
+        ] + bit_index_tables(folder, format)
         for type in ("btree", "bitmap"):
             found[f"{type}-{format}"] = index_tables(folder, format, type, ["price", "text"])
     return found
