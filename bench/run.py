@@ -1,12 +1,14 @@
-"""Runs benchmark suites, and writes their sections of docs/performance.md.
+"""Runs benchmark suites, and writes a page for each in bench/figures.
 
 A suite is a module of `suites/` with `run(quick)`, which yields or returns its rows, grids and
-plots. The first line of its docstring is its section's title, and the rest is its method. One that
+plots. The first line of its docstring is its page's title, and the rest is its method. One that
 has `CASES` also runs them singly: `serving.hits` calls `run(quick, ["hits"])`, and only prints.
 """
 
 import argparse
 import math
+import os
+import platform
 import re
 import shutil
 from importlib import import_module
@@ -16,7 +18,7 @@ from data_sets import SCRATCH
 from plots import Plot
 from results import Grid, Row, figure
 
-PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
+FIGURES, PLOTS = Path(__file__).parent / "figures", Path(__file__).parents[1] / "docs" / "plots"
 SUITES = sorted(path.stem for path in (Path(__file__).parent / "suites").glob("*.py"))
 Result = Row | Grid | Plot
 
@@ -56,21 +58,30 @@ def measure(name: str, quick: bool) -> list[Result]:
     return results
 
 
-def write_section(name: str, results: list[Result]) -> None:
+def machine() -> str:
+    fields = dict(re.findall(r"^(.*?)\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.M))
+    model = f"{fields.get('model name', platform.machine())} (family {fields.get('cpu family')})"
+    return (
+        f"{model}{' with AVX-512' * ('avx512f' in fields.get('flags', ''))}, {os.cpu_count()} cores"
+    )
+
+
+def write_page(name: str, results: list[Result]) -> None:
     title, _, method = (import_module(f"suites.{name}").__doc__ or name).partition("\n")
-    blocks = [f"## {title}", method.strip(), f"Measured by `make bench BENCH={name}`."]
+    blocks = [
+        f"# {title}",
+        method.strip(),
+        f"Measured by `make bench BENCH={name}` on {machine()}.",
+    ]
     for result in results:
         if isinstance(result, Plot):
-            (PAGE.parent / "plots").mkdir(exist_ok=True)
-            result.save(PAGE.parent / "plots" / f"{result.name}.svg")
-            blocks.append(f"![{result.caption}](plots/{result.name}.svg)")
+            result.save(PLOTS / f"{result.name}.svg")
+            blocks.append(f"![{result.caption}](../../docs/plots/{result.name}.svg)")
         elif isinstance(result, Grid):
             blocks.append(table_of(result))
     if rows := [cells_of(result) for result in results if isinstance(result, Row)]:
         blocks.append(table_of(Grid(["Measure", "lakedex", "Against", "Ratio", "Target"], rows)))
-    section, old = "\n\n".join(blocks) + "\n", rf"^## {re.escape(title)}\n.*?(?=\n## |\Z)"
-    page, found = re.subn(old, lambda _: section, PAGE.read_text(), flags=re.M | re.S)
-    PAGE.write_text(page if found else f"{page}\n{section}")
+    (FIGURES / f"{name}.md").write_text("\n\n".join(blocks) + "\n")
 
 
 def main() -> None:
@@ -87,7 +98,7 @@ def main() -> None:
     for name in arguments.suites or SUITES:
         results = measure(name, arguments.quick)
         if not arguments.quick and name in SUITES:
-            write_section(name, results)
+            write_page(name, results)
 
 
 if __name__ == "__main__":

@@ -9,9 +9,7 @@ on other queries, and never on sentences, noisy rows or the spoilt sets.
 A cell is the least recall less its target, over every kind of query, targets of 0.9, 0.95 and
 0.99, k of 1, 10 and 100, each metric that suits the set, and two filters. A cell has some hundreds
 of such means, each of 800 queries, and at k = 1 chance alone moves one by about 0.01. A star
-marks an index that rescores from the table at 0.95. Times are of a warm batch on one core, for
-k = 10 and a target of 0.95, against the fixed width that gives the same recall. The mix is half
-held-out rows and half the hardest kind.
+marks an index that rescores from the table at 0.95.
 """
 
 import itertools
@@ -24,10 +22,9 @@ import numpy as np
 import lakedex
 import recall_data
 from data_sets import SCRATCH
-from harness import K, lakedex_search, one_core, recall, sweep, timed
 from make_data import Array
 from recall_data import TUNED_QUERIES
-from results import Grid, Row, figure
+from results import Grid
 
 TYPES = ["ivf-rq", "ivf-sq", "ivf-pq", "ivf-flat", "diskann", "hnsw"]
 TARGETS, KS = (0.9, 0.95, 0.99), (1, 10, 100)
@@ -47,8 +44,7 @@ METRICS = {
 }
 FILTERS = ["draw < 0.05", "topic < 0.15"]
 HARDEST = {"minilm": "words", "e5": "words", "fashion": "means", "sift": "means"}
-CASES = ["speed", *METRICS]
-WIDTHS = sorted({round(1.15**power) for power in range(60)})
+CASES = list(METRICS)
 
 
 def share_found(found: Array, truth: Array) -> float:
@@ -84,7 +80,7 @@ def least_margins(name: str, count: int) -> list[str]:
                 got = share_found(np.asarray(hits.row_ids), np.asarray(truth.row_ids)[:, :k])
                 margins[kind].append((got - target, f"{metric} {label} {where} {target} k={k}"))
     shutil.rmtree(path)
-    for kind in TYPES:
+    for kind in TYPES:  # Where the margin is least, for whoever refits the rule.
         print(
             name, kind, *(f"{at[0]:+.3f} {at[1]};" for at in sorted(margins[kind])[:3]), flush=True
         )
@@ -96,35 +92,7 @@ def place(kind: str, metric: str) -> dict[str, Any]:
     return {"native" if is_native else "sidecar": True}
 
 
-def against_fixed_width(name: str, kind: str) -> Iterator[Row]:
-    data = recall_data.load(name)
-    path = recall_data.write_table(data.rows, SCRATCH / f"{name}-{kind}")
-    lakedex.open(path).build_index("v", type=kind, metric=METRICS[name][0])
-    table = lakedex.open(path, threads=1)
-    fixed = lakedex_search(path, "nprobe" if kind == "ivf-rq" else "l_search")
-    rows, hard = (data.queries[label][TUNED_QUERIES:] for label in ("rows", HARDEST[name]))
-    for label, queries, most in (("rows", rows, 1.2), ("mix", np.vstack([rows, hard]), 1)):
-        truth = np.asarray(table.search("v", queries, k=K, exact=True).row_ids)
-        got = recall(np.asarray(table.search("v", queries, k=K).row_ids), truth)
-        with one_core():
-            ours = min(timed(table.search, "v", queries).seconds for _ in range(9)) / len(queries)
-        widths = [width for width in WIDTHS if kind == "ivf-rq" or width >= K]
-        width, qps = sweep(fixed, widths, queries, truth, recalls=(got,)).at(got)
-        yield Row(
-            f"`{kind}` on `{name}`, {label}, at recall {got:.3f}",
-            f"{figure(ours * 1e6)} µs",
-            f"width {width:.0f}: {figure(1e6 / qps)} µs" if qps else "no width reaches it",
-            ours * qps,
-            most,
-            at_most=True,
-        )
-
-
-def run(quick: bool, cases: list[str] = CASES) -> Iterator[Grid | Row]:
-    names = [name for name in cases if name in METRICS and (not quick or name == "prices")]
+def run(quick: bool, cases: list[str] = CASES) -> Iterator[Grid]:
+    names = ["prices"] if quick else cases
     lines = [[f"`{name}`", *least_margins(name, 20 if quick else 800)] for name in names]
-    if lines:
-        yield Grid(["Least recall less target", *(f"`{kind}`" for kind in TYPES)], lines)
-    for name, kind in itertools.product(HARDEST if "speed" in cases else (), ("ivf-rq", "diskann")):
-        if not quick or name == "fashion":
-            yield from against_fixed_width(name, kind)
+    yield Grid(["Least recall less target", *(f"`{kind}`" for kind in TYPES)], lines)
