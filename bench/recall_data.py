@@ -13,6 +13,21 @@ from make_data import Array
 QUERIES = 1000
 TUNED_QUERIES = 200  # the stop rule is fitted on these first ones of some kinds
 UNTUNED_KINDS = ("sentences", "noisy")
+METRICS = {
+    "minilm": ["cosine", "dot"],
+    "e5": ["cosine", "l2"],
+    "fashion": ["l2"],
+    "sift": ["l2", "cosine", "dot"],
+    "normal": ["l2", "dot"],
+    "blobs": ["l2"],
+    "copies": ["cosine"],
+    "long": ["l2", "dot"],
+    "filled": ["l2"],
+    "offset": ["l2", "cosine"],
+    "tiny": ["dot"],
+    "prices": ["l2"],
+}
+HARDEST = {"minilm": "words", "e5": "words", "fashion": "means", "sift": "means"}
 
 
 @dataclass

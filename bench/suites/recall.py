@@ -23,27 +23,12 @@ import lakedex
 import recall_data
 from data_sets import SCRATCH
 from make_data import Array
-from recall_data import TUNED_QUERIES
+from recall_data import HARDEST, METRICS, TUNED_QUERIES
 from results import Grid
 
 TYPES = ["ivf-rq", "ivf-sq", "ivf-pq", "ivf-flat", "diskann", "hnsw"]
 TARGETS, KS = (0.9, 0.95, 0.99), (1, 10, 100)
-METRICS = {
-    "minilm": ["cosine", "dot"],
-    "e5": ["cosine", "l2"],
-    "fashion": ["l2"],
-    "sift": ["l2", "cosine", "dot"],
-    "normal": ["l2", "dot"],
-    "blobs": ["l2"],
-    "copies": ["cosine"],
-    "long": ["l2", "dot"],
-    "filled": ["l2"],
-    "offset": ["l2", "cosine"],
-    "tiny": ["dot"],
-    "prices": ["l2"],
-}
 FILTERS = ["draw < 0.05", "topic < 0.15"]
-HARDEST = {"minilm": "words", "e5": "words", "fashion": "means", "sift": "means"}
 CASES = list(METRICS)
 
 

@@ -14,9 +14,8 @@ import lakedex
 import recall_data
 from data_sets import SCRATCH
 from harness import K, lakedex_search, one_core, recall, sweep, timed
-from recall_data import TUNED_QUERIES
+from recall_data import HARDEST, METRICS, TUNED_QUERIES
 from results import Row, figure
-from suites.recall import HARDEST, METRICS
 
 CASES = list(HARDEST)
 WIDTHS = sorted({round(1.15**power) for power in range(60)})
