@@ -8,7 +8,7 @@
 #include <string.h>
 
 const char ABOUT[] =
-    "vector and scalar indexes on Paimon tables, Lance datasets and Parquet folders";
+    "vector and scalar indexes on Iceberg, Delta Lake, Paimon, Lance and Parquet tables";
 
 const char CONVENTIONS[] =
     "TABLE is a path or an s3:// URL; its format is detected. Results go to standard output, "
@@ -80,7 +80,7 @@ const flag FLAGS[FLAG_ID_COUNT] = {
     [FLAG_FORMAT] = {"format", "FORMAT", "by default a table on a terminal, else JSON Lines",
                      TO_COMMAND, .choices = "table jsonl csv arrow"},
     [FLAG_EXPLAIN] = {"explain", NULL, "say on standard error what was chosen and why"},
-    [FLAG_AT] = {"at", "VERSION", "read this tag or version of the table", TO_TABLE},
+    [FLAG_AT] = {"at", "VERSION", "read this version, tag, branch or time of the table", TO_TABLE},
     [FLAG_INDEX_LOCATION] = {"index-location", "DIR",
                              "where the sidecar is, if not in its usual place", TO_TABLE},
     [FLAG_THREADS] = {"threads", "N", "threads to use (default: one for each core)", TO_SESSION},

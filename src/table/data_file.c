@@ -3,6 +3,7 @@
 #include "table/data_file.h"
 
 #include "base/memory.h"
+#include "base/runtime.h"
 #include "table/field_index.h"
 #include "table/values.h"
 
@@ -104,6 +105,15 @@ static void release_whole_file(ldx_cached *cached) {
     ldx_buffer_release(&((ldx_whole_file *)cached)->bytes);
 }
 
+ldx_status ldx_check_whole_file(ldx_context *ctx, const char *path, uint64_t size) {
+    enum { ALWAYS_FITS = 8 << 20 };
+    if (size <= LDX_MAX(ldx_working_budget(ctx), ALWAYS_FITS))
+        return LDX_OK;
+    return ldx_fail(ctx, LDX_INVALID,
+                    "%s must be read whole, which needs a memory budget of %zuM; raise the budget",
+                    path, ldx_divide_up(ldx_budget_for_working(ctx, size), 1 << 20));
+}
+
 ldx_status ldx_data_file_load(ldx_context *ctx, const ldx_data_file *file, ldx_whole_file **whole) {
     ldx_cache_owner *owner = file->files ? &file->files->owner : NULL;
     ldx_buffer key = {0};
@@ -117,6 +127,8 @@ ldx_status ldx_data_file_load(ldx_context *ctx, const ldx_data_file *file, ldx_w
         goto done;
     status = file->open ? file->open(ctx, file, &reader)
                         : ldx_reader_open(ctx, file->store, file->name, &reader);
+    if (status == LDX_OK)
+        status = ldx_check_whole_file(ctx, ldx_reader_path(reader), ldx_reader_size(reader));
     if (status != LDX_OK)
         goto done;
     size_t path_size = strlen(ldx_reader_path(reader)) + 1;

@@ -71,4 +71,7 @@ ldx_cache_owner *ldx_data_files_owner(ldx_data_files *files);
 LDX_MUST_USE ldx_status ldx_data_file_keep(ldx_context *ctx, const ldx_data_file *file,
                                            ldx_parquet *footer);
 
+/* Refuses a file that must be read whole, and alone passes the memory budget. */
+LDX_MUST_USE ldx_status ldx_check_whole_file(ldx_context *ctx, const char *path, uint64_t size);
+
 #endif

@@ -48,6 +48,7 @@ typedef struct ldx_table_format {
     const char *name;
     bool seeks_freely; /* a column is read from the middle of a part without what comes before */
     bool reuses_field_ids; /* an id may stand for another column in a later version */
+    bool may_lose_sidecar; /* some engines delete all old files that its metadata does not name */
     /* Whether the path holds a table of this format. Formats are asked in turn. */
     ldx_status (*detect)(ldx_context *ctx, const ldx_table_address *address, bool *found);
     ldx_status (*open)(ldx_context *ctx, const ldx_table_address *address, ldx_snapshot **snapshot);

@@ -3,24 +3,19 @@
 import json
 import os
 import shutil
-import struct
-import uuid
-import zlib
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from pyroaring import BitMap64
 
 import lakedex
+from support.deletion_vectors import delta_vector
 from support.delta import DeltaTable
 from support.histories import assert_answers, assert_same_rows, build_indexes, our_ids, our_rows
 from support.primitives import assert_filters, literal, rows_of_each_type
 from support.tables import make_rows
 
 pytestmark = pytest.mark.filterwarnings("error::lakedex.LakedexWarning")
-
-Z85 = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ.-:+=^!/*?&<>()[]{}@%$#"
 
 
 def rows(count=100, first_id=0):
@@ -164,25 +159,6 @@ def test_added_columns_are_null_in_older_files(stock):
 # ---- Deletion vectors ----
 
 
-def z85(data):
-    data += bytes(-len(data) % 4)
-    words = struct.unpack(f">{len(data) // 4}I", data)
-    return "".join(Z85[word // 85**power % 85] for word in words for power in range(4, -1, -1))
-
-
-def vector_of(stock, storage, positions):
-    vector = struct.pack("<I", 1681511377) + BitMap64(positions).serialize()
-    name = uuid.uuid4()
-    path = stock.path / "ab" / f"deletion_vector_{name}.bin"
-    path.parent.mkdir(exist_ok=True)
-    framed = struct.pack(">I", len(vector)) + vector + struct.pack(">I", zlib.crc32(vector))
-    path.write_bytes(b"\1" + framed)
-    text = {"i": z85(vector), "u": "ab" + z85(name.bytes), "p": path.as_uri()}[storage]
-    sizes = {"sizeInBytes": len(vector), "cardinality": len(positions)}
-    place = {} if storage == "i" else {"offset": 1}
-    return {"storageType": storage, "pathOrInlineDv": text, **place, **sizes}
-
-
 @pytest.mark.parametrize("storage", "iup")
 def test_deletion_vectors(stock, storage):
     table = lakedex.open(stock.uri)
@@ -190,7 +166,7 @@ def test_deletion_vectors(stock, storage):
     whole = action(stock, "add")
     # Bounds may be of the live rows alone.
     tight = {"numRecords": 100, "minValues": {"id": 2}, "maxValues": {"id": 99}}
-    masked = whole | {"deletionVector": vector_of(stock, storage, [0, 1, 50])}
+    masked = whole | {"deletionVector": delta_vector(stock, storage, [0, 1, 50])}
     masked["stats"] = json.dumps(tight)
     protocol = needs("deletionVectors") | {"writerFeatures": ["deletionVectors"]}
     stock.write_actions(1, [{"protocol": protocol}, {"add": masked}, {"remove": whole}])
@@ -204,7 +180,7 @@ def test_deletion_vectors(stock, storage):
 
 
 def test_a_damaged_deletion_vector_is_an_error(stock):
-    edit(stock, "add", deletionVector=vector_of(stock, "u", [5]))
+    edit(stock, "add", deletionVector=delta_vector(stock, "u", [5]))
     (path,) = stock.path.glob("ab/*.bin")
     path.write_bytes(path.read_bytes()[:-1] + b"?")
     with pytest.raises(lakedex.BadDataError, match=f"{path.name}.*checksum"):
@@ -285,3 +261,9 @@ def test_what_cannot_be_read_is_refused_by_name(stock, kind, members, words):
     edit(stock, kind, **members)
     with pytest.raises((lakedex.UnsupportedError, pa.ArrowNotImplementedError), match=words):
         our_rows(lakedex.open(stock.uri))
+
+
+def test_a_commit_that_passes_the_memory_budget_is_refused_unread(stock):
+    os.truncate(stock.log / f"{0:020}.json", 1 << 30)
+    with pytest.raises(lakedex.InvalidArgumentError, match=r"0\.json must be read whole.*10\d\dM"):
+        lakedex.open(stock.uri, memory="256M")

@@ -8,12 +8,14 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 
+import pyarrow.compute as pc
 import pytest
 
 import lakedex
 from support.builds import make_table, only_index, run_all
+from support.delta import DeltaTable
 from support.faults import FAULTS, Sweep, expire_plans
-from support.tables import make_rows, table_format
+from support.tables import LOGGED, make_rows, table_format
 
 pytestmark = pytest.mark.filterwarnings("ignore::lakedex.LakedexWarning")
 
@@ -103,6 +105,36 @@ def check_points(sweep, name, *, repeats):
 @main_formats
 @pytest.mark.parametrize("prepare", [build_ivf, build_btree, merge, commit, optimize, drop, gc])
 def test_a_fault_leaves_the_old_table_or_the_new(format, prepare, tmp_path):
+    stock = make_table(table_format(format), tmp_path / "table", parts=2, rows=ROWS)
+    sweep = Sweep(stock, prepare(stock), tmp_path / "saved")
+    check_points(sweep, f"{format} {prepare.__name__}", repeats=True)
+
+
+def follow_moved_rows(stock):
+    lakedex.open(stock.uri).build_index("embedding", **FLAT)
+    stock.compact()
+    return ["optimize"]
+
+
+def build_over_deletes(stock):
+    """pyiceberg reads no equality deletes, so the rows that are left are worked out here."""
+    if isinstance(stock, DeltaTable):
+        stock.mask_first_rows()
+    else:
+        rows = stock.read()
+        stock.add_delete_files(positions=[1], ids=[7], vector=[3])
+        stock.read = lambda: rows.filter(~pc.field("id").isin([1, 7, ROWS + 3]))
+    return build_ivf(stock)
+
+
+# The sidecar is the same on every table, so a slice takes only what is particular to these.
+@pytest.mark.parametrize("format", LOGGED)
+@pytest.mark.parametrize(
+    "prepare",
+    [build_over_deletes, follow_moved_rows, gc]
+    + ([] if EXTENT == "slice" else [build_btree, merge, commit, optimize, drop]),
+)
+def test_a_fault_on_iceberg_or_delta_lake(format, prepare, tmp_path):
     stock = make_table(table_format(format), tmp_path / "table", parts=2, rows=ROWS)
     sweep = Sweep(stock, prepare(stock), tmp_path / "saved")
     check_points(sweep, f"{format} {prepare.__name__}", repeats=True)

@@ -3,18 +3,25 @@
 import datetime as dt
 import gzip
 import json
+import os
 import shutil
 import time
 import uuid
 
-import fastavro
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 import lakedex
 from support.builds import run_all
-from support.histories import assert_answers, assert_same_rows, build_indexes, our_ids, our_rows
+from support.histories import (
+    assert_answers,
+    assert_same_rows,
+    assert_survives,
+    build_indexes,
+    our_ids,
+    our_rows,
+)
 from support.iceberg import IcebergTable
 from support.peers import require_module
 from support.primitives import assert_filters, literal, rows_of_each_type
@@ -39,15 +46,7 @@ def edit_metadata(stock, change):
     stock.metadata.write_text(json.dumps(metadata))
 
 
-def edit_manifests(stock, change):
-    for path in stock.path.glob("metadata/*-m?.avro"):
-        with path.open("rb") as file:
-            reader = fastavro.reader(file)
-            entries = list(reader)
-        for entry in entries:
-            change(entry["data_file"])
-        with path.open("wb") as file:
-            fastavro.writer(file, reader.writer_schema, entries)
+edit_manifests = IcebergTable.edit_manifests
 
 
 # ---- Versions ----
@@ -81,6 +80,21 @@ def test_snapshots_tags_branches_and_times(format, tmp_path):
             lakedex.open(stock.uri, at=at)
 
 
+def test_an_index_outlasts_an_upgrade_of_the_format(tmp_path):
+    """The first version has no sequence numbers, and the second starts them at 1."""
+    stock = IcebergTable.create(tmp_path, rows(), options={"format-version": "1"})
+    table, first = lakedex.open(stock.uri), stock.version
+    build_indexes(table)
+    plan = table.plan_index("category", type="bitmap")
+    with stock.changing() as changed, changed.transaction() as change:
+        change.upgrade_table_version(2)
+    stock.append(rows(50, 100))
+    table.commit(run_all(plan))
+    table.drop_index("category")
+    assert assert_survives(table, stock.read())["rows_indexed"] == 50
+    assert assert_answers(lakedex.open(stock.uri, at=first), rows()) == 0
+
+
 def test_an_empty_table_keeps_its_index(tmp_path):
     stock = IcebergTable.create(tmp_path, rows(0))
     table = lakedex.open(stock.uri)
@@ -96,6 +110,17 @@ def test_row_ids_are_places_in_the_order_of_the_manifests(stock):
     stock.delete([3])
     found = pa.table(lakedex.open(stock.uri).query(select=["id"])).sort_by("id")
     assert found["_row_id"].to_pylist() == stock.read()["_row_id"].to_pylist()
+
+
+def test_deletes_apply_only_to_rows_that_came_before_them(stock):
+    stock.append(rows(50, 100))
+    table = lakedex.open(stock.uri)
+    build_indexes(table)
+    wanted = stock.read()
+    stock.add_delete_files(positions=[1, 2], ids=[7, 120], vector=[3])
+    stock.append(rows(1, 7))
+    table.refresh()
+    assert our_ids(table) == sorted({*wanted["id"].to_pylist()} - {1, 2, 103, 120})
 
 
 # ---- Which metadata file is current ----
@@ -345,6 +370,17 @@ def test_what_cannot_be_read_is_refused_by_name(stock, edit, change, words):
     edit(stock, change)
     with pytest.raises((lakedex.UnsupportedError, pa.ArrowNotImplementedError), match=words):
         our_rows(lakedex.open(stock.uri))
+
+
+@pytest.mark.parametrize(
+    ("pattern", "words"),
+    [("00001-*.json", "limit of 256 MiB"), ("snap-*", "read whole"), ("*-m0.avro", "read whole")],
+)
+def test_a_file_past_the_limit_is_refused_unread(stock, pattern, words):
+    (path,) = stock.path.glob(f"metadata/{pattern}")
+    os.truncate(path, 1 << 30)
+    with pytest.raises(lakedex.Error, match=f"{path.name}.*{words}"):
+        lakedex.open(stock.uri, memory="256M")
 
 
 def test_nothing_is_written_outside_the_sidecar(stock):

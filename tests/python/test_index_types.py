@@ -15,7 +15,7 @@ from support.tables import make_rows, table_format
 pytestmark = pytest.mark.filterwarnings("ignore::lakedex.LakedexWarning")
 
 # The cell of a row that speaks of each format.
-CELLS = {"paimon": 2, "lance": 3, "parquet": 4, "paimon-plain": 4}
+CELLS = {"paimon": 2, "lance": 3, "parquet": 4, "paimon-plain": 4, "iceberg": 4, "delta": 4}
 
 
 def readme_rows():

@@ -1,10 +1,12 @@
 """Indexes on Iceberg and Delta Lake tables through seeded histories of three writers."""
 
+import json
 import os
 import random
 import shutil
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -61,6 +63,42 @@ def test_a_random_history(format, keys, tmp_path):
     assert assert_answers(lakedex.open(stock.uri), stock.read()) == 0
 
 
+@pytest.mark.parametrize("format", LOGGED)
+def test_every_command(format, tmp_path, cli):
+    stock = table_format(format).create(tmp_path, make_rows(300))
+    table, plan, segment = stock.uri, tmp_path / "plan.json", tmp_path / "segment.json"
+    plan.write_text(cli("plan", table, "embedding", "--type", "ivf-flat", "--tasks", 1).stdout)
+    segment.write_text(cli("segment", "build", plan, 0).stdout)
+    assert len(json.loads(cli("segment", "plan", table, segment).stdout)["tasks"]) == 1
+    assert cli.json("commit", table, segment)["location"] == "sidecar"
+    assert cli.json("build", table, "price")["rows_indexed"] == 300
+    stock.append(make_rows(50, first_id=300))
+    assert cli.json("optimize", table)["rows_indexed"] == 50
+    found = cli.json("search", table, "embedding", "--like-row", 320, "-k", 1, "--select", "id")
+    assert (found["rows"][0]["id"], found["rows_scanned_exactly"]) == (320, 0)
+    assert len(cli.rows("join", table, "embedding", "-k", 1)) == 350
+    assert cli.json("query", table, "--where", "price = 0")["filter_indexes"] == ["btree(price)"]
+    assert "ivf-flat" in cli("eval", table, "embedding", "--samples", 5, "--json").stdout
+    assert cli.json("verify", table)["ok"]
+    assert cli.json("drop", table, "price")["committed"]
+    stock.expire()
+    assert cli.json("gc", table, "--older-than", 0)["files"]
+    assert cli.json("info", table)["format"] == format
+
+
+@pytest.mark.parametrize("format", LOGGED)
+def test_index_files_that_a_clean_up_took_for_orphans_come_back(format, tmp_path):
+    stock = table_format(format).create(tmp_path, make_rows(300))
+    build_indexes(lakedex.open(stock.uri))
+    shutil.rmtree(stock.sidecar / "segments")
+    table = lakedex.Session().open(stock.uri)
+    with pytest.warns(lakedex.LakedexWarning, match="index_location"):
+        assert assert_answers(table, stock.read()) == 300
+    with warnings.catch_warnings(action="ignore"):
+        table.optimize()
+    assert assert_answers(table, stock.read()) == 0
+
+
 @pytest.fixture(scope="module")
 def spark_histories(tmp_path_factory):
     """LAKEDEX_SPARK_HISTORIES names the output of an earlier run of the script."""
@@ -112,10 +150,12 @@ def test_a_history_that_spark_wrote(spark_histories, history, signs, tmp_path):
     path, table, seen = tmp_path / "table", None, set()
     for step, rows in replay(spark_histories / history, path):
         seen |= {sign for sign in signs if any(path.glob(sign))}
-        print(step)
         if not table:
             table = lakedex.open(path)
             build_indexes(table)
-        assert_survives(table, rows)
+        report = assert_survives(table, rows)
+        if step == "compact" and history != "iceberg-v2":  # that one has just been upgraded
+            assert report["rows_indexed"] == 0
+            assert str(report).count(f"{len(rows)} of them by their lineage") == 2
         assert_same_rows(lakedex.Session().open(path), rows)  # from a checkpoint, and no cache
     assert seen == set(signs)

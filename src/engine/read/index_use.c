@@ -52,6 +52,14 @@ ldx_status ldx_use_index(ldx_context *ctx, ldx_view *view, ldx_placed_segment *p
                  placed->record->type, column_of(view, placed), ctx->error.message);
         return LDX_OK;
     }
+    if (status == LDX_NOT_FOUND && view->snapshot->format->may_lose_sidecar) {
+        ldx_warn(ctx,
+                 "a segment of the %s index on '%s' is gone, so its rows are scanned until "
+                 "`lakedex optimize`; if the table's clean-up deletes such files, keep them in an "
+                 "--index-location: %s",
+                 placed->record->type, column_of(view, placed), ctx->error.message);
+        return LDX_OK;
+    }
     const ldx_file_set *files = &placed->record->files;
     if (status != LDX_OK && ldx_file_set_count(files) > 0 && !strchr(ctx->error.message, '/'))
         ldx_failed_in(ctx, status, "%s", ldx_file_set_at(files, 0)->path);

@@ -12,16 +12,12 @@
 #include "engine/write/explain.h"
 #include "engine/write/merge_plan.h"
 #include "engine/write/model_fit.h"
+#include "engine/write/moves.h"
 #include "engine/write/overflow.h"
 #include "engine/write/planner.h"
 #include "engine/write/run.h"
 
 #include <string.h>
-
-enum {
-    SMALL_INDEX_BYTES = 32 << 20, /* rebuilt in about a second */
-    RETRAIN_ONE_IN = 5,           /* of an index's rows, lost, leave its model a poor fit */
-};
 
 typedef struct optimizer {
     ldx_table *table;
@@ -139,8 +135,6 @@ static ldx_status merge_segments(ldx_context *ctx, const optimizer *state, upkee
     return ldx_delegate_tasks(ctx, &work->recipe, &work->merge, &work->finished);
 }
 
-/* A model is made of averages of rows, and the average of few rows gives them away. So the whole
- * index is built anew wherever that is cheap, or is asked for. */
 static ldx_status plan_purge(ldx_context *ctx, const optimizer *state, const ldx_table_index *index,
                              upkeep *work) {
     ldx_placed_segment *segments;
@@ -157,9 +151,8 @@ static ldx_status plan_purge(ldx_context *ctx, const optimizer *state, const ldx
         bytes += ldx_file_set_bytes(&segment->record->files);
         rows += segment->record->rows;
     }
-    work->recipe.replaces |= work->rows_purged > 0 && work->recipe.spec.kind->train &&
-                             (state->purge == LDX_PURGE_ALL || bytes <= SMALL_INDEX_BYTES ||
-                              work->rows_purged * RETRAIN_ONE_IN >= rows);
+    work->recipe.replaces |=
+        ldx_purge_retrains(state->purge, work->recipe.spec.kind, bytes, rows, work->rows_purged);
     return LDX_OK;
 }
 
@@ -386,6 +379,8 @@ static ldx_status open_mended(ldx_context *ctx, const ldx_view *view, optimizer 
     LDX_TRY(ldx_publish_settings(ctx, state->view, &state->outcome));
     LDX_TRY(ldx_overflow_list_superseded(ctx, state->view, &state->dead));
     LDX_TRY(remove_dead(ctx, state, false));
+    LDX_TRY(ldx_follow_moves(ctx, state->table, state->view, state->purge, state->report,
+                             &state->outcome));
     if (state->outcome.settings.size == 0 && !state->outcome.committed)
         return LDX_OK;
     ldx_view_release(state->view);

@@ -9,6 +9,7 @@
 #include "engine/write/file_checks.h"
 #include "engine/write/handles.h"
 #include "engine/write/model.h"
+#include "engine/write/moves.h"
 #include "engine/write/partitions.h"
 #include "engine/write/shards.h"
 #include "table/column_paths.h"
@@ -107,7 +108,8 @@ static ldx_status keep_segment(ldx_context *ctx, planner *state, ldx_placed_segm
 static ldx_status needs_rebuilding(ldx_context *ctx, const ldx_recipe *recipe,
                                    ldx_placed_segment *segment, bool *needs) {
     ldx_removed_rows removed = {0};
-    if (recipe->purge != LDX_PURGE_NONE)
+    bool is_left_to_merge = recipe->spec.kind->merge && ldx_segment_has_moved(segment);
+    if (recipe->purge != LDX_PURGE_NONE && !is_left_to_merge)
         LDX_TRY(ldx_segment_removed_rows(ctx, recipe->view, segment, &removed));
     *needs = ldx_rows_to_purge(recipe->purge, removed) > 0;
     ldx_status status = *needs ? LDX_OK : ldx_files_check_sizes(ctx, &segment->record->files);

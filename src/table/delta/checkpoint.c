@@ -260,11 +260,14 @@ static ldx_status read_parquet(ldx_context *ctx, ldx_delta_replay *replay, ldx_s
 
 ldx_status ldx_delta_replay_checkpoint(ldx_context *ctx, ldx_delta_replay *replay,
                                        ldx_delta_log *log, const ldx_delta_checkpoint *first) {
-    for (const ldx_delta_checkpoint *part = first; part < first + first->part_count; part++)
-        LDX_TRY(
-            ldx_ends_with(part->path, ".json")
-                ? ldx_store_get_each(ctx, log->store, &part->path, 1, ldx_delta_replay_json, replay)
-                : read_parquet(ctx, replay, log->store, part->path, LDX_COUNT_OF(actions)));
+    for (const ldx_delta_checkpoint *part = first; part < first + first->part_count; part++) {
+        if (!ldx_ends_with(part->path, ".json")) {
+            LDX_TRY(read_parquet(ctx, replay, log->store, part->path, LDX_COUNT_OF(actions)));
+            continue;
+        }
+        LDX_TRY(ldx_check_whole_file(ctx, part->path, part->size));
+        LDX_TRY(ldx_store_get_each(ctx, log->store, &part->path, 1, ldx_delta_replay_json, replay));
+    }
     for (size_t at = 0; at < replay->sidecars.size;) {
         char *name = (char *)replay->sidecars.data + at;
         at += strlen(name) + 1;

@@ -41,10 +41,11 @@ static ldx_status add_entry(ldx_context *ctx, void *payload, const ldx_entry *en
         const uint64_t facts[] = {entry->size, (uint64_t)entry->modified_nanos, entry->tag};
         ldx_delta_commit commit = {.version = version,
                                    .modified_nanos = entry->modified_nanos,
+                                   .size = entry->size,
                                    .stamp = ldx_hash(facts, sizeof facts, 0) | 1};
         return ldx_buffer_append(ctx, &log->commits, &commit, sizeof commit);
     }
-    ldx_delta_checkpoint file = {.version = version};
+    ldx_delta_checkpoint file = {.version = version, .size = entry->size};
     if (entry->size == 0 || !ldx_starts_with(rest, checkpoint) ||
         !parse_checkpoint(rest + strlen(checkpoint), &file))
         return LDX_OK;

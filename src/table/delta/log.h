@@ -6,6 +6,7 @@
 
 typedef struct ldx_delta_commit {
     int64_t version, modified_nanos;
+    uint64_t size;
     uint64_t stamp; /* of its size, time and tag */
 } ldx_delta_commit;
 
@@ -13,6 +14,7 @@ typedef struct ldx_delta_commit {
 typedef struct ldx_delta_checkpoint {
     int64_t version;
     uint64_t part, part_count; /* from 1 */
+    uint64_t size;
     const char *path;
 } ldx_delta_checkpoint;
 

@@ -98,9 +98,12 @@ static ldx_status replay_commits(ldx_context *ctx, ldx_delta_replay *replay, ldx
     const char *paths[COMMITS_AT_ONCE];
     while (base < version) {
         size_t count = 0;
-        for (; base < version && count < COMMITS_AT_ONCE; count++)
+        for (; base < version && count < COMMITS_AT_ONCE; count++) {
             if (!(paths[count] = ldx_delta_commit_path(ctx, log, ++base)))
                 return LDX_NO_MEMORY;
+            const ldx_delta_commit *listed = ldx_delta_log_find(log, base);
+            LDX_TRY(ldx_check_whole_file(ctx, paths[count], listed ? listed->size : 0));
+        }
         ldx_status status =
             ldx_store_get_each(ctx, log->store, paths, count, ldx_delta_replay_json, replay);
         if (status == LDX_NOT_FOUND)
@@ -170,6 +173,7 @@ static ldx_status open_table(ldx_context *ctx, const ldx_table_address *address,
 const ldx_table_format ldx_delta_format = {
     .name = "delta",
     .reuses_field_ids = true,
+    .may_lose_sidecar = true,
     .detect = detect,
     .open = open_table,
     .close = close_table,

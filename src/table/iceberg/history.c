@@ -12,16 +12,20 @@ static const json_t *snapshots_of(const ldx_iceberg_table *table) {
 }
 
 /* Version 1 has no sequence numbers, and a place in the list changes when snapshots expire. So the
- * time serves, in milliseconds, raised where clocks would put a commit before an earlier one. */
+ * time serves, in milliseconds, raised where clocks would put a commit before an earlier one. It
+ * is moved below 0, since an upgraded table numbers its later snapshots from 1. */
 static ldx_status number_snapshots(ldx_context *ctx, ldx_iceberg_table *table) {
     const json_t *snapshots = snapshots_of(table);
+    const int64_t offset = INT64_C(1) << 50;
     int64_t last_time = 0;
     for (size_t i = 0; i < json_array_size(snapshots); i++) {
         const json_t *snapshot = json_array_get(snapshots, i);
         int64_t sequence = ldx_iceberg_integer(snapshot, "sequence-number", 0);
-        int64_t time = LDX_MIN(ldx_iceberg_integer(snapshot, "timestamp-ms", 0), INT64_MAX / 2);
-        if (sequence <= 0)
-            sequence = last_time = LDX_MAX(time, last_time + 1);
+        int64_t time = LDX_MIN(ldx_iceberg_integer(snapshot, "timestamp-ms", 0), offset / 2);
+        if (sequence <= 0) {
+            last_time = LDX_MAX(time, last_time + 1);
+            sequence = last_time - offset;
+        }
         LDX_TRY(ldx_buffer_append(ctx, &table->base.versions, &sequence, sizeof sequence));
     }
     return LDX_OK;

@@ -43,7 +43,13 @@ static ldx_status scan_file(ldx_context *ctx, const ldx_iceberg_table *table, co
     char *path;
     LDX_TRY(ldx_file_table_path(ctx, &table->base, name, &path));
     ldx_buffer content = {0};
-    ldx_status status = ldx_store_get(ctx, table->base.base.store, path, &content);
+    ldx_reader *reader = NULL;
+    ldx_status status = ldx_reader_open(ctx, table->base.base.store, path, &reader);
+    if (status == LDX_OK)
+        status = ldx_check_whole_file(ctx, path, ldx_reader_size(reader));
+    if (status == LDX_OK)
+        status = ldx_reader_load(ctx, reader, 0, ldx_reader_size(reader), &content);
+    ldx_reader_close(reader);
     if (status == LDX_OK)
         status = ldx_failed_in(ctx, ldx_avro_scan(ctx, ldx_buffer_bytes(&content), visit, payload),
                                "%s", path);

@@ -61,6 +61,7 @@ static ldx_status mark_deleted(ldx_context *ctx, ldx_snapshot *snapshot, ldx_row
 
 const ldx_table_format ldx_iceberg_format = {
     .name = "iceberg",
+    .may_lose_sidecar = true,
     .detect = ldx_iceberg_detect,
     .open = open_table,
     .close = close_table,

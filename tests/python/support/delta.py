@@ -6,8 +6,9 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
+from .deletion_vectors import delta_vector
 from .peers import require_module
-from .tables import StockTable, with_places
+from .tables import StockTable, with_places, with_plain_lists
 
 
 class DeltaTable(StockTable):
@@ -23,7 +24,7 @@ class DeltaTable(StockTable):
         return stock
 
     def _write(self, data, **keywords):
-        require_module("deltalake").write_deltalake(self.uri, data, **keywords)
+        require_module("deltalake").write_deltalake(self.uri, with_plain_lists(data), **keywords)
 
     @property
     def table(self):
@@ -83,3 +84,13 @@ class DeltaTable(StockTable):
     def write_actions(self, version, actions):
         text = "".join(json.dumps(action) + "\n" for action in actions)
         (self.log / f"{version:020}.json").write_text(text)
+
+    def mask_first_rows(self):
+        """Commits a deletion vector for the first row of each file, inline and not in turn."""
+        logged = (it for version in range(self.version + 1) for it in self.actions(version))
+        features = {key: ["deletionVectors"] for key in ("readerFeatures", "writerFeatures")}
+        actions = [{"protocol": {"minReaderVersion": 3, "minWriterVersion": 7, **features}}]
+        for number, whole in enumerate(it["add"] for it in logged if "add" in it):
+            vector = delta_vector(self, "ui"[number % 2], [0])
+            actions += [{"remove": whole}, {"add": whole | {"deletionVector": vector}}]
+        self.write_actions(self.version + 1, actions)

@@ -1,14 +1,35 @@
 """An Iceberg table that pyiceberg writes, as a stock table."""
 
+import json
+import uuid
 import warnings
 from contextlib import contextmanager
 from pathlib import Path
 
+import fastavro
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from .deletion_vectors import framed_vector
 from .peers import require_module
-from .tables import StockTable, updated, with_places
+from .tables import StockTable, updated, with_places, with_plain_lists
+
+SUFFIXES = ("parquet", "parquet", "puffin")
+VECTOR_FIELDS = [
+    {"name": "referenced_data_file", "type": ["null", "string"], "default": None},
+    {"name": "content_offset", "type": ["null", "long"], "default": None},
+]
+
+
+def with_ids(**fields):
+    return pa.schema(
+        pa.field(name, type, metadata={"PARQUET:field_id": str(id)})
+        for name, (type, id) in fields.items()
+    )
+
+
+POSITION_SCHEMA = with_ids(file_path=(pa.string(), 2147483546), pos=(pa.int64(), 2147483545))
+KEY_SCHEMA = with_ids(id=(pa.int64(), 1))
 
 
 def new_catalog(folder):
@@ -32,7 +53,7 @@ class IcebergTable(StockTable):
     @classmethod
     def create(cls, folder, data, *, partition_keys=(), options=None):
         """A partition key may also be a pair of a column and a transform."""
-        catalog = new_catalog(folder)
+        catalog, data = new_catalog(folder), with_plain_lists(data)
         stock = cls(catalog, catalog.create_table("db.t", data.schema, properties=options or {}))
         with stock.changing() as table, table.update_spec() as spec:
             for key in partition_keys:
@@ -63,7 +84,7 @@ class IcebergTable(StockTable):
 
     def append(self, data):
         with self.changing() as table:
-            table.append(data)
+            table.append(with_plain_lists(data))
 
     def overwrite(self, data):
         with self.changing() as table:
@@ -114,3 +135,51 @@ class IcebergTable(StockTable):
         pq.write_table(pa.table(data), self.path / name)
         with self.changing() as table:
             table.add_files([f"file://{self.path / name}"])
+
+    def edit_manifests(self, change=lambda file: None):
+        """Changes each entry's file in place, and stores the manifests uncompressed."""
+        for path in self.path.glob("metadata/*.avro"):
+            with path.open("rb") as file:
+                reader = fastavro.reader(file)
+                entries = list(reader)
+            for entry in entries:
+                if "data_file" in entry:
+                    change(entry["data_file"])
+            schema = json.loads(reader.metadata["avro.schema"])
+            for field in schema["fields"]:
+                members = field["type"]["fields"] if field["name"] == "data_file" else None
+                if members and members[-1]["name"] != "content_offset":
+                    members += VECTOR_FIELDS
+            with path.open("wb") as file:
+                fastavro.writer(file, schema, entries)
+
+    def add_delete_files(self, positions, ids, vector):
+        """Commits one delete file of each kind to a table without partitions. The positions and the
+        vector are for its first and its last data file. Only lakedex reads the table after this."""
+        manifest = require_module("pyiceberg.manifest")
+        first, *_, last = (f"file://{path}" for path in self.data_files())
+        paths = [self.path / "data" / f"{uuid.uuid4()}-deletes.{kind}" for kind in SUFFIXES]
+        named = [[first] * len(positions), positions]
+        pq.write_table(pa.table(named, POSITION_SCHEMA), paths[0], compression="none")
+        pq.write_table(pa.table([ids], KEY_SCHEMA), paths[1], compression="none")
+        paths[2].write_bytes(b"PFA1" + framed_vector(vector))
+        with (
+            self.changing() as table,
+            table.transaction() as change,
+            change.update_snapshot().fast_append() as append,
+        ):
+            for path, rows in zip(paths, (positions, ids, vector), strict=True):
+                file = manifest.DataFile.from_args(
+                    content=manifest.DataFileContent.DATA,
+                    file_path=f"file://{path}",
+                    file_format=manifest.FileFormat.PARQUET,
+                    partition=require_module("pyiceberg.typedef").Record(),
+                    record_count=len(rows),
+                    file_size_in_bytes=path.stat().st_size,
+                )
+                file.spec_id = 0
+                append.append_data_file(file)
+        of_vector = {"file_format": "PUFFIN", "referenced_data_file": last, "content_offset": 4}
+        kinds = [{"content": 1}, {"content": 2, "equality_ids": [1]}, {"content": 1, **of_vector}]
+        changes = {f"file://{path}": kind for path, kind in zip(paths, kinds, strict=True)}
+        self.edit_manifests(lambda file: file.update(changes.get(file["file_path"], {})))

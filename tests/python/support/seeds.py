@@ -301,6 +301,48 @@ def metadata_tables(folder, format, *patterns, change=None, **keywords):
     return each_file(stock, *patterns)
 
 
+def add_iceberg_deletes(stock):
+    stock.append(small_rows(np.arange(40, 44)))
+    stock.add_delete_files(positions=[1, 2], ids=[7, 41], vector=[3])
+
+
+def evolve_iceberg(stock):
+    stock.add_file(small_rows(np.arange(40, 44)))
+    with stock.changing() as table, table.update_spec() as spec:
+        for column, transform in (
+            ("text", "identity"),
+            ("id", "bucket[2]"),
+            ("price", "truncate[30]"),
+        ):
+            spec.add_field(column, transform, f"{column}_part")
+    stock.append(small_rows(np.arange(44, 47)))
+    stock.edit_manifests()
+
+
+def checkpoint_delta(stock):
+    stock.expire()
+    for path in stock.log.glob("*.parquet"):
+        pq.write_table(pq.read_table(path), path, compression="none", store_schema=False)
+
+
+def add_delta_deletes(stock):
+    stock.append(small_rows(np.arange(40, 44)))
+    stock.mask_first_rows()
+
+
+def follow_a_sort(stock):
+    stock.overwrite(stock.read().drop_columns("_row_id").sort_by("price"))
+    lakedex.open(stock.uri).optimize()
+
+
+def open_tables(folder, format, change, *patterns, **keywords):
+    stock = small_table(format, folder, **keywords)
+    lakedex.open(stock.uri).build_index("embedding", type="ivf-flat", options={"nlist": 2})
+    lakedex.open(stock.uri).build_index("price", type="btree")
+    change(stock)
+    return each_file(stock, *patterns)
+
+
 def job_documents(folder):
     """Pairs of a plan and of the descriptor that its task gives."""
     for format in ("paimon", "lance", "parquet"):
@@ -320,13 +362,27 @@ def seeds(folder):
     plans, descriptors = zip(*job_documents(folder), strict=True)
     paimon_metadata = ("schema/*", "snapshot/snapshot-[34]", "manifest/*", "index/index-*")
     lance_metadata = ("_versions/*.manifest", "_deletions/*", "_lakedex/**/*.json")
+    as_columns = {"delta.checkpoint.writeStatsAsStruct": "true"}
     found = {
         "arrow": arrow_files(),
         "avro": avro_files(),
         "compression": compressed_blocks(),
+        "delta-metadata": [
+            *open_tables(folder, "delta", add_delta_deletes, "_delta_log/*", "ab/*"),
+            *open_tables(
+                folder, "delta", checkpoint_delta, "_delta_log/0*", partition_keys=["text"]
+            ),
+            *open_tables(
+                folder, "delta", checkpoint_delta, "_delta_log/*.parquet", options=as_columns
+            ),
+        ],
         "descriptor": descriptors,
         "diskann": index_tables(folder, "paimon", "diskann", ["embedding"]),
         "hnsw": index_tables(folder, "lance", "hnsw", ["embedding"]),
+        "iceberg-metadata": [
+            *open_tables(folder, "iceberg", add_iceberg_deletes, "metadata/*", "data/*-deletes.*"),
+            *open_tables(folder, "iceberg", evolve_iceberg, "metadata/00004-*", "metadata/*.avro"),
+        ],
         "json": [json.dumps({"a": [1, -2.5e-30, None, True, {}], "é\n": '😀"'}).encode()],
         "lance-metadata": [
             *metadata_tables(folder, "lance", *lance_metadata),
@@ -348,6 +404,7 @@ def seeds(folder):
         "sidecar": [
             *metadata_tables(folder, "parquet", "_lakedex/versions/*"),
             *metadata_tables(folder, "paimon-plain", "_lakedex/versions/*"),
+            *open_tables(folder, "delta", follow_a_sort, "_lakedex/versions/3.json"),
         ],
         "sql": SQL_FILTERS,
         "substrait": substrait_filters(),

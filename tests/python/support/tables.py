@@ -116,6 +116,14 @@ def with_places(rows, files):
     return rows.append_column("_row_id", places).sort_by("id")
 
 
+def with_plain_lists(rows):
+    """For formats that have no lists of a fixed length."""
+    for at, field in enumerate(rows.schema):
+        if pa.types.is_fixed_size_list(field.type):
+            rows = rows.set_column(at, field.name, rows[at].cast(pa.list_(field.type.value_type)))
+    return rows
+
+
 def updated(rows, data):
     """`rows` with the columns of `data` where their `id` is in it."""
     new = {row["id"]: row for row in data.to_pylist()}
