@@ -1,6 +1,6 @@
 # The system libraries, as the target PkgConfig::DEPENDENCIES. A failure names all that are missing.
 set(dependency_modules jansson libzstd liblz4 snappy zlib libbrotlidec libutf8proc)
-# Of these the build takes only headers: xxHash is inlined, and the others are loaded for S3.
+# Of these the build takes only headers: xxHash is inlined, and the others are loaded for a URL.
 set(header_modules libxxhash libcurl libcrypto)
 
 find_package(Threads REQUIRED)

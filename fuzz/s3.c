@@ -140,7 +140,7 @@ typedef struct scenario {
 static ldx_status open_and_use(ldx_context *ctx, const scenario *chosen) {
     ldx_store *store;
     char *path;
-    LDX_TRY(ldx_s3_store_open(ctx, FOLDER, &store, &path));
+    LDX_TRY(ldx_object_store_open(ctx, FOLDER, NULL, &store, &path));
     ldx_status status = chosen->use(ctx, store);
     ldx_store_close(store);
     ldx_free(path);

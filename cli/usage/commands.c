@@ -11,12 +11,14 @@ const char ABOUT[] =
     "vector and scalar indexes on Iceberg, Delta Lake, Paimon, Lance and Parquet tables";
 
 const char CONVENTIONS[] =
-    "TABLE is a path or an s3:// URL; its format is detected. Results go to standard output, "
+    "TABLE is a path or an s3://, gs://, az:// or abfss:// URL; its format is detected. Results go "
+    "to standard output, "
     "progress and warnings to standard error. Exit status: 0 done, 1 failed, 2 wrong call, 3 "
     "conflict with another writer.";
 
 const char *const VARIABLES[][2] = {
     {"AWS_*", "the usual keys, profile, region and endpoint for S3; --storage wins over them"},
+    {"GOOGLE_*, AZURE_*", "the usual credentials for Google Cloud Storage and Azure"},
     {"LAKEDEX_SIMD", "avx2 or scalar: a lesser set of kernels than the processor allows"},
     {"LUMINA_LIB_PATH", "the Lumina library or its folder, if not in a Python environment nearby"},
     {"TMPDIR", "the default of --temp-dir"},
@@ -88,7 +90,7 @@ const flag FLAGS[FLAG_ID_COUNT] = {
                      TO_SESSION},
     [FLAG_TEMP_DIR] = {"temp-dir", "DIR", "where to spill what does not fit in memory", TO_SESSION},
     [FLAG_STORAGE] = {"storage", "KEY=VALUE",
-                      "an S3 setting, such as region or endpoint; may be repeated", TO_SESSION,
+                      "a cloud's setting, such as region or endpoint; may be repeated", TO_SESSION,
                       .repeats = true},
     [FLAG_PLUGIN] = {"plugin", "LIBRARY", "load index types from a shared library; may be repeated",
                      TO_SESSION, .repeats = true},

@@ -27,7 +27,7 @@ class Session:
     """What tables share. It may be used from many threads; a forked child opens its own.
 
     `memory` is a number of bytes or text such as "2G". `plugins` are paths of shared libraries.
-    `storage_options` say how to reach S3, such as `{"region": "eu-west-1"}`.
+    `storage_options` say how to reach a cloud, such as `{"region": "eu-west-1"}`.
     """
 
     def __init__(

@@ -1,5 +1,5 @@
-/* Who may read a file: permissions on a local disk, and an encryption key on S3. A survey finds
- * what some files have in common, and a rule gives that to new files. */
+/* Who may read a file: permissions on a local disk, and an encryption key in a cloud. A survey
+ * finds what some files have in common, and a rule gives that to new files. */
 #ifndef LDX_STORE_ACCESS_H
 #define LDX_STORE_ACCESS_H
 

@@ -113,8 +113,9 @@ uint64_t ldx_checksum_piece(uint64_t offset, ldx_bytes piece);
 
 LDX_MUST_USE ldx_status ldx_local_store_open(ldx_context *ctx, const char *uri, ldx_store **store,
                                              char **path);
-LDX_MUST_USE ldx_status ldx_s3_store_open(ldx_context *ctx, const char *uri, ldx_store **opened,
-                                          char **path);
+LDX_MUST_USE ldx_status ldx_object_store_open(ldx_context *ctx, const char *uri,
+                                              const ldx_store_grants *grants, ldx_store **opened,
+                                              char **path);
 
 /* What local.c and local_access.c share. The first resolves the links in as much of a path as
  * exists, and the caller frees its result. */

@@ -124,7 +124,7 @@ void ldx_local_admit_group(const char *destination, ldx_permissions *files) {
         cut_last_name(path);
     if (path[0] == '/' && info.st_mode & S_ISGID)
         files->grants[files->count++] =
-            (ldx_grant){.id = info.st_gid, .is_group = true, .bits = LDX_MAY_READ};
+            (ldx_acl_entry){.id = info.st_gid, .is_group = true, .bits = LDX_MAY_READ};
 }
 
 /* Of the first few, the newest tells best what the folder's writers do today. */

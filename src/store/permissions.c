@@ -20,8 +20,9 @@ typedef struct access_list {
     list_entry entries[LDX_MOST_GRANTS + UNNAMED_ENTRIES];
 } access_list;
 
-static const ldx_grant *find(const ldx_permissions *within, const ldx_grant *whose) {
-    for (const ldx_grant *grant = within->grants; grant < within->grants + within->count; grant++)
+static const ldx_acl_entry *find(const ldx_permissions *within, const ldx_acl_entry *whose) {
+    for (const ldx_acl_entry *grant = within->grants; grant < within->grants + within->count;
+         grant++)
         if (grant->is_group == whose->is_group && grant->id == whose->id)
             return grant;
     return NULL;
@@ -36,15 +37,15 @@ static uint8_t least_bits(const ldx_permissions *permissions) {
     return bits;
 }
 
-static uint8_t bits_of(const ldx_permissions *within, const ldx_grant *whose) {
-    const ldx_grant *found = find(within, whose);
+static uint8_t bits_of(const ldx_permissions *within, const ldx_acl_entry *whose) {
+    const ldx_acl_entry *found = find(within, whose);
     return found ? found->bits : least_bits(within);
 }
 
 static bool may_read(uint8_t bits) { return bits & LDX_MAY_READ; }
 
 /* The first that may read, else NULL. */
-static const ldx_grant *first_reader(const ldx_permissions *permissions, bool is_group) {
+static const ldx_acl_entry *first_reader(const ldx_permissions *permissions, bool is_group) {
     for (size_t at = 0; at < permissions->count; at++)
         if (permissions->grants[at].is_group == is_group && may_read(permissions->grants[at].bits))
             return &permissions->grants[at];
@@ -72,9 +73,9 @@ void ldx_permissions_read(const char *path, const struct stat *info, ldx_permiss
     size_t count = size > 0 ? ((size_t)size - sizeof list.header) / sizeof(list_entry) : 0;
     for (const list_entry *entry = list.entries; entry < list.entries + count; entry++) {
         uint16_t tag = le16toh(entry->e_tag);
-        ldx_grant grant = {.id = le32toh(entry->e_id),
-                           .is_group = tag == ACL_GROUP,
-                           .bits = le16toh(entry->e_perm) & mask};
+        ldx_acl_entry grant = {.id = le32toh(entry->e_id),
+                               .is_group = tag == ACL_GROUP,
+                               .bits = le16toh(entry->e_perm) & mask};
         if (tag == ACL_GROUP_OBJ)
             permissions->grants[1].bits = grant.bits;
         else if (tag == ACL_GROUP && grant.id == info->st_gid)
@@ -88,8 +89,8 @@ void ldx_permissions_read(const char *path, const struct stat *info, ldx_permiss
 /* False if they do not fit. */
 static bool add_narrowed(ldx_permissions *both, const ldx_permissions *own,
                          const ldx_permissions *other) {
-    for (const ldx_grant *given = own->grants; given < own->grants + own->count; given++) {
-        ldx_grant grant = *given;
+    for (const ldx_acl_entry *given = own->grants; given < own->grants + own->count; given++) {
+        ldx_acl_entry grant = *given;
         grant.bits &= bits_of(other, given);
         bool is_shared = find(other, given);
         /* The other may allow it through a group, so it must not turn into a denial. */
@@ -136,14 +137,14 @@ bool ldx_permissions_are_public(const ldx_permissions *permissions) {
 bool ldx_permissions_exceed(const ldx_permissions *file, const ldx_permissions *allowed) {
     if (may_read(file->others) && !may_read(allowed->others))
         return true;
-    for (const ldx_grant *grant = file->grants; grant < file->grants + file->count; grant++) {
+    for (const ldx_acl_entry *grant = file->grants; grant < file->grants + file->count; grant++) {
         /* The owner has read the data to write this file, perhaps as one of a group. */
         bool is_builder = grant == file->grants &&
                           (grant->id == 0 || grant->id == geteuid() || first_reader(allowed, true));
         if (!is_builder && may_read(grant->bits) && !may_read(bits_of(allowed, grant)))
             return true;
     }
-    for (const ldx_grant *grant = allowed->grants; grant < allowed->grants + allowed->count;
+    for (const ldx_acl_entry *grant = allowed->grants; grant < allowed->grants + allowed->count;
          grant++)
         if (!may_read(grant->bits) && !find(file, grant) &&
             (may_read(file->others) || (!grant->is_group && first_reader(file, true))))
@@ -171,10 +172,10 @@ mode_t ldx_permissions_first_mode(const ldx_permissions *permissions, bool is_fo
 
 /* Only root may give a file away, and only a member to a group. */
 static void take_owners(const ldx_permissions *permissions, int descriptor, struct stat *info) {
-    const ldx_grant *group = first_reader(permissions, true);
+    const ldx_acl_entry *group = first_reader(permissions, true);
     for (size_t at = 0; !group && at < permissions->count; at++)
         group = permissions->grants[at].is_group ? &permissions->grants[at] : NULL;
-    const ldx_grant *owner = first_reader(permissions, false);
+    const ldx_acl_entry *owner = first_reader(permissions, false);
     if (group && group->id != info->st_gid && fchown(descriptor, (uid_t)-1, group->id) == 0)
         info->st_gid = group->id;
     if (owner && owner->id != info->st_uid && fchown(descriptor, owner->id, (gid_t)-1) == 0)
@@ -182,7 +183,7 @@ static void take_owners(const ldx_permissions *permissions, int descriptor, stru
 }
 
 /* Whether the grant says more than the mode can. */
-static bool needs_entry(const ldx_permissions *permissions, const ldx_grant *grant,
+static bool needs_entry(const ldx_permissions *permissions, const ldx_acl_entry *grant,
                         const struct stat *info) {
     if (grant->is_group ? grant->id == info->st_gid : grant->id == info->st_uid || grant->id == 0)
         return false;
@@ -212,12 +213,12 @@ static void set_list_and_mode(const ldx_permissions *permissions, int descriptor
     bool is_folder = S_ISDIR(info->st_mode), has_denials = false;
     uint8_t usable = usable_bits(is_folder), others = permissions->others & usable;
     uint8_t group =
-        bits_of(permissions, &(ldx_grant){.id = info->st_gid, .is_group = true}) & usable;
+        bits_of(permissions, &(ldx_acl_entry){.id = info->st_gid, .is_group = true}) & usable;
     uint8_t mask = group;
     access_list list = {.header = {.a_version = htole32(POSIX_ACL_XATTR_VERSION)}};
     size_t count = 0;
     for (size_t at = 0; at < permissions->count; at++) {
-        const ldx_grant *grant = &permissions->grants[at];
+        const ldx_acl_entry *grant = &permissions->grants[at];
         if (!needs_entry(permissions, grant, info))
             continue;
         uint8_t bits = grant->bits & (is_folder ? ALL_BITS : group | LDX_MAY_READ);

@@ -8,11 +8,11 @@
 
 enum { LDX_MAY_ENTER = 1, LDX_MAY_WRITE = 2, LDX_MAY_READ = 4, LDX_MOST_GRANTS = 64 };
 
-typedef struct ldx_grant {
+typedef struct ldx_acl_entry {
     uint32_t id;
     bool is_group;
     uint8_t bits;
-} ldx_grant;
+} ldx_acl_entry;
 
 /* A user's grant counts before those of its groups, and those before `others`. Zeroed, it says
  * nothing, and a new file is left to the umask. */
@@ -21,7 +21,7 @@ typedef struct ldx_permissions {
     bool passes_on_group; /* a folder's setgid bit */
     uint8_t others;
     size_t count;
-    ldx_grant grants[LDX_MOST_GRANTS]; /* the owner and its group come first */
+    ldx_acl_entry grants[LDX_MOST_GRANTS]; /* the owner and its group come first */
 } ldx_permissions;
 
 void ldx_permissions_read(const char *path, const struct stat *info, ldx_permissions *permissions);

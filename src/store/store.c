@@ -3,24 +3,41 @@
 #include "base/clock.h"
 #include "base/permits.h"
 #include "base/text.h"
+#include "store/object/url.h"
 
 #include <string.h>
 
 enum { FILES_AT_ONCE = 64 };
 
 ldx_status ldx_store_open(ldx_context *ctx, const char *uri, ldx_store **store, char **path) {
+    return ldx_store_open_granted(ctx, uri, NULL, store, path);
+}
+
+static size_t scheme_length(const char *uri) {
+    size_t length = strspn(uri, "abcdefghijklmnopqrstuvwxyz0123456789+-");
+    return ldx_starts_with(uri + length, "://") && !ldx_starts_with(uri, "file:") ? length : 0;
+}
+
+ldx_status ldx_store_open_granted(ldx_context *ctx, const char *uri, const ldx_store_grants *grants,
+                                  ldx_store **store, char **path) {
     *store = NULL;
     *path = NULL;
     if (!*uri)
         return ldx_fail(ctx, LDX_INVALID, "the path is empty");
-    if (ldx_starts_with(uri, "s3://") || ldx_starts_with(uri, "s3a://"))
-        return ldx_s3_store_open(ctx, uri, store, path);
-    size_t scheme = strspn(uri, "abcdefghijklmnopqrstuvwxyz0123456789+");
-    if (ldx_starts_with(uri + scheme, "://") && !ldx_starts_with(uri, "file:"))
-        return ldx_fail(ctx, LDX_UNSUPPORTED,
-                        "%.*s:// is not supported; give a local path or an s3:// URL", (int)scheme,
-                        uri);
-    return ldx_local_store_open(ctx, uri, store, path);
+    if (scheme_length(uri) == 0)
+        return ldx_local_store_open(ctx, uri, store, path);
+    if (ldx_cloud_of(uri))
+        return ldx_object_store_open(ctx, uri, grants, store, path);
+    return ldx_fail(ctx, LDX_UNSUPPORTED,
+                    "%.*s:// is not supported; give a local path, or an s3://, gs://, az:// or "
+                    "abfss:// URL",
+                    (int)scheme_length(uri), uri);
+}
+
+bool ldx_is_same_storage(const char *first, const char *second) {
+    if (scheme_length(first) == 0 || scheme_length(second) == 0)
+        return scheme_length(first) == scheme_length(second);
+    return ldx_cloud_of(first) && ldx_cloud_of(first) == ldx_cloud_of(second);
 }
 
 ldx_store *ldx_store_retain(ldx_store *store) {

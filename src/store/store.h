@@ -1,4 +1,4 @@
-/* Bytes by path. A store serves one URI scheme, and paths are whole ("/data/t/file",
+/* Bytes by path. A store serves the local disk or one cloud, and paths are whole ("/data/t/file",
  * "s3://bucket/t/file"). Everything here is safe for many threads, except that a writer belongs to
  * one. Errors name the path. */
 #ifndef LDX_STORE_STORE_H
@@ -26,6 +26,27 @@ typedef ldx_status (*ldx_entry_fn)(ldx_context *ctx, void *payload, const ldx_en
 /* The store for `uri`. `path` is the URI in its absolute form, with no slash at the end. */
 LDX_MUST_USE ldx_status ldx_store_open(ldx_context *ctx, const char *uri, ldx_store **store,
                                        char **path);
+
+/* Credentials for a folder or a bucket, and for all that is under it. */
+typedef struct ldx_grant {
+    const char *prefix; /* as in "s3://bucket/t". One that is only a scheme, as "s3", has it all. */
+    struct ldx_credentials *credentials;
+} ldx_grant;
+
+/* What a catalog says about reaching a table. A request takes the grant with the longest prefix.
+ * Where none fits it takes the user's own credentials, unless `options` changed the endpoint. */
+typedef struct ldx_store_grants {
+    const ldx_options *options; /* storage options, which yield to the session's; may be NULL */
+    const ldx_grant *items;
+    size_t count;
+} ldx_store_grants;
+
+/* The same with grants, which may be NULL. The store keeps what it needs of them. */
+LDX_MUST_USE ldx_status ldx_store_open_granted(ldx_context *ctx, const char *uri,
+                                               const ldx_store_grants *grants, ldx_store **store,
+                                               char **path);
+/* Whether two whole paths are both local or in the same cloud, however their schemes are spelt. */
+bool ldx_is_same_storage(const char *first, const char *second);
 /* Adds a user, who closes it too. Both accept NULL. */
 ldx_store *ldx_store_retain(ldx_store *store);
 void ldx_store_close(ldx_store *store);
@@ -85,8 +106,8 @@ LDX_MUST_USE ldx_status ldx_reader_reopen(ldx_context *ctx, ldx_store *store, co
 void ldx_reader_close(ldx_reader *reader);
 uint64_t ldx_reader_size(const ldx_reader *reader);
 const char *ldx_reader_path(const ldx_reader *reader);
-/* Changes whenever the content does, on a store whose times are too coarse to tell: on S3 it is a
- * hash of the ETag. 0 if the store gives none. */
+/* Changes whenever the content does, on a store whose times are too coarse to tell: in a cloud it
+ * is a hash of the ETag or generation. 0 if the store gives none. */
 uint64_t ldx_reader_tag(const ldx_reader *reader);
 /* How much the store would have a scan read at a time; 0 if small reads cost it little. */
 size_t ldx_reader_read_ahead(const ldx_reader *reader);

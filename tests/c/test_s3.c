@@ -2,8 +2,10 @@
 #include "support/testing.h"
 
 #include "base/runtime.h"
-#include "store/s3/client.h"
-#include "store/s3/xml.h"
+#include "store/auth/authorize.h"
+#include "store/http/url.h"
+#include "store/http/xml.h"
+#include "store/s3/s3.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -14,18 +16,24 @@
 #define FRIDAY_24_MAY_2013 1369353600
 
 /* The keys, requests and signatures are the examples of the S3 API reference. */
-static void check_signature(ldx_context *ctx, ldx_s3_message message, const char *target,
+static void check_signature(ldx_context *ctx, ldx_http_message message, const char *target,
                             const char *signature) {
-    static const ldx_s3_keys keys = {"AKIAIOSFODNN7EXAMPLE",
-                                     "wJalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY"};
+    static const ldx_secret keys = {.kind = LDX_AWS_KEYS,
+                                    .id = "AKIAIOSFODNN7EXAMPLE",
+                                    .key = "wJalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY"};
     ldx_http_libraries libraries;
     assert_ok(ldx_http_libraries_load(ctx, &libraries));
-    ldx_s3_signer signer = {&libraries, &keys, "us-east-1", FRIDAY_24_MAY_2013};
+    ldx_signer signer = {.libraries = &libraries,
+                         .secret = &keys,
+                         .service = "s3",
+                         .region = "us-east-1",
+                         .now = FRIDAY_24_MAY_2013};
     ldx_buffer url = {0};
     ldx_http_reply lines = {0};
     message.host = "examplebucket.s3.amazonaws.com";
-    assert_ok(ldx_s3_sign(ctx, &signer, &message, &url, &lines.headers));
-    assert_string_equal((const char *)url.data, target);
+    message.scheme = "https://";
+    assert_ok(ldx_authorize(ctx, &signer, &message, &url, &lines.headers));
+    assert_string_equal(strchr((const char *)url.data + strlen("https://"), '/'), target);
     const char *authorization = ldx_http_header(&lines, "Authorization");
     assert_non_null(strstr(authorization,
                            "Credential=AKIAIOSFODNN7EXAMPLE/20130524/us-east-1/s3/aws4_request"));
@@ -37,20 +45,20 @@ static void check_signature(ldx_context *ctx, ldx_s3_message message, const char
 static void signs_the_published_examples(void **state) {
     ldx_context *ctx = testing_context(state);
     check_signature(
-        ctx, (ldx_s3_message){"GET", .path = "/test.txt", .headers = {{"range", "bytes=0-9"}}},
+        ctx, (ldx_http_message){"GET", .path = "/test.txt", .headers = {{"range", "bytes=0-9"}}},
         "/test.txt", "f0e8bdb87c964420e857bd35b5d6ed310bd44f0170aba48dd91039c6036bdb41");
     check_signature(ctx,
-                    (ldx_s3_message){"PUT", .path = "/test$file.text",
-                                     .headers = {{"x-amz-storage-class", "REDUCED_REDUNDANCY"},
-                                                 {"date", "Fri, 24 May 2013 00:00:00 GMT"}},
-                                     .body = BYTES("Welcome to Amazon S3.")},
+                    (ldx_http_message){"PUT", .path = "/test%24file.text",
+                                       .headers = {{"x-amz-storage-class", "REDUCED_REDUNDANCY"},
+                                                   {"date", "Fri, 24 May 2013 00:00:00 GMT"}},
+                                       .body = BYTES("Welcome to Amazon S3.")},
                     "/test%24file.text",
                     "98ad721746da40c64f1a55b78f14c238d841ea1380cd77a1b5971af0ece108bd");
     check_signature(
-        ctx, (ldx_s3_message){"GET", .path = "/", .query = {{"lifecycle", ""}}},
+        ctx, (ldx_http_message){"GET", .path = "/", .query = {{"lifecycle", ""}}},
         "/?lifecycle=", "fea454ca298b7da1c68078a5d1bdbfbbe0d65c699e0f91ac7a200a0136783543");
     check_signature(
-        ctx, (ldx_s3_message){"GET", .path = "/", .query = {{"prefix", "J"}, {"max-keys", "2"}}},
+        ctx, (ldx_http_message){"GET", .path = "/", .query = {{"prefix", "J"}, {"max-keys", "2"}}},
         "/?max-keys=2&prefix=J",
         "34b48302e7b5fa45bde8084f4b7868a86f0a534bc59db6670ed5711ef69dc6f7");
 }
@@ -83,8 +91,8 @@ static void reads_text_and_refuses_what_is_malformed(void **state) {
 }
 
 static ldx_status describe(ldx_context *ctx, void *payload, const ldx_entry *entry) {
-    ldx_buffer_put_text(ctx, payload, "%s%s %" PRIu64 " %" PRId64 ";", entry->name,
-                        entry->is_folder ? "/" : "", entry->size, entry->modified_nanos);
+    ldx_buffer_put_text(ctx, payload, "%s %" PRIu64 " %" PRId64 ";", entry->name, entry->size,
+                        entry->modified_nanos);
     return ldx_buffer_status(ctx, payload);
 }
 
@@ -100,16 +108,16 @@ static void reads_a_page_only_if_it_is_whole(void **state) {
         "<IsTruncated>true</IsTruncated><NextContinuationToken>a+b=</NextContinuationToken>"  //
         FILE_ENTRY("t/") FILE_ENTRY("t/a&amp;b") FOLDER_ENTRY("t/k=v/") FOLDER_ENTRY("t/../") //
         "</ListBucketResult>";
-    char token[LDX_S3_TOKEN_SIZE];
+    char token[LDX_OBJECT_TOKEN_SIZE];
     ldx_buffer seen = {0};
-    assert_ok(ldx_s3_parse_page(ctx, BYTES(page), "t/", describe, &seen, token));
-    assert_string_equal((const char *)seen.data, "a&b 7 1369353600000000000;k=v/ 0 0;");
+    assert_ok(ldx_s3.read_page(ctx, NULL, "t", BYTES(page), describe, &seen, token));
+    assert_string_equal(
+        (const char *)seen.data,
+        "t/ 7 1369353600000000000;t/a&b 7 1369353600000000000;t/k=v/ 0 0;t/../ 0 0;");
     assert_string_equal(token, "a+b=");
-    assert_fails(ldx_s3_parse_page(ctx, BYTES(page), "other/", describe, &seen, token), LDX_IO,
-                 "no valid entry");
     for (size_t size = 0; size < strlen(page); size++) {
         ldx_bytes cut = {(const uint8_t *)page, size};
-        assert_fails(ldx_s3_parse_page(ctx, cut, "t/", describe, &seen, token), LDX_IO,
+        assert_fails(ldx_s3.read_page(ctx, NULL, "t", cut, describe, &seen, token), LDX_IO,
                      "no valid listing");
     }
     ldx_buffer_release(&seen);
@@ -139,7 +147,7 @@ static void trusts_a_redirect_only_within_the_service(void **state) {
         {"[::1]:9000", "[::2]:9000", false},
     };
     for (size_t at = 0; at < LDX_COUNT_OF(cases); at++) {
-        ldx_s3_settings settings = {.host = cases[at].endpoint};
+        ldx_object_settings settings = {.host = cases[at].endpoint};
         if (ldx_s3_trusts_host(&settings, "lake", cases[at].host) != cases[at].is_trusted)
             fail_msg("%s from %s", cases[at].host, cases[at].endpoint);
     }

@@ -653,7 +653,7 @@ def test_profiles(proxy, upload, tmp_path, monkeypatch, without_keys):
 
 
 @pytest.mark.parametrize("source", ["instance", "container"])
-def test_service_credentials_are_opt_in_and_renewed(source, upload, monkeypatch, without_keys):
+def test_service_credentials_are_renewed(source, upload, monkeypatch, without_keys):
     uri, _ = upload("parquet")
     keys = {
         "AccessKeyId": s3.KEY,
@@ -679,7 +679,7 @@ def test_service_credentials_are_opt_in_and_renewed(source, upload, monkeypatch,
         monkeypatch.setenv("AWS_CONTAINER_AUTHORIZATION_TOKEN", "pass")
         monkeypatch.delenv("AWS_EC2_METADATA_DISABLED")
         with pytest.raises(lakedex.InvalidArgumentError, match="needs an access key"):
-            lakedex.open(uri)
+            lakedex.open(uri, storage_options={"credentials": "keys"})
         assert service.requests == []
         table = lakedex.open(uri, storage_options={"credentials": source})
         keys["Expiration"] = "2201-01-01T00:00:00Z"

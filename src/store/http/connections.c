@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 /* One thread decrypts about as much as four decode. */
-enum { THREADS_PER_PUMP = 4, MOST_PUMPS = 8, POLL_MILLIS = 50 };
+enum { THREADS_PER_PUMP = 4, MOST_PUMPS = 8, POLL_MILLIS = 50, MOST_ITEMS = 32 };
 /* Of the descriptors that a process may have: what a session uses at most, and keeps when idle. */
 enum { BUSY_SHARE = 2, IDLE_SHARE = 16 };
 
@@ -44,6 +44,8 @@ struct ldx_connections {
     atomic_size_t transfers_begun;
     size_t pump_count;
     pump pumps[MOST_PUMPS];
+    pthread_mutex_t items_lock;
+    ldx_session_item *items[MOST_ITEMS]; /* the last asked for comes first */
 };
 
 /* With the lock. */
@@ -164,6 +166,8 @@ static void close_connections(ldx_network *network) {
         }
         ldx_sigpipe_restore(&guard);
         ldx_throttle_release(&self->throttle);
+        for (size_t at = 0; at < MOST_ITEMS; at++)
+            ldx_session_item_close(self->items[at]);
     }
     ldx_free(self);
 }
@@ -199,6 +203,7 @@ ldx_status ldx_connections_get(ldx_context *ctx, ldx_connections **connections) 
         made->base.close = close_connections;
         made->process = getpid();
         ldx_throttle_init(&made->throttle);
+        pthread_mutex_init(&made->items_lock, NULL);
         ldx_network *none = NULL;
         ldx_status status = start(ctx, made);
         if (status != LDX_OK ||
@@ -220,4 +225,28 @@ ldx_throttle *ldx_connections_throttle(ldx_connections *connections) {
 
 atomic_int_fast64_t *ldx_connections_clock_offset(ldx_connections *connections) {
     return &connections->clock_offset;
+}
+
+void ldx_session_item_close(ldx_session_item *item) {
+    if (item && atomic_fetch_sub(&item->further_users, 1) == 0)
+        item->destroy(item);
+}
+
+ldx_session_item *ldx_connections_share(ldx_connections *connections, ldx_session_item *item) {
+    if (connections->process != getpid()) /* a thread of the parent may have held any lock */
+        return item;
+    ldx_session_item **items = connections->items;
+    pthread_mutex_lock(&connections->items_lock);
+    size_t at = 0;
+    while (at + 1 < MOST_ITEMS && items[at] && items[at]->identity != item->identity)
+        at++;
+    bool is_known = items[at] && items[at]->identity == item->identity;
+    ldx_session_item *kept = is_known ? items[at] : item, *dropped = is_known ? item : items[at];
+    for (; at > 0; at--)
+        items[at] = items[at - 1];
+    items[0] = kept;
+    atomic_fetch_add(&kept->further_users, 1);
+    pthread_mutex_unlock(&connections->items_lock);
+    ldx_session_item_close(dropped);
+    return kept;
 }

@@ -70,7 +70,8 @@ static size_t on_body(const char *bytes, size_t one, size_t size, void *payload)
         self->reply->filled += size;
         return size;
     }
-    if (self->reply->body.size + size > MOST_BODY_BYTES)
+    size_t most = self->request->most_bytes;
+    if (self->reply->body.size + size > (most ? most : MOST_BODY_BYTES))
         return refuse_excess(self);
     return go_on(self, ldx_buffer_append(self->ctx, &self->reply->body, bytes, size), size);
 }
@@ -160,6 +161,16 @@ static ldx_status judge(ldx_context *ctx, const ldx_http *http, const transfer *
                     is_untrusted ? "; " : "", is_untrusted ? http->ca_advice : "");
 }
 
+ldx_status ldx_http_init(ldx_context *ctx, const char *ca_file, ldx_http *http) {
+    *http = (ldx_http){.ca_file = ca_file,
+                       .ca_advice = "name the server's authority in the option ca_file"};
+    if (!ctx->runtime)
+        return ldx_fail(ctx, LDX_INVALID, "a URL can be opened only in a session");
+    LDX_TRY(ldx_connections_get(ctx, &http->connections));
+    http->libraries = ldx_connections_libraries(http->connections);
+    return LDX_OK;
+}
+
 ldx_status ldx_http_exchange(ldx_context *ctx, const ldx_http *http,
                              const ldx_http_request *request, ldx_http_reply *reply) {
     ldx_http_reply_release(reply);
@@ -225,10 +236,6 @@ bool ldx_http_content_range(const ldx_http_reply *reply, uint64_t *first, uint64
     return true;
 }
 
-uint64_t ldx_http_tag(const ldx_http_reply *reply) {
-    return ldx_http_hash_tag(ldx_http_header(reply, "etag"));
-}
-
 uint64_t ldx_http_hash_tag(const char *tag) {
     const char *quote = strchr(tag, '"');
     tag = quote ? quote + 1 : tag;
@@ -258,4 +265,11 @@ bool ldx_http_is_one_line(const char *text) {
     while ((unsigned char)*text >= ' ')
         text++;
     return !*text;
+}
+
+bool ldx_http_copy_line(const char *text, char *to, size_t capacity) {
+    bool fits = !text || (ldx_http_is_one_line(text) && strlen(text) < capacity);
+    text = text && fits ? text : "";
+    memcpy(to, text, strlen(text) + 1);
+    return fits;
 }

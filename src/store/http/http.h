@@ -12,11 +12,14 @@ enum {
     LDX_HTTP_TEMPORARY_REDIRECT = 307,
     LDX_HTTP_PERMANENT_REDIRECT = 308,
     LDX_HTTP_BAD_REQUEST = 400,
+    LDX_HTTP_UNAUTHORIZED = 401,
     LDX_HTTP_FORBIDDEN = 403,
     LDX_HTTP_NOT_FOUND = 404,
     LDX_HTTP_BAD_METHOD = 405,
+    LDX_HTTP_CONFLICT = 409,
     LDX_HTTP_PRECONDITION_FAILED = 412,
     LDX_HTTP_BAD_RANGE = 416,
+    LDX_HTTP_TOKEN_EXPIRED = 419, /* of Iceberg's catalogs */
     LDX_HTTP_TOO_MANY_REQUESTS = 429,
     LDX_HTTP_NOT_IMPLEMENTED = 501,
     LDX_HTTP_UNAVAILABLE = 503
@@ -29,6 +32,9 @@ typedef struct ldx_http {
     const char *ca_advice; /* how a user sets it, for an error */
 } ldx_http;
 
+/* Over the session's connections, which this makes on first use. Borrows `ca_file`. */
+LDX_MUST_USE ldx_status ldx_http_init(ldx_context *ctx, const char *ca_file, ldx_http *http);
+
 typedef struct ldx_http_request {
     const char *method;
     const char *url;
@@ -36,7 +42,8 @@ typedef struct ldx_http_request {
     ldx_bytes body;
     uint8_t *into; /* if set, takes the body of a successful reply, up to `into_size` */
     size_t into_size;
-    double timeout; /* seconds without progress */
+    size_t most_bytes; /* of a body that is held whole; 0 for 16 MiB */
+    double timeout;    /* seconds without progress */
     bool avoids_proxy;
 } ldx_http_request;
 
@@ -75,8 +82,7 @@ void ldx_http_adopt_clock(const ldx_http *http, const ldx_http_reply *reply, tim
 const char *ldx_http_header(const ldx_http_reply *reply, const char *name);
 /* From "Content-Range: bytes FIRST-LAST/SIZE"; false if the reply has none. */
 bool ldx_http_content_range(const ldx_http_reply *reply, uint64_t *first, uint64_t *size);
-/* A hash of the reply's ETag, however it is quoted; 0 if it has none. */
-uint64_t ldx_http_tag(const ldx_http_reply *reply);
+/* A hash of an ETag, however it is quoted; 0 if it is empty. */
 uint64_t ldx_http_hash_tag(const char *tag);
 void ldx_http_reply_release(ldx_http_reply *reply);
 
@@ -88,5 +94,7 @@ enum { LDX_HTTP_DIGEST_SIZE = 25 };
 void ldx_http_digest(const ldx_http *http, ldx_bytes body, char digest[LDX_HTTP_DIGEST_SIZE]);
 /* Whether `text` is free of the control characters that would end a header. */
 bool ldx_http_is_one_line(const char *text);
+/* False, with `to` empty, if the text is not such a line or does not fit. NULL counts as empty. */
+bool ldx_http_copy_line(const char *text, char *to, size_t capacity);
 
 #endif

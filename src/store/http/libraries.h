@@ -9,8 +9,10 @@
 #define OPENSSL_SUPPRESS_DEPRECATED /* MD5's successor is refused in FIPS mode, even as a checksum \
                                      */
 #include <curl/curl.h>
+#include <openssl/err.h>
 #include <openssl/hmac.h>
 #include <openssl/md5.h>
+#include <openssl/pem.h>
 #include <openssl/sha.h>
 
 // clang-format off
@@ -24,7 +26,10 @@
     each(curl_slist_append) each(curl_slist_free_all)                                              \
     each(curl_url) each(curl_url_set) each(curl_url_get) each(curl_url_cleanup)
 #define LDX_CRYPTO_FUNCTIONS(each)                                                                 \
-    each(SHA256) each(HMAC) each(EVP_sha256) each(MD5) each(EVP_EncodeBlock)
+    each(SHA256) each(HMAC) each(EVP_sha256) each(MD5) each(EVP_EncodeBlock)                       \
+    each(EVP_DecodeBlock) each(SHA1) each(BIO_new_mem_buf) each(BIO_free)                          \
+    each(PEM_read_bio_PrivateKey) each(EVP_PKEY_free) each(EVP_MD_CTX_new) each(EVP_MD_CTX_free)   \
+    each(EVP_DigestSignInit) each(EVP_DigestSign) each(ERR_clear_error)
 // clang-format on
 
 typedef struct ldx_http_libraries {

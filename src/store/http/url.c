@@ -32,9 +32,10 @@ ldx_status ldx_url_follow(ldx_context *ctx, const ldx_http_libraries *libraries,
         .host = name && port ? ldx_arena_format(ctx, arena, "%s%s%s", name, *port ? ":" : "", port)
                              : NULL,
         .path = get_part(ctx, libraries, arena, parsed, CURLUPART_PATH, CURLU_URLDECODE),
+        .encoded_path = get_part(ctx, libraries, arena, parsed, CURLUPART_PATH, 0),
         .query = get_part(ctx, libraries, arena, parsed, CURLUPART_QUERY, 0)};
     libraries->curl_url_cleanup(parsed);
-    if (!url->whole || !url->host || !url->path || !url->query)
+    if (!url->whole || !url->host || !url->path || !url->encoded_path || !url->query)
         return ldx_fail_no_memory(ctx);
     bool is_secure = ldx_starts_with(url->whole, "https://");
     url->scheme = is_secure ? "https://" : "http://";
@@ -45,6 +46,14 @@ ldx_status ldx_url_follow(ldx_context *ctx, const ldx_http_libraries *libraries,
                         "the server redirects from https to http://%s, which is not encrypted",
                         url->host);
     return LDX_OK;
+}
+
+ldx_status ldx_url_parse(ldx_context *ctx, const ldx_http_libraries *libraries, ldx_arena *arena,
+                         const char *text, ldx_url *url) {
+    ldx_status status = text ? ldx_url_follow(ctx, libraries, arena, text, text, url) : LDX_IO;
+    if (status != LDX_IO)
+        return status;
+    return ldx_fail(ctx, LDX_INVALID, "a service's URL is not of the form https://host/path");
 }
 
 static size_t length_without_port(const char *host) {

@@ -10,7 +10,8 @@ typedef struct ldx_url {
     const char *scheme; /* "http://" or "https://" */
     const char *host;   /* with its port */
     const char *path;   /* decoded */
-    const char *query;  /* not decoded; empty if there is none */
+    const char *encoded_path;
+    const char *query; /* not decoded; empty if there is none */
 } ldx_url;
 
 /* Where the Location of a reply to `base` leads. Refuses another scheme, a user's name, and a step
@@ -18,6 +19,8 @@ typedef struct ldx_url {
 LDX_MUST_USE ldx_status ldx_url_follow(ldx_context *ctx, const ldx_http_libraries *libraries,
                                        ldx_arena *arena, const char *base, const char *location,
                                        ldx_url *url);
+LDX_MUST_USE ldx_status ldx_url_parse(ldx_context *ctx, const ldx_http_libraries *libraries,
+                                      ldx_arena *arena, const char *text, ldx_url *url);
 /* Whether the host has this name or lies under it, whatever their ports. */
 bool ldx_host_is_within(const char *host, const char *domain);
 

@@ -70,6 +70,7 @@ static ldx_status mark_and_list(ldx_context *ctx, const ldx_unused_folder *root)
     LDX_TRY(ldx_unused_list(ctx, root, "index", LDX_PAIMON_NAME_MARK, offer_file));
     LDX_TRY(ldx_unused_list(ctx, root, "manifest", "index-manifest-", offer_file));
     LDX_TRY(ldx_unused_list(ctx, root, "manifest", "manifest-list-", offer_file));
+    LDX_TRY(ldx_unused_offer_leftovers(ctx, root, "index"));
     LDX_TRY(ldx_unused_offer_leftovers(ctx, root, "snapshot"));
     LDX_TRY(ldx_unused_offer_leftovers(ctx, root, "schema"));
     LDX_TRY(ldx_unused_offer_leftovers(ctx, root, "manifest"));
