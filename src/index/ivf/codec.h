@@ -42,6 +42,9 @@ typedef struct ldx_ivf_codec {
     /* Fills the ids and records of a list that is not empty. */
     ldx_status (*read_list)(ldx_context *ctx, const ldx_ivf_file *file, size_t list, uint64_t *ids,
                             uint8_t *records, ldx_buffer *scratch);
+    /* As much of one row's record as `arrange` takes. Not for PQ, whose codes lie by column. */
+    ldx_status (*read_record)(ldx_context *ctx, const ldx_ivf_file *file, size_t list, size_t row,
+                              uint8_t *record, ldx_buffer *scratch);
     void (*close)(ldx_ivf_file *file);
 } ldx_ivf_codec;
 

@@ -1,6 +1,8 @@
 /* ivf-flat: the vectors themselves. */
 #include "index/ivf/quantiser.h"
 
+#include "simd/prefetch.h"
+
 #include <string.h>
 
 static size_t record_bytes(const ldx_ivf_shape *shape) { return shape->dimension * sizeof(float); }
@@ -16,15 +18,27 @@ static ldx_status encode(ldx_context *ctx, const ldx_coder *coder, const float *
 
 static size_t body_bytes(const ldx_coder *coder, size_t rows) { return rows * coder->record_bytes; }
 
+static void decode(const ldx_coder *coder, size_t list, const uint8_t *record, float *vector) {
+    (void)list;
+    memcpy(vector, record, coder->record_bytes);
+    /* Unit vectors that a file kept as halves are no longer quite unit. */
+    if (coder->model->shape.metric == LDX_METRIC_COSINE)
+        ldx_normalise(vector, coder->model->shape.dimension, vector);
+}
+
 static void arrange(const ldx_coder *coder, size_t list, const uint8_t *records, size_t rows,
                     uint8_t *body, float *scratch) {
-    (void)list;
     (void)scratch;
-    size_t dimension = coder->model->shape.dimension;
-    float *vectors = memcpy(body, records, rows * coder->record_bytes);
-    /* Unit vectors that a file kept as halves are no longer quite unit. */
-    for (size_t row = 0; coder->model->shape.metric == LDX_METRIC_COSINE && row < rows; row++)
-        ldx_normalise(vectors + row * dimension, dimension, vectors + row * dimension);
+    for (size_t at = 0; at < body_bytes(coder, rows); at += coder->record_bytes)
+        decode(coder, list, records + at, (void *)(body + at));
+}
+
+static void fetch(const ldx_coder *coder, const ldx_ivf_list *list, const uint32_t *rows,
+                  size_t count) {
+    enum { MOST_BYTES = 512 }; /* after which the processor follows by itself */
+    for (size_t at = 0; at < count; at++)
+        ldx_prefetch(list->body + rows[at] * coder->record_bytes,
+                     LDX_MIN(coder->record_bytes, MOST_BYTES));
 }
 
 static void score(const ldx_coder *coder, const ldx_ivf_list *list, const ldx_ivf_probe *probe,
@@ -52,5 +66,7 @@ const ldx_quantiser ldx_flat_quantiser = {
     .encode = encode,
     .body_bytes = body_bytes,
     .arrange = arrange,
+    .decode = decode,
+    .fetch = fetch,
     .score = score,
 };

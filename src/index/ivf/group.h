@@ -3,7 +3,7 @@
 #ifndef LDX_INDEX_IVF_GROUP_H
 #define LDX_INDEX_IVF_GROUP_H
 
-#include "index/ivf/lists.h"
+#include "index/ivf/list_source.h"
 
 enum { LDX_IVF_MOST_PARTS = 8 };
 

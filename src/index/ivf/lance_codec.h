@@ -41,6 +41,13 @@ void ldx_lance_columns_pack(const ldx_ivf_shape *shape, const uint8_t *records, 
                             uint8_t *columns);
 void ldx_lance_columns_unpack(const ldx_ivf_shape *shape, ldx_lance_layout layout,
                               const uint8_t *columns, size_t rows, uint8_t *records);
+/* The rows of a list that must be read with one, the columns that its score needs, and its record.
+ */
+ldx_range ldx_lance_columns_block(const ldx_ivf_shape *shape, ldx_lance_layout layout, size_t rows,
+                                  size_t row);
+bool ldx_lance_column_is_scored(const ldx_ivf_shape *shape, size_t column);
+void ldx_lance_columns_unpack_one(const ldx_ivf_shape *shape, ldx_lance_layout layout,
+                                  const uint8_t *columns, size_t rows, size_t row, uint8_t *record);
 
 /* Lance keeps centroids, codebooks and flat vectors in the element type of the indexed column. */
 ldx_type_id ldx_lance_element_type(size_t element_bytes);
@@ -82,6 +89,9 @@ LDX_MUST_USE ldx_status ldx_lance_ivf_read_rows(ldx_context *ctx, const ldx_ivf_
                                                 size_t list, size_t first, size_t count,
                                                 uint64_t *ids, uint8_t *records,
                                                 ldx_buffer *scratch);
+LDX_MUST_USE ldx_status ldx_lance_ivf_read_record(ldx_context *ctx, const ldx_ivf_file *file,
+                                                  size_t list, size_t row, uint8_t *record,
+                                                  ldx_buffer *scratch);
 void ldx_lance_ivf_close(ldx_ivf_file *base);
 
 #endif

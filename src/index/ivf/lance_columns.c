@@ -261,3 +261,26 @@ void ldx_lance_columns_unpack(const ldx_ivf_shape *shape, ldx_lance_layout layou
             unpack_rq_row(&form, layout, row, records + row * record_bytes);
     }
 }
+
+ldx_range ldx_lance_columns_block(const ldx_ivf_shape *shape, ldx_lance_layout layout, size_t rows,
+                                  size_t row) {
+    if (shape->coding != LDX_IVF_RQ || !layout.has_packed_signs)
+        return (ldx_range){row, 1};
+    size_t first = row - row % PACKED_ROWS;
+    return (ldx_range){first, LDX_MIN(rows - first, PACKED_ROWS)};
+}
+
+bool ldx_lance_column_is_scored(const ldx_ivf_shape *shape, size_t column) {
+    return column == SIGNS || column >= EXTRA_BITS || shape->bits == 1;
+}
+
+void ldx_lance_columns_unpack_one(const ldx_ivf_shape *shape, ldx_lance_layout layout,
+                                  const uint8_t *columns, size_t rows, size_t row,
+                                  uint8_t *record) {
+    if (shape->coding != LDX_IVF_RQ) {
+        ldx_lance_columns_unpack(shape, layout, columns, 1, record);
+        return;
+    }
+    rq_form form = rq_form_of(shape, layout, columns, rows);
+    unpack_rq_row(&form, layout, row, record);
+}

@@ -304,6 +304,21 @@ ldx_status ldx_lance_ivf_read_rows(ldx_context *ctx, const ldx_ivf_file *base, s
     return LDX_OK;
 }
 
+ldx_status ldx_lance_ivf_read_record(ldx_context *ctx, const ldx_ivf_file *base, size_t list,
+                                     size_t row, uint8_t *record, ldx_buffer *scratch) {
+    const lance_file *file = (const lance_file *)base;
+    ldx_range block = ldx_lance_columns_block(&base->shape, file->layout, base->sizes[list], row);
+    LDX_TRY(ldx_buffer_resize(ctx, scratch, block.count * file->row_bytes));
+    columns_read read = {file, block.first + file->offsets[list], block.count,
+                         .columns = memset(scratch->data, 0, scratch->size)};
+    for (size_t column = 0; column < file->column_count; column++)
+        if (ldx_lance_column_is_scored(&base->shape, column))
+            LDX_TRY(read_column(ctx, &read, column + 1, 0));
+    ldx_lance_columns_unpack_one(&base->shape, file->layout, scratch->data, block.count,
+                                 row - block.first, record);
+    return LDX_OK;
+}
+
 void ldx_lance_ivf_close(ldx_ivf_file *base) {
     lance_file *file = (lance_file *)base;
     if (!file)

@@ -316,6 +316,14 @@ static ldx_status read_list(ldx_context *ctx, const ldx_ivf_file *base, size_t l
     return LDX_OK;
 }
 
+static ldx_status read_record(ldx_context *ctx, const ldx_ivf_file *base, size_t list, size_t row,
+                              uint8_t *record, ldx_buffer *scratch) {
+    const paimon_file *file = (const paimon_file *)base;
+    const table_entry *entry = LDX_BUFFER_ITEMS(&file->table, const table_entry) + list;
+    return ldx_paimon_list_read_record(ctx, &base->shape, file->reader, entry->offset, entry->rows,
+                                       entry->delta_bytes, row, record, scratch);
+}
+
 static void close_file(ldx_ivf_file *base) {
     paimon_file *file = (paimon_file *)base;
     if (!file)
@@ -339,5 +347,6 @@ const ldx_ivf_codec ldx_paimon_ivf_codec = {
     .open = open_file,
     .read_model = read_model,
     .read_list = read_list,
+    .read_record = read_record,
     .close = close_file,
 };

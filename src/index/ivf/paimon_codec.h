@@ -15,5 +15,10 @@ LDX_MUST_USE ldx_status ldx_paimon_list_pack(ldx_context *ctx, const ldx_ivf_sha
 /* False if the bytes are not a list of that many rows. */
 bool ldx_paimon_list_unpack(const ldx_ivf_shape *shape, ldx_bytes bytes, size_t rows, uint64_t *ids,
                             uint8_t *records);
+/* Of a list of `rows` that starts at `offset`, and whose id deltas take `delta_bytes`. */
+LDX_MUST_USE ldx_status ldx_paimon_list_read_record(ldx_context *ctx, const ldx_ivf_shape *shape,
+                                                    ldx_reader *reader, uint64_t offset,
+                                                    size_t rows, size_t delta_bytes, size_t row,
+                                                    uint8_t *record, ldx_buffer *scratch);
 
 #endif

@@ -196,3 +196,47 @@ bool ldx_paimon_list_unpack(const ldx_ivf_shape *shape, ldx_bytes bytes, size_t 
     unpack_payload(shape, payload, rows, records);
     return true;
 }
+
+/* Each plane has a byte of the row for eight levels. */
+static void pick_levels(const ldx_ivf_shape *shape, const uint8_t *first, size_t height,
+                        uint8_t *levels) {
+    const uint64_t each_byte = 0x0101010101010101u;
+    size_t bytes = ldx_rq_level_bytes(shape) / 8;
+    for (size_t byte = 0; byte < bytes; byte++) {
+        uint64_t eight = 0;
+        for (size_t plane = 0; plane < shape->bits; plane++) {
+            uint64_t alone =
+                first[(plane * bytes + byte) * height] * each_byte & 0x8040201008040201u;
+            eight = eight << 1 | ((alone + 0x7F * each_byte) >> 7 & each_byte);
+        }
+        memcpy(levels + 8 * byte, &eight, sizeof eight);
+    }
+}
+
+ldx_status ldx_paimon_list_read_record(ldx_context *ctx, const ldx_ivf_shape *shape,
+                                       ldx_reader *reader, uint64_t offset, size_t rows,
+                                       size_t delta_bytes, size_t row, uint8_t *record,
+                                       ldx_buffer *scratch) {
+    size_t width = code_bytes(shape), lane = row % BLOCK_ROWS, first = row - lane;
+    size_t height = LDX_MIN(rows - first, BLOCK_ROWS), factors = factor_count(shape);
+    if (shape->coding != LDX_IVF_SQ)
+        offset += ldx_paimon_list_fixed_bytes(shape, 0) + delta_bytes;
+    if (shape->coding == LDX_IVF_FLAT)
+        return ldx_reader_read(ctx, reader, offset + row * width, width, record);
+    LDX_TRY(ldx_reader_load(ctx, reader, offset + first * width + lane, (width - 1) * height + 1,
+                            scratch));
+    if (shape->coding == LDX_IVF_SQ) {
+        for (size_t i = 0; i < width; i++)
+            record[i] = scratch->data[i * height];
+        return LDX_OK;
+    }
+    pick_levels(shape, scratch->data, height, record);
+    /* The last two factors are the levels' add and scale, also where there are only two. */
+    offset += rows * width + (first * factors + (factors - 2) * height + lane) * sizeof(float);
+    LDX_TRY(ldx_reader_load(ctx, reader, offset, (height + 1) * sizeof(float), scratch));
+    ldx_rq_factors own = {0};
+    memcpy(&own.add, scratch->data, sizeof(float));
+    memcpy(&own.scale, scratch->data + height * sizeof(float), sizeof(float));
+    memcpy(record + ldx_rq_level_bytes(shape), &own, sizeof own);
+    return LDX_OK;
+}

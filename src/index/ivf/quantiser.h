@@ -37,23 +37,26 @@ typedef struct ldx_ivf_list {
     size_t rows;
     const uint64_t *ids;
     const uint16_t *members; /* which of the joined segments each row is of; NULL for one */
-    const uint8_t *body;     /* from `arrange`, aligned to 64 bytes */
+    const uint8_t *signs;    /* from ldx_signs_arrange, aligned to 64 bytes */
+    const uint8_t *body; /* from `arrange`, and so aligned; NULL if the records are left on disk */
 } ldx_ivf_list;
 
 typedef struct ldx_ivf_query {
     const float *vector; /* in the centroids' space */
-    void *tables;        /* from `prepare_query` */
-    float shift;         /* added to the distance of every quantised row */
+    const struct ldx_sign_tables *signs;
+    float shift;           /* added to the distance of every quantised row */
+    const uint64_t *words; /* its packed bits, under hamming */
+    float at_zero;         /* the distance of a row of zeros, for codes that are not residual */
 } ldx_ivf_query;
 
 /* A query at one list. */
 typedef struct ldx_ivf_probe {
     const ldx_ivf_query *query;
-    float gap;       /* from the query to the list's origin */
-    float base;      /* the distance of a row that lay at the origin */
-    float limit;     /* for `bound` */
-    float *bounds;   /* from `bound`, less `base` */
-    uint16_t *masks; /* from `bound`: the rows that may lie within the limit */
+    float gap;       /* from the query to the list's centroid */
+    float base;      /* the distance of a row that lay at the centroid */
+    float limit;     /* for ldx_signs_bound, which gives the next two */
+    float *bounds;   /* less `base` */
+    uint16_t *masks; /* the rows that may lie within the limit */
 } ldx_ivf_probe;
 
 size_t ldx_ivf_query_bytes(const ldx_coder *coder);
@@ -61,6 +64,11 @@ size_t ldx_ivf_query_bytes(const ldx_coder *coder);
 ldx_ivf_query ldx_ivf_query_prepare(const ldx_coder *coder, const float *vector, void *storage,
                                     float *scratch);
 ldx_ivf_probe ldx_ivf_probe_at(const ldx_coder *coder, const ldx_ivf_query *query, size_t list);
+
+/* The distance of a row that lay at the list's origin. */
+static inline float ldx_ivf_origin_base(const ldx_coder *coder, const ldx_ivf_probe *probe) {
+    return coder->model->shape.is_residual ? probe->base : probe->query->at_zero;
+}
 
 struct ldx_quantiser {
     size_t (*record_bytes)(const ldx_ivf_shape *shape);
@@ -78,14 +86,8 @@ struct ldx_quantiser {
     size_t (*body_bytes)(const ldx_coder *coder, size_t rows);
     void (*arrange)(const ldx_coder *coder, size_t list, const uint8_t *records, size_t rows,
                     uint8_t *body, float *scratch);
-    /* These two are optional. */
-    size_t (*table_bytes)(const ldx_coder *coder);
-    void (*prepare_query)(const ldx_coder *coder, const float *vector, void *tables,
-                          float *scratch);
-    /* A cheap and probable lower bound for every row, for up to LDX_SIGN_QUERIES probes. Optional.
-     */
-    void (*bound)(const ldx_coder *coder, const ldx_ivf_list *list, const ldx_ivf_probe *probes,
-                  size_t count);
+    /* The vector that a record stands for. NULL if records hold their signs. */
+    void (*decode)(const ldx_coder *coder, size_t list, const uint8_t *record, float *vector);
     /* Starts loading rows that are about to be scored. Optional. */
     void (*fetch)(const ldx_coder *coder, const ldx_ivf_list *list, const uint32_t *rows,
                   size_t count);

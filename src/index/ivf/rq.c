@@ -1,24 +1,13 @@
 /* ivf-rq: multi-bit RaBitQ (Gao and Long). A rotated residual is rounded to evenly spaced levels,
- * and two factors make the product with those levels an unbiased estimate of the distance.
- *
- * A scan first bounds every row from the top bits alone, by table look-ups on 16 rows at once, and
- * reads the whole levels of only those rows that may be near enough. */
-#include "index/ivf/quantiser.h"
+ * and two factors make the product with those levels an unbiased estimate of the distance. The
+ * levels' top bits are the row's signs. */
+#include "index/ivf/signs.h"
 
 #include "base/random.h"
 #include "simd/prefetch.h"
 
 #include <float.h>
 #include <string.h>
-
-/* The signs miss the product by about 0.3 * gap * scale, a standard deviation: half the sine of the
- * angle between a random vector and its signs. A bound allows for this many, and for more with 8
- * bits, where it would else lose as many neighbours as the levels do. */
-#define SIGN_DEVIATION 0.3f
-#define DEVIATIONS 1.9f
-#define FINEST_DEVIATIONS 2.4f
-/* The rounding of the look-up table is seldom large enough to cost anything, so it gets more. */
-#define TABLE_DEVIATIONS 3.5f
 
 static size_t length_of(const ldx_coder *coder) { return ldx_rq_level_bytes(&coder->model->shape); }
 static float middle_of(const ldx_ivf_shape *shape) { return (float)((1 << shape->bits) - 1) / 2; }
@@ -97,18 +86,10 @@ static void encode_row(const ldx_coder *coder, const float *vector, size_t list,
         choose_levels(coder, residual, square, centroid, record, (uint8_t *)spare);
     memset(record + length, 0, length_of(coder) - length);
 
-    float own = shape->metric == LDX_METRIC_DOT ? -kernels->dot(residual, centroid, length)
-                                                : square * weight / 2;
-    if (shape->metric == LDX_METRIC_COSINE)
-        own += ldx_ivf_zero_correction(shape, kernels->dot(vector, vector, shape->dimension));
+    float own = ldx_own_part(shape, vector, residual, centroid, length, square);
     float stretch = sums.r_u >= FLT_MIN ? square / sums.r_u : 0;
-    float sign_stretch = sums.r_s >= FLT_MIN ? square / sums.r_s : 0;
-    ldx_rq_factors factors = {
-        .sign_add = own + weight * sign_stretch * sums.c_s,
-        .sign_scale = -weight * sign_stretch,
-        .sign_error = sqrtf(fmaxf(sign_stretch * sign_stretch * (float)length / 4 - square, 0)),
-        .add = own + weight * stretch * sums.c_u,
-        .scale = -weight * stretch};
+    ldx_rq_factors factors = {.add = own + weight * stretch * sums.c_u, .scale = -weight * stretch};
+    ldx_sign_factors(shape, own, square, sums, &factors);
     memcpy(record + length_of(coder), &factors, sizeof factors);
 }
 
@@ -138,113 +119,38 @@ static ldx_status encode(ldx_context *ctx, const ldx_coder *coder, const float *
     return LDX_OK;
 }
 
-/* A list in memory. All but the levels are padded to whole blocks. */
 typedef struct body_parts {
-    float *sign_adds, *sign_scales;
-    uint8_t *signs;
     float *factors; /* add and scale of each row */
     uint8_t *levels;
 } body_parts;
 
-static body_parts parts_of(const ldx_coder *coder, const uint8_t *body, size_t rows) {
-    size_t padded = ldx_round_up(rows, LDX_SIGN_BLOCK_ROWS);
-    body_parts parts = {.sign_adds = (void *)body};
-    parts.sign_scales = parts.sign_adds + padded;
-    parts.signs = (uint8_t *)(parts.sign_scales + padded);
-    parts.factors = (void *)(parts.signs + padded * length_of(coder) / 8);
-    parts.levels = (uint8_t *)(parts.factors + 2 * padded);
-    return parts;
+static size_t factor_bytes(size_t rows) { return ldx_round_up(rows * 2 * sizeof(float), 64); }
+
+static body_parts parts_of(const uint8_t *body, size_t rows) {
+    return (body_parts){(void *)body, (uint8_t *)body + factor_bytes(rows)};
 }
 
 static size_t body_bytes(const ldx_coder *coder, size_t rows) {
-    return ldx_round_up(rows, LDX_SIGN_BLOCK_ROWS) * (4 * sizeof(float) + length_of(coder) / 8) +
-           rows * length_of(coder);
+    return factor_bytes(rows) + rows * length_of(coder);
 }
 
 static void arrange(const ldx_coder *coder, size_t list, const uint8_t *records, size_t rows,
                     uint8_t *body, float *scratch) {
     (void)list;
     (void)scratch;
-    size_t length = length_of(coder), block_bytes = length / 8 * LDX_SIGN_BLOCK_ROWS;
-    body_parts parts = parts_of(coder, body, rows);
-    memset(body, 0, (size_t)(parts.levels - body));
-    for (size_t row = 0; row < rows; row++, records += coder->record_bytes) {
-        ldx_rq_factors factors;
-        memcpy(&factors, records + length, sizeof factors);
-        memcpy(parts.levels + row * length, records, length);
-        ldx_kernels()->pack_signs(records, length, coder->model->shape.bits - 1,
-                                  row % LDX_SIGN_BLOCK_ROWS,
-                                  parts.signs + row / LDX_SIGN_BLOCK_ROWS * block_bytes);
-        parts.sign_adds[row] = factors.sign_add;
-        parts.sign_scales[row] = factors.sign_scale;
-        parts.factors[2 * row] = factors.add;
-        parts.factors[2 * row + 1] = factors.scale;
-    }
-    /* No limit admits NaN. */
-    for (size_t row = rows; row % LDX_SIGN_BLOCK_ROWS != 0; row++)
-        parts.sign_adds[row] = NAN;
-}
-
-typedef struct query_tables {
-    float step;        /* of the sign table */
-    float offset;      /* the least product with any signs, plus room for the table's rounding */
-    float middle_part; /* the product with levels that are all the middle one */
-    _Alignas(64) float rotated[]; /* followed by the sign table */
-} query_tables;
-
-static size_t table_bytes(const ldx_coder *coder) {
-    return sizeof(query_tables) + length_of(coder) * (sizeof(float) + 4);
-}
-
-static void prepare_query(const ldx_coder *coder, const float *vector, void *storage,
-                          float *scratch) {
-    query_tables *tables = storage;
-    size_t length = length_of(coder), dimension = coder->rotation.dimension;
-    float *rotated = memcpy(tables->rotated, vector, dimension * sizeof *vector);
-    memset(rotated + dimension, 0, (length - dimension) * sizeof *vector);
-    ldx_rotate(&coder->rotation, rotated, scratch);
-    double sum = 0;
-    float magnitude = 0, widest = 0;
-    for (const float *quad = rotated; quad < rotated + length; quad += 4) {
-        float width = (fabsf(quad[0]) + fabsf(quad[1])) + (fabsf(quad[2]) + fabsf(quad[3]));
-        sum += (quad[0] + quad[1]) + (quad[2] + quad[3]);
-        magnitude += width;
-        widest = width > widest ? width : widest;
-    }
-    tables->step = widest / 127;
-    ldx_kernels()->sign_table(rotated, length, tables->step >= FLT_MIN ? 1 / tables->step : 0,
-                              (uint8_t *)(rotated + length));
-    /* Each of length / 4 entries is rounded with a variance of a twelfth. */
-    tables->offset = -magnitude / 2 + TABLE_DEVIATIONS * tables->step * sqrtf((float)length / 48);
-    tables->middle_part = (float)(sum * middle_of(&coder->model->shape));
-}
-
-static void bound(const ldx_coder *coder, const ldx_ivf_list *list, const ldx_ivf_probe *probes,
-                  size_t count) {
     size_t length = length_of(coder);
-    body_parts parts = parts_of(coder, list->body, list->rows);
-    ldx_sign_blocks blocks = {parts.signs, ldx_divide_up(list->rows, LDX_SIGN_BLOCK_ROWS), length,
-                              parts.sign_adds, parts.sign_scales};
-    ldx_sign_query queries[LDX_SIGN_QUERIES];
-    float deviations = coder->model->shape.bits == 8 ? FINEST_DEVIATIONS : DEVIATIONS;
-    for (size_t i = 0; i < count; i++) {
-        const query_tables *tables = probes[i].query->tables;
-        /* Scales are negative, so a larger product gives a lower bound. */
-        float room = deviations * SIGN_DEVIATION * probes[i].gap;
-        queries[i] = (ldx_sign_query){(const uint8_t *)(tables->rotated + length),
-                                      tables->step,
-                                      tables->offset + room,
-                                      probes[i].limit - probes[i].base,
-                                      probes[i].bounds,
-                                      probes[i].masks};
+    body_parts parts = parts_of(body, rows);
+    for (size_t row = 0; row < rows; row++, records += coder->record_bytes) {
+        memcpy(parts.levels + row * length, records, length);
+        memcpy(parts.factors + 2 * row, records + length + offsetof(ldx_rq_factors, add),
+               2 * sizeof(float));
     }
-    ldx_kernels()->scan_signs(&blocks, queries, count);
 }
 
 static void fetch(const ldx_coder *coder, const ldx_ivf_list *list, const uint32_t *rows,
                   size_t count) {
     size_t length = length_of(coder);
-    body_parts parts = parts_of(coder, list->body, list->rows);
+    body_parts parts = parts_of(list->body, list->rows);
     for (size_t at = 0; at < count; at++) {
         ldx_prefetch_line(parts.factors + 2 * (size_t)rows[at]);
         for (size_t line = 0; line < length; line += 64)
@@ -256,13 +162,13 @@ static void score(const ldx_coder *coder, const ldx_ivf_list *list, const ldx_iv
                   const uint32_t *rows, size_t count, float *distances, float *scratch) {
     (void)scratch;
     size_t length = length_of(coder);
-    const query_tables *tables = probe->query->tables;
-    body_parts parts = parts_of(coder, list->body, list->rows);
+    const ldx_sign_tables *tables = probe->query->signs;
+    float middle_part = (float)(tables->sum * middle_of(&coder->model->shape));
+    body_parts parts = parts_of(list->body, list->rows);
     ldx_kernels()->byte_row_dots(parts.levels, length, rows, count, tables->rotated, distances);
     for (size_t at = 0; at < count; at++) {
         const float *factors = parts.factors + 2 * (size_t)rows[at];
-        distances[at] =
-            probe->base + (factors[0] + factors[1] * (distances[at] - tables->middle_part));
+        distances[at] = probe->base + (factors[0] + factors[1] * (distances[at] - middle_part));
     }
 }
 
@@ -274,9 +180,6 @@ const ldx_quantiser ldx_rq_quantiser = {
     .encoding_scratch_rows = 2 * (size_t)LDX_MIXED_ROWS,
     .body_bytes = body_bytes,
     .arrange = arrange,
-    .table_bytes = table_bytes,
-    .prepare_query = prepare_query,
-    .bound = bound,
     .fetch = fetch,
     .score = score,
 };

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "index/cluster/select.h"
+#include "index/ivf/signs.h"
 #include "simd/prefetch.h"
 
 /* Below one match in this many rows, scoring the matches costs less than bounding the list. */
@@ -12,6 +13,7 @@ enum { SLOTS = 2 * LDX_SIGN_QUERIES };
 
 ldx_status ldx_scanner_init(ldx_context *ctx, ldx_scanner *scanner) {
     size_t largest = 0;
+    scanner->ctx = ctx;
     for (size_t part = 0; part < scanner->group->part_count; part++)
         largest = LDX_MAX(largest, scanner->sources[part].lists->largest);
     size_t rows = scanner->padded_rows = ldx_round_up(largest + 1, 512);
@@ -64,7 +66,7 @@ static void fetch_rows(const ldx_scanner *scanner, const ldx_ivf_list *list, sho
     const ldx_coder *coder = scanner->source->coder;
     if (wanted.count == 0)
         return;
-    if (coder->quantiser->fetch)
+    if (coder->quantiser->fetch && list->body)
         coder->quantiser->fetch(coder, list, wanted.rows, wanted.count);
     for (size_t at = 0; at < wanted.count; at++)
         ldx_prefetch_line(list->ids + wanted.rows[at]);
@@ -76,9 +78,14 @@ static void score_rows(ldx_scanner *scanner, const ldx_ivf_list *list, const ldx
                        shortlist wanted) {
     const ldx_coder *coder = scanner->source->coder;
     ldx_query_state *state = wanted.state;
-    if (wanted.count == 0)
+    const ldx_ivf_list *coded = list;
+    const uint32_t *rows = wanted.rows;
+    if (wanted.count > 0 && !list->body && scanner->status == LDX_OK)
+        scanner->status = ldx_list_source_complete(scanner->ctx, scanner->source, &scanner->reader,
+                                                   &coded, &rows, wanted.count);
+    if (wanted.count == 0 || scanner->status != LDX_OK)
         return;
-    coder->quantiser->score(coder, list, probe, wanted.rows, wanted.count, scanner->distances,
+    coder->quantiser->score(coder, coded, probe, rows, wanted.count, scanner->distances,
                             scanner->scratch);
     scanner->rows_scored += wanted.count;
     float limit = ldx_query_limit(state);
@@ -133,7 +140,7 @@ static void score_promising(ldx_scanner *scanner, const ldx_ivf_list *list,
 
 static void choose_rows(ldx_scanner *scanner, const ldx_ivf_list *list, const ldx_ivf_probe *probe,
                         const uint64_t *allowed, shortlist *wanted) {
-    if (!isfinite(probe->base))
+    if (!isfinite(probe->base + probe->gap))
         wanted->count = list_rows(NULL, allowed, list->rows, wanted->rows);
     else if (probe->limit == INFINITY && list->rows > 4 * rows_to_set_limit(wanted->state) + 24)
         score_promising(scanner, list, probe, allowed, wanted);
@@ -157,7 +164,7 @@ static void scan_bounded(ldx_scanner *scanner, const ldx_ivf_list *list, const u
             probes[slot].bounds = scanner->bounds + start;
             probes[slot].masks = (uint16_t *)(scanner->masks + start / 64);
         }
-        coder->quantiser->bound(coder, list, probes + first % SLOTS, end - first);
+        ldx_signs_bound(coder, list, probes + first % SLOTS, end - first);
         for (size_t at = first; at < end; at++)
             choose_rows(scanner, list, &probes[at % SLOTS], allowed, &shortlists[at % SLOTS]);
         for (; scored < (end < count ? first : count); scored++)
@@ -179,18 +186,18 @@ static ldx_status scan_list(ldx_context *ctx, ldx_scanner *scanner, ldx_ivf_matc
         states[chosen[i]].rows_seen += allowed.count;
     scanner->rows_scanned += count * allowed.count;
 
-    if (coder->quantiser->bound && allowed.count * SPARSE_FROM > list->rows) {
+    if (!scanner->scores_all && allowed.count * SPARSE_FROM > list->rows) {
         scan_bounded(scanner, list, allowed.words, states, chosen, count);
-        return LDX_OK;
+        return scanner->status;
     }
     size_t rows = list_rows(NULL, allowed.words, list->rows, scanner->rows);
-    if (coder->quantiser->fetch)
+    if (coder->quantiser->fetch && list->body)
         coder->quantiser->fetch(coder, list, scanner->rows, rows);
     for (size_t i = 0; rows > 0 && i < count; i++) {
         ldx_ivf_probe probe = ldx_ivf_probe_at(coder, &states[chosen[i]].query, number);
         score_rows(scanner, list, &probe, (shortlist){&states[chosen[i]], scanner->rows, rows});
     }
-    return LDX_OK;
+    return scanner->status;
 }
 
 ldx_status ldx_scanner_visit(ldx_context *ctx, ldx_scanner *scanner, size_t number,

@@ -11,7 +11,10 @@ typedef struct ldx_scanner {
     const ldx_list_source *sources; /* one for each of its parts */
     const ldx_rowset *filter;       /* NULL for none */
     bool has_matches; /* the parts have; if not, only the rows that are near enough are tested */
+    bool scores_all;  /* without ruling rows out by their signs */
 
+    ldx_context *ctx;
+    ldx_status status;             /* of reading the rows of short lists */
     const ldx_list_source *source; /* of the list being scanned */
     ldx_position_hint hint;
     ldx_list_reader reader;
@@ -22,7 +25,7 @@ typedef struct ldx_scanner {
     uint64_t rows_scanned, rows_scored;
 } ldx_scanner;
 
-/* Takes a scanner that is zeroed but for its first four members. */
+/* Takes a scanner that is zeroed but for its first five members. */
 LDX_MUST_USE ldx_status ldx_scanner_init(ldx_context *ctx, ldx_scanner *scanner);
 void ldx_scanner_release(ldx_scanner *scanner);
 

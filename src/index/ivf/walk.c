@@ -292,6 +292,13 @@ static ldx_status prepare(ldx_context *ctx, walker *work, const float *queries, 
     return LDX_OK;
 }
 
+/* Whoever asks for every list expects no row to be lost to a bound that is only probable. RQ's
+ * codes are made to be searched that way. */
+static bool is_exhaustive(const ldx_walk_plan *plan) {
+    return plan->group->model->coder.quantiser->decode &&
+           (plan->takes_all || plan->lists == list_count(plan));
+}
+
 ldx_status ldx_walk(ldx_context *ctx, const ldx_walk_plan *plan, const float *queries, size_t count,
                     ldx_top_k *best, ldx_vector_report *report) {
     walker work = {.plan = plan,
@@ -299,7 +306,8 @@ ldx_status ldx_walk(ldx_context *ctx, const ldx_walk_plan *plan, const float *qu
                    .scanner = {.group = plan->group,
                                .sources = plan->sources,
                                .filter = plan->filter,
-                               .has_matches = plan->has_matches}};
+                               .has_matches = plan->has_matches,
+                               .scores_all = is_exhaustive(plan)}};
     ldx_status status = prepare(ctx, &work, queries, count, best);
     if (status == LDX_OK)
         status = plan->takes_all ? walk_all(ctx, &work) : walk_rounds(ctx, &work);
