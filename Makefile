@@ -55,6 +55,7 @@ test: debian-test
 	for build in asan tsan; do LAKEDEX_COMMAND=build/$$build/lakedex \
 	    $(BIN)/pytest tests/python/test_s3.py -k sanitized || exit; done
 	LAKEDEX_COMMAND=build/asan/lakedex $(PYTEST) tests/python/test_cli*.py tests/python/test_fuzz.py
+	LAKEDEX_COMMAND=build/asan/lakedex $(PYTEST) tests/python/test_*_rest.py tests/python/test_catalogs_on_s3.py -k sanitized
 
 quick: release-with-tests $(VENV)/test.installed
 	$(CTEST) build/release

@@ -68,7 +68,11 @@ void read_table(vectors *queries, const ldx_options *session_options) {
     ldx_session *session;
     ldx_table *table;
     check(ldx_session_open(session_options, &session, &error), &error);
-    check(ldx_table_open(session, queries->source, NULL, &table, &error), &error);
+    char *path = NULL; /* with a slash, which keeps a catalog from taking it for a name */
+    if (asprintf(&path, "%s%s", strchr(queries->source, '/') ? "" : "./", queries->source) < 0)
+        allocated(NULL);
+    check(ldx_table_open(session, path, NULL, &table, &error), &error);
+    free(path);
     ldx_result *rows = query_vector_column(queries, table);
     row_reader reader;
     row_reader_init(&reader, rows);

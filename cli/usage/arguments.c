@@ -172,6 +172,9 @@ static void set_flag(invocation *call, flag_id id, const char *value) {
     } else if (id == FLAG_STORAGE) {
         if (!add_setting(call->options[TO_SESSION], "storage", value)) /* it may be a secret */
             fail(EXIT_WRONG_CALL, "--storage takes KEY=VALUE, such as region=eu-west-1");
+    } else if (id == FLAG_CATALOG_OPTION) {
+        if (!add_setting(call->options[TO_SESSION], "catalog", value))
+            fail(EXIT_WRONG_CALL, "--catalog-option takes KEY=VALUE, such as warehouse=main");
     } else if (entry->target != TO_COMMAND) {
         char key[LONGEST_NAME] = "";
         for (size_t i = 0; entry->name[i]; i++)

@@ -11,8 +11,8 @@ const char ABOUT[] =
     "vector and scalar indexes on Iceberg, Delta Lake, Paimon, Lance and Parquet tables";
 
 const char CONVENTIONS[] =
-    "TABLE is a path or an s3://, gs://, az:// or abfss:// URL; its format is detected. Results go "
-    "to standard output, "
+    "TABLE is a path, an s3://, gs://, az:// or abfss:// URL, or with --catalog a name such as "
+    "db.docs; its format is detected. Results go to standard output, "
     "progress and warnings to standard error. Exit status: 0 done, 1 failed, 2 wrong call, 3 "
     "conflict with another writer.";
 
@@ -85,6 +85,12 @@ const flag FLAGS[FLAG_ID_COUNT] = {
     [FLAG_AT] = {"at", "VERSION", "read this version, tag, branch or time of the table", TO_TABLE},
     [FLAG_INDEX_LOCATION] = {"index-location", "DIR",
                              "where the sidecar is, if not in its usual place", TO_TABLE},
+    [FLAG_CATALOG] = {"catalog", "URL", "the Iceberg or Paimon REST catalog that has the table",
+                      TO_SESSION},
+    [FLAG_CATALOG_OPTION] =
+        {"catalog-option", "KEY=VALUE",
+         "a setting of the catalog, such as warehouse or token-file; may be repeated", TO_SESSION,
+         .repeats = true},
     [FLAG_THREADS] = {"threads", "N", "threads to use (default: one for each core)", TO_SESSION},
     [FLAG_MEMORY] = {"memory", "SIZE", "the most memory to use, such as 2G (default: half of all)",
                      TO_SESSION},
@@ -102,7 +108,8 @@ const flag FLAGS[FLAG_ID_COUNT] = {
 #define TAKES(...) ((const flag_id[]){__VA_ARGS__, FLAG_HELP})
 #define NO_FLAGS ((const flag_id[]){FLAG_HELP})
 #define SESSION_FLAGS                                                                              \
-    FLAG_THREADS, FLAG_MEMORY, FLAG_TEMP_DIR, FLAG_STORAGE, FLAG_PLUGIN, FLAG_JSON, FLAG_QUIET
+    FLAG_CATALOG, FLAG_CATALOG_OPTION, FLAG_THREADS, FLAG_MEMORY, FLAG_TEMP_DIR, FLAG_STORAGE,     \
+        FLAG_PLUGIN, FLAG_JSON, FLAG_QUIET
 #define TABLE_FLAGS SESSION_FLAGS, FLAG_INDEX_LOCATION
 #define VERSION_FLAGS TABLE_FLAGS, FLAG_AT
 #define ROW_FLAGS                                                                                  \

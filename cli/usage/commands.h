@@ -48,6 +48,8 @@ typedef enum flag_id {
     FLAG_EXPLAIN,
     FLAG_AT,
     FLAG_INDEX_LOCATION,
+    FLAG_CATALOG,
+    FLAG_CATALOG_OPTION,
     FLAG_THREADS,
     FLAG_MEMORY,
     FLAG_TEMP_DIR,

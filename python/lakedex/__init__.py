@@ -57,15 +57,22 @@ def open(
     temp_dir: _keywords.Path | None = None,
     plugins: _keywords.Paths | None = None,
     storage_options: _keywords.StorageOptions | None = None,
+    catalog: str | None = None,
+    catalog_options: _keywords.CatalogOptions | None = None,
 ) -> Table:
     """Opens a table. See `Session` and `Session.open`.
 
     With any of a session's settings it has a session of its own. Otherwise it shares one with the
-    other tables that were opened so. Another library's table object brings its S3 settings.
+    other tables that were opened so. Another library's table object brings its settings.
     """
+    location = _stock.locate(uri)
     if storage_options is None:
-        storage_options = _stock.locate(uri).storage_options
-    if all(each is None for each in (threads, memory, temp_dir, plugins, storage_options)):
+        storage_options = location.storage_options
+    if catalog is None and location.catalog:
+        catalog = location.catalog
+        catalog_options = location.catalog_options if catalog_options is None else catalog_options
+    settings = (threads, memory, temp_dir, plugins, storage_options, catalog, catalog_options)
+    if all(each is None for each in settings):
         session = default_session()
     else:
         session = Session(
@@ -74,6 +81,8 @@ def open(
             temp_dir=temp_dir,
             plugins=plugins,
             storage_options=storage_options,
+            catalog=catalog,
+            catalog_options=catalog_options,
         )
     return session.open(uri, at=at, index_location=index_location, refresh_every=refresh_every)
 

@@ -17,6 +17,9 @@ Options: TypeAlias = Mapping[str, object]
 StorageOptions: TypeAlias = Mapping[str, str | float | bool | None]
 """The command's `--storage name=value`."""
 
+CatalogOptions: TypeAlias = Mapping[str, str | bool | os.PathLike[str] | None]
+"""The command's `--catalog-option name=value`."""
+
 Partition: TypeAlias = Mapping[str, object] | str | Iterable[str]
 """{"day": "2024-05-01"}, or the command's "day=2024-05-01" once or several times."""
 

@@ -7,7 +7,7 @@ from typing import Any
 import ray
 
 from ._errors import ConflictError, Error, LakedexWarning
-from ._keywords import Path, Paths, StorageOptions
+from ._keywords import CatalogOptions, Path, Paths, StorageOptions
 from ._merged_hits import Share, merge_shares, share_of
 from ._remote import Grant, Source, describe
 from ._results import Hits
@@ -93,6 +93,8 @@ def search(
     memory: int | str | None = None,
     plugins: Paths | None = None,
     storage_options: StorageOptions | None = None,
+    catalog: str | None = None,
+    catalog_options: CatalogOptions | None = None,
     **keywords: Any,
 ) -> Hits:
     """`Table.search`, whose other keywords it takes, on `actors` actors: by default one a node.
@@ -102,8 +104,8 @@ def search(
     """
     if not ray.is_initialized():
         ray.init()
-    source = Source.of(uri, at, index_location)
-    grant = Grant.of(threads, memory, None, plugins, storage_options)
+    grant = Grant.of(threads, memory, None, plugins, storage_options, catalog, catalog_options)
+    source = Source.of(grant, uri, at, index_location)
     count = max(actors or len(worker_nodes(1)), 1)
     driver = ray.get_runtime_context().get_worker_id()  # New after each ray.init.
     key = (driver, source, grant, count)

@@ -3,14 +3,15 @@
 import hashlib
 import json
 import os
+import re
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from ._errors import ConflictError, LakedexWarning
-from ._keywords import Path, Paths, StorageOptions, each_path
+from ._keywords import CatalogOptions, Path, Paths, StorageOptions, each_path
 from ._results import Report, Rows
 from ._session import Session
 from ._table import Table
@@ -23,6 +24,10 @@ def _absolute(path: Path) -> str:
     return text if "://" in text else os.path.abspath(text)
 
 
+def _pairs(options: Mapping[str, Any] | None) -> tuple[tuple[str, Any], ...]:
+    return tuple(sorted((options or {}).items()))
+
+
 @dataclass(frozen=True)
 class Grant:
     """The settings of a worker's session."""
@@ -32,6 +37,8 @@ class Grant:
     temp_dir: Path | None
     plugins: tuple[tuple[str, Path], ...]  # Each as an absolute path, and as it was given.
     storage_options: tuple[tuple[str, Any], ...] = field(repr=False)
+    catalog: str | None
+    catalog_options: tuple[tuple[str, Any], ...] = field(repr=False)
 
     @classmethod
     def of(
@@ -41,9 +48,19 @@ class Grant:
         temp_dir: Path | None,
         plugins: Paths | None,
         storage_options: StorageOptions | None,
+        catalog: str | None,
+        catalog_options: CatalogOptions | None,
     ) -> Self:
         paths = tuple((_absolute(path), path) for path in each_path(plugins))
-        return cls(threads, memory, temp_dir, paths, tuple(sorted((storage_options or {}).items())))
+        return cls(
+            threads,
+            memory,
+            temp_dir,
+            paths,
+            _pairs(storage_options),
+            catalog,
+            _pairs(catalog_options),
+        )
 
     def session(self) -> Session:
         # A worker starts in a folder of its own, where a cluster may have put the files it ships.
@@ -54,6 +71,8 @@ class Grant:
             temp_dir=self.temp_dir,
             plugins=plugins,
             storage_options=dict(self.storage_options),
+            catalog=self.catalog,
+            catalog_options=dict(self.catalog_options),
         )
 
     def for_driver(self) -> Session:
@@ -78,9 +97,12 @@ class Source:
     state: str | None = None  # What `describe` must give, if not None.
 
     @classmethod
-    def of(cls, uri: Path, at: int | str | None, index_location: Path | None) -> Self:
+    def of(cls, grant: Grant, uri: Path, at: int | str | None, index_location: Path | None) -> Self:
+        is_name = grant.catalog is not None and "/" not in re.sub("`[^`]*`", "", os.fspath(uri))
         return cls(
-            _absolute(uri), at, None if index_location is None else _absolute(index_location)
+            os.fspath(uri) if is_name else _absolute(uri),
+            at,
+            None if index_location is None else _absolute(index_location),
         )
 
     def open(self, session: Session) -> Table:
@@ -121,11 +143,11 @@ class Join:
         """The join at today's versions, and its Arrow schema. A wrong call fails here."""
         uri, column, other_uri, other_column = tables
         session = grant.for_driver()
-        searched = Source.of(uri if other_uri is None else other_uri, at, index_location)
+        searched = Source.of(grant, uri if other_uri is None else other_uri, at, index_location)
         searched = searched.pinned(searched.open(session))
         left, other = searched, None
         if other_uri is not None:
-            left, other = Source.of(uri, None, None), searched
+            left, other = Source.of(grant, uri, None, None), searched
             left = left.pinned(left.open(session))
         join = cls(grant, left, column, other, other_column, max(parts, 1), keywords)
         return join, join._run(session, "none").to_arrow().schema

@@ -5,7 +5,9 @@ import weakref
 from typing import TYPE_CHECKING, Self
 
 from . import _native
+from ._errors import InvalidArgumentError
 from ._keywords import (
+    CatalogOptions,
     Duration,
     Path,
     Paths,
@@ -28,6 +30,7 @@ class Session:
 
     `memory` is a number of bytes or text such as "2G". `plugins` are paths of shared libraries.
     `storage_options` say how to reach a cloud, such as `{"region": "eu-west-1"}`.
+    With `catalog`, the URL of a REST catalog, a table is also opened by a name such as "db.docs".
     """
 
     def __init__(
@@ -38,7 +41,10 @@ class Session:
         temp_dir: Path | None = None,
         plugins: Paths | None = None,
         storage_options: StorageOptions | None = None,
+        catalog: str | None = None,
+        catalog_options: CatalogOptions | None = None,
     ) -> None:
+        self._has_catalog = catalog is not None
         self._handle: _native.Session | None = _native.session_open(
             {
                 "threads": threads,
@@ -46,6 +52,8 @@ class Session:
                 "temp_dir": optional_path(temp_dir),
                 "plugin": tuple(map(path_bytes, each_path(plugins))),
                 **prefixed("storage", storage_options),
+                "catalog": catalog,
+                **prefixed("catalog", catalog_options),
             }
         )
 
@@ -65,6 +73,11 @@ class Session:
         from ._table import Table  # Tables make tasks, and tasks make sessions.
 
         location = locate(uri)
+        if location.catalog and not self._has_catalog:
+            raise InvalidArgumentError(
+                f"a REST catalog manages {location.uri}, and this session has none; use "
+                "lakedex.open, or give the session the catalog and its options"
+            )
         keywords: dict[str, object] = {
             "at": location.at if at is None and refresh_every is None else at,
             "index_location": optional_path(index_location),

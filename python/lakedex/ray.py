@@ -7,7 +7,7 @@ import ray
 
 from . import _cluster
 from ._errors import Error
-from ._keywords import BuildKeywords, Path, Paths, StorageOptions
+from ._keywords import BuildKeywords, CatalogOptions, Path, Paths, StorageOptions
 from ._plans import Progress
 from ._ray_search import release, search, worker_nodes
 from ._remote import Grant, Join
@@ -39,10 +39,20 @@ def _grant(
     temp_dir: Path | None,
     plugins: Paths | None,
     storage_options: StorageOptions | None,
+    catalog: str | None,
+    catalog_options: CatalogOptions | None,
 ) -> Grant:
     if not ray.is_initialized():
         ray.init()
-    return Grant.of(cpus, memory or _memory_share(cpus), temp_dir, plugins, storage_options)
+    return Grant.of(
+        cpus,
+        memory or _memory_share(cpus),
+        temp_dir,
+        plugins,
+        storage_options,
+        catalog,
+        catalog_options,
+    )
 
 
 def _slots(cpus: int) -> int:
@@ -92,6 +102,8 @@ def build_index(
     temp_dir: Path | None = None,
     plugins: Paths | None = None,
     storage_options: StorageOptions | None = None,
+    catalog: str | None = None,
+    catalog_options: CatalogOptions | None = None,
     progress: Progress | None = None,
     **keywords: Unpack[BuildKeywords],
 ) -> Report:
@@ -100,7 +112,7 @@ def build_index(
     Each task is granted `num_cpus` threads and `memory` bytes, by default its CPUs' share of a
     node. `remote_options` go to Ray's `options`. With `target_bytes`, the workers also merge.
     """
-    grant = _grant(num_cpus, memory, temp_dir, plugins, storage_options)
+    grant = _grant(num_cpus, memory, temp_dir, plugins, storage_options, catalog, catalog_options)
     return _cluster.build_index(
         uri,
         column,
@@ -129,10 +141,12 @@ def optimize(
     temp_dir: Path | None = None,
     plugins: Paths | None = None,
     storage_options: StorageOptions | None = None,
+    catalog: str | None = None,
+    catalog_options: CatalogOptions | None = None,
     progress: Progress | None = None,
 ) -> Report:
     """`Table.optimize`, with its builds and merges as Ray tasks. See `build_index`."""
-    grant = _grant(num_cpus, memory, temp_dir, plugins, storage_options)
+    grant = _grant(num_cpus, memory, temp_dir, plugins, storage_options, catalog, catalog_options)
     keywords = {"target_bytes": target_bytes, "purge": purge, "explain": explain}
     return _cluster.optimize(
         uri,
@@ -160,6 +174,8 @@ def join(
     temp_dir: Path | None = None,
     plugins: Paths | None = None,
     storage_options: StorageOptions | None = None,
+    catalog: str | None = None,
+    catalog_options: CatalogOptions | None = None,
     **keywords: Any,
 ) -> Any:
     """`Table.join`, whose other keywords it takes, as a `pyarrow.RecordBatchReader`.
@@ -169,7 +185,7 @@ def join(
     """
     import pyarrow
 
-    grant = _grant(num_cpus, memory, temp_dir, plugins, storage_options)
+    grant = _grant(num_cpus, memory, temp_dir, plugins, storage_options, catalog, catalog_options)
     tables = (uri, column, other, other_column)
     plan, schema = Join.plan(grant, tables, at, index_location, tasks or _slots(num_cpus), keywords)
     options = _task_options(num_cpus, memory, max_retries, remote_options)

@@ -13,7 +13,7 @@ from pyspark import SparkContext, inheritable_thread_target
 from pyspark.sql import DataFrame, SparkSession
 
 from . import _cluster
-from ._keywords import BuildKeywords, Path, Paths, StorageOptions
+from ._keywords import BuildKeywords, CatalogOptions, Path, Paths, StorageOptions
 from ._plans import Progress
 from ._remote import Grant, Join, Source
 from ._results import Hits, Report
@@ -63,10 +63,12 @@ def _grant(
     temp_dir: Path | None,
     plugins: Paths | None,
     storage_options: StorageOptions | None,
+    catalog: str | None,
+    catalog_options: CatalogOptions | None,
 ) -> Grant:
     cpus = _task_cpus(spark)
     memory = memory or _memory_share(spark.sparkContext, cpus)
-    return Grant.of(cpus, memory, temp_dir, plugins, storage_options)
+    return Grant.of(cpus, memory, temp_dir, plugins, storage_options, catalog, catalog_options)
 
 
 def _mapper(spark: SparkSession, description: str) -> _cluster.MapTasks:
@@ -106,6 +108,8 @@ def build_index(
     temp_dir: Path | None = None,
     plugins: Paths | None = None,
     storage_options: StorageOptions | None = None,
+    catalog: str | None = None,
+    catalog_options: CatalogOptions | None = None,
     progress: Progress | None = None,
     **keywords: Unpack[BuildKeywords],
 ) -> Report:
@@ -118,7 +122,7 @@ def build_index(
         uri,
         column,
         _mapper(spark, f"index {column}"),
-        _grant(spark, memory, temp_dir, plugins, storage_options),
+        _grant(spark, memory, temp_dir, plugins, storage_options, catalog, catalog_options),
         slots=_slots(spark),
         target_bytes=target_bytes,
         index_location=index_location,
@@ -140,6 +144,8 @@ def optimize(
     temp_dir: Path | None = None,
     plugins: Paths | None = None,
     storage_options: StorageOptions | None = None,
+    catalog: str | None = None,
+    catalog_options: CatalogOptions | None = None,
     progress: Progress | None = None,
 ) -> Report:
     """`Table.optimize`, with its builds and merges as Spark tasks. See `build_index`."""
@@ -147,7 +153,7 @@ def optimize(
     return _cluster.optimize(
         uri,
         _mapper(spark, "optimize"),
-        _grant(spark, memory, temp_dir, plugins, storage_options),
+        _grant(spark, memory, temp_dir, plugins, storage_options, catalog, catalog_options),
         index_location=index_location,
         progress=progress,
         keywords={**keywords, "tasks": tasks or _slots(spark)},
@@ -167,6 +173,8 @@ def search(
     index_location: Path | None = None,
     plugins: Paths | None = None,
     storage_options: StorageOptions | None = None,
+    catalog: str | None = None,
+    catalog_options: CatalogOptions | None = None,
     progress: Progress | None = None,
     **keywords: Any,
 ) -> Hits:
@@ -176,11 +184,12 @@ def search(
     """
     from . import _task_search  # Builds need no pyarrow.
 
+    grant = _grant(spark, memory, None, plugins, storage_options, catalog, catalog_options)
     return _task_search.search(
-        Source.of(uri, at, index_location),
+        Source.of(grant, uri, at, index_location),
         queries,
         _mapper(spark, f"search {column}"),
-        _grant(spark, memory, None, plugins, storage_options),
+        grant,
         tasks=tasks or _slots(spark),
         progress=progress,
         keywords={"column": column, "k": k, **keywords},
@@ -216,6 +225,8 @@ def join(
     temp_dir: Path | None = None,
     plugins: Paths | None = None,
     storage_options: StorageOptions | None = None,
+    catalog: str | None = None,
+    catalog_options: CatalogOptions | None = None,
     **keywords: Any,
 ) -> DataFrame:
     """`Table.join`, whose other keywords it takes, as a data frame that runs when it is read.
@@ -225,7 +236,7 @@ def join(
     import pyarrow as pa
     from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
-    grant = _grant(spark, memory, temp_dir, plugins, storage_options)
+    grant = _grant(spark, memory, temp_dir, plugins, storage_options, catalog, catalog_options)
     tables = (uri, column, other, other_column)
     plan, schema = Join.plan(grant, tables, at, index_location, tasks or _slots(spark), keywords)
     nearest = pa.schema(_for_spark(pa.struct(schema)))

@@ -9,6 +9,7 @@
 static ldx_status put_state(ldx_context *ctx, const ldx_view *view, ldx_buffer *key) {
     ldx_snapshot *snapshot = view->snapshot;
     ldx_key_put_text(ctx, key, snapshot->format->name);
+    ldx_key_put_text(ctx, key, snapshot->path);
     ldx_key_put_text(ctx, key, view->own_folder);
     ldx_key_put_number(ctx, key, view->is_pinned);
     /* Keys in the environment or a profile may have been replaced, and the old ones will expire. */
@@ -33,7 +34,9 @@ static ldx_status put_state(ldx_context *ctx, const ldx_view *view, ldx_buffer *
 }
 
 ldx_status ldx_view_open_newer(ldx_context *ctx, const ldx_view *view, ldx_view **newer) {
-    LDX_TRY(ldx_view_open_latest(ctx, view, newer));
+    /* Unlike a writer, a reader follows a name that has been given to another table. */
+    ldx_locator locator = ldx_snapshot_locator(view->snapshot);
+    LDX_TRY(ldx_view_open(ctx, view->session, &locator, view->index_location, newer));
     ldx_buffer before = {0}, now = {0};
     ldx_status status = put_state(ctx, view, &before);
     if (status == LDX_OK)

@@ -5,18 +5,25 @@
 #include "base/memory.h"
 #include "base/spelling.h"
 #include "engine/result.h"
-#include "store/store.h"
+#include "table/rest/rest.h"
 
 #include <string.h>
 
 const char *ldx_version(void) { return LDX_VERSION; }
 
 static ldx_status open_session(ldx_context *ctx, const ldx_options *options, ldx_session *session) {
-    static const char *const keys[] = {"threads",          "memory",         "temp_dir", "plugin",
-                                       LDX_STORAGE_PREFIX, LDX_FLAGS_OPTION, NULL};
+    static const char *const keys[] = {"threads",          "memory",           "temp_dir",
+                                       "plugin",           LDX_STORAGE_PREFIX, LDX_CATALOG_KEY,
+                                       LDX_CATALOG_PREFIX, LDX_FLAGS_OPTION,   NULL};
     LDX_TRY(ldx_options_check(ctx, options, keys));
     LDX_TRY(ldx_runtime_open(ctx, options, &session->runtime));
     LDX_TRY(ldx_store_check_options(ctx, &session->runtime->storage));
+    ldx_context in_session = {.runtime = session->runtime};
+    ldx_status status = ldx_rest_catalog_open(&in_session, options, &session->catalog);
+    if (status != LDX_OK) {
+        ctx->error = in_session.error;
+        return status;
+    }
     session->plugins.host = ldx_plugin_host(session->runtime);
     LDX_TRY(ldx_plugins_load_shipped(ctx, &session->plugins, &session->kinds));
     for (size_t at = 0; at < ldx_options_count(options); at++) {
@@ -54,6 +61,7 @@ void ldx_session_close(ldx_session *session) {
     if (!session || atomic_fetch_sub(&session->references, 1) > 1)
         return;
     ldx_shared_set_release(&session->shared);
+    ldx_rest_catalog_close(session->catalog);
     ldx_registry_release(&session->kinds);
     ldx_plugins_release(&session->plugins);
     if (session->runtime)

@@ -11,6 +11,7 @@ struct ldx_session {
     atomic_size_t references; /* the user's, and one for each table and view */
     atomic_uint_fast64_t views_opened, calls_numbered;
     ldx_runtime *runtime;
+    struct ldx_rest_catalog *catalog; /* where tables' names are looked up; or NULL */
     ldx_shared_set shared;
     ldx_registry kinds;
     ldx_plugins plugins;

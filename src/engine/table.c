@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "engine/refresh.h"
+#include "table/rest/rest.h"
 
 ldx_view *ldx_table_view(ldx_table *table) {
     pthread_mutex_lock(&table->lock);
@@ -47,6 +48,8 @@ static ldx_status open_table(ldx_context *ctx, ldx_session *session, const char 
     LDX_TRY(ldx_options_check(ctx, options, keys));
     ldx_view *view;
     ldx_locator locator = {.uri = uri, .at = ldx_options_get(options, "at")};
+    if (ldx_rest_is_name(uri))
+        locator.catalog = session->catalog;
     double interval = 0;
     LDX_TRY(ldx_options_interval(ctx, options, "refresh_every", &interval));
     if (interval > 0 && locator.at)

@@ -95,9 +95,22 @@ ldx_status ldx_view_open(ldx_context *ctx, ldx_session *session, const ldx_locat
     return status;
 }
 
+ldx_status ldx_view_open_other(ldx_context *ctx, const ldx_view *view, const char *sequence,
+                               ldx_view **other) {
+    ldx_locator locator = ldx_snapshot_locator(view->snapshot);
+    locator.at = sequence;
+    locator.by_number = sequence != NULL;
+    LDX_TRY(ldx_view_open(ctx, view->session, &locator, view->index_location, other));
+    ldx_status status = ldx_snapshot_check_same_place(ctx, view->snapshot, (*other)->snapshot);
+    if (status != LDX_OK) {
+        ldx_view_release(*other);
+        *other = NULL;
+    }
+    return status;
+}
+
 ldx_status ldx_view_open_latest(ldx_context *ctx, const ldx_view *view, ldx_view **latest) {
-    ldx_locator locator = {.uri = view->snapshot->uri, .previous = view->snapshot};
-    return ldx_view_open(ctx, view->session, &locator, view->index_location, latest);
+    return ldx_view_open_other(ctx, view, NULL, latest);
 }
 
 ldx_view *ldx_view_retain(ldx_view *view) {

@@ -47,6 +47,9 @@ LDX_MUST_USE ldx_status ldx_view_open(ldx_context *ctx, ldx_session *session,
 /* A new view of the same table at its newest version. */
 LDX_MUST_USE ldx_status ldx_view_open_latest(ldx_context *ctx, const ldx_view *view,
                                              ldx_view **latest);
+/* The same at the version that has this sequence number. */
+LDX_MUST_USE ldx_status ldx_view_open_other(ldx_context *ctx, const ldx_view *view,
+                                            const char *sequence, ldx_view **other);
 ldx_view *ldx_view_retain(ldx_view *view);
 void ldx_view_release(ldx_view *view);
 

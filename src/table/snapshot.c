@@ -8,6 +8,7 @@
 #include "table/iceberg/iceberg.h"
 #include "table/lance/lance.h"
 #include "table/paimon/paimon.h"
+#include "table/rest/rest.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -19,6 +20,16 @@ static const ldx_table_format *const formats[] = {
     &ldx_iceberg_format, &ldx_folder_format, NULL,
 };
 
+static ldx_status set_command_words(ldx_context *ctx, ldx_snapshot *snapshot) {
+    const ldx_rest_table *rest = snapshot->rest;
+    snapshot->command_words =
+        rest ? ldx_arena_format(ctx, &snapshot->path_arena, "%s --catalog %s", rest->name,
+                                ldx_rest_catalog_url(rest->catalog))
+             : snapshot->path;
+    return snapshot->command_words ? LDX_OK : LDX_NO_MEMORY;
+}
+
+/* Takes over the address's `rest`, also on failure. */
 static ldx_status open_as(ldx_context *ctx, const ldx_table_format *format,
                           ldx_table_address address, ldx_snapshot **snapshot) {
     /* The table may have been replaced by one of another format. */
@@ -26,18 +37,46 @@ static ldx_status open_as(ldx_context *ctx, const ldx_table_format *format,
         (address.previous->format != format || !ldx_same_text(address.previous->uri, address.path)))
         address.previous = NULL;
     ldx_snapshot *opened = NULL;
-    LDX_TRY(format->open(ctx, &address, &opened));
+    ldx_status status = format->open(ctx, &address, &opened);
+    if (status != LDX_OK) {
+        ldx_rest_table_close(address.rest);
+        return status;
+    }
+    opened->rest = address.rest;
     ldx_store_retain(opened->store);
     if (!opened->uri)
         opened->uri = opened->path;
     for (size_t at = 0; at < opened->part_count; at++)
         opened->most_row_bytes =
             LDX_MAX(opened->most_row_bytes, opened->parts[at].bytes / opened->parts[at].rows.count);
-    ldx_status status = ldx_snapshot_list_paths(ctx, opened);
+    status = ldx_snapshot_list_paths(ctx, opened);
+    if (status == LDX_OK)
+        status = set_command_words(ctx, opened);
     if (status == LDX_OK)
         *snapshot = opened;
     else
         ldx_snapshot_close(opened);
+    return status;
+}
+
+static ldx_status open_named(ldx_context *ctx, const ldx_locator *locator,
+                             ldx_table_address address, ldx_snapshot **snapshot) {
+    char *path = NULL;
+    ldx_status status = ldx_rest_table_open(ctx, locator->catalog, locator->uri, &address.rest);
+    if (status == LDX_OK)
+        status = ldx_rest_table_open_store(ctx, address.rest, &address.store, &path);
+    address.path = path;
+    if (status == LDX_OK)
+        status = ldx_check_path(ctx, path);
+    if (status == LDX_OK) {
+        bool is_iceberg = address.rest->protocol == LDX_REST_ICEBERG;
+        status =
+            open_as(ctx, is_iceberg ? &ldx_iceberg_format : &ldx_paimon_format, address, snapshot);
+    } else {
+        ldx_rest_table_close(address.rest);
+    }
+    ldx_store_close(address.store);
+    ldx_free(path);
     return status;
 }
 
@@ -46,6 +85,8 @@ ldx_status ldx_snapshot_open(ldx_context *ctx, const ldx_locator *locator,
     *snapshot = NULL;
     ldx_table_address address = {
         .at = locator->at, .by_number = locator->by_number, .previous = locator->previous};
+    if (locator->catalog)
+        return open_named(ctx, locator, address, snapshot);
     char *path;
     LDX_TRY(ldx_store_open(ctx, locator->uri, &address.store, &path));
     address.path = path;
@@ -65,17 +106,59 @@ ldx_status ldx_snapshot_open(ldx_context *ctx, const ldx_locator *locator,
     return status;
 }
 
-ldx_status ldx_snapshot_open_sequence(ldx_context *ctx, const ldx_snapshot *snapshot,
-                                      int64_t sequence, ldx_snapshot **other) {
-    char number[sizeof "-9223372036854775808"];
-    snprintf(number, sizeof number, "%" PRId64, sequence);
+ldx_locator ldx_snapshot_locator(const ldx_snapshot *snapshot) {
+    const ldx_rest_table *rest = snapshot->rest;
+    return (ldx_locator){.catalog = rest ? rest->catalog : NULL,
+                         .uri = rest ? rest->name : snapshot->uri,
+                         .previous = snapshot};
+}
+
+ldx_status ldx_snapshot_check_same_place(ldx_context *ctx, const ldx_snapshot *snapshot,
+                                         const ldx_snapshot *other) {
+    if (!snapshot->rest || strcmp(snapshot->path, other->path) == 0)
+        return LDX_OK;
+    return ldx_fail(ctx, LDX_CONFLICT,
+                    "'%s' has become the name of another table, at %s; refresh it and try again",
+                    snapshot->rest->name, other->path);
+}
+
+static ldx_status reopen_named(ldx_context *ctx, const ldx_snapshot *snapshot,
+                               const ldx_table_address *address, ldx_snapshot **other) {
+    ldx_locator locator = ldx_snapshot_locator(snapshot);
+    locator.at = address->at;
+    locator.by_number = address->by_number;
+    LDX_TRY(ldx_snapshot_open(ctx, &locator, other));
+    ldx_status status = ldx_snapshot_check_same_place(ctx, snapshot, *other);
+    if (status != LDX_OK) {
+        ldx_snapshot_close(*other);
+        *other = NULL;
+    }
+    return status;
+}
+
+/* `number` is NULL for the newest version. */
+static ldx_status reopen(ldx_context *ctx, const ldx_snapshot *snapshot, const char *number,
+                         ldx_snapshot **other) {
     *other = NULL;
     ldx_table_address address = {.store = snapshot->store,
                                  .path = snapshot->uri,
                                  .at = number,
-                                 .by_number = true,
+                                 .by_number = number != NULL,
                                  .previous = snapshot};
-    return open_as(ctx, snapshot->format, address, other);
+    return snapshot->rest ? reopen_named(ctx, snapshot, &address, other)
+                          : open_as(ctx, snapshot->format, address, other);
+}
+
+ldx_status ldx_snapshot_open_newest(ldx_context *ctx, const ldx_snapshot *snapshot,
+                                    ldx_snapshot **other) {
+    return reopen(ctx, snapshot, NULL, other);
+}
+
+ldx_status ldx_snapshot_open_sequence(ldx_context *ctx, const ldx_snapshot *snapshot,
+                                      int64_t sequence, ldx_snapshot **other) {
+    char number[sizeof "-9223372036854775808"];
+    snprintf(number, sizeof number, "%" PRId64, sequence);
+    return reopen(ctx, snapshot, number, other);
 }
 
 void ldx_snapshot_close(ldx_snapshot *snapshot) {
@@ -83,7 +166,9 @@ void ldx_snapshot_close(ldx_snapshot *snapshot) {
         return;
     ldx_arena paths = snapshot->path_arena;
     ldx_store *store = snapshot->store;
+    ldx_rest_table *rest = snapshot->rest;
     snapshot->format->close(snapshot);
+    ldx_rest_table_close(rest);
     ldx_arena_release(&paths);
     ldx_store_close(store);
 }

@@ -27,6 +27,7 @@ typedef struct ldx_part {
 
 /* How a user names a table, and which version of it is wanted. */
 typedef struct ldx_locator {
+    struct ldx_rest_catalog *catalog; /* if set, `uri` is a name in it */
     const char *uri;
     const char *at; /* these are as in ldx_table_address */
     bool by_number;
@@ -37,8 +38,9 @@ typedef struct ldx_locator {
 typedef struct ldx_table_address {
     ldx_store *store;
     const char *path;
-    const char *at; /* a tag, else a version; NULL for the newest */
-    bool by_number; /* `at` is a sequence number, even if a tag has that name */
+    struct ldx_rest_table *rest; /* what a REST catalog said of the table; or NULL */
+    const char *at;              /* a tag, else a version; NULL for the newest */
+    bool by_number;              /* `at` is a sequence number, even if a tag has that name */
     /* Another version of this table, or NULL. What it has read of files that have not changed is
      * not read again. It need only last for the call. A format is only given one of its own. */
     const ldx_snapshot *previous;
@@ -88,12 +90,14 @@ struct ldx_snapshot {
     const ldx_table_format *format;
     ldx_store *store;
     const char *path;
-    const char *uri;      /* opens the table again; `path`, unless the format sets another */
-    const char *table_id; /* tells it from a table that had the same path; may be NULL */
-    int64_t version;      /* the id that users see, which says nothing of order */
-    int64_t sequence;     /* higher in later versions; it is what lakedex stores and compares */
-    bool has_versions;    /* if not, both are 0 and `at` is refused */
-    uint64_t identity;    /* tells the version from one that had its number before a rollback */
+    const char *uri;             /* opens the table again; `path`, unless the format sets another */
+    struct ldx_rest_table *rest; /* as in its address; if set, its name opens the table again */
+    const char *command_words;   /* that name it to the command, for advice in a message */
+    const char *table_id;        /* tells it from a table that had the same path; may be NULL */
+    int64_t version;             /* the id that users see, which says nothing of order */
+    int64_t sequence;  /* higher in later versions; it is what lakedex stores and compares */
+    bool has_versions; /* if not, both are 0 and `at` is refused */
+    uint64_t identity; /* tells the version from one that had its number before a rollback */
 
     int64_t schema_version; /* where columns and options can change without a new version */
     size_t column_count;
@@ -117,10 +121,18 @@ struct ldx_snapshot {
 /* Finds the table, and detects its format. The snapshot has a store of its own. */
 LDX_MUST_USE ldx_status ldx_snapshot_open(ldx_context *ctx, const ldx_locator *locator,
                                           ldx_snapshot **snapshot);
-/* Another version of the same table. */
+/* Leads to the newest version of the same table. It borrows from the snapshot. */
+ldx_locator ldx_snapshot_locator(const ldx_snapshot *snapshot);
+/* Other versions of the same table. */
+LDX_MUST_USE ldx_status ldx_snapshot_open_newest(ldx_context *ctx, const ldx_snapshot *snapshot,
+                                                 ldx_snapshot **other);
 LDX_MUST_USE ldx_status ldx_snapshot_open_sequence(ldx_context *ctx, const ldx_snapshot *snapshot,
                                                    int64_t sequence, ldx_snapshot **other);
 void ldx_snapshot_close(ldx_snapshot *snapshot);
+/* Fails if a locator that led to `snapshot` has led to `other` in another place, as a name may. */
+LDX_MUST_USE ldx_status ldx_snapshot_check_same_place(ldx_context *ctx,
+                                                      const ldx_snapshot *snapshot,
+                                                      const ldx_snapshot *other);
 /* Whether `uri` was that of some snapshot of this table. */
 bool ldx_snapshot_has_uri(const ldx_snapshot *snapshot, const char *uri);
 /* Reports, plans and manifests name files in JSON or protobuf, which hold only UTF-8. */

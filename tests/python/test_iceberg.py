@@ -145,7 +145,7 @@ def test_two_commits_of_one_number_are_refused_unless_one_is_named(stock):
     shutil.copy(min(stock.path.glob("metadata/00000-*")), loser)
     assert lakedex.open(stock.uri).info()["rows"] == 100
     stock.hint.unlink()
-    with pytest.raises(lakedex.InvalidArgumentError, match=r"either .* or .*through its catalog"):
+    with pytest.raises(lakedex.InvalidArgumentError, match=r"either .* or .*by its name with `catalog`"):
         lakedex.open(stock.uri)
     assert lakedex.open(stock.metadata).info()["rows"] == 100
 

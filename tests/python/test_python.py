@@ -153,7 +153,7 @@ def test_a_path_may_start_at_home(stock, monkeypatch):
 
 
 def test_a_cluster_build_explains_its_plan(writable):
-    grant = _cluster.Grant(1, "1G", None, (), ())
+    grant = _cluster.Grant(1, "1G", None, (), (), None, ())
     report = _cluster.build_index(
         writable.uri,
         "embedding",

@@ -50,6 +50,10 @@ def test_a_table_on_s3(tmp_path, monkeypatch):
     clusters.check_s3(lakedex.ray.build_index, tmp_path, monkeypatch)
 
 
+def test_a_table_in_a_catalog(tmp_path):
+    clusters.check_catalog(lakedex.ray.build_index, lakedex.ray.search, tmp_path)
+
+
 def test_killed_workers_give_the_same_index(tmp_path, monkeypatch):
     clusters.check_killed_workers(lakedex.ray.build_index, tmp_path, monkeypatch)
 

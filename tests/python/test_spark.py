@@ -57,6 +57,10 @@ def test_a_table_on_s3(build, tmp_path, monkeypatch):
     clusters.check_s3(build, tmp_path, monkeypatch)
 
 
+def test_a_table_in_a_catalog(spark, build, tmp_path):
+    clusters.check_catalog(build, partial(lakedex.spark.search, spark), tmp_path)
+
+
 def test_killed_workers_give_the_same_index(build, tmp_path, monkeypatch):
     clusters.check_killed_workers(build, tmp_path, monkeypatch)
 

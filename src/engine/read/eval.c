@@ -55,7 +55,7 @@ static ldx_status evaluate(ldx_context *ctx, ldx_view *view, const ldx_options *
         return ldx_fail(
             ctx, LDX_INVALID,
             "column '%s' has no index to evaluate; build one with `lakedex build %s %s`",
-            self->column, view->snapshot->path, self->column);
+            self->column, view->snapshot->command_words, self->column);
     if (!trial->queries)
         trial->count = samples;
     else

@@ -14,7 +14,7 @@ static ldx_status fail_as_damaged(ldx_context *ctx, const ldx_view *view,
     return ldx_fail(ctx, LDX_BAD_DATA,
                     "the %s index on '%s' is damaged: %s; repair it with `lakedex build %s %s "
                     "--type %s --replace%s%s`",
-                    type, column, cause, view->snapshot->path, column, type,
+                    type, column, cause, view->snapshot->command_words, column, type,
                     view->index_location ? " --index-location " : "",
                     view->index_location ? view->index_location : "");
 }

@@ -3,13 +3,17 @@
 
 #include "base/memory.h"
 #include "engine/membership.h"
+#include "table/rest/rest.h"
 
 #include <stdio.h>
 #include <string.h>
 
 ldx_origin ldx_origin_of(const ldx_view *view, const ldx_catalog *catalog, bool if_latest) {
     const ldx_snapshot *snapshot = view->snapshot;
+    const ldx_rest_table *rest = snapshot->rest;
     return (ldx_origin){.uri = snapshot->uri,
+                        .rest_url = rest ? ldx_rest_catalog_url(rest->catalog) : NULL,
+                        .name = rest ? rest->name : NULL,
                         .index_location = view->index_location,
                         .location = catalog->name,
                         .has_versions = snapshot->has_versions,
@@ -31,11 +35,23 @@ ldx_status ldx_origin_check_snapshot(ldx_context *ctx, const ldx_origin *origin,
                     origin->version);
 }
 
+/* A document never chooses the catalog, since the session's credentials would go there. */
+static ldx_status refuse_without_catalog(ldx_context *ctx, const ldx_origin *origin) {
+    return ldx_fail(ctx, LDX_INVALID,
+                    "it was planned for the table %s with --catalog %s; give that catalog and its "
+                    "options here too",
+                    origin->name, origin->rest_url ? origin->rest_url : "URL");
+}
+
 ldx_status ldx_origin_open_view(ldx_context *ctx, ldx_session *session, const ldx_origin *origin,
                                 ldx_view **view) {
     char number[sizeof "-9223372036854775808"];
     snprintf(number, sizeof number, "%" PRId64, origin->version);
-    ldx_locator locator = {.uri = origin->uri,
+    *view = NULL;
+    if (origin->name && !session->catalog)
+        return refuse_without_catalog(ctx, origin);
+    ldx_locator locator = {.catalog = origin->name ? session->catalog : NULL,
+                           .uri = origin->name ? origin->name : origin->uri,
                            .at = origin->has_versions ? number : NULL,
                            .by_number = origin->has_versions};
     ldx_status status = ldx_view_open(ctx, session, &locator, origin->index_location, view);
@@ -48,6 +64,8 @@ ldx_status ldx_origin_catalog(ldx_context *ctx, const ldx_origin *origin, const 
     if (!ldx_snapshot_has_uri(view->snapshot, origin->uri))
         return ldx_fail(ctx, LDX_INVALID, "it belongs to another table, %s, and not to %s",
                         origin->uri, view->snapshot->path);
+    if (origin->name && !view->snapshot->rest)
+        return refuse_without_catalog(ctx, origin);
     const char *planned = origin->index_location ? origin->index_location : "";
     if (strcmp(planned, view->index_location ? view->index_location : "") != 0)
         return ldx_fail(ctx, LDX_INVALID,
@@ -67,7 +85,8 @@ ldx_status ldx_heading_init(ldx_context *ctx, ldx_heading *heading, const ldx_or
     const char **texts[] = {&heading->origin.uri,      &heading->origin.index_location,
                             &heading->origin.location, &heading->index.type,
                             &heading->index.column,    &heading->index.name,
-                            &heading->index.metric,    &heading->index.reason};
+                            &heading->index.metric,    &heading->index.reason,
+                            &heading->origin.rest_url, &heading->origin.name};
     for (size_t at = 0; at < LDX_COUNT_OF(texts); at++)
         if (*texts[at] && !(*texts[at] = ldx_arena_strdup(ctx, &heading->strings, *texts[at])))
             return LDX_NO_MEMORY;

@@ -9,8 +9,9 @@
 /* The table version that a document was made from. */
 typedef struct ldx_origin {
     const char *uri;
-    const char *index_location; /* or NULL */
-    const char *location;       /* the catalog's name */
+    const char *rest_url, *name; /* the REST catalog that it was found in, and as what; or NULL */
+    const char *index_location;  /* or NULL */
+    const char *location;        /* the catalog's name */
     bool has_versions;
     int64_t version;
     bool has_identity; /* a descriptor of a stock builder's segment need not */

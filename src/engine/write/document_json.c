@@ -16,13 +16,17 @@ static const char descriptor_format[] = "lakedex-segment";
 /* ---- Writing. What returns JSON gives NULL when out of memory. ---- */
 
 static json_t *origin_json(const ldx_origin *origin) {
+    static const char *const optional[] = {"catalog", "name", "index_location", "identity"};
     json_t *json = json_pack(
-        "{s:s,s:s?,s:s,s:b,s:I,s:o,s:I,s:b}", "uri", origin->uri, "index_location",
-        origin->index_location, "location", origin->location, "has_versions", origin->has_versions,
-        "version", (json_int_t)origin->version, "identity",
+        "{s:s,s:s?,s:s?,s:s?,s:s,s:b,s:I,s:o,s:I,s:b}", "uri", origin->uri, "catalog",
+        origin->rest_url, "name", origin->name, "index_location", origin->index_location,
+        "location", origin->location, "has_versions", origin->has_versions, "version",
+        (json_int_t)origin->version, "identity",
         origin->has_identity ? ldx_json_from_hash(origin->identity) : json_null(),
         "catalog_version", (json_int_t)origin->catalog_version, "if_latest", origin->if_latest);
-    return ldx_json_omit_null(ldx_json_omit_null(json, "index_location"), "identity");
+    for (size_t at = 0; at < LDX_COUNT_OF(optional); at++)
+        ldx_json_omit_null(json, optional[at]);
+    return json;
 }
 
 static json_t *index_json(const ldx_planned_index *index) {
@@ -171,8 +175,9 @@ static uint64_t count_of(const json_t *object, const char *key) {
 static ldx_status read_origin(ldx_context *ctx, const json_t *table, ldx_origin *origin) {
     json_int_t version = 0, catalog_version = 0;
     int has_versions = 0, if_latest = 0;
-    LDX_TRY(ldx_json_unpack(ctx, table, "its \"table\"", "{s:s,s?s,s:s,s:b,s:I,s:I,s?b}", "uri",
-                            &origin->uri, "index_location", &origin->index_location, "location",
+    LDX_TRY(ldx_json_unpack(ctx, table, "its \"table\"", "{s:s,s?s,s?s,s?s,s:s,s:b,s:I,s:I,s?b}",
+                            "uri", &origin->uri, "catalog", &origin->rest_url, "name",
+                            &origin->name, "index_location", &origin->index_location, "location",
                             &origin->location, "has_versions", &has_versions, "version", &version,
                             "catalog_version", &catalog_version, "if_latest", &if_latest));
     origin->has_versions = has_versions;

@@ -241,10 +241,8 @@ static ldx_status open_origin(ldx_context *ctx, const matcher *self, origin *fro
             from->view = ldx_view_retain(other->view);
     char number[sizeof "-9223372036854775808"];
     snprintf(number, sizeof number, "%" PRId64, sequence);
-    ldx_locator locator = {.uri = now->uri, .at = number, .by_number = true, .previous = now};
     if (!from->view)
-        LDX_TRY(ldx_view_open(ctx, self->view->session, &locator, self->view->index_location,
-                              &from->view));
+        LDX_TRY(ldx_view_open_other(ctx, self->view, number, &from->view));
     LDX_TRY(ldx_view_place(ctx, from->view, from->view->catalogs[from->view->catalog_count - 1],
                            record, &from->placed));
     LDX_TRY(ldx_view_live_rows_of(ctx, from->view, &from->placed.ids, &from->sought));

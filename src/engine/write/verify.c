@@ -35,7 +35,7 @@ static ldx_status note(ldx_context *ctx, verifier *state, const ldx_placed_segme
         segment->kind ? "%s; to repair it, run `lakedex build %s %s --type %s --replace%s%s`"
                       : "%s; lakedex cannot build this type, so repair it with the tool that did, "
                         "or run `lakedex drop %s %s --type %s%s%s`",
-        ctx->error.message, state->view->snapshot->path, column, record->type,
+        ctx->error.message, state->view->snapshot->command_words, column, record->type,
         location ? " --index-location " : "", location ? location : "");
     return ldx_json_append(ctx, state->problems,
                            json_pack("{s:s,s:s?,s:o}", "segment", record->id, "file",

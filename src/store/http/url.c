@@ -6,12 +6,12 @@
 #include <strings.h>
 
 /* Empty if the URL has no such part, and NULL when out of memory. */
-static const char *get_part(ldx_context *ctx, const ldx_http_libraries *curl, ldx_arena *arena,
-                            CURLU *parsed, CURLUPart part, unsigned flags) {
+static char *get_part(ldx_context *ctx, const ldx_http_libraries *curl, ldx_arena *arena,
+                      CURLU *parsed, CURLUPart part, unsigned flags) {
     char *text = NULL;
     if (curl->curl_url_get(parsed, part, &text, flags) == CURLUE_OUT_OF_MEMORY)
         return NULL;
-    const char *copy = ldx_arena_strdup(ctx, arena, text ? text : "");
+    char *copy = ldx_arena_strdup(ctx, arena, text ? text : "");
     curl->curl_free(text);
     return copy;
 }
@@ -27,11 +27,13 @@ ldx_status ldx_url_follow(ldx_context *ctx, const ldx_http_libraries *libraries,
     const char *name = get_part(ctx, libraries, arena, parsed, CURLUPART_HOST, 0);
     const char *port =
         get_part(ctx, libraries, arena, parsed, CURLUPART_PORT, CURLU_NO_DEFAULT_PORT);
+    /* libcurl decodes no control character, and one separates an Iceberg namespace's parts. */
+    char *path = get_part(ctx, libraries, arena, parsed, CURLUPART_PATH, 0);
     *url = (ldx_url){
         .whole = get_part(ctx, libraries, arena, parsed, CURLUPART_URL, 0),
         .host = name && port ? ldx_arena_format(ctx, arena, "%s%s%s", name, *port ? ":" : "", port)
                              : NULL,
-        .path = get_part(ctx, libraries, arena, parsed, CURLUPART_PATH, CURLU_URLDECODE),
+        .path = path ? ldx_percent_decode(path) : NULL,
         .encoded_path = get_part(ctx, libraries, arena, parsed, CURLUPART_PATH, 0),
         .query = get_part(ctx, libraries, arena, parsed, CURLUPART_QUERY, 0)};
     libraries->curl_url_cleanup(parsed);

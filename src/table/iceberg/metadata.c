@@ -3,17 +3,20 @@
 #include "base/call.h"
 #include "base/memory.h"
 #include "base/random.h"
+#include "base/spelling.h"
 #include "base/text.h"
 #include "format/compression.h"
 #include "table/iceberg/table.h"
+#include "table/rest/rest.h"
 
 #include <stdlib.h>
 
 enum { MOST_METADATA_BYTES = 256 << 20, NEWEST_FORMAT = 3, MOST_DIGITS = 18, MOST_HINT = 256 };
 
 static const char FOLDER[] = "/metadata", HINT[] = "version-hint.text";
-static const char REMEDY[] = "open the table through its catalog, or give the path of its current "
-                             "metadata file";
+static const char REMEDY[] =
+    "open the table by its name with --catalog, or give the path of its current "
+    "metadata file";
 
 typedef struct candidate {
     const char *name;
@@ -154,7 +157,7 @@ static ldx_status apply_hint(ldx_context *ctx, ldx_store *store, const char *fol
 static ldx_status refuse_guess(ldx_context *ctx, const char *folder, const char *one,
                                const char *other) {
     return ldx_fail(ctx, LDX_INVALID, "either %s or %s in %s may be the table's current state; %s",
-                    one, other, folder, REMEDY);
+                    one, other, folder, LDX_SPELL(ctx, REMEDY));
 }
 
 /* Dropping a table may leave its files, and one that is made in its place counts from 0 again. */
@@ -202,7 +205,7 @@ static ldx_status read_listed(ldx_context *ctx, const ldx_table_address *address
         ldx_warn(ctx,
                  "reading %s, the table's last metadata file, which may be of a commit that its "
                  "catalog did not accept; to be sure, %s",
-                 table->metadata_path, REMEDY);
+                 table->metadata_path, LDX_SPELL(ctx, REMEDY));
     return LDX_OK;
 }
 
@@ -261,7 +264,13 @@ ldx_status ldx_iceberg_read_metadata(ldx_context *ctx, const ldx_table_address *
     const char *path = ldx_arena_strdup(ctx, &table->base.arena, address->path);
     if (!path)
         return LDX_NO_MEMORY;
-    if (stem_size(ldx_last_name(path)) > 0) {
+    if (address->rest) {
+        json_t *reply = address->rest->reply;
+        const char *file = ldx_iceberg_text(reply, "metadata-location");
+        table->base.base.path = path;
+        table->metadata_path = file ? file : address->rest->name;
+        table->metadata = json_incref(json_object_get(reply, "metadata"));
+    } else if (stem_size(ldx_last_name(path)) > 0) {
         table->metadata_path = path;
         LDX_TRY(read_json(ctx, address->store, path, &table->metadata));
     } else {

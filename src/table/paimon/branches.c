@@ -47,7 +47,7 @@ static ldx_status check_branch(ldx_context *ctx, const ldx_paimon_table *table, 
         goto done;
     status = ldx_paimon_commit_by_id(ctx, &branch, newest, &commit);
     if (status == LDX_OK)
-        status = ldx_paimon_schemas_read(ctx, &branch, &schemas);
+        status = ldx_paimon_schemas_read(ctx, &branch, commit.schema_id, &schemas);
     if (status == LDX_OK)
         status = ldx_paimon_files_read_live(ctx, &table->base, &schemas, &commit, NULL, &files);
     bool adds_rows = files.items.size > 0;

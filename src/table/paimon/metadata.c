@@ -4,6 +4,7 @@
 #include "base/call.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "table/paimon/managed.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -67,6 +68,13 @@ ldx_status ldx_paimon_commit_by_id(ldx_context *ctx, const ldx_snapshot *table, 
                                    ldx_paimon_commit *commit) {
     char name[64];
     snprintf(name, sizeof name, "snapshot/snapshot-%" PRId64, id);
+    int64_t newest;
+    if (ldx_paimon_managed_id(table, &newest) && id >= newest) {
+        if (id > newest || id == 0)
+            return ldx_fail(ctx, LDX_NOT_FOUND, "the catalog has no snapshot %" PRId64, id);
+        json_t *told = ldx_paimon_managed_snapshot(table);
+        return told ? parse_commit(ctx, told, table->path, name, commit) : ldx_fail_no_memory(ctx);
+    }
     LDX_TRY(ldx_paimon_commit_read(ctx, table->store, table->path, name, commit));
     if (commit->id != id)
         return ldx_fail(ctx, LDX_BAD_DATA, "%s/%s is damaged: it has the id %" PRId64, table->path,
@@ -210,6 +218,15 @@ ldx_status ldx_paimon_visit_recent(ldx_context *ctx, const ldx_snapshot *table, 
     ldx_status status = LDX_NOT_FOUND;
     for (int listings = 0; status == LDX_NOT_FOUND && listings < MOST_LISTINGS; listings++)
         status = visit_listed(ctx, &walk);
+    int64_t newest;
+    if (status != LDX_OK || walk.last_id >= table->version ||
+        !ldx_paimon_managed_id(table, &newest) || newest != table->version)
+        return status;
+    ldx_paimon_commit commit = {0}; /* the catalog has not written its file yet */
+    status = ldx_paimon_commit_by_id(ctx, table, newest, &commit);
+    if (status == LDX_OK)
+        status = visit(ctx, payload, &commit);
+    ldx_paimon_commit_release(&commit);
     return status;
 }
 
@@ -219,6 +236,13 @@ static ldx_status collect_tagged_id(ldx_context *ctx, void *ids, ldx_paimon_comm
 
 ldx_status ldx_paimon_list_versions(ldx_context *ctx, ldx_snapshot *table, ldx_buffer *ids) {
     LDX_TRY(ldx_paimon_list_ids(ctx, table->store, table->path, "snapshot", ids));
+    int64_t newest;
+    if (ldx_paimon_managed_id(table, &newest) && newest > 0) {
+        while (ids->size > 0 &&
+               LDX_BUFFER_ITEMS(ids, int64_t)[LDX_BUFFER_COUNT(ids, int64_t) - 1] >= newest)
+            ids->size -= sizeof newest;
+        LDX_TRY(ldx_buffer_append(ctx, ids, &newest, sizeof newest));
+    }
     return ldx_paimon_visit_commits(ctx, table->store, table->path, "tag", collect_tagged_id, ids);
 }
 
@@ -247,6 +271,8 @@ static ldx_status read_hint(ldx_context *ctx, const ldx_snapshot *table, int64_t
 }
 
 ldx_status ldx_paimon_newest_id(ldx_context *ctx, const ldx_snapshot *table, int64_t *id) {
+    if (ldx_paimon_managed_id(table, id))
+        return LDX_OK;
     bool is_right = false;
     LDX_TRY(read_hint(ctx, table, id, &is_right));
     if (is_right)

@@ -60,7 +60,7 @@ LDX_MUST_USE ldx_status ldx_paimon_list_ids(ldx_context *ctx, ldx_store *store, 
                                             const char *kind, ldx_buffer *ids);
 /* The same for the snapshots that `at` reaches, in no order: those retained, and those tagged. */
 ldx_status ldx_paimon_list_versions(ldx_context *ctx, ldx_snapshot *table, ldx_buffer *ids);
-/* 0 if the table has no snapshot. */
+/* 0 if the table has no snapshot. Of a managed table, the one that it had when it was opened. */
 LDX_MUST_USE ldx_status ldx_paimon_newest_id(ldx_context *ctx, const ldx_snapshot *table,
                                              int64_t *id);
 

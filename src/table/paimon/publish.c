@@ -1,11 +1,13 @@
 /* One attempt at an index-only commit: a new index manifest, the same data manifests in a new base
- * list, an empty delta list, and the next snapshot, which is put only if it is absent. Table
- * options that the indexes need are set just before it, and those that they no longer need are
- * taken back after it. */
+ * list, an empty delta list, and the next snapshot, which is put only if it is absent, or offered
+ * to the table's catalog. Table options that the indexes need are set just before it, and those
+ * that they no longer need are taken back after it. */
 #include "base/call.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "table/paimon/managed.h"
 #include "table/paimon/settings.h"
+#include "table/rest/rest.h"
 
 #include <string.h>
 
@@ -260,6 +262,9 @@ static ldx_status describe_snapshot(ldx_context *ctx, attempt *commit) {
 
 static ldx_status put_snapshot(ldx_context *ctx, attempt *commit) {
     const ldx_snapshot *table = &commit->table->base;
+    if (table->rest && table->rest->takes_commits)
+        return ldx_paimon_offer_snapshot(ctx, table, commit->table->commit.json, commit->snapshot,
+                                         &commit->may_have_landed);
     const char *hint_path =
         ldx_arena_format(ctx, &commit->arena, "%s/snapshot/LATEST", table->path);
     const char *hint = ldx_arena_format(ctx, &commit->arena, "%" PRId64, table->version + 1);
@@ -288,17 +293,22 @@ static ldx_status check_same_snapshot(ldx_context *ctx, const ldx_paimon_table *
 /* A schema changes without a snapshot. */
 static ldx_status check_same_schema(ldx_context *ctx, attempt *commit) {
     const ldx_snapshot *table = &commit->table->base;
-    const char *next_schema = ldx_arena_format(ctx, &commit->arena, "%s/schema/schema-%" PRId64,
-                                               table->path, commit->schema_id + 1);
     bool has_changed;
-    LDX_TRY(next_schema ? ldx_store_exists(ctx, table->store, next_schema, &has_changed)
-                        : LDX_NO_MEMORY);
+    if (table->rest) {
+        int64_t schema_id;
+        LDX_TRY(ldx_paimon_read_newest_ids(ctx, table, &(int64_t){0}, &schema_id));
+        has_changed = schema_id > commit->schema_id;
+    } else {
+        const char *next = ldx_arena_format(ctx, &commit->arena, "%s/schema/schema-%" PRId64,
+                                            table->path, commit->schema_id + 1);
+        LDX_TRY(next ? ldx_store_exists(ctx, table->store, next, &has_changed) : LDX_NO_MEMORY);
+    }
     return has_changed ? ldx_fail(ctx, LDX_CONFLICT, "another writer changed the table's schema")
                        : LDX_OK;
 }
 
 /* The next id is free also after a rollback, or once it has expired, and a rollback gives an id to
- * another snapshot. */
+ * another snapshot. A catalog that takes the commit sees to both itself. */
 static ldx_status check_still_newest(ldx_context *ctx, attempt *commit) {
     const ldx_snapshot *table = &commit->table->base;
     int64_t newest;
@@ -314,6 +324,7 @@ static ldx_status check_still_newest(ldx_context *ctx, attempt *commit) {
 static ldx_status run(ldx_context *ctx, attempt *commit, const ldx_change *change) {
     if (!commit->entries || !commit->removed || !commit->snapshot)
         return ldx_fail_no_memory(ctx);
+    LDX_TRY(ldx_paimon_check_not_bypassed(ctx, &commit->table->base));
     LDX_TRY(check_still_newest(ctx, commit));
     LDX_TRY(keep_others(ctx, commit, change));
     for (size_t i = 0; i < change->added_count; i++)

@@ -3,6 +3,7 @@
 #include "table/paimon/schema.h"
 
 #include "base/text.h"
+#include "table/paimon/managed.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -238,9 +239,26 @@ static ldx_status parse_schema(ldx_context *ctx, ldx_arena *arena, ldx_paimon_sc
     return list_usual_fields(ctx, arena, schema);
 }
 
-static ldx_status read_listed(ldx_context *ctx, const ldx_snapshot *table, ldx_buffer *ids,
-                              ldx_paimon_schemas *schemas) {
+/* A catalog need not have written its schema to a file yet, and may not have accepted a later one.
+ */
+static ldx_status list_managed(ldx_context *ctx, int64_t told, int64_t needed, ldx_buffer *ids) {
+    LDX_TRY(ldx_buffer_reserve(ctx, ids, sizeof told));
+    int64_t *items = LDX_BUFFER_ITEMS(ids, int64_t);
+    size_t count = LDX_BUFFER_COUNT(ids, int64_t);
+    while (count > 0 && items[count - 1] > needed && items[count - 1] >= told)
+        count--;
+    if (count == 0 || items[count - 1] < told)
+        items[count++] = told;
+    ids->size = count * sizeof told;
+    return LDX_OK;
+}
+
+static ldx_status read_listed(ldx_context *ctx, const ldx_snapshot *table, int64_t needed,
+                              json_t *told, ldx_buffer *ids, ldx_paimon_schemas *schemas) {
+    int64_t told_id = ldx_paimon_integer(told, "id", -1);
     LDX_TRY(ldx_paimon_list_ids(ctx, table->store, table->path, "schema", ids));
+    if (told)
+        LDX_TRY(list_managed(ctx, told_id, needed, ids));
     size_t count = LDX_BUFFER_COUNT(ids, int64_t);
     if (count == 0)
         return ldx_fail(ctx, LDX_NOT_FOUND, "%s has no Paimon schema", table->path);
@@ -253,17 +271,24 @@ static ldx_status read_listed(ldx_context *ctx, const ldx_snapshot *table, ldx_b
         schema->id = LDX_BUFFER_ITEMS(ids, int64_t)[i];
         char name[64];
         snprintf(name, sizeof name, "schema/schema-%" PRId64, schema->id);
-        LDX_TRY(ldx_paimon_read_json(ctx, table->store, table->path, name, &schema->json));
+        if (told && schema->id == told_id)
+            schema->json = json_incref(told);
+        else
+            LDX_TRY(ldx_paimon_read_json(ctx, table->store, table->path, name, &schema->json));
         LDX_TRY(ldx_failed_in(ctx, parse_schema(ctx, &schemas->arena, schema), "%s/%s", table->path,
                               name));
     }
     return LDX_OK;
 }
 
-ldx_status ldx_paimon_schemas_read(ldx_context *ctx, const ldx_snapshot *table,
+ldx_status ldx_paimon_schemas_read(ldx_context *ctx, const ldx_snapshot *table, int64_t needed,
                                    ldx_paimon_schemas *schemas) {
+    json_t *told = table->rest ? ldx_paimon_managed_schema(table) : NULL;
+    if (table->rest && !told)
+        return ldx_fail_no_memory(ctx);
     ldx_buffer ids = {0};
-    ldx_status status = read_listed(ctx, table, &ids, schemas);
+    ldx_status status = read_listed(ctx, table, needed, told, &ids, schemas);
+    json_decref(told);
     ldx_buffer_release(&ids);
     return status;
 }

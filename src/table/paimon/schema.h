@@ -29,9 +29,10 @@ typedef struct ldx_paimon_schemas {
     ldx_arena arena;
 } ldx_paimon_schemas;
 
-/* Reads them all; there is at least one. */
+/* Reads them all; there is at least one. A managed table's end with the catalog's, or with
+ * `needed` if that is later. */
 LDX_MUST_USE ldx_status ldx_paimon_schemas_read(ldx_context *ctx, const ldx_snapshot *table,
-                                                ldx_paimon_schemas *schemas);
+                                                int64_t needed, ldx_paimon_schemas *schemas);
 void ldx_paimon_schemas_release(ldx_paimon_schemas *schemas);
 LDX_MUST_USE ldx_status ldx_paimon_schemas_find(ldx_context *ctx, const ldx_paimon_schemas *schemas,
                                                 int64_t id, const ldx_paimon_schema **schema);

@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "base/metric.h"
 #include "base/text.h"
-#include "table/paimon/paimon.h"
+#include "table/paimon/managed.h"
 
 #include <strings.h>
 
@@ -247,42 +247,47 @@ static ldx_status take_back_spare(ldx_context *ctx, draft *next) {
     return LDX_OK;
 }
 
-/* Adds the draft's lines to `lines` if it lands. */
-static ldx_status write_schema(ldx_context *ctx, draft *next, bool *may_be_seen,
-                               ldx_buffer *lines) {
-    ldx_buffer text = {0};
+static ldx_status put_schema(ldx_context *ctx, const draft *next, int64_t *id) {
+    const ldx_snapshot *table = &next->indexes.catalog->table->base;
+    LDX_TRY(ldx_paimon_check_not_bypassed(ctx, table));
     json_t *schema = json_deep_copy(next->schema->json);
+    json_t *news = json_pack("{s:I, s:O, s:I}", "id", (json_int_t)next->schema->id + 1, "options",
+                             next->options, "timeMillis", (json_int_t)ldx_clock_unix_millis());
+    bool may_be_seen = false;
+    /* It must last, since a snapshot is about to name it. */
+    ldx_status status =
+        json_object_update_new(schema, news) == 0
+            ? ldx_paimon_put_numbered(ctx, table, "schema", schema, true, &may_be_seen)
+            : ldx_fail_no_memory(ctx);
+    *id += may_be_seen;
+    json_decref(schema);
+    return status;
+}
+
+/* Adds the draft's lines to `lines` if it lands. `id` is as for ldx_paimon_set_options. */
+static ldx_status write_schema(ldx_context *ctx, draft *next, int64_t *id, ldx_buffer *lines) {
+    const ldx_snapshot *table = &next->indexes.catalog->table->base;
+    ldx_buffer text = {0};
     json_object_del(next->options, LDX_PAIMON_OWN_OPTIONS);
     ldx_status status = ldx_json_write(ctx, next->own, &text);
     if (status == LDX_OK && json_object_size(next->own) > 0)
         status = ldx_json_set(ctx, next->options, LDX_PAIMON_OWN_OPTIONS,
                               json_string((const char *)text.data));
-    if (status == LDX_OK &&
-        json_object_update_new(schema,
-                               json_pack("{s:I, s:O, s:I}", "id", (json_int_t)next->schema->id + 1,
-                                         "options", next->options, "timeMillis",
-                                         (json_int_t)ldx_clock_unix_millis())) != 0)
-        status = ldx_fail_no_memory(ctx);
-    if (status == LDX_OK)
-        status = ldx_buffer_reserve(ctx, lines, next->lines.size);
-    if (status == LDX_OK) /* a snapshot is about to name it */
-        status = ldx_paimon_put_numbered(ctx, &next->indexes.catalog->table->base, "schema", schema,
-                                         true, may_be_seen);
-    if (status == LDX_OK)
-        status = ldx_buffer_append(ctx, lines, next->lines.data, next->lines.size);
-    json_decref(schema);
     ldx_buffer_release(&text);
-    return status;
+    LDX_TRY(status);
+    LDX_TRY(ldx_buffer_reserve(ctx, lines, next->lines.size));
+    LDX_TRY(table->rest
+                ? ldx_paimon_offer_options(ctx, table, next->schema->json, next->options, id)
+                : put_schema(ctx, next, id));
+    return ldx_buffer_append(ctx, lines, next->lines.data, next->lines.size);
 }
 
 ldx_status ldx_paimon_set_options(ldx_context *ctx, ldx_paimon_indexes indexes, int64_t *schema_id,
                                   ldx_buffer *lines) {
     draft next = {.indexes = indexes};
-    bool may_be_seen = false;
     ldx_status status = draft_needs(ctx, &next);
     if (status == LDX_OK && next.lines.size > 0)
-        status = write_schema(ctx, &next, &may_be_seen, lines);
-    *schema_id += may_be_seen;
+        status = write_schema(ctx, &next, schema_id, lines);
     draft_release(&next);
     return status;
 }
@@ -308,10 +313,12 @@ static ldx_status mend_version(ldx_context *ctx, const ldx_paimon_catalog *catal
     if (status == LDX_OK)
         status = take_back_spare(ctx, &next);
     if (status == LDX_OK && next.lines.size > 0) {
-        int64_t newest;
-        status = write_schema(ctx, &next, &(bool){false}, lines);
+        const ldx_snapshot *table = &catalog->table->base;
+        int64_t newest, schema_id = next.schema->id;
+        status = write_schema(ctx, &next, &schema_id, lines);
         if (status == LDX_OK)
-            status = ldx_paimon_newest_id(ctx, &catalog->table->base, &newest);
+            status = table->rest ? ldx_paimon_read_newest_ids(ctx, table, &newest, &schema_id)
+                                 : ldx_paimon_newest_id(ctx, table, &newest);
         if (status == LDX_OK && newest != catalog->base.version)
             status = ldx_fail(ctx, LDX_CONFLICT, "other writers keep changing the table");
     }
@@ -320,20 +327,22 @@ static ldx_status mend_version(ldx_context *ctx, const ldx_paimon_catalog *catal
 }
 
 ldx_status ldx_paimon_mend_newest(ldx_context *ctx, const ldx_snapshot *table, ldx_buffer *lines) {
-    ldx_table_address address = {.store = table->store, .path = table->path};
     ldx_status status = LDX_CONFLICT;
     for (int attempts = 0; status == LDX_CONFLICT && attempts < MOST_ATTEMPTS; attempts++) {
         ldx_snapshot *newest;
-        LDX_TRY(ldx_paimon_format.open(ctx, &address, &newest));
+        LDX_TRY(ldx_snapshot_open_newest(ctx, table, &newest));
         status = newest->catalog ? mend_version(ctx, ldx_paimon_catalog_of(newest->catalog), lines)
                                  : LDX_OK;
-        newest->format->close(newest);
+        ldx_snapshot_close(newest);
     }
     return status;
 }
 
 ldx_status ldx_paimon_mend(ldx_context *ctx, ldx_catalog *catalog, ldx_buffer *settings) {
-    ldx_status status = mend_version(ctx, ldx_paimon_catalog_of(catalog), settings);
+    /* A catalog would apply changes that were drafted for an older schema. */
+    ldx_status status = catalog->snapshot->rest
+                            ? LDX_CONFLICT
+                            : mend_version(ctx, ldx_paimon_catalog_of(catalog), settings);
     return status == LDX_CONFLICT ? ldx_paimon_mend_newest(ctx, catalog->snapshot, settings)
                                   : status;
 }

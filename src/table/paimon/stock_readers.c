@@ -4,6 +4,7 @@
  * search. */
 #include "base/call.h"
 #include "base/text.h"
+#include "table/paimon/managed.h"
 #include "table/paimon/settings.h"
 
 #include <strings.h>
@@ -256,6 +257,7 @@ bool ldx_paimon_scans_uncovered(ldx_context *ctx, ldx_catalog *catalog, size_t c
 
 ldx_status ldx_paimon_check_build(ldx_context *ctx, ldx_catalog *catalog, size_t column,
                                   const char *type) {
+    LDX_TRY(ldx_paimon_check_not_bypassed(ctx, catalog->snapshot));
     proposal asked = propose(catalog, column, type, NULL);
     ldx_buffer reason = {0};
     find_obstacle(ctx, &asked, &reason);

@@ -26,7 +26,7 @@ static ldx_status detect(ldx_context *ctx, const ldx_table_address *address, boo
 
 /* A change of schema makes no snapshot, so the newest version has the newest schema. */
 static ldx_status choose_schema(ldx_context *ctx, ldx_paimon_table *table, const char *at) {
-    LDX_TRY(ldx_paimon_schemas_read(ctx, &table->base, &table->schemas));
+    LDX_TRY(ldx_paimon_schemas_read(ctx, &table->base, table->commit.schema_id, &table->schemas));
     table->schema = &table->schemas.items[table->schemas.count - 1];
     int64_t newest = table->commit.id;
     if (at && newest > 0 && table->commit.schema_id != table->schema->id)
@@ -117,8 +117,10 @@ static ldx_status open_table(ldx_context *ctx, const ldx_table_address *address,
     ldx_paimon_table *table = LDX_NEW(ctx, ldx_paimon_table);
     if (!table)
         return LDX_NO_MEMORY;
-    table->base =
-        (ldx_snapshot){.format = &ldx_paimon_format, .store = address->store, .has_versions = true};
+    table->base = (ldx_snapshot){.format = &ldx_paimon_format,
+                                 .store = address->store,
+                                 .rest = address->rest,
+                                 .has_versions = true};
     pthread_mutex_init(&table->listing_lock, NULL);
     ldx_status status = load(ctx, address, table);
     if (status == LDX_OK)

@@ -1,6 +1,7 @@
 /* Finds the index files, manifests and notes that nothing names. Branches have their own snapshots,
  * tags and changelogs, but share these files with the main branch. */
 #include "table/paimon/catalog.h"
+#include "table/paimon/managed.h"
 #include "table/unused_files.h"
 
 #include <string.h>
@@ -65,6 +66,9 @@ static ldx_status offer_file(ldx_context *ctx, void *payload, const ldx_entry *e
 }
 
 static ldx_status mark_and_list(ldx_context *ctx, const ldx_unused_folder *root) {
+    ldx_paimon_table *table = ldx_paimon_table_of(root->search->catalog->snapshot);
+    if (table->base.rest) /* the catalog may not have written its file yet */
+        LDX_TRY(mark_commit(ctx, root->search, &table->commit));
     LDX_TRY(mark_branch(ctx, root->search, root->path));
     LDX_TRY(ldx_unused_list(ctx, root, "branch", NULL, mark_branch_folder));
     LDX_TRY(ldx_unused_list(ctx, root, "index", LDX_PAIMON_NAME_MARK, offer_file));
@@ -81,5 +85,6 @@ ldx_status ldx_paimon_visit_unused(ldx_context *ctx, ldx_catalog *catalog, ldx_u
                                    void *payload) {
     if (catalog->version == 0) /* nothing was built, or the snapshots have been lost */
         return LDX_OK;
+    LDX_TRY(ldx_paimon_check_not_bypassed(ctx, catalog->snapshot));
     return ldx_unused_find(ctx, catalog, mark_and_list, visit, payload);
 }

@@ -14,6 +14,7 @@ import lakedex
 
 from . import plugins, s3
 from .builds import assert_index_answers, index_digests, make_table, only_index
+from .catalogs import PaimonCatalog
 from .command import ROOT
 from .tables import make_rows, table_format, vector_array
 
@@ -108,6 +109,17 @@ def check_s3(build, folder, monkeypatch):
     assert len(set(planned)) == 2  # To build and to merge.
     for text in [*stored, *map(str.encode, planned)]:
         assert not any(key.encode() in text for key in keys.values())
+
+
+def check_catalog(build, search, folder):
+    """Only the catalog knows the table's name, and it lets in only those who have the token."""
+    with PaimonCatalog(make_table(table_format("paimon"), folder)) as server:
+        server.tokens = {"a-token"}
+        settings = {"catalog": server.endpoint, "catalog_options": {"token": "a-token"}}
+        assert build("db.docs", "embedding", tasks=2, **settings)["segments_added"] == 2
+        assert server.snapshot["commitUser"].startswith("lakedex-")
+        hits = search("db.docs", "embedding", like_row=7, **settings)
+        assert (np.ravel(hits.row_ids)[0], hits.report["rows_scanned_exactly"]) == (7, 0)
 
 
 def check_optimize_with_a_relative_plugin(optimize, folder, monkeypatch):

@@ -78,10 +78,11 @@ def wait_until_writable(port, process, log):
 
 
 @contextmanager
-def seaweedfs(folder):
+def seaweedfs(folder, more_keys=(), catalog_port=0):
+    """Each of `more_keys` is one more key id that goes with `SECRET`."""
     weed = require_program("weed")
     identity = {"name": "tests", "actions": ["Admin", "Read", "Write", "List"]}
-    identity["credentials"] = [{"accessKey": KEY, "secretKey": SECRET}]
+    identity["credentials"] = [{"accessKey": key, "secretKey": SECRET} for key in (KEY, *more_keys)]
     (folder / "identities.json").write_text(json.dumps({"identities": [identity]}))
     names = [
         f"{part}.port{kind}"
@@ -100,7 +101,7 @@ def seaweedfs(folder):
         "volume.minFreeSpace": 0,
         "s3": "true",
         "s3.config": folder / "identities.json",
-        "s3.port.iceberg": 0,
+        "s3.port.iceberg": catalog_port,
     }
     words = [weed, "server", *(f"-{name}={value}" for name, value in flags.items())]
     log = folder / "log"
