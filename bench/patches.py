@@ -70,7 +70,7 @@ def write(rows: Array, path: Path) -> None:
 
 
 def load(millions: int) -> tuple[Path, Path, Array]:
-    """A table of so many million rows, one of a million that are spread over it, and the queries."""
+    """A table of so many million rows, one of a million of them, and the queries."""
     folder = DATA / f"patches{millions}"
     if not (folder / "queries.npy").exists():
         random, stream = np.random.default_rng(2), distinct_descriptors()

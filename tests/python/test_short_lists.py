@@ -1,4 +1,4 @@
-"""An IVF index that is larger than the cache: lists are kept short, and scored rows are read singly."""
+"""An IVF index larger than the cache: lists are kept short, and scored rows are read singly."""
 
 from pathlib import Path
 
@@ -77,7 +77,6 @@ def test_little_is_read_and_nothing_for_a_query_that_keeps_coming(tmp_path):
     stock = table_format("parquet").create(tmp_path, rows_of(vectors))
     lakedex.open(stock.uri).build_index("embedding", type="ivf-flat", options={"nlist": 64})
     table = lakedex.open(stock.uri, memory=MEMORY)
-    table.warm("embedding")
 
     def read_for(queries):
         before = bytes_read()
@@ -86,6 +85,7 @@ def test_little_is_read_and_nothing_for_a_query_that_keeps_coming(tmp_path):
         return (bytes_read() - before) / len(queries)
 
     list_bytes = vectors.nbytes / 64
+    assert read_for(vectors[:16]) > list_bytes / 2
     assert 4096 < read_for(vectors[:16]) < list_bytes / 10
     read_for([vectors[0]] * 300)
     assert read_for([vectors[0]] * 10) < 100
