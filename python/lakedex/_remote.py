@@ -87,6 +87,11 @@ def describe(table: Table) -> tuple[Report, str]:
     return info, hashlib.sha256(json.dumps(info).encode()).hexdigest()
 
 
+def _shape(table: Table) -> str:
+    info = describe(table)[0]
+    return json.dumps([info["version"], info["columns"]])
+
+
 @dataclass(frozen=True)
 class Source:
     """A table for workers to open."""
@@ -95,6 +100,7 @@ class Source:
     at: int | str | None
     index_location: str | None
     state: str | None = None  # What `describe` must give, if not None.
+    shape: str | None = None  # The same for `_shape`.
 
     @classmethod
     def of(cls, grant: Grant, uri: Path, at: int | str | None, index_location: Path | None) -> Self:
@@ -107,15 +113,18 @@ class Source:
 
     def open(self, session: Session) -> Table:
         table = session.open(self.uri, at=self.at, index_location=self.index_location)
-        if self.state is not None and describe(table)[1] != self.state:
+        is_other = self.shape is not None and _shape(table) != self.shape
+        if is_other or (self.state is not None and describe(table)[1] != self.state):
             raise ConflictError(f"{self.uri} has changed while the workers read it; try again")
         return table
 
     def pinned(self, table: Table) -> Self:
-        """One that has the rows of `table` wherever it is opened, or fails."""
-        if table.version > 0:
-            return replace(self, at=table.version if self.at is None else self.at)
-        return replace(self, state=describe(table)[1])
+        """One that has the rows and columns of `table` wherever it is opened, or fails."""
+        if table.version <= 0:
+            return replace(self, state=describe(table)[1])
+        # A branch moves on, but an Iceberg snapshot lacks the changes of schema that followed it.
+        shape, by_id = _shape(table), replace(self, at=table.version)
+        return replace(by_id if _shape(by_id.open(table.session)) == shape else self, shape=shape)
 
 
 @dataclass(frozen=True)

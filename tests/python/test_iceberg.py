@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import lakedex
+from lakedex._remote import Grant, Join
 from support.builds import run_all
 from support.histories import (
     assert_answers,
@@ -145,7 +146,9 @@ def test_two_commits_of_one_number_are_refused_unless_one_is_named(stock):
     shutil.copy(min(stock.path.glob("metadata/00000-*")), loser)
     assert lakedex.open(stock.uri).info()["rows"] == 100
     stock.hint.unlink()
-    with pytest.raises(lakedex.InvalidArgumentError, match=r"either .* or .*by its name with `catalog`"):
+    with pytest.raises(
+        lakedex.InvalidArgumentError, match=r"either .* or .*by its name with `catalog`"
+    ):
         lakedex.open(stock.uri)
     assert lakedex.open(stock.metadata).info()["rows"] == 100
 
@@ -234,6 +237,32 @@ def test_schema_evolution(tmp_path):
     assert assert_answers(table, stock.read()) == 0
     assert our_rows(table)["meta"][1].as_py() == {"tongue": "l1", "rank": None}
     assert [index["uncovered_rows"] for index in table.info()["indexes"]] == [0, 0]
+
+
+def test_workers_see_the_drivers_snapshot_and_columns(stock):
+    def plan(at, select):
+        grant = Grant.of(1, None, None, None, None, None, None)
+        tables = (stock.uri, "embedding", None, None)
+        return Join.plan(grant, tables, at, None, 1, {"k": 1, "select": [select]})[0]
+
+    def count(join):
+        return sum(len(batch) for batch in join.batches(0))
+
+    first = stock.read()
+    with stock.changing() as table:
+        table.manage_snapshots().create_branch(stock.version, "draft").commit()
+    of_branch = plan("draft", "price")
+    with stock.changing() as table:
+        table.append(table.scan().to_arrow(), branch="draft")
+    assert count(of_branch) == len(first)
+
+    with stock.changing() as table, table.update_schema() as schema:
+        schema.rename_column("price", "cost")
+    renamed = plan(None, "cost")
+    assert count(renamed) == len(first)
+    stock.delete([1])
+    with pytest.raises(lakedex.ConflictError, match="has changed while the workers read it"):
+        count(renamed)
 
 
 def test_files_without_field_ids_go_by_the_name_mapping(stock):
