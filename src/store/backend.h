@@ -24,6 +24,8 @@ typedef struct ldx_store_backend {
     ldx_status (*stat)(ldx_context *ctx, ldx_store *store, const char *path, ldx_entry *entry);
     ldx_status (*list)(ldx_context *ctx, ldx_store *store, const char *folder, ldx_entry_fn visit,
                        void *payload);
+    ldx_status (*list_from)(ldx_context *ctx, ldx_store *store, const char *folder,
+                            const char *start, ldx_entry_fn visit, void *payload); /* optional */
     /* For a store in which `list` can miss something. Optional. */
     ldx_status (*list_all)(ldx_context *ctx, ldx_store *store, const char *folder,
                            ldx_entry_fn visit, void *payload);

@@ -102,13 +102,14 @@ static ldx_status local_stat(ldx_context *ctx, ldx_store *store, const char *pat
 }
 
 static ldx_status visit_entries(ldx_context *ctx, DIR *listing, const char *folder,
-                                ldx_entry_fn visit, void *payload) {
+                                const char *start, ldx_entry_fn visit, void *payload) {
     for (;;) {
         errno = 0;
         const struct dirent *found = readdir(listing);
         if (!found)
             return errno ? ldx_fail_errno(ctx, "cannot list %s", folder) : LDX_OK;
-        if (strcmp(found->d_name, ".") == 0 || strcmp(found->d_name, "..") == 0)
+        if (strcmp(found->d_name, ".") == 0 || strcmp(found->d_name, "..") == 0 ||
+            strcmp(found->d_name, start) <= 0)
             continue;
         struct stat info;
         bool exists = fstatat(dirfd(listing), found->d_name, &info, AT_SYMLINK_NOFOLLOW) == 0;
@@ -127,16 +128,21 @@ static ldx_status visit_entries(ldx_context *ctx, DIR *listing, const char *fold
     }
 }
 
-static ldx_status local_list(ldx_context *ctx, ldx_store *store, const char *folder,
-                             ldx_entry_fn visit, void *payload) {
+static ldx_status local_list_from(ldx_context *ctx, ldx_store *store, const char *folder,
+                                  const char *start, ldx_entry_fn visit, void *payload) {
     (void)store;
     DIR *listing = opendir(folder);
     if (!listing)
         return errno == ENOENT || errno == ENOTDIR ? LDX_OK
                                                    : ldx_fail_errno(ctx, "cannot list %s", folder);
-    ldx_status status = visit_entries(ctx, listing, folder, visit, payload);
+    ldx_status status = visit_entries(ctx, listing, folder, start, visit, payload);
     closedir(listing);
     return status;
+}
+
+static ldx_status local_list(ldx_context *ctx, ldx_store *store, const char *folder,
+                             ldx_entry_fn visit, void *payload) {
+    return local_list_from(ctx, store, folder, "", visit, payload);
 }
 
 static ldx_status local_remove(ldx_context *ctx, ldx_store *store, const char *path) {
@@ -339,6 +345,7 @@ static const ldx_store_backend local_backend = {
     .close = local_close,
     .stat = local_stat,
     .list = local_list,
+    .list_from = local_list_from,
     .put = local_put,
     .remove = local_remove,
     .open_reader = local_open_reader,

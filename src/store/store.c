@@ -81,6 +81,13 @@ ldx_status ldx_store_list(ldx_context *ctx, ldx_store *store, const char *folder
     return store->backend->list(ctx, store, folder, visit, payload);
 }
 
+ldx_status ldx_store_list_from(ldx_context *ctx, ldx_store *store, const char *folder,
+                               const char *start, ldx_entry_fn visit, void *payload) {
+    return store->backend->list_from
+               ? store->backend->list_from(ctx, store, folder, start, visit, payload)
+               : ldx_store_list(ctx, store, folder, visit, payload);
+}
+
 ldx_status ldx_store_list_all(ldx_context *ctx, ldx_store *store, const char *folder,
                               ldx_entry_fn visit, void *payload) {
     return store->backend->list_all ? store->backend->list_all(ctx, store, folder, visit, payload)

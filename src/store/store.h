@@ -71,8 +71,12 @@ LDX_MUST_USE ldx_status ldx_store_exists(ldx_context *ctx, ldx_store *store, con
  * is an empty file. */
 LDX_MUST_USE ldx_status ldx_store_list(ldx_context *ctx, ldx_store *store, const char *folder,
                                        ldx_entry_fn visit, void *payload);
-/* The same for a caller that must miss nothing. An object store can hold keys that no path names,
- * such as "t//x", and this fails with LDX_UNSUPPORTED if one of those under the folder has content.
+/* The same, but it may leave out `start` and the names before it, where that spares work. */
+LDX_MUST_USE ldx_status ldx_store_list_from(ldx_context *ctx, ldx_store *store, const char *folder,
+                                            const char *start, ldx_entry_fn visit, void *payload);
+/* As ldx_store_list, for a caller that must miss nothing. An object store can hold keys that no
+ * path names, such as "t//x", and this fails with LDX_UNSUPPORTED if one of those under the folder
+ * has content.
  */
 LDX_MUST_USE ldx_status ldx_store_list_all(ldx_context *ctx, ldx_store *store, const char *folder,
                                            ldx_entry_fn visit, void *payload);

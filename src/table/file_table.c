@@ -84,16 +84,9 @@ void ldx_file_table_release(ldx_file_table *table) {
         ldx_file_list_release(LDX_BUFFER_ITEMS(&table->lists, ldx_file_list *)[i]);
     ldx_buffer_release(&table->lists);
     ldx_buffer_release(&table->files);
-    ldx_buffer_release(&table->versions);
     ldx_data_files_close(table->data_files);
     ldx_id_map_release(&table->base.row_ids);
     ldx_arena_release(&table->arena);
-}
-
-ldx_status ldx_file_table_list_versions(ldx_context *ctx, ldx_snapshot *snapshot,
-                                        ldx_buffer *versions) {
-    const ldx_buffer *own = &((const ldx_file_table *)snapshot)->versions;
-    return ldx_buffer_append(ctx, versions, own->data, own->size);
 }
 
 /* ---- Paths ---- */

@@ -38,7 +38,6 @@ struct ldx_file_table {
     ldx_field_mapping row_ids, row_versions; /* the columns of lineage that a file may have */
     ldx_buffer files;                        /* of pointers; in the end, one for each part */
     ldx_buffer lists;                        /* of pointers to those that hold them */
-    ldx_buffer versions;                     /* of int64_t: the sequences that can be opened */
     ldx_data_files *data_files;
     ldx_arena arena;
 };
@@ -88,8 +87,6 @@ ldx_status ldx_file_table_name_source(ldx_context *ctx, ldx_snapshot *snapshot, 
                                       size_t column, ldx_buffer *name);
 ldx_status ldx_file_table_list_files(ldx_context *ctx, ldx_snapshot *snapshot, size_t part,
                                      size_t column, ldx_buffer *paths);
-ldx_status ldx_file_table_list_versions(ldx_context *ctx, ldx_snapshot *snapshot,
-                                        ldx_buffer *versions);
 ldx_status ldx_file_table_read_lineage(ldx_context *ctx, ldx_snapshot *snapshot, size_t part,
                                        uint64_t *hashes);
 

@@ -112,6 +112,22 @@ def test_an_unfinished_checkpoint_is_passed_over(stock, damage):
         lakedex.open(stock.uri)
 
 
+@pytest.mark.parametrize(
+    "hint", ['{"version": 1}', '{"version": 2}', '{"version": 99}', '{"version": -1}', '{"ver', ""]
+)
+def test_the_last_checkpoint_is_only_a_hint(stock, hint):
+    grow(stock, 1)
+    stock.table.create_checkpoint()
+    stock.append(rows(10, 110))
+    stock.append(rows(10, 120))
+    (stock.log / "_last_checkpoint").write_text(hint)
+    assert our_ids(lakedex.open(stock.uri)) == [*range(130)]
+    for version in range(3):
+        assert our_ids(lakedex.open(stock.uri, at=version)) == [*range(100 + 10 * version)]
+    with pytest.raises(lakedex.NotFoundError, match="from 0 to 3"):
+        lakedex.open(stock.uri, at=4)
+
+
 def test_a_commit_that_is_cut_short_is_an_error(stock):
     grow(stock, 1)
     path = stock.log / f"{1:020}.json"

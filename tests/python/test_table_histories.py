@@ -24,10 +24,14 @@ WRITERS = ROOT / "build" / "spark-writers"
 
 
 @pytest.mark.parametrize("keys", [(), ("category",)], ids=["whole", "partitioned"])
-@pytest.mark.parametrize("format", LOGGED)
-def test_a_random_history(format, keys, tmp_path):
-    chance = random.Random(f"{format} {keys}")
-    stock = table_format(format).create(tmp_path, make_rows(300, fixed=False), partition_keys=keys)
+@pytest.mark.parametrize(
+    ("format", "options"),
+    [("iceberg", {"format-version": "1"}), ("iceberg", None), ("delta", None)],
+    ids=["iceberg-v1", "iceberg-v2", "delta"],
+)
+def test_a_random_history(format, options, keys, tmp_path):
+    chance, first = random.Random(f"{format} {keys}"), make_rows(300, fixed=False)
+    stock = table_format(format).create(tmp_path, first, partition_keys=keys, options=options)
     table = lakedex.open(stock.uri)
     build_indexes(table)
     rows, past = stock.read(), {}

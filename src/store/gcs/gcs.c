@@ -84,6 +84,7 @@ static ldx_status write_request(ldx_context *ctx, ldx_object_draft *draft) {
         ldx_http_fields_add(message->query, "prefix", request->prefix);
         ldx_http_fields_add(message->query, "delimiter", request->delimiter);
         ldx_http_fields_add(message->query, "maxResults", request->most_keys);
+        ldx_http_fields_add(message->query, "startOffset", request->start);
         ldx_http_fields_add(message->query, "pageToken", request->token);
         ldx_http_fields_add(message->query, "fields",
                             "kind,nextPageToken,prefixes,items(name,size,updated,generation)");

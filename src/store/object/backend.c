@@ -39,6 +39,7 @@ static const ldx_store_backend backend = {
     .clock_offset = clock_offset,
     .stat = ldx_object_stat,
     .list = ldx_object_list,
+    .list_from = ldx_object_list_from,
     .list_all = ldx_object_list_all,
     .put = ldx_object_put,
     .remove = ldx_object_remove,

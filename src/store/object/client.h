@@ -60,6 +60,8 @@ void ldx_object_choose_encryption(ldx_object_store *store, const char *path,
 ldx_status ldx_object_stat(ldx_context *ctx, ldx_store *store, const char *path, ldx_entry *entry);
 ldx_status ldx_object_list(ldx_context *ctx, ldx_store *store, const char *folder,
                            ldx_entry_fn visit, void *payload);
+ldx_status ldx_object_list_from(ldx_context *ctx, ldx_store *store, const char *folder,
+                                const char *start, ldx_entry_fn visit, void *payload);
 ldx_status ldx_object_list_all(ldx_context *ctx, ldx_store *store, const char *folder,
                                ldx_entry_fn visit, void *payload);
 ldx_status ldx_object_open_reader(ldx_context *ctx, ldx_store *store, const char *path,

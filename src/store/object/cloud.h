@@ -37,8 +37,9 @@ typedef struct ldx_object_request {
     uint8_t *into;            /* as in ldx_http_request */
     size_t into_size;
     const char *prefix, *delimiter, *most_keys, *token; /* of a listing */
-    const char *mark;                                   /* for the new object's metadata */
-    bool is_conditional;                                /* on there being no such object */
+    const char *start;          /* a key before which a listing need give nothing */
+    const char *mark;           /* for the new object's metadata */
+    bool is_conditional;        /* on there being no such object */
     const char *encrypted_like; /* the path by whose rule the new data is to be encrypted */
     bool is_commit;             /* it waits out throttling, although it cannot be cancelled */
     const char *result;         /* an XML element without which the reply is no success */

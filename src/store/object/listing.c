@@ -10,8 +10,9 @@ typedef struct listing {
     ldx_object_store *store;
     const char *folder;
     const char *prefix;
-    bool is_deep;   /* it gives the keys at any depth, and no folders */
-    bool is_strict; /* see ldx_store_list_all */
+    const char *start; /* as in ldx_object_request */
+    bool is_deep;      /* it gives the keys at any depth, and no folders */
+    bool is_strict;    /* see ldx_store_list_all */
     bool has_keys;
     ldx_entry_fn visit;
     void *payload;
@@ -43,6 +44,7 @@ static ldx_status visit_page(ldx_context *ctx, listing *self, const char *most_k
     ldx_object_request request = {.action = LDX_OBJECT_LIST,
                                   .path = self->folder,
                                   .prefix = self->prefix,
+                                  .start = self->start,
                                   .delimiter = self->is_deep ? NULL : "/",
                                   .most_keys = most_keys,
                                   .token = self->token[0] ? self->token : NULL};
@@ -141,6 +143,21 @@ static ldx_status list(ldx_context *ctx, ldx_store *store, const char *folder, b
 ldx_status ldx_object_list(ldx_context *ctx, ldx_store *store, const char *folder,
                            ldx_entry_fn visit, void *payload) {
     return list(ctx, store, folder, false, visit, payload);
+}
+
+ldx_status ldx_object_list_from(ldx_context *ctx, ldx_store *store, const char *folder,
+                                const char *start, ldx_entry_fn visit, void *payload) {
+    char *path = ldx_format(ctx, "%s/%s", folder, start);
+    listing *self = path ? open_listing(ctx, store, folder) : NULL;
+    ldx_status status = LDX_NO_MEMORY;
+    if (self) {
+        self->start = ldx_object_key(path);
+        self->visit = visit;
+        self->payload = payload;
+        status = visit_pages(ctx, self, visit_by_name);
+    }
+    ldx_free(path);
+    return status;
 }
 
 ldx_status ldx_object_list_all(ldx_context *ctx, ldx_store *store, const char *folder,

@@ -57,6 +57,7 @@ static ldx_status write_request(ldx_context *ctx, ldx_object_draft *draft) {
         ldx_http_fields_add(query, "prefix", request->prefix);
         ldx_http_fields_add(query, "delimiter", request->delimiter);
         ldx_http_fields_add(query, "max-keys", request->most_keys);
+        ldx_http_fields_add(query, "start-after", request->token ? NULL : request->start);
         ldx_http_fields_add(query, "continuation-token", request->token);
     }
     ldx_http_fields_add(headers, "if-match", request->version);

@@ -1,12 +1,15 @@
-/* The listing alone tells which checkpoints there are, so _last_checkpoint, which may be stale, is
- * not read. Neither are compacted logs, since the commits that they sum up stay. */
+/* The listing alone tells which checkpoints there are. _last_checkpoint, which may be stale, only
+ * says where a listing may start. Compacted logs are not read, since the commits that they sum up
+ * stay. */
 #include "table/delta/log.h"
 
 #include "base/json_scan.h"
+#include "base/memory.h"
 #include "base/random.h"
 #include "base/text.h"
 #include "table/delta/table.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 enum { VERSION_DIGITS = 20, PART_DIGITS = 10, NANOS_PER_MILLI = 1000000 };
@@ -36,6 +39,8 @@ static ldx_status add_entry(ldx_context *ctx, void *payload, const ldx_entry *en
         !ldx_starts_with(entry->name, "00"))
         return LDX_OK;
     int64_t version = strtoll(entry->name, NULL, 10);
+    if (version < log->first)
+        return LDX_OK;
     const char *rest = entry->name + VERSION_DIGITS;
     if (strcmp(rest, ".json") == 0) {
         const uint64_t facts[] = {entry->size, (uint64_t)entry->modified_nanos, entry->tag};
@@ -90,11 +95,37 @@ static void keep_whole_checkpoints(ldx_delta_log *log) {
     log->checkpoints.size = kept * sizeof *files;
 }
 
-ldx_status ldx_delta_log_list(ldx_context *ctx, ldx_store *store, const char *table,
+ldx_status ldx_delta_read_hint(ldx_context *ctx, ldx_store *store, const char *table,
+                               int64_t *version) {
+    enum { MOST_HINT_BYTES = 1 << 20 };
+    char *path = ldx_format(ctx, "%s/" LDX_DELTA_LOG "/_last_checkpoint", table);
+    ldx_reader *reader = NULL;
+    ldx_buffer text = {0};
+    ldx_status status = path ? ldx_reader_open(ctx, store, path, &reader) : LDX_NO_MEMORY;
+    if (status == LDX_OK)
+        status = ldx_reader_load(ctx, reader, 0, LDX_MIN(ldx_reader_size(reader), MOST_HINT_BYTES),
+                                 &text);
+    *version = 0;
+    for (ldx_json_members each = ldx_json_members_of(ldx_buffer_bytes(&text));
+         status == LDX_OK && ldx_json_next(&each);)
+        if (ldx_json_text_is(each.key, "version"))
+            ldx_json_text_to_integer(each.value, version);
+    ldx_buffer_release(&text);
+    ldx_reader_close(reader);
+    ldx_free(path);
+    /* A writer may replace it during the read. */
+    return status == LDX_NO_MEMORY || status == LDX_CANCELLED ? status : LDX_OK;
+}
+
+ldx_status ldx_delta_log_list(ldx_context *ctx, ldx_store *store, const char *table, int64_t first,
                               ldx_delta_log *log) {
+    char start[sizeof "-9223372036854775808"];
+    snprintf(start, sizeof start, "%020" PRId64, first);
     log->store = store;
+    log->first = first;
     log->folder = ldx_arena_format(ctx, &log->arena, "%s/" LDX_DELTA_LOG, table);
-    LDX_TRY(log->folder ? ldx_store_list(ctx, store, log->folder, add_entry, log) : LDX_NO_MEMORY);
+    LDX_TRY(log->folder ? ldx_store_list_from(ctx, store, log->folder, start, add_entry, log)
+                        : LDX_NO_MEMORY);
     ldx_delta_commit *commits = LDX_BUFFER_ITEMS(&log->commits, ldx_delta_commit);
     size_t count = LDX_BUFFER_COUNT(&log->commits, ldx_delta_commit);
     if (count > 0)

@@ -23,12 +23,15 @@ typedef struct ldx_delta_log {
     ldx_store *store;
     const char *folder;
     ldx_buffer commits, checkpoints;
-    int64_t newest;
+    int64_t first, newest; /* nothing before `first` was listed */
     ldx_arena arena;
 } ldx_delta_log;
 
+/* The version at which some writer has said that it made a checkpoint; 0 if none has. */
+LDX_MUST_USE ldx_status ldx_delta_read_hint(ldx_context *ctx, ldx_store *store, const char *table,
+                                            int64_t *version);
 LDX_MUST_USE ldx_status ldx_delta_log_list(ldx_context *ctx, ldx_store *store, const char *table,
-                                           ldx_delta_log *log);
+                                           int64_t first, ldx_delta_log *log);
 void ldx_delta_log_release(ldx_delta_log *log);
 
 /* NULL if it is not there. */

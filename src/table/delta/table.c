@@ -28,12 +28,29 @@ ldx_status ldx_delta_name_of_uri(ldx_context *ctx, const ldx_delta_table *table,
     return status;
 }
 
+static ldx_status check_version(ldx_context *ctx, const ldx_table_address *address,
+                                const ldx_delta_log *log, bool is_number, int64_t version) {
+    ldx_buffer listed = {0};
+    ldx_status status = ldx_delta_log_versions(ctx, log, &listed);
+    const int64_t *versions = LDX_BUFFER_ITEMS(&listed, const int64_t);
+    size_t count = LDX_BUFFER_COUNT(&listed, int64_t), at = 0;
+    while (at < count && versions[at] != version)
+        at++;
+    if (status == LDX_OK && at == count)
+        status = ldx_fail(ctx, LDX_NOT_FOUND,
+                          "%s has no version %s%s%s; its log reaches from %" PRId64 " to %" PRId64,
+                          address->path, is_number ? "" : "from ", address->at,
+                          is_number ? "" : " or before", count > 0 ? versions[0] : log->newest,
+                          log->newest);
+    ldx_buffer_release(&listed);
+    return status;
+}
+
 static ldx_status choose_version(ldx_context *ctx, const ldx_table_address *address,
-                                 ldx_delta_log *log, ldx_delta_table *table) {
+                                 ldx_delta_log *log, int64_t *version) {
     const char *at = address->at;
-    int64_t *version = &table->base.base.version, millis;
+    int64_t millis;
     *version = log->newest;
-    LDX_TRY(ldx_delta_log_versions(ctx, log, &table->base.versions));
     if (!at)
         return LDX_OK;
     bool is_number = ldx_json_text_to_integer(ldx_bytes_of(at), version);
@@ -44,15 +61,9 @@ static ldx_status choose_version(ldx_context *ctx, const ldx_table_address *addr
                         address->path, at);
     if (!is_number)
         LDX_TRY(ldx_delta_log_version_at(ctx, log, millis, version));
-    const int64_t *versions = LDX_BUFFER_ITEMS(&table->base.versions, const int64_t);
-    size_t count = LDX_BUFFER_COUNT(&table->base.versions, int64_t);
-    for (size_t i = 0; i < count; i++)
-        if (versions[i] == *version)
-            return LDX_OK;
-    return ldx_fail(ctx, LDX_NOT_FOUND,
-                    "%s has no version %s%s%s; its log reaches from %" PRId64 " to %" PRId64,
-                    address->path, is_number ? "" : "from ", at, is_number ? "" : " or before",
-                    count > 0 ? versions[0] : log->newest, log->newest);
+    return log->first > 0 && *version <= log->newest
+               ? LDX_OK
+               : check_version(ctx, address, log, is_number, *version);
 }
 
 /* The commit of the previous version must be the very file that it read: a log can be replaced. */
@@ -114,15 +125,15 @@ static ldx_status replay_commits(ldx_context *ctx, ldx_delta_replay *replay, ldx
     return LDX_OK;
 }
 
-static ldx_status read_version(ldx_context *ctx, const ldx_table_address *address,
+static ldx_status read_version(ldx_context *ctx, const ldx_table_address *address, int64_t first,
                                ldx_delta_log *log, ldx_delta_replay *replay) {
     ldx_delta_table *table = replay->table;
     const ldx_delta_table *previous = (const ldx_delta_table *)address->previous;
     ldx_snapshot *snapshot = &table->base.base;
     if (!(snapshot->path = ldx_arena_strdup(ctx, &table->base.arena, address->path)))
         return LDX_NO_MEMORY;
-    LDX_TRY(ldx_delta_log_list(ctx, address->store, address->path, log));
-    LDX_TRY(choose_version(ctx, address, log, table));
+    LDX_TRY(ldx_delta_log_list(ctx, address->store, address->path, first, log));
+    LDX_TRY(choose_version(ctx, address, log, &snapshot->version));
     int64_t version = snapshot->sequence = snapshot->version, base;
     if (can_resume(log, previous, version)) {
         base = previous->base.base.version;
@@ -130,6 +141,8 @@ static ldx_status read_version(ldx_context *ctx, const ldx_table_address *addres
     } else {
         LDX_TRY(load_checkpoint(ctx, replay, log, version, &base));
     }
+    if (base < 0 && first > 0)
+        return ldx_fail(ctx, LDX_NOT_FOUND, "the end of the Delta log has no checkpoint");
     LDX_TRY(replay_commits(ctx, replay, log, base, version));
     LDX_TRY(ldx_failed_in(ctx, ldx_delta_read_schema(ctx, table), "%s", address->path));
     const ldx_delta_commit *commit = ldx_delta_log_find(log, version);
@@ -150,8 +163,9 @@ static void close_table(ldx_snapshot *snapshot) {
     ldx_free(table);
 }
 
-static ldx_status open_table(ldx_context *ctx, const ldx_table_address *address,
-                             ldx_snapshot **snapshot) {
+/* Looks only at the log from the version `first` on. */
+static ldx_status open_from(ldx_context *ctx, const ldx_table_address *address, int64_t first,
+                            ldx_snapshot **snapshot) {
     ldx_delta_table *table = LDX_NEW(ctx, ldx_delta_table);
     if (!table)
         return LDX_NO_MEMORY;
@@ -160,13 +174,44 @@ static ldx_status open_table(ldx_context *ctx, const ldx_table_address *address,
         .ops = &ldx_delta_file_ops};
     ldx_delta_log log = {0};
     ldx_delta_replay replay = {.table = table};
-    ldx_status status = read_version(ctx, address, &log, &replay);
+    ldx_status status = read_version(ctx, address, first, &log, &replay);
     ldx_delta_replay_release(&replay);
     ldx_delta_log_release(&log);
     if (status == LDX_OK)
         *snapshot = &table->base.base;
     else
         close_table(&table->base.base);
+    return status;
+}
+
+static bool may_need_more(ldx_status status) {
+    return status == LDX_NOT_FOUND || status == LDX_BAD_DATA;
+}
+
+/* A busy table's log has a million files, which a cloud lists a thousand at a time. So the listing
+ * starts at the version before, or else at the last checkpoint, and only then at the beginning. */
+static ldx_status open_table(ldx_context *ctx, const ldx_table_address *address,
+                             ldx_snapshot **snapshot) {
+    int64_t wanted = INT64_MAX, first = address->previous ? address->previous->version : 0;
+    if (address->at && !ldx_json_text_to_integer(ldx_bytes_of(address->at), &wanted))
+        return open_from(ctx, address, 0, snapshot);
+    ldx_status status = LDX_NOT_FOUND;
+    if (first > 0 && first <= wanted)
+        status = open_from(ctx, address, first, snapshot);
+    if (!may_need_more(status))
+        return status;
+    LDX_TRY(ldx_delta_read_hint(ctx, address->store, address->path, &first));
+    if (first > 0 && first <= wanted)
+        status = open_from(ctx, address, first, snapshot);
+    return may_need_more(status) ? open_from(ctx, address, 0, snapshot) : status;
+}
+
+static ldx_status list_versions(ldx_context *ctx, ldx_snapshot *snapshot, ldx_buffer *versions) {
+    ldx_delta_log log = {0};
+    ldx_status status = ldx_delta_log_list(ctx, snapshot->store, snapshot->path, 0, &log);
+    if (status == LDX_OK)
+        status = ldx_delta_log_versions(ctx, &log, versions);
+    ldx_delta_log_release(&log);
     return status;
 }
 
@@ -183,6 +228,6 @@ const ldx_table_format ldx_delta_format = {
     .mark_deleted = ldx_delta_mark_deleted,
     .name_source = ldx_file_table_name_source,
     .list_files = ldx_file_table_list_files,
-    .list_versions = ldx_file_table_list_versions,
+    .list_versions = list_versions,
     .read_lineage = ldx_file_table_read_lineage,
 };

@@ -26,7 +26,7 @@ static ldx_status number_snapshots(ldx_context *ctx, ldx_iceberg_table *table) {
             last_time = LDX_MAX(time, last_time + 1);
             sequence = last_time - offset;
         }
-        LDX_TRY(ldx_buffer_append(ctx, &table->base.versions, &sequence, sizeof sequence));
+        LDX_TRY(ldx_buffer_append(ctx, &table->versions, &sequence, sizeof sequence));
     }
     return LDX_OK;
 }
@@ -40,8 +40,8 @@ static size_t find_by_id(const ldx_iceberg_table *table, int64_t id) {
 }
 
 static size_t find_by_sequence(const ldx_iceberg_table *table, int64_t sequence) {
-    for (size_t i = LDX_BUFFER_COUNT(&table->base.versions, int64_t); i-- > 0;)
-        if (LDX_BUFFER_ITEMS(&table->base.versions, int64_t)[i] == sequence)
+    for (size_t i = LDX_BUFFER_COUNT(&table->versions, int64_t); i-- > 0;)
+        if (LDX_BUFFER_ITEMS(&table->versions, int64_t)[i] == sequence)
             return i;
     return NO_SNAPSHOT;
 }
@@ -116,7 +116,7 @@ ldx_status ldx_iceberg_choose_snapshot(ldx_context *ctx, const ldx_table_address
     *snapshot = json_array_get(snapshots_of(table), found);
     if (*snapshot) {
         base->version = ldx_iceberg_integer(*snapshot, "snapshot-id", 0);
-        base->sequence = LDX_BUFFER_ITEMS(&table->base.versions, int64_t)[found];
+        base->sequence = LDX_BUFFER_ITEMS(&table->versions, int64_t)[found];
     }
     const char *id = base->table_id ? base->table_id : "";
     base->identity = ldx_hash(id, strlen(id), (uint64_t)base->version);

@@ -26,6 +26,7 @@ static void close_table(ldx_snapshot *snapshot) {
     json_decref(table->metadata);
     json_decref(table->name_mapping);
     ldx_buffer_release(&table->specs);
+    ldx_buffer_release(&table->versions);
     ldx_buffer_release(&table->deletes);
     ldx_file_table_release(&table->base);
     ldx_free(table);
@@ -59,6 +60,11 @@ static ldx_status mark_deleted(ldx_context *ctx, ldx_snapshot *snapshot, ldx_row
     return ldx_iceberg_mark_equal_rows(ctx, table, deleted);
 }
 
+static ldx_status list_versions(ldx_context *ctx, ldx_snapshot *snapshot, ldx_buffer *versions) {
+    const ldx_buffer *own = &((const ldx_iceberg_table *)snapshot)->versions;
+    return ldx_buffer_append(ctx, versions, own->data, own->size);
+}
+
 const ldx_table_format ldx_iceberg_format = {
     .name = "iceberg",
     .may_lose_sidecar = true,
@@ -71,6 +77,6 @@ const ldx_table_format ldx_iceberg_format = {
     .mark_deleted = mark_deleted,
     .name_source = ldx_file_table_name_source,
     .list_files = ldx_file_table_list_files,
-    .list_versions = ldx_file_table_list_versions,
+    .list_versions = list_versions,
     .read_lineage = ldx_file_table_read_lineage,
 };

@@ -61,7 +61,8 @@ typedef struct ldx_iceberg_table {
     json_t *name_mapping; /* or NULL */
     ldx_buffer specs;     /* of ldx_iceberg_spec, by id */
     const ldx_iceberg_spec *default_spec;
-    ldx_buffer deletes; /* of pointers to ldx_iceberg_delete_file */
+    ldx_buffer versions; /* of int64_t: each snapshot's sequence */
+    ldx_buffer deletes;  /* of pointers to ldx_iceberg_delete_file */
 } ldx_iceberg_table;
 
 static inline int64_t ldx_iceberg_integer(const json_t *object, const char *key, int64_t absent) {

@@ -68,7 +68,7 @@ class History:
         self.sql(*statements)
         folder = self.destination / f"{self.steps:02}-{name}"
         self.steps += 1
-        shutil.copytree(self.path, folder / "table")
+        shutil.copytree(self.path, folder / "table", ignore=shutil.ignore_patterns("_lakedex"))
         pq.write_table(self.spark.table(self.table).toArrow(), folder / "rows.parquet")
 
     def vector(self):
@@ -101,6 +101,16 @@ class History:
             f"""MERGE INTO @ t USING ({self.rows(self.next_id - 40, 40)}) s ON t.id = s.id
             WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *""",
         )
+
+    def clean_up(self, name, statement):
+        """It must take a stray file that is old enough, and leave the sidecar's."""
+        stray, own = self.path / "data" / "stray", self.path / "_lakedex" / "segments" / "a" / "b"
+        for path in (stray, own):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text("old")
+            os.utime(path, (1e9, 1e9))
+        self.step(name, statement)
+        assert (stray.exists(), own.exists()) == (False, True)
 
     def shuffled(self, *steps):
         for step in self.random.sample(steps, len(steps)):
@@ -163,6 +173,7 @@ def iceberg_v2(history):
     history.delete()
     history.call("compact", "rewrite_data_files", ", options => map('rewrite-all', 'true')")
     history.call("expire", "expire_snapshots", ", older_than => TIMESTAMP '2200-01-01'")
+    history.clean_up("orphans", f"CALL ice.system.remove_orphan_files(table => '{history.name}')")
 
 
 def iceberg_v3(history):
@@ -208,7 +219,7 @@ def delta_vectors(history):
         "ALTER TABLE @ RENAME COLUMN meta.lang TO tongue",
         "ALTER TABLE @ ALTER COLUMN price TYPE DECIMAL(12, 1), day TYPE TIMESTAMP_NTZ",
     )
-    history.step("vacuum", "VACUUM @ RETAIN 0 HOURS")
+    history.clean_up("vacuum", "VACUUM @ RETAIN 0 HOURS")
 
 
 def delta_ids(history):
