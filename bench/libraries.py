@@ -64,6 +64,30 @@ def scann_index(data: Data, lists: int) -> tuple[Timing, list[Search]]:
     return timed(build, data.base()), [partial(search, factor) for factor in RESCORED_PER_HIT]
 
 
+def usual_lists(data: Data) -> int:
+    return 1 << round(math.log2(2 * math.sqrt(data.rows)))
+
+
+def time_superkmeans(data: Data) -> tuple[float, str]:
+    """The least time to find lakedex's number of lists and assign every row, and its quantiser."""
+    from superkmeans import SuperKMeans
+
+    base = data.base()
+
+    def cluster(quantiser: str) -> None:
+        kmeans = SuperKMeans(
+            usual_lists(data),
+            data.dimension,
+            hierarchical=True,
+            quantizer=quantiser,
+            max_points_per_cluster=SAMPLE_ROWS_PER_LIST,
+        )
+        assign = kmeans.assign if quantiser == "f32" else kmeans.quantized_assign
+        assign(base, kmeans.train(base))
+
+    return min((timed(cluster, each).seconds, each) for each in ("f32", "sq8", "rabitq"))
+
+
 LIBRARIES: dict[str, Callable[[Data, int], tuple[Timing, list[Search]]]] = {
     "Faiss": faiss_index,
     "rabitqlib": rabitqlib_index,
@@ -111,7 +135,7 @@ def best_build(name: str, data: Data, trial: Trial) -> float:
 
 def tune(name: str, data: Data) -> list[Trial]:
     """Doubles the list count, or else halves it, while that gains a twentieth at recall 0.95."""
-    best = apart(try_lists, name, data, 1 << round(math.log2(2 * math.sqrt(data.rows))))
+    best = apart(try_lists, name, data, usual_lists(data))
     trials = [best]
     for factor in (2, 0.5):
         while 16 <= (lists := int(best.lists * factor)) <= data.rows // SAMPLE_ROWS_PER_LIST:

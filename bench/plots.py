@@ -9,7 +9,7 @@ from harness import Sweep
 from results import figure
 
 LEAST_RECALL = 0.8
-OURS, PEERS = "#d1342f", ["#2a6fb0", "#3a9150", "#8a5fb5", "#c98a1b", "#5c6670"]
+OURS, PEERS = "#d1342f", ["#2a6fb0", "#3a9150", "#8a5fb5", "#c98a1b", "#5c6670", "#1a9c9c"]
 
 
 def colours(names: list[str]) -> list[str]:

@@ -60,3 +60,11 @@ def rate_row(
     return Row(
         measure, f"{figure(ours)} /s", against, ours / theirs if theirs else math.inf, target
     )
+
+
+def times_row(
+    measure: str, ours: float, name: str, theirs: float, most: float, unit: str = "s"
+) -> Row:
+    """How many times longer we take than something else."""
+    against = f"{name}: {figure(theirs)} {unit}"
+    return Row(measure, f"{figure(ours)} {unit}", against, ours / theirs, most, at_most=True)

@@ -3,6 +3,7 @@
 A suite is a module of `suites/` with `run(quick)`, which yields or returns its rows, grids and
 plots. The first line of its docstring is its page's title, and the rest is its method. One that
 has `CASES` also runs them singly: `serving.hits` calls `run(quick, ["hits"])`, and only prints.
+One that has `DATA_SETS` has a page for each, from `run(quick, name)`: `libraries_ivf.sift` is one.
 """
 
 import argparse
@@ -44,10 +45,11 @@ def measure(name: str, quick: bool) -> list[Result]:
     """Prints figures as they come, since a suite may take an hour."""
     results = []
     suite, _, case = name.partition(".")
-    run = import_module(f"suites.{suite}").run
+    module = import_module(f"suites.{suite}")
+    arguments = [] if not case else [case] if hasattr(module, "DATA_SETS") else [[case]]
     SCRATCH.mkdir(parents=True)
     try:
-        for result in run(quick, [case]) if case else run(quick):
+        for result in module.run(quick, *arguments):
             results.append(result)
             if isinstance(result, Row):
                 print(line_of(cells_of(result)), flush=True)
@@ -67,7 +69,9 @@ def machine() -> str:
 
 
 def write_page(name: str, results: list[Result]) -> None:
-    title, _, method = (import_module(f"suites.{name}").__doc__ or name).partition("\n")
+    suite, _, data_set = name.partition(".")
+    title, _, method = (import_module(f"suites.{suite}").__doc__ or name).partition("\n")
+    title += f": `{data_set}`" * bool(data_set)
     blocks = [
         f"# {title}",
         method.strip(),
@@ -89,15 +93,21 @@ def main() -> None:
     parser.add_argument("suites", nargs="*", help=f"of {', '.join(SUITES)}; all by default")
     parser.add_argument("--quick", action="store_true", help="small inputs; only print the results")
     arguments = parser.parse_args()
-    for name in arguments.suites:
+    runs = []
+    for name in arguments.suites or SUITES:
         suite, _, case = name.partition(".")
         if suite not in SUITES:
             parser.error(f"there is no suite '{suite}'")
-        if case and case not in (cases := getattr(import_module(f"suites.{suite}"), "CASES", {})):
+        module = import_module(f"suites.{suite}")
+        data_sets = getattr(module, "DATA_SETS", [])
+        if case and case not in (cases := data_sets or getattr(module, "CASES", [])):
             parser.error(f"'{suite}' has no case '{case}'; it has {', '.join(cases) or 'none'}")
-    for name in arguments.suites or SUITES:
+        pages = [f"{suite}.{each}" for each in data_sets[: 1 if arguments.quick else None]]
+        has_page = bool(data_sets) or not case
+        runs += [(each, has_page) for each in ([name] if case else pages or [name])]
+    for name, has_page in runs:
         results = measure(name, arguments.quick)
-        if not arguments.quick and name in SUITES:
+        if has_page and not arguments.quick:
             write_page(name, results)
 
 

@@ -1,6 +1,6 @@
 """Graphs
 
-k = 10, on the first 100,000 rows unless a row says otherwise. Each build is compared at the peer's
+k = 10, on the first 100,000 rows. Each build is compared at the peer's
 degree: 64 for pypaimon and Lumina (with a build list of 100), 40 for pylance, 32 for rabitqlib.
 Builds by lakedex, pypaimon and pylance run from the files to a committed index; the libraries start
 from an array in memory. Searches are warm and on one core. lakedex and rabitqlib take a batch of
@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from data_sets import SCRATCH, Data, load
+from graph_libraries import rabitqlib_graph
 from harness import (
     K,
     Search,
@@ -65,12 +66,10 @@ def run(quick: bool) -> Iterator[Row | Plot]:
     yield Plot("graph-search", "Recall against speed for graphs", curves)
     bars = [Bars(contest.data.name, contest.seconds) for contest in contests]
     yield Plot("graph-build", "Build times of graphs", bars)
-    if not quick:
-        yield from against_rabitqlib(Contest(load("sift")))
 
 
 def label(data: Data, kind: str) -> str:
-    return f"`{data.name}`{'' if data.rows <= 100_000 else ', all rows'}, `{kind}`"
+    return f"`{data.name}`, `{kind}`"
 
 
 def slow_sweep(search: Search, data: Data) -> Sweep:
@@ -130,14 +129,6 @@ def against_rabitqlib(contest: Contest) -> Iterator[Row]:
 def measure(build: Callable[[Data], tuple[Timing, Search]], data: Data) -> tuple[Timing, Sweep]:
     timing, search = build(data)
     return timing, sweep(search, WIDTHS, data.queries, data.truth, RECALLS)
-
-
-def rabitqlib_graph(data: Data) -> tuple[Timing, Search]:
-    import rabitqlib
-
-    index = rabitqlib.SymqgIndex(data.dimension, metric=data.metric)
-    timing = timed(index.add, data.base())
-    return timing, lambda queries, width: index.search(queries, K, width, num_threads=1)[0]
 
 
 def lumina_graph(data: Data) -> tuple[Timing, Search]:

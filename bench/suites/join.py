@@ -17,7 +17,7 @@ import numpy as np
 
 from data_sets import SCRATCH, Data, load
 from harness import TARGET_RECALL, K, Sweep, apart, build_with_command, recall, timed
-from libraries import RESCORED_PER_HIT, SAMPLE_ROWS_PER_LIST
+from libraries import RESCORED_PER_HIT, SAMPLE_ROWS_PER_LIST, usual_lists
 from make_data import Array, nearest
 from peers import PROBES
 from results import Grid, Row, figure, speed_row
@@ -76,7 +76,7 @@ def time_join(path: Path, sample: Array, truth: Array, *flags: str) -> tuple[flo
 def time_faiss(data: Data, sample: Array, truth: Array, wanted: float) -> tuple[float, str]:
     """The least time to build and search, of two list counts, and the setting that gives it."""
     base = data.base()
-    usual = 1 << round(math.log2(2 * math.sqrt(data.rows)))
+    usual = usual_lists(data)
     return min(try_faiss(base, lists, sample, truth, wanted) for lists in (usual, 2 * usual))
 
 

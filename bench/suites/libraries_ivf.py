@@ -6,20 +6,30 @@ defaults; for recall 0.99 it has `bits=8`. The libraries start from an array in 
 bits and its fast encoding. Each library is tried with several list counts and amounts of rescoring,
 and every figure is its best. A build of under 20 seconds is the best of up to three. Searches are
 warm and from Python, on one core: 1,000 queries in one batch, or one at a time at recall 0.95.
-Latencies are the best of up to five passes. lakedex was tuned on `sift` and `phrases` alone.
+Latencies are the best of up to five passes. SuperKMeans only trains and assigns, with its quickest
+quantiser, and is set against lakedex's whole build. lakedex was tuned on `sift` and `phrases` alone.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from data_sets import Data, load
-from harness import Sweep, best_of_three, build_with_command, lakedex_search, latencies, sweep
-from libraries import LIBRARIES, RECALLS, Trial, best_build, tune
+from harness import (
+    Sweep,
+    apart,
+    best_of_three,
+    build_with_command,
+    lakedex_search,
+    latencies,
+    sweep,
+)
+from libraries import LIBRARIES, RECALLS, Trial, best_build, time_superkmeans, tune
 from peers import PROBES
 from plots import Bars, Curves, Plot
 from results import Row, rate_row, speed_row
 
-TARGETS = {0.95: 2, 0.99: 1.3}
+DATA_SETS = ["sift", "phrases", "sentences", "fashion", "glosses"]
+TARGETS = {0.95: 4, 0.99: 2}
 
 
 @dataclass
@@ -29,25 +39,29 @@ class Ours:
     latency: tuple[float, float]
 
 
-def run(quick: bool) -> Iterator[Row | Plot]:
-    names = ["sift", "phrases", "fashion", "glosses"]
-    curves, bars = [], []
-    for data in [load("sift", 6000)] if quick else map(load, names):
-        ours = {0.95: measure_ours(data), 0.99: measure_ours(data, "-o", "bits=8")}
-        trials = {library: tune(library, data) for library in LIBRARIES}
-        builds = {
-            name: best_build(name, data, min(tried, key=lambda trial: trial.seconds))
-            for name, tried in trials.items()
-        }
-        quickest = min(builds, key=builds.__getitem__)
-        yield speed_row(f"`{data.name}`: build", ours[0.95].seconds, quickest, builds[quickest], 4)
-        for library, tried in trials.items():
-            yield from search_rows(data, ours, library, tried)
-        best = {name: max(tried, key=Trial.qps).best_at(0.95) for name, tried in trials.items()}
-        curves.append(Curves(data.name, {"lakedex": ours[0.95].found, **best}))
-        bars.append(Bars(data.name, {"lakedex": ours[0.95].seconds, **builds}))
-    yield Plot("ivf-search", "Recall against speed for IVF indexes", curves)
-    yield Plot("ivf-build", "Build times of IVF indexes", bars)
+def run(quick: bool, data_set: str) -> Iterator[Row | Plot]:
+    data = load(data_set, 6000 if quick else None)
+    ours = {0.95: measure_ours(data), 0.99: measure_ours(data, "-o", "bits=8")}
+    trials = {library: tune(library, data) for library in LIBRARIES}
+    builds = {
+        name: best_build(name, data, min(tried, key=lambda trial: trial.seconds))
+        for name, tried in trials.items()
+    }
+    quickest = min(builds, key=builds.__getitem__)
+    seconds = ours[0.95].seconds
+    yield speed_row(f"`{data.name}`: build", seconds, quickest, builds[quickest], 4)
+    clustering, quantiser = apart(time_superkmeans, data)
+    yield speed_row(
+        f"`{data.name}`: build", seconds, f"SuperKMeans ({quantiser}), clustering alone", clustering
+    )
+    for library, tried in trials.items():
+        yield from search_rows(data, ours, library, tried)
+    best = {name: max(tried, key=Trial.qps).best_at(0.95) for name, tried in trials.items()}
+    panels = [
+        Curves(f"{data.name}: search", {"lakedex": ours[0.95].found, **best}),
+        Bars(f"{data.name}: build", {"lakedex": seconds, **builds}),
+    ]
+    yield Plot(f"ivf-{data.name}", "IVF: recall against speed, and build times", panels)
 
 
 def measure_ours(data: Data, *flags: str) -> Ours:
@@ -68,4 +82,4 @@ def search_rows(
     for at, statistic in enumerate(["median", "99th percentile"]):
         theirs = min(trial.latency[at] for trial in tried)
         measure = f"`{data.name}`: one query, {statistic}"
-        yield speed_row(measure, ours[0.95].latency[at], library, theirs, 1, "µs")
+        yield speed_row(measure, ours[0.95].latency[at], library, theirs, 2, "µs")

@@ -1,10 +1,10 @@
 """Floors and scaling
 
 `ivf-rq` on Paimon unless a row names Lance. Bare decoding is an exact search for one query by the
-command, which reads the column once. Times are the best of a few runs, but for the last row's. A
+command, which reads the column once. Times are the best of a few runs. A
 first answer is a new process's, with the files cached; pypaimon and pylance search their own
 default indexes. Exact searches are for 1,000 queries on one core, with the column already in
-memory. The ten million rows are ten copies of `sift`, each with other noise added.
+memory.
 """
 
 import subprocess
@@ -12,13 +12,12 @@ import sys
 from collections.abc import Iterator
 
 import numpy as np
-import pyarrow as pa
 
 import lakedex
-from data_sets import Data, load, write_paimon
+from data_sets import Data, load
 from harness import K, apart, best_of_three, build_with_command, one_core, timed
 from peers import lance_build, paimon_build
-from results import Row, figure, rate_row, speed_row
+from results import Row, rate_row, speed_row, times_row
 
 FIRST_ANSWERS = {
     "lakedex": "import lakedex; lakedex.open(path).search('v', query)",
@@ -40,7 +39,6 @@ def run(quick: bool) -> Iterator[Row]:
         yield rate_row(
             f"`{data.name}`: `--exact`", exact_rate(data), "Faiss, flat", apart(flat_rate, data), 1
         )
-    yield ten_times_the_rows(sift)
 
 
 def seconds_of(*command: object) -> float:
@@ -54,18 +52,13 @@ def first_query(data: Data) -> str:
     return ",".join(map(str, data.queries[0].tolist()))
 
 
-def times_row(measure: str, ours: float, name: str, theirs: float, most: float) -> Row:
-    against = f"{name}: {figure(theirs)} s"
-    return Row(measure, f"{figure(ours)} s", against, ours / theirs, most, at_most=True)
-
-
 def against_decoding(data: Data) -> Row:
     path = data.paimon("ours")
     decoding = seconds_of(
         "lakedex", "search", path, "v", "--exact", f"--vector={first_query(data)}"
     )
     build = best_of_three(lambda: build_with_command(data.paimon("ours"), "v").seconds)
-    return times_row(f"`{data.name}`: build", build, "bare decoding", decoding, 3)
+    return times_row(f"`{data.name}`: build", build, "bare decoding", decoding, 2.5)
 
 
 def on_two_cores(data: Data) -> Iterator[Row]:
@@ -117,22 +110,3 @@ def flat_rate(data: Data) -> float:
         return len(data.queries) / min(
             timed(index.search, data.queries, K).seconds for _ in range(2)
         )
-
-
-def noisy_copies(data: Data, copies: int) -> Iterator[pa.Table]:
-    random = np.random.default_rng(1)
-    for _ in range(copies):
-        for batch in data.batches(fixed=False):
-            vectors = batch["v"].chunk(0)
-            noise = random.integers(0, 8, len(vectors.values)).astype(np.float32)
-            values = vectors.values.to_numpy() + noise
-            yield batch.set_column(1, "v", pa.ListArray.from_arrays(vectors.offsets, values))
-
-
-def ten_times_the_rows(data: Data) -> Row:
-    small, large = (
-        build_with_command(write_paimon(f"x{n}", noisy_copies(data, n)), "v", "--memory", "256M")
-        for n in (1, 10)
-    )
-    measure = f"Build of {10 * data.rows:,} rows under `--memory 256M`"
-    return times_row(measure, large.seconds, f"{data.rows:,} rows", small.seconds, 12)

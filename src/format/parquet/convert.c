@@ -96,9 +96,22 @@ static ldx_bytes load_bytes(const ldx_parquet_leaf *leaf, const ldx_array *store
     return (ldx_bytes){stored->values.data + row * leaf->width, leaf->width};
 }
 
+/* Whole vectors come this way. Returns how many it took, in sixteens that the compiler packs. */
+static size_t narrow_to_bytes(const uint32_t *restrict values, size_t count,
+                              uint8_t *restrict into) {
+    for (size_t first = 0; first + 16 <= count; first += 16)
+        for (size_t at = 0; at < 16; at++)
+            into[first + at] = (uint8_t)values[first + at];
+    return count - count % 16;
+}
+
 static void convert_integers(const ldx_parquet_leaf *leaf, const ldx_array *stored, size_t width,
                              uint8_t *into) {
-    for (size_t row = 0; row < stored->length; row++) {
+    size_t row = width == 1 && leaf->width == 4
+                     ? narrow_to_bytes(LDX_BUFFER_ITEMS(&stored->values, const uint32_t),
+                                       stored->length, into)
+                     : 0;
+    for (; row < stored->length; row++) {
         int64_t value = (int64_t)load_integer(leaf, stored, row);
         /* Copies of a constant size are single stores. */
         if (width == 8)
