@@ -6,8 +6,9 @@ defaults; for recall 0.99 it has `bits=8`. The libraries start from an array in 
 bits and its fast encoding. Each library is tried with several list counts and amounts of rescoring,
 and every figure is its best. A build of under 20 seconds is the best of up to three. Searches are
 warm and from Python, on one core: 1,000 queries in one batch, or one at a time at recall 0.95.
-Latencies are the best of up to five passes. SuperKMeans only trains and assigns, with its quickest
-quantiser, and is set against lakedex's whole build. lakedex was tuned on `sift` and `phrases` alone.
+Latencies are the best of up to five passes. SuperKMeans only trains and assigns, with its
+quickest quantiser, and is set against lakedex's whole build. lakedex was tuned on `sift` and
+`phrases` alone.
 """
 
 from collections.abc import Iterator
@@ -57,7 +58,7 @@ def run(quick: bool, data_set: str) -> Iterator[Row | Plot]:
     for library, tried in trials.items():
         yield from search_rows(data, ours, library, tried)
     best = {name: max(tried, key=Trial.qps).best_at(0.95) for name, tried in trials.items()}
-    panels = [
+    panels: list[Curves | Bars] = [
         Curves(f"{data.name}: search", {"lakedex": ours[0.95].found, **best}),
         Bars(f"{data.name}: build", {"lakedex": seconds, **builds}),
     ]

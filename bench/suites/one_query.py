@@ -63,7 +63,7 @@ def run(quick: bool, data_set: str) -> Iterator[Grid | Row | Plot]:
     their_build, peer = min((theirs[name][0], name) for name in GRAPH_LIBRARIES)
     yield speed_row("Graph build", graph, peer, their_build, 2)
     yield times_row("Graph build", graph, "lakedex ivf-rq", lists, 8)
-    panels = [
+    panels: list[Curves | Bars] = [
         Curves(f"{data.name}: search", {name: own[1] for name, own in everyone.items()}),
         Bars(f"{data.name}: build", {name: own[0] for name, own in everyone.items()}),
     ]

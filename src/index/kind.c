@@ -66,10 +66,12 @@ bool ldx_codes_suffice(double code_recall, double recall) {
     return 1 - code_recall <= 0.65 * (1 - recall);
 }
 
-/* The codes and the search tend to miss the same rows, the farthest of the k, and rescoring misses
- * some more. A search for few rows has the least to go by, so it holds back the most. */
+/* The codes and the search tend to miss the same rows, the farthest of the k, unless k is 1.
+ * Rescoring misses some more. A search for few rows has the least to go by, so it holds back the
+ * most. */
 double ldx_recall_to_search_for(double recall, const ldx_index *index, uint64_t k) {
     double codes = ldx_index_code_recall(index, k), misses = 1 - recall;
-    misses = ldx_codes_suffice(codes, recall) ? misses - 0.6 * (1 - codes) : 0.85 * misses;
+    double apart = 0.6 + 0.5 / ((double)k * (double)k);
+    misses = ldx_codes_suffice(codes, recall) ? misses - apart * (1 - codes) : 0.85 * misses;
     return 1 - misses * (1 - 0.25 / sqrt((double)k));
 }

@@ -49,7 +49,9 @@ static double chance_within(const ldx_top_k *found, double limit, double *errors
     for (size_t at = 0; at < half; at++)
         squares += (errors[half] - errors[at]) * (errors[half] - errors[at]);
     double margin = found->hits[found->count - 1].rank + errors[half] - limit;
-    return squares > 0 ? erfc(margin / sqrt(2 * squares / (double)half)) / 2 : margin < 0;
+    /* Few errors often understate their spread. */
+    double spread = sqrt(squares / (double)half) * (1 + 3 / (double)half);
+    return squares > 0 ? erfc(margin / (spread * sqrt(2))) / 2 : margin < 0;
 }
 
 /* For sorted candidates. `numbers` has room for them all. */
