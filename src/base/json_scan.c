@@ -3,52 +3,75 @@
 
 #include <stdlib.h>
 
-static bool is_space(uint8_t byte) {
-    return byte == ' ' || byte == '\n' || byte == '\t' || byte == '\r';
+enum { SPACE = 1, ENDS_VALUE = 2, NESTS = 4 };
+static const uint8_t roles[256] = {[' '] = SPACE | ENDS_VALUE,
+                                   ['\n'] = SPACE | ENDS_VALUE,
+                                   ['\t'] = SPACE | ENDS_VALUE,
+                                   ['\r'] = SPACE | ENDS_VALUE,
+                                   [','] = ENDS_VALUE,
+                                   ['}'] = ENDS_VALUE | NESTS,
+                                   [']'] = ENDS_VALUE | NESTS,
+                                   ['{'] = NESTS,
+                                   ['['] = NESTS,
+                                   ['"'] = NESTS};
+
+static inline const uint8_t *skip_spaces(const uint8_t *at, const uint8_t *end) {
+    while (at < end && roles[*at] & SPACE)
+        at++;
+    return at;
 }
 
-static bool take_mark(ldx_json_members *in, uint8_t mark) {
-    while (in->at < in->end && is_space(*in->at))
-        in->at++;
-    bool found = in->at < in->end && *in->at == mark;
-    in->at += found;
+static inline bool take_mark(ldx_json_members *in, uint8_t mark) {
+    const uint8_t *at = skip_spaces(in->at, in->end);
+    bool found = at < in->end && *at == mark;
+    in->at = at + found;
     return found;
 }
 
 /* From after the opening quote to after the closing one; NULL if there is none. */
-static const uint8_t *skip_string(const uint8_t *at, const uint8_t *end) {
+static inline const uint8_t *skip_string(const uint8_t *at, const uint8_t *end) {
     while (at < end) {
         uint8_t byte = *at++;
         if (byte == '"')
             return at;
-        at += byte == '\\' && at < end;
+        if (byte == '\\' && at < end)
+            at++;
+    }
+    return NULL;
+}
+
+/* From after an opening bracket to after the one that closes it; NULL if there is none. */
+static const uint8_t *skip_nested(const uint8_t *at, const uint8_t *end) {
+    for (size_t depth = 1; at && at < end;) {
+        uint8_t byte = *at++;
+        if (!(roles[byte] & NESTS))
+            continue;
+        if (byte == '"')
+            at = skip_string(at, end);
+        else if (!(roles[byte] & ENDS_VALUE))
+            depth++;
+        else if (--depth == 0)
+            return at;
     }
     return NULL;
 }
 
 /* The end of the value at `at`, or NULL. */
-static const uint8_t *skip_value(const uint8_t *at, const uint8_t *end) {
-    for (size_t depth = 0; at && at < end;) {
-        uint8_t byte = *at;
-        bool closes = byte == '}' || byte == ']';
-        if (depth == 0 && (closes || byte == ',' || is_space(byte)))
-            return at;
-        at = byte == '"' ? skip_string(at + 1, end) : at + 1;
-        depth += byte == '{' || byte == '[';
-        depth -= closes;
-        if (depth == 0 && (closes || byte == '"'))
-            return at;
-    }
-    return NULL;
+static inline const uint8_t *skip_value(const uint8_t *at, const uint8_t *end) {
+    if (at == end || roles[*at] & ENDS_VALUE)
+        return NULL;
+    if (roles[*at] & NESTS)
+        return *at == '"' ? skip_string(at + 1, end) : skip_nested(at + 1, end);
+    while (at < end && !roles[*at])
+        at++;
+    return at < end ? at : NULL;
 }
 
-static bool take_value(ldx_json_members *in, ldx_bytes *value) {
-    while (in->at < in->end && is_space(*in->at))
-        in->at++;
-    const uint8_t *end = skip_value(in->at, in->end);
-    if (!end || end == in->at)
+static inline bool take_value(ldx_json_members *in, ldx_bytes *value) {
+    const uint8_t *at = skip_spaces(in->at, in->end), *end = skip_value(at, in->end);
+    if (!end)
         return false;
-    *value = (ldx_bytes){in->at, (size_t)(end - in->at)};
+    *value = (ldx_bytes){at, (size_t)(end - at)};
     in->at = end;
     return true;
 }
@@ -61,17 +84,39 @@ ldx_json_members ldx_json_members_of(ldx_bytes object) {
     return members;
 }
 
-bool ldx_json_next(ldx_json_members *members) {
+bool ldx_json_next_key(ldx_json_members *members) {
     if (members->failed)
         return false;
-    if (take_mark(members, '}')) {
-        members->failed = take_mark(members, '}') || members->at < members->end;
-        return false;
+    if (!take_mark(members, '}')) {
+        members->failed = (members->key.data && !take_mark(members, ',')) ||
+                          !take_value(members, &members->key) || members->key.data[0] != '"' ||
+                          !take_mark(members, ':');
+        return !members->failed;
     }
-    members->failed = (members->key.data && !take_mark(members, ',')) ||
-                      !take_value(members, &members->key) || members->key.data[0] != '"' ||
-                      !take_mark(members, ':') || !take_value(members, &members->value);
+    if (members->outer) {
+        members->outer->at = members->at;
+        members->outer->failed = false;
+    } else {
+        members->failed = skip_spaces(members->at, members->end) < members->end;
+    }
+    return false;
+}
+
+bool ldx_json_take_value(ldx_json_members *members) {
+    members->failed = !take_value(members, &members->value);
     return !members->failed;
+}
+
+bool ldx_json_next(ldx_json_members *members) {
+    return ldx_json_next_key(members) && ldx_json_take_value(members);
+}
+
+bool ldx_json_enter(ldx_json_members *members, ldx_json_members *inner) {
+    if (!take_mark(members, '{'))
+        return false;
+    *inner = (ldx_json_members){.at = members->at, .end = members->end, .outer = members};
+    members->failed = true; /* until the inner object is seen to end */
+    return true;
 }
 
 bool ldx_json_text_to_integer(ldx_bytes text, int64_t *value) {
@@ -133,7 +178,9 @@ size_t ldx_json_unescape(const uint8_t **at, const uint8_t *end, uint8_t bytes[4
 ldx_status ldx_json_text_decode(ldx_context *ctx, ldx_bytes text, ldx_buffer *room,
                                 ldx_bytes *value) {
     if (text.size < 2 || text.data[0] != '"') {
-        *value = ldx_bytes_are(text, "null") ? (ldx_bytes){0} : text;
+        bool is_null =
+            text.size == strlen("null") && memcmp(text.data, "null", strlen("null")) == 0;
+        *value = is_null ? (ldx_bytes){0} : text;
         return LDX_OK;
     }
     const uint8_t *at = text.data + 1, *end = text.data + text.size - 1;

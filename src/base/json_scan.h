@@ -9,11 +9,19 @@
 typedef struct ldx_json_members {
     ldx_bytes key, value; /* a string has its quotes */
     const uint8_t *at, *end;
-    bool failed; /* the text is not one object */
+    struct ldx_json_members *outer; /* if it was entered */
+    bool failed;                    /* the text is not one object */
 } ldx_json_members;
 
 ldx_json_members ldx_json_members_of(ldx_bytes object);
 bool ldx_json_next(ldx_json_members *members);
+/* Its two halves, for a caller who reads some values with ldx_json_enter and so passes them once.
+ */
+bool ldx_json_next_key(ldx_json_members *members);
+bool ldx_json_take_value(ldx_json_members *members);
+/* False unless the value is an object. `members` counts as failed until `inner` has reached its
+ * end. */
+bool ldx_json_enter(ldx_json_members *members, ldx_json_members *inner);
 
 /* Whether a key or value is this string, written without escapes. */
 static inline bool ldx_json_text_is(ldx_bytes text, const char *string) {

@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import shutil
 
 import pyarrow as pa
@@ -110,6 +111,24 @@ def test_an_unfinished_checkpoint_is_passed_over(stock, damage):
     (stock.log / f"{1:020}.json").unlink()
     with pytest.raises(lakedex.BadDataError, match=r"checkpoint"):
         lakedex.open(stock.uri)
+
+
+def test_a_large_checkpoint_is_read_in_pieces(stock):
+    chance, first = random.Random(1), action(stock, "add")
+    adds = []
+    for number in range(1, 3000):
+        bounds = {"id": 1000 * number, "category": chance.randbytes(400).hex()}
+        statistics = {"numRecords": number, "minValues": bounds, "maxValues": bounds}
+        adds.append({"add": first | {"path": f"{number}.parquet", "stats": json.dumps(statistics)}})
+    stock.write_actions(1, adds)
+    stock.table.create_checkpoint()
+    for commit in stock.log.glob("*.json"):
+        commit.unlink()
+    assert (stock.log / f"{1:020}.checkpoint.parquet").stat().st_size > 2 << 20
+    for threads in (1, 3):
+        table = lakedex.open(stock.uri, threads=threads)
+        assert table.info()["rows"] == 100 + sum(range(3000))
+        assert our_ids(table, "id < 1000") == [*range(100)]  # the other files do not exist
 
 
 @pytest.mark.parametrize(

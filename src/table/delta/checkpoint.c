@@ -2,11 +2,12 @@
  * needs are decoded. Removals are left out, since a checkpoint has no live file that they name. */
 #include "base/call.h"
 #include "base/memory.h"
+#include "base/runtime.h"
 #include "base/text.h"
 #include "expr/literal.h"
 #include "table/delta/replay.h"
 
-enum { STEP_ROWS = 1024, NANOS_PER_MILLI = 1000000 };
+enum { STEP_ROWS = 1024, NANOS_PER_MILLI = 1000000, LEAST_PIECE_BYTES = 1 << 20 };
 
 #define LEAF(label, kind)                                                                          \
     { .name = (label), .id = -1, .nullable = true, .type.id = (kind) }
@@ -198,7 +199,7 @@ static ldx_status take_add(ldx_context *ctx, action_reader *self, uint64_t first
 }
 
 static ldx_status read_column(ldx_context *ctx, ldx_delta_replay *replay, ldx_parquet_source source,
-                              const ldx_field *action) {
+                              ldx_range rows, const ldx_field *action) {
     const ldx_type *schema = ldx_parquet_schema(source.file);
     const ldx_field *stored = ldx_type_field_by_name(schema, action->name);
     if (!stored)
@@ -216,13 +217,13 @@ static ldx_status read_column(ldx_context *ctx, ldx_delta_replay *replay, ldx_pa
     ldx_column_reader *reader;
     LDX_TRY(ldx_parquet_open_column(ctx, source, self.column, &action->type, &reader));
     ldx_status status = ldx_array_init(ctx, &self.values, &action->type);
-    uint64_t rows = ldx_parquet_rows(source.file);
-    for (uint64_t first = 0; status == LDX_OK && first < rows; first += STEP_ROWS) {
+    uint64_t end = ldx_range_end(rows);
+    for (uint64_t first = rows.first; status == LDX_OK && first < end; first += STEP_ROWS) {
         ldx_array_clear(&self.values);
         status = ldx_poll(ctx);
         if (status == LDX_OK)
             status =
-                reader->read(ctx, reader, first, LDX_MIN(rows - first, STEP_ROWS), &self.values);
+                reader->read(ctx, reader, first, LDX_MIN(end - first, STEP_ROWS), &self.values);
         for (size_t row = 0; status == LDX_OK && row < self.values.length; row++)
             if (!ldx_array_is_null(&self.values, row))
                 status = ldx_failed_in(ctx,
@@ -240,40 +241,110 @@ static ldx_status read_column(ldx_context *ctx, ldx_delta_replay *replay, ldx_pa
     return status;
 }
 
-/* Reads the first `kinds` of the actions. */
-static ldx_status read_parquet(ldx_context *ctx, ldx_delta_replay *replay, ldx_store *store,
-                               const char *path, size_t kinds) {
+/* ---- Pieces, which are read at the same time ---- */
+
+/* One of `count` equal runs of a file's rows. */
+typedef struct piece {
+    const char *path;
+    size_t number, count;
+    size_t kinds; /* the first so many of the actions are read */
+    ldx_delta_replay *replay;
+} piece;
+
+static ldx_status read_piece(ldx_context *ctx, void *pieces, size_t item, size_t worker) {
+    (void)worker;
+    const piece *self = (piece *)pieces + item;
     ldx_parquet *footer = NULL;
     ldx_reader *reader;
-    LDX_TRY(ldx_reader_open(ctx, store, path, &reader));
+    LDX_TRY(ldx_reader_open(ctx, self->replay->table->base.base.store, self->path, &reader));
     ldx_status status = ldx_parquet_open(ctx, reader, &footer);
-    if (status == LDX_OK && ldx_parquet_rows(footer) > 4 * (uint64_t)LDX_MOST_LISTED_FILES)
+    uint64_t rows = status == LDX_OK ? ldx_parquet_rows(footer) : 0;
+    if (rows > 4 * (uint64_t)LDX_MOST_LISTED_FILES)
         status = ldx_fail(ctx, LDX_UNSUPPORTED, "%s has more than %d actions; compact the table",
-                          path, 4 * LDX_MOST_LISTED_FILES);
-    for (size_t i = 0; status == LDX_OK && i < kinds; i++)
-        status = read_column(ctx, replay, (ldx_parquet_source){.file = footer, .reader = reader},
-                             &actions[i]);
+                          self->path, 4 * LDX_MOST_LISTED_FILES);
+    uint64_t first = rows * self->number / self->count;
+    ldx_range range = {first, rows * (self->number + 1) / self->count - first};
+    for (size_t i = 0; status == LDX_OK && i < self->kinds; i++)
+        status =
+            read_column(ctx, self->replay, (ldx_parquet_source){.file = footer, .reader = reader},
+                        range, &actions[i]);
     ldx_parquet_close(footer);
     ldx_reader_close(reader);
     return status;
 }
 
-ldx_status ldx_delta_replay_checkpoint(ldx_context *ctx, ldx_delta_replay *replay,
-                                       ldx_delta_log *log, const ldx_delta_checkpoint *first) {
+/* A remote file is not cut, since each piece would fetch much of it. */
+static ldx_status add_pieces(ldx_context *ctx, const ldx_delta_log *log, piece file, uint64_t most,
+                             ldx_buffer *pieces) {
+    file.count = ldx_store_is_remote(log->store) ? 1 : LDX_MIN(most, ldx_thread_count(ctx));
+    for (file.number = 0; file.number < file.count; file.number++)
+        LDX_TRY(ldx_buffer_append(ctx, pieces, &file, sizeof file));
+    return LDX_OK;
+}
+
+/* Empties the list. Only a few pieces at a time hold their scratch space. */
+static ldx_status read_pieces(ldx_context *ctx, ldx_delta_replay *replay, ldx_buffer *list) {
+    enum { MOST_AT_ONCE = 64 };
+    size_t total = LDX_BUFFER_COUNT(list, piece);
+    if (total == 0)
+        return LDX_OK;
+    ldx_delta_replay *replays = ldx_alloc(ctx, LDX_MIN(total, MOST_AT_ONCE), sizeof *replays);
+    ldx_status status = replays ? LDX_OK : LDX_NO_MEMORY;
+    for (size_t first = 0; status == LDX_OK && first < total; first += MOST_AT_ONCE) {
+        piece *pieces = LDX_BUFFER_ITEMS(list, piece) + first;
+        size_t count = LDX_MIN(total - first, MOST_AT_ONCE);
+        for (size_t i = 0; i < count; i++) {
+            replays[i] = (ldx_delta_replay){.table = replay->table, .is_piece = true};
+            pieces[i].replay = &replays[i];
+        }
+        status = ldx_file_table_for_each(ctx, &replay->table->base, count, read_piece, pieces);
+        for (size_t i = 0; i < count; i++) {
+            if (status == LDX_OK)
+                status = ldx_delta_replay_adopt(ctx, replay, &replays[i]);
+            ldx_delta_replay_release(&replays[i]);
+        }
+    }
+    ldx_free(replays);
+    list->size = 0;
+    return status;
+}
+
+static ldx_status read_parts(ldx_context *ctx, ldx_delta_replay *replay, ldx_delta_log *log,
+                             const ldx_delta_checkpoint *first, ldx_buffer *pieces) {
     for (const ldx_delta_checkpoint *part = first; part < first + first->part_count; part++) {
         if (!ldx_ends_with(part->path, ".json")) {
-            LDX_TRY(read_parquet(ctx, replay, log->store, part->path, LDX_COUNT_OF(actions)));
+            LDX_TRY(add_pieces(ctx, log,
+                               (piece){.path = part->path, .kinds = LDX_COUNT_OF(actions)},
+                               part->size / LEAST_PIECE_BYTES + 1, pieces));
             continue;
         }
         LDX_TRY(ldx_check_whole_file(ctx, part->path, part->size));
         LDX_TRY(ldx_store_get_each(ctx, log->store, &part->path, 1, ldx_delta_replay_json, replay));
     }
+    return read_pieces(ctx, replay, pieces);
+}
+
+static ldx_status read_sidecars(ldx_context *ctx, ldx_delta_replay *replay, ldx_delta_log *log,
+                                ldx_buffer *pieces) {
     for (size_t at = 0; at < replay->sidecars.size;) {
         char *name = (char *)replay->sidecars.data + at;
+        bool is_alone = strlen(name) + 1 == replay->sidecars.size;
         at += strlen(name) + 1;
         const char *path = ldx_arena_format(ctx, &log->arena, "%s/_sidecars/%s", log->folder,
                                             ldx_percent_decode(name));
-        LDX_TRY(path ? read_parquet(ctx, replay, log->store, path, 1) : LDX_NO_MEMORY);
+        LDX_TRY(path ? add_pieces(ctx, log, (piece){.path = path, .kinds = 1},
+                                  is_alone ? UINT64_MAX : 1, pieces)
+                     : LDX_NO_MEMORY);
     }
-    return LDX_OK;
+    return read_pieces(ctx, replay, pieces);
+}
+
+ldx_status ldx_delta_replay_checkpoint(ldx_context *ctx, ldx_delta_replay *replay,
+                                       ldx_delta_log *log, const ldx_delta_checkpoint *first) {
+    ldx_buffer pieces = {0};
+    ldx_status status = read_parts(ctx, replay, log, first, &pieces);
+    if (status == LDX_OK)
+        status = read_sidecars(ctx, replay, log, &pieces);
+    ldx_buffer_release(&pieces);
+    return status;
 }

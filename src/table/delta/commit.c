@@ -22,39 +22,56 @@ static ldx_status decode(ldx_context *ctx, ldx_delta_replay *replay, ldx_bytes t
 
 /* ---- Statistics ---- */
 
-typedef enum statistic { MINIMA, MAXIMA, NULL_COUNTS } statistic;
+typedef enum statistic { MINIMA, MAXIMA, NULL_COUNTS, OTHER } statistic;
 
-static ldx_status read_columns(ldx_context *ctx, ldx_delta_replay *replay, ldx_bytes object,
-                               statistic kind) {
-    for (ldx_json_members each = ldx_json_members_of(object); ldx_json_next(&each);) {
-        if (each.value.data[0] == '{')
-            continue;
-        ldx_bytes name;
-        LDX_TRY(decode(ctx, replay, each.key, &name));
-        ldx_summary *summary = ldx_summaries_get(&replay->summaries, ldx_delta_key(name));
-        if (summary && kind == NULL_COUNTS)
-            ldx_json_text_to_integer(each.value, &summary->null_count);
-        else if (summary)
-            LDX_TRY(
-                decode(ctx, replay, each.value, kind == MINIMA ? &summary->min : &summary->max));
+/* Files mostly list the same columns in the same order, so the key that had this place is tried. */
+static ldx_status find_key(ldx_context *ctx, ldx_delta_replay *replay, size_t place, ldx_bytes text,
+                           uint64_t *key) {
+    ldx_delta_known_key *known = &replay->known_keys[place % LDX_COUNT_OF(replay->known_keys)];
+    if (ldx_bytes_equal(text, (ldx_bytes){known->text, known->size})) {
+        *key = known->key;
+        return LDX_OK;
     }
+    ldx_bytes name;
+    LDX_TRY(ldx_json_text_decode(ctx, text, &replay->room, &name));
+    *key = known->key = ldx_delta_key(name);
+    known->size = text.size <= sizeof known->text ? text.size : 0;
+    memcpy(known->text, text.data, known->size);
     return LDX_OK;
+}
+
+static ldx_status read_columns(ldx_context *ctx, ldx_delta_replay *replay, ldx_json_members *each,
+                               statistic kind) {
+    ldx_status status = LDX_OK;
+    for (size_t place = 0; status != LDX_NO_MEMORY && ldx_json_next(each); place++) {
+        uint64_t key;
+        if (status != LDX_OK || each->value.data[0] == '{' ||
+            (status = find_key(ctx, replay, place, each->key, &key)) != LDX_OK)
+            continue;
+        ldx_summary *summary = ldx_summaries_get(&replay->summaries, key);
+        if (summary && kind == NULL_COUNTS)
+            ldx_json_text_to_integer(each->value, &summary->null_count);
+        else if (summary)
+            status =
+                decode(ctx, replay, each->value, kind == MINIMA ? &summary->min : &summary->max);
+    }
+    return status;
 }
 
 /* Statistics that cannot be read count as absent. A string may have been cut inside a character. */
 ldx_status ldx_delta_replay_statistics(ldx_context *ctx, ldx_delta_replay *replay, ldx_bytes text) {
     int64_t rows = -1;
     ldx_status status = LDX_OK;
-    ldx_json_members each = ldx_json_members_of(text);
-    while (status != LDX_NO_MEMORY && ldx_json_next(&each)) {
-        if (ldx_json_text_is(each.key, "numRecords"))
+    ldx_json_members each = ldx_json_members_of(text), columns;
+    while (status != LDX_NO_MEMORY && ldx_json_next_key(&each)) {
+        statistic kind = ldx_json_text_is(each.key, "minValues")   ? MINIMA
+                         : ldx_json_text_is(each.key, "maxValues") ? MAXIMA
+                         : ldx_json_text_is(each.key, "nullCount") ? NULL_COUNTS
+                                                                   : OTHER;
+        if (kind != OTHER && status == LDX_OK && ldx_json_enter(&each, &columns))
+            status = read_columns(ctx, replay, &columns, kind);
+        else if (ldx_json_take_value(&each) && ldx_json_text_is(each.key, "numRecords"))
             ldx_json_text_to_integer(each.value, &rows);
-        else if (status == LDX_OK && ldx_json_text_is(each.key, "minValues"))
-            status = read_columns(ctx, replay, each.value, MINIMA);
-        else if (status == LDX_OK && ldx_json_text_is(each.key, "maxValues"))
-            status = read_columns(ctx, replay, each.value, MAXIMA);
-        else if (status == LDX_OK && ldx_json_text_is(each.key, "nullCount"))
-            status = read_columns(ctx, replay, each.value, NULL_COUNTS);
     }
     if (status != LDX_OK || each.failed)
         replay->summaries.count = 0;

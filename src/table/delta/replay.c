@@ -31,13 +31,14 @@ static uint32_t *find_slot(const ldx_delta_replay *replay, const char *name, uin
     }
 }
 
-static ldx_status make_room(ldx_context *ctx, ldx_delta_replay *replay) {
+static ldx_status make_room(ldx_context *ctx, ldx_delta_replay *replay, size_t more) {
     const entry *entries = LDX_BUFFER_ITEMS(&replay->files, const entry);
     size_t count = LDX_BUFFER_COUNT(&replay->files, entry);
-    if (2 * count < replay->slot_count)
+    if (2 * (count + more) <= replay->slot_count)
         return LDX_OK;
     ldx_free(replay->slots);
-    replay->slot_count = LDX_MAX(4 * replay->slot_count, FIRST_SLOTS);
+    while (replay->slot_count < 4 * (count + more))
+        replay->slot_count = LDX_MAX(2 * replay->slot_count, FIRST_SLOTS);
     if (!(replay->slots = ldx_alloc_zeroed(ctx, replay->slot_count, sizeof *replay->slots)))
         return LDX_NO_MEMORY;
     for (size_t i = 0; i < count; i++)
@@ -46,7 +47,7 @@ static ldx_status make_room(ldx_context *ctx, ldx_delta_replay *replay) {
 }
 
 static ldx_status put_file(ldx_context *ctx, ldx_delta_replay *replay, ldx_delta_file *file) {
-    LDX_TRY(make_room(ctx, replay));
+    LDX_TRY(make_room(ctx, replay, 1));
     entry made = {.file = file, .hash = hash_of(file->base.name)};
     uint32_t *slot = find_slot(replay, file->base.name, made.hash);
     if (*slot > 0) {
@@ -65,6 +66,7 @@ ldx_status ldx_delta_replay_resume(ldx_context *ctx, ldx_delta_replay *replay,
     LDX_TRY(ldx_delta_replay_other(ctx, replay, "metaData", json_deep_copy(previous->metadata)));
     size_t count;
     ldx_listed_file **files = ldx_listed_files(&previous->base.files, &count);
+    LDX_TRY(make_room(ctx, replay, count));
     for (size_t i = 0; i < count; i++)
         LDX_TRY(put_file(ctx, replay, (ldx_delta_file *)files[i]));
     return LDX_OK;
@@ -113,12 +115,12 @@ ldx_status ldx_delta_replay_add(ldx_context *ctx, ldx_delta_replay *replay) {
     if (added->vector.storage &&
         !(text->data = ldx_arena_copy(ctx, &replay->added->arena, text->data, text->size)))
         return LDX_NO_MEMORY;
-    return put_file(ctx, replay, added);
+    return replay->is_piece ? LDX_OK : put_file(ctx, replay, added);
 }
 
 ldx_status ldx_delta_replay_remove(ldx_context *ctx, ldx_delta_replay *replay) {
     LDX_TRY(name_file(ctx, replay));
-    LDX_TRY(make_room(ctx, replay));
+    LDX_TRY(make_room(ctx, replay, 1));
     const char *name = replay->file.base.name;
     uint32_t place = *find_slot(replay, name, hash_of(name));
     if (place == 0)
@@ -135,8 +137,7 @@ ldx_status ldx_delta_replay_other(ldx_context *ctx, ldx_delta_replay *replay, co
     if (!action)
         return ldx_fail_no_memory(ctx);
     if (strcmp(kind, "sidecar") != 0) {
-        json_t **kept =
-            strcmp(kind, "protocol") == 0 ? &replay->table->protocol : &replay->table->metadata;
+        json_t **kept = strcmp(kind, "protocol") == 0 ? &replay->protocol : &replay->metadata;
         json_decref(*kept);
         *kept = action;
         return LDX_OK;
@@ -149,16 +150,68 @@ ldx_status ldx_delta_replay_other(ldx_context *ctx, ldx_delta_replay *replay, co
     return status;
 }
 
+ldx_status ldx_delta_replay_adopt(ldx_context *ctx, ldx_delta_replay *replay,
+                                  ldx_delta_replay *piece) {
+    if (piece->protocol)
+        LDX_TRY(ldx_delta_replay_other(ctx, replay, "protocol", json_incref(piece->protocol)));
+    if (piece->metadata)
+        LDX_TRY(ldx_delta_replay_other(ctx, replay, "metaData", json_incref(piece->metadata)));
+    LDX_TRY(ldx_buffer_append(ctx, &replay->sidecars, piece->sidecars.data, piece->sidecars.size));
+    if (!piece->added)
+        return LDX_OK;
+    size_t count;
+    ldx_listed_file **files = ldx_listed_files(&piece->added->files, &count);
+    LDX_TRY(ldx_buffer_append(ctx, &replay->adopted, &piece->added, sizeof(void *)));
+    piece->added = NULL;
+    if (count > LDX_MOST_LISTED_FILES - LDX_BUFFER_COUNT(&replay->files, entry))
+        return ldx_fail(ctx, LDX_UNSUPPORTED,
+                        "a checkpoint lists more than %d files; compact the table",
+                        LDX_MOST_LISTED_FILES);
+    LDX_TRY(make_room(ctx, replay, count));
+    for (size_t i = 0; i < count; i++)
+        LDX_TRY(put_file(ctx, replay, (ldx_delta_file *)files[i]));
+    return LDX_OK;
+}
+
 /* ---- The end ---- */
+
+/* With its keys beside it, since the files lie all over memory. */
+typedef struct sorted_file {
+    int64_t modified_nanos;
+    const char *name;
+    ldx_delta_file *file;
+} sorted_file;
 
 /* An order that does not depend on whether a checkpoint was read, and in which appends come last.
  */
 static int compare_files(const void *left, const void *right) {
-    const ldx_listed_file *a = *(ldx_listed_file *const *)left,
-                          *b = *(ldx_listed_file *const *)right;
+    const sorted_file *a = left, *b = right;
     if (a->modified_nanos != b->modified_nanos)
         return a->modified_nanos < b->modified_nanos ? -1 : 1;
     return strcmp(a->name, b->name);
+}
+
+/* After a small commit the files are in order already, but for the last few. */
+static ldx_status sort_files(ldx_context *ctx, ldx_buffer *pointers) {
+    ldx_delta_file **files = LDX_BUFFER_ITEMS(pointers, ldx_delta_file *);
+    size_t count = LDX_BUFFER_COUNT(pointers, void *), in_order = 1;
+    if (count < 2)
+        return LDX_OK;
+    sorted_file *keys = ldx_alloc(ctx, count, sizeof *keys);
+    if (!keys)
+        return LDX_NO_MEMORY;
+    for (size_t i = 0; i < count; i++)
+        keys[i] = (sorted_file){files[i]->base.modified_nanos, files[i]->base.name, files[i]};
+    while (in_order < count && compare_files(&keys[in_order - 1], &keys[in_order]) < 0)
+        in_order++;
+    qsort(keys + in_order, count - in_order, sizeof *keys, compare_files);
+    for (size_t i = 0, head = 0, tail = in_order; i < count; i++) {
+        bool takes_head =
+            head < in_order && (tail == count || compare_files(&keys[head], &keys[tail]) < 0);
+        files[i] = keys[takes_head ? head++ : tail++].file;
+    }
+    ldx_free(keys);
+    return LDX_OK;
 }
 
 static int compare_addresses(const void *left, const void *right) {
@@ -234,17 +287,20 @@ ldx_status ldx_delta_replay_finish(ldx_context *ctx, ldx_delta_replay *replay) {
                                          count_rows, &work);
     ldx_buffer_release(&work.files);
     LDX_TRY(status);
-    if (table->files.size > 0)
-        qsort(table->files.data, LDX_BUFFER_COUNT(&table->files, void *), sizeof(void *),
-              compare_files);
+    LDX_TRY(sort_files(ctx, &table->files));
     return hold_lists(ctx, table);
 }
 
 void ldx_delta_replay_release(ldx_delta_replay *replay) {
     ldx_file_list_release(replay->added);
+    for (size_t i = 0; i < LDX_BUFFER_COUNT(&replay->adopted, void *); i++)
+        ldx_file_list_release(LDX_BUFFER_ITEMS(&replay->adopted, ldx_file_list *)[i]);
+    json_decref(replay->protocol);
+    json_decref(replay->metadata);
     ldx_free(replay->slots);
-    ldx_buffer *buffers[] = {&replay->files, &replay->sidecars, &replay->partition, &replay->packed,
-                             &replay->name,  &replay->room,     &replay->statistics};
+    ldx_buffer *buffers[] = {&replay->adopted,   &replay->files,     &replay->sidecars,
+                             &replay->partition, &replay->packed,    &replay->name,
+                             &replay->room,      &replay->statistics};
     for (size_t i = 0; i < LDX_COUNT_OF(buffers); i++)
         ldx_buffer_release(buffers[i]);
     ldx_arena_release(&replay->texts);

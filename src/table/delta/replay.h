@@ -5,14 +5,25 @@
 #include "table/delta/log.h"
 #include "table/delta/table.h"
 
+/* A column's name as JSON had it, and its ldx_delta_key. */
+typedef struct ldx_delta_known_key {
+    uint64_t key;
+    size_t size;
+    uint8_t text[48];
+} ldx_delta_known_key;
+
 /* Starts zeroed, apart from `table`. */
 typedef struct ldx_delta_replay {
     ldx_delta_table *table;
+    bool is_piece;               /* it only collects a piece of a checkpoint, for another replay */
+    json_t *protocol, *metadata; /* the last actions of those kinds */
     ldx_file_list *added;
-    ldx_buffer files; /* one for each path, with whether it was removed */
-    uint32_t *slots;  /* one more than a place in `files` */
+    ldx_buffer adopted; /* of pointers to the pieces' lists */
+    ldx_buffer files;   /* one for each path, with whether it was removed */
+    uint32_t *slots;    /* one more than a place in `files` */
     size_t slot_count;
     ldx_buffer sidecars; /* the names that a checkpoint gives, each ending in NUL */
+    ldx_delta_known_key known_keys[32];
 
     /* Of the action that is being read. */
     ldx_delta_file file;
@@ -36,6 +47,9 @@ LDX_MUST_USE ldx_status ldx_delta_replay_remove(ldx_context *ctx, ldx_delta_repl
 /* A protocol, metaData or sidecar action. Takes over `action`, which is NULL when out of memory. */
 LDX_MUST_USE ldx_status ldx_delta_replay_other(ldx_context *ctx, ldx_delta_replay *replay,
                                                const char *kind, json_t *action);
+/* Applies what a piece has collected, and takes that from it. */
+LDX_MUST_USE ldx_status ldx_delta_replay_adopt(ldx_context *ctx, ldx_delta_replay *replay,
+                                               ldx_delta_replay *piece);
 /* Gives the table its live files. */
 LDX_MUST_USE ldx_status ldx_delta_replay_finish(ldx_context *ctx, ldx_delta_replay *replay);
 /* Leaves it as it started. */

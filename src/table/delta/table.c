@@ -79,7 +79,6 @@ static bool can_resume(const ldx_delta_log *log, const ldx_delta_table *previous
 static ldx_status load_checkpoint(ldx_context *ctx, ldx_delta_replay *replay, ldx_delta_log *log,
                                   int64_t version, int64_t *base) {
     const ldx_delta_checkpoint *files = LDX_BUFFER_ITEMS(&log->checkpoints, ldx_delta_checkpoint);
-    ldx_delta_table *table = replay->table;
     ldx_status status = LDX_OK;
     for (size_t at = LDX_BUFFER_COUNT(&log->checkpoints, ldx_delta_checkpoint); at-- > 0;) {
         *base = files[at].version;
@@ -88,15 +87,12 @@ static ldx_status load_checkpoint(ldx_context *ctx, ldx_delta_replay *replay, ld
         if (status != LDX_OK && !ldx_delta_log_leads(log, *base, version))
             return status;
         status = ldx_delta_replay_checkpoint(ctx, replay, log, &files[at]);
-        if (status == LDX_OK && (!table->protocol || !table->metadata))
+        if (status == LDX_OK && (!replay->protocol || !replay->metadata))
             status =
                 ldx_fail(ctx, LDX_BAD_DATA, "%s has no protocol or no metadata", files[at].path);
         if (status != LDX_BAD_DATA && status != LDX_NOT_FOUND)
             return status;
         ldx_delta_replay_release(replay);
-        json_decref(table->protocol);
-        json_decref(table->metadata);
-        table->protocol = table->metadata = NULL;
     }
     *base = -1;
     return ldx_delta_log_leads(log, -1, version) ? LDX_OK : status;
@@ -144,6 +140,8 @@ static ldx_status read_version(ldx_context *ctx, const ldx_table_address *addres
     if (base < 0 && first > 0)
         return ldx_fail(ctx, LDX_NOT_FOUND, "the end of the Delta log has no checkpoint");
     LDX_TRY(replay_commits(ctx, replay, log, base, version));
+    table->protocol = json_incref(replay->protocol);
+    table->metadata = json_incref(replay->metadata);
     LDX_TRY(ldx_failed_in(ctx, ldx_delta_read_schema(ctx, table), "%s", address->path));
     const ldx_delta_commit *commit = ldx_delta_log_find(log, version);
     table->commit_stamp = commit ? commit->stamp : 0;
