@@ -183,11 +183,14 @@ INLINE void sign_strip(ldx_sign_blocks blocks, const ldx_sign_query *queries, si
 }
 
 KERNEL void scan_signs(const ldx_sign_blocks *blocks, const ldx_sign_query *queries, size_t count) {
-    if (count == LDX_SIGN_QUERIES)
-        sign_strip(*blocks, queries, LDX_SIGN_QUERIES);
-    else
-        for (size_t j = 0; j < count; j++)
-            sign_strip(*blocks, queries + j, 1);
+    if (count == 4)
+        sign_strip(*blocks, queries, 4);
+    else if (count == 3)
+        sign_strip(*blocks, queries, 3);
+    else if (count == 2)
+        sign_strip(*blocks, queries, 2);
+    else if (count == 1)
+        sign_strip(*blocks, queries, 1);
 }
 
 const ldx_kernel_table ldx_avx2_kernels = LDX_KERNEL_TABLE("avx2");

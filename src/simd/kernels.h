@@ -20,7 +20,10 @@ enum {
     LDX_SIGN_QUERIES = 4,
     LDX_SIGNS_AHEAD = 6144, /* the bytes by which a scan fetches ahead */
     LDX_MIXED_ROWS = 16,
-    LDX_MIXED_BLOCK = 64
+    LDX_MIXED_BLOCK = 64,
+    LDX_PICKERS = 4,
+    LDX_MOST_PICKED_FROM = 512, /* a distance gives up its lowest bits to hold a point's number */
+    LDX_NO_PICK = UINT16_MAX
 };
 
 /* Vectors as signed bytes, laid out to be multiplied by byte rows. */
@@ -66,6 +69,13 @@ typedef struct ldx_code_rows {
     size_t length; /* in bytes, a multiple of 64 */
     bool has_pairs;
 } ldx_code_rows;
+
+/* The squared distance from point i to j is scores[i * columns + j] + squares[i]. Pickers past the
+ * last point repeat it. */
+typedef struct ldx_score_square {
+    const float *scores, *squares;
+    size_t count, columns; /* the latter a multiple of LDX_BYTE_PANEL_WIDTH */
+} ldx_score_square;
 
 /* Rounds of `hadamard` in blocks of LDX_MIXED_BLOCK, each followed by a shuffle. Values are not
  * moved: a shuffle gives the places that they have had since the start. */
@@ -127,9 +137,11 @@ typedef struct ldx_kernel_table {
      */
     void (*bit_distances)(const uint64_t *words, size_t length, const uint32_t *rows, size_t count,
                           const uint64_t *query, float *distances);
-    /* Makes infinite each value that is at least its finite `limits` * factor + offset. */
-    void (*strike_out)(float *values, size_t count, const float *limits, float factor,
-                       float offset);
+    /* For LDX_PICKERS points from `first` on: each picks the nearest other point `wanted` times,
+     * and a pick rules out those that are `alpha` times nearer to it. `picks` has `wanted` places
+     * for each, of which the last are LDX_NO_PICK if no point was left. */
+    void (*pick_apart)(const ldx_score_square *square, size_t first, float alpha, size_t wanted,
+                       uint16_t *picks);
 
     /* Multiplies by `factors`, then applies the unscaled Walsh-Hadamard transform to each `block`
      * values. `block` is a power of two that divides `length`. */

@@ -2,6 +2,8 @@
 #include "base/half.h"
 #include "simd/variants.h"
 
+#include <float.h>
+
 static bool all_finite(const float *values, size_t count) {
     for (size_t i = 0; i < count; i++)
         if (!isfinite(values[i]))
@@ -159,11 +161,32 @@ static void code_dots(const ldx_code_rows *codes, const uint32_t *rows, size_t c
     }
 }
 
-static void strike_out(float *values, size_t count, const float *limits, float factor,
-                       float offset) {
-    for (size_t i = 0; i < count; i++)
-        if (values[i] >= limits[i] * factor + offset)
-            values[i] = INFINITY;
+static float distance_in(const ldx_score_square *square, size_t from, size_t to) {
+    return square->scores[from * square->columns + to] + square->squares[from];
+}
+
+static void pick_apart(const ldx_score_square *square, size_t first, float alpha, size_t wanted,
+                       uint16_t *picks) {
+    for (size_t picker = first; picker < first + LDX_PICKERS; picker++) {
+        size_t own = picker < square->count ? picker : square->count - 1;
+        float keys[LDX_MOST_PICKED_FROM];
+        for (uint32_t point = 0; point < square->count; point++) {
+            float distance = fmaxf(distance_in(square, own, point), FLT_MIN);
+            uint32_t bits;
+            memcpy(&bits, &distance, sizeof bits);
+            bits = bits / LDX_MOST_PICKED_FROM * LDX_MOST_PICKED_FROM + point;
+            memcpy(&keys[point], &bits, sizeof bits);
+            keys[point] = point != own && keys[point] < FLT_MAX ? keys[point] : FLT_MAX;
+        }
+        for (size_t taken = 0; taken < wanted; taken++) {
+            size_t nearest = least(keys, square->count);
+            *picks++ = keys[nearest] < FLT_MAX ? (uint16_t)nearest : LDX_NO_PICK;
+            for (size_t point = 0; point < square->count; point++)
+                if (point == nearest ||
+                    !(keys[point] < alpha * distance_in(square, nearest, point)))
+                    keys[point] = FLT_MAX;
+        }
+    }
 }
 
 static void hadamard(float *values, const float *factors, size_t length, size_t block) {

@@ -4,6 +4,8 @@
 
 #include "simd/lanes.h"
 
+#include <float.h>
+
 /* A bit for each of the first 64 values, or of fewer. */
 INLINE uint64_t word_at_most(const float *values, size_t left, vector limit) {
     uint64_t word = 0;
@@ -106,14 +108,62 @@ KERNEL size_t find_within(const float *values, const float *limits, size_t count
     return found;
 }
 
-KERNEL void strike_out(float *values, size_t count, const float *limits, float factor,
-                       float offset) {
-    for (size_t i = 0; i < count; i += LANES) {
-        vector own = load_up_to(values + i, count - i);
-        vector limit =
-            multiply_add(load_up_to(limits + i, count - i), splat(factor), splat(offset));
-        store_up_to(values + i, count - i,
-                    greater(own, with_sign_of(splat(INFINITY), own - limit)));
+/* A point's distances with each other point's number in the lowest bits, so that the least key says
+ * whose it is. Returns a vector that holds the least. */
+INLINE vector make_keys(const ldx_score_square *square, size_t own, float *keys) {
+    static const int32_t numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    const float *scores = square->scores + own * square->columns;
+    const vector none = splat(FLT_MAX);
+    integers points = load_integers(numbers);
+    vector lowest = none;
+    for (size_t i = 0; i < square->columns; i += LANES) {
+        vector distance = greater(load(scores + i) + splat(square->squares[own]), splat(FLT_MIN));
+        vector key = (vector)(((integers)distance & splat_integer(-LDX_MOST_PICKED_FROM)) | points);
+        key = where_less(to_floats(points), splat((float)square->count),
+                         where_less(key, none, key, none), none);
+        key = where_less(splat(0), magnitude(to_floats(points) - splat((float)own)), key, none);
+        store(keys + i, key);
+        lowest = lesser(key, lowest);
+        points = add_integers(points, splat_integer(LANES));
+    }
+    return lowest;
+}
+
+/* Each pick waits for the one before, so several points take turns. */
+KERNEL void pick_apart(const ldx_score_square *square, size_t first, float alpha, size_t wanted,
+                       uint16_t *picks) {
+    _Alignas(64) float keys[LDX_PICKERS][LDX_MOST_PICKED_FROM];
+    const vector none = splat(FLT_MAX);
+    const size_t columns = square->columns;
+    vector lowest[LDX_PICKERS], offsets[LDX_PICKERS], picked[LDX_PICKERS];
+    const float *rows[LDX_PICKERS];
+    UNROLLED
+    for (size_t j = 0; j < LDX_PICKERS; j++)
+        lowest[j] =
+            make_keys(square, first + j < square->count ? first + j : square->count - 1, keys[j]);
+    for (size_t taken = 0; taken < wanted; taken++) {
+        UNROLLED
+        for (size_t j = 0; j < LDX_PICKERS; j++) {
+            float key = least_of(lowest[j]);
+            uint32_t bits;
+            memcpy(&bits, &key, sizeof bits);
+            size_t nearest = key < FLT_MAX ? bits % LDX_MOST_PICKED_FROM : 0;
+            picks[j * wanted + taken] = key < FLT_MAX ? (uint16_t)nearest : LDX_NO_PICK;
+            rows[j] = square->scores + nearest * columns;
+            offsets[j] = splat(alpha * square->squares[nearest]);
+            picked[j] = splat(key);
+            lowest[j] = none;
+        }
+        for (size_t i = 0; taken + 1 < wanted && i < columns; i += LANES) {
+            UNROLLED
+            for (size_t j = 0; j < LDX_PICKERS; j++) {
+                vector key = load(keys[j] + i),
+                       limit = multiply_add(load(rows[j] + i), splat(alpha), offsets[j]);
+                key = where_less(picked[j], key, where_less(key, limit, key, none), none);
+                store(keys[j] + i, key);
+                lowest[j] = lesser(key, lowest[j]);
+            }
+        }
     }
 }
 

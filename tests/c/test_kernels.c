@@ -186,16 +186,37 @@ static void check_code_dots(size_t length, size_t rows, bool has_pairs) {
     CHECK(memcmp(dots[0], dots[1], rows * sizeof **dots) == 0);
 }
 
+/* Points at whole numbers on a plane, so that nothing is rounded. */
+static void check_picks(size_t count, size_t most) {
+    enum { MOST_POINTS = 80 };
+    static float scores[MOST_POINTS * MOST_POINTS], squares[MOST_POINTS], x[MOST_POINTS],
+        y[MOST_POINTS];
+    ldx_score_square square = {scores, squares, count, ldx_round_up(count, LDX_BYTE_PANEL_WIDTH)};
+    for (size_t i = 0; i < count; i++) {
+        x[i] = (float)(ldx_random_next(&seed) % 20);
+        y[i] = (float)(ldx_random_next(&seed) % 20);
+        squares[i] = x[i] * x[i] + y[i] * y[i];
+    }
+    for (size_t i = 0; i < count; i++)
+        for (size_t j = 0; j < square.columns; j++)
+            scores[i * square.columns + j] =
+                j < count ? squares[j] - 2 * (x[i] * x[j] + y[i] * y[j]) : NAN;
+    for (size_t first = 0; first < count; first += LDX_PICKERS) {
+        uint16_t picks[2][LDX_PICKERS * 9];
+        scalar->pick_apart(&square, first, 1.5f, most, picks[0]);
+        tested->pick_apart(&square, first, 1.5f, most, picks[1]);
+        CHECK(memcmp(picks[0], picks[1], LDX_PICKERS * most * sizeof **picks) == 0);
+        CHECK((picks[0][0] == LDX_NO_PICK) == (count == 1) && picks[0][0] != first);
+        const float *own = scores + first * square.columns;
+        for (size_t j = 0; j < count; j++)
+            CHECK(j == first || own[picks[0][0]] <= own[j]);
+    }
+}
+
 static void check_graph_kernels(void) {
     for (size_t count = 1; count < 70; count++) {
         check_code_dots(64 * (1 + count % 5), 1 + count % 16, count % 3 == 0);
-        fill(count + 16);
-        memcpy(wanted, a, (count + 16) * sizeof *a);
-        memcpy(got, a, (count + 16) * sizeof *a);
-        scalar->strike_out(wanted, count, b, 2, 0.25f);
-        tested->strike_out(got, count, b, 2, 0.25f);
-        for (size_t i = 0; i < count + 16; i++)
-            CHECK(wanted[i] == got[i]);
+        check_picks(count, 1 + count % 9);
     }
 }
 

@@ -26,8 +26,9 @@ typedef struct bench {
     ldx_byte_panel panel;
     int8_t *values;
     int32_t starts[MOST_LEADERS];
-    float scales[MOST_LEADERS], biases[MOST_LEADERS], left[LDX_MOST_LEAF_ROWS];
+    float scales[MOST_LEADERS], biases[MOST_LEADERS];
     float scores[LDX_MOST_LEAF_ROWS * LDX_MOST_LEAF_ROWS];
+    uint16_t picked[LDX_MOST_LEAF_ROWS * LDX_MOST_PICKS];
 } bench;
 
 _Static_assert(STRIPE_ROWS *MOST_LEADERS <= LDX_MOST_LEAF_ROWS * LDX_MOST_LEAF_ROWS,
@@ -35,7 +36,7 @@ _Static_assert(STRIPE_ROWS *MOST_LEADERS <= LDX_MOST_LEAF_ROWS * LDX_MOST_LEAF_R
 
 typedef struct picker {
     const ldx_points *points;
-    uint32_t *picks;
+    uint32_t *picks, *order;
     bench **benches;
 } picker;
 
@@ -93,43 +94,35 @@ static void score_stripe(const ldx_code_rows *codes, const uint32_t *members, si
     ldx_kernels()->byte_panel_scores(rows, scales, count, panel, scores);
 }
 
-/* Each pick strikes out the members that it is much nearer to, so picks spread in all directions
- * and reach beyond a tight cluster. */
-static void pick_for(const picker *self, const group *leaf, size_t member, bench *own) {
-    const ldx_kernel_table *kernels = ldx_kernels();
-    const float alpha = self->points->shape.alpha;
-    size_t columns = own->panel.columns, count = 0;
-    uint32_t picked[LDX_MOST_PICKS];
-    memcpy(own->left, own->scores + member * columns, leaf->count * sizeof(float));
-    own->left[member] = INFINITY;
-    while (count < leaf->picks) {
-        size_t nearest = kernels->least(own->left, leaf->count);
-        if (own->left[nearest] == INFINITY)
-            break;
-        picked[count++] = leaf->members[nearest];
-        if (count < leaf->picks)
-            kernels->strike_out(own->left, leaf->count, own->scores + nearest * columns, alpha,
-                                alpha * own->biases[nearest] - own->biases[member]);
-        own->left[nearest] = INFINITY;
-    }
+static void add_picks(const picker *self, const group *leaf, size_t member,
+                      const uint16_t *picked) {
+    size_t count = leaf->picks;
+    while (count > 0 && picked[count - 1] == LDX_NO_PICK)
+        count--;
     uint32_t *picks = self->picks + (size_t)leaf->members[member] * LDX_PICK_WORDS;
     picks += 1 + __atomic_fetch_add(picks, (uint32_t)count, __ATOMIC_RELAXED);
     for (size_t at = 0; at < count; at++)
-        picks[at] = picked[at];
+        picks[at] = leaf->members[picked[at]];
 }
 
+/* Each pick strikes out the members that it is much nearer to, so picks spread in all directions
+ * and reach beyond a tight cluster. */
 static void pick_in_leaf(const picker *self, const group *leaf, bench *own) {
     pack_panel(self->points, leaf->members, leaf->count, own);
     for (size_t first = 0; first < leaf->count; first += STRIPE_ROWS)
         score_stripe(&self->points->codes, leaf->members + first,
                      LDX_MIN(leaf->count - first, STRIPE_ROWS), &own->panel,
                      own->scores + first * own->panel.columns);
-    for (size_t member = 0; member < leaf->count; member++) {
-        if (member + 2 < leaf->count)
-            ldx_prefetch(self->picks + (size_t)leaf->members[member + 2] * LDX_PICK_WORDS,
+    ldx_score_square square = {own->scores, own->biases, leaf->count, own->panel.columns};
+    for (size_t first = 0; first < leaf->count; first += LDX_PICKERS) {
+        for (size_t member = first; member < LDX_MIN(first + LDX_PICKERS, leaf->count); member++)
+            ldx_prefetch(self->picks + (size_t)leaf->members[member] * LDX_PICK_WORDS,
                          LDX_PICK_WORDS * sizeof(uint32_t));
-        pick_for(self, leaf, member, own);
+        ldx_kernels()->pick_apart(&square, first, self->points->shape.alpha, leaf->picks,
+                                  own->picked + first * leaf->picks);
     }
+    for (size_t member = 0; member < leaf->count; member++)
+        add_picks(self, leaf, member, own->picked + member * leaf->picks);
 }
 
 static ldx_status choose_leaders(ldx_context *ctx, void *payload, size_t stripe, size_t worker) {
@@ -180,6 +173,17 @@ static void sort_by_leader(cut *self) {
             self->members[self->ends[self->choices[at++]]++] = self->whole.members[member];
 }
 
+/* Each member under its nearest leader. */
+static void write_order(const cut *self) {
+    size_t starts[MOST_LEADERS + 1] = {0};
+    for (size_t member = 0; member < self->whole.count; member++)
+        starts[self->choices[member * self->fanout] + 1]++;
+    for (size_t leader = 1; leader < self->leaders; leader++)
+        starts[leader] += starts[leader - 1];
+    for (uint32_t member = 0; member < self->whole.count; member++)
+        self->picker->order[starts[self->choices[member * self->fanout]]++] = member;
+}
+
 static ldx_status run_cut(ldx_context *ctx, cut *self) {
     uint32_t leaders[MOST_LEADERS];
     uint64_t state = self->whole.seed;
@@ -192,6 +196,8 @@ static ldx_status run_cut(ldx_context *ctx, cut *self) {
     self->panel = &own->panel;
     LDX_TRY(run_items(ctx, self, ldx_divide_up(count, STRIPE_ROWS), choose_leaders));
     sort_by_leader(self);
+    if (self->whole.depth == 0)
+        write_order(self);
     return run_items(ctx, self, self->leaders, pick_under_leader);
 }
 
@@ -232,7 +238,7 @@ static ldx_status pick_in_all(ldx_context *ctx, ldx_arena *arena, picker *self) 
     if (!all || !self->benches)
         return LDX_NO_MEMORY;
     for (size_t point = 0; point < points->count; point++)
-        all[point] = (uint32_t)point;
+        all[point] = self->order[point] = (uint32_t)point;
     for (size_t worker = 0; worker < points->workers; worker++) {
         size_t columns = ldx_round_up(LDX_MIN(points->count, MOST_LEADERS), LDX_BYTE_PANEL_WIDTH);
         bench *own = self->benches[worker] = ldx_arena_alloc_aligned(ctx, arena, 1, sizeof *own);
@@ -244,9 +250,10 @@ static ldx_status pick_in_all(ldx_context *ctx, ldx_arena *arena, picker *self) 
     return pick_in_group(ctx, self, whole, 0);
 }
 
-ldx_status ldx_pick_in_leaves(ldx_context *ctx, const ldx_points *points, uint32_t *picks) {
+ldx_status ldx_pick_in_leaves(ldx_context *ctx, const ldx_points *points, uint32_t *picks,
+                              uint32_t *order) {
     ldx_arena arena = {0};
-    ldx_status status = pick_in_all(ctx, &arena, &(picker){points, picks});
+    ldx_status status = pick_in_all(ctx, &arena, &(picker){points, picks, order});
     ldx_arena_release(&arena);
     return status;
 }

@@ -202,10 +202,13 @@ static uint32_t most_central(const ldx_points *points) {
 
 static ldx_status link_points(ldx_context *ctx, const ldx_points *points, uint32_t *links,
                               uint32_t *entry) {
-    uint32_t *picks = ldx_alloc_zeroed(ctx, points->count, LDX_PICK_WORDS * sizeof *picks);
-    ldx_status status = picks ? ldx_pick_in_leaves(ctx, points, picks) : LDX_NO_MEMORY;
+    uint32_t *picks = ldx_alloc_zeroed(ctx, points->count, (LDX_PICK_WORDS + 1) * sizeof *picks);
+    if (!picks)
+        return LDX_NO_MEMORY;
+    uint32_t *order = picks + points->count * LDX_PICK_WORDS;
+    ldx_status status = ldx_pick_in_leaves(ctx, points, picks, order);
     if (status == LDX_OK)
-        status = ldx_prune_picks(ctx, points, picks, links);
+        status = ldx_prune_picks(ctx, points, picks, order, links);
     ldx_free(picks);
     LDX_TRY(status);
     if (points->count > LDX_MOST_LEAF_ROWS && points->shape.degree >= LEAST_DEGREE_FOR_HUBS) {
@@ -265,7 +268,7 @@ static ldx_status link_nodes(ldx_context *ctx, linker *self, uint32_t *links, ui
 size_t ldx_graph_link_bytes(const ldx_graph_shape *shape, size_t count) {
     return ldx_leaf_worker_bytes(shape->dimension) +
            count * (ldx_code_layout(shape->dimension, false).stride +
-                    (2 * LDX_PICK_WORDS + 8) * sizeof(uint32_t));
+                    (2 * LDX_PICK_WORDS + 9) * sizeof(uint32_t));
 }
 
 ldx_status ldx_graph_link(ldx_context *ctx, const ldx_graph_shape *shape,

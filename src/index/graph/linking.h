@@ -27,14 +27,14 @@ static inline uint64_t ldx_progress_part(uint64_t amount, size_t first, size_t e
 }
 
 /* Fills the zeroed `picks`, LDX_PICK_WORDS for each point: a count, then the points that it chose
- * in its leaves, in no order and with repeats. */
+ * in its leaves, in no order and with repeats. `order` gets all points, near ones together. */
 LDX_MUST_USE ldx_status ldx_pick_in_leaves(ldx_context *ctx, const ldx_points *points,
-                                           uint32_t *picks);
+                                           uint32_t *picks, uint32_t *order);
 size_t ldx_leaf_worker_bytes(size_t dimension);
 
 /* Links each point to the best of those that it picked or was picked by. Reorders `picks`. */
 LDX_MUST_USE ldx_status ldx_prune_picks(ldx_context *ctx, const ldx_points *points, uint32_t *picks,
-                                        uint32_t *links);
+                                        const uint32_t *order, uint32_t *links);
 
 /* Adds links, or replaces some that no point depends on, until `entry` reaches every point. */
 LDX_MUST_USE ldx_status ldx_connect_points(ldx_context *ctx, const ldx_points *points,

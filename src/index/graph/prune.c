@@ -12,6 +12,7 @@ enum { MOST_CANDIDATES = 256, BLOCK_POINTS = 256, SEEN_SLOTS = 512 };
 typedef struct pruner {
     const ldx_points *points;
     uint32_t *picks;
+    const uint32_t *order; /* in which points share candidates, which then stay in the cache */
     uint32_t *links;
     size_t *ends;      /* of each point's part of `pickers` */
     uint32_t *pickers; /* the points that picked it */
@@ -82,17 +83,41 @@ static ldx_status list_pickers(ldx_context *ctx, ldx_arena *arena, pruner *self)
     return LDX_OK;
 }
 
+/* Few share a key's leading bits, so after a pass that orders by those, insertion has little to do.
+ */
+static void sort_keys(const uint64_t *keys, size_t count, uint64_t *sorted) {
+    enum { BINS = 256 };
+    uint64_t low = UINT64_MAX, high = 0;
+    for (size_t at = 0; at < count; at++) {
+        low = LDX_MIN(low, keys[at]);
+        high = LDX_MAX(high, keys[at]);
+    }
+    int shift = 56 - __builtin_clzll((high - low) | BINS);
+    uint16_t starts[BINS + 1] = {0};
+    for (size_t at = 0; at < count; at++)
+        starts[((keys[at] - low) >> shift) + 1]++;
+    for (size_t bin = 1; bin < BINS; bin++)
+        starts[bin] += starts[bin - 1];
+    for (size_t at = 0; at < count; at++)
+        sorted[starts[(keys[at] - low) >> shift]++] = keys[at];
+    for (size_t at = 1, place; at < count; at++) {
+        uint64_t key = sorted[at];
+        for (place = at; place > 0 && sorted[place - 1] > key; place--)
+            sorted[place] = sorted[place - 1];
+        sorted[place] = key;
+    }
+}
+
 /* Ties go by point, so the order in which threads made the picks does not matter. */
 static void keep_nearest(candidates *list) {
-    uint64_t keys[2 * MOST_CANDIDATES];
+    uint64_t unsorted[2 * MOST_CANDIDATES], keys[2 * MOST_CANDIDATES];
     for (size_t at = 0; at < list->count; at++) {
         uint32_t bits;
         memcpy(&bits, &list->distances[at], sizeof bits);
-        uint64_t key = (uint64_t)bits << 32 | list->points[at];
-        size_t place = ldx_key_place(keys, at, key);
-        memmove(keys + place + 1, keys + place, (at - place) * sizeof key);
-        keys[place] = key;
+        unsorted[at] = (uint64_t)bits << 32 | list->points[at];
     }
+    if (list->count > 0)
+        sort_keys(unsorted, list->count, keys);
     list->count = LDX_MIN(list->count, MOST_CANDIDATES);
     for (size_t at = 0; at < list->count; at++) {
         uint32_t bits = (uint32_t)(keys[at] >> 32);
@@ -175,11 +200,24 @@ static void prune(const ldx_points *points, const candidates *list, uint32_t *li
             links[++links[0]] = list->points[at];
 }
 
+static void prefetch_point(const pruner *self, size_t point) {
+    size_t words = ldx_link_words(&self->points->shape), first = point ? self->ends[point - 1] : 0;
+    ldx_prefetch(self->picks + point * LDX_PICK_WORDS, LDX_PICK_WORDS * sizeof(uint32_t));
+    ldx_prefetch(self->pickers + first,
+                 LDX_MIN(self->ends[point] - first + 1, MOST_CANDIDATES) * sizeof(uint32_t));
+    ldx_prefetch(self->links + point * words, words * sizeof(uint32_t));
+}
+
 static ldx_status prune_block(ldx_context *ctx, void *payload, size_t block, size_t worker) {
     (void)worker;
     const pruner *self = payload;
     size_t end = LDX_MIN((block + 1) * BLOCK_POINTS, self->points->count);
-    for (size_t point = block * BLOCK_POINTS; point < end; point++) {
+    for (size_t at = block * BLOCK_POINTS; at < end; at++) {
+        if (at + 4 < end)
+            ldx_prefetch_line(self->ends + self->order[at + 4]);
+        if (at + 2 < end)
+            prefetch_point(self, self->order[at + 2]);
+        size_t point = self->order[at];
         candidates list;
         gather(self, (uint32_t)point, &list);
         prune(self->points, &list, self->links + point * ldx_link_words(&self->points->shape));
@@ -190,8 +228,8 @@ static ldx_status prune_block(ldx_context *ctx, void *payload, size_t block, siz
 }
 
 ldx_status ldx_prune_picks(ldx_context *ctx, const ldx_points *points, uint32_t *picks,
-                           uint32_t *links) {
-    pruner self = {points, picks, links};
+                           const uint32_t *order, uint32_t *links) {
+    pruner self = {points, picks, order, links};
     size_t blocks = ldx_divide_up(points->count, BLOCK_POINTS);
     LDX_TRY(ldx_parallel_for(ctx, blocks, tidy_block, &self));
     ldx_arena arena = {0};

@@ -1,0 +1,96 @@
+"""Large tables
+
+Millions of distinct SIFT descriptors of 128 bytes (`bench/patches.py`) as `uint8` lists in Parquet,
+against one million that are spread over them. Builds are `ivf-rq` with its defaults, from the files
+to a committed index, on every core. A query's time is the mean of single queries from Python on one
+core, at the default recall, for k = 10. With little memory, 800 other queries come first, and the
+operating system caches the index file as far as it has room.
+"""
+
+import shutil
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+import patches
+from harness import K, apart, best_of_three, build_with_command, one_core, recall
+from make_data import Array
+from results import Grid, Row, figure, times_row
+
+DATA_SETS = ["10M", "100M"]
+TIMED, AMPLE_MEMORY = 200, 1 << 36
+
+
+def find_truth(path: Path, queries: Array) -> Array:
+    import lakedex
+
+    saved = path.with_suffix(".truth.npy")
+    if not saved.exists():
+        hits = lakedex.open(path, memory="2G").search("v", queries[:TIMED], k=K, exact=True)
+        np.save(saved, np.asarray(hits.row_ids))
+    return np.load(saved)
+
+
+def time_queries(
+    path: Path, queries: Array, truth: Array, memory: int
+) -> tuple[float, float, float]:
+    """The microseconds of a query, the recall, and the mean number of lists."""
+    import lakedex
+
+    table = lakedex.open(path, threads=1, memory=memory)
+    for query in queries[:TIMED] if memory == AMPLE_MEMORY else queries[TIMED:]:
+        table.search("v", query, k=K)
+    with one_core():
+        start = time.perf_counter()
+        hits = [table.search("v", query, k=K) for query in queries[:TIMED]]
+        seconds = time.perf_counter() - start
+    found = [np.asarray(each.row_ids)[0] for each in hits]
+    return (
+        seconds / TIMED * 1e6,
+        recall(found, truth),
+        np.mean([each.report["effort"] for each in hits]),
+    )
+
+
+def build(path: Path) -> tuple[float, float]:
+    shutil.rmtree(f"{path}.lakedex", ignore_errors=True)
+    timing = build_with_command(path, "v", "--memory", "1G")
+    return timing.seconds, timing.peak_mb
+
+
+def run(quick: bool, data_set: str) -> Iterator[Grid | Row]:
+    import lakedex
+
+    millions = 2 if quick else int(data_set.removesuffix("M"))
+    large, small, queries = patches.load(millions)
+    truths = {path: apart(find_truth, path, queries) for path in (large, small)}
+    label = f"{millions}M rows"
+    small_seconds, (seconds, peak) = best_of_three(lambda: build(small)[0]), build(large)
+    yield times_row(
+        f"Build of {label} under `--memory 1G`", seconds, "1M rows", small_seconds, 1.3 * millions
+    )
+    yield times_row("Its peak memory", peak, "the budget", 1024, 1, "MiB")
+
+    size = lakedex.open(large).info()["indexes"][0]["bytes"]
+    cases = {
+        "1M rows": (small, AMPLE_MEMORY),
+        label: (large, AMPLE_MEMORY),
+        f"{label}, `--memory` a sixth of the index ({size >> 20:,} MiB)": (large, size // 6),
+    }
+    found = [
+        apart(time_queries, path, queries, truths[path], memory) for path, memory in cases.values()
+    ]
+    yield Grid(
+        ["One query", "µs", "Recall", "Lists"],
+        [
+            [name, figure(own[0]), f"{own[1]:.3f}", f"{own[2]:.0f}"]
+            for name, own in zip(cases, found, strict=True)
+        ],
+    )
+    few, warm, short = (own[0] for own in found)
+    yield times_row(
+        f"One warm query on {label}", warm, "1M rows", few, round(1.2 * millions**0.5, 1), "µs"
+    )
+    yield times_row("The same with the index six times `--memory`", short, "warm", warm, 4, "µs")
