@@ -44,7 +44,7 @@ def test_an_index_option_is_named_without_its_flag(tmp_path):
     rows = make_rows(300)
     vectors = pa.array([[1e6 + row] * 16 for row in range(300)], rows["embedding"].type)
     pq.write_table(pa.table({"v": vectors}), tmp_path / "rows.parquet")
-    said = refusal(lakedex.open(tmp_path).build_index, "v", type="diskann")
+    said = refusal(lakedex.open(tmp_path).build_index, "v", type="diskann", options={"encoding": "f16"})
     assert "build with the index option `" in said
 
 
