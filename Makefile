@@ -10,6 +10,7 @@ FAULTS ?= all
 BIN := $(abspath $(VENV))/bin
 TOOLS := $(CURDIR)/build/tools
 SEAWEEDFS := $(CURDIR)/build/seaweedfs
+EMULATORS := $(CURDIR)/build/emulators
 export PATH := $(CURDIR)/build/release:$(BIN):$(SEAWEEDFS)/bin:$(PATH)
 export PYTHONPATH := $(CURDIR)/build/release/python
 # Apache's Parquet test files are not part of the repository.
@@ -29,7 +30,7 @@ PYTEST := $(BIN)/pytest -n $(JOBS) --dist loadfile
 
 .PHONY: all install wheel demo test quick races soak coverage lint abi format bench fuzz fresh clean
 .PHONY: release release-with-tests sanitized thread-sanitized
-.PHONY: debian-build debian-demo debian-test debian-wheel debian-fresh jars seaweedfs
+.PHONY: debian-build debian-demo debian-test debian-wheel debian-fresh jars seaweedfs emulators
 
 all: release
 
@@ -46,14 +47,14 @@ demo: debian-demo release $(VENV)/demo.installed
 
 # Downloads run beside the compiler.
 test: debian-test
-	$(MAKE) -j4 $(WHEEL) $(VENV)/test.installed jars seaweedfs sanitized
+	$(MAKE) -j4 $(WHEEL) $(VENV)/test.installed jars seaweedfs emulators sanitized
 	$(MAKE) races
 	$(MAKE) lint abi
 	$(CTEST) build/release
 	$(CTEST) build/asan
 	$(PYTEST) --durations=15
 	for build in asan tsan; do LAKEDEX_COMMAND=build/$$build/lakedex \
-	    $(BIN)/pytest tests/python/test_s3.py -k sanitized || exit; done
+	    $(BIN)/pytest tests/python/test_s3.py tests/python/test_clouds.py -k sanitized || exit; done
 	LAKEDEX_COMMAND=build/asan/lakedex $(PYTEST) tests/python/test_cli*.py tests/python/test_fuzz.py
 	LAKEDEX_COMMAND=build/asan/lakedex $(PYTEST) tests/python/test_*_rest.py tests/python/test_catalogs_on_s3.py -k sanitized
 
@@ -68,7 +69,7 @@ soak: races release-with-tests fuzz
 	LAKEDEX_FAULTS=$(FAULTS) $(BIN)/pytest -n $(JOBS) -rP tests/python/test_faults.py
 
 # Atomic counters would be far slower. Without them, threads can leave a count inexact or negative.
-coverage: debian-test $(WHEEL) $(VENV)/test.installed jars seaweedfs
+coverage: debian-test $(WHEEL) $(VENV)/test.installed jars seaweedfs emulators
 	CFLAGS="--coverage -fprofile-update=single -O1" $(CMAKE) -B build/coverage \
 	    -DCMAKE_BUILD_TYPE=None -DPython_EXECUTABLE=$(BIN)/python -DLAKEDEX_TESTS=ON
 	cmake --build build/coverage
@@ -163,6 +164,19 @@ build/%/conda.installed: requirements/conda-%.txt | $(TOOLS)/installed
 	touch $@
 
 seaweedfs: build/seaweedfs/conda.installed
+
+# Without scripts, no package can download or report anything while it is installed. Go builds
+# faster without optimising.
+build/emulators/installed: export PATH := $(EMULATORS)/bin:$(PATH)
+build/emulators/installed: export NODE_EXTRA_CA_CERTS ?= /etc/ssl/certs/ca-certificates.crt
+build/emulators/installed: build/emulators/conda.installed
+	npm install --global --prefix $(EMULATORS) --ignore-scripts --no-audit --no-fund \
+	    --no-update-notifier --loglevel error azurite@3.37.0
+	GOBIN=$(EMULATORS)/bin GOTOOLCHAIN=local CGO_ENABLED=0 \
+	    go install -gcflags=all='-N -l -dwarf=false' github.com/fsouza/fake-gcs-server@v1.56.1
+	touch $@
+
+emulators: build/emulators/installed
 
 build/bundled/installed: requirements/bundled.txt scripts/build-bundled-libraries \
                          cmake/manylinux.cmake build/sysroot/conda.installed | debian-wheel

@@ -9,7 +9,7 @@ target_compile_definitions(fuzz_readers PRIVATE free=fuzz_free_later)
 # The linter sees these files as the command builds them.
 set_target_properties(fuzz_readers PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
-set(sources files.c filters.c memory_store.c queries.c s3.c tables.c targets.c)
+set(sources clouds.c files.c filters.c memory_store.c queries.c tables.c targets.c)
 
 if(LAKEDEX_SANITIZE MATCHES fuzzer)
   set(program fuzzer)
@@ -20,8 +20,8 @@ else()
   add_executable(fuzz_replay replay.c ${sources})
 endif()
 target_link_libraries(${program} PRIVATE lakedex_objects fuzz_readers)
-# Whatever URI an input names, it reaches neither a file nor the network.
+# Whatever URI an input names, it reaches no file, program or network.
 foreach(call ldx_store_open ldx_local_store_open ldx_http_libraries_load ldx_connections_perform
-             crc32_z)
+             posix_spawnp crc32_z)
   target_link_options(${program} PRIVATE LINKER:--wrap=${call})
 endforeach()

@@ -35,8 +35,8 @@ ldx_status ldx_store_open_granted(ldx_context *ctx, const char *uri, const ldx_s
 }
 
 bool ldx_is_same_storage(const char *first, const char *second) {
-    if (scheme_length(first) == 0 || scheme_length(second) == 0)
-        return scheme_length(first) == scheme_length(second);
+    if (*first == '/' || *second == '/')
+        return *first == *second;
     return ldx_cloud_of(first) && ldx_cloud_of(first) == ldx_cloud_of(second);
 }
 

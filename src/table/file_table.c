@@ -91,10 +91,9 @@ void ldx_file_table_release(ldx_file_table *table) {
 
 /* ---- Paths ---- */
 
-/* The length of "scheme://", or 0. */
-static size_t scheme_size(const char *path) {
-    size_t size = strspn(path, "abcdefghijklmnopqrstuvwxyz0123456789+-");
-    return ldx_starts_with(path + size, "://") ? size + strlen("://") : 0;
+static bool is_whole_path(const char *path) {
+    size_t scheme = strspn(path, "abcdefghijklmnopqrstuvwxyz0123456789+-");
+    return path[0] == '/' || ldx_starts_with(path + scheme, "://");
 }
 
 ldx_status ldx_file_name_of_uri(ldx_context *ctx, const char *root, ldx_bytes uri,
@@ -132,10 +131,9 @@ ldx_status ldx_file_name_of_uri(ldx_context *ctx, const char *root, ldx_bytes ur
 ldx_status ldx_file_table_path(ldx_context *ctx, const ldx_file_table *table, const char *name,
                                char **path) {
     const char *root = table->base.path;
-    size_t scheme = scheme_size(name);
-    bool is_whole = scheme > 0 || name[0] == '/';
+    bool is_whole = is_whole_path(name);
     *path = NULL;
-    if (is_whole && (scheme != scheme_size(root) || strncmp(name, root, scheme) != 0))
+    if (is_whole && !ldx_is_same_storage(name, root))
         return ldx_fail(ctx, LDX_UNSUPPORTED,
                         "%s lies in another kind of storage than its table, %s; rewrite it into "
                         "the table's folder",

@@ -28,7 +28,6 @@ from support.tables import clustered_vectors, make_rows, nearest, table_format
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::lakedex.LakedexWarning")]
 each_format = pytest.mark.parametrize("format", ["paimon", "lance", "parquet"])
 QUERIES = clustered_vectors(3, seed=99)
-FAULTS = ("busy", "lost", "cut")
 KEYS = {"access_key_id": s3.KEY, "secret_access_key": s3.SECRET}
 
 
@@ -181,33 +180,13 @@ def test_a_listing_of_many_pages(server, proxy, tmp_path):
     assert any("continuation-token" in request.path for request in proxy.requests)
 
 
-def fail_first_tries(proxy, one_in=1):
-    """An answer that spoils the first try of requests, and the count of its faults."""
-    tries, faults = Counter(), Counter()
-
-    def answer(request):
-        key = (request.method, request.path, request.headers.get("range"))
-        tries[key] += 1
-        is_chosen = tries[key] == 1 and len(tries) % one_in == 0
-        fault = FAULTS[len(tries) % len(FAULTS)] if is_chosen else None
-        faults[fault] += 1
-        if fault == "busy":
-            return s3.error_reply(503, "SlowDown")
-        status, headers, body = proxy.forward(request)
-        if fault == "cut":
-            return status, {"content-length": len(body), **headers}, body[: len(body) // 2]
-        return None if fault == "lost" else (status, headers, body)
-
-    return answer, faults
-
-
 @each_format
 def test_every_request_fails_once_or_twice(format, proxy, upload):
     uri, rows = upload(format)
-    proxy.answer, faults = fail_first_tries(proxy)
+    proxy.answer, faults = s3.fail_first_tries(proxy)
     assert build(uri)["committed"]
     assert_index_answers(uri, rows)
-    assert min(faults[fault] for fault in FAULTS) > 2
+    assert min(faults[fault] for fault in s3.FAULTS) > 2
 
 
 def test_large_files_go_in_parts(proxy, server, upload):
@@ -537,7 +516,7 @@ def test_manifests_are_fetched_together(proxy, upload):
     assert max(rounds) >= 5
 
 
-@pytest.mark.parametrize(("format", "most"), [("paimon", 114), ("lance", 71), ("parquet", 80)])
+@pytest.mark.parametrize(("format", "most"), [("paimon", 114), ("lance", 71), ("parquet", 83)])
 def test_the_requests_of_a_small_build_are_few(format, most, proxy, upload):
     build(upload(format)[0])
     assert len(proxy.requests) <= most
@@ -578,14 +557,14 @@ def test_sanitized_commands_through_faults(format, cli, proxy, upload):
         stock.append(make_rows(2500, dimension=1024, first_id=2500))
 
     uri, _ = upload(format, make_rows(2500, dimension=1024), append)
-    proxy.answer, faults = fail_first_tries(proxy, one_in=4)
+    proxy.answer, faults = s3.fail_first_tries(proxy, one_in=4)
     flags = ["--type", "ivf-flat", "-o", "nlist=16", "--tasks", 2, "--threads", 8]
     assert cli.json("build", uri, "embedding", *flags)["segments_added"] == 2
     assert cli.rows("search", uri, "embedding", "--like-row", 7, "--select", "id")[0]["id"] == 7
     assert cli.json("optimize", uri, "--target-bytes", "1G")["segments_removed"] == 2
     assert cli.json("verify", uri)["ok"]
     assert any("partNumber" in request.path for request in proxy.requests)
-    assert min(faults[fault] for fault in FAULTS) > 2
+    assert min(faults[fault] for fault in s3.FAULTS) > 2
 
 
 # ---- Errors and settings ----

@@ -23,6 +23,11 @@ ldx_status ldx_secret_set(ldx_context *ctx, ldx_secret_kind kind, const char *id
     secret->kind = kind;
     if (kind == LDX_AZURE_SAS && token && *token == '?')
         token++;
+    /* It goes into the URL as it is. */
+    if (kind == LDX_AZURE_SAS && token && (strpbrk(token, "# ?") || !strstr(token, "sig=")))
+        return ldx_fail(ctx, LDX_INVALID,
+                        "a shared access signature is not of the form sv=...&sig=...; give only "
+                        "what follows the '?' of its URL");
     if (!ldx_http_copy_line(id, secret->id, sizeof secret->id) ||
         !ldx_http_copy_line(key, secret->key, sizeof secret->key) ||
         !ldx_http_copy_line(token, secret->token, sizeof secret->token))

@@ -244,6 +244,10 @@ ldx_status ldx_google_credentials(ldx_context *ctx, const ldx_options *options,
         return ldx_credentials_of(ctx, LDX_BEARER_TOKEN, NULL, NULL, token, credentials);
     const char *given = ldx_either(ldx_options_get(options, "gcs_credentials_file"),
                                    ldx_variable("GOOGLE_APPLICATION_CREDENTIALS"));
+    if (given && strchr(given, '"')) /* the error for a missing file would show it */
+        return ldx_fail(ctx, LDX_INVALID,
+                        "Google's credentials must be given as the path of their file, without "
+                        "quotes, and not as its content");
     if (given) {
         ldx_status status = from_file(ctx, options, given, credentials);
         return ldx_failed_in(ctx, status == LDX_NOT_FOUND ? LDX_INVALID : status,

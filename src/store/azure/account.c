@@ -37,7 +37,7 @@ static ldx_status name_by_endpoint(ldx_context *ctx, ldx_arena *arena, account *
         return LDX_OK;
     host += strlen("://");
     size_t length = strspn(host, LDX_ACCOUNT_CHARACTERS);
-    if (ldx_starts_with(host + length, ".blob.") &&
+    if ((ldx_starts_with(host + length, ".blob.") || ldx_starts_with(host + length, ".dfs.")) &&
         !(self->name = ldx_arena_copy(ctx, arena, host, length)))
         return LDX_NO_MEMORY;
     return LDX_OK;
@@ -96,6 +96,15 @@ static bool is_for(const account *place, const char *name) {
     return !place->name || ldx_same_text(place->name, name);
 }
 
+/* Engines name ADLS by its own host, which does not speak this protocol. */
+static ldx_status use_blob_host(ldx_context *ctx, ldx_object_settings *settings) {
+    const char *host = settings->host, *rest = strchrnul(host, '.');
+    if (ldx_starts_with(rest, ".dfs.core.") || ldx_starts_with(rest, ".dfs.fabric."))
+        settings->host = ldx_arena_format(ctx, &settings->arena, "%.*s.blob%s", (int)(rest - host),
+                                          host, rest + strlen(".dfs"));
+    return settings->host ? LDX_OK : LDX_NO_MEMORY;
+}
+
 ldx_status ldx_azure_configure(ldx_context *ctx, const ldx_options *options,
                                const ldx_object_url *url, ldx_object_settings *settings) {
     account places[PLACES] = {0}, found = {.name = ldx_either(url->account, NULL)};
@@ -121,7 +130,9 @@ ldx_status ldx_azure_configure(ldx_context *ctx, const ldx_options *options,
             ctx, &settings->arena, "%s://%s.blob.%s", is_plain ? "http" : "https", found.name,
             ldx_either(url->domain, ldx_either(found.domain, "core.windows.net")));
     }
-    return found.endpoint ? ldx_object_set_endpoint(ctx, found.endpoint, settings) : LDX_NO_MEMORY;
+    LDX_TRY(found.endpoint ? ldx_object_set_endpoint(ctx, found.endpoint, settings)
+                           : LDX_NO_MEMORY);
+    return use_blob_host(ctx, settings);
 }
 
 static ldx_status take_secret(ldx_context *ctx, const account *place, const char *name,

@@ -1,6 +1,7 @@
 /* Folders in a bucket. One exists while some key starts with its name and a slash. */
 #include "store/object/client.h"
 
+#include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
 
@@ -14,6 +15,7 @@ typedef struct listing {
     bool is_deep;      /* it gives the keys at any depth, and no folders */
     bool is_strict;    /* see ldx_store_list_all */
     bool has_keys;
+    json_t *folders; /* those visited, as keys; NULL before the first */
     ldx_entry_fn visit;
     void *payload;
     char token[LDX_OBJECT_TOKEN_SIZE], next_token[LDX_OBJECT_TOKEN_SIZE];
@@ -33,6 +35,7 @@ static listing *open_listing(ldx_context *ctx, ldx_store *store, const char *fol
 }
 
 static void close_listing(listing *self) {
+    json_decref(self->folders);
     ldx_http_reply_release(&self->reply);
     ldx_free(self);
 }
@@ -92,8 +95,21 @@ static bool is_file_name(const char *name) {
     return *name && !strchr(name, '/') && strcmp(name, ".") != 0 && strcmp(name, "..") != 0;
 }
 
+/* A folder whose keys cross the end of a page may be named on the next one too. */
+static ldx_status visit_once(ldx_context *ctx, listing *self, const ldx_entry *entry) {
+    if (entry->is_folder) {
+        if (json_object_get(self->folders, entry->name))
+            return LDX_OK;
+        if (!self->folders)
+            self->folders = json_object();
+        if (json_object_set_new_nocheck(self->folders, entry->name, json_true()) != 0)
+            return ldx_fail_no_memory(ctx);
+    }
+    return self->visit(ctx, self->payload, entry);
+}
+
 static ldx_status visit_by_name(ldx_context *ctx, void *payload, const ldx_entry *found) {
-    const listing *self = payload;
+    listing *self = payload;
     if (!ldx_starts_with(found->name, self->prefix))
         return ldx_object_fail_malformed(ctx, self->folder, "entry");
     char *name = ldx_strdup(ctx, found->name + strlen(self->prefix));
@@ -107,7 +123,7 @@ static ldx_status visit_by_name(ldx_context *ctx, void *payload, const ldx_entry
     /* Left out: the marker that some tools put for a folder, and names no file can have. */
     ldx_status status = LDX_OK;
     if (is_file_name(name))
-        status = self->visit(ctx, self->payload, &entry);
+        status = visit_once(ctx, self, &entry);
     else if (is_prefix && self->is_strict)
         status = check_unnamed_folder(ctx, self, found->name);
     ldx_free(name);

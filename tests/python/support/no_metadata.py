@@ -1,9 +1,11 @@
 """Variables that keep lakedex and every peer away from the clouds' metadata services."""
 
+import atexit
 import socket
 
 # Bound and never listening, so a client that ignores the switches is refused on loopback.
 CLOSED = socket.socket()
+atexit.register(CLOSED.close)
 CLOSED.bind(("127.0.0.1", 0))
 ADDRESS = f"127.0.0.1:{CLOSED.getsockname()[1]}"
 

@@ -7,6 +7,7 @@ import socket
 import subprocess
 import threading
 import time
+from collections import Counter
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -18,6 +19,7 @@ from .peers import require_program
 
 HOST = "127.0.0.1"
 KEY, SECRET, REGION, BUCKET = "lakedex-tests", "very/secret+words", "us-east-1", "lake"
+FAULTS = ("busy", "lost", "cut")
 
 
 def free_ports(count):
@@ -26,13 +28,18 @@ def free_ports(count):
         return [each.getsockname()[1] for each in sockets]
 
 
-def use_endpoint(endpoint, monkeypatch, home):
-    """Sets the variables that lead to a server, and hides the developer's own AWS settings."""
+def hide_settings(monkeypatch, home):
+    """Hides every cloud's variables and files, and any proxy."""
     for name in list(os.environ):
         is_setting = no_metadata.is_cloud_setting(name) or name.lower().endswith("_proxy")
         if is_setting and name not in no_metadata.VARIABLES:
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(home))
+
+
+def use_endpoint(endpoint, monkeypatch, home):
+    """Sets the variables that lead to a server, and hides the developer's own settings."""
+    hide_settings(monkeypatch, home)
     monkeypatch.setenv("AWS_ENDPOINT_URL", endpoint)
     monkeypatch.setenv("AWS_ACCESS_KEY_ID", KEY)
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", SECRET)
@@ -208,6 +215,7 @@ class Proxy(Mock):
             connection.close()
         headers = {name.lower(): value for name, value in reply.getheaders()}
         headers.pop("transfer-encoding", None)
+        headers.pop("connection", None)  # "keep-alive" would keep a cut reply open
         return reply.status, headers, body
 
     def rounds(self, work, holds=lambda request: True, quiet=0.3):
@@ -233,3 +241,23 @@ class Proxy(Mock):
         work()
         self.answer = self.forward
         return sizes[:-1]
+
+
+def fail_first_tries(proxy, one_in=1):
+    """An answer that spoils the first try of requests, and the count of its faults."""
+    tries, faults = Counter(), Counter()
+
+    def answer(request):
+        key = (request.method, request.path, request.headers.get("range"))
+        tries[key] += 1
+        is_chosen = tries[key] == 1 and len(tries) % one_in == 0
+        fault = FAULTS[len(tries) % len(FAULTS)] if is_chosen else None
+        faults[fault] += 1
+        if fault == "busy":
+            return error_reply(503, "SlowDown")
+        status, headers, body = proxy.forward(request)
+        if fault == "cut":
+            return status, {"content-length": len(body), **headers}, body[: len(body) // 2]
+        return None if fault == "lost" else (status, headers, body)
+
+    return answer, faults

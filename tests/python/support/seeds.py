@@ -142,8 +142,8 @@ def compressed_blocks():
     yield b"\x09\4\x15abcd\x11\0\0"
 
 
-def s3_exchanges():
-    """The scenarios of fuzz/s3.c, in order: each a profile file and the replies."""
+def cloud_exchanges():
+    """For fuzz/clouds.c: what is done, a URL with options, a file of settings, and the replies."""
 
     def reply(body="", *headers, status=200):
         return "\r\n".join([f"HTTP/1.1 {status} X", *headers]) + "\n\n" + body
@@ -167,17 +167,55 @@ def s3_exchanges():
     keys = {"AccessKeyId": "a", "SecretAccessKey": "secret", "Token": "token"}
     granted = reply(json.dumps(keys | {"Expiration": "2999-01-01T00:00:00Z"}))
     joined = reply("<CompleteMultipartUploadResult/>")
+    whole = reply("12345678", "Content-Range: bytes 0-7/8", status=206)
+    publishing = [reply(), error(412, "PreconditionFailed"), reply(status=204), reply()]
+    role = "[profile a]\nrole_arn=a\nweb_identity_token_file=/table/file\n"
+    role += "[default]\nrole_arn=b\nsource_profile=a\n"
+    fields = "AccessKeyId", "SecretAccessKey", "SessionToken", "Expiration"
+    assumed = reply("".join(f"<{name}>2999-01-01T00:00:00Z</{name}>" for name in fields))
+    token = reply('{"access_token": "token", "expires_in": "60"}')
+    login = {
+        "type": "authorized_user",
+        "client_id": "a",
+        "client_secret": "b",
+        "refresh_token": "c",
+    }
+    outside = {"type": "external_account", "service_account_impersonation_url": "http://a/b"}
+    outside["credential_source"] = {"url": "http://a/c", "headers": {"a": "b"}}
+    impersonated = reply('{"accessToken": "a", "expireTime": "2999-01-01T00:00:00+01:00"}')
+    item = {"name": "t/a", "size": "7", "updated": "2013-05-24T00:00:00Z", "generation": "1"}
+    items = {"kind": "storage#objects", "items": [item], "prefixes": ["t/d/"]}
+    pages = [reply(json.dumps(items | {"nextPageToken": "a"})), reply(json.dumps(items))]
+    found = reply(json.dumps(item | {"kmsKeyName": "k/cryptoKeyVersions/1", "metadata": {}}))
+    blobs = reply(
+        '<EnumerationResults><Blob><Name Encoded="true">t/%61</Name><Content-Length>7'
+        "</Content-Length><Last-Modified>Fri, 24 May 2013 00:00:00 GMT</Last-Modified></Blob>"
+        "<BlobPrefix><Name>t/d/</Name></BlobPrefix><NextMarker/></EnumerationResults>"
+    )
+    s3, google = "s3://bucket/t/a.b\nstorage.endpoint=http://a", "gs://bucket/t/a.b"
+    azure = "az://bucket/t/a.b\nstorage.azure_connection_string=AccountName=a;AccountKey=YQ=="
+    client = "".join(f"\nstorage.azure_{n}=a" for n in ("tenant_id", "client_id", "client_secret"))
+    login = json.dumps(login)
     scenarios = [
-        [more, last],
-        [error(404, "NoSuchKey"), last],
-        [tail, reply("12345678", "Content-Range: bytes 0-7/8", status=206)],
-        [reply(), error(412, "PreconditionFailed"), reply(status=204), reply()],
-        [reply("<UploadId>a</UploadId>"), reply("", 'ETag: "a"'), joined],
-        [reply("token"), reply("role"), granted, head],
-        [granted, head],
+        (0, "s3://bucket/t", profile, more, last),
+        (1, s3, profile, error(404, "NoSuchKey"), last),
+        (2, s3, profile, tail, whole),
+        (3, s3, profile, *publishing),
+        (4, s3, profile, reply("<UploadId>a</UploadId>"), reply("", 'ETag: "a"'), joined),
+        (1, f"{s3}\nstorage.credentials=instance", "", reply("a"), reply("role"), granted, head),
+        (1, s3, "", granted, head),
+        (1, s3, role, assumed, assumed, head),
+        (0, "gs://bucket/t", login, token, *pages),
+        (1, google, json.dumps(outside), reply("a"), token, impersonated, found),
+        (3, google, login, token, *publishing),
+        (4, google, login, token, reply(), reply()),
+        (0, f"abfss://bucket@a.dfs.core.windows.net/t{client}", "", token, blobs),
+        (1, azure, "", head),
+        (2, azure, "", whole, whole),
+        (4, azure, "", reply(), reply()),
     ]
-    for number, replies in enumerate(scenarios):
-        yield bytes([number]) + "\f".join([profile, *replies]).encode()
+    for use, *parts in scenarios:
+        yield bytes([use]) + "\f".join(parts).encode()
 
 
 def roaring_bitmaps():
@@ -366,6 +404,7 @@ def seeds(folder):
     found = {
         "arrow": arrow_files(),
         "avro": avro_files(),
+        "clouds": cloud_exchanges(),
         "compression": compressed_blocks(),
         "delta-metadata": [
             *open_tables(folder, "delta", add_delta_deletes, "_delta_log/*", "ab/*"),
@@ -400,7 +439,6 @@ def seeds(folder):
         "plan": plans,
         "queries": query_files(),
         "roaring": roaring_bitmaps(),
-        "s3": s3_exchanges(),
         "sidecar": [
             *metadata_tables(folder, "parquet", "_lakedex/versions/*"),
             *metadata_tables(folder, "paimon-plain", "_lakedex/versions/*"),

@@ -1,19 +1,20 @@
-/* The target for what an S3 store reads: replies, credentials and profile files. A player of the
- * input takes libcurl's place, so nothing opens a connection. */
+/* The target for what a cloud's store reads: URLs, replies, credentials and files of settings. A
+ * player of the input takes libcurl's place, so nothing opens a connection. */
 #include "fuzz.h"
 
 #include "base/memory.h"
 #include "base/pool.h"
 #include "base/runtime.h"
+#include "base/text.h"
 #include "store/backend.h"
 #include "store/http/connections.h"
 
+#include <errno.h>
+#include <spawn.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define FOLDER "s3://bucket/t"
-#define FILE_PATH FOLDER "/file"
 #define NOWHERE "http://127.0.0.1:1"
 
 typedef size_t receive_fn(const char *bytes, size_t one, size_t size, void *payload);
@@ -41,7 +42,7 @@ static bool deliver(receive_fn *receive, ldx_bytes bytes) {
 
 static CURLcode play_reply(void) {
     if (player.replies.size == 0)
-        return CURLE_GOT_NOTHING;
+        return CURLE_URL_MALFORMAT; /* which is not tried again */
     ldx_bytes reply = take_until(&player.replies, '\f');
     for (ldx_bytes line; (line = take_until(&reply, '\n')).size > 0;)
         if (!deliver(player.on_header, line))
@@ -88,6 +89,19 @@ ldx_status __wrap_ldx_connections_perform(ldx_context *ctx, ldx_connections *con
     *code = play_reply();
     return LDX_OK;
 }
+
+/* No input runs a program. */
+__typeof__(posix_spawnp) __wrap_posix_spawnp;
+
+/* NOLINTBEGIN(readability-non-const-parameter): the C library sets the types. */
+int __wrap_posix_spawnp(pid_t *child, const char *program,
+                        const posix_spawn_file_actions_t *actions,
+                        const posix_spawnattr_t *attributes, char *const words[],
+                        char *const variables[]) {
+    (void)child, (void)program, (void)actions, (void)attributes, (void)words, (void)variables;
+    return ENOENT;
+}
+/* NOLINTEND(readability-non-const-parameter) */
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl*) */
 
 static ldx_status check_entry(ldx_context *ctx, void *payload, const ldx_entry *entry) {
@@ -97,17 +111,17 @@ static ldx_status check_entry(ldx_context *ctx, void *payload, const ldx_entry *
     return LDX_OK;
 }
 
-static ldx_status list(ldx_context *ctx, ldx_store *store) {
-    return ldx_store_list(ctx, store, FOLDER, check_entry, NULL);
+static ldx_status list(ldx_context *ctx, ldx_store *store, const char *path) {
+    return ldx_store_list(ctx, store, path, check_entry, NULL);
 }
 
-static ldx_status stat_file(ldx_context *ctx, ldx_store *store) {
-    return ldx_store_stat(ctx, store, FILE_PATH, &(ldx_entry){0});
+static ldx_status stat_file(ldx_context *ctx, ldx_store *store, const char *path) {
+    return ldx_store_stat(ctx, store, path, &(ldx_entry){0});
 }
 
-static ldx_status read_file(ldx_context *ctx, ldx_store *store) {
+static ldx_status read_file(ldx_context *ctx, ldx_store *store, const char *path) {
     ldx_reader *reader;
-    LDX_TRY(ldx_reader_open(ctx, store, FILE_PATH, &reader));
+    LDX_TRY(ldx_reader_open(ctx, store, path, &reader));
     uint8_t start[8];
     ldx_status status =
         ldx_reader_read(ctx, reader, 0, LDX_MIN(sizeof start, ldx_reader_size(reader)), start);
@@ -117,14 +131,14 @@ static ldx_status read_file(ldx_context *ctx, ldx_store *store) {
 
 static const ldx_bytes content = {(const uint8_t *)"x", 1};
 
-static ldx_status publish(ldx_context *ctx, ldx_store *store) {
-    return ldx_store_put_if_absent(ctx, store, FILE_PATH, content);
+static ldx_status publish(ldx_context *ctx, ldx_store *store, const char *path) {
+    return ldx_store_put_if_absent(ctx, store, path, content);
 }
 
 /* Only the second part, which spares signing a whole first one. */
-static ldx_status upload_in_parts(ldx_context *ctx, ldx_store *store) {
+static ldx_status upload_in_parts(ldx_context *ctx, ldx_store *store, const char *path) {
     ldx_upload *upload;
-    LDX_TRY(store->backend->open_upload(ctx, store, FILE_PATH, &upload));
+    LDX_TRY(store->backend->open_upload(ctx, store, path, &upload));
     ldx_status status = store->backend->write(ctx, upload, store->piece_bytes, content);
     if (status == LDX_OK)
         status = store->backend->finish_upload(ctx, upload);
@@ -132,62 +146,71 @@ static ldx_status upload_in_parts(ldx_context *ctx, ldx_store *store) {
     return status;
 }
 
-typedef struct scenario {
-    const char *credentials;
-    ldx_status (*use)(ldx_context *ctx, ldx_store *store);
-} scenario;
+typedef ldx_status use_fn(ldx_context *ctx, ldx_store *store, const char *path);
 
-static ldx_status open_and_use(ldx_context *ctx, const scenario *chosen) {
+static ldx_status open_and_use(ldx_context *ctx, const char *uri, use_fn *use) {
     ldx_store *store;
     char *path;
-    LDX_TRY(ldx_object_store_open(ctx, FOLDER, NULL, &store, &path));
-    ldx_status status = chosen->use(ctx, store);
+    LDX_TRY(ldx_object_store_open(ctx, uri, NULL, &store, &path));
+    ldx_status status = use(ctx, store, path);
     ldx_store_close(store);
     ldx_free(path);
     return status;
 }
 
 static void set_environment(void) {
-    if (getenv("FUZZ_S3_IS_SET"))
+    if (getenv("FUZZ_CLOUDS_IS_SET"))
         return;
     clearenv();
-    setenv("FUZZ_S3_IS_SET", "", true);
+    setenv("FUZZ_CLOUDS_IS_SET", "", true);
     setenv("NO_GCE_CHECK", "true", true);
     setenv("AZURE_TOKEN_CREDENTIALS", "EnvironmentCredential", true);
+    setenv("AZURE_AUTHORITY_HOST", NOWHERE, true);
     setenv("AWS_CONFIG_FILE", FUZZ_FILE, true);
+    setenv("GOOGLE_APPLICATION_CREDENTIALS", FUZZ_FILE, true);
     setenv("AWS_EC2_METADATA_SERVICE_ENDPOINT", NOWHERE, true);
     setenv("AWS_CONTAINER_CREDENTIALS_FULL_URI", NOWHERE, true);
 }
 
-/* The first byte picks a scenario. The profile file follows, up to a form feed, then the replies.
- */
-ldx_status fuzz_s3(ldx_context *ctx, ldx_bytes input) {
-    static const scenario scenarios[] = {
-        {"keys", list},          {"keys", stat_file},       {"keys", read_file},
-        {"keys", publish},       {"keys", upload_in_parts}, {"instance", stat_file},
-        {"container", stat_file}};
+/* From lines of KEY=VALUE. The session's own limits come last, so they hold. */
+static ldx_options *options_of(char *lines) {
+    static const char *const limits[][2] = {{"threads", "1"}, {"storage.attempts", "1"}};
+    ldx_options *options = ldx_options_new();
+    for (char *rest = lines, *line; (line = strsep(&rest, "\n"));) {
+        const char *key = strsep(&line, "=");
+        if (line && ldx_starts_with(key, "storage."))
+            ldx_options_add(options, key, line);
+    }
+    for (size_t at = 0; at < LDX_COUNT_OF(limits); at++)
+        ldx_options_add(options, limits[at][0], limits[at][1]);
+    return options;
+}
+
+/* The first byte picks what is done. A URL and storage options follow, one on each line, and then
+ * the file of settings and the replies, with a form feed before each. */
+ldx_status fuzz_clouds(ldx_context *ctx, ldx_bytes input) {
+    static use_fn *const uses[] = {list, stat_file, read_file, publish, upload_in_parts};
     if (input.size == 0)
         return LDX_BAD_DATA;
-    const scenario *chosen = &scenarios[input.data[0] % LDX_COUNT_OF(scenarios)];
     player.replies = (ldx_bytes){input.data + 1, input.size - 1};
+    ldx_bytes head = take_until(&player.replies, '\f');
     fuzz_store_mount_file(take_until(&player.replies, '\f'));
     set_environment();
-    ldx_options *options = ldx_options_new();
-    ldx_options_add(options, "threads", "1");
-    ldx_options_add(options, "storage.attempts", "1");
-    ldx_options_add(options, "storage.endpoint", NOWHERE);
-    ldx_options_add(options, "storage.credentials", chosen->credentials);
-    ldx_runtime *runtime;
-    ldx_status status = ldx_runtime_open(ctx, options, &runtime);
+    char *text = ldx_format(ctx, "%.*s", (int)head.size, (const char *)head.data), *rest = text;
+    const char *uri = strsep(&rest, "\n");
+    ldx_options *options = options_of(rest);
+    ldx_runtime *runtime = NULL;
+    ldx_status status = text ? ldx_runtime_open(ctx, options, &runtime) : LDX_NO_MEMORY;
     ctx->runtime = runtime;
     if (status == LDX_OK) {
         /* Replies are played in order, so requests must go one at a time. */
         ldx_pool_free(runtime->waiting_pool);
         runtime->waiting_pool = NULL;
-        status = open_and_use(ctx, chosen);
+        status = open_and_use(ctx, uri, uses[input.data[0] % LDX_COUNT_OF(uses)]);
     }
     ctx->runtime = NULL;
     ldx_runtime_close(runtime);
     ldx_options_free(options);
+    ldx_free(text);
     return status;
 }
