@@ -2,7 +2,7 @@
 #include "run.h"
 
 #include "console.h"
-#include "input/vectors.h"
+#include "input/labels.h"
 #include "output/rows.h"
 #include "output/summary.h"
 #include "usage/arguments.h"
@@ -81,6 +81,10 @@ static ldx_result *on_column(invocation *call, column_fn *function) {
 static ldx_result *on_vectors(invocation *call, vectors_fn *function) {
     const char *column = call->operands[1];
     vectors queries = {0};
+    if (call->given[FLAG_LABELS])
+        queries = read_labels(call->given[FLAG_LABELS], call->options[TO_CALL]);
+    if (queries.count > 0 && call->given[FLAG_QUERIES])
+        fail(EXIT_WRONG_CALL, "the queries of --labels have vectors, so leave out --queries");
     if (call->given[FLAG_VECTOR])
         queries = vectors_from_text(call->given[FLAG_VECTOR]);
     else if (call->given[FLAG_QUERIES])
@@ -116,7 +120,10 @@ int run_verify(invocation *call) {
     return finish(call, on_table(call, ldx_verify), summarize_verify);
 }
 
-int run_eval(invocation *call) { return finish(call, on_vectors(call, ldx_eval), summarize_eval); }
+int run_eval(invocation *call) {
+    return finish(call, on_vectors(call, ldx_eval),
+                  call->given[FLAG_LABELS] ? summarize_relevance : summarize_eval);
+}
 
 /* ---- Rows ---- */
 
@@ -140,8 +147,10 @@ static int finish_rows(const invocation *call, ldx_result *result, row_printer *
 
 int run_search(invocation *call) {
     const char **given = call->given;
-    if (!!given[FLAG_VECTOR] + !!given[FLAG_QUERIES] + !!given[FLAG_LIKE_ROW] != 1)
-        fail(EXIT_WRONG_CALL, "search needs exactly one of --vector, --queries and --like-row");
+    int sources = !!given[FLAG_VECTOR] + !!given[FLAG_QUERIES] + !!given[FLAG_LIKE_ROW];
+    if (sources > 1 || (sources == 0 && !given[FLAG_TEXT]))
+        fail(EXIT_WRONG_CALL,
+             "search needs exactly one of --vector, --queries and --like-row, or --text, or both");
     row_printer *print = choose_printer(call);
     return finish_rows(call, on_vectors(call, ldx_search), print);
 }

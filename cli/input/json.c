@@ -40,7 +40,7 @@ static json_t *vector_member(const vectors *queries, json_t *object) {
     return json_object_get(object, found);
 }
 
-static void add_vector(vectors *queries, const json_t *array) {
+void vectors_add_json(vectors *queries, const json_t *array) {
     for (size_t i = 0; i < json_array_size(array); i++) {
         const json_t *item = json_array_get(array, i);
         double value = json_number_value(item);
@@ -58,7 +58,7 @@ static void add_vectors(vectors *queries, json_t *value) {
     else if (!json_is_array(value))
         vectors_fail(queries, "query %zu is not an array of numbers", queries->count);
     else if (!is_container(json_array_get(value, 0)))
-        add_vector(queries, value);
+        vectors_add_json(queries, value);
     else
         for (size_t i = 0; i < json_array_size(value); i++)
             add_vectors(queries, json_array_get(value, i));

@@ -28,6 +28,8 @@ void vectors_add(vectors *queries, double value);
 void vectors_end(vectors *queries);
 /* Adds a whole vector from text such as "1,2", "[1, 2]" or "(1 2)", which it cuts up. */
 void vectors_add_list(vectors *queries, char *text);
+/* The same from an array of numbers. */
+void vectors_add_json(vectors *queries, const json_t *array);
 PRINTF_LIKE(2) _Noreturn void vectors_fail(const vectors *queries, const char *format, ...);
 /* Whether all of `text` is one decimal number. */
 bool parse_number(const char *text, double *value);

@@ -269,6 +269,30 @@ void summarize_info(const json_t *report) {
         fputs("\nNo indexes. Make one with: lakedex build TABLE COLUMN\n", results);
 }
 
+void summarize_relevance(const json_t *report) {
+    static const char *const measures[][2] = {{"ndcg", "nDCG"}, {"recall", "recall"}, {"mrr", "MRR"}};
+    print_line(results, "The top %s over %s labelled queries:", count_text(integer(report, "k")).text,
+               count_text(integer(report, "queries")).text);
+    fputc('\n', results);
+    grid *table = grid_open();
+    grid_column(table, "search", false);
+    for (size_t i = 0; i < COUNT_OF(measures); i++)
+        grid_column(table, measures[i][1], true);
+    grid_column(table, "queries/s", true);
+    const char *name;
+    json_t *search;
+    json_object_foreach(json_object_get(report, "searches"), name, search) {
+        grid_text(table, name);
+        for (size_t i = 0; i < COUNT_OF(measures); i++) {
+            char figure[16];
+            snprintf(figure, sizeof figure, "%.4f", number(search, measures[i][0]));
+            grid_text(table, figure);
+        }
+        grid_text(table, count_text((uint64_t)number(search, "qps")).text);
+    }
+    grid_close(table);
+}
+
 void summarize_eval(const json_t *report) {
     const json_t *measured = json_object_get(report, "points");
     size_t count = json_array_size(measured);

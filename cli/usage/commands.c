@@ -34,10 +34,24 @@ const flag FLAGS[FLAG_ID_COUNT] = {
          TO_COMMAND},
     [FLAG_LIKE_ROW] = {"like-row", "ID", "search with the vector of the row that has this _row_id"},
     [FLAG_EXCLUDE_SELF] = {"exclude-self", NULL, "leave out the row of --like-row"},
+    [FLAG_TEXT] = {"text", "WORDS", "keywords to rank rows by; repeat it for more queries",
+                   .repeats = true},
+    [FLAG_TEXT_COLUMN] = {"text-column", "COLUMN",
+                          "where a hybrid search finds the keywords; may be a list, as title^2,body"},
+    [FLAG_TEXT_WEIGHT] = {"text-weight", "W",
+                          "fuse by scores, with this share from 0 to 1 for the keywords"},
+    [FLAG_MATCH] = {"match", "HOW", "which of the keywords a row must have (default any)",
+                    .choices = "any all phrase"},
+    [FLAG_OPERATORS] = {"operators", NULL,
+                        "take +required, -excluded, prefix* and phrases in quotes from the text"},
+    [FLAG_LABELS] = {"labels", "FILE",
+                     "queries and their relevant rows, in JSON Lines; - is standard input",
+                     TO_COMMAND},
+    [FLAG_ID_COLUMN] = {"id-column", "COLUMN", "what the labels know rows by (default _row_id)"},
     [FLAG_K] = {"k", "N", "rows for each query (default 10, or all with --within)", .letter = 'k'},
     [FLAG_WITHIN] = {"within", "DISTANCE", "only rows whose _distance is at most this"},
-    [FLAG_OFFSET] = {"offset", "N", "skip this many of the nearest rows"},
-    [FLAG_GROUP_BY] = {"group-by", "COLUMN", "only the nearest row for each value of this column"},
+    [FLAG_OFFSET] = {"offset", "N", "skip this many of the best rows"},
+    [FLAG_GROUP_BY] = {"group-by", "COLUMN", "only the best row for each value of this column"},
     [FLAG_WHERE] = {"where", "EXPR", "a SQL condition that rows must meet"},
     [FLAG_PARAM] = {"param", "NAME=VALUE",
                     "the value of $NAME in --where, with a list in JSON; may be repeated",
@@ -53,7 +67,7 @@ const flag FLAGS[FLAG_ID_COUNT] = {
     [FLAG_TIMEOUT] = {"timeout", "TIME", "give up after this long, such as 500ms or 5s"},
     [FLAG_TYPE] = {"type", "TYPE", "the index type, built in or from a plugin",
                    .choices =
-                       "ivf-flat ivf-sq ivf-pq ivf-rq diskann hnsw lumina btree bitmap ngram"},
+                       "ivf-flat ivf-sq ivf-pq ivf-rq diskann hnsw lumina btree bitmap text ngram"},
     [FLAG_METRIC] =
         {"metric", "METRIC",
          "the distance; by default that of the index, then of the table options, then l2",
@@ -115,6 +129,7 @@ const flag FLAGS[FLAG_ID_COUNT] = {
 #define ROW_FLAGS                                                                                  \
     VERSION_FLAGS, FLAG_WHERE, FLAG_PARAM, FLAG_SELECT, FLAG_FORMAT, FLAG_EXPLAIN, FLAG_TIMEOUT
 #define VECTOR_FLAGS FLAG_QUERIES, FLAG_K, FLAG_REFINE, FLAG_OPTION
+#define TEXT_FLAGS FLAG_TEXT_COLUMN, FLAG_TEXT_WEIGHT, FLAG_MATCH, FLAG_OPERATORS
 #define BUILD_FLAGS                                                                                \
     VERSION_FLAGS, FLAG_TYPE, FLAG_METRIC, FLAG_NAME, FLAG_SHARD_ROWS, FLAG_TASKS, FLAG_PARTITION, \
         FLAG_REPLACE, FLAG_IF_LATEST, FLAG_SIDECAR, FLAG_NATIVE, FLAG_OPTION, FLAG_EXPLAIN
@@ -124,12 +139,13 @@ const command COMMANDS[] = {
      "Without --type, the type is picked from the column. A second build covers new rows only; "
      "another type, metric or option needs --replace.",
      "lakedex build warehouse/db.db/docs embedding --metric cosine", TAKES(BUILD_FLAGS), run_build},
-    {"search", "TABLE COLUMN", "find the rows nearest to vectors",
-     "Give one of --vector, --queries and --like-row. A row has _query, _row_id, _distance and the "
-     "selected columns. Rows that no index covers are scanned.",
+    {"search", "TABLE COLUMN", "find the best rows for vectors, keywords or both",
+     "Give one of --vector, --queries and --like-row, or --text, or both for a hybrid search. A row "
+     "has _query, _row_id, _distance (with --text, _score) and the selected columns. Rows that no "
+     "index covers are scanned.",
      "lakedex search warehouse/db.db/docs embedding --vector 1,0,0,1 -k 5 --select title",
      TAKES(ROW_FLAGS, VECTOR_FLAGS, FLAG_VECTOR, FLAG_LIKE_ROW, FLAG_EXCLUDE_SELF, FLAG_WITHIN,
-           FLAG_OFFSET, FLAG_GROUP_BY, FLAG_RECALL, FLAG_EXACT, FLAG_METRIC),
+           FLAG_OFFSET, FLAG_GROUP_BY, FLAG_RECALL, FLAG_EXACT, FLAG_METRIC, FLAG_TEXT, TEXT_FLAGS),
      run_search},
     {"join", "TABLE COLUMN [OTHER_TABLE OTHER_COLUMN]", "find the nearest rows for every row",
      "A row has _left_row_id, _row_id, _distance and the selected columns. With one table, a row "
@@ -152,11 +168,12 @@ const command COMMANDS[] = {
     {"verify", "TABLE", "check every segment against its checksum and the data",
      "The exit status is 1 if there is a problem.", "lakedex verify warehouse/db.db/docs",
      TAKES(VERSION_FLAGS), run_verify},
-    {"eval", "TABLE COLUMN", "measure recall against queries per second",
+    {"eval", "TABLE COLUMN", "measure recall against speed, or relevance",
      "The index is searched with rising effort and compared with exact search. Without --queries, "
-     "rows of the table serve as queries.",
+     "rows of the table serve as queries. With --labels, it gives the nDCG of searches by keywords, "
+     "by vectors and by both.",
      "lakedex eval warehouse/db.db/docs embedding -k 10",
-     TAKES(VERSION_FLAGS, VECTOR_FLAGS, FLAG_WHERE, FLAG_PARAM, FLAG_RECALL, FLAG_SAMPLES),
+     TAKES(VERSION_FLAGS, VECTOR_FLAGS, FLAG_WHERE, FLAG_PARAM, FLAG_RECALL, FLAG_SAMPLES, FLAG_LABELS, FLAG_ID_COLUMN, FLAG_GROUP_BY, TEXT_FLAGS),
      run_eval},
     {"optimize", "TABLE", "bring every index up to date",
      "Covers new rows, rebuilds stale segments, merges small ones, and takes out the rows that the "

@@ -1,4 +1,4 @@
-/* lakedex: vector and scalar indexes on lake tables.
+/* lakedex: vector, text and scalar indexes on lake tables.
  *
  * Calls     A call that can fail returns a status and, if `error` is not NULL, fills it. Outputs
  *           come last and are set to NULL on failure. `options` may always be NULL.
@@ -108,7 +108,7 @@ typedef void (*ldx_warning_fn)(void *payload, const char *message);
 /* NULL when out of memory. */
 LDX_API ldx_options *ldx_options_new(void);
 LDX_API void ldx_options_free(ldx_options *options);
-/* Copies both strings. Keys that take a list ("select", "partition", "plugin") are added once for
+/* Copies both strings. Keys that take a list ("select", "text", "partition") are added once for
  * each item; for the others the last value wins. */
 LDX_API ldx_status ldx_options_add(ldx_options *options, const char *key, const char *value);
 /* The same for a value that is not text. */
@@ -144,6 +144,8 @@ LDX_API size_t ldx_result_query_count(const ldx_result *result);
 LDX_API size_t ldx_result_k(const ldx_result *result);
 LDX_API const uint64_t *ldx_result_row_ids(const ldx_result *result);
 LDX_API const float *ldx_result_distances(const ldx_result *result);
+/* A search with the key text has these in place of distances, highest first. The other is NULL. */
+LDX_API const float *ldx_result_scores(const ldx_result *result);
 LDX_API const uint32_t *ldx_result_counts(const ldx_result *result);
 /* The rows of a search, join or query from the first on. The stream is yours and outlives the
  * result. */
@@ -186,9 +188,11 @@ LDX_API ldx_status ldx_info(ldx_table *table, const ldx_options *options, ldx_re
  * The value of a filter's $NAME is a member of "params", a JSON object; or "param.NAME", text;
  * or "param_ids.NAME", the bytes of an array of uint64_t. See docs/where.md. */
 
-/* `queries` holds `count` vectors of `dimension` floats; it is NULL with the key like_row.
+/* `queries` holds `count` vectors of `dimension` floats; it is NULL with the key like_row. The key
+ * text, added once for each query, searches by keywords: alone in `column` if there are no vectors,
+ * else in text_column and fused with them. Its rows have _score. See docs/text.md.
  * Keys: k, within, offset, group_by, where, select, recall, exact, refine, metric, like_row,
- * exclude_self, explain, timeout, option.*. */
+ * exclude_self, text, text_column, text_weight, match, operators, explain, timeout, option.*. */
 LDX_API ldx_status ldx_search(ldx_table *table, const char *column, const float *queries,
                               size_t count, size_t dimension, const ldx_options *options,
                               ldx_result **result, ldx_error *error);
@@ -220,7 +224,10 @@ LDX_API ldx_status ldx_query(ldx_table *table, const ldx_options *options, ldx_r
 LDX_API ldx_status ldx_warm(ldx_table *table, const char *column, const ldx_options *options,
                             ldx_result **result, ldx_error *error);
 /* Recall against queries per second. With NULL `queries`, rows of the table serve as queries.
- * Keys: k, where, refine, samples, option.*. */
+ * With the key labels, it gives the nDCG of searches by keywords, by vectors and by both. That key
+ * is added once for each query, as JSON: a list of the relevant rows' ids, or an object of grades.
+ * Keys: k, where, recall, refine, samples, labels, id_column, group_by, text, text_column,
+ * text_weight, match, operators, option.*. */
 LDX_API ldx_status ldx_eval(ldx_table *table, const char *column, const float *queries,
                             size_t count, size_t dimension, const ldx_options *options,
                             ldx_result **result, ldx_error *error);

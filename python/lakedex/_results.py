@@ -13,8 +13,8 @@ from ._errors import InvalidArgumentError
 Report: TypeAlias = dict[str, Any]
 """What a call did, with the fields of the command's `--json`."""
 
-HitBuffers: TypeAlias = tuple[tuple[int, int], bytes | None, bytes | None, bytes | None]
-"""The shape, row ids, distances and counts."""
+HitBuffers: TypeAlias = tuple[tuple[int, int], bytes | None, bytes | None, bytes | None, bytes | None]
+"""The shape, row ids, distances, scores and counts."""
 
 _MOST_KEPT_BYTES = 64 << 20
 
@@ -148,7 +148,7 @@ class Rows:
 
 
 class Hits(Rows):
-    """A search's answer: k places for each query, nearest first, valid up to its count."""
+    """A search's answer: k places for each query, best first, valid up to its count."""
 
     _copied: HitBuffers | None = None
 
@@ -175,19 +175,29 @@ class Hits(Rows):
     @property
     def row_ids(self) -> memoryview:
         """A (queries, k) buffer of uint64."""
-        shape, row_ids, _, _ = self._places
+        shape, row_ids, *_ = self._places
         return _matrix(row_ids, "Q", shape)
 
     @property
     def distances(self) -> "memoryview[float]":
         """A (queries, k) buffer of float32: squared L2, 1 - cosine, 1 - dot or differing bits."""
-        shape, _, distances, _ = self._places
+        shape, _, distances, scores, _ = self._places
+        if scores is not None:
+            raise InvalidArgumentError("a search with `text` has `scores`, not `distances`")
         return _matrix(distances, "f", shape)
+
+    @property
+    def scores(self) -> "memoryview[float]":
+        """For a search with `text`, a (queries, k) buffer of float32, highest first."""
+        shape, _, _, scores, _ = self._places
+        if scores is None:
+            raise InvalidArgumentError("a search without `text` has `distances`, not `scores`")
+        return _matrix(scores, "f", shape)
 
     @property
     def counts(self) -> memoryview:
         """A (queries,) buffer of uint32: how many of each query's places are filled."""
-        _, _, _, counts = self._places
+        *_, counts = self._places
         return memoryview(counts or b"").cast("I")
 
     def __len__(self) -> int:

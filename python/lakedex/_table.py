@@ -20,6 +20,7 @@ from ._keywords import (
 from ._lance import LanceSegment, describe_lance_segment
 from ._plans import Plan, Progress, Segment
 from ._results import Hits, Report, Rows, report_of
+from ._texts import Labels, Texts, label_texts, text_keywords
 from ._vectors import Vectors, as_matrix
 
 if TYPE_CHECKING:
@@ -64,6 +65,11 @@ class Table:
         queries: Vectors | None = None,
         k: int | None = None,
         *,
+        text: Texts | None = None,
+        text_column: str | None = None,
+        text_weight: float | None = None,
+        match: str | None = None,
+        operators: bool = False,
         like_row: int | None = None,
         exclude_self: bool = False,
         within: float | None = None,
@@ -83,14 +89,18 @@ class Table:
     ) -> Hits:
         """The k nearest rows to each query, or to the row whose id is `like_row`.
 
+        `text`, one string or several, ranks rows by keywords instead. With vectors too, the search
+        is hybrid, and the keywords are sought in `text_column`.
+
         `k` is 10 by default. With `within` alone, all the rows within that distance are streamed.
         """
         if not isinstance(column, str):
             raise InvalidArgumentError("the column's name comes first: search(column, queries)")
-        if queries is None and like_row is None:
-            raise InvalidArgumentError("there is no query: give vectors or like_row")
+        if queries is None and like_row is None and text is None:
+            raise InvalidArgumentError("there is no query: give vectors or like_row, or text")
         keywords: dict[str, object] = {
             "k": k,
+            **text_keywords(text, text_column, text_weight, match, operators),
             "like_row": like_row,
             "exclude_self": exclude_self,
             "within": within,
@@ -188,6 +198,14 @@ class Table:
         queries: Vectors | None = None,
         k: int = 10,
         *,
+        labels: Iterable[Labels] | None = None,
+        id_column: str | None = None,
+        group_by: str | None = None,
+        text: Texts | None = None,
+        text_column: str | None = None,
+        text_weight: float | None = None,
+        match: str | None = None,
+        operators: bool = False,
         where: Where | None = None,
         params: Params | None = None,
         recall: float | None = None,
@@ -196,9 +214,17 @@ class Table:
         options: Options | None = None,
         progress: Progress | None = None,
     ) -> Report:
-        """Measures recall against queries per second. Without queries it samples rows."""
+        """Measures recall against queries per second. Without queries it samples rows.
+
+        With `labels`, each query's relevant ids or their grades, it measures the nDCG of searches
+        by keywords, by vectors and by both.
+        """
         keywords = {
             "k": k,
+            "labels": label_texts(labels),
+            "id_column": id_column,
+            "group_by": group_by,
+            **text_keywords(text, text_column, text_weight, match, operators),
             **filter_keywords(where, params),
             "recall": recall,
             "refine": refine,

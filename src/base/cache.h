@@ -63,7 +63,8 @@ void ldx_cache_owner_init(const ldx_context *ctx, ldx_cache_owner *owner);
 void ldx_cache_owner_release(ldx_cache_owner *owner);
 
 /* A zeroed block of `size` bytes that is pinned, or NULL. `release`, which may be NULL, frees what
- * it holds. It may run on any thread, inside any allocation, so it takes no lock but the cache's.
+ * it holds. It may run on any thread, inside any allocation, so it takes no lock under which
+ * anything is allocated.
  */
 void *ldx_cached_new(ldx_context *ctx, size_t size, ldx_bytes key, void (*release)(ldx_cached *));
 void ldx_cached_retain(ldx_cached *entry);

@@ -140,6 +140,15 @@ bool ldx_id_map_take(const ldx_id_map *map, ldx_range *ids, ldx_range *positions
     return true;
 }
 
+bool ldx_id_map_ascends(const ldx_id_map *map) {
+    size_t count;
+    const ldx_id_run *runs = ldx_id_map_runs(map, &count);
+    for (size_t at = 1; at < count; at++)
+        if (runs[at].id < runs[at - 1].id)
+            return false;
+    return true;
+}
+
 uint64_t ldx_id_map_limit(const ldx_id_map *map) {
     size_t count = LDX_BUFFER_COUNT(&map->by_id, ldx_id_run);
     const ldx_id_run *runs = LDX_BUFFER_ITEMS(&map->by_id, const ldx_id_run);

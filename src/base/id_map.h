@@ -58,6 +58,8 @@ static inline uint64_t ldx_id_map_next_position(const ldx_id_map *map, uint64_t 
 /* Takes from the front of `ids` the next run that the map has, and gives its positions:
  *     for (ldx_range found; ldx_id_map_take(map, &ids, &found);) */
 bool ldx_id_map_take(const ldx_id_map *map, ldx_range *ids, ldx_range *positions);
+/* Whether its ids rise with their positions. */
+bool ldx_id_map_ascends(const ldx_id_map *map);
 /* One more than the highest id or alias. */
 uint64_t ldx_id_map_limit(const ldx_id_map *map);
 /* How many of the map's positions are in `rows`. */

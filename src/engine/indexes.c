@@ -152,19 +152,26 @@ static ldx_status find_metric(ldx_context *ctx, ldx_view *view, size_t column,
     return status;
 }
 
-ldx_status ldx_view_metric(ldx_context *ctx, ldx_view *view, size_t column, const char **metric) {
-    *metric = NULL;
-    LDX_TRY(find_metric(ctx, view, column, metric));
-    if (*metric || !view->is_pinned)
-        return LDX_OK;
+ldx_status ldx_view_open_today(ldx_context *ctx, ldx_view *view, size_t column, ldx_view **latest,
+                               size_t *today) {
     const ldx_field *field = &view->snapshot->columns[column];
     char type[LDX_TYPE_TEXT_SIZE];
     ldx_definition then = {.column_name = field->name,
                            .column_id = field->id,
                            .column_type = ldx_type_text(&field->type, type)};
+    LDX_TRY(ldx_view_open_latest(ctx, view, latest));
+    *today = ldx_definition_column(&then, (*latest)->snapshot);
+    return LDX_OK;
+}
+
+ldx_status ldx_view_metric(ldx_context *ctx, ldx_view *view, size_t column, const char **metric) {
+    *metric = NULL;
+    LDX_TRY(find_metric(ctx, view, column, metric));
+    if (*metric || !view->is_pinned)
+        return LDX_OK;
     ldx_view *latest;
-    LDX_TRY(ldx_view_open_latest(ctx, view, &latest));
-    size_t today = ldx_definition_column(&then, latest->snapshot);
+    size_t today;
+    LDX_TRY(ldx_view_open_today(ctx, view, column, &latest, &today));
     ldx_status status = today == LDX_NO_COLUMN ? LDX_OK : find_metric(ctx, latest, today, metric);
     ldx_view_release(latest);
     return status;

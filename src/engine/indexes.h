@@ -43,6 +43,9 @@ LDX_MUST_USE ldx_status ldx_table_index_metric(ldx_context *ctx, ldx_view *view,
 /* Sets them in `options`. */
 LDX_MUST_USE ldx_status ldx_table_index_options(ldx_context *ctx, ldx_view *view,
                                                 const ldx_table_index *index, ldx_options *options);
+/* Opens the newest version, and finds the column there: LDX_NO_COLUMN if it is gone. */
+LDX_MUST_USE ldx_status ldx_view_open_today(ldx_context *ctx, ldx_view *view, size_t column,
+                                            ldx_view **latest, size_t *today);
 /* The metric of the column's vector index, or NULL. A version from before the index was built has
  * the metric of today's. */
 LDX_MUST_USE ldx_status ldx_view_metric(ldx_context *ctx, ldx_view *view, size_t column,

@@ -28,14 +28,15 @@ bool ldx_segment_is_first_of_index(const ldx_placed_segment *segments, size_t at
     return true;
 }
 
-static bool is_built_in(const char *type) {
+static const ldx_kind *find_built_in(const char *type) {
     const ldx_registry without_plugins = {0};
-    return ldx_registry_find(&without_plugins, type) != NULL;
+    return ldx_registry_find(&without_plugins, type);
 }
 
 bool ldx_types_compete(const ldx_view *view, size_t column, const char *a, const char *b) {
+    const ldx_kind *first = find_built_in(a), *second = find_built_in(b);
     return strcmp(a, b) == 0 || ldx_type_is_vector(&view->snapshot->columns[column].type) ||
-           (is_built_in(a) && is_built_in(b));
+           (first && second && !first->text && !second->text);
 }
 
 bool ldx_segment_competes(const ldx_view *view, const ldx_placed_segment *segment,

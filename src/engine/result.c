@@ -103,7 +103,11 @@ const uint64_t *ldx_result_row_ids(const ldx_result *result) {
 }
 
 const float *ldx_result_distances(const ldx_result *result) {
-    return result ? result->distances : NULL;
+    return result && !result->has_scores ? result->distances : NULL;
+}
+
+const float *ldx_result_scores(const ldx_result *result) {
+    return result && result->has_scores ? result->distances : NULL;
 }
 
 const uint32_t *ldx_result_counts(const ldx_result *result) {

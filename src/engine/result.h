@@ -30,7 +30,8 @@ struct ldx_result {
     /* Of a search. */
     size_t queries, k;
     uint64_t *row_ids;
-    float *distances;
+    float *distances; /* or scores */
+    bool has_scores;
     uint32_t *counts;
 };
 

@@ -15,11 +15,13 @@ static ldx_shared **link_to(ldx_shared_set *set, uint64_t hash, ldx_bytes key) {
     return link;
 }
 
-static bool make_room(ldx_context *ctx, ldx_shared_set *set) {
+/* Outside the session's budget, so that it evicts nothing: an entry of the cache may hold something
+ * shared, and releasing that takes the lock. */
+static bool make_room(ldx_shared_set *set) {
     if (set->count < set->bucket_count)
         return true;
     size_t count = LDX_MAX(2 * set->bucket_count, FIRST_BUCKETS);
-    ldx_shared **buckets = ldx_alloc_zeroed(ctx, count, sizeof(void *));
+    ldx_shared **buckets = ldx_alloc_zeroed(&(ldx_context){0}, count, sizeof(void *));
     if (!buckets)
         return false;
     for (size_t at = 0; at < set->bucket_count; at++) {
@@ -40,9 +42,14 @@ void *ldx_shared_get(ldx_context *ctx, ldx_shared_set *set, size_t size, const l
     if (ldx_buffer_status(ctx, key) != LDX_OK)
         return NULL;
     uint64_t hash = ldx_hash(key->data, key->size, 0);
+    ldx_shared *spare = ldx_alloc_zeroed(ctx, 1, size + key->size);
+    if (!spare)
+        return NULL;
     pthread_mutex_lock(&set->lock);
-    ldx_shared **link = make_room(ctx, set) ? link_to(set, hash, ldx_buffer_bytes(key)) : NULL;
-    if (link && !*link && (*link = ldx_alloc_zeroed(ctx, 1, size + key->size))) {
+    ldx_shared **link = make_room(set) ? link_to(set, hash, ldx_buffer_bytes(key)) : NULL;
+    if (link && !*link) {
+        *link = spare;
+        spare = NULL;
         uint8_t *own_key = memcpy((uint8_t *)*link + size, key->data, key->size);
         **link =
             (ldx_shared){.set = set, .release = release, .key = {own_key, key->size}, .hash = hash};
@@ -54,6 +61,9 @@ void *ldx_shared_get(ldx_context *ctx, ldx_shared_set *set, size_t size, const l
     if (shared)
         shared->references++;
     pthread_mutex_unlock(&set->lock);
+    ldx_free(spare);
+    if (!shared)
+        ldx_fail_no_memory(ctx);
     return shared;
 }
 

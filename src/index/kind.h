@@ -124,10 +124,26 @@ typedef struct ldx_scalar_search {
                          bool *answered);
 } ldx_scalar_search;
 
+/* Some rows' ids, and how often each has what was sought. */
+typedef ldx_status (*ldx_found_fn)(ldx_context *ctx, void *payload, const uint32_t *ids,
+                                   const uint32_t *counts, size_t count);
+
+/* A score depends on every row of a version, so a segment only gives what scores are made of. */
+typedef struct ldx_text_search {
+    /* Each row's number of terms. */
+    ldx_status (*read_lengths)(ldx_context *ctx, ldx_index *index, ldx_range ids,
+                               uint32_t *lengths);
+    /* Visits the rows among `ids` that have a pattern of text/pattern.h, and perhaps others that
+     * have it. A row that comes several times has the sum of its counts. */
+    ldx_status (*find)(ldx_context *ctx, ldx_index *index, ldx_bytes pattern, ldx_range ids,
+                       ldx_found_fn visit, void *payload);
+} ldx_text_search;
+
 struct ldx_kind {
     const char *name;
     const ldx_vector_search *vector; /* each is NULL if it does not answer such searches */
     const ldx_scalar_search *scalar;
+    const ldx_text_search *text;
     const char *only_dialect; /* NULL if its files can be written in any */
     size_t stock_dimensions;  /* the most that stock readers take; 0 for any */
     bool takes_bits;          /* under hamming */
@@ -206,5 +222,11 @@ LDX_MUST_USE ldx_status ldx_check_vector_column(ldx_context *ctx, const ldx_inde
                                                 size_t most_dimensions);
 
 static inline bool ldx_kind_is_vector(const ldx_kind *kind) { return kind->vector != NULL; }
+
+typedef enum ldx_search_sort { LDX_VECTOR_SEARCH, LDX_SCALAR_SEARCH, LDX_TEXT_SEARCH } ldx_search_sort;
+
+static inline ldx_search_sort ldx_kind_sort(const ldx_kind *kind) {
+    return kind->vector ? LDX_VECTOR_SEARCH : kind->text ? LDX_TEXT_SEARCH : LDX_SCALAR_SEARCH;
+}
 
 #endif

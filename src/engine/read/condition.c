@@ -68,7 +68,7 @@ static ldx_status ask_segments(ldx_context *ctx, ldx_condition *test, ldx_rowset
         LDX_TRY(
             ldx_view_segments(ctx, test->view, test->leaf->predicate.column, &segments, &count));
     if (count > 1)
-        LDX_TRY(ldx_open_indexes(ctx, test->view, test->leaf->predicate.column, false));
+        LDX_TRY(ldx_open_indexes(ctx, test->view, test->leaf->predicate.column, LDX_SCALAR_SEARCH));
     for (size_t at = 0; at < count; at++)
         LDX_TRY(ask_segment(ctx, test, &segments[at], answered_rows, used));
     ldx_rowset_invert(answered_rows);

@@ -1,6 +1,9 @@
-/* ldx_eval: recall against speed over a ladder of efforts, and for a search that names none. */
+/* ldx_eval: recall against speed over a ladder of efforts, and for a search that names none. With
+ * labels, it measures relevance instead. */
 #include "engine/read/effort.h"
 #include "engine/read/recall.h"
+#include "engine/read/relevance.h"
+#include "engine/read/text_ranker.h"
 #include "engine/table.h"
 
 enum { DEFAULT_SAMPLES = 200, MOST_SAMPLES = 1 << 20 };
@@ -76,7 +79,21 @@ static ldx_status evaluate(ldx_context *ctx, ldx_view *view, const ldx_options *
 static ldx_status run_eval(ldx_context *ctx, ldx_table *table, ldx_view *view,
                            const ldx_options *options, void *payload, json_t *report) {
     (void)table;
+    static const char *const need_labels[] = {LDX_TEXT_KEYS, LDX_RELEVANCE_KEYS};
     evaluation *self = payload;
+    ldx_search_call call = {.column = self->column,
+                            .queries = self->trial.queries,
+                            .count = self->trial.count,
+                            .dimension = self->dimension};
+    if (ldx_options_get(options, "labels"))
+        return ldx_options_get(options, "samples")
+                   ? ldx_fail(ctx, LDX_INVALID, "give either --labels or --samples, not both")
+                   : ldx_evaluate_relevance(ctx, view, options, call, report);
+    for (size_t at = 0; at < LDX_COUNT_OF(need_labels); at++)
+        if (ldx_options_get(options, need_labels[at]))
+            return ldx_fail(ctx, LDX_INVALID,
+                            "keywords, groups and ids are evaluated against queries whose relevant "
+                            "rows are known; give those with --labels");
     ldx_status status = evaluate(ctx, view, options, self);
     if (status == LDX_OK)
         status = describe(ctx, self, report);
@@ -89,7 +106,7 @@ ldx_status ldx_eval(ldx_table *table, const char *column, const float *queries, 
                     size_t dimension, const ldx_options *options, ldx_result **result,
                     ldx_error *error) {
     static const char *const keys[] = {LDX_FILTER_KEYS,   "k", "recall", "refine", "samples",
-                                       LDX_OPTION_PREFIX, NULL};
+                                       LDX_OPTION_PREFIX, LDX_TEXT_KEYS, LDX_RELEVANCE_KEYS, NULL};
     evaluation self = {column, dimension, .trial = {&self.searcher, queries, count, true}};
     return ldx_table_call(table, options, keys, run_eval, &self, result, error);
 }

@@ -23,16 +23,13 @@ ldx_status ldx_groups_find_column(ldx_context *ctx, const ldx_view *view, const 
                     name, ldx_type_text(type, text));
 }
 
-static uint64_t group_of(const ldx_array *values, size_t row) {
-    if (values->type->id == LDX_TYPE_NULL || ldx_array_is_null(values, row))
-        return NULL_GROUP;
-    ldx_bytes value = ldx_array_value(values, row);
-    size_t width = ldx_type_width(values->type);
+uint64_t ldx_group_of_value(const ldx_type *type, ldx_bytes value) {
+    size_t width = ldx_type_width(type);
     if (width == 0 || width > sizeof(uint64_t))
         return ldx_hash(value.data, value.size, 0);
     uint64_t bits = 0;
     memcpy(&bits, value.data, width);
-    ldx_type_id id = values->type->id;
+    ldx_type_id id = type->id;
     if (id != LDX_TYPE_HALF && id != LDX_TYPE_FLOAT && id != LDX_TYPE_DOUBLE)
         return bits;
     /* Both zeros are one value, and so are all NaNs. */
@@ -41,6 +38,12 @@ static uint64_t group_of(const ldx_array *values, size_t row) {
                         : id == LDX_TYPE_FLOAT ? 0x7F800000
                                                : UINT64_C(0x7FF) << 52;
     return magnitude > infinity ? infinity + 1 : magnitude == 0 ? 0 : bits;
+}
+
+static uint64_t group_of(const ldx_array *values, size_t row) {
+    return values->type->id == LDX_TYPE_NULL || ldx_array_is_null(values, row)
+               ? NULL_GROUP
+               : ldx_group_of_value(values->type, ldx_array_value(values, row));
 }
 
 typedef struct group_reader {

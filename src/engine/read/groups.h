@@ -12,6 +12,8 @@ LDX_MUST_USE ldx_status ldx_groups_find_column(ldx_context *ctx, const ldx_view 
 /* Gives for each position, in any order, a number that stands for its group in every process. */
 LDX_MUST_USE ldx_status ldx_groups_read(ldx_context *ctx, ldx_view *view, size_t column,
                                         const uint64_t *positions, size_t count, uint64_t *groups);
+/* That of one value which is not null, given as ldx_array_value does. */
+uint64_t ldx_group_of_value(const ldx_type *type, ldx_bytes value);
 /* Leaves of each query's sorted hits the first of each group. */
 LDX_MUST_USE ldx_status ldx_groups_keep_first(ldx_context *ctx, ldx_view *view, size_t column,
                                               ldx_hits *hits);

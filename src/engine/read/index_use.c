@@ -68,7 +68,7 @@ ldx_status ldx_use_index(ldx_context *ctx, ldx_view *view, ldx_placed_segment *p
 
 typedef struct opening {
     ldx_view *view;
-    bool wants_vectors;
+    ldx_search_sort sort;
     ldx_placed_segment *segments;
 } opening;
 
@@ -80,7 +80,7 @@ static ldx_status open_one(ldx_context *ctx, void *payload, size_t item, size_t 
     if (item == 0)
         return ldx_view_live_rows(ctx, work->view, &live);
     ldx_placed_segment *placed = &work->segments[item - 1];
-    if (!placed->kind || ldx_kind_is_vector(placed->kind) != work->wants_vectors ||
+    if (!placed->kind || ldx_kind_sort(placed->kind) != work->sort ||
         placed->ids.rows == 0)
         return LDX_OK;
     ldx_index *index;
@@ -88,10 +88,10 @@ static ldx_status open_one(ldx_context *ctx, void *payload, size_t item, size_t 
     return ldx_status_is_verdict(status) ? LDX_OK : status;
 }
 
-ldx_status ldx_open_indexes(ldx_context *ctx, ldx_view *view, size_t column, bool wants_vectors) {
+ldx_status ldx_open_indexes(ldx_context *ctx, ldx_view *view, size_t column, ldx_search_sort sort) {
     if (!ldx_store_is_remote(view->snapshot->store) && !ldx_store_is_remote(view->own_store))
         return LDX_OK;
-    opening work = {view, wants_vectors};
+    opening work = {.view = view, .sort = sort};
     size_t count;
     LDX_TRY(ldx_view_segments(ctx, view, column, &work.segments, &count));
     return ldx_parallel_waits(ctx, count + 1, open_one, &work);

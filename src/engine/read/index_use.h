@@ -10,10 +10,10 @@
 LDX_MUST_USE ldx_status ldx_use_index(ldx_context *ctx, ldx_view *view, ldx_placed_segment *placed,
                                       ldx_mapped_index *mapped);
 /* On a remote store, fetches at once what a search or a filter would wait for one by one: the
- * deletions, and the files that open the column's vector or scalar segments. A segment that cannot
+ * deletions, and the files that open the column's segments of one sort. A segment that cannot
  * serve is left for ldx_use_index to report. */
 LDX_MUST_USE ldx_status ldx_open_indexes(ldx_context *ctx, ldx_view *view, size_t column,
-                                         bool wants_vectors);
+                                         ldx_search_sort sort);
 /* Adds the remedy to an error that shows the segment's index to be damaged. Returns `status`. */
 ldx_status ldx_failed_in_index(ldx_context *ctx, ldx_status status, const ldx_view *view,
                                const ldx_placed_segment *placed);

@@ -1,11 +1,16 @@
 /* ldx_search and its result. A warm search may take tens of microseconds, so the report and the
  * selected columns cost nothing until they are asked for. */
+#include "engine/read/search.h"
+
 #include "base/memory.h"
+#include "base/spelling.h"
 #include "engine/read/effort.h"
+#include "engine/read/fusion.h"
 #include "engine/read/groups.h"
 #include "engine/read/hit_stream.h"
 #include "engine/read/rows.h"
 #include "engine/read/search_report.h"
+#include "engine/read/text_ranker.h"
 #include "index/exact.h"
 
 #include <string.h>
@@ -13,15 +18,11 @@
 /* A result has k places a query, but no more than this beyond the rows there are. */
 enum { MOST_EMPTY_PLACES = 1024 };
 
-typedef struct search_call {
-    const char *column;
-    const float *queries;
-    size_t count, dimension;
-} search_call;
-
 typedef struct search_result {
     ldx_result result;
-    ldx_searcher searcher;
+    ldx_searcher searcher; /* zeroed if there are no vectors */
+    ldx_text_ranker text;  /* zeroed if there are no keywords */
+    ldx_fusion fusion;     /* zeroed unless there are both */
     ldx_stages stages;
     ldx_buffer queries; /* that of like_row, or a copy of those of a streamed search */
     uint64_t like_position;
@@ -40,6 +41,9 @@ static const ldx_field hit_fields[] = {[QUERY] = {"_query", -1, false, {LDX_TYPE
                                        [DISTANCE] = {"_distance", -1, false, {LDX_TYPE_FLOAT}},
                                        [RANK] = {"_rank", -1, false, {LDX_TYPE_DOUBLE}},
                                        [GROUP] = {"_group", -1, false, {LDX_TYPE_UINT64}}};
+static const ldx_field scored_fields[] = {[QUERY] = {"_query", -1, false, {LDX_TYPE_INT32}},
+                                          [ROW_ID] = {"_row_id", -1, false, {LDX_TYPE_UINT64}},
+                                          [DISTANCE] = {"_score", -1, false, {LDX_TYPE_FLOAT}}};
 
 static ldx_status put_query(ldx_context *ctx, size_t query, size_t count, ldx_array *columns) {
     int32_t *numbers = ldx_rows_extend(ctx, &columns[QUERY], count);
@@ -146,11 +150,16 @@ static ldx_status open_rows(ldx_context *ctx, ldx_result *result, ldx_batch_stre
 
 static ldx_status describe(ldx_context *ctx, const ldx_result *result, json_t *report) {
     const search_result *self = (const search_result *)result;
-    return ldx_searcher_describe(ctx, &self->searcher, self->explains, report);
+    if (self->searcher.scope)
+        LDX_TRY(ldx_searcher_describe(ctx, &self->searcher, self->explains, report));
+    if (self->text.scope)
+        LDX_TRY(ldx_text_ranker_describe(ctx, &self->text, self->explains, report));
+    return self->fusion.text ? ldx_fusion_describe(ctx, &self->fusion, report) : LDX_OK;
 }
 
 static void release(ldx_result *result) {
     search_result *self = (search_result *)result;
+    ldx_text_ranker_release(&self->text);
     ldx_searcher_release(&self->searcher);
     ldx_buffer_release(&self->queries);
     ldx_buffer_release(&self->selected);
@@ -160,7 +169,7 @@ static void release(ldx_result *result) {
 /* ---- The search ---- */
 
 static ldx_status read_like_row(ldx_context *ctx, search_result *self, const ldx_options *options,
-                                ldx_rowset *row, search_call *call) {
+                                ldx_rowset *row, ldx_search_call *call) {
     ldx_view *view = self->searcher.view;
     const ldx_vector_column *column = self->searcher.scope->column;
     if (call->queries)
@@ -180,7 +189,7 @@ static ldx_status read_like_row(ldx_context *ctx, search_result *self, const ldx
     LDX_TRY(ldx_rowset_add(ctx, row, position));
     LDX_TRY(ldx_buffer_resize(ctx, &self->queries, column->dimension * sizeof(float)));
     float *vector = LDX_BUFFER_ITEMS(&self->queries, float);
-    *call = (search_call){call->column, vector, 0, column->dimension};
+    *call = (ldx_search_call){call->column, vector, 0, column->dimension};
     if (column->dimension > 0)
         LDX_TRY(ldx_read_vectors(ctx, view, column->column, column->dimension, row, vector,
                                  &position, &call->count));
@@ -192,7 +201,7 @@ static ldx_status read_like_row(ldx_context *ctx, search_result *self, const ldx
 }
 
 static ldx_status find_queries(ldx_context *ctx, search_result *self, const ldx_options *options,
-                               search_call *call) {
+                               ldx_search_call *call) {
     self->like_position = LDX_NO_ROW;
     if (!ldx_options_get(options, "like_row")) {
         if (self->stages.excludes_self)
@@ -208,11 +217,11 @@ static ldx_status find_queries(ldx_context *ctx, search_result *self, const ldx_
     return status;
 }
 
-static ldx_status make_places(ldx_context *ctx, search_result *self) {
+static ldx_status make_places(ldx_context *ctx, search_result *self, uint64_t rows) {
     ldx_result *result = &self->result;
     size_t count = result->queries;
     size_t k =
-        LDX_MIN(self->stages.k, LDX_MAX(ldx_searcher_rows(&self->searcher), MOST_EMPTY_PLACES));
+        LDX_MIN(self->stages.k, LDX_MAX(rows, MOST_EMPTY_PLACES));
     bool has_ranks = self->layout.field_count > RANK;
     size_t place_bytes = sizeof(uint64_t) + sizeof(float) + (has_ranks ? sizeof(double) : 0);
     size_t most = ldx_working_budget(ctx) / 2 / place_bytes;
@@ -242,7 +251,9 @@ static void keep_page(search_result *self, ldx_page page) {
     ldx_result *result = &self->result;
     size_t first = page.query * result->k;
     for (const ldx_hit *hit = page.hits; hit < page.hits + page.count; hit++) {
-        float distance = ldx_published_distance(self->searcher.metric, hit->distance);
+        float distance = result->has_scores
+                             ? (float)hit->distance
+                             : ldx_published_distance(self->searcher.metric, hit->distance);
         size_t at = first + result->counts[page.query]++;
         for (; at > first && result->distances[at - 1] > distance; at--) {
             result->row_ids[at] = result->row_ids[at - 1];
@@ -257,12 +268,11 @@ static void keep_page(search_result *self, ldx_page page) {
     }
 }
 
-static ldx_status keep_hits(ldx_context *ctx, search_result *self, const search_call *call,
-                            ldx_vector_ranker *ranker) {
-    ldx_pipeline pipeline = {
-        .view = self->result.view, .stages = self->stages, .ranker = &ranker->ranker};
-    ldx_pipeline_begin(ctx, &pipeline, call->count, &self->like_position);
-    ldx_status status = ldx_vector_ranker_set_queries(ctx, ranker, call->queries, call->count);
+static ldx_status keep_hits(ldx_context *ctx, search_result *self, ldx_ranker *ranker) {
+    ldx_result *result = &self->result;
+    ldx_pipeline pipeline = {.view = result->view, .stages = self->stages, .ranker = ranker};
+    ldx_pipeline_begin(ctx, &pipeline, result->queries, &self->like_position);
+    ldx_status status = make_places(ctx, self, ranker->rows);
     for (ldx_page page; status == LDX_OK;) {
         status = ldx_pipeline_next(ctx, &pipeline, &page);
         if (status != LDX_OK || page.count == 0)
@@ -270,11 +280,13 @@ static ldx_status keep_hits(ldx_context *ctx, search_result *self, const search_
         keep_page(self, page);
     }
     ldx_pipeline_release(&pipeline);
-    ldx_vector_ranker_release(ranker);
+    /* A ranker gives a score negated. */
+    for (size_t at = 0; result->has_scores && at < result->queries * result->k; at++)
+        result->distances[at] = 0 - result->distances[at];
     return status;
 }
 
-static ldx_status begin_stream(ldx_context *ctx, search_result *self, const search_call *call) {
+static ldx_status begin_stream(ldx_context *ctx, search_result *self, const ldx_search_call *call) {
     if (self->like_position == LDX_NO_ROW && call->count > 0)
         LDX_TRY(ldx_buffer_append(ctx, &self->queries, call->queries,
                                   call->count * call->dimension * sizeof(float)));
@@ -289,7 +301,7 @@ static ldx_status read_stages(ldx_context *ctx, search_result *self, const ldx_o
     LDX_TRY(ldx_stages_read(ctx, self->result.view, options,
                             ldx_searcher_default_k(&self->searcher), stages));
     bool streams = stages->k == LDX_ALL_HITS;
-    self->layout = (ldx_row_layout){.fields = hit_fields,
+    self->layout = (ldx_row_layout){.fields = self->result.has_scores ? scored_fields : hit_fields,
                                     .field_count = RANK,
                                     .next = streams ? NULL : next_kept_hits,
                                     .open_cursor = streams ? open_cursor : NULL};
@@ -302,33 +314,100 @@ static ldx_status read_stages(ldx_context *ctx, search_result *self, const ldx_o
     return LDX_OK;
 }
 
-static ldx_status run_search(ldx_context *ctx, ldx_view *view, const ldx_options *options,
-                             void *payload, ldx_result **result) {
+static ldx_status check_text_keys(ldx_context *ctx, const ldx_options *options, bool has_vectors) {
+    static const struct {
+        const char *key, *flag;
+        bool suits_hybrid;
+    } keys[] = {{"text_column", "--text-column", true}, {"text_weight", "--text-weight", true},
+                {"recall", "--recall", true},           {"refine", "--refine", true},
+                {"metric", "--metric", true},           {"exclude_self", "--exclude-self", true},
+                {"within", "--within", false}};
+    if (ldx_options_get(options, "_share"))
+        return ldx_fail(ctx, LDX_UNSUPPORTED,
+                        "a search with keywords is not divided among workers, since each score "
+                        "depends on all the rows; open the table and search it in one process");
+    for (size_t at = 0; at < LDX_COUNT_OF(keys); at++)
+        if (!(has_vectors && keys[at].suits_hybrid) && ldx_options_get(options, keys[at].key))
+            return ldx_fail(ctx, LDX_INVALID, "%s is for a search %s", LDX_SPELL(ctx, keys[at].flag),
+                            keys[at].suits_hybrid ? "that has query vectors" : "by vectors alone");
+    if (has_vectors && !ldx_options_get(options, "text_column"))
+        return ldx_fail(ctx, LDX_INVALID,
+                        "a hybrid search needs --text-column, the column to find the words in");
+    return LDX_OK;
+}
+
+static ldx_status fuse_hits(ldx_context *ctx, search_result *self, const ldx_options *options,
+                            ldx_ranker *vectors) {
+    LDX_TRY(ldx_text_ranker_init(ctx, &self->text, self->result.view,
+                                 ldx_options_get(options, "text_column"), options,
+                                 self->searcher.scope));
+    if (self->text.count != self->result.queries)
+        return ldx_fail(ctx, LDX_INVALID,
+                        "a hybrid search takes one text for each query vector, not %zu for %zu",
+                        self->text.count, self->result.queries);
+    LDX_TRY(
+        ldx_fusion_init(ctx, &self->fusion, self->result.view, options, vectors, &self->text.ranker));
+    return keep_hits(ctx, self, &self->fusion.ranker);
+}
+
+static ldx_status search_vectors(ldx_context *ctx, search_result *self, const ldx_options *options,
+                                 ldx_search_call *call) {
+    bool is_hybrid = self->result.has_scores;
+    LDX_TRY(find_queries(ctx, self, options, call));
+    self->result.queries = call->count;
+    ldx_vector_ranker ranker;
+    ldx_vector_ranker_init(&ranker, &self->searcher, &self->stages, call->count);
+    ranker.options = options;
+    ranker.leading_row = leading_row(self);
+    if (is_hybrid)
+        self->searcher.k = LDX_MAX(self->searcher.k, LDX_LEAST_FUSED_ROWS);
+    if (call->count > 0)
+        LDX_TRY(ldx_choose_effort(ctx, &self->searcher));
+    if (self->stages.k == LDX_ALL_HITS)
+        return begin_stream(ctx, self, call);
+    ldx_status status = ldx_vector_ranker_set_queries(ctx, &ranker, call->queries, call->count);
+    if (status == LDX_OK)
+        status = is_hybrid ? fuse_hits(ctx, self, options, &ranker.ranker)
+                           : keep_hits(ctx, self, &ranker.ranker);
+    ldx_vector_ranker_release(&ranker);
+    return status;
+}
+
+static ldx_status search_text(ldx_context *ctx, search_result *self, const ldx_options *options,
+                              const char *columns) {
+    LDX_TRY(ldx_text_ranker_init(ctx, &self->text, self->result.view, columns, options, NULL));
+    self->result.queries = self->text.count;
+    return keep_hits(ctx, self, &self->text.ranker);
+}
+
+ldx_status ldx_search_view(ldx_context *ctx, ldx_view *view, const ldx_options *options,
+                           ldx_search_call call, ldx_result **result) {
     static const ldx_result_ops ops = {
         .describe = describe, .open_rows = open_rows, .release = release};
-    search_call given = *(const search_call *)payload, *call = &given;
     search_result *self = ldx_result_new(ctx, sizeof *self, &ops, view);
     if (!self)
         return LDX_NO_MEMORY;
     *result = &self->result;
     LDX_TRY(ldx_options_flag(ctx, options, "explain", &self->explains));
-    LDX_TRY(ldx_searcher_init(ctx, &self->searcher, view, call->column, options,
-                              call->queries != NULL));
+    LDX_TRY(ldx_search_has_text(ctx, options, &self->result.has_scores));
+    bool has_text = self->result.has_scores;
+    bool has_vectors = !has_text || call.queries || ldx_options_get(options, "like_row");
+    if (has_text)
+        LDX_TRY(check_text_keys(ctx, options, has_vectors));
+    /* The halves of a hybrid search share the rows that pass, so its filter is not deferred. */
+    if (has_vectors)
+        LDX_TRY(ldx_searcher_init(ctx, &self->searcher, view, call.column, options,
+                                  call.queries && !has_text));
     LDX_TRY(read_stages(ctx, self, options));
     LDX_TRY(ldx_select_columns(ctx, view->snapshot, options, &self->layout, &self->selected));
     self->result.reads_table = self->selected.size > 0;
-    LDX_TRY(find_queries(ctx, self, options, call));
-    self->result.queries = call->count;
-    bool streams = self->stages.k == LDX_ALL_HITS;
-    if (!streams)
-        LDX_TRY(make_places(ctx, self));
-    ldx_vector_ranker ranker;
-    ldx_vector_ranker_init(&ranker, &self->searcher, &self->stages, call->count);
-    ranker.options = options;
-    ranker.leading_row = leading_row(self);
-    if (call->count > 0)
-        LDX_TRY(ldx_choose_effort(ctx, &self->searcher));
-    return streams ? begin_stream(ctx, self, call) : keep_hits(ctx, self, call, &ranker);
+    return has_vectors ? search_vectors(ctx, self, options, &call)
+                       : search_text(ctx, self, options, call.column);
+}
+
+static ldx_status run_search(ldx_context *ctx, ldx_view *view, const ldx_options *options,
+                             void *payload, ldx_result **result) {
+    return ldx_search_view(ctx, view, options, *(const ldx_search_call *)payload, result);
 }
 
 ldx_status ldx_search(ldx_table *table, const char *column, const float *queries, size_t count,
@@ -337,8 +416,8 @@ ldx_status ldx_search(ldx_table *table, const char *column, const float *queries
     static const char *const keys[] = {
         LDX_STAGE_KEYS,  "recall",  LDX_OPTION_PREFIX, "select", "exact",
         LDX_FILTER_KEYS, "refine",  "metric",          "within", "_share",
-        "like_row",      "explain", "timeout",         NULL};
-    search_call call = {
+        "like_row",      "explain", "timeout", LDX_TEXT_KEYS, NULL};
+    ldx_search_call call = {
         .column = column, .queries = queries, .count = count, .dimension = dimension};
     return ldx_result_call(table, options, keys, run_search, &call, result, error);
 }

@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "engine/read/deferred.h"
 #include "engine/read/pipeline.h"
+#include "index/text/analyser.h"
 
 #include <float.h>
 #include <stdlib.h>
@@ -171,6 +172,14 @@ static ldx_status read_plain_keys(ldx_context *ctx, ldx_searcher *self,
     return ldx_read_share(ctx, options, "_share", &self->key.share, &self->key.shares);
 }
 
+/* The other half of a hybrid search takes those of its analyser. */
+static bool is_for_text(const ldx_options *options, const char *key) {
+    const char *const *name = ldx_analysis_options;
+    while (*name && strcmp(*name, key + strlen(LDX_OPTION_PREFIX)) != 0)
+        name++;
+    return *name && ldx_options_get(options, "text_column");
+}
+
 ldx_status ldx_searcher_init(ldx_context *ctx, ldx_searcher *searcher, ldx_view *view,
                              const char *column, const ldx_options *options, bool may_defer) {
     *searcher = (ldx_searcher){.view = view, .k = DEFAULT_K, .recall = DEFAULT_RECALL};
@@ -192,7 +201,7 @@ ldx_status ldx_searcher_init(ldx_context *ctx, ldx_searcher *searcher, ldx_view 
     LDX_TRY(read_radius(ctx, searcher, options));
     for (size_t at = 0; at < ldx_options_count(options); at++) {
         const ldx_option *option = ldx_options_at(options, at);
-        if (ldx_starts_with(option->key, LDX_OPTION_PREFIX))
+        if (ldx_starts_with(option->key, LDX_OPTION_PREFIX) && !is_for_text(options, option->key))
             LDX_TRY(
                 take_option(ctx, searcher, option->key + strlen(LDX_OPTION_PREFIX), option->value));
     }

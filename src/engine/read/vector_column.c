@@ -63,22 +63,13 @@ static ldx_status read_table_options(ldx_context *ctx, ldx_view *view, ldx_vecto
                                       &self->table_options);
 }
 
-static bool ids_ascend(const ldx_id_map *ids) {
-    size_t count;
-    const ldx_id_run *runs = ldx_id_map_runs(ids, &count);
-    for (size_t at = 1; at < count; at++)
-        if (runs[at].id < runs[at - 1].id)
-            return false;
-    return true;
-}
-
 static ldx_status fill_column(ldx_context *ctx, ldx_view *view, bool is_exact,
                               ldx_vector_column *self) {
     size_t warned = ctx->call->warnings.size, count;
     const ldx_rowset *live;
     ldx_placed_segment *segments;
     if (!is_exact)
-        LDX_TRY(ldx_open_indexes(ctx, view, self->column, true));
+        LDX_TRY(ldx_open_indexes(ctx, view, self->column, LDX_VECTOR_SEARCH));
     LDX_TRY(ldx_view_dimension(ctx, view, self->column, &self->dimension));
     LDX_TRY(ldx_view_live_rows(ctx, view, &live));
     LDX_TRY(ldx_view_segments(ctx, view, self->column, &segments, &count));
@@ -90,7 +81,7 @@ static ldx_status fill_column(ldx_context *ctx, ldx_view *view, bool is_exact,
     LDX_TRY(read_table_options(ctx, view, self));
     if (self->segments.size == 0)
         LDX_TRY(find_metric(ctx, view, self));
-    self->ids_ascend = ids_ascend(&view->snapshot->row_ids);
+    self->ids_ascend = ldx_id_map_ascends(&view->snapshot->row_ids);
     self->uncovered_count = ldx_rowset_count(&self->uncovered);
     self->cached.bytes += self->segments.capacity + ldx_rowset_bytes(&self->uncovered);
     LDX_TRY(ldx_keep_warnings(ctx, warned, &self->warnings));

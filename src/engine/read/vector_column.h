@@ -6,7 +6,7 @@
 #include "engine/segments.h"
 
 /* The first word of each key under a view's cache owner. */
-enum { LDX_VECTOR_COLUMN_KEY, LDX_SCOPE_KEY };
+enum { LDX_VECTOR_COLUMN_KEY, LDX_SCOPE_KEY, LDX_TEXT_SCOPE_KEY, LDX_FILTER_ROWS_KEY };
 
 typedef struct ldx_column_segment {
     ldx_placed_segment *placed;

@@ -7,12 +7,15 @@
 #include "engine/read/blocks.h"
 #include "engine/read/index_use.h"
 #include "engine/read/searcher.h"
+#include "engine/read/text_scope.h"
 #include "engine/table.h"
 
 /* Left free, so that warming evicts nothing. */
 enum { SPARE_BYTES = 8 << 20 };
 
 ldx_status ldx_search_once(ldx_context *ctx, ldx_view *view, size_t column) {
+    if (view->snapshot->columns[column].type.id == LDX_TYPE_STRING)
+        return ldx_prepare_text_column(ctx, view, column);
     ldx_searcher searcher = {0};
     ldx_hits hits = {0};
     float *query = NULL;
@@ -49,6 +52,8 @@ static ldx_status warm_kind(ldx_context *ctx, ldx_view *view, const ldx_kind *ki
             status = ldx_buffer_append(ctx, &usable, &mapped, sizeof mapped);
         }
     }
+    if (status == LDX_OK && first && kind->text)
+        status = ldx_prepare_text_column(ctx, view, first->column);
     if (status == LDX_OK && first && kind->warm)
         status = ldx_failed_in_index(ctx,
                                      kind->warm(ctx, LDX_BUFFER_ITEMS(&usable, ldx_mapped_index),
