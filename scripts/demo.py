@@ -1,4 +1,7 @@
-"""`make demo`: pypaimon writes Fashion-MNIST, lakedex indexes it, and both search the index."""
+"""`make demo`: pypaimon writes Fashion-MNIST, lakedex indexes it, and both search the index.
+
+Then comes a hybrid search, by keywords and vectors, of WordNet's definitions.
+"""
 
 import gzip
 import os
@@ -13,6 +16,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from demo_words import write_animals
 from numpy.typing import NDArray
 from pypaimon import CatalogFactory, Schema
 
@@ -115,6 +119,20 @@ def search_with_pypaimon(
     return report("pypaimon", time.perf_counter() - start, found, truth)
 
 
+def search_words(folder: Path) -> None:
+    query = "ostrich, flightless"
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    path, vectors = folder / "animals.parquet", folder / "query.npy"
+    np.save(vectors, write_animals(path, query))
+    run("build", path, "definition", "--type", "text", "-o", "language=english")
+    run("build", path, "embedding", "--metric", "cosine")
+    shown = ["-k", 5, "--select", "definition", "--format", "table"]
+    run("search", path, "definition", "--text", query, *shown)
+    words = ["--text", query, "--text-column", "definition"]
+    run("search", path, "embedding", "--queries", vectors, *words, *shown)
+
+
 def main(warehouse: Path) -> None:
     path = warehouse / "demo.db" / "fashion"
     shutil.rmtree(path, ignore_errors=True)
@@ -140,6 +158,9 @@ def main(warehouse: Path) -> None:
     theirs = search_with_pypaimon(catalog, queries[:STOCK_QUERIES], truth)
     if min(ours, theirs) < 0.9:
         sys.exit("Recall is lower than it should be.")
+
+    step("WordNet's animals, by keywords, and then by keywords and vectors in one search")
+    search_words(warehouse / "words")
     print(f"\nNext, try: {shutil.which('lakedex')} eval {path} pixels")
 
 

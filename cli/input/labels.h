@@ -4,7 +4,8 @@
 
 #include "input/vectors.h"
 
-/* Adds the keys "labels" and "text" to `options`, and gives the vectors, if the queries have any. */
+/* Adds the keys "labels" and "text" to `options`, and gives the vectors, if the queries have any.
+ */
 vectors read_labels(const char *path, ldx_options *options);
 
 #endif

@@ -270,8 +270,10 @@ void summarize_info(const json_t *report) {
 }
 
 void summarize_relevance(const json_t *report) {
-    static const char *const measures[][2] = {{"ndcg", "nDCG"}, {"recall", "recall"}, {"mrr", "MRR"}};
-    print_line(results, "The top %s over %s labelled queries:", count_text(integer(report, "k")).text,
+    static const char *const measures[][2] = {
+        {"ndcg", "nDCG"}, {"recall", "recall"}, {"mrr", "MRR"}};
+    print_line(results,
+               "The top %s over %s labelled queries:", count_text(integer(report, "k")).text,
                count_text(integer(report, "queries")).text);
     fputc('\n', results);
     grid *table = grid_open();

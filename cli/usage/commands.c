@@ -8,7 +8,7 @@
 #include <string.h>
 
 const char ABOUT[] =
-    "vector and scalar indexes on Iceberg, Delta Lake, Paimon, Lance and Parquet tables";
+    "vector, text and scalar indexes on Iceberg, Delta Lake, Paimon, Lance and Parquet tables";
 
 const char CONVENTIONS[] =
     "TABLE is a path, an s3://, gs://, az:// or abfss:// URL, or with --catalog a name such as "
@@ -36,8 +36,9 @@ const flag FLAGS[FLAG_ID_COUNT] = {
     [FLAG_EXCLUDE_SELF] = {"exclude-self", NULL, "leave out the row of --like-row"},
     [FLAG_TEXT] = {"text", "WORDS", "keywords to rank rows by; repeat it for more queries",
                    .repeats = true},
-    [FLAG_TEXT_COLUMN] = {"text-column", "COLUMN",
-                          "where a hybrid search finds the keywords; may be a list, as title^2,body"},
+    [FLAG_TEXT_COLUMN] =
+        {"text-column", "COLUMN",
+         "where a hybrid search finds the keywords; may be a list, as title^2,body"},
     [FLAG_TEXT_WEIGHT] = {"text-weight", "W",
                           "fuse by scores, with this share from 0 to 1 for the keywords"},
     [FLAG_MATCH] = {"match", "HOW", "which of the keywords a row must have (default any)",
@@ -140,7 +141,8 @@ const command COMMANDS[] = {
      "another type, metric or option needs --replace.",
      "lakedex build warehouse/db.db/docs embedding --metric cosine", TAKES(BUILD_FLAGS), run_build},
     {"search", "TABLE COLUMN", "find the best rows for vectors, keywords or both",
-     "Give one of --vector, --queries and --like-row, or --text, or both for a hybrid search. A row "
+     "Give one of --vector, --queries and --like-row, or --text, or both for a hybrid search. A "
+     "row "
      "has _query, _row_id, _distance (with --text, _score) and the selected columns. Rows that no "
      "index covers are scanned.",
      "lakedex search warehouse/db.db/docs embedding --vector 1,0,0,1 -k 5 --select title",
@@ -170,10 +172,12 @@ const command COMMANDS[] = {
      TAKES(VERSION_FLAGS), run_verify},
     {"eval", "TABLE COLUMN", "measure recall against speed, or relevance",
      "The index is searched with rising effort and compared with exact search. Without --queries, "
-     "rows of the table serve as queries. With --labels, it gives the nDCG of searches by keywords, "
+     "rows of the table serve as queries. With --labels, it gives the nDCG of searches by "
+     "keywords, "
      "by vectors and by both.",
      "lakedex eval warehouse/db.db/docs embedding -k 10",
-     TAKES(VERSION_FLAGS, VECTOR_FLAGS, FLAG_WHERE, FLAG_PARAM, FLAG_RECALL, FLAG_SAMPLES, FLAG_LABELS, FLAG_ID_COLUMN, FLAG_GROUP_BY, TEXT_FLAGS),
+     TAKES(VERSION_FLAGS, VECTOR_FLAGS, FLAG_WHERE, FLAG_PARAM, FLAG_RECALL, FLAG_SAMPLES,
+           FLAG_LABELS, FLAG_ID_COLUMN, FLAG_GROUP_BY, TEXT_FLAGS),
      run_eval},
     {"optimize", "TABLE", "bring every index up to date",
      "Covers new rows, rebuilds stale segments, merges small ones, and takes out the rows that the "

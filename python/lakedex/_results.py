@@ -13,7 +13,9 @@ from ._errors import InvalidArgumentError
 Report: TypeAlias = dict[str, Any]
 """What a call did, with the fields of the command's `--json`."""
 
-HitBuffers: TypeAlias = tuple[tuple[int, int], bytes | None, bytes | None, bytes | None, bytes | None]
+HitBuffers: TypeAlias = tuple[
+    tuple[int, int], bytes | None, bytes | None, bytes | None, bytes | None
+]
 """The shape, row ids, distances, scores and counts."""
 
 _MOST_KEPT_BYTES = 64 << 20

@@ -28,14 +28,16 @@ def _each_text(text: Texts) -> tuple[str, ...]:
             raise InvalidArgumentError(
                 f"`text` is a string, or one for each query, not {type(one).__name__}"
             )
-    return texts  # type: ignore[return-value]
+    return texts
 
 
 def text_keywords(
     text: Texts | None, column: str | None, weight: float | None, match: str | None, operators: bool
 ) -> dict[str, object]:
     if column is not None and not isinstance(column, str):
-        raise InvalidArgumentError('`text_column` is a name, or a list in one string: "title^2,body"')
+        raise InvalidArgumentError(
+            '`text_column` is a name, or a list in one string: "title^2,body"'
+        )
     texts = () if text is None else _each_text(text)
     return {
         "text": texts,

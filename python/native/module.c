@@ -219,10 +219,10 @@ static PyObject *result_hits(PyObject *Py_UNUSED(module), PyObject *capsule) {
     if (!as_result(capsule, &result))
         return NULL;
     size_t queries = ldx_result_query_count(result), k = ldx_result_k(result);
-    return Py_BuildValue("(nn)y#y#y#y#", queries, k, ldx_result_row_ids(result),
-                         queries * k * sizeof(uint64_t), ldx_result_distances(result),
-                         queries * k * sizeof(float), ldx_result_scores(result), queries * k * sizeof(float), ldx_result_counts(result),
-                         queries * sizeof(uint32_t));
+    return Py_BuildValue(
+        "(nn)y#y#y#y#", queries, k, ldx_result_row_ids(result), queries * k * sizeof(uint64_t),
+        ldx_result_distances(result), queries * k * sizeof(float), ldx_result_scores(result),
+        queries * k * sizeof(float), ldx_result_counts(result), queries * sizeof(uint32_t));
 }
 
 /* The content of a bytes object is aligned for any of these types. */

@@ -38,8 +38,8 @@ static inline bool ldx_view_may_write(const ldx_view *view, const ldx_catalog *c
 }
 
 /* A column has one vector index or one built-in scalar index, since stock readers fail or lose rows
- * with two. Text indexes, scalar plugins and types unknown to lakedex answer other questions, and stand beside
- * it. */
+ * with two. Text indexes, scalar plugins and types unknown to lakedex answer other questions, and
+ * stand beside it. */
 bool ldx_types_compete(const ldx_view *view, size_t column, const char *a, const char *b);
 /* Whether an index of `type` extends or displaces this segment's. */
 bool ldx_segment_competes(const ldx_view *view, const ldx_placed_segment *segment,

@@ -223,7 +223,11 @@ LDX_MUST_USE ldx_status ldx_check_vector_column(ldx_context *ctx, const ldx_inde
 
 static inline bool ldx_kind_is_vector(const ldx_kind *kind) { return kind->vector != NULL; }
 
-typedef enum ldx_search_sort { LDX_VECTOR_SEARCH, LDX_SCALAR_SEARCH, LDX_TEXT_SEARCH } ldx_search_sort;
+typedef enum ldx_search_sort {
+    LDX_VECTOR_SEARCH,
+    LDX_SCALAR_SEARCH,
+    LDX_TEXT_SEARCH
+} ldx_search_sort;
 
 static inline ldx_search_sort ldx_kind_sort(const ldx_kind *kind) {
     return kind->vector ? LDX_VECTOR_SEARCH : kind->text ? LDX_TEXT_SEARCH : LDX_SCALAR_SEARCH;

@@ -10,9 +10,8 @@
 #include <string.h>
 
 static const ldx_kind *const built_in[] = {
-    &ldx_ivf_flat_kind, &ldx_ivf_sq_kind,  &ldx_ivf_pq_kind,
-    &ldx_ivf_rq_kind,   &ldx_diskann_kind, &ldx_hnsw_kind,
-    &ldx_btree_kind,    &ldx_bitmap_kind, &ldx_text_kind, NULL,
+    &ldx_ivf_flat_kind, &ldx_ivf_sq_kind, &ldx_ivf_pq_kind, &ldx_ivf_rq_kind, &ldx_diskann_kind,
+    &ldx_hnsw_kind,     &ldx_btree_kind,  &ldx_bitmap_kind, &ldx_text_kind,   NULL,
 };
 
 ldx_status ldx_registry_add(ldx_context *ctx, ldx_registry *registry, const ldx_kind *kind) {

@@ -65,5 +65,7 @@ def test_configuring_names_every_library_that_is_missing(product_files, tmp_path
     assert len(libraries) >= 9
     for package in libraries:
         files = map(Path, output("dpkg-query", "--listfiles", package).splitlines())
-        assert named & {file.stem for file in files if file.suffix == ".pc"}, package
+        # One that pkg-config does not know is looked for by itself.
+        modules = {file.stem for file in files if file.suffix == ".pc"}
+        assert named & modules or package == "libstemmer-dev", package
         assert package in remedy

@@ -77,6 +77,13 @@ def test_where_a_type_builds_merges_and_searches(tmp_path, type, format):
     if column_for(type) == "embedding":
         report = table.search("embedding", like_row=7).report
         assert (report["index"], report["rows_scanned_exactly"]) == (type, 0)
+    elif type == "text":
+        hits = table.search("title", text="29*", operators=True, k=20)
+        assert (hits.report["index"], hits.report["rows_scanned_exactly"], len(hits)) == (
+            type,
+            0,
+            11,
+        )
     else:
         report = table.query("title LIKE 'row 29%'", count=True).report
         assert (report["filter_indexes"], report["count"]) == ([f"{type}(title)"], 11)

@@ -42,9 +42,15 @@ def terms_of(tmp_path_factory):
     ("text", "terms"),
     [
         ("ERR_CONN_RESET: __init__ _a_ x86_64", "err_conn_reset init a x86_64"),
-        ("Café CAFE\u0301S naïve Straße ÆRØ Łódź İstanbul", "cafe cafes naive strasse aero lodz istanbul"),
+        (
+            "Café CAFE\u0301S naïve Straße ÆRØ Łódź İstanbul",
+            "cafe cafes naive strasse aero lodz istanbul",
+        ),
         ("don\u2019t e-mail 3.14 a@b.c", "don t e mail 3 14 a b c"),
-        ("ﬁne \uff21\uff22\uff3f\uff11 Acme™ co\u00adoperate a\u200bb", "fine ab_1 acme cooperate a b"),
+        (
+            "ﬁne \uff21\uff22\uff3f\uff11 Acme™ co\u00adoperate a\u200bb",
+            "fine ab_1 acme cooperate a b",
+        ),
         ("ΟΔΌΣ Ёлка", "οδοσ елка"),
         ("हिन्दी مُحَمَّد שָׁלוֹם", "हिन्दी محمد שלום"),
         ("東京タワー iPhone用 猫", "東京 京タ タワ ワー iphone 用* 猫*"),

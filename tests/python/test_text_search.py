@@ -286,6 +286,6 @@ def test_pylance_ranks_alike_and_keeps_its_own_index(tmp_path):
     assert hits.report["rows_scanned_exactly"] == 0
     with pytest.warns(lakedex.LakedexWarning, match="inverted index .* is left as it is"):
         table.optimize()
-    table.drop_index("body")
+    table.drop_index("body", type="text")
     assert stock.version == version
     assert len(lance.dataset(stock.uri).describe_indices()) == 1

@@ -105,8 +105,9 @@ static ldx_status run_eval(ldx_context *ctx, ldx_table *table, ldx_view *view,
 ldx_status ldx_eval(ldx_table *table, const char *column, const float *queries, size_t count,
                     size_t dimension, const ldx_options *options, ldx_result **result,
                     ldx_error *error) {
-    static const char *const keys[] = {LDX_FILTER_KEYS,   "k", "recall", "refine", "samples",
-                                       LDX_OPTION_PREFIX, LDX_TEXT_KEYS, LDX_RELEVANCE_KEYS, NULL};
+    static const char *const keys[] = {
+        LDX_FILTER_KEYS,   "k",           "recall",           "refine", "samples",
+        LDX_OPTION_PREFIX, LDX_TEXT_KEYS, LDX_RELEVANCE_KEYS, NULL};
     evaluation self = {column, dimension, .trial = {&self.searcher, queries, count, true}};
     return ldx_table_call(table, options, keys, run_eval, &self, result, error);
 }

@@ -30,7 +30,8 @@ static vote *cast_votes(const ldx_fusion *self, const ldx_top_k *found, double w
                         vote *votes) {
     for (size_t at = 0; at < found->count; at++) {
         double range = worst - found->hits[0].distance;
-        double share = range > 0 && isfinite(range) ? (worst - found->hits[at].distance) / range : 1;
+        double share =
+            range > 0 && isfinite(range) ? (worst - found->hits[at].distance) / range : 1;
         *votes++ = (vote){.position = found->hits[at].position,
                           .score = self->is_weighted ? weight * share
                                                      : 1.0 / (double)(RANK_CONSTANT + at + 1)};
@@ -74,9 +75,10 @@ static ldx_status fuse_at(ldx_context *ctx, ldx_fusion *self, const ldx_rank_req
                               .numbers = request->numbers,
                               .depth = LDX_MAX(LDX_MIN(depth, self->ranker.rows), 1)};
     if (whole.depth > ldx_working_budget(ctx) / 2 / CANDIDATE_BYTES)
-        return ldx_fail(ctx, LDX_INVALID,
-                        "the hybrid search needs more candidates than fit in the memory budget; ask "
-                        "for fewer rows or groups, or raise --memory");
+        return ldx_fail(
+            ctx, LDX_INVALID,
+            "the hybrid search needs more candidates than fit in the memory budget; ask "
+            "for fewer rows or groups, or raise --memory");
     self->depth = LDX_MAX(self->depth, whole.depth);
     LDX_TRY(self->vectors->rank(ctx, self->vectors, &whole, &both->vectors));
     LDX_TRY(self->text->rank(ctx, self->text, &whole, &both->text));
@@ -114,16 +116,16 @@ static ldx_status list_rows(ldx_context *ctx, ldx_ranker *ranker, ldx_rowset *ro
 
 ldx_status ldx_fusion_init(ldx_context *ctx, ldx_fusion *fusion, const ldx_view *view,
                            const ldx_options *options, ldx_ranker *vectors, ldx_ranker *text) {
-    *fusion = (ldx_fusion){
-        .ranker = {.rank = rank,
-                   .list_rows = list_rows,
-                   .rows = text->rows,
-                   .query_bytes = vectors->query_bytes + text->query_bytes +
-                                  (size_t)LDX_LEAST_FUSED_ROWS * CANDIDATE_BYTES},
-        .vectors = vectors,
-        .text = text,
-        .row_ids = &view->snapshot->row_ids,
-        .is_weighted = ldx_options_get(options, "text_weight") != NULL};
+    *fusion =
+        (ldx_fusion){.ranker = {.rank = rank,
+                                .list_rows = list_rows,
+                                .rows = text->rows,
+                                .query_bytes = vectors->query_bytes + text->query_bytes +
+                                               (size_t)LDX_LEAST_FUSED_ROWS * CANDIDATE_BYTES},
+                     .vectors = vectors,
+                     .text = text,
+                     .row_ids = &view->snapshot->row_ids,
+                     .is_weighted = ldx_options_get(options, "text_weight") != NULL};
     return ldx_options_number(ctx, options, "text_weight", 0, 1, &fusion->text_weight);
 }
 
@@ -132,7 +134,8 @@ ldx_status ldx_fusion_describe(ldx_context *ctx, const ldx_fusion *fusion, json_
     json_t *lines = json_object_get(report, "explain");
     LDX_TRY(ldx_json_set(ctx, report, "fusion", json_string(how)));
     return lines ? ldx_json_append(ctx, lines,
-                                   json_sprintf("the best %" PRIu64 " rows of each half are fused by %s",
+                                   json_sprintf("the best %" PRIu64
+                                                " rows of each half are fused by %s",
                                                 fusion->depth, how))
                  : LDX_OK;
 }

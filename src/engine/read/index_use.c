@@ -80,8 +80,7 @@ static ldx_status open_one(ldx_context *ctx, void *payload, size_t item, size_t 
     if (item == 0)
         return ldx_view_live_rows(ctx, work->view, &live);
     ldx_placed_segment *placed = &work->segments[item - 1];
-    if (!placed->kind || ldx_kind_sort(placed->kind) != work->sort ||
-        placed->ids.rows == 0)
+    if (!placed->kind || ldx_kind_sort(placed->kind) != work->sort || placed->ids.rows == 0)
         return LDX_OK;
     ldx_index *index;
     ldx_status status = ldx_view_open_index(ctx, work->view, placed, &index);

@@ -127,8 +127,8 @@ static ldx_status read_labels(ldx_context *ctx, evaluation *self) {
     if (name && strcmp(name, "_row_id") != 0)
         LDX_TRY(ldx_view_find_column(ctx, self->view, name, &self->id_column));
     if (!is_integer(id_type(self)) && id_type(self)->id != LDX_TYPE_STRING)
-        return ldx_fail(ctx, LDX_INVALID, "--id-column takes text or integers, but '%s' is %s", name,
-                        ldx_type_text(id_type(self), type));
+        return ldx_fail(ctx, LDX_INVALID, "--id-column takes text or integers, but '%s' is %s",
+                        name, ldx_type_text(id_type(self), type));
     for (size_t at = 0; at < ldx_options_count(self->options); at++) {
         const ldx_option *option = ldx_options_at(self->options, at);
         if (strcmp(option->key, "labels") != 0)
@@ -141,7 +141,8 @@ static ldx_status read_labels(ldx_context *ctx, evaluation *self) {
         self->count++;
     }
     if (self->labels.size == 0)
-        return ldx_fail(ctx, LDX_INVALID, "there is nothing to evaluate: no query has a relevant row");
+        return ldx_fail(ctx, LDX_INVALID,
+                        "there is nothing to evaluate: no query has a relevant row");
     sort_labels(self);
     return LDX_OK;
 }
@@ -254,7 +255,8 @@ static ldx_status evaluate_half(ldx_context *ctx, evaluation *self, search_sort 
     ldx_options own = {0}; /* borrows the texts */
     for (size_t at = 0; at < ldx_options_count(self->options); at++)
         if (takes_key(sort, ldx_options_at(self->options, at)->key))
-            ldx_buffer_put(ctx, &own.entries, ldx_options_at(self->options, at), sizeof(ldx_option));
+            ldx_buffer_put(ctx, &own.entries, ldx_options_at(self->options, at),
+                           sizeof(ldx_option));
     ldx_status status = ldx_buffer_status(ctx, &own.entries);
     if (status == LDX_OK)
         status = evaluate_search(ctx, self, sort.name, &own, call, searches);
@@ -280,10 +282,13 @@ static ldx_status evaluate(ldx_context *ctx, evaluation *self, ldx_search_call c
     if (has_text && call.queries && text_column) {
         LDX_TRY(evaluate_half(ctx, self, (search_sort){.name = "keywords", .has_text = true},
                               (ldx_search_call){.column = text_column}, searches));
-        LDX_TRY(evaluate_half(ctx, self, (search_sort){.name = "vectors", .has_vectors = true}, call,
-                              searches));
+        LDX_TRY(evaluate_half(ctx, self, (search_sort){.name = "vectors", .has_vectors = true},
+                              call, searches));
     }
-    LDX_TRY(evaluate_search(ctx, self, !has_text ? "vectors" : call.queries ? "hybrid" : "keywords",
+    LDX_TRY(evaluate_search(ctx, self,
+                            !has_text      ? "vectors"
+                            : call.queries ? "hybrid"
+                                           : "keywords",
                             options, call, searches));
     if (self->judged < self->count)
         ldx_warn(ctx, "%zu of the %zu queries have no relevant row, and are left out",

@@ -220,8 +220,7 @@ static ldx_status find_queries(ldx_context *ctx, search_result *self, const ldx_
 static ldx_status make_places(ldx_context *ctx, search_result *self, uint64_t rows) {
     ldx_result *result = &self->result;
     size_t count = result->queries;
-    size_t k =
-        LDX_MIN(self->stages.k, LDX_MAX(rows, MOST_EMPTY_PLACES));
+    size_t k = LDX_MIN(self->stages.k, LDX_MAX(rows, MOST_EMPTY_PLACES));
     bool has_ranks = self->layout.field_count > RANK;
     size_t place_bytes = sizeof(uint64_t) + sizeof(float) + (has_ranks ? sizeof(double) : 0);
     size_t most = ldx_working_budget(ctx) / 2 / place_bytes;
@@ -328,7 +327,8 @@ static ldx_status check_text_keys(ldx_context *ctx, const ldx_options *options, 
                         "depends on all the rows; open the table and search it in one process");
     for (size_t at = 0; at < LDX_COUNT_OF(keys); at++)
         if (!(has_vectors && keys[at].suits_hybrid) && ldx_options_get(options, keys[at].key))
-            return ldx_fail(ctx, LDX_INVALID, "%s is for a search %s", LDX_SPELL(ctx, keys[at].flag),
+            return ldx_fail(ctx, LDX_INVALID, "%s is for a search %s",
+                            LDX_SPELL(ctx, keys[at].flag),
                             keys[at].suits_hybrid ? "that has query vectors" : "by vectors alone");
     if (has_vectors && !ldx_options_get(options, "text_column"))
         return ldx_fail(ctx, LDX_INVALID,
@@ -345,8 +345,8 @@ static ldx_status fuse_hits(ldx_context *ctx, search_result *self, const ldx_opt
         return ldx_fail(ctx, LDX_INVALID,
                         "a hybrid search takes one text for each query vector, not %zu for %zu",
                         self->text.count, self->result.queries);
-    LDX_TRY(
-        ldx_fusion_init(ctx, &self->fusion, self->result.view, options, vectors, &self->text.ranker));
+    LDX_TRY(ldx_fusion_init(ctx, &self->fusion, self->result.view, options, vectors,
+                            &self->text.ranker));
     return keep_hits(ctx, self, &self->fusion.ranker);
 }
 
@@ -414,9 +414,9 @@ ldx_status ldx_search(ldx_table *table, const char *column, const float *queries
                       size_t dimension, const ldx_options *options, ldx_result **result,
                       ldx_error *error) {
     static const char *const keys[] = {
-        LDX_STAGE_KEYS,  "recall",  LDX_OPTION_PREFIX, "select", "exact",
-        LDX_FILTER_KEYS, "refine",  "metric",          "within", "_share",
-        "like_row",      "explain", "timeout", LDX_TEXT_KEYS, NULL};
+        LDX_STAGE_KEYS,  "recall",  LDX_OPTION_PREFIX, "select",      "exact",
+        LDX_FILTER_KEYS, "refine",  "metric",          "within",      "_share",
+        "like_row",      "explain", "timeout",         LDX_TEXT_KEYS, NULL};
     ldx_search_call call = {
         .column = column, .queries = queries, .count = count, .dimension = dimension};
     return ldx_result_call(table, options, keys, run_search, &call, result, error);

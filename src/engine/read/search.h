@@ -11,7 +11,8 @@ typedef struct ldx_search_call {
 } ldx_search_call;
 
 /* The caller frees `*result`, which starts as NULL, also after a failure. */
-LDX_MUST_USE ldx_status ldx_search_view(ldx_context *ctx, ldx_view *view, const ldx_options *options,
-                                        ldx_search_call call, ldx_result **result);
+LDX_MUST_USE ldx_status ldx_search_view(ldx_context *ctx, ldx_view *view,
+                                        const ldx_options *options, ldx_search_call call,
+                                        ldx_result **result);
 
 #endif

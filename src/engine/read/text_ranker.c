@@ -18,11 +18,10 @@ typedef struct ldx_filter_rows {
 /* ---- Options ---- */
 
 ldx_status ldx_search_has_text(ldx_context *ctx, const ldx_options *options, bool *has_text) {
-    static const char *const needing[][2] = {
-        {"text_column", "--text-column needs --text"},
-        {"text_weight", "--text-weight needs --text"},
-        {"match", "--match needs --text"},
-        {"operators", "--operators needs --text"}};
+    static const char *const needing[][2] = {{"text_column", "--text-column needs --text"},
+                                             {"text_weight", "--text-weight needs --text"},
+                                             {"match", "--match needs --text"},
+                                             {"operators", "--operators needs --text"}};
     *has_text = ldx_options_get(options, "text") || ldx_options_get(options, "_has_text");
     for (size_t at = 0; !*has_text && at < LDX_COUNT_OF(needing); at++)
         if (ldx_options_get(options, needing[at][0]))
@@ -169,7 +168,8 @@ static ldx_status find_or_match(ldx_context *ctx, ldx_view *view, const ldx_opti
     LDX_TRY(ldx_filter_match_or_defer(ctx, view, options, &made->matches, NULL));
     LDX_TRY(ldx_keep_warnings(ctx, warned, &made->warnings));
     made->cached.is_speculative = true;
-    made->cached.bytes += ldx_rowset_bytes(&made->matches.rows) + made->matches.explanation.capacity;
+    made->cached.bytes +=
+        ldx_rowset_bytes(&made->matches.rows) + made->matches.explanation.capacity;
     *rows = ldx_cache_add(&view->cache, made);
     return LDX_OK;
 }
@@ -270,10 +270,10 @@ ldx_status ldx_text_ranker_init(ldx_context *ctx, ldx_text_ranker *ranker, ldx_v
         ranker->matches = &vectors->matches;
     LDX_TRY(ldx_text_scope_get(ctx, view, &key, &ranker->scope));
     LDX_TRY(read_queries(ctx, ranker, options, &syntax));
-    ranker->ranker = (ldx_ranker){
-        .rank = rank,
-        .list_rows = list_rows,
-        .rows = ranker->matches ? ranker->matches->count : ranker->scope->corpus.live_count};
+    ranker->ranker = (ldx_ranker){.rank = rank,
+                                  .list_rows = list_rows,
+                                  .rows = ranker->matches ? ranker->matches->count
+                                                          : ranker->scope->corpus.live_count};
     if (!explains || ranker->count == 0)
         return LDX_OK;
     const ldx_buffer *terms = &LDX_BUFFER_ITEMS(&ranker->queries, ldx_text_query)->terms;

@@ -11,7 +11,8 @@ static void explain_column(ldx_context *ctx, const ldx_text_ranker *self, size_t
     const ldx_text_column *column = &self->scope->columns[at];
     const ldx_corpus_column *statistics = &self->scope->corpus.columns[at];
     ldx_buffer_put_text(ctx, text,
-                        "text(%s): %zu segments, and %" PRIu64 " rows read from the table; language "
+                        "text(%s): %zu segments, and %" PRIu64
+                        " rows read from the table; language "
                         "%s; %" PRIu64 " rows have terms, %.1f on average%c",
                         name_of(self, at), column->indexed_segments, column->uncovered_count,
                         column->analysis.language[0] ? column->analysis.language : "none",
@@ -43,11 +44,10 @@ static json_t *explain(ldx_context *ctx, const ldx_text_ranker *self) {
     for (size_t at = 0; at < self->scope->corpus.column_count; at++)
         explain_column(ctx, self, at, &text);
     explain_terms(ctx, self, &text);
-    ldx_buffer_put_text(ctx, &text,
-                        "%" PRIu64 " of %" PRIu64 " blocks of %d rows skipped; %" PRIu64
-                        " rows scored%c",
-                        done->blocks - done->blocks_read, done->blocks, LDX_LIST_BLOCK_ROWS,
-                        done->rows_scored, 0);
+    ldx_buffer_put_text(
+        ctx, &text,
+        "%" PRIu64 " of %" PRIu64 " blocks of %d rows skipped; %" PRIu64 " rows scored%c",
+        done->blocks - done->blocks_read, done->blocks, LDX_LIST_BLOCK_ROWS, done->rows_scored, 0);
     json_t *lines = text.failed ? NULL : ldx_json_from_texts(&text);
     ldx_buffer_release(&text);
     return lines;

@@ -27,7 +27,8 @@ static ldx_status read_analysis(ldx_context *ctx, ldx_view *view, size_t column,
     ldx_options options = {0};
     ldx_status status = ldx_view_indexes(ctx, view, column, &indexes);
     for (size_t at = 0;
-         status == LDX_OK && !*has_index && at < LDX_BUFFER_COUNT(&indexes, ldx_table_index); at++) {
+         status == LDX_OK && !*has_index && at < LDX_BUFFER_COUNT(&indexes, ldx_table_index);
+         at++) {
         const ldx_table_index *index = LDX_BUFFER_ITEMS(&indexes, ldx_table_index) + at;
         *has_index = is_text_index(view, index->key.catalog, index->key.type);
         if (*has_index)
@@ -84,7 +85,8 @@ static ldx_status adopt_segment(ldx_context *ctx, ldx_view *view, ldx_text_colum
     if (!mapped.index)
         return LDX_OK;
     if (!ldx_analysis_equal(ldx_text_analysis_of(mapped.index), &own->analysis)) {
-        ldx_warn(ctx, "a part of the text index on '%s' has another analyser, and its rows are read",
+        ldx_warn(ctx,
+                 "a part of the text index on '%s' has another analyser, and its rows are read",
                  view->snapshot->columns[own->column].name);
         return LDX_OK;
     }

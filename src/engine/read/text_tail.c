@@ -44,8 +44,9 @@ static ldx_status describe_group(ldx_context *ctx, group *self, const ldx_rowset
         LDX_TRY(ldx_key_put_source(ctx, &self->key, snapshot, parts[at], self->column));
         for (ldx_range run = {part.first, 0}; ldx_rowset_next_run(rows, ldx_range_end(part), &run);
              ids += run.count)
-            LDX_TRY(ldx_id_map_add(
-                ctx, &self->ids, (ldx_id_run){.id = ids, .position = run.first, .count = run.count}));
+            LDX_TRY(
+                ldx_id_map_add(ctx, &self->ids,
+                               (ldx_id_run){.id = ids, .position = run.first, .count = run.count}));
     }
     LDX_TRY(ldx_id_map_finish(ctx, &self->ids));
     ldx_key_put_bytes(ctx, &self->key, ldx_buffer_bytes(&self->ids.by_position));
@@ -59,12 +60,14 @@ static ldx_status build_group(ldx_context *ctx, group *self, temporary *held) {
     size_t memory = LDX_MAX(ldx_working_budget(ctx) / BUDGET_ONE_IN, least);
     if (least > ldx_working_budget(ctx))
         return ldx_fail(ctx, LDX_INVALID,
-                        "the memory budget is too small to search the %" PRIu64 " rows of '%s' that "
+                        "the memory budget is too small to search the %" PRIu64
+                        " rows of '%s' that "
                         "no text index covers; raise --memory to %zuM, or index them",
                         self->ids.rows, self->view->snapshot->columns[self->column].name,
                         ldx_divide_up(ldx_budget_for_working(ctx, least), 1 << 20));
     ldx_memory_need need = {
-        .data = LDX_MIN(memory, self->ids.rows * ldx_row_bytes(self->view->snapshot, self->column, 0)),
+        .data =
+            LDX_MIN(memory, self->ids.rows * ldx_row_bytes(self->view->snapshot, self->column, 0)),
         .fixed = least};
     ldx_reservation reservation = {0};
     ldx_index *index = NULL;

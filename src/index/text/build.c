@@ -43,7 +43,8 @@ static ldx_status begin(ldx_context *ctx, builder *self, size_t most_workers) {
         return ldx_fail(ctx, LDX_INVALID,
                         "a text segment holds at most %" PRIu64 " rows; lower --shard-rows",
                         LDX_TEXT_MOST_ROWS);
-    self->memory = LDX_MAX(build->memory, ldx_text_least_memory(self->ids)) - fixed_memory(self->ids);
+    self->memory =
+        LDX_MAX(build->memory, ldx_text_least_memory(self->ids)) - fixed_memory(self->ids);
     size_t workers = LDX_MAX(LDX_MIN(self->memory / WORKER_BYTES, most_workers), 1);
     self->lengths = ldx_alloc_zeroed(ctx, self->ids, sizeof *self->lengths);
     self->inverters = ldx_alloc_zeroed(ctx, workers, sizeof *self->inverters);

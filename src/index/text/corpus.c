@@ -77,8 +77,8 @@ static ldx_status add_piece(ldx_context *ctx, ldx_column_span *span, piece added
     return ldx_buffer_append(ctx, &span->pieces, &added, sizeof added);
 }
 
-static ldx_status divide_segment(ldx_context *ctx, const ldx_corpus *self, ldx_corpus_column *column,
-                                 const ldx_mapped_index *segment) {
+static ldx_status divide_segment(ldx_context *ctx, const ldx_corpus *self,
+                                 ldx_corpus_column *column, const ldx_mapped_index *segment) {
     ldx_range ids = {0, ldx_id_map_limit(segment->ids)};
     for (ldx_range rows; ldx_id_map_take(segment->ids, &ids, &rows);) {
         uint64_t first_id = ids.first - rows.count;
@@ -272,7 +272,8 @@ typedef struct gatherer {
 } gatherer;
 
 static ldx_status add_up(ldx_context *ctx, gatherer *self) {
-    if (!self->counts && !(self->counts = ldx_alloc_zeroed(ctx, self->span.count, sizeof(uint32_t))))
+    if (!self->counts &&
+        !(self->counts = ldx_alloc_zeroed(ctx, self->span.count, sizeof(uint32_t))))
         return LDX_NO_MEMORY;
     const ldx_row_count *rows = LDX_BUFFER_ITEMS(&self->rows, ldx_row_count);
     for (size_t at = 0; at < LDX_BUFFER_COUNT(&self->rows, ldx_row_count); at++)
@@ -285,7 +286,8 @@ static ldx_status gather(ldx_context *ctx, void *payload, const uint32_t *ids,
                          const uint32_t *counts, size_t count) {
     gatherer *self = payload;
     LDX_TRY(ldx_buffer_reserve(ctx, &self->rows, count * sizeof(ldx_row_count)));
-    ldx_row_count *first = (ldx_row_count *)(void *)(self->rows.data + self->rows.size), *to = first;
+    ldx_row_count *first = (ldx_row_count *)(void *)(self->rows.data + self->rows.size),
+                  *to = first;
     ldx_id_run run = self->run;
     ldx_range span = self->span;
     uint64_t next_row = self->next_row;
@@ -327,7 +329,7 @@ static ldx_status put_in_order(ldx_context *ctx, gatherer *self) {
             kept += self->counts[row] > 0;
         LDX_TRY(ldx_buffer_reserve(ctx, &self->rows, (kept + 1) * sizeof *rows));
         rows = LDX_BUFFER_ITEMS(&self->rows, ldx_row_count);
-        for (uint64_t row = 0; row < self->span.count; rows += self->counts[row++] > 0)
+        for (uint64_t row = 0; row<self->span.count; rows += self->counts[row++]> 0)
             *rows = row << 32 | self->counts[row];
     }
     self->rows.size = kept * sizeof *rows;
@@ -400,7 +402,8 @@ static ldx_status count_in_span(ldx_context *ctx, void *payload, size_t item, si
     ldx_corpus *corpus = work->corpus;
     size_t count = LDX_BUFFER_COUNT(&work->missing, missing_total), span = item / count;
     missing_total *total = LDX_BUFFER_ITEMS(&work->missing, missing_total) + item % count;
-    const ldx_query_term *term = LDX_BUFFER_ITEMS(&work->query->terms, ldx_query_term) + total->term;
+    const ldx_query_term *term =
+        LDX_BUFFER_ITEMS(&work->query->terms, ldx_query_term) + total->term;
     ldx_buffer key = {0};
     ldx_text_list *list;
     ldx_status status = ldx_corpus_list(ctx, corpus, term->column, span,
@@ -439,8 +442,8 @@ static ldx_status count_rows(ldx_context *ctx, counting *work, ldx_buffer *key, 
     }
     size_t count = LDX_BUFFER_COUNT(&work->missing, missing_total);
     if (count > 0)
-        LDX_TRY(
-            for_many_spans(ctx, corpus, count * ldx_corpus_span_count(corpus), count_in_span, work));
+        LDX_TRY(for_many_spans(ctx, corpus, count * ldx_corpus_span_count(corpus), count_in_span,
+                               work));
     for (size_t at = 0; at < count; at++) {
         const missing_total *total = LDX_BUFFER_ITEMS(&work->missing, missing_total) + at;
         LDX_TRY(make_total_key(ctx, work->query, total->term, key));

@@ -36,7 +36,7 @@ typedef struct ldx_corpus {
     ldx_corpus_column columns[LDX_MOST_TEXT_COLUMNS];
     bool is_remote;
 
-    ldx_buffer spans; /* of ldx_range */
+    ldx_buffer spans;   /* of ldx_range */
     uint64_t span_rows; /* at most */
     uint64_t live_count;
     ldx_cache_owner cache;

@@ -81,12 +81,11 @@ static ldx_status read_entry(ldx_context *ctx, ldx_dictionary_reader *self) {
     ldx_bytes suffix = {text, own};
     if (is_sound && starts_block)
         is_sound = ldx_bytes_equal(
-            suffix,
-            LDX_BUFFER_ITEMS(&segment->blocks, ldx_dictionary_block)[self->next_block - 1]
-                .first_term);
+            suffix, LDX_BUFFER_ITEMS(&segment->blocks, ldx_dictionary_block)[self->next_block - 1]
+                        .first_term);
     if (!is_sound ||
-        ldx_compare_terms((ldx_bytes){self->term.text + shared, self->term.size - shared}, suffix) >=
-            0)
+        ldx_compare_terms((ldx_bytes){self->term.text + shared, self->term.size - shared},
+                          suffix) >= 0)
         return ldx_text_fail_damaged(ctx, segment, "a damaged entry in its dictionary");
     memcpy(self->term.text + shared, text, own);
     self->term.size = shared + own;

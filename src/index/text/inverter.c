@@ -235,9 +235,9 @@ static ldx_status find_term_of_word(ldx_context *ctx, ldx_inverter *self, ldx_wo
 
 static inline void add_occurrence(ldx_inverter *self, entry *term, ldx_occurrence next) {
     if (term->end - term->tail < LDX_MOST_OCCURRENCE_BYTES) {
-        *slice_at(self, term->slice) = (slice){
-            .next = (uint32_t)self->pool.size,
-            .used = term->tail - term->slice - (uint32_t)sizeof(slice)};
+        *slice_at(self, term->slice) =
+            (slice){.next = (uint32_t)self->pool.size,
+                    .used = term->tail - term->slice - (uint32_t)sizeof(slice)};
         open_slice(self, term, LDX_MIN(2 * (term->end - term->slice), LARGEST_SLICE));
     }
     if (__builtin_expect(next + 1 < term->last + 1, 0)) {

@@ -44,8 +44,8 @@ static bool next_word(piece_words *self, const piece *of) {
     bool is_open = !of->is_phrase || !self->has_next;
     if (is_open && self->word.form == LDX_WORD_RUN_END)
         ldx_word_set(&self->word, self->word.text, 0);
-    self->is_prefix = (is_open && self->word.form == LDX_WORD_LONE) ||
-                      (of->ends_in_prefix && !self->has_next);
+    self->is_prefix =
+        (is_open && self->word.form == LDX_WORD_LONE) || (of->ends_in_prefix && !self->has_next);
     return true;
 }
 

@@ -320,7 +320,8 @@ static void weigh_terms(ranking *self, const uint64_t *term_rows) {
     for (size_t at = 0; at < self->count; at++) {
         const ldx_query_term *asked =
             LDX_BUFFER_ITEMS(&self->request->query->terms, ldx_query_term) + at;
-        double rows = (double)term_rows[at], all = (double)self->corpus->columns[asked->column].rows;
+        double rows = (double)term_rows[at],
+               all = (double)self->corpus->columns[asked->column].rows;
         double rarity = log1p((LDX_MAX(all - rows, 0) + 0.5) / (rows + 0.5));
         double weight =
             self->request->weights[asked->column] * asked->repeats * rarity * (LDX_BM25_K1 + 1);
@@ -333,8 +334,8 @@ static void weigh_terms(ranking *self, const uint64_t *term_rows) {
 ldx_status ldx_text_rank(ldx_context *ctx, ldx_corpus *corpus, const ldx_text_request *request,
                          ldx_top_k *best, ldx_text_report *report, uint64_t *term_rows) {
     size_t count = LDX_BUFFER_COUNT(&request->query->terms, ldx_query_term);
-    ranking *self =
-        ldx_alloc(ctx, 1, sizeof *self + count * (sizeof(term) + sizeof(term *) + sizeof(uint64_t)));
+    ranking *self = ldx_alloc(
+        ctx, 1, sizeof *self + count * (sizeof(term) + sizeof(term *) + sizeof(uint64_t)));
     if (!self)
         return LDX_NO_MEMORY;
     memset(self, 0, offsetof(ranking, rows));

@@ -17,8 +17,8 @@ typedef struct ldx_text_report {
     uint64_t rows_scored;
 } ldx_text_report;
 
-/* Offers rows to `best` with their scores negated. `term_rows`, unless NULL, gets the number of live
- * rows that have each of the query's terms. */
+/* Offers rows to `best` with their scores negated. `term_rows`, unless NULL, gets the number of
+ * live rows that have each of the query's terms. */
 LDX_MUST_USE ldx_status ldx_text_rank(ldx_context *ctx, ldx_corpus *corpus,
                                       const ldx_text_request *request, ldx_top_k *best,
                                       ldx_text_report *report, uint64_t *term_rows);

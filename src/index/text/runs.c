@@ -182,8 +182,8 @@ static ldx_status find_stretches(ldx_context *ctx, ldx_bytes encoded, ldx_buffer
         if (all.current > before.current)
             continue;
         if (stretches->size > 0)
-            LDX_BUFFER_ITEMS(stretches, stretch)[LDX_BUFFER_COUNT(stretches, stretch) - 1].stop =
-                before.at;
+            LDX_BUFFER_ITEMS(stretches, stretch)
+            [LDX_BUFFER_COUNT(stretches, stretch) - 1].stop = before.at;
         LDX_TRY(ldx_buffer_append(ctx, stretches, &all, sizeof all));
     }
     return LDX_OK;

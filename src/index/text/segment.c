@@ -48,11 +48,11 @@ static ldx_status read_footer(ldx_context *ctx, ldx_text_segment *self, uint64_t
                         "only %d and %d",
                         footer->version, footer->analyser_version, LDX_TEXT_VERSION,
                         LDX_ANALYSER_VERSION);
-    bool is_sound = footer->ends[LDX_TEXT_LENGTHS] == size - sizeof *footer &&
-                    footer->ids <= LDX_TEXT_MOST_ROWS && footer->rows <= footer->ids &&
-                    footer->language[sizeof footer->language - 1] == '\0' &&
-                    (footer->length_bytes == 1 || footer->length_bytes == 2 ||
-                     footer->length_bytes == 4);
+    bool is_sound =
+        footer->ends[LDX_TEXT_LENGTHS] == size - sizeof *footer &&
+        footer->ids <= LDX_TEXT_MOST_ROWS && footer->rows <= footer->ids &&
+        footer->language[sizeof footer->language - 1] == '\0' &&
+        (footer->length_bytes == 1 || footer->length_bytes == 2 || footer->length_bytes == 4);
     for (size_t at = 1; at < LDX_TEXT_SECTIONS; at++)
         is_sound &= footer->ends[at - 1] <= footer->ends[at];
     if (!is_sound ||
@@ -77,7 +77,8 @@ static ldx_status read_analysis(ldx_context *ctx, ldx_text_segment *self) {
         return ldx_fail(ctx, LDX_UNSUPPORTED,
                         "it was built with a release of libstemmer or utf8proc that gives other "
                         "terms than this one; build it again with --replace");
-    self->index.model_hash = (fingerprint ^ ldx_hash(&self->analysis, sizeof self->analysis, 0)) | 1;
+    self->index.model_hash =
+        (fingerprint ^ ldx_hash(&self->analysis, sizeof self->analysis, 0)) | 1;
     return status;
 }
 
@@ -99,8 +100,9 @@ static ldx_status read_block_index(ldx_context *ctx, ldx_text_segment *self) {
         unread = (ldx_range){unread.first + size, unread.count - size};
         last = block.first_term;
     }
-    return unread.count == 0 ? LDX_OK
-                             : ldx_text_fail_damaged(ctx, self, "a dictionary that its index lacks");
+    return unread.count == 0
+               ? LDX_OK
+               : ldx_text_fail_damaged(ctx, self, "a dictionary that its index lacks");
 }
 
 /* Closes the segment if `status` or its own work is a failure. */

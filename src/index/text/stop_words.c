@@ -18,8 +18,9 @@ static const char *const lists[][2] = {
                "les ou par pour qu que qui s se sont sur un une "},
     {"german", " als am an auf aus bei das dass dem den der des die ein eine einem einen einer "
                "eines er es für im in ist mit oder sich sie sind und vom von war zu zum zur "},
-    {"italian", " a al alla che con d da dal dei del dell della delle di e è ed gli i il in l la le "
-                "lo nel nella o per si sono su un una uno "},
+    {"italian",
+     " a al alla che con d da dal dei del dell della delle di e è ed gli i il in l la le "
+     "lo nel nella o per si sono su un una uno "},
     {"norwegian", " å at av de den det du ei en er et for fra han har hun i jeg med men og om på "
                   "som til var vi "},
     {"portuguese", " a à ao aos as com da das de do dos e é em na nas no nos o os ou para por que "

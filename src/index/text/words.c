@@ -19,19 +19,18 @@ static bool is_among(int32_t code, const code_range *ascending, size_t count) {
 
 /* Thai, Lao, Myanmar, Khmer, Hangul, kana, Bopomofo and Han. */
 static bool makes_bigrams(int32_t code) {
-    static const code_range scripts[] = {{0xE00, 0xEFF},   {0x1000, 0x109F},  {0x1100, 0x11FF},
-                                         {0x1780, 0x17FF}, {0x3005, 0x3007},  {0x3041, 0x31FF},
-                                         {0x3400, 0x9FFF}, {0xAC00, 0xD7FF},  {0xF900, 0xFAFF},
+    static const code_range scripts[] = {{0xE00, 0xEFF},     {0x1000, 0x109F},  {0x1100, 0x11FF},
+                                         {0x1780, 0x17FF},   {0x3005, 0x3007},  {0x3041, 0x31FF},
+                                         {0x3400, 0x9FFF},   {0xAC00, 0xD7FF},  {0xF900, 0xFAFF},
                                          {0x1B000, 0x1B16F}, {0x20000, 0x3FFFF}};
     return is_among(code, scripts, LDX_COUNT_OF(scripts));
 }
 
 /* Not the marks that are vowels, as in the scripts of India. */
 static bool is_accent(int32_t code) {
-    static const code_range accents[] = {{0x300, 0x36F},   {0x591, 0x5C7},   {0x610, 0x61A},
-                                         {0x640, 0x640},   {0x64B, 0x65F},   {0x670, 0x670},
-                                         {0x1AB0, 0x1AFF}, {0x1DC0, 0x1DFF}, {0x20D0, 0x20FF},
-                                         {0xFE20, 0xFE2F}};
+    static const code_range accents[] = {
+        {0x300, 0x36F}, {0x591, 0x5C7},   {0x610, 0x61A},   {0x640, 0x640},   {0x64B, 0x65F},
+        {0x670, 0x670}, {0x1AB0, 0x1AFF}, {0x1DC0, 0x1DFF}, {0x20D0, 0x20FF}, {0xFE20, 0xFE2F}};
     return is_among(code, accents, LDX_COUNT_OF(accents));
 }
 
@@ -71,11 +70,9 @@ static bool joins_the_one_before(int32_t code) {
 }
 
 static void append_decomposed(ldx_words *self, int32_t code) {
-    utf8proc_ssize_t count =
-        utf8proc_decompose_char(code, self->codes + self->count, MOST_EXPANSION,
-                                UTF8PROC_DECOMPOSE | UTF8PROC_COMPAT | UTF8PROC_CASEFOLD |
-                                    UTF8PROC_IGNORE,
-                                NULL);
+    utf8proc_ssize_t count = utf8proc_decompose_char(
+        code, self->codes + self->count, MOST_EXPANSION,
+        UTF8PROC_DECOMPOSE | UTF8PROC_COMPAT | UTF8PROC_CASEFOLD | UTF8PROC_IGNORE, NULL);
     self->count += count > 0 && count <= MOST_EXPANSION ? (size_t)count : 0;
 }
 

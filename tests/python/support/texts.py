@@ -18,7 +18,9 @@ def made_up_texts(count, seed, *, longest=30, words=WORDS):
     random = np.random.default_rng(seed)
     chances = 1 / np.arange(1, len(words) + 1)
     lengths = random.integers(0, longest + 1, count)
-    drawn = np.array(words, object)[random.choice(len(words), lengths.sum(), p=chances / chances.sum())]
+    drawn = np.array(words, object)[
+        random.choice(len(words), lengths.sum(), p=chances / chances.sum())
+    ]
     texts = [" ".join(own) for own in np.split(drawn, np.cumsum(lengths)[:-1])]
     return pa.array(texts, pa.string(), mask=random.random(count) < 0.03)
 
