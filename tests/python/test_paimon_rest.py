@@ -1,14 +1,18 @@
 """A Paimon table that a REST catalog manages, beside pypaimon as the catalog's other client."""
 
 import json
+import os
+import random
 import shutil
+import subprocess
 from contextlib import suppress
 
 import pytest
 from pypaimon import CatalogFactory
 
 import lakedex
-from support.catalogs import PaimonCatalog, damaged_copies
+from support.catalogs import CLIENT, CLIENT_SECRET, PaimonCatalog, damaged_copies
+from support.command import tool
 from support.histories import assert_answers, assert_same_rows, assert_survives, build_indexes
 from support.paimon import PaimonTable
 from support.tables import clustered_vectors, make_rows, nearest
@@ -216,3 +220,34 @@ def test_damaged_replies_are_errors_when_sanitized(server, cli, kind):
         assert done.returncode or json.loads(done.stdout)["count"] == (0 if is_empty else 300)
         statuses.add(done.returncode)
     assert len(statuses) > 1
+
+
+@pytest.mark.parametrize("fault", ["allocation", "json-allocation"])
+def test_a_commit_that_runs_out_of_memory_is_whole_or_absent(server, fault, tmp_path):
+    """With LAKEDEX_FAULTS set, at the first allocation from each call stack."""
+    by_name(server).build_index("embedding", type="ivf-flat", options={"nlist": 4})
+    server.flush()
+    state, rows = (server.snapshot, server.schema), server.stock.read()
+    shutil.copytree(server.stock.path, tmp_path / "saved")
+    words = ["db.docs", "drop", "embedding", "--catalog", server.endpoint]
+    words += ["--catalog.credential", f"{CLIENT}:{CLIENT_SECRET}"]
+
+    def run(point):
+        server.snapshot, server.schema = state
+        shutil.rmtree(server.stock.path)
+        shutil.copytree(tmp_path / "saved", server.stock.path)
+        command = [tool("run_with_fault"), fault, str(point), *words]
+        done = subprocess.run(command, capture_output=True, text=True, timeout=60, check=True)
+        return [line.split("\t") for line in done.stdout.splitlines()]
+
+    stacks = [line[1] for line in run(-1) if line[0] == "point"]
+    assert server.snapshot["id"] == 3
+    points = sorted(map(stacks.index, set(stacks)))
+    for point in points if "LAKEDEX_FAULTS" in os.environ else random.Random(1).sample(points, 15):
+        _, status, leaks, message = run(point)[-1]
+        assert leaks == "0", (point, message)
+        assert status == "0" or (status, "out of memory" in message) == ("7", True), (point, message)
+        is_committed = server.snapshot["id"] == 3
+        if "may have been committed" not in message:
+            assert is_committed == (status == "0" or "was committed" in message), (point, message)
+        assert assert_answers(by_name(server), rows) == 300 * is_committed

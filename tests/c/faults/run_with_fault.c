@@ -81,7 +81,8 @@ int main(int count, char **words) {
     ldx_options_on_warning(state.session_options, print_warning, NULL);
     /* Options are written --key value. */
     for (int at = 5; at + 1 < count; at++)
-        if (strcmp(words[at], "--memory") == 0 || strcmp(words[at], "--temp_dir") == 0)
+        if (strcmp(words[at], "--memory") == 0 || strcmp(words[at], "--temp_dir") == 0 ||
+            strncmp(words[at], "--catalog", strlen("--catalog")) == 0)
             ldx_options_add(state.session_options, words[at] + 2, words[at + 1]);
         else if (strncmp(words[at], "--", 2) == 0)
             ldx_options_add(state.options, words[at] + 2, words[at + 1]);
