@@ -67,6 +67,7 @@ races: thread-sanitized $(VENV)/test.installed
 
 soak: races release-with-tests fuzz
 	LAKEDEX_FAULTS=$(FAULTS) $(BIN)/pytest -n $(JOBS) -rP tests/python/test_faults.py
+	LAKEDEX_FAULTS=stacks $(PYTEST) tests/python/test_paimon_rest.py -k out_of_memory
 
 # Atomic counters would be far slower. Without them, threads can leave a count inexact or negative.
 coverage: debian-test $(WHEEL) $(VENV)/test.installed jars seaweedfs emulators

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "store/backend.h"
 #include "store/http/connections.h"
+#include "table/rest/rest.h"
 
 #include <errno.h>
 #include <spawn.h>
@@ -148,13 +149,24 @@ static ldx_status upload_in_parts(ldx_context *ctx, ldx_store *store, const char
 
 typedef ldx_status use_fn(ldx_context *ctx, ldx_store *store, const char *path);
 
-static ldx_status open_and_use(ldx_context *ctx, const char *uri, use_fn *use) {
-    ldx_store *store;
-    char *path;
-    LDX_TRY(ldx_object_store_open(ctx, uri, NULL, &store, &path));
-    ldx_status status = use(ctx, store, path);
+/* With a catalog, `uri` is a table's name. */
+static ldx_status open_and_use(ldx_context *ctx, const ldx_options *options, const char *uri,
+                               use_fn *use) {
+    ldx_rest_catalog *catalog;
+    ldx_rest_table *table = NULL;
+    ldx_store *store = NULL;
+    char *path = NULL;
+    LDX_TRY(ldx_rest_catalog_open(ctx, options, &catalog));
+    ldx_status status = catalog ? ldx_rest_table_open(ctx, catalog, uri, &table)
+                                : ldx_object_store_open(ctx, uri, NULL, &store, &path);
+    if (status == LDX_OK && table)
+        status = ldx_rest_table_open_store(ctx, table, &store, &path);
+    ldx_rest_table_close(table);
+    if (status == LDX_OK && ldx_store_is_remote(store))
+        status = use(ctx, store, path);
     ldx_store_close(store);
     ldx_free(path);
+    ldx_rest_catalog_close(catalog);
     return status;
 }
 
@@ -178,7 +190,7 @@ static ldx_options *options_of(char *lines) {
     ldx_options *options = ldx_options_new();
     for (char *rest = lines, *line; (line = strsep(&rest, "\n"));) {
         const char *key = strsep(&line, "=");
-        if (line && ldx_starts_with(key, "storage."))
+        if (line && (ldx_starts_with(key, "storage.") || ldx_starts_with(key, LDX_CATALOG_KEY)))
             ldx_options_add(options, key, line);
     }
     for (size_t at = 0; at < LDX_COUNT_OF(limits); at++)
@@ -186,8 +198,8 @@ static ldx_options *options_of(char *lines) {
     return options;
 }
 
-/* The first byte picks what is done. A URL and storage options follow, one on each line, and then
- * the file of settings and the replies, with a form feed before each. */
+/* The first byte picks what is done. A URL or name and the session's options follow, one on each
+ * line, and then the file of settings and the replies, with a form feed before each. */
 ldx_status fuzz_clouds(ldx_context *ctx, ldx_bytes input) {
     static use_fn *const uses[] = {list, stat_file, read_file, publish, upload_in_parts};
     if (input.size == 0)
@@ -206,7 +218,7 @@ ldx_status fuzz_clouds(ldx_context *ctx, ldx_bytes input) {
         /* Replies are played in order, so requests must go one at a time. */
         ldx_pool_free(runtime->waiting_pool);
         runtime->waiting_pool = NULL;
-        status = open_and_use(ctx, uri, uses[input.data[0] % LDX_COUNT_OF(uses)]);
+        status = open_and_use(ctx, options, uri, uses[input.data[0] % LDX_COUNT_OF(uses)]);
     }
     ctx->runtime = NULL;
     ldx_runtime_close(runtime);

@@ -20,8 +20,10 @@ import pytest
 
 import lakedex
 from support import clouds, s3
+from support.catalogs import PaimonCatalog
 from support.clouds import ACCOUNT, ACCOUNT_KEY, Azure, Google
 from support.command import tool
+from support.delta import check_listing_of_log
 from support.tables import clustered_vectors, make_rows, nearest, table_format
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::lakedex.LakedexWarning")]
@@ -146,6 +148,33 @@ def test_a_delta_table_that_was_written_in_place(server, monkeypatch, tmp_path):
 
 
 @only_azure
+def test_credentials_that_a_catalog_vends(server, proxy, monkeypatch, tmp_path):
+    stock = table_format("paimon").create(tmp_path / "table", make_rows(500))
+    server.upload(stock.path, name := uuid.uuid4().hex)
+    clouds.use({}, monkeypatch, tmp_path)
+    host = f"{ACCOUNT}.dfs.core.windows.net"
+    vended = {
+        "gcs.service.host": proxy.endpoint,
+        "gcs.oauth2.token": "vended",
+        f"adls.connection-string.{host}": f"{proxy.endpoint}/{ACCOUNT}",
+        f"adls.sas-token.{ACCOUNT}2.dfs.core.windows.net": "sig=of-another-account",
+        f"adls.sas-token.{host}": clouds.signature(),
+    }
+    with PaimonCatalog(stock) as catalog:
+        catalog.overrides["data-token.enabled"] = "true"
+        catalog.vend = lambda: {"token": vended}
+        is_google = isinstance(server, Google)
+        catalog.path = server.url(name) if is_google else f"abfss://{s3.BUCKET}@{host}/{name}"
+        assert build("db.docs", catalog=catalog.endpoint)["rows_indexed"] == 500
+    headers = {request.headers.get("authorization") for request in proxy.requests}
+    assert headers == {"Bearer vended" if is_google else None}
+
+
+@pytest.mark.parametrize("server", [Google], indirect=True)
+def test_only_the_end_of_a_delta_log_is_listed(server, proxy, tmp_path):
+    check_listing_of_log(server, proxy, "gs", tmp_path)
+
+
 def test_every_spelling_of_a_url_finds_the_same_index(upload):
     uri, rows = upload("parquet")
     build(uri)

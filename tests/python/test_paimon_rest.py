@@ -246,7 +246,10 @@ def test_a_commit_that_runs_out_of_memory_is_whole_or_absent(server, fault, tmp_
     for point in points if "LAKEDEX_FAULTS" in os.environ else random.Random(1).sample(points, 15):
         _, status, leaks, message = run(point)[-1]
         assert leaks == "0", (point, message)
-        assert status == "0" or (status, "out of memory" in message) == ("7", True), (point, message)
+        assert status == "0" or (status, "out of memory" in message) == ("7", True), (
+            point,
+            message,
+        )
         is_committed = server.snapshot["id"] == 3
         if "may have been committed" not in message:
             assert is_committed == (status == "0" or "was committed" in message), (point, message)

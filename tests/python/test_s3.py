@@ -22,6 +22,7 @@ from pypaimon import CatalogFactory
 
 import lakedex
 from support import s3
+from support.delta import check_listing_of_log
 from support.peers import require_program
 from support.tables import clustered_vectors, make_rows, nearest, table_format
 
@@ -676,3 +677,7 @@ def test_local_use_loads_no_network_library(cli, tmp_path, upload):
     loaded = cli("info", tmp_path / "row.parquet", env=env).stderr
     assert "libcurl" not in loaded
     assert "libcrypto" not in loaded
+
+
+def test_only_the_end_of_a_delta_log_is_listed(server, proxy, tmp_path):
+    check_listing_of_log(server, proxy, "s3", tmp_path)

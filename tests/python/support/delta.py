@@ -1,14 +1,19 @@
 """A Delta Lake table that deltalake writes, as a stock table."""
 
 import json
+import re
+import uuid
 from pathlib import Path
 from urllib.parse import unquote
 
 import pyarrow as pa
 
+import lakedex
+
+from . import s3
 from .deletion_vectors import delta_vector
 from .peers import require_module
-from .tables import StockTable, with_places, with_plain_lists
+from .tables import StockTable, make_rows, with_places, with_plain_lists
 
 
 class DeltaTable(StockTable):
@@ -94,3 +99,32 @@ class DeltaTable(StockTable):
             vector = delta_vector(self, "ui"[number % 2], [0])
             actions += [{"remove": whole}, {"add": whole | {"deletionVector": vector}}]
         self.write_actions(self.version + 1, actions)
+
+
+def check_listing_of_log(server, proxy, scheme, folder):
+    """Opens and refreshes a table in a cloud, and looks at the names that the server sent."""
+    stock, name = DeltaTable.create(folder / "delta", make_rows(10)), uuid.uuid4().hex
+    sent, uploaded = [], set()
+
+    def answer(request):
+        reply = proxy.forward(request)
+        if "=1000" in request.path:  # a page of a listing
+            sent.append(reply[2])
+        return reply
+
+    def append_and_list(call):
+        stock.append(make_rows(10))
+        for path in {path for path in stock.path.rglob("*") if path.is_file()} - uploaded:
+            server.write(f"{name}/{path.relative_to(stock.path)}", path.read_bytes())
+            uploaded.add(path)
+        sent.clear()
+        result = call()
+        return result, {int(each) for each in re.findall(rb"(\d{20})\.json", b"".join(sent))}
+
+    stock.append(make_rows(10))
+    stock.table.create_checkpoint()
+    proxy.answer = answer
+    table, listed = append_and_list(lambda: lakedex.open(f"{scheme}://{s3.BUCKET}/{name}"))
+    assert (table.version, listed) == (2, {1, 2})
+    assert append_and_list(table.refresh)[1] == {2, 3}
+    assert table.info()["rows"] == 40

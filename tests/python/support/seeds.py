@@ -214,6 +214,34 @@ def cloud_exchanges():
         (2, azure, "", whole, whole),
         (4, azure, "", reply(), reply()),
     ]
+
+    def said(status=200, **members):
+        return reply(json.dumps(members), status=status)
+
+    def iceberg(location, **members):
+        return said(metadata={"location": location}, **members)
+
+    named = "db.`a.b`\ncatalog=http://a/b\ncatalog.header.a=b"
+    config = said(defaults={"uri": "http://a/c", "header.c": "d"}, overrides={"prefix": "a%7Cb"})
+    vended = {"s3.access-key-id": "a", "s3.secret-access-key": "b", "s3.session-token": "c"}
+    sets = [{"prefix": "s3://bucket/t", "config": vended | {"expiration-time": "1000"}}]
+    expiring = iceberg("s3://bucket/t/a.b", **{"storage-credentials": sets})
+    renewed = expiring.replace('"1000"', f'"{1 << 50}"')
+    signed = iceberg(
+        "abfss://bucket@a.dfs.core.windows.net/t/a.b", config={"adls.sas-token.a": "sig=a"}
+    )
+    paimon = [
+        said(overrides={"data-token.enabled": "true"}),
+        said(404, code=404),
+        said(path=google, schemaId=0, schema={"options": {"type": "table"}}),
+        said(snapshot={"snapshot": {"id": 1}}),
+        said(token={"gcs.oauth2.token": "a"}, expiresAtMillis=1 << 50),
+    ]
+    scenarios += [
+        (1, f"{named}\ncatalog.credential=a:b", "", token, config, expiring, renewed, head),
+        (1, f"{named}\ncatalog.rest.sigv4-enabled=true", profile, config, signed, head),
+        (1, f"{named}\ncatalog.token-file=/table/file", "a", *paimon, found),
+    ]
     for use, *parts in scenarios:
         yield bytes([use]) + "\f".join(parts).encode()
 
