@@ -56,7 +56,8 @@ typedef struct ldx_new_index {
         *files; /* stays empty if there was no vector to index and the format allows that */
     ldx_buffer details;
     uint32_t details_version;
-    json_t *notes; /* advice for later searches, such as the recall of its codes; may stay NULL */
+    json_t *notes;   /* advice for later searches, such as the recall of its codes; may stay NULL */
+    bool is_private; /* it is for the sidecar, which only lakedex reads */
 } ldx_new_index;
 
 /* An open segment, safe for many threads. An implementation starts with this struct. */

@@ -126,6 +126,10 @@ KERNEL void pack_signs(const uint8_t *levels, size_t length, unsigned bit, size_
     }
 }
 
+#define SIGN_PLACE(row, byte, length) (16 * (byte) + (row) % 8 * 2 + (row) / 8)
+#define SIGN_RUN 1
+#include "simd/sign_places.h"
+
 INLINE vector add_halves(__m256i words) {
     return _mm256_cvtepi32_ps(
         _mm256_add_epi32(_mm256_cvtepu16_epi32(_mm256_castsi256_si128(words)),

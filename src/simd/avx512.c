@@ -115,6 +115,10 @@ KERNEL void pack_signs(const uint8_t *levels, size_t length, unsigned bit, size_
     }
 }
 
+#define SIGN_PLACE(row, byte, length) ((byte) / 4 * LDX_CHUNK_BYTES + 4 * (row) + (byte) % 4)
+#define SIGN_RUN 4
+#include "simd/sign_places.h"
+
 /* `height` blocks against `width` queries. */
 INLINE void sign_tile(const ldx_sign_blocks *blocks, size_t first, size_t height,
                       const ldx_sign_query *queries, size_t width) {

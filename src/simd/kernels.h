@@ -153,6 +153,10 @@ typedef struct ldx_kernel_table {
     /* Fills row `row` of a zeroed block with bit `bit` of each level. */
     void (*pack_signs)(const uint8_t *levels, size_t length, unsigned bit, size_t row,
                        uint8_t *block);
+    /* The same from signs that are bits, the lowest first: `bytes` for each of `rows`, which become
+     * the rows of `blocks` from `first` on. */
+    void (*place_signs)(const uint8_t *signs, size_t bytes, size_t rows, size_t first,
+                        size_t length, uint8_t *blocks);
     /* A table of 4 * length bytes, from 0 to 127: for each four values, the sum of each subset,
      * less the least such sum, times `factor`. */
     void (*sign_table)(const float *values, size_t length, float factor, uint8_t *table);

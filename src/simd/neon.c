@@ -104,6 +104,10 @@ KERNEL void pack_signs(const uint8_t *levels, size_t length, unsigned bit, size_
         block[2 * i + row] = vaddv_u8(vtst_u8(vld1_u8(levels + i), wanted) & places);
 }
 
+#define SIGN_PLACE(row, byte, length) (16 * (byte) + (row))
+#define SIGN_RUN 1
+#include "simd/sign_places.h"
+
 /* Adds one query's look-ups for bytes `first` to `end` of a block's rows, which fit 16 bits. */
 INLINE void add_look_ups(const uint8_t *signs, size_t first, size_t end, const uint8_t *tables,
                          uint32x4_t sums[4]) {

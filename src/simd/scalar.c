@@ -267,6 +267,10 @@ static void scan_signs(const ldx_sign_blocks *blocks, const ldx_sign_query *quer
 }
 
 #define KERNEL static
+#define SIGN_PLACE(row, byte, length) ((row) * ((length) / 8) + (byte))
+#define SIGN_RUN 8
+#include "simd/sign_places.h"
+
 #include "simd/bit_kernels.h"
 #include "simd/double_kernels.h"
 

@@ -266,6 +266,20 @@ static void scan_with(const ldx_kernel_table *kernels, size_t blocks, size_t len
     kernels->scan_signs(&(ldx_sign_blocks){signs, blocks, length, a, b}, queries, count);
 }
 
+static void check_placing(size_t length, size_t width) {
+    enum { FIRST = 5, ROWS = 20 };
+    static uint8_t levels[MOST], packed[MOST], placed[MOST];
+    memset(packed, 0, 4 * length);
+    memset(placed, 0, 4 * length);
+    for (size_t row = FIRST; row < FIRST + ROWS; row++) {
+        for (size_t i = 0; i < length; i++)
+            levels[i] = i < 8 * width && bytes[(row - FIRST) * width + i / 8] >> i % 8 & 1;
+        tested->pack_signs(levels, length, 0, row % 16, packed + row / 16 * length * 2);
+    }
+    tested->place_signs(bytes, width, ROWS, FIRST, length, placed);
+    CHECK(memcmp(packed, placed, 4 * length) == 0);
+}
+
 static void check_signs(size_t blocks, size_t length, size_t count) {
     scanned x, y;
     fill(length + 2000);
@@ -326,6 +340,7 @@ int main(void) {
             check_selection_in_rows(LDX_BYTE_PANEL_WIDTH * (1 + i * 7 % 16),
                                     1 + i % LDX_MOST_MARKS);
             check_bits(i);
+            check_placing(ldx_round_up(8 * i, 64), i);
             check_words(i, i % 2 ? i : 256);
             check_hadamard((1 + i % 3) << i % 12, (size_t)1 << i % 12);
             check_mixing(LDX_MIXED_BLOCK * (1 + i % 5), 1 + i % 4);

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 import lakedex
@@ -28,6 +29,7 @@ def tables(tmp_path_factory):
         name: table_format(name).create(tmp_path_factory.mktemp(name), rows, options=options)
         for name, options in {
             "parquet": None,
+            "paimon": None,
             "lance": {"max_rows_per_file": ROWS // 3 + 1},
         }.items()
     }
@@ -46,7 +48,7 @@ def assert_answers_as_with_room(stock, **keywords):
     assert batch.report["rows_scanned_exactly"] == 0
 
 
-@pytest.mark.parametrize("name", ["parquet", "lance"])
+@pytest.mark.parametrize("name", ["parquet", "lance", "paimon"])
 @pytest.mark.parametrize(
     ("type", "options", "metric"),
     [
@@ -69,6 +71,19 @@ def test_the_packed_signs_of_stock_lance_are_read_singly(tables):
     stock = tables["lance"]
     stock.build_index("embedding", "ivf-rq", options={"num_bits": 5, "replace": True})
     assert_answers_as_with_room(stock, options={"nprobe": 2})
+
+
+def test_a_short_list_is_read_from_its_signs_alone(tables):
+    for stock in (tables["parquet"], tables["lance"]):
+        lakedex.open(stock.uri).build_index(
+            "embedding", type="ivf-rq", metric="l2", options=FEW_LISTS, replace=True
+        )
+        table = lakedex.open(stock.uri, memory=MEMORY, threads=1)
+        size = table.info()["indexes"][0]["bytes"]
+        row = pa.table(table.query("id = 7", select="embedding"))
+        before = bytes_read()
+        table.search("embedding", row, k=1, refine=0, options={"nprobe": 40})
+        assert size / 10 < bytes_read() - before < size / 3
 
 
 def test_little_is_read_and_nothing_for_a_query_that_keeps_coming(tmp_path):

@@ -54,6 +54,7 @@ static ldx_status begin_segment(ldx_context *ctx, const ldx_worker *worker, cons
                         " there: they have been rewritten since the plan; plan again",
                         made->record.rows, made->placed.ids.rows);
     made->output.ids = &made->placed.ids;
+    made->output.is_private = recipe->catalog == ldx_view_sidecar(recipe->view);
     made->output.files = &made->record.files;
     LDX_TRY(recipe->catalog->ops->locate_files(ctx, recipe->catalog, &made->record));
     const ldx_file_set *files = &made->record.files;

@@ -12,7 +12,14 @@ typedef struct ldx_ivf_file {
     ldx_ivf_shape shape;   /* checked */
     const uint32_t *sizes; /* of the lists, in rows; checked against the size of the files */
     bool is_lossy;         /* its records lack something, so they must not be written again */
+    bool has_signs_apart;  /* see `read_signs` */
 } ldx_ivf_file;
+
+/* A list's signs as a file has them, one row after another. The factors are floats. */
+typedef struct ldx_stored_signs {
+    const uint8_t *adds, *scales, *bits;
+    size_t row_bytes; /* of `bits` */
+} ldx_stored_signs;
 
 typedef struct ldx_ivf_codec {
     const char *dialect;
@@ -23,6 +30,8 @@ typedef struct ldx_ivf_codec {
     uint32_t least_list_rows[LDX_IVF_RQ + 1];
     /* Whether a segment without a vector still needs files. */
     bool writes_empty_segments;
+    /* Writes RQ in its place where no stock reader will come. Optional. */
+    const struct ldx_ivf_codec *private_rq;
 
     /* `model` and `output` outlive the sink, which is to be closed even after a failure here. */
     ldx_status (*begin)(ldx_context *ctx, const ldx_ivf_model *model, ldx_new_index *output,
@@ -42,6 +51,10 @@ typedef struct ldx_ivf_codec {
     /* Fills the ids and records of a list that is not empty. */
     ldx_status (*read_list)(ldx_context *ctx, const ldx_ivf_file *file, size_t list, uint64_t *ids,
                             uint8_t *records, ldx_buffer *scratch);
+    /* Only a list's ids and signs, from a file that has them apart. `signs` point into `scratch`.
+     */
+    ldx_status (*read_signs)(ldx_context *ctx, const ldx_ivf_file *file, size_t list, uint64_t *ids,
+                             ldx_stored_signs *signs, ldx_buffer *scratch);
     /* As much of one row's record as `arrange` takes. Not for PQ, whose codes lie by column. */
     ldx_status (*read_record)(ldx_context *ctx, const ldx_ivf_file *file, size_t list, size_t row,
                               uint8_t *record, ldx_buffer *scratch);

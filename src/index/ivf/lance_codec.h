@@ -25,7 +25,7 @@ typedef struct ldx_lance_column {
     size_t row_bytes;
 } ldx_lance_column;
 
-enum { LDX_LANCE_MOST_COLUMNS = 7 };
+enum { LDX_LANCE_MOST_COLUMNS = 7, LDX_LANCE_SIGN_COLUMNS = 3 /* RQ's first */ };
 
 /* How a file's codes differ from those that lakedex writes. */
 typedef struct ldx_lance_layout {
@@ -48,6 +48,8 @@ ldx_range ldx_lance_columns_block(const ldx_ivf_shape *shape, ldx_lance_layout l
 bool ldx_lance_column_is_scored(const ldx_ivf_shape *shape, size_t column);
 void ldx_lance_columns_unpack_one(const ldx_ivf_shape *shape, ldx_lance_layout layout,
                                   const uint8_t *columns, size_t rows, size_t row, uint8_t *record);
+/* Changes the sign columns' factors to lakedex's scale, where they lie. */
+ldx_stored_signs ldx_lance_columns_signs(const ldx_ivf_shape *shape, uint8_t *columns, size_t rows);
 
 /* Lance keeps centroids, codebooks and flat vectors in the element type of the indexed column. */
 ldx_type_id ldx_lance_element_type(size_t element_bytes);
@@ -92,6 +94,9 @@ LDX_MUST_USE ldx_status ldx_lance_ivf_read_rows(ldx_context *ctx, const ldx_ivf_
 LDX_MUST_USE ldx_status ldx_lance_ivf_read_record(ldx_context *ctx, const ldx_ivf_file *file,
                                                   size_t list, size_t row, uint8_t *record,
                                                   ldx_buffer *scratch);
+LDX_MUST_USE ldx_status ldx_lance_ivf_read_signs(ldx_context *ctx, const ldx_ivf_file *file,
+                                                 size_t list, uint64_t *ids,
+                                                 ldx_stored_signs *signs, ldx_buffer *scratch);
 void ldx_lance_ivf_close(ldx_ivf_file *base);
 
 #endif

@@ -284,3 +284,15 @@ void ldx_lance_columns_unpack_one(const ldx_ivf_shape *shape, ldx_lance_layout l
     rq_form form = rq_form_of(shape, layout, columns, rows);
     unpack_rq_row(&form, layout, row, record);
 }
+
+ldx_stored_signs ldx_lance_columns_signs(const ldx_ivf_shape *shape, uint8_t *columns,
+                                         size_t rows) {
+    rq_form form = rq_form_of(shape, (ldx_lance_layout){0}, columns, rows);
+    for (size_t row = 0; shape->metric != LDX_METRIC_L2 && row < rows; row++) {
+        put_factor(&form, SIGN_ADD, row,
+                   (factor_at(&form, SIGN_ADD, row) - form.lift) / form.stretch);
+        put_factor(&form, SIGN_SCALE, row, factor_at(&form, SIGN_SCALE, row) / form.stretch);
+    }
+    return (ldx_stored_signs){form.columns[SIGN_ADD], form.columns[SIGN_SCALE], form.columns[SIGNS],
+                              shape->dimension / 8};
+}

@@ -134,6 +134,7 @@ static ldx_status read_coding(ldx_context *ctx, lance_file *file) {
             !has_text(file, "query_estimator", "raw_query"))
             return older_form(ctx, file, "a dense rotation or residual queries");
         file->layout.has_packed_signs = json_is_true(json_object_get(file->quantiser, "packed"));
+        file->head.base.has_signs_apart = !file->layout.has_packed_signs;
         file->head.base.is_lossy = file->layout.has_ninth_bit = number_of(file, "num_bits") == 9;
         shape->bits = number_of(file, "num_bits") - file->layout.has_ninth_bit;
         shape->rotation = LDX_ROTATION_FOLDED;
@@ -316,6 +317,18 @@ ldx_status ldx_lance_ivf_read_record(ldx_context *ctx, const ldx_ivf_file *base,
             LDX_TRY(read_column(ctx, &read, column + 1, 0));
     ldx_lance_columns_unpack_one(&base->shape, file->layout, scratch->data, block.count,
                                  row - block.first, record);
+    return LDX_OK;
+}
+
+ldx_status ldx_lance_ivf_read_signs(ldx_context *ctx, const ldx_ivf_file *base, size_t list,
+                                    uint64_t *ids, ldx_stored_signs *signs, ldx_buffer *scratch) {
+    const lance_file *file = (const lance_file *)base;
+    LDX_TRY(ldx_buffer_resize(ctx, scratch, base->sizes[list] * file->row_bytes));
+    columns_read read = {file, file->offsets[list], base->sizes[list], .columns = scratch->data};
+    read.ids = ids;
+    LDX_TRY(ldx_store_loop(base->store, ldx_serial_for)(ctx, 1 + LDX_LANCE_SIGN_COLUMNS,
+                                                        read_column, &read));
+    *signs = ldx_lance_columns_signs(&base->shape, scratch->data, read.count);
     return LDX_OK;
 }
 

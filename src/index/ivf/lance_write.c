@@ -289,6 +289,7 @@ const ldx_ivf_codec ldx_lance_ivf_codec = {
     .open = open_file,
     .read_model = ldx_lance_ivf_read_model,
     .read_list = read_list,
+    .read_signs = ldx_lance_ivf_read_signs,
     .read_record = ldx_lance_ivf_read_record,
     .close = ldx_lance_ivf_close,
 };

@@ -122,31 +122,65 @@ static ldx_status read_rows(ldx_context *ctx, const ldx_list_source *source, siz
     return make_scratch(ctx, source->coder, reader);
 }
 
+/* Writes all of a list's head and members. */
+static ldx_ivf_list *start_list(const ldx_list_source *source, size_t number, uint8_t *space) {
+    ldx_list_layout layout = layout_of(source, number);
+    uint16_t *members = source->lists->member_count > 1 ? (void *)(space + layout.members) : NULL;
+    for (size_t member = 0, row = 0; members && member < source->lists->member_count; member++)
+        for (size_t left = ldx_ivf_list_size(source->members + member, 1, number); left > 0; left--)
+            members[row++] = (uint16_t)member;
+    ldx_ivf_list *list = (void *)space;
+    *list = (ldx_ivf_list){.number = number,
+                           .rows = source->lists->sizes[number],
+                           .ids = (void *)(space + layout.ids),
+                           .members = members,
+                           .signs = space + layout.signs};
+    return list;
+}
+
 /* Lays out the rows that the reader holds. */
 static const ldx_ivf_list *arrange(const ldx_list_source *source, size_t number, bool is_short,
                                    ldx_list_reader *reader, uint8_t *space) {
-    const ldx_ivf_lists *lists = source->lists;
     const uint8_t *records = reader->rows.records.data;
     float *scratch = LDX_BUFFER_ITEMS(&reader->bytes, float);
-    size_t rows = reader->rows.count;
     ldx_list_layout layout = layout_of(source, number);
-    uint16_t *members = lists->member_count > 1 ? (void *)(space + layout.members) : NULL;
-    for (size_t member = 0, row = 0; members && member < lists->member_count; member++)
-        for (size_t left = ldx_ivf_list_size(source->members + member, 1, number); left > 0; left--)
-            members[row++] = (uint16_t)member;
-    ldx_signs_arrange(source->coder, number, records, rows, space + layout.signs, scratch);
-    if (!is_short)
-        source->coder->quantiser->arrange(source->coder, number, records, rows, space + layout.body,
-                                          scratch);
-    ldx_ivf_list *list = (void *)space;
-    *list = (ldx_ivf_list){
-        .number = number,
-        .rows = rows,
-        .ids = memcpy(space + layout.ids, reader->rows.ids.data, rows * sizeof(uint64_t)),
-        .members = members,
-        .signs = space + layout.signs,
-        .body = is_short ? NULL : space + layout.body};
+    ldx_ivf_list *list = start_list(source, number, space);
+    memcpy(space + layout.ids, reader->rows.ids.data, list->rows * sizeof(uint64_t));
+    ldx_signs_arrange(source->coder, number, records, list->rows, space + layout.signs, scratch);
+    if (!is_short) {
+        list->body = space + layout.body;
+        source->coder->quantiser->arrange(source->coder, number, records, list->rows,
+                                          space + layout.body, scratch);
+    }
     return list;
+}
+
+static bool have_signs_apart(const ldx_list_source *source) {
+    bool all = true;
+    for (size_t member = 0; member < source->lists->member_count; member++)
+        all &= segment_of(source, member)->file->has_signs_apart;
+    return all;
+}
+
+/* A short list, from only its part of the files. */
+static ldx_status read_signs(ldx_context *ctx, const ldx_list_source *source, size_t number,
+                             ldx_list_reader *reader, uint8_t *space) {
+    ldx_list_layout layout = layout_of(source, number);
+    size_t rows = start_list(source, number, space)->rows;
+    ldx_signs_clear(source->coder, rows, space + layout.signs);
+    for (size_t member = 0, first = 0; first < rows; member++) {
+        const ldx_ivf_segment *segment = segment_of(source, member);
+        size_t count = segment->file->sizes[number];
+        if (count == 0)
+            continue;
+        ldx_stored_signs stored;
+        LDX_TRY(segment->codec->read_signs(ctx, segment->file, number,
+                                           (uint64_t *)(void *)(space + layout.ids) + first,
+                                           &stored, &reader->bytes));
+        ldx_signs_copy(source->coder, &stored, first, count, rows, space + layout.signs);
+        first += count;
+    }
+    return LDX_OK;
 }
 
 static ldx_status load_among_all(ldx_context *ctx, const ldx_list_source *source, size_t number,
@@ -180,7 +214,8 @@ static const ldx_ivf_list *list_in(const ldx_cached *entry) {
 static ldx_status load_single(ldx_context *ctx, const ldx_list_source *source, uint32_t key,
                               ldx_list_reader *reader, ldx_cached **pinned) {
     size_t number = key % SHORT_KEY;
-    if (!reader->holds_list)
+    bool needs_rows = key < SHORT_KEY || !have_signs_apart(source);
+    if (needs_rows && !reader->holds_list)
         LDX_TRY(read_rows(ctx, source, number, reader));
     single_list *made = ldx_cached_new(ctx, sizeof *made, LDX_CACHE_KEY(key), release_single);
     if (!made)
@@ -192,7 +227,10 @@ static ldx_status load_single(ldx_context *ctx, const ldx_list_source *source, u
     if (!made->space)
         return LDX_NO_MEMORY;
     made->cached.bytes += bytes;
-    arrange(source, number, key >= SHORT_KEY, reader, made->space);
+    if (needs_rows)
+        arrange(source, number, key >= SHORT_KEY, reader, made->space);
+    else
+        LDX_TRY(read_signs(ctx, source, number, reader, made->space));
     *pinned = ldx_cache_add(&source->lists->cache, made);
     return LDX_OK;
 }

@@ -8,7 +8,7 @@
 #define TABLE_NOTE "list_table"
 #define USUAL_ROTATION_SEED 0x9E3779B97F4A7C15u
 
-enum { HEADER_WORDS = 16, HEADER_BYTES = 64, TABLE_ENTRY_BYTES = 16, FORMAT_VERSION = 1 };
+enum { HEADER_WORDS = 16, HEADER_BYTES = 64, TABLE_ENTRY_BYTES = 16 };
 enum { PQ_HAS_OPQ = 1, PQ_IS_RESIDUAL = 2, PQ_LAYOUT = 12 };
 
 static const uint32_t magics[] = {[LDX_IVF_FLAT] = 0x4956464C,
@@ -38,7 +38,8 @@ typedef struct header {
 } header;
 
 /* `range` is the bits of SQ's least and greatest bound. */
-static header make_header(const ldx_ivf_shape *shape, uint64_t rows, const uint32_t range[2]) {
+static header make_header(const ldx_ivf_shape *shape, uint32_t version, uint64_t rows,
+                          const uint32_t range[2]) {
     uint32_t magic = magics[shape->coding], d = shape->dimension,
              metric = swap_metric(shape->metric);
     uint32_t low = (uint32_t)rows, high = (uint32_t)(rows >> 32);
@@ -48,17 +49,17 @@ static header make_header(const ldx_ivf_shape *shape, uint64_t rows, const uint3
     /* The constants are required layout flags, and RQ's rounds, rotation type and factor layout. */
     switch (shape->coding) {
     case LDX_IVF_FLAT:
-        return (header){{magic, FORMAT_VERSION, d, shape->lists, metric, low, high, 1}};
+        return (header){{magic, version, d, shape->lists, metric, low, high, 1}};
     case LDX_IVF_SQ:
         return (header){
-            {magic, FORMAT_VERSION, d, shape->lists, metric, low, high, 8, 3, range[0], range[1]}};
+            {magic, version, d, shape->lists, metric, low, high, 8, 3, range[0], range[1]}};
     case LDX_IVF_PQ:
-        return (header){{magic, FORMAT_VERSION, d, shape->lists, shape->subspaces,
-                         1u << shape->bits, d / shape->subspaces, metric, low, high, pq_flags}};
+        return (header){{magic, version, d, shape->lists, shape->subspaces, 1u << shape->bits,
+                         d / shape->subspaces, metric, low, high, pq_flags}};
     default:
-        return (header){{magic, FORMAT_VERSION, d, padded, shape->lists, metric, 7, shape->bits,
-                         low, high, (uint32_t)shape->rotation_seed,
-                         (uint32_t)(shape->rotation_seed >> 32), 4, padded / 8, 2, 3}};
+        return (header){{magic, version, d, padded, shape->lists, metric, 7, shape->bits, low, high,
+                         (uint32_t)shape->rotation_seed, (uint32_t)(shape->rotation_seed >> 32), 4,
+                         padded / 8, 2, 3}};
     }
 }
 
@@ -105,6 +106,7 @@ static ldx_range table_range(const ldx_ivf_shape *shape) {
 typedef struct paimon_sink {
     const ldx_ivf_model *model;
     ldx_new_index *output;
+    const ldx_list_form *form;
     ldx_writer *writer;
     uint8_t *head;
     uint64_t rows;
@@ -147,7 +149,7 @@ static ldx_status begin(ldx_context *ctx, const ldx_ivf_model *model, ldx_new_in
     paimon_sink *sink = *opened = LDX_NEW(ctx, paimon_sink);
     if (!sink)
         return LDX_NO_MEMORY;
-    *sink = (paimon_sink){model, output};
+    *sink = (paimon_sink){model, output, &ldx_paimon_list_form};
     size_t head_bytes = ldx_range_end(table_range(&model->shape));
     LDX_TRY(ldx_file_set_create(ctx, output->files, FILE_NAME, &sink->writer));
     LDX_TRY(ldx_writer_reserve_head(ctx, sink->writer, head_bytes, &sink->head));
@@ -161,6 +163,13 @@ static ldx_status begin(ldx_context *ctx, const ldx_ivf_model *model, ldx_new_in
     return LDX_OK;
 }
 
+static ldx_status begin_split(ldx_context *ctx, const ldx_ivf_model *model, ldx_new_index *output,
+                              void **opened) {
+    LDX_TRY(begin(ctx, model, output, opened));
+    ((paimon_sink *)*opened)->form = &ldx_split_list_form;
+    return LDX_OK;
+}
+
 static ldx_status append(ldx_context *ctx, void *opened, size_t list, size_t rows,
                          ldx_bytes packed) {
     paimon_sink *sink = opened;
@@ -168,7 +177,7 @@ static ldx_status append(ldx_context *ctx, void *opened, size_t list, size_t row
     if (packed.size > INT32_MAX)
         return ldx_fail(ctx, LDX_UNSUPPORTED,
                         "a list of %zu rows is above the format's 2 GiB; lower --shard-rows", rows);
-    uint64_t delta_bytes = packed.size - ldx_paimon_list_fixed_bytes(shape, rows);
+    uint64_t delta_bytes = packed.size - sink->form->fixed_bytes(shape, rows);
     uint64_t entry[2] = {ldx_writer_size(sink->writer), rows | delta_bytes << 32};
     memcpy(sink->head + table_offset(shape) + list * TABLE_ENTRY_BYTES, entry, sizeof entry);
     sink->rows += rows;
@@ -177,7 +186,7 @@ static ldx_status append(ldx_context *ctx, void *opened, size_t list, size_t row
 
 static ldx_status finish(ldx_context *ctx, void *opened) {
     paimon_sink *sink = opened;
-    header made = make_header(&sink->model->shape, sink->rows, sink->range);
+    header made = make_header(&sink->model->shape, sink->form->version, sink->rows, sink->range);
     memcpy(sink->head, &made, sizeof made);
     ldx_range table = table_range(&sink->model->shape);
     sink->output->notes =
@@ -197,15 +206,11 @@ static void close_sink(void *opened) {
 
 /* ---- Reading ---- */
 
-typedef struct table_entry {
-    uint64_t offset;
-    uint32_t rows, delta_bytes;
-} table_entry;
-
 typedef struct paimon_file {
     ldx_ivf_file base;
+    const ldx_list_form *form;
     ldx_reader *reader;
-    ldx_buffer table; /* of table_entry */
+    ldx_buffer table; /* of ldx_list_entry */
     ldx_buffer sizes;
 } paimon_file;
 
@@ -224,9 +229,9 @@ static ldx_status read_table(ldx_context *ctx, paimon_file *file, ldx_range note
     uint32_t *sizes = LDX_BUFFER_ITEMS(&file->sizes, uint32_t);
     uint64_t left = ldx_reader_size(file->reader);
     for (size_t list = 0; list < shape->lists; list++) {
-        const table_entry *entry = LDX_BUFFER_ITEMS(&file->table, table_entry) + list;
+        const ldx_list_entry *entry = LDX_BUFFER_ITEMS(&file->table, ldx_list_entry) + list;
         uint64_t size =
-            entry->rows ? ldx_paimon_list_fixed_bytes(shape, entry->rows) + entry->delta_bytes : 0;
+            entry->rows ? file->form->fixed_bytes(shape, entry->rows) + entry->delta_bytes : 0;
         if (size > left || entry->delta_bytes < entry->rows)
             return damaged(ctx, &file->base, "its lists do not fit in it");
         left -= size;
@@ -260,7 +265,10 @@ static ldx_status open_file(ldx_context *ctx, const ldx_stored_index *stored,
         shape->coding++;
     if (shape->coding == LDX_COUNT_OF(magics))
         return damaged(ctx, *opened, "it does not start as an IVF index does");
-    if (found.words[1] != FORMAT_VERSION)
+    file->base.has_signs_apart =
+        shape->coding == LDX_IVF_RQ && found.words[1] == ldx_split_list_form.version;
+    file->form = file->base.has_signs_apart ? &ldx_split_list_form : &ldx_paimon_list_form;
+    if (found.words[1] != file->form->version)
         return ldx_fail(ctx, LDX_UNSUPPORTED,
                         "%s has IVF format version %" PRIu32 "; lakedex reads version 1",
                         file->base.path, found.words[1]);
@@ -268,7 +276,7 @@ static ldx_status open_file(ldx_context *ctx, const ldx_stored_index *stored,
     LDX_TRY(ldx_failed_in(ctx, ldx_ivf_shape_check(ctx, shape), "%s is damaged", file->base.path));
     uint64_t rows = 0;
     LDX_TRY(read_table(ctx, file, noted, &rows));
-    header expected = make_header(shape, rows, found.words + 9);
+    header expected = make_header(shape, file->form->version, rows, found.words + 9);
     return memcmp(&found, &expected, sizeof found) == 0
                ? LDX_OK
                : damaged(ctx, *opened, "its header does not agree with its lists");
@@ -308,10 +316,10 @@ static ldx_status read_model(ldx_context *ctx, const ldx_ivf_file *base, ldx_ivf
 static ldx_status read_list(ldx_context *ctx, const ldx_ivf_file *base, size_t list, uint64_t *ids,
                             uint8_t *records, ldx_buffer *scratch) {
     const paimon_file *file = (const paimon_file *)base;
-    const table_entry *entry = LDX_BUFFER_ITEMS(&file->table, const table_entry) + list;
-    uint64_t size = ldx_paimon_list_fixed_bytes(&base->shape, entry->rows) + entry->delta_bytes;
+    const ldx_list_entry *entry = LDX_BUFFER_ITEMS(&file->table, const ldx_list_entry) + list;
+    uint64_t size = file->form->fixed_bytes(&base->shape, entry->rows) + entry->delta_bytes;
     LDX_TRY(ldx_reader_load(ctx, file->reader, entry->offset, size, scratch));
-    if (!ldx_paimon_list_unpack(&base->shape, ldx_buffer_bytes(scratch), entry->rows, ids, records))
+    if (!file->form->unpack(&base->shape, ldx_buffer_bytes(scratch), entry->rows, ids, records))
         return damaged(ctx, base, "a list's ids or sizes are wrong");
     return LDX_OK;
 }
@@ -319,9 +327,21 @@ static ldx_status read_list(ldx_context *ctx, const ldx_ivf_file *base, size_t l
 static ldx_status read_record(ldx_context *ctx, const ldx_ivf_file *base, size_t list, size_t row,
                               uint8_t *record, ldx_buffer *scratch) {
     const paimon_file *file = (const paimon_file *)base;
-    const table_entry *entry = LDX_BUFFER_ITEMS(&file->table, const table_entry) + list;
-    return ldx_paimon_list_read_record(ctx, &base->shape, file->reader, entry->offset, entry->rows,
-                                       entry->delta_bytes, row, record, scratch);
+    const ldx_list_entry *entry = LDX_BUFFER_ITEMS(&file->table, const ldx_list_entry) + list;
+    return file->form->read_record(ctx, &base->shape, file->reader, entry, row, record, scratch);
+}
+
+static ldx_status read_signs(ldx_context *ctx, const ldx_ivf_file *base, size_t list, uint64_t *ids,
+                             ldx_stored_signs *signs, ldx_buffer *scratch) {
+    const paimon_file *file = (const paimon_file *)base;
+    const ldx_list_entry *entry = LDX_BUFFER_ITEMS(&file->table, const ldx_list_entry) + list;
+    LDX_TRY(ldx_reader_load(ctx, file->reader, entry->offset,
+                            ldx_split_list_head_bytes(&base->shape, entry), scratch));
+    ldx_cursor cursor = ldx_cursor_over(scratch->data, scratch->size);
+    if (!ldx_split_list_read_head(&base->shape, &cursor, entry->rows, ids, signs) ||
+        cursor.left > 0)
+        return damaged(ctx, base, "a list's ids or sizes are wrong");
+    return LDX_OK;
 }
 
 static void close_file(ldx_ivf_file *base) {
@@ -334,11 +354,20 @@ static void close_file(ldx_ivf_file *base) {
     ldx_free(file);
 }
 
+static const ldx_ivf_codec split_writer = {
+    .begin = begin_split,
+    .pack = ldx_split_list_pack,
+    .append = append,
+    .finish = finish,
+    .close_sink = close_sink,
+};
+
 const ldx_ivf_codec ldx_paimon_ivf_codec = {
     .dialect = "paimon",
     .complete_shape = complete_shape,
     /* They probe a sixteenth of the lists, so finer ones only raise their recall. */
     .least_list_rows = {32, 32, 32, 32},
+    .private_rq = &split_writer,
     .begin = begin,
     .pack = ldx_paimon_list_pack,
     .append = append,
@@ -347,6 +376,7 @@ const ldx_ivf_codec ldx_paimon_ivf_codec = {
     .open = open_file,
     .read_model = read_model,
     .read_list = read_list,
+    .read_signs = read_signs,
     .read_record = read_record,
     .close = close_file,
 };

@@ -4,10 +4,7 @@
  *     sq    codes, ids      codes in blocks of up to 32 rows, by dimension and then row
  *     pq    ids, codes      by subspace and then row
  *     rq    ids, codes, factors     in the same blocks: by bit plane (top first), byte and row;
- *                                   by factor and then row
- *
- * The ids are the first one, the size of the deltas, for rq the size of the codes, and a varint
- * delta for every row. */
+ *                                   by factor and then row */
 #include "index/ivf/paimon_codec.h"
 
 #include "base/cursor.h"
@@ -29,8 +26,8 @@ static size_t payload_bytes(const ldx_ivf_shape *shape, size_t rows) {
     return rows * (code_bytes(shape) + factor_count(shape) * sizeof(float));
 }
 
-uint64_t ldx_paimon_list_fixed_bytes(const ldx_ivf_shape *shape, uint64_t rows) {
-    return (shape->coding == LDX_IVF_RQ ? 16 : 12) + payload_bytes(shape, rows);
+static uint64_t fixed_bytes(const ldx_ivf_shape *shape, uint64_t rows) {
+    return ldx_list_ids_fixed_bytes(shape) + payload_bytes(shape, rows);
 }
 
 /* A constant size makes the usual copy two moves. */
@@ -148,8 +145,8 @@ static void unpack_payload(const ldx_ivf_shape *shape, const uint8_t *payload, s
     }
 }
 
-static void put_ids(ldx_context *ctx, const ldx_ivf_shape *shape, const ldx_ivf_rows *rows,
-                    ldx_buffer *bytes) {
+void ldx_list_ids_put(ldx_context *ctx, const ldx_ivf_shape *shape, const ldx_ivf_rows *rows,
+                      ldx_buffer *bytes) {
     const uint64_t *ids = ldx_ivf_ids(rows);
     size_t delta_bytes = 1;
     for (size_t row = 1; row < rows->count; row++)
@@ -162,12 +159,26 @@ static void put_ids(ldx_context *ctx, const ldx_ivf_shape *shape, const ldx_ivf_
         ldx_buffer_put_varint(ctx, bytes, row ? ids[row] - ids[row - 1] : 0);
 }
 
-static bool read_ids(const ldx_ivf_shape *shape, ldx_cursor *cursor, size_t rows, uint64_t *ids) {
+bool ldx_list_ids_read(const ldx_ivf_shape *shape, ldx_cursor *cursor, size_t rows, uint64_t *ids) {
     uint64_t id = ldx_cursor_le(cursor, 8), delta_bytes = ldx_cursor_le(cursor, 4);
     if (shape->coding == LDX_IVF_RQ && ldx_cursor_le(cursor, 4) != rows * code_bytes(shape))
         return false;
     ldx_cursor deltas = ldx_cursor_slice(cursor, delta_bytes);
-    for (size_t row = 0; row < rows; row++)
+    /* Deltas of one to three bytes come in any order, so no branch goes by their length. */
+    size_t row = 0, at = 0;
+    for (; row < rows && at + 4 <= deltas.left; row++) {
+        uint32_t word;
+        memcpy(&word, deltas.at + at, sizeof word);
+        uint32_t ends = ~word & 0x80808080u;
+        if (ends == 0)
+            break;
+        word &= ends ^ (ends - 1);
+        ids[row] = id +=
+            (word & 0x7F) | (word >> 1 & 0x3F80) | (word >> 2 & 0x1FC000) | (word >> 3 & 0xFE00000);
+        at += (size_t)__builtin_ctz(ends) / 8 + 1;
+    }
+    ldx_cursor_take(&deltas, at);
+    for (; row < rows; row++)
         ids[row] = id += ldx_cursor_varint(&deltas);
     return !deltas.failed && deltas.left == 0;
 }
@@ -175,23 +186,24 @@ static bool read_ids(const ldx_ivf_shape *shape, ldx_cursor *cursor, size_t rows
 ldx_status ldx_paimon_list_pack(ldx_context *ctx, const ldx_ivf_shape *shape,
                                 const ldx_ivf_rows *rows, ldx_buffer *bytes) {
     if (shape->coding != LDX_IVF_SQ)
-        put_ids(ctx, shape, rows, bytes);
+        ldx_list_ids_put(ctx, shape, rows, bytes);
     uint8_t *payload = ldx_buffer_extend(ctx, bytes, payload_bytes(shape, rows->count));
     if (payload)
         pack_payload(shape, rows->records.data, rows->count, payload);
     if (shape->coding == LDX_IVF_SQ)
-        put_ids(ctx, shape, rows, bytes);
+        ldx_list_ids_put(ctx, shape, rows, bytes);
     return ldx_buffer_status(ctx, bytes);
 }
 
-bool ldx_paimon_list_unpack(const ldx_ivf_shape *shape, ldx_bytes bytes, size_t rows, uint64_t *ids,
-                            uint8_t *records) {
+static bool unpack(const ldx_ivf_shape *shape, ldx_bytes bytes, size_t rows, uint64_t *ids,
+                   uint8_t *records) {
     ldx_cursor cursor = ldx_cursor_over(bytes.data, bytes.size);
     bool ids_first = shape->coding != LDX_IVF_SQ;
-    if (ids_first && !read_ids(shape, &cursor, rows, ids))
+    if (ids_first && !ldx_list_ids_read(shape, &cursor, rows, ids))
         return false;
     const uint8_t *payload = ldx_cursor_take(&cursor, payload_bytes(shape, rows));
-    if (!payload || (!ids_first && !read_ids(shape, &cursor, rows, ids)) || cursor.left > 0)
+    if (!payload || (!ids_first && !ldx_list_ids_read(shape, &cursor, rows, ids)) ||
+        cursor.left > 0)
         return false;
     unpack_payload(shape, payload, rows, records);
     return true;
@@ -213,14 +225,14 @@ static void pick_levels(const ldx_ivf_shape *shape, const uint8_t *first, size_t
     }
 }
 
-ldx_status ldx_paimon_list_read_record(ldx_context *ctx, const ldx_ivf_shape *shape,
-                                       ldx_reader *reader, uint64_t offset, size_t rows,
-                                       size_t delta_bytes, size_t row, uint8_t *record,
-                                       ldx_buffer *scratch) {
+static ldx_status read_record(ldx_context *ctx, const ldx_ivf_shape *shape, ldx_reader *reader,
+                              const ldx_list_entry *list, size_t row, uint8_t *record,
+                              ldx_buffer *scratch) {
+    uint64_t offset = list->offset, rows = list->rows;
     size_t width = code_bytes(shape), lane = row % BLOCK_ROWS, first = row - lane;
     size_t height = LDX_MIN(rows - first, BLOCK_ROWS), factors = factor_count(shape);
     if (shape->coding != LDX_IVF_SQ)
-        offset += ldx_paimon_list_fixed_bytes(shape, 0) + delta_bytes;
+        offset += ldx_list_ids_fixed_bytes(shape) + list->delta_bytes;
     if (shape->coding == LDX_IVF_FLAT)
         return ldx_reader_read(ctx, reader, offset + row * width, width, record);
     LDX_TRY(ldx_reader_load(ctx, reader, offset + first * width + lane, (width - 1) * height + 1,
@@ -240,3 +252,5 @@ ldx_status ldx_paimon_list_read_record(ldx_context *ctx, const ldx_ivf_shape *sh
     memcpy(record + ldx_rq_level_bytes(shape), &own, sizeof own);
     return LDX_OK;
 }
+
+const ldx_list_form ldx_paimon_list_form = {1, fixed_bytes, unpack, read_record};

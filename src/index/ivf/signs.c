@@ -102,6 +102,13 @@ size_t ldx_signs_scratch_floats(const ldx_coder *coder) {
     return length_of(coder) * (coder->quantiser->decode ? 3 * LDX_MIXED_ROWS + 1 : 1);
 }
 
+void ldx_signs_clear(const ldx_coder *coder, size_t rows, uint8_t *signs) {
+    sign_rows to = rows_of(coder, memset(signs, 0, ldx_signs_bytes(coder, rows)), rows);
+    /* No limit admits NaN. */
+    for (size_t row = rows; row % LDX_SIGN_BLOCK_ROWS != 0; row++)
+        to.adds[row] = NAN;
+}
+
 static void put_row(const sign_rows *to, size_t row, const uint8_t *levels, unsigned bit, float add,
                     float scale) {
     size_t lane = row % LDX_SIGN_BLOCK_ROWS;
@@ -122,17 +129,10 @@ static void put_levels(const ldx_coder *coder, const uint8_t *records, size_t ro
 }
 
 static void put_bits(const ldx_coder *coder, const uint8_t *records, size_t rows,
-                     const sign_rows *to, uint8_t *levels) {
-    memset(levels, 0, to->length);
-    for (size_t row = 0; row < rows; row++) {
-        for (size_t at = 0; at < coder->record_bytes; at++) {
-            /* Bit i of the byte alone in byte i, which the sum then carries to its top. */
-            uint64_t spread =
-                (*records++ * 0x0101010101010101u & 0x8040201008040201u) + 0x7F7F7F7F7F7F7F7Fu;
-            memcpy(levels + 8 * at, &spread, sizeof spread);
-        }
-        put_row(to, row, levels, 7, 0, 1);
-    }
+                     const sign_rows *to) {
+    ldx_kernels()->place_signs(records, coder->record_bytes, rows, 0, to->length, to->blocks);
+    for (size_t row = 0; row < rows; row++)
+        to->scales[row] = 1;
 }
 
 static void put_decoded(const ldx_coder *coder, size_t list, const uint8_t *records, size_t rows,
@@ -169,16 +169,22 @@ static void put_decoded(const ldx_coder *coder, size_t list, const uint8_t *reco
 
 void ldx_signs_arrange(const ldx_coder *coder, size_t list, const uint8_t *records, size_t rows,
                        uint8_t *signs, float *scratch) {
-    sign_rows to = rows_of(coder, memset(signs, 0, ldx_signs_bytes(coder, rows)), rows);
+    sign_rows to = rows_of(coder, signs, rows);
+    ldx_signs_clear(coder, rows, signs);
     if (coder->quantiser->decode)
         put_decoded(coder, list, records, rows, &to, scratch);
     else if (is_of_bits(coder))
-        put_bits(coder, records, rows, &to, (uint8_t *)scratch);
+        put_bits(coder, records, rows, &to);
     else
         put_levels(coder, records, rows, &to);
-    /* No limit admits NaN. */
-    for (size_t row = rows; row % LDX_SIGN_BLOCK_ROWS != 0; row++)
-        to.adds[row] = NAN;
+}
+
+void ldx_signs_copy(const ldx_coder *coder, const ldx_stored_signs *stored, size_t first,
+                    size_t count, size_t rows, uint8_t *signs) {
+    sign_rows to = rows_of(coder, signs, rows);
+    memcpy(to.adds + first, stored->adds, count * sizeof(float));
+    memcpy(to.scales + first, stored->scales, count * sizeof(float));
+    ldx_kernels()->place_signs(stored->bits, stored->row_bytes, count, first, to.length, to.blocks);
 }
 
 void ldx_signs_bound(const ldx_coder *coder, const ldx_ivf_list *list, const ldx_ivf_probe *probes,

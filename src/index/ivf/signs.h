@@ -5,7 +5,7 @@
 #ifndef LDX_INDEX_IVF_SIGNS_H
 #define LDX_INDEX_IVF_SIGNS_H
 
-#include "index/ivf/quantiser.h"
+#include "index/ivf/codec.h"
 
 /* A query, as signs meet it. */
 typedef struct ldx_sign_tables {
@@ -32,6 +32,11 @@ size_t ldx_signs_bytes(const ldx_coder *coder, size_t rows);
 size_t ldx_signs_scratch_floats(const ldx_coder *coder);
 void ldx_signs_arrange(const ldx_coder *coder, size_t list, const uint8_t *records, size_t rows,
                        uint8_t *signs, float *scratch);
+/* The same in steps, from a file's signs: the first clears those of `rows`, and the second fills
+ * `count` of them from `first` on. */
+void ldx_signs_clear(const ldx_coder *coder, size_t rows, uint8_t *signs);
+void ldx_signs_copy(const ldx_coder *coder, const ldx_stored_signs *stored, size_t first,
+                    size_t count, size_t rows, uint8_t *signs);
 /* A probable lower bound for every row, for up to LDX_SIGN_QUERIES probes. */
 void ldx_signs_bound(const ldx_coder *coder, const ldx_ivf_list *list, const ldx_ivf_probe *probes,
                      size_t count);

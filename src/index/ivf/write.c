@@ -177,6 +177,8 @@ ldx_status ldx_ivf_write(ldx_context *ctx, const ldx_ivf_codec *codec, const ldx
         rows += supply->sizes[list];
     if (rows == 0 && !codec->writes_empty_segments)
         return LDX_OK;
+    if (output->is_private && shape->coding == LDX_IVF_RQ && codec->private_rq)
+        codec = codec->private_rq;
     writing work = {codec,
                     shape,
                     supply,

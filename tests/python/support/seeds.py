@@ -475,10 +475,20 @@ def seeds(folder):
         "sql": SQL_FILTERS,
         "substrait": substrait_filters(),
     }
+    split_lists = {
+        "paimon": [*index_tables(folder, "parquet", "ivf-rq", ["embedding"])],
+        "lance": [],
+    }
     for format in ("paimon", "lance"):
-        found[f"ivf-{format}"] = [
-            seed for type in IVF_TYPES for seed in index_tables(folder, format, type, ["embedding"])
-        ] + bit_index_tables(folder, format)
+        found[f"ivf-{format}"] = (
+            split_lists[format]
+            + [
+                seed
+                for type in IVF_TYPES
+                for seed in index_tables(folder, format, type, ["embedding"])
+            ]
+            + bit_index_tables(folder, format)
+        )
         for type in ("btree", "bitmap"):
             found[f"{type}-{format}"] = index_tables(folder, format, type, ["price", "text"])
     return found
