@@ -101,7 +101,7 @@ format: debian-test $(VENV)/test.installed
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
 
-bench: debian-test release $(VENV)/bench.installed
+bench: debian-test release $(VENV)/bench.installed build/lucene/installed
 	scripts/install-debian-packages requirements/debian-bench.txt
 	$(BIN)/python bench/run.py $(BENCH)
 
@@ -197,6 +197,11 @@ build/spark-writers/installed: requirements/spark-writers.txt tests/java/spark-w
 	    --target $(@D)/python -r $<
 	mvn --batch-mode --quiet -f tests/java/spark-writers.xml dependency:copy-dependencies \
 	    -DincludeGroupIds=org.apache.iceberg,io.delta,io.unitycatalog \
+	    -DoutputDirectory=$(CURDIR)/$(@D)/jars
+	touch $@
+
+build/lucene/installed: build/lucene/conda.installed | debian-test
+	mvn --batch-mode --quiet dependency:copy -Dartifact=org.apache.lucene:lucene-core:10.6.0 \
 	    -DoutputDirectory=$(CURDIR)/$(@D)/jars
 	touch $@
 
