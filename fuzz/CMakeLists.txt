@@ -9,7 +9,7 @@ target_compile_definitions(fuzz_readers PRIVATE free=fuzz_free_later)
 # The linter sees these files as the command builds them.
 set_target_properties(fuzz_readers PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
-set(sources clouds.c files.c filters.c memory_store.c queries.c tables.c targets.c)
+set(sources clouds.c files.c filters.c memory_store.c queries.c tables.c targets.c text.c)
 
 if(LAKEDEX_SANITIZE MATCHES fuzzer)
   set(program fuzzer)

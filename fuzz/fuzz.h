@@ -10,6 +10,7 @@ typedef ldx_status fuzz_fn(ldx_context *ctx, ldx_bytes input);
 fuzz_fn fuzz_arrow, fuzz_avro, fuzz_clouds, fuzz_compression, fuzz_json, fuzz_lance_file,
     fuzz_parquet;
 fuzz_fn fuzz_queries, fuzz_roaring, fuzz_sql, fuzz_substrait;
+fuzz_fn fuzz_text_index, fuzz_text_words;
 /* These take a folder, packed as fuzz_store_mount describes. */
 fuzz_fn fuzz_vector_index, fuzz_scalar_index, fuzz_metadata, fuzz_plan, fuzz_descriptor;
 

@@ -37,6 +37,8 @@ static const struct {
     {"sidecar", fuzz_metadata},
     {"sql", fuzz_sql},
     {"substrait", fuzz_substrait},
+    {"text", fuzz_text_index},
+    {"words", fuzz_text_words},
 };
 
 fuzz_fn *fuzz_target(const char *name) {

@@ -197,5 +197,38 @@ KERNEL void scan_signs(const ldx_sign_blocks *blocks, const ldx_sign_query *quer
         sign_strip(*blocks, queries, 1);
 }
 
+/* Stores those of four lanes that `stays` has bits for, and gives their number. */
+INLINE size_t store_staying(__m128 row, __m128 sum, unsigned stays, uint32_t *rows, float *sums) {
+    static const int32_t places[16][4] = {{0}, {0}, {1}, {0, 1}, {2}, {0, 2}, {1, 2}, {0, 1, 2}, {3}, {0, 3}, {1, 3}, {0, 1, 3}, {2, 3}, {0, 2, 3}, {1, 2, 3}, {0, 1, 2, 3}};
+    __m128i order = _mm_loadu_si128((const void *)places[stays]);
+    _mm_storeu_si128((void *)rows, _mm_castps_si128(_mm_permutevar_ps(row, order)));
+    _mm_storeu_ps(sums, _mm_permutevar_ps(sum, order));
+    return (size_t)__builtin_popcount(stays);
+}
+
+KERNEL size_t add_row_bounds(const ldx_row_bounds *bounds, size_t count, uint32_t *rows, float *sums) {
+    const uint16_t *entries = bounds->entries;
+    __m128i shift = _mm_cvtsi32_si128((int)bounds->bit_shift);
+    vector scale = splat(bounds->scale), least_sum = splat(bounds->least);
+    integers too_low = _mm256_set1_epi32(bounds->is_needed - 1), seven = _mm256_set1_epi32(7);
+    size_t kept = 0;
+    for (size_t at = 0; at < count; at += LANES) {
+        integers row = load_integers(rows + at);
+        integers entry = _mm256_cvtepu16_epi32(_mm_loadu_si128((const void *)(entries + at)));
+        integers bits = _mm256_srlv_epi32(entry, _mm256_srl_epi32(row, shift) & seven);
+        integers has_bit = _mm256_srai_epi32(_mm256_slli_epi32(bits, 23), 31);
+        integers bound = entry & has_bit & _mm256_set1_epi32(0xFF);
+        vector sum = multiply_add(scale, _mm256_cvtepi32_ps(bound), load(sums + at));
+        integers allowed = _mm256_cmpgt_epi32(bound, too_low) &
+                           first_lanes(count - at < LANES ? count - at : LANES);
+        unsigned stays = (unsigned)_mm256_movemask_ps(
+            _mm256_and_ps(_mm256_cmp_ps(sum, least_sum, _CMP_GE_OQ), _mm256_castsi256_ps(allowed)));
+        vector ids = _mm256_castsi256_ps(row);
+        kept += store_staying(low_half(ids), low_half(sum), stays % 16, rows + kept, sums + kept);
+        kept += store_staying(high_half(ids), high_half(sum), stays / 16, rows + kept, sums + kept);
+    }
+    return kept;
+}
+
 const ldx_kernel_table ldx_avx2_kernels = LDX_KERNEL_TABLE("avx2");
 #endif

@@ -190,5 +190,29 @@ KERNEL void scan_signs(const ldx_sign_blocks *blocks, const ldx_sign_query *quer
         sign_strip(*blocks, queries, 1);
 }
 
+KERNEL size_t add_row_bounds(const ldx_row_bounds *bounds, size_t count, uint32_t *rows, float *sums) {
+    const uint16_t *entries = bounds->entries;
+    __m128i shift = _mm_cvtsi32_si128((int)bounds->bit_shift);
+    vector scale = splat(bounds->scale), least_sum = splat(bounds->least);
+    integers least_bound = _mm512_set1_epi32(bounds->is_needed);
+    size_t kept = 0;
+    for (size_t at = 0; at < count; at += LANES) {
+        integers row = _mm512_loadu_si512(rows + at);
+        integers entry = _mm512_cvtepu16_epi32(_mm256_loadu_si256((const void *)(entries + at)));
+        integers place = _mm512_and_si512(_mm512_srl_epi32(row, shift), _mm512_set1_epi32(7));
+        __mmask16 has_bit =
+            _mm512_test_epi32_mask(_mm512_srlv_epi32(entry, place), _mm512_set1_epi32(0x100));
+        integers bound = _mm512_maskz_and_epi32(has_bit, entry, _mm512_set1_epi32(0xFF));
+        vector sum = multiply_add(scale, _mm512_cvtepi32_ps(bound), load(sums + at));
+        __mmask16 stays = _mm512_cmp_ps_mask(sum, least_sum, _CMP_GE_OQ) &
+                          _mm512_cmpge_epi32_mask(bound, least_bound) &
+                          first_lanes(count - at < LANES ? count - at : LANES);
+        _mm512_storeu_si512(rows + kept, _mm512_mask_compress_epi32(row, stays, row));
+        store(sums + kept, _mm512_mask_compress_ps(sum, stays, sum));
+        kept += (size_t)__builtin_popcount(stays);
+    }
+    return kept;
+}
+
 const ldx_kernel_table ldx_avx512_kernels = LDX_KERNEL_TABLE("avx512");
 #endif

@@ -85,6 +85,16 @@ typedef struct ldx_mixing {
     const uint32_t *places; /* [1 + rounds][length], starting in order */
 } ldx_mixing;
 
+/* What a term may add to the scores of some rows. A row's entry has a bound in its low byte, which
+ * counts only if the high byte has the bit (row >> bit_shift) % 8. */
+typedef struct ldx_row_bounds {
+    const uint16_t *entries;
+    unsigned bit_shift;
+    float scale;
+    float least;     /* that a sum must reach */
+    bool is_needed; /* a row whose bound is 0 goes too */
+} ldx_row_bounds;
+
 typedef struct ldx_kernel_table {
     const char *name;
 
@@ -162,6 +172,11 @@ typedef struct ldx_kernel_table {
     void (*sign_table)(const float *values, size_t length, float factor, uint8_t *table);
     /* For up to LDX_SIGN_QUERIES queries. */
     void (*scan_signs)(const ldx_sign_blocks *blocks, const ldx_sign_query *queries, size_t count);
+
+    /* Adds scale times its bound to each row's sum, closes up the rows that stay, and gives their
+     * number. All three arrays have room for a multiple of 16 items. */
+    size_t (*add_row_bounds)(const ldx_row_bounds *bounds, size_t count, uint32_t *rows,
+                             float *sums);
 } ldx_kernel_table;
 
 /* The fastest table that the processor runs, or the one that LAKEDEX_SIMD names if it does. */

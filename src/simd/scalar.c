@@ -274,4 +274,18 @@ static void scan_signs(const ldx_sign_blocks *blocks, const ldx_sign_query *quer
 #include "simd/bit_kernels.h"
 #include "simd/double_kernels.h"
 
+KERNEL size_t add_row_bounds(const ldx_row_bounds *bounds, size_t count, uint32_t *rows, float *sums) {
+    const ldx_row_bounds of = *bounds;
+    size_t kept = 0;
+    for (size_t at = 0; at < count; at++) {
+        uint32_t row = rows[at], entry = of.entries[at];
+        uint32_t bound = (entry & 0xFF) * (entry >> (8 + (row >> of.bit_shift) % 8) & 1);
+        float sum = sums[at] + of.scale * (float)bound;
+        rows[kept] = row;
+        sums[kept] = sum;
+        kept += (sum >= of.least) & (bound >= of.is_needed);
+    }
+    return kept;
+}
+
 const ldx_kernel_table ldx_scalar_kernels = LDX_KERNEL_TABLE("scalar");

@@ -324,6 +324,27 @@ static void check_bits(size_t length) {
     CHECK(got[0] == wanted[3] && got[1] == 0 && got[2] == wanted[4]);
 }
 
+static void check_row_bounds(size_t count) {
+    static uint16_t entries[MOST];
+    static uint32_t rows[MOST], wanted_rows[MOST];
+    ldx_row_bounds bounds = {.entries = entries,
+                             .bit_shift = count % 5,
+                             .scale = 0.25f,
+                             .least = 30,
+                             .is_needed = count % 2};
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++) {
+        entries[i] = (uint16_t)ldx_random_next(&seed);
+        wanted_rows[kept] = rows[i] = (uint32_t)ldx_random_next(&seed);
+        got[i] = (float)(ldx_random_next(&seed) % 50);
+        bool has_bit = entries[i] & 0x100 << (rows[i] >> bounds.bit_shift) % 8;
+        wanted[kept] = got[i] + (has_bit ? (float)(entries[i] % 256) / 4 : 0);
+        kept += wanted[kept] >= 30 && (!bounds.is_needed || wanted[kept] > got[i]);
+    }
+    CHECK(tested->add_row_bounds(&bounds, count, rows, got) == kept);
+    CHECK(all_near(kept, 0) && memcmp(rows, wanted_rows, kept * sizeof *rows) == 0);
+}
+
 int main(void) {
     scalar = ldx_kernels_at(0);
     for (size_t at = 0; (tested = ldx_kernels_at(at)); at++) {
@@ -333,6 +354,7 @@ int main(void) {
             check_rounding_to_halves(length);
             check_selection(length);
             check_bytes(length);
+            check_row_bounds(length);
         }
         check_halves();
         for (size_t i = 1; i < 28; i++) {

@@ -10,7 +10,7 @@ from support.builds import index_files, make_table
 from support.tables import each_format, make_rows, table_format
 
 SECRET = "alice@example.org"
-TYPES = [("embedding", "ivf-flat"), ("embedding", "diskann"), ("mail", "btree"), ("mail", "bitmap")]
+TYPES = [("embedding", "ivf-flat"), ("embedding", "diskann"), ("mail", "btree"), ("mail", "bitmap"), ("mail", "text")]
 
 
 def rows_of(count, first_id, mail):
@@ -19,7 +19,7 @@ def rows_of(count, first_id, mail):
 
 def traces(rows):
     vectors = np.asarray(pc.list_flatten(rows["embedding"])).reshape(len(rows), -1)
-    return [SECRET.encode(), SECRET.encode().hex().encode(), *(row.tobytes() for row in vectors)]
+    return [b"alice", SECRET.encode().hex().encode(), *(row.tobytes() for row in vectors)]
 
 
 def holds_any(paths, needles):

@@ -158,12 +158,14 @@ def test_a_fault_in_a_build_of_another_type(format, type, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("column", "type", "count"), [("embedding", "ivf-flat", 40_000), ("text", "btree", 2500)]
+    ("column", "type", "count"), [("embedding", "ivf-flat", 40_000), ("text", "btree", 2500), ("text", "text", 2500)]
 )
 def test_a_fault_in_a_build_that_spills(column, type, count, tmp_path, cli):
     rows = make_rows(count)
     if column == "text":
-        rows = rows.append_column("text", [[f"{n:<4000}" for n in range(len(rows))]])
+        words = 20 if type == "text" else 1
+        texts = (" ".join(f"{n}x{at}" for at in range(words)) for n in range(count))
+        rows = rows.append_column("text", [[f"{text:<4000}" for text in texts]])
     stock = table_format("parquet").create(tmp_path / "table", rows)
     refusal = cli("build", stock.uri, column, "--type", type, "--memory", "1M", status=None)
     least = re.search(r"--memory (\w+)", refusal.stderr)[1]

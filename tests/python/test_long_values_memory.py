@@ -10,15 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import lakedex
-from support.command import Command
-
-
-def run_inside(budget, *arguments):
-    """The command's rows or report, once its peak memory is known to be below `budget` MiB."""
-    words = ["time", "-f%M", Command.path, *map(str, arguments), "--memory", f"{budget}M"]
-    done = subprocess.run(words, capture_output=True, text=True, check=True)
-    assert int(done.stderr.split()[-1]) / 1024 < budget
-    return done.stdout.splitlines()
+from support.command import run_inside
 
 
 def long_keys(count):

@@ -46,6 +46,10 @@ def test_graphs(tmp_path):
     clusters.check_graphs(lakedex.ray.build_index, tmp_path)
 
 
+def test_text(tmp_path):
+    clusters.check_text(lakedex.ray.build_index, lakedex.ray.search, tmp_path)
+
+
 def test_a_table_on_s3(tmp_path, monkeypatch):
     clusters.check_s3(lakedex.ray.build_index, tmp_path, monkeypatch)
 

@@ -49,6 +49,10 @@ def test_build_and_merge(build, format, tmp_path):
     clusters.check_build_and_merge(build, format, tmp_path)
 
 
+def test_text(build, spark, tmp_path):
+    clusters.check_text(build, partial(lakedex.spark.search, spark), tmp_path)
+
+
 def test_graphs(build, tmp_path):
     clusters.check_graphs(build, tmp_path)
 

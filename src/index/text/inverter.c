@@ -16,6 +16,7 @@ enum {
     MOST_MEMORY = 1 << 30,
     /* That one word can add to the pool: two entries and a slice. */
     WORD_ROOM = 4096,
+    WORDS_AT_ONCE = 16,
     POLL_WORDS = 1 << 18,
     LEFT_OUT = 0, /* in place of an entry's offset */
 };
@@ -214,20 +215,18 @@ static uint32_t add_entry(ldx_inverter *self, const ldx_word *word, bool is_word
     return offset;
 }
 
-static inline uint32_t find_term(ldx_inverter *self, const ldx_word *term) {
-    uint32_t hash = hash_of(term, false);
+static inline uint32_t find_term(ldx_inverter *self, const ldx_word *term, uint32_t hash) {
     uint64_t *slot = find_slot(self, term, false, hash);
     return *slot ? (uint32_t)*slot : add_entry(self, term, false, hash, slot);
 }
 
 static ldx_status find_term_of_word(ldx_context *ctx, ldx_inverter *self, ldx_word *word,
-                                    uint32_t *term) {
-    uint32_t hash = hash_of(word, true);
+                                    uint32_t hash, uint32_t *term) {
     uint64_t *slot = find_slot(self, word, true, hash);
     if (*slot == 0) {
         entry *added = entry_at(self, add_entry(self, word, true, hash, slot));
         LDX_TRY(ldx_analyser_apply(ctx, &self->analyser, word));
-        added->slice = word->size > 0 ? find_term(self, word) : LEFT_OUT;
+        added->slice = word->size > 0 ? find_term(self, word, hash_of(word, false)) : LEFT_OUT;
     }
     *term = entry_at(self, (uint32_t)*slot)->slice;
     return LDX_OK;
@@ -267,31 +266,51 @@ ldx_status ldx_inverter_init(ldx_context *ctx, ldx_inverter *inverter, const ldx
     return ldx_analyser_init(ctx, &inverter->analyser, analysis);
 }
 
+/* Most words miss the processor's cache, at their slot and again at their entry. So both are asked
+ * for as a few words are read, before any is added. */
+static size_t read_words(const ldx_inverter *self, ldx_words *reader, ldx_word *words,
+                         uint32_t *hashes) {
+    size_t count = 0, mask = self->slot_count - 1;
+    for (; count < WORDS_AT_ONCE && ldx_words_next(reader, &words[count]); count++) {
+        hashes[count] =
+            hash_of(&words[count], ldx_analyser_may_change(&self->analyser, &words[count]));
+        __builtin_prefetch(&self->slots[hashes[count] & mask]);
+    }
+    for (size_t at = 0; at < count; at++) {
+        const entry *likely = entry_at(self, (uint32_t)self->slots[hashes[at] & mask]);
+        __builtin_prefetch(likely);
+        __builtin_prefetch(likely + 1);
+    }
+    return count;
+}
+
 ldx_status ldx_inverter_add_text(ldx_context *ctx, ldx_inverter *inverter, uint32_t id,
                                  ldx_bytes text, uint32_t *length) {
-    ldx_words words;
-    ldx_word word;
-    uint32_t count = 0;
-    ldx_words_init(&words, text);
-    for (uint32_t place = 0; ldx_words_next(&words, &word); place++) {
-        if (place % POLL_WORDS == POLL_WORDS - 1) {
-            if (place == INT32_MAX)
-                return ldx_fail(ctx, LDX_BAD_DATA, "a value has more than %d words", INT32_MAX);
+    ldx_words reader;
+    ldx_word words[WORDS_AT_ONCE];
+    uint32_t hashes[WORDS_AT_ONCE], place = 0, terms = 0;
+    ldx_words_init(&reader, text);
+    for (size_t count = WORDS_AT_ONCE; count == WORDS_AT_ONCE;) {
+        count = read_words(inverter, &reader, words, hashes);
+        if (place + count > INT32_MAX)
+            return ldx_fail(ctx, LDX_BAD_DATA, "a value has more than %d words", INT32_MAX);
+        if (place > 0 && place % POLL_WORDS == 0)
             LDX_TRY(ldx_poll(ctx));
+        for (size_t at = 0; at < count; at++, place++) {
+            if (!has_room(inverter))
+                LDX_TRY(make_room(ctx, inverter));
+            uint32_t term;
+            if (ldx_analyser_may_change(&inverter->analyser, &words[at]))
+                LDX_TRY(find_term_of_word(ctx, inverter, &words[at], hashes[at], &term));
+            else
+                term = find_term(inverter, &words[at], hashes[at]);
+            if (term == LEFT_OUT)
+                continue;
+            add_occurrence(inverter, entry_at(inverter, term), ldx_occurrence_of(id, place));
+            terms++;
         }
-        if (!has_room(inverter))
-            LDX_TRY(make_room(ctx, inverter));
-        uint32_t term;
-        if (ldx_analyser_may_change(&inverter->analyser, &word))
-            LDX_TRY(find_term_of_word(ctx, inverter, &word, &term));
-        else
-            term = find_term(inverter, &word);
-        if (term == LEFT_OUT)
-            continue;
-        add_occurrence(inverter, entry_at(inverter, term), ldx_occurrence_of(id, place));
-        count++;
     }
-    *length = count;
+    *length = terms;
     return LDX_OK;
 }
 
@@ -305,7 +324,7 @@ ldx_status ldx_inverter_add_occurrences(ldx_context *ctx, ldx_inverter *inverter
             offset = LEFT_OUT;
         }
         if (offset == LEFT_OUT)
-            offset = find_term(inverter, term);
+            offset = find_term(inverter, term, hash_of(term, false));
         add_occurrence(inverter, entry_at(inverter, offset), occurrences[at]);
     }
     return LDX_OK;

@@ -4,7 +4,7 @@
 
 #include "base/memory.h"
 
-enum { LEAST_BOUNDS_A_ROW = 4, MOST_ROWS_A_START = 8 };
+enum { LEAST_BOUNDS_A_ROW = 2, LEAST_BOUND_SHIFT = 3, MOST_ROWS_A_START = 8 };
 
 static void release_list(ldx_cached *cached) { ldx_free(((ldx_text_list *)cached)->large); }
 
@@ -32,27 +32,39 @@ static void fill_postings(ldx_text_list *self, const ldx_list_input *input) {
     }
 }
 
-static void fill_tables(ldx_text_list *self, size_t starts) {
+static void fill_starts_and_tops(ldx_text_list *self, size_t starts) {
     const ldx_posting *postings = self->postings;
-    uint8_t *bounds = self->bounds;
-    uint32_t *counts = self->starts + 1, last_group = 0, bound = 0;
-    unsigned bound_shift = self->bound_shift, start_shift = self->start_shift;
+    uint32_t *ends = self->starts + 1;
+    unsigned shift = self->start_shift;
     for (uint32_t first = 0; first < self->count; first += LDX_LIST_BLOCK_ROWS) {
         uint32_t top = 0, end = LDX_MIN(first + LDX_LIST_BLOCK_ROWS, self->count);
         for (uint32_t at = first; at < end; at++) {
-            uint32_t row = ldx_posting_row(postings[at]), impact = ldx_posting_impact(postings[at]);
-            uint32_t group = row >> bound_shift;
-            bound &= 0u - (group == last_group);
-            bound = LDX_MAX(bound, impact);
-            bounds[last_group = group] = (uint8_t)bound;
-            counts[row >> start_shift] = at + 1;
-            top = LDX_MAX(top, impact);
+            ends[ldx_posting_row(postings[at]) >> shift] = at + 1;
+            top = LDX_MAX(top, ldx_posting_impact(postings[at]));
         }
         self->block_tops[first / LDX_LIST_BLOCK_ROWS] = (uint8_t)top;
         self->top = (uint8_t)LDX_MAX(self->top, top);
     }
     for (size_t at = 1; at < starts; at++)
         self->starts[at] = LDX_MAX(self->starts[at], self->starts[at - 1]);
+}
+
+static void fill_impacts(ldx_text_list *self) {
+    uint8_t *impacts = self->impacts;
+    for (const ldx_posting *at = self->postings, *end = at + self->count; at < end; at++)
+        impacts[ldx_posting_row(*at)] = (uint8_t)ldx_posting_impact(*at);
+}
+
+static void fill_bounds(ldx_text_list *self) {
+    uint16_t *bounds = self->bounds;
+    unsigned shift = self->bound_shift;
+    uint32_t last_group = 0, top = 0, bits = 0;
+    for (const ldx_posting *at = self->postings, *end = at + self->count; at < end; at++) {
+        uint32_t row = ldx_posting_row(*at), same = 0u - (row >> shift == last_group);
+        top = LDX_MAX(top & same, ldx_posting_impact(*at));
+        bits = (bits & same) | 0x100u << (row >> (shift - 3)) % 8;
+        bounds[last_group = row >> shift] = (uint16_t)(bits | top);
+    }
 }
 
 ldx_text_list *ldx_text_list_new(ldx_context *ctx, ldx_bytes key, const ldx_list_input *input) {
@@ -66,8 +78,10 @@ ldx_text_list *ldx_text_list_new(ldx_context *ctx, ldx_bytes key, const ldx_list
     self->start_shift = shift_for(input->span_rows, input->count / MOST_ROWS_A_START);
     size_t starts = groups_of(input->span_rows, self->start_shift) + 1;
     size_t blocks = ldx_divide_up(input->count, LDX_LIST_BLOCK_ROWS);
-    size_t tables =
-        starts * sizeof *self->starts + blocks + groups_of(input->span_rows, self->bound_shift);
+    bool is_long = self->bound_shift < LEAST_BOUND_SHIFT;
+    size_t bound_bytes = is_long ? input->span_rows
+                                 : groups_of(input->span_rows, self->bound_shift) * sizeof(uint16_t);
+    size_t tables = starts * sizeof *self->starts + bound_bytes + blocks;
     size_t size =
         self->large_count * sizeof *self->large + input->count * sizeof *self->postings + tables;
     self->large = ldx_alloc(ctx, size, 1);
@@ -78,10 +92,16 @@ ldx_text_list *ldx_text_list_new(ldx_context *ctx, ldx_bytes key, const ldx_list
     self->cached.bytes += size;
     self->postings = (ldx_posting *)(self->large + self->large_count);
     self->starts = memset(self->postings + input->count, 0, tables);
-    self->block_tops = (uint8_t *)(self->starts + starts);
-    self->bounds = self->block_tops + blocks;
+    self->block_tops = (uint8_t *)(self->starts + starts) + bound_bytes;
     fill_postings(self, input);
-    fill_tables(self, starts);
+    fill_starts_and_tops(self, starts);
+    if (is_long) {
+        self->impacts = (uint8_t *)(self->starts + starts);
+        fill_impacts(self);
+    } else {
+        self->bounds = (uint16_t *)(self->starts + starts);
+        fill_bounds(self);
+    }
     return self;
 }
 

@@ -37,7 +37,10 @@ typedef struct ldx_text_list {
     ldx_posting *postings;
     uint32_t *starts;    /* by row >> start_shift: its first posting, and after the last, `count` */
     uint8_t *block_tops; /* the highest impact of each LDX_LIST_BLOCK_ROWS postings */
-    uint8_t *bounds;     /* by row >> bound_shift: the highest impact of those rows, or 0 */
+    /* A long list has each row's impact, or 0. Any other has an entry for each row >> bound_shift,
+     * as ldx_row_bounds takes it: those rows' highest impact, and a bit for each eighth of them. */
+    uint8_t *impacts;
+    uint16_t *bounds;
 } ldx_text_list;
 
 typedef struct ldx_list_input {
@@ -50,6 +53,14 @@ typedef struct ldx_list_input {
 
 /* It is pinned, and in no cache. NULL when out of memory. */
 ldx_text_list *ldx_text_list_new(ldx_context *ctx, ldx_bytes key, const ldx_list_input *input);
+
+/* Of a list that is not empty: at least the row's impact, and mostly 0 if it lacks the row. */
+static inline uint32_t ldx_text_list_bound(const ldx_text_list *list, uint32_t row) {
+    if (list->impacts)
+        return list->impacts[row];
+    uint32_t entry = list->bounds[row >> list->bound_shift];
+    return (entry & 0xFF) * (entry >> (8 + (row >> (list->bound_shift - 3)) % 8) & 1);
+}
 
 /* 0 if the list, which is not empty, lacks the row. */
 static inline ldx_posting ldx_text_list_find(const ldx_text_list *list, uint32_t row) {

@@ -10,18 +10,16 @@
 
 #include "base/call.h"
 #include "base/memory.h"
+#include "simd/kernels.h"
 
 #include <float.h>
 #include <stdlib.h>
 
-enum { BATCH = 256, POLL_BLOCKS = 1 << 12 };
+enum { BATCH = 1024, POLL_BLOCKS = 1 << 12, EVERY_BIT = 0xFF00 };
 /* Covers the rounding in a sum of bounds, which are floats. */
 static const double SLACK = 1.002;
 
 typedef struct term {
-    /* Of its list in the span. */
-    const uint8_t *bounds;
-    unsigned bound_shift;
     float scale; /* of an impact, as a bound on the score */
     float rest;  /* the most that the terms after it can add */
     bool is_needed;
@@ -50,19 +48,17 @@ typedef struct ranking {
     term **order; /* those that have rows and add to scores */
     size_t order_count, leaders;
 
+    size_t batch; /* small at first, while the threshold rises fast */
     size_t candidates;
-    uint32_t rows[BATCH];
+    _Alignas(64) uint32_t rows[BATCH];
     float sums[BATCH];
+    uint16_t entries[BATCH]; /* of the term whose bounds are added next */
 } ranking;
 
 static inline float most_of(const term *of) { return of->scale * (float)of->list->top; }
 
-static inline float bound_of(const term *of, uint32_t row) {
-    return of->scale * (float)of->bounds[row >> of->bound_shift];
-}
-
 static inline ldx_posting find_row(const term *of, uint32_t row) {
-    return of->bounds[row >> of->bound_shift] ? ldx_text_list_find(of->list, row) : 0;
+    return ldx_text_list_bound(of->list, row) ? ldx_text_list_find(of->list, row) : 0;
 }
 
 static void raise_threshold(ranking *self) {
@@ -112,9 +108,10 @@ static void score_row(ranking *self, size_t first, size_t next, uint32_t row, fl
             return;
     for (size_t at = first; at < self->order_count; at++) {
         term *own = self->order[at];
-        own->posting = find_row(own, row);
+        uint32_t bound = ldx_text_list_bound(own->list, row);
+        own->posting = bound ? ldx_text_list_find(own->list, row) : 0;
         if (at >= next)
-            sum -= bound_of(own, row) - own->scale * (float)ldx_posting_impact(own->posting);
+            sum -= own->scale * (float)(bound - ldx_posting_impact(own->posting));
         if (sum < self->threshold)
             return;
     }
@@ -140,20 +137,29 @@ static void keep_passing(ranking *self) {
     self->candidates = kept;
 }
 
+static void add_entries(ranking *self, const term *own, unsigned bit_shift) {
+    ldx_row_bounds bounds = {.entries = self->entries,
+                             .bit_shift = bit_shift,
+                             .scale = own->scale,
+                             .least = self->threshold - own->rest,
+                             .is_needed = own->is_needed};
+    self->candidates =
+        ldx_kernels()->add_row_bounds(&bounds, self->candidates, self->rows, self->sums);
+}
+
+/* In a loop of their own, the loads all miss the processor's cache at once. */
 static void add_bounds(ranking *self, const term *own) {
-    const uint8_t *bounds = own->bounds;
-    unsigned shift = own->bound_shift, least_bound = own->is_needed;
-    float scale = own->scale, least = self->threshold - own->rest;
-    size_t kept = 0;
-    for (size_t at = 0, count = self->candidates; at < count; at++) {
-        uint32_t row = self->rows[at];
-        unsigned bound = bounds[row >> shift];
-        float sum = self->sums[at] + scale * (float)bound;
-        self->rows[kept] = row;
-        self->sums[kept] = sum;
-        kept += (sum >= least) & (bound >= least_bound);
-    }
-    self->candidates = kept;
+    const uint8_t *impacts = own->list->impacts;
+    const uint16_t *bounds = own->list->bounds;
+    unsigned shift = own->list->bound_shift;
+    size_t count = self->candidates;
+    if (impacts)
+        for (size_t at = 0; at < count; at++)
+            self->entries[at] = impacts[self->rows[at]] | EVERY_BIT;
+    else
+        for (size_t at = 0; at < count; at++)
+            self->entries[at] = bounds[self->rows[at] >> shift];
+    add_entries(self, own, impacts ? 0 : shift - 3);
 }
 
 /* The candidates have the sums of the terms from `first` up to `next`. */
@@ -166,19 +172,23 @@ static void finish_candidates(ranking *self, size_t first, size_t next) {
     self->candidates = 0;
 }
 
-static void add_block(ranking *self, const term *leader, size_t block) {
-    const ldx_text_list *list = leader->list;
-    size_t first = block * LDX_LIST_BLOCK_ROWS, kept = self->candidates;
-    size_t end = LDX_MIN(first + LDX_LIST_BLOCK_ROWS, list->count);
-    float scale = leader->scale, least = self->threshold - leader->rest;
-    for (size_t at = first; at < end; at++) {
-        ldx_posting posting = list->postings[at];
-        float sum = scale * (float)ldx_posting_impact(posting);
-        self->rows[kept] = ldx_posting_row(posting);
-        self->sums[kept] = sum;
-        kept += sum >= least;
+static inline void copy_postings(const ldx_posting *restrict postings, size_t count,
+                                 uint32_t *restrict rows, uint16_t *restrict entries) {
+    for (size_t at = 0; at < count; at++) {
+        rows[at] = ldx_posting_row(postings[at]);
+        entries[at] = (uint16_t)(ldx_posting_impact(postings[at]) | EVERY_BIT);
     }
-    self->candidates = kept;
+}
+
+static void add_block(ranking *self, const ldx_text_list *list, size_t block) {
+    size_t first = block * LDX_LIST_BLOCK_ROWS, end = self->candidates;
+    size_t count = LDX_MIN(list->count - first, LDX_LIST_BLOCK_ROWS);
+    if (count == LDX_LIST_BLOCK_ROWS) /* which the compiler then vectorises */
+        copy_postings(list->postings + first, LDX_LIST_BLOCK_ROWS, self->rows + end,
+                      self->entries + end);
+    else
+        copy_postings(list->postings + first, count, self->rows + end, self->entries + end);
+    self->candidates += count;
 }
 
 static ldx_status lead(ldx_context *ctx, ranking *self, size_t turn) {
@@ -187,12 +197,15 @@ static ldx_status lead(ldx_context *ctx, ranking *self, size_t turn) {
     size_t blocks = ldx_divide_up(leader->list->count, LDX_LIST_BLOCK_ROWS);
     for (size_t block = 0; block < blocks; block++) {
         if (leader->scale * (float)tops[block] + leader->rest >= self->threshold) {
-            add_block(self, leader, block);
+            add_block(self, leader->list, block);
             if (++self->report.blocks_read % POLL_BLOCKS == 0)
                 LDX_TRY(ldx_poll(ctx));
         }
-        if (self->candidates <= BATCH - LDX_LIST_BLOCK_ROWS && block + 1 < blocks)
+        if (self->candidates < self->batch && block + 1 < blocks)
             continue;
+        self->batch = LDX_MIN(self->batch + self->candidates / LDX_LIST_BLOCK_ROWS * LDX_LIST_BLOCK_ROWS, BATCH);
+        memset(self->sums, 0, self->candidates * sizeof *self->sums);
+        add_entries(self, leader, 0);
         if (self->filters_first)
             keep_passing(self);
         finish_candidates(self, turn, turn + 1);
@@ -273,8 +286,6 @@ static ldx_status hold_span(ldx_context *ctx, ranking *self, size_t span) {
         LDX_TRY(ldx_corpus_list(ctx, self->corpus, column, span,
                                 ldx_query_pattern(self->request->query, own->asked), &self->key,
                                 &own->list));
-        own->bounds = own->list->bounds;
-        own->bound_shift = own->list->bound_shift;
         own->posting = 0;
         self->report.blocks += ldx_divide_up(own->list->count, LDX_LIST_BLOCK_ROWS);
         if (own->list->count > 0 && !self->lengths[column])
@@ -345,6 +356,7 @@ ldx_status ldx_text_rank(ldx_context *ctx, ldx_corpus *corpus, const ldx_text_re
     self->has_filter = request->row_count < request->rows->size;
     self->filters_first = request->row_count < request->rows->size / 2;
     self->count = count;
+    self->batch = LDX_LIST_BLOCK_ROWS;
     self->terms = (term *)(self + 1);
     self->order = (term **)(self->terms + count);
     term_rows = term_rows ? term_rows : (uint64_t *)(self->order + count);

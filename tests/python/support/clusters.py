@@ -17,6 +17,7 @@ from .builds import assert_index_answers, index_digests, make_table, only_index
 from .catalogs import PaimonCatalog
 from .command import ROOT
 from .tables import make_rows, table_format, vector_array
+from .texts import assert_searches, text_rows
 
 
 class DyingTask(lakedex.Task):
@@ -60,6 +61,18 @@ def check_graphs(build, folder):
         local = index_digests(stock.uri)
         report = build(stock.uri, "embedding", type=type, tasks=2, replace=True)
         assert (report["segments_added"], index_digests(stock.uri)) == (2, local)
+
+
+def check_text(build, search, folder):
+    stock = table_format("lance").create(folder, text_rows(300))
+    stock.append(text_rows(300, 300))
+    lakedex.open(stock.uri).build_index("body", type="text")
+    local = index_digests(stock.uri)
+    build(stock.uri, "body", type="text", tasks=2, target_bytes="1G", replace=True)
+    assert index_digests(stock.uri) == local
+    assert assert_searches(lakedex.open(stock.uri), stock.read()) == 0
+    with pytest.raises(lakedex.Error, match="search it in one process"):
+        search(stock.uri, "body", text="bam")
 
 
 def check_killed_workers(build, folder, monkeypatch):

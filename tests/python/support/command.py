@@ -37,3 +37,11 @@ class Command:
         """The names that --help lists."""
         listing = self("--help").stdout.split("Commands:\n")[1].split("\n\n")[0]
         return re.findall(r"^  (\S+(?: \S+)?)  ", listing, re.MULTILINE)
+
+
+def run_inside(budget, *arguments):
+    """The command's rows or report, once its peak memory is known to be below `budget` MiB."""
+    words = ["time", "-f%M", Command.path, *map(str, arguments), "--memory", f"{budget}M"]
+    done = subprocess.run(words, capture_output=True, text=True, check=True)
+    assert int(done.stderr.split()[-1]) / 1024 < budget
+    return done.stdout.splitlines()

@@ -334,6 +334,26 @@ def index_tables(folder, format, type, columns):
         yield from each_file(stock, "index/*", "_indices/*/*", "_lakedex/segments/*/*")
 
 
+def text_files(folder):
+    """With a term of several pages, and a dictionary of several blocks."""
+    for count, options in [(4, {"language": "english"}), (140, {}), (600, {})]:
+        texts = [f"text w{n * n} text {n % 5}" if n % 40 != 3 else None for n in range(count)]
+        rows = pa.table({"id": range(count), "text": texts})
+        stock = table_format("parquet").create(Path(tempfile.mkdtemp(dir=folder)), rows)
+        lakedex.open(stock.uri).build_index("text", type="text", options=options)
+        yield from (path.read_bytes() for path in stock.sidecar.glob("segments/*/text.index"))
+
+
+def texts():
+    """The first byte picks an analyser of fuzz/text.c."""
+    samples = [
+        'The +"running cats" of ERR_CONN_RESET -a* ' + "x" * 260,
+        "l'été à Łódź cafe\u0301 ﬁ co\u00adop ΟΔΌΣ مُحَمَّد हिन्दी",
+        "東京タワー iPhone用 猫 한국어 \u1112\u1161\u11ab ｶﾞｲﾄﾞ ภาษาไทย",
+    ]
+    return [bytes([first]) + text.encode() for first in range(6) for text in samples]
+
+
 def bit_index_tables(folder, format):
     rows = small_rows(np.arange(40)).drop_columns("embedding")
     bits = np.packbits(clustered_vectors(40, 64) > 0, axis=1)
@@ -474,6 +494,8 @@ def seeds(folder):
         ],
         "sql": SQL_FILTERS,
         "substrait": substrait_filters(),
+        "text": text_files(folder),
+        "words": texts(),
     }
     split_lists = {
         "paimon": [*index_tables(folder, "parquet", "ivf-rq", ["embedding"])],
