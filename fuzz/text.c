@@ -33,11 +33,11 @@ static ldx_status number_rows(ldx_context *ctx, table *self, uint64_t rows) {
 static ldx_status open_corpus(ldx_context *ctx, table *self) {
     self->mapped =
         (ldx_mapped_index){.index = self->index, .ids = &self->ids, .cache = &self->index->cache};
-    self->corpus = (ldx_corpus){.live = &self->live,
-                                .column_count = 1,
-                                .columns = {{.segments = &self->mapped,
-                                             .segment_count = 1,
-                                             .cut = self->live.size * 3 / 4}}};
+    self->corpus = (ldx_corpus){
+        .live = &self->live,
+        .column_count = 1,
+        .columns = {
+            {.segments = &self->mapped, .segment_count = 1, .cut = self->live.size * 3 / 4}}};
     LDX_TRY(ldx_analyser_init(ctx, &self->analyser, ldx_text_analysis_of(self->index)));
     return ldx_corpus_init(ctx, &self->corpus);
 }
@@ -83,7 +83,8 @@ static ldx_status merge_alone(ldx_context *ctx, const table *self) {
 
 /* A refusal by one step does not keep the next from meeting the damage. */
 static ldx_status use_file(ldx_context *ctx, table *self) {
-    static const char *const texts[] = {"text 3 zz", "+\"text 1\" -4", "w* \"text w1*\"", "+text t*"};
+    static const char *const texts[] = {"text 3 zz", "+\"text 1\" -4", "w* \"text w1*\"",
+                                        "+text t*"};
     LDX_TRY(number_rows(ctx, self, ((ldx_text_segment *)self->index)->footer.ids));
     LDX_TRY(open_corpus(ctx, self));
     bool is_sound = ldx_text_kind.verify(ctx, &self->mapped, &self->held) == LDX_OK, is_missed;

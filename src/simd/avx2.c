@@ -199,14 +199,17 @@ KERNEL void scan_signs(const ldx_sign_blocks *blocks, const ldx_sign_query *quer
 
 /* Stores those of four lanes that `stays` has bits for, and gives their number. */
 INLINE size_t store_staying(__m128 row, __m128 sum, unsigned stays, uint32_t *rows, float *sums) {
-    static const int32_t places[16][4] = {{0}, {0}, {1}, {0, 1}, {2}, {0, 2}, {1, 2}, {0, 1, 2}, {3}, {0, 3}, {1, 3}, {0, 1, 3}, {2, 3}, {0, 2, 3}, {1, 2, 3}, {0, 1, 2, 3}};
+    static const int32_t places[16][4] = {
+        {0}, {0},    {1},    {0, 1},    {2},    {0, 2},    {1, 2},    {0, 1, 2},
+        {3}, {0, 3}, {1, 3}, {0, 1, 3}, {2, 3}, {0, 2, 3}, {1, 2, 3}, {0, 1, 2, 3}};
     __m128i order = _mm_loadu_si128((const void *)places[stays]);
     _mm_storeu_si128((void *)rows, _mm_castps_si128(_mm_permutevar_ps(row, order)));
     _mm_storeu_ps(sums, _mm_permutevar_ps(sum, order));
     return (size_t)__builtin_popcount(stays);
 }
 
-KERNEL size_t add_row_bounds(const ldx_row_bounds *bounds, size_t count, uint32_t *rows, float *sums) {
+KERNEL size_t add_row_bounds(const ldx_row_bounds *bounds, size_t count, uint32_t *rows,
+                             float *sums) {
     const uint16_t *entries = bounds->entries;
     __m128i shift = _mm_cvtsi32_si128((int)bounds->bit_shift);
     vector scale = splat(bounds->scale), least_sum = splat(bounds->least);

@@ -190,7 +190,8 @@ KERNEL void scan_signs(const ldx_sign_blocks *blocks, const ldx_sign_query *quer
         sign_strip(*blocks, queries, 1);
 }
 
-KERNEL size_t add_row_bounds(const ldx_row_bounds *bounds, size_t count, uint32_t *rows, float *sums) {
+KERNEL size_t add_row_bounds(const ldx_row_bounds *bounds, size_t count, uint32_t *rows,
+                             float *sums) {
     const uint16_t *entries = bounds->entries;
     __m128i shift = _mm_cvtsi32_si128((int)bounds->bit_shift);
     vector scale = splat(bounds->scale), least_sum = splat(bounds->least);

@@ -91,7 +91,7 @@ typedef struct ldx_row_bounds {
     const uint16_t *entries;
     unsigned bit_shift;
     float scale;
-    float least;     /* that a sum must reach */
+    float least;    /* that a sum must reach */
     bool is_needed; /* a row whose bound is 0 goes too */
 } ldx_row_bounds;
 

@@ -148,7 +148,8 @@ KERNEL void scan_signs(const ldx_sign_blocks *blocks, const ldx_sign_query *quer
 }
 
 /* NEON cannot close up a vector's lanes cheaply. */
-KERNEL size_t add_row_bounds(const ldx_row_bounds *bounds, size_t count, uint32_t *rows, float *sums) {
+KERNEL size_t add_row_bounds(const ldx_row_bounds *bounds, size_t count, uint32_t *rows,
+                             float *sums) {
     return ldx_scalar_kernels.add_row_bounds(bounds, count, rows, sums);
 }
 

@@ -274,7 +274,8 @@ static void scan_signs(const ldx_sign_blocks *blocks, const ldx_sign_query *quer
 #include "simd/bit_kernels.h"
 #include "simd/double_kernels.h"
 
-KERNEL size_t add_row_bounds(const ldx_row_bounds *bounds, size_t count, uint32_t *rows, float *sums) {
+KERNEL size_t add_row_bounds(const ldx_row_bounds *bounds, size_t count, uint32_t *rows,
+                             float *sums) {
     const ldx_row_bounds of = *bounds;
     size_t kept = 0;
     for (size_t at = 0; at < count; at++) {

@@ -10,7 +10,13 @@ from support.builds import index_files, make_table
 from support.tables import each_format, make_rows, table_format
 
 SECRET = "alice@example.org"
-TYPES = [("embedding", "ivf-flat"), ("embedding", "diskann"), ("mail", "btree"), ("mail", "bitmap"), ("mail", "text")]
+TYPES = [
+    ("embedding", "ivf-flat"),
+    ("embedding", "diskann"),
+    ("mail", "btree"),
+    ("mail", "bitmap"),
+    ("mail", "text"),
+]
 
 
 def rows_of(count, first_id, mail):

@@ -14,8 +14,9 @@ import pytest
 import lakedex
 from support.builds import make_table, only_index, run_all
 from support.delta import DeltaTable
-from support.faults import FAULTS, Sweep, expire_plans
+from support.faults import FAULTS, Sweep, expire_plans, run_with_fault
 from support.tables import LOGGED, make_rows, table_format
+from support.texts import text_rows
 
 pytestmark = pytest.mark.filterwarnings("ignore::lakedex.LakedexWarning")
 
@@ -158,12 +159,13 @@ def test_a_fault_in_a_build_of_another_type(format, type, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("column", "type", "count"), [("embedding", "ivf-flat", 40_000), ("text", "btree", 2500), ("text", "text", 2500)]
+    ("column", "type", "count"),
+    [("embedding", "ivf-flat", 40_000), ("text", "btree", 2500), ("text", "text", 2500)],
 )
 def test_a_fault_in_a_build_that_spills(column, type, count, tmp_path, cli):
     rows = make_rows(count)
     if column == "text":
-        words = 20 if type == "text" else 1
+        words = 60 if type == "text" else 1
         texts = (" ".join(f"{n}x{at}" for at in range(words)) for n in range(count))
         rows = rows.append_column("text", [[f"{text:<4000}" for text in texts]])
     stock = table_format("parquet").create(tmp_path / "table", rows)
@@ -174,6 +176,24 @@ def test_a_fault_in_a_build_that_spills(column, type, count, tmp_path, cli):
     sweep = Sweep(stock, words, tmp_path / "saved")
     assert sweep.spills
     check_points(sweep, f"parquet spilled-{type}", repeats=False)
+
+
+@pytest.mark.parametrize("fault", ["allocation", "no-memory", "read"])
+def test_a_fault_in_a_hybrid_search(fault, tmp_path):
+    stock = table_format("parquet").create(tmp_path, text_rows(300))
+    lakedex.open(stock.uri).build_index("body", type="text", options={"language": "english"})
+    stock.append(text_rows(30, 300))
+    words = ["search", "embedding", "--like_row", "1", "--text_column", "title^2,body"]
+    words += ["--text", 'bam b* "bam bamo"', "--operators", "true", "--where", "price > 9"]
+    sound = run_with_fault(fault, -1, stock.uri, words)
+    for point in chosen_points(sound.all("point"), fault, repeats=False):
+        run = run_with_fault(fault, point, stock.uri, words)
+        end, status, leaks, message = run.lines[-1]
+        assert (end, leaks) == ("end", "0"), (point, run)
+        if status == "0":
+            assert run.all("hit") == sound.all("hit") != []
+        else:
+            assert int(status) == FAULTS[fault][0] and FAULTS[fault][1] in message, point
 
 
 @main_formats

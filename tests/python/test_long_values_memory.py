@@ -1,7 +1,6 @@
 """Long values, large dictionaries and many footers stay inside the memory budget."""
 
 import json
-import subprocess
 
 import lance
 import numpy as np

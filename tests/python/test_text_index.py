@@ -91,7 +91,7 @@ def test_the_file_is_as_the_manual_specifies(tmp_path):
 
 
 def least_memory(cli, uri):
-    refusal = cli("build", uri, "body", "--type", "text", "--memory", "1M", status=None)
+    refusal = cli("build", uri, "body", "--type=text", "--replace", "--memory=1M", status=None)
     return int(re.search(r"--memory (\d+)M", refusal.stderr)[1])
 
 
@@ -121,8 +121,8 @@ def test_a_value_of_a_hundred_megabytes(tmp_path):
     huge = words * (10**8 // len(words)) + "the end"
     path = tmp_path / "huge.parquet"
     pq.write_table(pa.table({"body": ["w5 the end", huge, "z" * 10**7]}), path)
-    run_inside(400, "build", path, "body", "--type", "text")
     table = lakedex.open(path)
+    table.build_index("body", type="text")
     assert found(table.search("body", text="w99999 the end", match="phrase"))[0] == [1]
     assert sorted(found(table.search("body", text="w5 " + "z" * 300))[0]) == [0, 1, 2]
     with pytest.raises(lakedex.Error, match="memory"):

@@ -79,8 +79,9 @@ ldx_text_list *ldx_text_list_new(ldx_context *ctx, ldx_bytes key, const ldx_list
     size_t starts = groups_of(input->span_rows, self->start_shift) + 1;
     size_t blocks = ldx_divide_up(input->count, LDX_LIST_BLOCK_ROWS);
     bool is_long = self->bound_shift < LEAST_BOUND_SHIFT;
-    size_t bound_bytes = is_long ? input->span_rows
-                                 : groups_of(input->span_rows, self->bound_shift) * sizeof(uint16_t);
+    size_t bound_bytes = is_long
+                             ? input->span_rows
+                             : groups_of(input->span_rows, self->bound_shift) * sizeof(uint16_t);
     size_t tables = starts * sizeof *self->starts + bound_bytes + blocks;
     size_t size =
         self->large_count * sizeof *self->large + input->count * sizeof *self->postings + tables;

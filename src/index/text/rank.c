@@ -203,7 +203,8 @@ static ldx_status lead(ldx_context *ctx, ranking *self, size_t turn) {
         }
         if (self->candidates < self->batch && block + 1 < blocks)
             continue;
-        self->batch = LDX_MIN(self->batch + self->candidates / LDX_LIST_BLOCK_ROWS * LDX_LIST_BLOCK_ROWS, BATCH);
+        self->batch = LDX_MIN(
+            self->batch + self->candidates / LDX_LIST_BLOCK_ROWS * LDX_LIST_BLOCK_ROWS, BATCH);
         memset(self->sums, 0, self->candidates * sizeof *self->sums);
         add_entries(self, leader, 0);
         if (self->filters_first)

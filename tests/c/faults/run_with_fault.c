@@ -45,6 +45,14 @@ static ldx_status commit(run *state, char **descriptors, bool merges) {
                       &state->result, &state->error);
 }
 
+static ldx_status search(run *state, const char *column) {
+    ldx_status status =
+        ldx_search(state->table, column, NULL, 0, 0, state->options, &state->result, &state->error);
+    for (size_t at = 0; status == LDX_OK && at < *ldx_result_counts(state->result); at++)
+        printf("hit\t%llu\n", (unsigned long long)ldx_result_row_ids(state->result)[at]);
+    return status;
+}
+
 static ldx_status operate(run *state, const char *uri, const char *operation, char **arguments) {
     ldx_error *error = &state->error;
     if (ldx_session_open(state->session_options, &state->session, error) ||
@@ -52,6 +60,8 @@ static ldx_status operate(run *state, const char *uri, const char *operation, ch
         return (ldx_status)error->status;
     if (strcmp(operation, "build") == 0)
         return ldx_build_index(state->table, arguments[0], state->options, &state->result, error);
+    if (strcmp(operation, "search") == 0)
+        return search(state, arguments[0]);
     if (strcmp(operation, "drop") == 0)
         return ldx_drop_index(state->table, arguments[0], state->options, &state->result, error);
     if (strcmp(operation, "optimize") == 0)

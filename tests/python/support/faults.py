@@ -42,6 +42,13 @@ class Run:
         return [line[1] for line in self.lines if line[0] == kind]
 
 
+def run_with_fault(fault, point, uri, operation):
+    words = [tool("run_with_fault"), fault, str(point), uri, *operation]
+    done = subprocess.run(words, capture_output=True, text=True, timeout=600)
+    lines = [line.split("\t") for line in done.stdout.splitlines()]
+    return Run(done.returncode, lines, done.stderr)
+
+
 def files_under(folder):
     return {os.path.join(at, name) for at, _, names in os.walk(folder) for name in names}
 
@@ -127,10 +134,7 @@ class Sweep:
             os.link(self.saved / os.path.relpath(path, self.root), path)
 
     def run(self, fault, point):
-        words = [tool("run_with_fault"), fault, str(point), self.stock.uri, *self.words]
-        done = subprocess.run(words, capture_output=True, text=True, timeout=600)
-        lines = [line.split("\t") for line in done.stdout.splitlines()]
-        return Run(done.returncode, lines, done.stderr)
+        return run_with_fault(fault, point, self.stock.uri, self.words)
 
     def stacks(self, fault):
         """The call stack, as a hash, at each point where the fault can strike."""
