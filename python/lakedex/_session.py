@@ -44,7 +44,7 @@ class Session:
         catalog: str | None = None,
         catalog_options: CatalogOptions | None = None,
     ) -> None:
-        self._has_catalog = catalog is not None
+        self._catalog = catalog
         self._handle: _native.Session | None = _native.session_open(
             {
                 "threads": threads,
@@ -73,10 +73,10 @@ class Session:
         from ._table import Table  # Tables make tasks, and tasks make sessions.
 
         location = locate(uri)
-        if location.catalog and not self._has_catalog:
+        if location.catalog and location.catalog.rstrip("/") != (self._catalog or "").rstrip("/"):
             raise InvalidArgumentError(
-                f"a REST catalog manages {location.uri}, and this session has none; use "
-                "lakedex.open, or give the session the catalog and its options"
+                f"{location.uri} is in a REST catalog that is not this session's; use lakedex.open "
+                "without a catalog, or give the session that catalog and its options"
             )
         keywords: dict[str, object] = {
             "at": location.at if at is None and refresh_every is None else at,

@@ -176,8 +176,10 @@ def test_its_path_is_refused_for_changes(server, stock, tmp_path):
 def test_pypaimons_table_brings_its_catalog(server, stock):
     assert lakedex.open(stock.stock()).build_index("embedding")["location"] == "paimon"
     assert server.snapshot["commitUser"].startswith("lakedex-")
-    with pytest.raises(lakedex.InvalidArgumentError, match="this session has none"):
-        lakedex.Session().open(stock.stock())
+    for catalog in (None, f"{server.endpoint}/another"):
+        with pytest.raises(lakedex.InvalidArgumentError, match="not this session's"):
+            lakedex.Session(catalog=catalog).open(stock.stock())
+    assert by_name(server).session.open(stock.stock()).version == 2
 
 
 def test_an_external_table_is_committed_to_in_its_files(server):
