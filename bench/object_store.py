@@ -63,6 +63,11 @@ class ObjectStore(ThreadingHTTPServer):
     def __init__(self, delay: float) -> None:
         super().__init__(("127.0.0.1", 0), Handler)
         self.delay = delay
+        self.settings = {
+            "endpoint": f"http://127.0.0.1:{self.server_port}",
+            "access_key_id": "any",
+            "secret_access_key": "any",
+        }
         self.objects: dict[str, Object] = {}
         self.uploads: dict[str, dict[int, Piece]] = {}
         self.exchanges: list[Exchange] = []

@@ -30,16 +30,13 @@ SEGMENTS = 4
 def run(quick: bool) -> list[Row]:
     sets = [load("sift", 100_000)] if quick else [load("sift"), load("phrases")]
     with ObjectStore(DELAY) as store:
-        settings = {
-            "endpoint": f"http://127.0.0.1:{store.server_port}",
-            "access_key_id": "any",
-            "secret_access_key": "any",
-        }
         return [
             row
             for data in sets
             for format, make in FORMATS.items()
-            for row in measure(f"`{data.name}`, {format}", make(data, "s3"), data, store, settings)
+            for row in measure(
+                f"`{data.name}`, {format}", make(data, "s3"), data, store, store.settings
+            )
         ]
 
 

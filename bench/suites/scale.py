@@ -4,19 +4,23 @@ Millions of distinct SIFT descriptors of 128 bytes (`bench/patches.py`) as `uint
 against one million that are spread over them. Builds are `ivf-rq` with its defaults, from the files
 to a committed index, on every core. A query's time is the mean of single queries from Python on one
 core, at the default recall, for k = 10. With little memory, 800 other queries come first, and the
-operating system caches the index file as far as it has room.
+operating system caches the index file as far as it has room. For S3, a server on loopback adds 20 ms
+to each request, one process warms `--cache-dir`, and the next is timed.
 """
 
 import shutil
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 import patches
+from data_sets import SCRATCH
 from harness import K, apart, best_of_three, build_with_command, one_core, recall
 from make_data import Array
+from object_store import ObjectStore
 from results import Grid, Row, figure, times_row
 
 DATA_SETS = ["10M", "100M"]
@@ -34,12 +38,12 @@ def find_truth(path: Path, queries: Array) -> Array:
 
 
 def time_queries(
-    path: Path, queries: Array, truth: Array, memory: int
+    path: Path | str, queries: Array, truth: Array, memory: int, settings: dict[str, Any]
 ) -> tuple[float, float, float]:
     """The microseconds of a query, the recall, and the mean number of lists."""
     import lakedex
 
-    table = lakedex.open(path, threads=1, memory=memory)
+    table = lakedex.open(path, threads=1, memory=memory, **settings)
     for query in queries[:TIMED] if memory == AMPLE_MEMORY else queries[TIMED:]:
         table.search("v", query, k=K)
     with one_core():
@@ -58,6 +62,23 @@ def build(path: Path) -> tuple[float, float]:
     shutil.rmtree(f"{path}.lakedex", ignore_errors=True)
     timing = build_with_command(path, "v", "--memory", "1G")
     return timing.seconds, timing.peak_mb
+
+
+def time_on_s3(path: Path, queries: Array, truth: Array, memory: int) -> tuple[float, int]:
+    """The microseconds of a query, and the requests for index files that the process makes."""
+    import lakedex
+
+    with ObjectStore(0.02) as store:
+        uri = f"{store.hold(path.parent)}/{path.name}"
+        settings: dict[str, Any] = {
+            "storage_options": store.settings,
+            "cache_dir": SCRATCH / "cache",
+        }
+        with lakedex.Session(memory=memory, **settings) as session:
+            session.open(uri).warm("v")
+        store.exchanges.clear()
+        time_taken = apart(time_queries, uri, queries, truth, memory, settings)[0]
+        return time_taken, sum("/segments/" in each.line for each in store.exchanges)
 
 
 def run(quick: bool, data_set: str) -> Iterator[Grid | Row]:
@@ -80,7 +101,8 @@ def run(quick: bool, data_set: str) -> Iterator[Grid | Row]:
         f"{label}, `--memory` a sixth of the index ({size >> 20:,} MiB)": (large, size // 6),
     }
     found = [
-        apart(time_queries, path, queries, truths[path], memory) for path, memory in cases.values()
+        apart(time_queries, path, queries, truths[path], memory, {})
+        for path, memory in cases.values()
     ]
     yield Grid(
         ["One query", "µs", "Recall", "Lists"],
@@ -94,3 +116,6 @@ def run(quick: bool, data_set: str) -> Iterator[Grid | Row]:
         f"One warm query on {label}", warm, "1M rows", few, round(1.2 * millions**0.5, 1), "µs"
     )
     yield times_row("The same with the index six times `--memory`", short, "warm", warm, 4, "µs")
+    remote, requests = time_on_s3(large, queries, truths[large], size // 6)
+    label = f"The same on S3 after a restart, with {requests} requests for the index"
+    yield times_row(label, remote, "local", short, 1.2, "µs")

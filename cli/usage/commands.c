@@ -110,6 +110,11 @@ const flag FLAGS[FLAG_ID_COUNT] = {
     [FLAG_MEMORY] = {"memory", "SIZE", "the most memory to use, such as 2G (default: half of all)",
                      TO_SESSION},
     [FLAG_TEMP_DIR] = {"temp-dir", "DIR", "where to spill what does not fit in memory", TO_SESSION},
+    [FLAG_CACHE_DIR] = {"cache-dir", "DIR", "where to keep what searches read from a cloud",
+                        TO_SESSION},
+    [FLAG_CACHE_DIR_BYTES] = {"cache-dir-bytes", "SIZE",
+                              "the most to keep there (default: 32G, or half of the free space)",
+                              TO_SESSION},
     [FLAG_STORAGE] = {"storage", "KEY=VALUE",
                       "a cloud's setting, such as region or endpoint; may be repeated", TO_SESSION,
                       .repeats = true},
@@ -123,8 +128,8 @@ const flag FLAGS[FLAG_ID_COUNT] = {
 #define TAKES(...) ((const flag_id[]){__VA_ARGS__, FLAG_HELP})
 #define NO_FLAGS ((const flag_id[]){FLAG_HELP})
 #define SESSION_FLAGS                                                                              \
-    FLAG_CATALOG, FLAG_CATALOG_OPTION, FLAG_THREADS, FLAG_MEMORY, FLAG_TEMP_DIR, FLAG_STORAGE,     \
-        FLAG_PLUGIN, FLAG_JSON, FLAG_QUIET
+    FLAG_CATALOG, FLAG_CATALOG_OPTION, FLAG_THREADS, FLAG_MEMORY, FLAG_TEMP_DIR, FLAG_CACHE_DIR,   \
+        FLAG_CACHE_DIR_BYTES, FLAG_STORAGE, FLAG_PLUGIN, FLAG_JSON, FLAG_QUIET
 #define TABLE_FLAGS SESSION_FLAGS, FLAG_INDEX_LOCATION
 #define VERSION_FLAGS TABLE_FLAGS, FLAG_AT
 #define ROW_FLAGS                                                                                  \

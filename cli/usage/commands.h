@@ -60,6 +60,8 @@ typedef enum flag_id {
     FLAG_THREADS,
     FLAG_MEMORY,
     FLAG_TEMP_DIR,
+    FLAG_CACHE_DIR,
+    FLAG_CACHE_DIR_BYTES,
     FLAG_STORAGE,
     FLAG_PLUGIN,
     FLAG_JSON,

@@ -122,8 +122,8 @@ LDX_API void ldx_options_on_warning(ldx_options *options, ldx_warning_fn callbac
 
 typedef struct ldx_session ldx_session;
 
-/* Keys: threads, memory, temp_dir, plugin, storage.* (see docs/clouds.md), catalog and catalog.*
- * (see docs/catalogs.md). */
+/* Keys: threads, memory, temp_dir, cache_dir, cache_dir_bytes, plugin, storage.* (see
+ * docs/clouds.md), catalog and catalog.* (see docs/catalogs.md). */
 LDX_API ldx_status ldx_session_open(const ldx_options *options, ldx_session **session,
                                     ldx_error *error);
 LDX_API void ldx_session_close(ldx_session *session);

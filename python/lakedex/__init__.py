@@ -55,6 +55,8 @@ def open(
     threads: int | None = None,
     memory: int | str | None = None,
     temp_dir: _keywords.Path | None = None,
+    cache_dir: _keywords.Path | None = None,
+    cache_dir_bytes: int | str | None = None,
     plugins: _keywords.Paths | None = None,
     storage_options: _keywords.StorageOptions | None = None,
     catalog: str | None = None,
@@ -71,7 +73,17 @@ def open(
     if catalog is None and location.catalog:
         catalog = location.catalog
         catalog_options = location.catalog_options if catalog_options is None else catalog_options
-    settings = (threads, memory, temp_dir, plugins, storage_options, catalog, catalog_options)
+    settings = (
+        threads,
+        memory,
+        temp_dir,
+        cache_dir,
+        cache_dir_bytes,
+        plugins,
+        storage_options,
+        catalog,
+        catalog_options,
+    )
     if all(each is None for each in settings):
         session = default_session()
     else:
@@ -79,6 +91,8 @@ def open(
             threads=threads,
             memory=memory,
             temp_dir=temp_dir,
+            cache_dir=cache_dir,
+            cache_dir_bytes=cache_dir_bytes,
             plugins=plugins,
             storage_options=storage_options,
             catalog=catalog,

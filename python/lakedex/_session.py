@@ -30,6 +30,7 @@ class Session:
 
     `memory` is a number of bytes or text such as "2G". `plugins` are paths of shared libraries.
     `storage_options` say how to reach a cloud, such as `{"region": "eu-west-1"}`.
+    `cache_dir` keeps up to `cache_dir_bytes` of what searches read from there on a local disk.
     With `catalog`, the URL of a REST catalog, a table is also opened by a name such as "db.docs".
     """
 
@@ -39,6 +40,8 @@ class Session:
         threads: int | None = None,
         memory: int | str | None = None,
         temp_dir: Path | None = None,
+        cache_dir: Path | None = None,
+        cache_dir_bytes: int | str | None = None,
         plugins: Paths | None = None,
         storage_options: StorageOptions | None = None,
         catalog: str | None = None,
@@ -50,6 +53,8 @@ class Session:
                 "threads": threads,
                 "memory": memory,
                 "temp_dir": optional_path(temp_dir),
+                "cache_dir": optional_path(cache_dir),
+                "cache_dir_bytes": cache_dir_bytes,
                 "plugin": tuple(map(path_bytes, each_path(plugins))),
                 **prefixed("storage", storage_options),
                 "catalog": catalog,

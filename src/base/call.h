@@ -25,6 +25,8 @@ struct ldx_call {
     pthread_mutex_t warnings_lock;
     ldx_buffer warnings; /* distinct messages, each ending in NUL */
     size_t warnings_delivered;
+    /* Only searches do: whatever checks or changes a table must see the store itself. */
+    bool uses_disk_cache;
     const char *side_effect; /* set once a failure would no longer mean that nothing changed */
 };
 

@@ -21,6 +21,7 @@ struct ldx_runtime {
     bool spells_flags; /* see spelling.h */
     struct ldx_memory_usage *usage;
     struct ldx_cache *cache;
+    struct ldx_disk_cache *disk_cache; /* NULL for none; the session opens and closes it */
     struct ldx_pool *pool, *waiting_pool;
     atomic_uint cancel_epoch;
     ldx_network *_Atomic network; /* NULL until a remote store is opened */

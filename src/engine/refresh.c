@@ -90,6 +90,7 @@ ldx_status ldx_view_prepare(ldx_context *ctx, ldx_view *view, ldx_view *earlier)
     call.callbacks.warning = NULL;
     call.stop = ctx->call->stop;
     call.serial = LDX_WARMING_CALL;
+    call.uses_disk_cache = true;
     ldx_status status = LDX_OK;
     for (size_t at = 0; status != LDX_CANCELLED && at < earlier->snapshot->path_count; at++)
         if (earlier->facts[at].segments || earlier->facts[at].sources ||

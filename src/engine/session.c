@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "base/spelling.h"
 #include "engine/result.h"
+#include "store/disk_cache.h"
 #include "table/rest/rest.h"
 
 #include <string.h>
@@ -12,12 +13,14 @@
 const char *ldx_version(void) { return LDX_VERSION; }
 
 static ldx_status open_session(ldx_context *ctx, const ldx_options *options, ldx_session *session) {
-    static const char *const keys[] = {"threads",          "memory",           "temp_dir",
-                                       "plugin",           LDX_STORAGE_PREFIX, LDX_CATALOG_KEY,
-                                       LDX_CATALOG_PREFIX, LDX_FLAGS_OPTION,   NULL};
+    static const char *const keys[] = {
+        "threads", "memory",           "temp_dir",      "cache_dir",        "cache_dir_bytes",
+        "plugin",  LDX_STORAGE_PREFIX, LDX_CATALOG_KEY, LDX_CATALOG_PREFIX, LDX_FLAGS_OPTION,
+        NULL};
     LDX_TRY(ldx_options_check(ctx, options, keys));
     LDX_TRY(ldx_runtime_open(ctx, options, &session->runtime));
     LDX_TRY(ldx_store_check_options(ctx, &session->runtime->storage));
+    LDX_TRY(ldx_disk_cache_open(ctx, options, &session->runtime->disk_cache));
     ldx_context in_session = {.runtime = session->runtime};
     ldx_status status = ldx_rest_catalog_open(&in_session, options, &session->catalog);
     if (status != LDX_OK) {
@@ -65,7 +68,8 @@ void ldx_session_close(ldx_session *session) {
     ldx_registry_release(&session->kinds);
     ldx_plugins_release(&session->plugins);
     if (session->runtime)
-        ldx_runtime_close(session->runtime);
+        ldx_disk_cache_close(session->runtime->disk_cache);
+    ldx_runtime_close(session->runtime);
     ldx_free(session);
 }
 

@@ -81,6 +81,7 @@ static ldx_status read_rows(ldx_context *ctx, ldx_table *table, const ldx_option
     double timeout = 0;
     LDX_TRY(ldx_options_interval(ctx, options, "timeout", &timeout));
     ldx_call_set_timeout(ctx->call, timeout);
+    ctx->call->uses_disk_cache = true;
     ldx_follower_warn(ctx, table->follower);
     for (size_t versions = 0;;) {
         uint64_t serial = (*view)->serial;

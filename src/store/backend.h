@@ -73,6 +73,7 @@ struct ldx_store {
     size_t piece_bytes; /* every piece of an upload but the file's last is a multiple of this */
     size_t read_ahead_bytes; /* 0 for a local store */
     ldx_runtime *runtime;    /* of a remote store, whose buffers come from its transfer budget */
+    atomic_size_t cached_streak; /* bytes that the disk cache has served since its last miss */
     pthread_mutex_t rules_lock;
     struct ldx_access_rule *rules; /* the newest first */
 };
@@ -93,6 +94,7 @@ struct ldx_reader {
     char *path;
     uint64_t size;
     uint64_t tag;
+    bool never_changes; /* no other content ever has its path */
     size_t kept_count;
     ldx_kept_range kept[LDX_MOST_KEPT_RANGES];
     struct ldx_block_sums *sums; /* NULL if reads are not tested */

@@ -114,8 +114,10 @@ static ldx_status fetch_sums(ldx_context *ctx, ldx_reader *reader, size_t page, 
     uint64_t page_bytes = PAGE_BLOCKS * sizeof(block_sum), offset = page * page_bytes;
     ldx_reader *stored;
     ldx_status status = ldx_reader_open_sized(ctx, reader->store, self->path, size, &stored);
-    if (status == LDX_OK)
+    if (status == LDX_OK) {
+        stored->never_changes = true;
         status = ldx_reader_load(ctx, stored, offset, LDX_MIN(size - offset, page_bytes), sums);
+    }
     ldx_reader_close(stored);
     if (status == LDX_BAD_DATA)
         atomic_store(self->is_damaged, true);

@@ -78,6 +78,7 @@ ldx_status ldx_file_set_open(ldx_context *ctx, const ldx_file_set *set, const ld
 ldx_status ldx_file_set_open_at(ldx_context *ctx, const ldx_file_set *set, const ldx_file *file,
                                 const ldx_range *ranges, size_t count, ldx_reader **reader) {
     LDX_TRY(ldx_reader_open_sized(ctx, set->store, file->path, file->size, reader));
+    (*reader)->never_changes = true;
     ldx_status status = LDX_OK;
     /* The flag is the one part of a set that reading changes. */
     if (ldx_file_can_be_tested(file))

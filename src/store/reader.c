@@ -2,14 +2,16 @@
 #include "store/backend.h"
 
 #include "base/call.h"
+#include "base/memory.h"
 #include "base/permits.h"
 #include "base/random.h"
 #include "base/runtime.h"
 #include "store/block_sums.h"
+#include "store/disk_cache.h"
 
 #include <string.h>
 
-enum { CHECKSUM_READ_BYTES = 16 * LDX_CHECKSUM_BLOCK_BYTES };
+enum { CHECKSUM_READ_BYTES = 16 * LDX_CHECKSUM_BLOCK_BYTES, WARM_STREAK_BYTES = 32 << 20 };
 
 ldx_status ldx_reader_open(ldx_context *ctx, ldx_store *store, const char *path,
                            ldx_reader **reader) {
@@ -86,17 +88,65 @@ static const uint8_t *find_kept(const ldx_reader *reader, uint64_t offset, uint6
     return NULL;
 }
 
+bool ldx_store_has_disk_cache(const ldx_context *ctx, const ldx_store *store) {
+    return ldx_store_is_remote(store) && store->runtime->disk_cache && ctx->call &&
+           ctx->call->uses_disk_cache;
+}
+
+bool ldx_store_reads_wait(const ldx_context *ctx, const ldx_store *store) {
+    return ldx_store_is_remote(store) &&
+           !(ldx_store_has_disk_cache(ctx, store) && store->cached_streak >= WARM_STREAK_BYTES);
+}
+
+static ldx_status read_from_store(ldx_context *ctx, ldx_reader *reader, ldx_read read) {
+    ldx_permits *permits = ldx_permit_release(ctx);
+    ldx_status status =
+        reader->store->backend->read(ctx, reader, read.offset, read.size, read.into);
+    ldx_permit_acquire(ctx, permits);
+    return status;
+}
+
+static ldx_status fill_disk_cache(ldx_context *ctx, ldx_reader *reader, ldx_cached_file file,
+                                  ldx_read read) {
+    ldx_read blocks = {read.offset - read.offset % LDX_DISK_BLOCK_BYTES};
+    blocks.size = LDX_MIN(ldx_round_up(read.offset + read.size, LDX_DISK_BLOCK_BYTES), file.size) -
+                  blocks.offset;
+    uint8_t *wider = blocks.size > read.size ? ldx_alloc(ctx, blocks.size, 1) : NULL;
+    blocks.into = blocks.size > read.size ? wider : read.into;
+    ldx_status status = blocks.into ? read_from_store(ctx, reader, blocks) : LDX_NO_MEMORY;
+    if (status == LDX_OK)
+        ldx_disk_cache_put(ctx, reader->store->runtime->disk_cache, file, blocks);
+    if (status == LDX_OK && wider)
+        memcpy(read.into, wider + (read.offset - blocks.offset), read.size);
+    ldx_free(wider);
+    return status;
+}
+
+/* The store's settings are part of a file's identity, so other keys never get these bytes. */
+static ldx_status read_through_disk_cache(ldx_context *ctx, ldx_reader *reader, ldx_read read) {
+    ldx_store *store = reader->store;
+    if (!ldx_store_has_disk_cache(ctx, store) || (reader->tag == 0 && !reader->never_changes))
+        return read_from_store(ctx, reader, read);
+    uint64_t facts[] = {store->settings_hash, reader->size, reader->tag};
+    ldx_cached_file file = {
+        ldx_hash(reader->path, strlen(reader->path), ldx_hash(facts, sizeof facts, 0)),
+        reader->size};
+    if (!ldx_disk_cache_get(ctx, store->runtime->disk_cache, file, read)) {
+        store->cached_streak = 0;
+        return fill_disk_cache(ctx, reader, file, read);
+    }
+    if (store->cached_streak < WARM_STREAK_BYTES)
+        store->cached_streak += read.size;
+    return LDX_OK;
+}
+
 ldx_status ldx_reader_fetch(ldx_context *ctx, ldx_reader *reader, ldx_read read) {
     const uint8_t *kept = find_kept(reader, read.offset, read.size);
     if (kept) {
         memcpy(read.into, kept, read.size);
         return LDX_OK;
     }
-    ldx_permits *permits = ldx_permit_release(ctx);
-    ldx_status status =
-        reader->store->backend->read(ctx, reader, read.offset, read.size, read.into);
-    ldx_permit_acquire(ctx, permits);
-    return status;
+    return read_through_disk_cache(ctx, reader, read);
 }
 
 ldx_status ldx_reader_read(ldx_context *ctx, ldx_reader *reader, uint64_t offset, size_t size,
@@ -165,8 +215,8 @@ static ldx_status fill_kept(ldx_context *ctx, void *payload, size_t item, size_t
     const ldx_kept_range *kept = &work->reader->kept[work->first + item % count];
     if (item >= count)
         return ldx_block_sums_prefetch(ctx, work->reader, kept->offset);
-    return work->reader->store->backend->read(ctx, work->reader, kept->offset, kept->bytes.size,
-                                              kept->bytes.data);
+    return read_through_disk_cache(ctx, work->reader,
+                                   (ldx_read){kept->offset, kept->bytes.size, kept->bytes.data});
 }
 
 ldx_status ldx_reader_keep(ldx_context *ctx, ldx_reader *reader, const ldx_range *ranges,

@@ -57,6 +57,14 @@ LDX_MUST_USE ldx_status ldx_store_check_options(ldx_context *ctx, const ldx_opti
 /* Whether each read waits for a network, so that many should be in flight: see ldx_parallel_waits.
  */
 bool ldx_store_is_remote(const ldx_store *store);
+/* Whether a search's reads go through a disk cache. */
+bool ldx_store_has_disk_cache(const ldx_context *ctx, const ldx_store *store);
+/* Whether a search should expect its reads to wait for a network: the store is remote, and a disk
+ * cache has not served them all of late. */
+bool ldx_store_reads_wait(const ldx_context *ctx, const ldx_store *store);
+static inline ldx_loop_fn ldx_store_read_loop(const ldx_context *ctx, const ldx_store *store) {
+    return ldx_store_reads_wait(ctx, store) ? ldx_parallel_waits : ldx_serial_for;
+}
 /* The loop for items that mostly wait for the store: ldx_parallel_waits, or else `if_local`. */
 ldx_loop_fn ldx_store_loop(const ldx_store *store, ldx_loop_fn if_local);
 /* Since 1970, by the clock that stamps the store's files, as far as it is known. */

@@ -3,6 +3,7 @@
 import re
 import threading
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -118,5 +119,7 @@ def test_sums_come_from_s3_with_the_first_bytes_of_their_file(bucket):
     sound, said = search("s3://lake/t")
     assert sound and not said and not both.broken
     assert [split(request)[0] for request in bucket.requests].count(sums) == 1
-    bucket.objects[key].data = flipped(bucket.objects[key].data, 200_000)
+    bucket.objects[key] = replace(
+        bucket.objects[key], data=flipped(bucket.objects[key].data, 200_000)
+    )
     assert_noticed("s3://lake/t", sound, key, 200_000)

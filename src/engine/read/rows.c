@@ -214,6 +214,7 @@ static ldx_status next_batch(ldx_context *ctx, ldx_batch_stream *stream, ldx_arr
     ldx_call call;
     ldx_context *own = ctx->call ? ctx : ldx_call_begin(&call, view->session->runtime, NULL);
     ldx_call_set_timeout(own->call, self->result->timeout);
+    own->call->uses_disk_cache = true;
     ldx_status status = ldx_failed_in_view(own, fill_batch(own, self, batch), view);
     self->has_failed = status != LDX_OK;
     return own == ctx ? status : ldx_call_end(&call, status, &ctx->error);

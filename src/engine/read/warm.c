@@ -89,6 +89,7 @@ static ldx_status load_stretch(ldx_context *ctx, void *payload, size_t item, siz
 static ldx_status warm(ldx_context *ctx, ldx_table *table, ldx_view *view,
                        const ldx_options *options, void *payload, json_t *report) {
     (void)table, (void)options;
+    ctx->call->uses_disk_cache = true;
     size_t count, column = payload ? ldx_snapshot_path_of(view->snapshot, payload) : LDX_NO_COLUMN;
     ldx_placed_segment *segments;
     if (column == LDX_NO_COLUMN)

@@ -299,8 +299,7 @@ ldx_status ldx_lance_ivf_read_rows(ldx_context *ctx, const ldx_ivf_file *base, s
         return read_column(ctx, &read, 0, 0);
     LDX_TRY(ldx_buffer_resize(ctx, scratch, count * file->row_bytes));
     read.columns = scratch->data;
-    LDX_TRY(ldx_store_loop(base->store, ldx_serial_for)(ctx, file->column_count + 1, read_column,
-                                                        &read));
+    LDX_TRY(ldx_store_read_loop(ctx, base->store)(ctx, file->column_count + 1, read_column, &read));
     ldx_lance_columns_unpack(&base->shape, file->layout, scratch->data, count, records);
     return LDX_OK;
 }
@@ -326,8 +325,8 @@ ldx_status ldx_lance_ivf_read_signs(ldx_context *ctx, const ldx_ivf_file *base, 
     LDX_TRY(ldx_buffer_resize(ctx, scratch, base->sizes[list] * file->row_bytes));
     columns_read read = {file, file->offsets[list], base->sizes[list], .columns = scratch->data};
     read.ids = ids;
-    LDX_TRY(ldx_store_loop(base->store, ldx_serial_for)(ctx, 1 + LDX_LANCE_SIGN_COLUMNS,
-                                                        read_column, &read));
+    LDX_TRY(
+        ldx_store_read_loop(ctx, base->store)(ctx, 1 + LDX_LANCE_SIGN_COLUMNS, read_column, &read));
     *signs = ldx_lance_columns_signs(&base->shape, scratch->data, read.count);
     return LDX_OK;
 }

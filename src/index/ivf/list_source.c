@@ -55,9 +55,10 @@ static ldx_ivf_all_lists *new_all_lists(ldx_context *ctx, const ldx_ivf_lists *l
 /* Codes that are hardly longer than their signs would spare too little. */
 static bool should_keep_short(const ldx_context *ctx, const ldx_list_source *source) {
     const ldx_ivf_shape *shape = &source->coder->model->shape;
+    const ldx_store *store = segment_of(source, 0)->file->store;
     return source->lists->bytes > ldx_cache_budget(ctx) && shape->coding != LDX_IVF_PQ &&
            shape->metric != LDX_METRIC_HAMMING &&
-           !ldx_store_is_remote(segment_of(source, 0)->file->store);
+           (!ldx_store_is_remote(store) || ldx_store_has_disk_cache(ctx, store));
 }
 
 void ldx_list_source_open(const ldx_context *ctx, ldx_list_source *source) {
@@ -155,6 +156,11 @@ static const ldx_ivf_list *arrange(const ldx_list_source *source, size_t number,
     return list;
 }
 
+/* Then a list is fetched whole, which takes one request and leaves it all in the disk cache. */
+static bool reads_wait(const ldx_context *ctx, const ldx_list_source *source) {
+    return ldx_store_reads_wait(ctx, segment_of(source, 0)->file->store);
+}
+
 static bool have_signs_apart(const ldx_list_source *source) {
     bool all = true;
     for (size_t member = 0; member < source->lists->member_count; member++)
@@ -214,7 +220,7 @@ static const ldx_ivf_list *list_in(const ldx_cached *entry) {
 static ldx_status load_single(ldx_context *ctx, const ldx_list_source *source, uint32_t key,
                               ldx_list_reader *reader, ldx_cached **pinned) {
     size_t number = key % SHORT_KEY;
-    bool needs_rows = key < SHORT_KEY || !have_signs_apart(source);
+    bool needs_rows = key < SHORT_KEY || !have_signs_apart(source) || reads_wait(ctx, source);
     if (needs_rows && !reader->holds_list)
         LDX_TRY(read_rows(ctx, source, number, reader));
     single_list *made = ldx_cached_new(ctx, sizeof *made, LDX_CACHE_KEY(key), release_single);
@@ -295,6 +301,8 @@ ldx_status ldx_list_source_complete(ldx_context *ctx, const ldx_list_source *sou
         *list = list_in(reader->completed);
         return LDX_OK;
     }
+    if (!reader->holds_list && reads_wait(ctx, source))
+        LDX_TRY(read_rows(ctx, source, number, reader));
     LDX_TRY(ldx_buffer_resize(ctx, &reader->records, count * coder->record_bytes));
     LDX_TRY(ldx_buffer_resize(ctx, &reader->body, coder->quantiser->body_bytes(coder, count)));
     LDX_TRY(ldx_buffer_resize(ctx, &reader->places, count * sizeof(uint32_t)));

@@ -1,8 +1,8 @@
 /* Reads lists into the cache, and finds them there.
  *
- * Of a local index that the cache cannot hold, it keeps lists short: their ids and signs. The few
- * rows that are scored are then read one by one, until a list is in such demand that it costs less
- * to keep it whole. */
+ * Of an index on disk that the cache cannot hold, it keeps lists short: their ids and signs. The
+ * few rows that are scored are then read one by one, until a list is in such demand that it costs
+ * less to keep it whole. */
 #ifndef LDX_INDEX_IVF_LIST_SOURCE_H
 #define LDX_INDEX_IVF_LIST_SOURCE_H
 

@@ -134,7 +134,7 @@ static ldx_status warm_group(ldx_context *ctx, void *payload, size_t item, size_
 static ldx_status search_groups(ldx_context *ctx, search *work) {
     const ldx_ivf_groups *groups = work->groups;
     work->passing = fmin((double)LDX_MAX(groups->rows, 1) / (double)LDX_MAX(groups->entries, 1), 1);
-    if (groups->count > 1 && ldx_store_is_remote(groups->items->store))
+    if (groups->count > 1 && ldx_store_reads_wait(ctx, groups->items->store))
         LDX_TRY(ldx_parallel_waits(ctx, groups->count, warm_group, work));
     for (ldx_ivf_group *group = groups->items; group < groups->items + groups->count; group++) {
         ldx_status status = plan_walk(ctx, work, group);

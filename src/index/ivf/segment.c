@@ -165,7 +165,7 @@ ldx_status ldx_ivf_read_list(ldx_context *ctx, const ldx_mapped_index *segments,
     const ldx_ivf_file *leader = ((const ldx_ivf_segment *)segments->index)->file;
     size_t record_bytes = ldx_ivf_record_bytes(&leader->shape);
     LDX_TRY(ldx_ivf_rows_resize(ctx, rows, ldx_ivf_list_size(segments, count, list), record_bytes));
-    ldx_loop_fn loop = ldx_store_loop(leader->store, ldx_serial_for);
+    ldx_loop_fn loop = ldx_store_read_loop(ctx, leader->store);
     return loop(ctx, count, read_share, &(list_read){segments, list, record_bytes, rows, scratch});
 }
 

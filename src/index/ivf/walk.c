@@ -57,7 +57,9 @@ size_t ldx_walk_most_query_bytes(const ldx_walk_plan *plan, size_t k) {
     return ldx_walk_query_bytes(plan, k) + route_bytes(plan, 2 * list_count(plan));
 }
 
-static bool is_remote(const walker *work) { return ldx_store_is_remote(work->plan->group->store); }
+static bool is_remote(const walker *work) {
+    return ldx_store_reads_wait(work->scanner.ctx, work->plan->group->store);
+}
 
 /* The end of the lists to read before a round. Each wait for a remote store is long, so it is asked
  * for those of the likely next rounds too. */

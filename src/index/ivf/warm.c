@@ -13,6 +13,7 @@ typedef struct missing_list {
 } missing_list;
 
 typedef struct warming {
+    bool fills_disk; /* every list is read, for the sake of a disk cache */
     ldx_rowset seen;
     ldx_buffer missing;       /* of missing_list */
     size_t bytes, requests;   /* of them all */
@@ -20,10 +21,15 @@ typedef struct warming {
     ldx_list_reader *readers; /* one for each worker of a local read */
 } warming;
 
+static size_t whole_bytes(const ldx_list_source *source, size_t number) {
+    return ldx_list_layout_of(source->lists, source->coder, source->lists->sizes[number]).end;
+}
+
 /* Single lists that are read too far ahead would push each other out before their turn. */
 static ldx_status choose_missing(ldx_context *ctx, warming *work, const ldx_list_source *sources,
                                  size_t parts, const uint32_t *numbers, size_t count) {
-    size_t room = LDX_MAX(ldx_cache_room(ctx), ldx_cache_budget(ctx) / 16);
+    size_t room =
+        work->fills_disk ? SIZE_MAX : LDX_MAX(ldx_cache_room(ctx), ldx_cache_budget(ctx) / 16);
     for (size_t at = 0; at < count; at++) {
         uint32_t number = numbers ? numbers[at] : (uint32_t)at;
         if (ldx_rowset_contains(&work->seen, number))
@@ -38,7 +44,7 @@ static ldx_status choose_missing(ldx_context *ctx, warming *work, const ldx_list
             room -= source->all ? 0 : bytes;
             LDX_TRY(ldx_buffer_append(ctx, &work->missing, &(missing_list){source, number},
                                       sizeof(missing_list)));
-            work->bytes += bytes;
+            work->bytes += whole_bytes(source, number);
             work->requests += source->lists->member_count;
         }
         if (listed == 0 && work->missing.size > 0)
@@ -86,7 +92,7 @@ static ldx_status fetch_lists(ldx_context *ctx, warming *work, size_t count) {
     for (size_t end = 1; status == LDX_OK && work->first < count; work->first = end++) {
         for (size_t bytes = 0; end < count; end++) {
             const ldx_list_source *source = missing[end].source;
-            bytes += bytes_in_flight(ldx_list_source_bytes(source, missing[end].number),
+            bytes += bytes_in_flight(whole_bytes(source, missing[end].number),
                                      source->lists->member_count);
             if (bytes > room)
                 break;
@@ -104,20 +110,26 @@ bool ldx_ivf_is_cold(const ldx_ivf_group *group, const ldx_list_source *sources)
     return false;
 }
 
-ldx_status ldx_ivf_read_ahead(ldx_context *ctx, const ldx_ivf_group *group,
-                              const ldx_list_source *sources, const uint32_t *numbers,
-                              size_t count) {
+static ldx_status read_missing(ldx_context *ctx, const ldx_ivf_group *group,
+                               const ldx_list_source *sources, const uint32_t *numbers,
+                               size_t count, bool fills_disk) {
     if (!ldx_ivf_is_cold(group, sources))
         return LDX_OK;
-    warming work = {0};
+    warming work = {.fills_disk = fills_disk};
     ldx_status status = choose_missing(ctx, &work, sources, group->part_count, numbers, count);
     size_t missing = LDX_BUFFER_COUNT(&work.missing, missing_list);
     if (status == LDX_OK && missing > 0)
-        status = ldx_store_is_remote(group->store) ? fetch_lists(ctx, &work, missing)
-                                                   : read_lists(ctx, &work, missing);
+        status = ldx_store_reads_wait(ctx, group->store) ? fetch_lists(ctx, &work, missing)
+                                                         : read_lists(ctx, &work, missing);
     ldx_rowset_release(&work.seen);
     ldx_buffer_release(&work.missing);
     return status;
+}
+
+ldx_status ldx_ivf_read_ahead(ldx_context *ctx, const ldx_ivf_group *group,
+                              const ldx_list_source *sources, const uint32_t *numbers,
+                              size_t count) {
+    return read_missing(ctx, group, sources, numbers, count, false);
 }
 
 ldx_status ldx_ivf_warm(ldx_context *ctx, const ldx_mapped_index *segments, size_t count) {
@@ -127,7 +139,8 @@ ldx_status ldx_ivf_warm(ldx_context *ctx, const ldx_mapped_index *segments, size
         const ldx_ivf_group *group = &groups->items[at];
         ldx_list_source sources[LDX_IVF_MOST_PARTS];
         ldx_ivf_group_open(ctx, group, sources);
-        status = ldx_ivf_read_ahead(ctx, group, sources, NULL, group->model->model.shape.lists);
+        status = read_missing(ctx, group, sources, NULL, group->model->model.shape.lists,
+                              ldx_store_has_disk_cache(ctx, group->store));
         ldx_ivf_group_close(group, sources);
     }
     ldx_cached_drop(groups);

@@ -5,6 +5,7 @@ import hashlib
 import io
 import uuid
 from dataclasses import dataclass, field
+from functools import cached_property
 from urllib.parse import parse_qsl, unquote, urlsplit
 from xml.sax.saxutils import escape
 
@@ -21,7 +22,7 @@ class Object:
     data: bytes
     headers: dict = field(default_factory=dict)
 
-    @property
+    @cached_property
     def tag(self):
         return f'"{hashlib.md5(self.data).hexdigest()}"'
 
