@@ -5,7 +5,10 @@
  *
  * A block's candidates go through the later terms' tables of bounds, and are dropped as soon as
  * they cannot reach the threshold. The few that are left get their exact score, in doubles and in
- * the order of the query, so it depends on nothing but the row and the corpus's statistics. */
+ * the order of the query, so it depends on nothing but the row and the corpus's statistics.
+ *
+ * With very many terms, a candidate goes through most of them. Once that costs more than adding up
+ * their lists would, the lists that are left are added up instead, a window of rows at a time. */
 #include "index/text/rank.h"
 
 #include "base/call.h"
@@ -15,7 +18,7 @@
 #include <float.h>
 #include <stdlib.h>
 
-enum { BATCH = 1024, POLL_BLOCKS = 1 << 12, EVERY_BIT = 0xFF00 };
+enum { BATCH = 1024, WINDOW_ROWS = 16 * BATCH, POLL_BLOCKS = 1 << 8, EVERY_BIT = 0xFF00 };
 /* Covers the rounding in a sum of bounds, which are floats. */
 static const double SLACK = 1.002;
 
@@ -25,6 +28,7 @@ typedef struct term {
     bool is_needed;
     ldx_text_list *list;
     ldx_posting posting; /* of the row that is being scored, or 0 */
+    uint32_t added;      /* postings that are in the windows so far */
 
     double weight;
     const ldx_query_term *asked;
@@ -47,6 +51,7 @@ typedef struct ranking {
     ldx_span_lengths *lengths[LDX_MOST_TEXT_COLUMNS];
     term **order; /* those that have rows and add to scores */
     size_t order_count, leaders;
+    uint64_t rows_led, bounds_read;
 
     size_t batch; /* small at first, while the threshold rises fast */
     size_t candidates;
@@ -153,6 +158,7 @@ static void add_bounds(ranking *self, const term *own) {
     const uint16_t *bounds = own->list->bounds;
     unsigned shift = own->list->bound_shift;
     size_t count = self->candidates;
+    self->bounds_read += count;
     if (impacts)
         for (size_t at = 0; at < count; at++)
             self->entries[at] = impacts[self->rows[at]] | EVERY_BIT;
@@ -189,6 +195,7 @@ static void add_block(ranking *self, const ldx_text_list *list, size_t block) {
     else
         copy_postings(list->postings + first, count, self->rows + end, self->entries + end);
     self->candidates += count;
+    self->rows_led += count;
 }
 
 static ldx_status lead(ldx_context *ctx, ranking *self, size_t turn) {
@@ -227,6 +234,69 @@ static ldx_status lead_with_filter(ldx_context *ctx, ranking *self) {
         LDX_TRY(ldx_poll(ctx));
     }
     return LDX_OK;
+}
+
+/* ---- Adding up ---- */
+
+/* The end of the terms from `first` on that are worth adding up: those after it leave a row that has
+ * none of these far short. `cost` gets that work, in reads of a bound. */
+static size_t choose_added(const ranking *self, size_t first, uint64_t *cost) {
+    size_t end = first;
+    *cost = self->span.count / 4;
+    do
+        *cost += self->order[end]->list->count;
+    while (self->order[end++]->rest >= self->threshold / 2 && end < self->order_count);
+    return end;
+}
+
+static bool adding_up_pays(const ranking *self, size_t turn) {
+    double each = self->rows_led > 0 ? (double)self->bounds_read / (double)self->rows_led : 0;
+    double leading = (double)self->bounds_read + each * self->order[turn]->list->count;
+    if (self->leaders < self->order_count || leading < (double)self->span.count / 4)
+        return false;
+    uint64_t cost;
+    choose_added(self, turn, &cost);
+    return leading > (double)cost / 2;
+}
+
+/* The sums are negated, as the kernel finds the least. */
+static void add_to_window(ranking *self, term *own, ldx_range rows, float *window) {
+    const ldx_posting *first = own->list->postings + own->added, *at = first;
+    const ldx_posting *end = own->list->postings + own->list->count;
+    float scale = own->scale;
+    for (uint32_t row; at < end && (row = ldx_posting_row(*at) - (uint32_t)rows.first) < rows.count;
+         at++)
+        window[row] -= scale * (float)ldx_posting_impact(*at);
+    self->report.blocks_read -= ldx_divide_up(own->added, LDX_LIST_BLOCK_ROWS);
+    own->added += (uint32_t)(at - first);
+    self->report.blocks_read += ldx_divide_up(own->added, LDX_LIST_BLOCK_ROWS);
+}
+
+static ldx_status add_up(ldx_context *ctx, ranking *self, size_t first) {
+    float *window = ldx_alloc(ctx, WINDOW_ROWS, sizeof *window);
+    ldx_status status = window ? LDX_OK : LDX_NO_MEMORY;
+    uint64_t cost;
+    size_t end = choose_added(self, first, &cost);
+    for (ldx_range rows = {0}; status == LDX_OK && rows.first < self->span.count;
+         rows.first += rows.count) {
+        rows.count = LDX_MIN(self->span.count - rows.first, WINDOW_ROWS);
+        memset(window, 0, rows.count * sizeof *window);
+        for (size_t at = first; at < end; at++)
+            add_to_window(self, self->order[at], rows, window);
+        for (size_t start = 0; start < rows.count; start += BATCH) {
+            self->candidates = ldx_kernels()->find_at_most(
+                window + start, LDX_MIN(rows.count - start, BATCH),
+                self->order[end - 1]->rest - self->threshold, self->rows);
+            for (size_t at = 0; at < self->candidates; at++) {
+                self->sums[at] = -window[start + self->rows[at]];
+                self->rows[at] += (uint32_t)(rows.first + start);
+            }
+            finish_candidates(self, first, end);
+        }
+        status = ldx_poll(ctx);
+    }
+    ldx_free(window);
+    return status;
 }
 
 /* ---- Spans ---- */
@@ -282,12 +352,13 @@ static void order_terms(ranking *self) {
 static ldx_status hold_span(ldx_context *ctx, ranking *self, size_t span) {
     size_t held = 0;
     self->span = ldx_corpus_span(self->corpus, span);
+    self->rows_led = self->bounds_read = 0;
     for (term *own = self->terms; own < self->terms + self->count; own++) {
         size_t column = own->asked->column;
         LDX_TRY(ldx_corpus_list(ctx, self->corpus, column, span,
                                 ldx_query_pattern(self->request->query, own->asked), &self->key,
                                 &own->list));
-        own->posting = 0;
+        own->posting = own->added = 0;
         self->report.blocks += ldx_divide_up(own->list->count, LDX_LIST_BLOCK_ROWS);
         if (own->list->count > 0 && !self->lengths[column])
             LDX_TRY(ldx_corpus_lengths(ctx, self->corpus, column, span, &self->lengths[column]));
@@ -323,6 +394,8 @@ static ldx_status rank_span(ldx_context *ctx, ranking *self, size_t span) {
     for (size_t turn = 0; turn < self->leaders; turn++) {
         if (most_of(self->order[turn]) + self->order[turn]->rest < self->threshold)
             break;
+        if (adding_up_pays(self, turn))
+            return add_up(ctx, self, turn);
         LDX_TRY(lead(ctx, self, turn));
     }
     return LDX_OK;
