@@ -1,4 +1,4 @@
-"""Vector and scalar indexes on Iceberg, Delta Lake, Paimon, Lance and Parquet tables."""
+"""Vector, text and scalar indexes on Iceberg, Delta Lake, Paimon, Lance and Parquet tables."""
 
 from importlib import import_module
 from types import ModuleType

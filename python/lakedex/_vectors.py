@@ -30,7 +30,9 @@ def as_matrix(queries: Any, column: str | None = None) -> Matrix:
     if queries is None:
         return None, 0, 0
     if isinstance(queries, str):
-        raise InvalidArgumentError("queries must be vectors of numbers, not text; embed it first")
+        raise InvalidArgumentError(
+"queries must be vectors of numbers, not text; embed it first, or give keywords as `text`"
+)
     try:
         view = memoryview(queries)
     except (TypeError, ValueError):

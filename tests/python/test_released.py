@@ -91,15 +91,18 @@ def test_a_release_is_recorded():
 @each_table
 @pytest.mark.filterwarnings("error::lakedex.LakedexWarning")
 def test_indexes_open_whole_and_give_the_recorded_answers(table, recorded):
-    infos = {info["column"]: info for info in table.info()["indexes"]}
+    infos = {(info["column"], info["type"]): info for info in table.info()["indexes"]}
     assert len(infos) == len(recorded["indexes"])
     for index in recorded["indexes"]:
         column, type = index["info"]["column"], index["info"]["type"]
         whole = index["info"] | {"readable": True, "uncovered_rows": 0, "stale_rows": 0}
-        assert whole.pop("options").items() <= infos[column]["options"].items()
-        assert whole.items() <= infos[column].items()
+        assert whole.pop("options").items() <= infos[column, type]["options"].items()
+        assert whole.items() <= infos[column, type].items()
         if "where" in index:
             assert query_index(table, index) == index["ids"], column
+            continue
+        if "text" in index:
+            assert released.search_text(table, column, index["text"]) == index["hits"]
             continue
         # Kernels round differently and estimates may improve, so rows that nearly tie may swap.
         hits = search_index(table, column, type, recorded["queries"], options=index["options"])
@@ -125,7 +128,7 @@ def test_indexes_can_be_built_upon_and_merged(table, stock, recorded):
     stock.append(released.released_rows(100, 300))
     table.refresh()
     for index in recorded["indexes"]:
-        report = table.build_index(index["info"]["column"])
+        report = table.build_index(index["info"]["column"], type=index["info"]["type"])
         assert (report["rows_indexed"], report["segments_removed"]) == (100, 0), report
     table.optimize(target_bytes="1G")
     assert {len(info["segments"]) for info in table.info()["indexes"]} == {1}
@@ -135,6 +138,9 @@ def test_indexes_can_be_built_upon_and_merged(table, stock, recorded):
         if "where" in index:
             expected = duckdb.arrow(rows).filter(index["where"]).to_arrow_table()["id"]
             assert sorted(query_index(table, index)) == expected.to_pylist()
+        elif "text" in index:
+            asked = table, index["info"]["column"], index["text"]
+            assert released.search_text(*asked) == released.search_text(*asked, exact=True)
         else:
             queries, options = recorded["queries"], index["options"]
             assert_finds_the_nearest(table, stock, index["info"], queries, options=options)

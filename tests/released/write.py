@@ -50,6 +50,7 @@ SCALAR_INDEXES = {
     "title": ("ngram", "title LIKE '%nt 12%'"),
     "size": ("old-equal", "size = 7"),
 }
+TEXT = 'documents 12* "document 7"'
 
 
 def write_table(name, folder):
@@ -74,6 +75,7 @@ def index_table(stock, plugin):
     for column, (type, _) in SCALAR_INDEXES.items():
         native = stock.has_stock_index and type in ("btree", "bitmap")
         table.build_index(column, type=type, shard_rows=200, native=native)
+    table.build_index("title", type="text", shard_rows=200, options={"language": "english"})
     if stock.has_stock_index:
         stock.delete([3, 123, 250])
 
@@ -83,6 +85,10 @@ def record_index(table, rows, index):
     column = index["column"]
     kept = ("column", "type", "metric", "location", "options", "covered_rows")
     record = {"info": {key: index[key] for key in kept}}
+    if index["type"] == "text":
+        hits = released.search_text(table, column, TEXT)
+        assert hits == released.search_text(table, column, TEXT, exact=True)
+        return record | {"text": TEXT, "hits": hits}
     if column in SCALAR_INDEXES:
         where = SCALAR_INDEXES[column][1]
         found = pyarrow.table(table.query(where, select="id"))["id"].to_pylist()

@@ -40,6 +40,13 @@ def released_rows(count, first_id=0):
     return pa.table(scalars | dict.fromkeys(VECTOR_COLUMNS, vectors))
 
 
+def search_text(table, column, text, *, exact=False):
+    """Each hit's row id and score, from the index alone unless the search is exact."""
+    hits = table.search(column, text=text, operators=True, exact=exact)
+    assert exact or hits.report["rows_scanned_exactly"] == 0
+    return [[hit["_row_id"], round(hit["_score"], 4)] for hit in hits]
+
+
 def replace_in(paths, old, new):
     for path in paths:
         path.write_text(path.read_text().replace(str(old), str(new)))
