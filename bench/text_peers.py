@@ -39,11 +39,15 @@ def build_lucene(index: Path, passages: list[str]) -> float:
 
 
 def search_lucene(index: Path, searches: list[tuple[str, list[str]]]) -> list[tuple[float, Hits]]:
-    """For each way to match and its texts: the seconds that they take, and their hits."""
+    """For each way to match and its texts: the seconds that they take, and their hits.
+
+    All run twice over, since the compiler goes on changing code that they share.
+    """
     arguments: list[object] = []
     for number, (match, texts) in enumerate(searches):
         arguments += [match, lines_file(f"queries{number}", texts)]
-    return [(seconds, hits) for seconds, hits in run_lucene("search", index, *arguments)]
+    results = [(seconds, hits) for seconds, hits in run_lucene("search", index, *arguments * 2)]
+    return list(map(min, results, results[len(searches) :]))
 
 
 def build_tantivy(index: Path, passages: list[str], memory: int) -> float:

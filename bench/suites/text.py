@@ -10,8 +10,9 @@ Python, with 256 MB) and Lucene (on one thread) are given their texts in memory.
 
 A search is for the top 10 on one core, one query a call, and the best of three passes after a
 first. lakedex, tantivy and pylance are called from Python. Lucene runs in Java 25 with its vector
-module, on one segment. "First pass" is a new session of lakedex, which reads each term from the
-file; Lucene's figure there is still its warm one.
+module, on one segment. After the first pass, lakedex has the rows of each term and phrase in its
+cache. "First pass" is a new session, which reads them from the file; Lucene's figure there is
+still its warm one.
 """
 
 import time

@@ -238,8 +238,8 @@ static ldx_status lead_with_filter(ldx_context *ctx, ranking *self) {
 
 /* ---- Adding up ---- */
 
-/* The end of the terms from `first` on that are worth adding up: those after it leave a row that has
- * none of these far short. `cost` gets that work, in reads of a bound. */
+/* The end of the terms from `first` on that are worth adding up: those after it leave a row that
+ * has none of these far short. `cost` gets that work, in reads of a bound. */
 static size_t choose_added(const ranking *self, size_t first, uint64_t *cost) {
     size_t end = first;
     *cost = self->span.count / 4;
