@@ -33,11 +33,12 @@ def metadata_files(folder: Path) -> list[Path]:
     return sorted(folder.glob("db/t/metadata/*.metadata.json"))
 
 
-def write_iceberg(folder: Path, batches: Iterable[pa.Table]) -> None:
+def write_iceberg(folder: Path, batches: Iterable[pa.Table]) -> Any:
     table = None
     for batch in batches:
         table = table or new_iceberg(folder, batch.schema)
         table.append(batch)
+    return table
 
 
 def write_delta(folder: Path, batches: Iterable[pa.Table]) -> None:

@@ -1,8 +1,8 @@
 """Iceberg and Delta Lake
 
 Builds are of `sift` in 20 files that pyiceberg and deltalake wrote with their defaults, against the
-same files as a plain folder. The compaction is deltalake's, or with row ids one by pyarrow, and the
-fresh build is of its output.
+same files as a plain folder. The compaction is pyiceberg's overwrite, deltalake's own, or with row
+ids one by pyarrow, and the fresh build is of its output.
 The large tables list 100,000 files with bounds for ten columns, in commits of 1,000; Delta's has a
 checkpoint. Each is opened in a new process, after the imports.
 """
@@ -54,7 +54,28 @@ def against_folder(name: str, source: Path, inner: str = "") -> Row:
     return Row(f"{name}: build", f"{figure(ours)} s", against, ours / plain, 1.2, at_most=True)
 
 
-def after_compaction(source: Path, *, tracks_rows: bool) -> Row:
+def after_compaction(name: str, table: Path, inner: str = "") -> Row:
+    def once() -> float:
+        copy = linked_copy(table, SCRATCH / "open" / "table")
+        return run_command("optimize", str(copy / inner), "--quiet").seconds
+
+    ours = best_of_three(once)
+    shutil.rmtree(next(table.rglob("_lakedex")))
+    fresh = build_seconds(table, inner)
+    measure, against = f"{name}: optimize after a compaction", f"a build: {figure(fresh)} s"
+    return Row(measure, f"{figure(ours)} s", against, ours / fresh, 0.5, at_most=True)
+
+
+def compacted_iceberg(data: Data) -> Row:
+    folder = SCRATCH / "open" / "rewritten"
+    table = logged_tables.write_iceberg(folder, data.batches(False))
+    build_with_command(logged_tables.metadata_files(folder)[-1], "v")
+    table.overwrite(table.scan().to_arrow())
+    metadata = logged_tables.metadata_files(folder)[-1]
+    return after_compaction("Iceberg", folder, str(metadata.relative_to(folder)))
+
+
+def compacted_delta(source: Path, *, tracks_rows: bool) -> Row:
     from deltalake import DeltaTable
 
     table = linked_copy(source, SCRATCH / "open" / "compacted")
@@ -65,17 +86,7 @@ def after_compaction(source: Path, *, tracks_rows: bool) -> Row:
         logged_tables.compact_tracked(table)
     else:
         DeltaTable(table).optimize.compact()
-
-    def once() -> float:
-        copy = linked_copy(table, SCRATCH / "open" / "table")
-        return run_command("optimize", str(copy), "--quiet").seconds
-
-    ours = best_of_three(once)
-    shutil.rmtree(table / "_lakedex")
-    fresh = build_seconds(table)
-    measure = f"Delta Lake: optimize after a compaction{', with row ids' if tracks_rows else ''}"
-    against = f"a build: {figure(fresh)} s"
-    return Row(measure, f"{figure(ours)} s", against, ours / fresh, 0.5, at_most=True)
+    return after_compaction("Delta Lake with row ids" if tracks_rows else "Delta Lake", table)
 
 
 def builds(data: Data) -> Iterator[Row]:
@@ -90,8 +101,9 @@ def builds(data: Data) -> Iterator[Row]:
     metadata = logged_tables.metadata_files(iceberg)[-1]
     yield against_folder("Iceberg", iceberg, str(metadata.relative_to(iceberg)))
     yield against_folder("Delta Lake", delta)
-    yield after_compaction(delta, tracks_rows=False)
-    yield after_compaction(delta, tracks_rows=True)
+    yield compacted_iceberg(data)
+    yield compacted_delta(delta, tracks_rows=False)
+    yield compacted_delta(delta, tracks_rows=True)
 
 
 def open_with_lakedex(path: Path) -> float:
