@@ -98,25 +98,36 @@ class Table:
             raise InvalidArgumentError("the column's name comes first: search(column, queries)")
         if queries is None and like_row is None and text is None:
             raise InvalidArgumentError("there is no query: give vectors or like_row, or text")
+        # A warm search takes microseconds, so nothing is converted that was not given.
         keywords: dict[str, object] = {
             "k": k,
-            **text_keywords(text, text_column, text_weight, match, operators),
+            "text": text,
+            "text_weight": text_weight,
+            "match": match,
+            "operators": operators,
             "like_row": like_row,
             "exclude_self": exclude_self,
             "within": within,
             "offset": offset,
             "group_by": group_by,
-            **filter_keywords(where, params),
-            "select": items(select),
             "recall": recall,
             "exact": exact,
             "refine": refine,
             "metric": metric,
             "explain": explain,
-            "timeout": seconds(timeout),
-            "_share": self._share,
-            **prefixed("option", options),
         }
+        if text_column is not None or not (text is None or isinstance(text, str)):
+            keywords |= text_keywords(text, text_column)
+        if where is not None or params is not None:
+            keywords |= filter_keywords(where, params)
+        if select is not None:
+            keywords["select"] = items(select)
+        if timeout is not None:
+            keywords["timeout"] = seconds(timeout)
+        if options is not None:
+            keywords |= prefixed("option", options)
+        if self._share is not None:
+            keywords["_share"] = self._share
         matrix = as_matrix(queries, column)
         return Hits(_native.search(self._handle, column, matrix, keywords, progress))
 
@@ -224,7 +235,10 @@ class Table:
             "labels": label_texts(labels),
             "id_column": id_column,
             "group_by": group_by,
-            **text_keywords(text, text_column, text_weight, match, operators),
+            **text_keywords(text, text_column),
+            "text_weight": text_weight,
+            "match": match,
+            "operators": operators,
             **filter_keywords(where, params),
             "recall": recall,
             "refine": refine,

@@ -31,22 +31,13 @@ def _each_text(text: Texts) -> tuple[str, ...]:
     return texts
 
 
-def text_keywords(
-    text: Texts | None, column: str | None, weight: float | None, match: str | None, operators: bool
-) -> dict[str, object]:
+def text_keywords(text: Texts | None, column: str | None) -> dict[str, object]:
     if column is not None and not isinstance(column, str):
         raise InvalidArgumentError(
             '`text_column` is a name, or a list in one string: "title^2,body"'
         )
     texts = () if text is None else _each_text(text)
-    return {
-        "text": texts,
-        "_has_text": text is not None and not texts,
-        "text_column": column,
-        "text_weight": weight,
-        "match": match,
-        "operators": operators,
-    }
+    return {"text": texts, "_has_text": text is not None and not texts, "text_column": column}
 
 
 def _label_text(labels: Labels) -> str:

@@ -31,7 +31,7 @@ def as_matrix(queries: Any, column: str | None = None) -> Matrix:
         return None, 0, 0
     if isinstance(queries, str):
         raise InvalidArgumentError(
-            "queries must be vectors of numbers, not text; embed it first, or give keywords as `text`"
+            "queries must be vectors of numbers, not text; embed it first, or pass it as `text`"
         )
     try:
         view = memoryview(queries)

@@ -1,6 +1,7 @@
 /* Carries handles, options, callbacks and errors between Python and lakedex.h. */
 #include "bridge.h"
 
+#include <pthread.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -8,10 +9,20 @@ static const char SESSION[] = "lakedex.session";
 static const char TABLE[] = "lakedex.table";
 static const char RESULT[] = "lakedex.result";
 
+/* Asking the system for it each time would be a tenth of a short search. */
+static pid_t process;
+
+static void note_process(void) { process = getpid(); }
+
+bool bridge_start(void) {
+    note_process();
+    return pthread_atfork(NULL, NULL, note_process) == 0;
+}
+
 /* A capsule's context is the id of the process that made it. A forked child has none of its
  * parent's threads, so it may neither use nor close the parent's handles. */
 static bool is_ours(PyObject *capsule) {
-    return (intptr_t)PyCapsule_GetContext(capsule) == getpid();
+    return (intptr_t)PyCapsule_GetContext(capsule) == process;
 }
 
 static void close_handle(const char *name, void *handle) {
@@ -32,7 +43,7 @@ static void destroy_capsule(PyObject *capsule) {
 static PyObject *wrap(const char *name, void *handle) {
     PyObject *capsule = PyCapsule_New(handle, name, destroy_capsule);
     if (capsule) /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-        PyCapsule_SetContext(capsule, (void *)(intptr_t)getpid());
+        PyCapsule_SetContext(capsule, (void *)(intptr_t)process);
     else
         close_handle(name, handle);
     return capsule;

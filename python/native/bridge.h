@@ -11,6 +11,9 @@
 #include <string.h>
 
 /* These take over the handle, also on failure. */
+/* Before all else. False when out of memory. */
+bool bridge_start(void);
+
 PyObject *wrap_session(ldx_session *session);
 PyObject *wrap_table(ldx_table *table);
 PyObject *wrap_result(ldx_result *result);

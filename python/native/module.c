@@ -473,4 +473,6 @@ static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "lakedex._nati
                                  .m_methods = methods};
 
 PyMODINIT_FUNC PyInit__native(void);
-PyMODINIT_FUNC PyInit__native(void) { return PyModuleDef_Init(&definition); }
+PyMODINIT_FUNC PyInit__native(void) {
+    return bridge_start() ? PyModuleDef_Init(&definition) : PyErr_NoMemory();
+}

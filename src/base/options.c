@@ -14,7 +14,7 @@
 static ldx_option *find(const ldx_options *options, const char *key) {
     for (size_t at = ldx_options_count(options); at-- > 0;) {
         ldx_option *entry = LDX_BUFFER_ITEMS(&options->entries, ldx_option) + at;
-        if (strcmp(entry->key, key) == 0)
+        if (entry->key[0] == key[0] && strcmp(entry->key, key) == 0)
             return entry;
     }
     return NULL;
@@ -252,8 +252,8 @@ ldx_status ldx_options_interval(ldx_context *ctx, const ldx_options *options, co
 
 static bool is_known(const char *key, const char *const *known) {
     for (; known && *known; known++)
-        if (strcmp(key, *known) == 0 ||
-            (ldx_ends_with(*known, ".") && ldx_starts_with(key, *known)))
+        if (key[0] == **known && (strcmp(key, *known) == 0 ||
+                                  (ldx_ends_with(*known, ".") && ldx_starts_with(key, *known))))
             return true;
     return false;
 }

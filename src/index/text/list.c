@@ -26,7 +26,8 @@ static void fill_postings(ldx_text_list *self, const ldx_list_input *input) {
         uint32_t row = (uint32_t)(input->rows[at] >> 32), count = (uint32_t)input->rows[at];
         float share = (float)count / ((float)count + base + slope * (float)input->lengths[row]);
         uint32_t impact = LDX_MIN((uint32_t)(share * LDX_MOST_IMPACT) + 1, LDX_MOST_IMPACT);
-        self->postings[at] = row << 12 | impact << 4 | LDX_MIN(count, LDX_LARGE_COUNT);
+        self->postings[at] =
+            row << LDX_POSTING_ROW_SHIFT | impact << 4 | LDX_MIN(count, LDX_LARGE_COUNT);
         if (count >= LDX_LARGE_COUNT)
             *large++ = input->rows[at];
     }

@@ -21,8 +21,9 @@ enum {
 /* From the highest bits: 20 for the row, 8 for its impact, and 4 for its count or LDX_LARGE_COUNT.
  */
 typedef uint32_t ldx_posting;
+enum { LDX_POSTING_ROW_SHIFT = 12 };
 
-static inline uint32_t ldx_posting_row(ldx_posting of) { return of >> 12; }
+static inline uint32_t ldx_posting_row(ldx_posting of) { return of >> LDX_POSTING_ROW_SHIFT; }
 static inline uint32_t ldx_posting_impact(ldx_posting of) { return of >> 4 & 0xFF; }
 
 /* A row in the high half, and in the low one how often it has the pattern. */

@@ -18,7 +18,13 @@
 #include <float.h>
 #include <stdlib.h>
 
-enum { BATCH = 1024, WINDOW_ROWS = 16 * BATCH, POLL_BLOCKS = 1 << 8, EVERY_BIT = 0xFF00 };
+enum {
+    BATCH = 1024,
+    MOST_FETCHED = 128,
+    WINDOW_ROWS = 16 * BATCH,
+    POLL_BLOCKS = 1 << 8,
+    EVERY_BIT = 0xFF00
+};
 /* Covers the rounding in a sum of bounds, which are floats. */
 static const double SLACK = 1.002;
 
@@ -55,7 +61,7 @@ typedef struct ranking {
 
     size_t batch; /* small at first, while the threshold rises fast */
     size_t candidates;
-    _Alignas(64) uint32_t rows[BATCH];
+    _Alignas(64) ldx_posting rows[BATCH]; /* the leader's, or with neither impact nor count */
     float sums[BATCH];
     uint16_t entries[BATCH]; /* of the term whose bounds are added next */
 } ranking;
@@ -103,7 +109,8 @@ static double score_of(const ranking *self, uint32_t row) {
 
 /* The terms before `first` have had their turn. `sum` has the impacts of those from there up to
  * `next`, and the bounds of the others. */
-static void score_row(ranking *self, size_t first, size_t next, uint32_t row, float sum) {
+static void score_row(ranking *self, size_t first, size_t next, ldx_posting led, float sum) {
+    uint32_t row = ldx_posting_row(led);
     uint64_t position = self->span.first + row;
     if (self->has_filter && !ldx_rowset_contains(self->request->rows, position))
         return;
@@ -111,6 +118,8 @@ static void score_row(ranking *self, size_t first, size_t next, uint32_t row, fl
     for (size_t at = 0; at < first; at++)
         if ((self->order[at]->posting = find_row(self->order[at], row)))
             return;
+    if (ldx_posting_impact(led) > 0)
+        self->order[first++]->posting = led;
     for (size_t at = first; at < self->order_count; at++) {
         term *own = self->order[at];
         uint32_t bound = ldx_text_list_bound(own->list, row);
@@ -137,14 +146,15 @@ static void keep_passing(ranking *self) {
     for (size_t at = 0; at < self->candidates; at++) {
         self->rows[kept] = self->rows[at];
         self->sums[kept] = self->sums[at];
-        kept += ldx_rowset_contains(self->request->rows, self->span.first + self->rows[at]);
+        kept += ldx_rowset_contains(self->request->rows,
+                                    self->span.first + ldx_posting_row(self->rows[at]));
     }
     self->candidates = kept;
 }
 
 static void add_entries(ranking *self, const term *own, unsigned bit_shift) {
     ldx_row_bounds bounds = {.entries = self->entries,
-                             .bit_shift = bit_shift,
+                             .bit_shift = LDX_POSTING_ROW_SHIFT + bit_shift,
                              .scale = own->scale,
                              .least = self->threshold - own->rest,
                              .is_needed = own->is_needed};
@@ -161,17 +171,38 @@ static void add_bounds(ranking *self, const term *own) {
     self->bounds_read += count;
     if (impacts)
         for (size_t at = 0; at < count; at++)
-            self->entries[at] = impacts[self->rows[at]] | EVERY_BIT;
+            self->entries[at] = impacts[ldx_posting_row(self->rows[at])] | EVERY_BIT;
     else
         for (size_t at = 0; at < count; at++)
-            self->entries[at] = bounds[self->rows[at] >> shift];
+            self->entries[at] = bounds[ldx_posting_row(self->rows[at]) >> shift];
     add_entries(self, own, impacts ? 0 : shift - 3);
+}
+
+/* Asks for what scoring the candidates will read, of which each piece would miss the cache. */
+static void fetch_ahead(const ranking *self, size_t first, size_t next) {
+    const uint32_t *lengths = self->lengths[self->order[first]->asked->column]->of_rows;
+    const uint32_t *starts[MOST_FETCHED];
+    const ldx_posting *postings[MOST_FETCHED];
+    size_t count = 0;
+    for (size_t at = 0; at < self->candidates; at++) {
+        uint32_t row = ldx_posting_row(self->rows[at]);
+        __builtin_prefetch(lengths + row);
+        for (size_t later = next; later < self->order_count && count < MOST_FETCHED; later++) {
+            const ldx_text_list *list = self->order[later]->list;
+            starts[count] = list->starts + (row >> list->start_shift);
+            postings[count] = list->postings;
+            count += ldx_text_list_bound(list, row) > 0;
+        }
+    }
+    for (size_t at = 0; at < count; at++)
+        __builtin_prefetch(postings[at] + *starts[at]);
 }
 
 /* The candidates have the sums of the terms from `first` up to `next`. */
 static void finish_candidates(ranking *self, size_t first, size_t next) {
     for (size_t at = next; at < self->order_count && self->candidates > 0; at++)
         add_bounds(self, self->order[at]);
+    fetch_ahead(self, first, next);
     for (size_t at = 0; at < self->candidates; at++)
         if (self->sums[at] >= self->threshold)
             score_row(self, first, next, self->rows[at], self->sums[at]);
@@ -181,7 +212,7 @@ static void finish_candidates(ranking *self, size_t first, size_t next) {
 static inline void copy_postings(const ldx_posting *restrict postings, size_t count,
                                  uint32_t *restrict rows, uint16_t *restrict entries) {
     for (size_t at = 0; at < count; at++) {
-        rows[at] = ldx_posting_row(postings[at]);
+        rows[at] = postings[at];
         entries[at] = (uint16_t)(ldx_posting_impact(postings[at]) | EVERY_BIT);
     }
 }
@@ -227,7 +258,7 @@ static ldx_status lead_with_filter(ldx_context *ctx, ranking *self) {
     while ((self->candidates = ldx_rowset_take(self->request->rows, &next,
                                                ldx_range_end(self->span), positions, BATCH))) {
         for (size_t at = 0; at < self->candidates; at++) {
-            self->rows[at] = (uint32_t)(positions[at] - self->span.first);
+            self->rows[at] = (uint32_t)(positions[at] - self->span.first) << LDX_POSTING_ROW_SHIFT;
             self->sums[at] = 0;
         }
         finish_candidates(self, 0, 0);
@@ -256,7 +287,7 @@ static bool adding_up_pays(const ranking *self, size_t turn) {
         return false;
     uint64_t cost;
     choose_added(self, turn, &cost);
-    return leading > (double)cost / 2;
+    return leading > (double)cost;
 }
 
 /* The sums are negated, as the kernel finds the least. */
@@ -289,7 +320,8 @@ static ldx_status add_up(ldx_context *ctx, ranking *self, size_t first) {
                 self->order[end - 1]->rest - self->threshold, self->rows);
             for (size_t at = 0; at < self->candidates; at++) {
                 self->sums[at] = -window[start + self->rows[at]];
-                self->rows[at] += (uint32_t)(rows.first + start);
+                self->rows[at] = (self->rows[at] + (uint32_t)(rows.first + start))
+                                 << LDX_POSTING_ROW_SHIFT;
             }
             finish_candidates(self, first, end);
         }
