@@ -71,8 +71,8 @@ def compare(label: str, base: Array, queries: Array) -> Iterator[Row]:
     def ours(some: Array, probes: int) -> Array:
         return np.asarray(table.search("v", some, k=K, options={"nprobe": probes}).distances)
 
-    def theirs(some: Array, probes: int, use_heap: bool = True) -> Array:
-        index.nprobe, index.use_heap = probes, use_heap
+    def theirs(some: Array, probes: int) -> Array:
+        index.nprobe = probes
         return np.asarray(index.search(some, K)[0])
 
     tenth = faiss.knn_hamming(queries, base, K)[0][:, -1:]
@@ -80,11 +80,9 @@ def compare(label: str, base: Array, queries: Array) -> Iterator[Row]:
     threads = faiss.omp_get_max_threads()
     faiss.omp_set_num_threads(1)
     our_sweep = sweep(counting_ties(ours, tenth), PROBES, queries, truth)
-    forms = [theirs, lambda some, probes: theirs(some, probes, use_heap=False)]
-    sweeps = [sweep(counting_ties(form, tenth), PROBES, queries, truth) for form in forms]
-    best = max(sweeps, key=lambda each: each.qps)
+    best = sweep(counting_ties(theirs, tenth), PROBES, queries, truth)
     yield rate_row(f"{label}: batch search", our_sweep.qps, "Faiss", best.qps, 2)
     our_time = latencies(ours, queries, our_sweep.at()[0])[0]
-    their_time = min(latencies(form, queries, best.at()[0])[0] for form in forms)
+    their_time = latencies(theirs, queries, best.at()[0])[0]
     yield speed_row(f"{label}: one query", our_time, "Faiss", their_time, 2, "µs")
     faiss.omp_set_num_threads(threads)

@@ -3,7 +3,8 @@
 `sift` in Lance, one query at a time on one core, at recall 0.95 for k = 10. Each row lists one to
 five of 10,000 groups, and each query asks for the rows of 20 groups with `array_has_any`, so about
 0.6% match. No filter is used twice. Each side has its own vector index and its own `LABEL_LIST`,
-and has seen every group before.
+and has seen every group before. pylance's `nprobes` and lakedex's `recall` are raised until they
+give that recall.
 """
 
 from collections.abc import Callable, Iterator
@@ -22,6 +23,7 @@ from results import Row, rate_row
 
 GROUPS, MOST_GROUPS_OF_ROW, GROUPS_OF_USER = 10_000, 5, 20
 QUERIES, STOCK_LISTS, TARGET = 50, 1024, 10
+THOUSANDTHS = (800, 900, 950, 980, 990)
 WIDTHS = (16, 32, 64, 128, 256, 512, 1024)
 NAMES = np.array([f"group-{number}" for number in range(GROUPS)])
 
@@ -54,7 +56,7 @@ def our_search(table: lakedex.Table) -> Ask:
             K,
             where="array_has_any(groups, $groups)",
             params={"groups": groups},
-            options={"nprobe": width},
+            recall=width / 1000,
         )
         return np.asarray(hits.row_ids).ravel()
 
@@ -100,7 +102,8 @@ def run(quick: bool) -> list[Row]:
 
     asks = our_search(lakedex.open(ours, threads=1)), stock_search(dataset)
     rate, stock = (
-        sweep(with_new_filters(ask, users), WIDTHS, queries, np.array(truth)).qps for ask in asks
+        sweep(with_new_filters(ask, users), widths, queries, np.array(truth)).qps
+        for ask, widths in zip(asks, (THOUSANDTHS, WIDTHS), strict=True)
     )
     measure = "Search at recall 0.95 within 20 of 10,000 groups, a new filter each query"
     return [rate_row(measure, rate, "pylance IVF_SQ", stock, TARGET)]

@@ -8,8 +8,7 @@ on other queries, and never on sentences, noisy rows or the spoilt sets.
 
 A cell is the least recall less its target, over every kind of query, targets of 0.9, 0.95 and
 0.99, k of 1, 10 and 100, each metric that suits the set, and two filters. A cell has some hundreds
-of such means, each of 800 queries, and at k = 1 chance alone moves one by about 0.01. A star
-marks an index that rescores from the table at 0.95.
+of such means, each of 800 queries, and at k = 1 chance alone moves one by about 0.01.
 """
 
 import itertools
@@ -44,7 +43,6 @@ def least_margins(name: str, count: int) -> list[str]:
     path = recall_data.write_table(data.rows, SCRATCH / name, as_lance=True)
     table = lakedex.open(path)
     margins: dict[str, list[tuple[float, str]]] = {kind: [] for kind in TYPES}
-    stars = dict.fromkeys(TYPES, "")
     for metric in METRICS[name]:
         filters = FILTERS if metric == METRICS[name][0] else []
         asked = [(label, None) for label in queries]
@@ -56,8 +54,6 @@ def least_margins(name: str, count: int) -> list[str]:
         for kind in TYPES:
             # Lance's own files have few lists, and the sidecar has many.
             table.build_index("v", type=kind, metric=metric, replace=True, **place(kind, metric))
-            if table.eval("v", queries["rows"][:1])["default"]["rescores"]:
-                stars[kind] = "*"
             for ((label, where), truth), target, k in itertools.product(
                 zip(searches, truths, strict=True), TARGETS, KS
             ):
@@ -69,7 +65,7 @@ def least_margins(name: str, count: int) -> list[str]:
         print(
             name, kind, *(f"{at[0]:+.3f} {at[1]};" for at in sorted(margins[kind])[:3]), flush=True
         )
-    return [f"{min(margins[kind])[0]:+.3f}{stars[kind]}" for kind in TYPES]
+    return [f"{min(margins[kind])[0]:+.3f}" for kind in TYPES]
 
 
 def place(kind: str, metric: str) -> dict[str, Any]:

@@ -4,8 +4,8 @@ Millions of distinct SIFT descriptors of 128 bytes (`bench/patches.py`) as `uint
 against one million that are spread over them. Builds are `ivf-rq` with its defaults, from the files
 to a committed index, on every core. A query's time is the mean of single queries from Python on one
 core, at the default recall, for k = 10. With little memory, 800 other queries come first, and the
-operating system caches the index file as far as it has room. For S3, a server on loopback adds 20 ms
-to each request, one process warms `--cache-dir`, and the next is timed.
+operating system caches the index file as far as it has room. For S3, a server on loopback adds
+20 ms to each request, one process warms `--cache-dir`, and the next is timed.
 """
 
 import shutil

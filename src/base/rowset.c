@@ -308,12 +308,18 @@ size_t ldx_rowset_take(const ldx_rowset *set, uint64_t *next, uint64_t end, uint
     size_t count = 0;
     end = LDX_MIN(end, set->size);
     while (count < most && (*next = skip(set, *next, end, empty)) < end) {
-        uint64_t first = *next / 64 * 64;
-        uint64_t word =
-            set->chunks[first / CHUNK_ROWS][first % CHUNK_ROWS / 64] & word_mask(*next, end);
-        for (; word && count < most; word &= word - 1)
-            rows[count++] = first + (uint64_t)__builtin_ctzll(word);
-        *next = word ? rows[count - 1] + 1 : first + 64;
+        const uint64_t *words = set->chunks[*next / CHUNK_ROWS];
+        /* Among sparse rows, a search for each word that has any would be mispredicted. */
+        for (uint64_t stop = LDX_MIN(LDX_MIN(chunk_end(set, *next), end), *next + 1024);
+             *next < stop && count < most;) {
+            uint64_t first = *next / 64 * 64,
+                     word = words[first % CHUNK_ROWS / 64] & word_mask(*next, end);
+            rows[count] = first + (uint64_t)__builtin_ctzll(word | UINT64_C(1) << 63);
+            count += word != 0;
+            for (word &= word - 1; word && count < most; word &= word - 1)
+                rows[count++] = first + (uint64_t)__builtin_ctzll(word);
+            *next = word ? rows[count - 1] + 1 : first + 64;
+        }
     }
     return count;
 }

@@ -244,15 +244,11 @@ def test_what_a_file_cannot_hold_is_refused_in_the_plan(
         table.plan_index("embedding", type=type, options=options)
 
 
-def test_values_beyond_f16_need_f32(tmp_path):
+def test_the_stock_reader_finds_a_row_beyond_f16(tmp_path):
     vectors = clustered_vectors(300, DIMENSION)
     vectors[123, 5] = -70000
     table = create(PaimonTable, tmp_path, vectors)
-    version = table.version
-    with pytest.raises(lakedex.InvalidArgumentError, match=r"70000.*encoding=f32"):
-        build(table)
-    assert table.version == version
-    build(table, options={"encoding": "f32"})
+    build(table, options={"encoding": "f16"})
     assert stock_hits(table, queries=vectors[123:124])[0][0] == 123
 
 

@@ -127,6 +127,16 @@ def test_an_outlier_does_not_blur_the_other_rows(tmp_path, type, oddity):
     assert recall_of(table, queries, refine=0) >= 0.9
 
 
+@pytest.mark.parametrize("long_rows", [slice(7, 8), slice(None)], ids=["one", "all"])
+def test_values_beyond_halves_fail_no_build_and_no_search(tmp_path, long_rows):
+    vectors, queries = (each.copy() for each in ODD["one long row"])
+    vectors[long_rows] *= 1e6
+    queries = np.vstack([queries, vectors[7]]) if long_rows.start else queries * 1e6
+    table = indexed(tmp_path, vectors, "diskann", options={"encoding": "f16"})
+    assert recall_of(table, queries) >= 0.93
+    assert table.search("embedding", vectors[7], k=1).row_ids.tolist() == [[7]]
+
+
 @pytest.mark.parametrize(
     ("type", "oddity", "usual", "finer"),
     [("diskann", "an offset", "f16", "f32"), ("hnsw", "an unscaled price", "sq", "flat")],

@@ -1,10 +1,10 @@
 """A message names an option as its caller would write it, and leaves the caller's text alone."""
 
-import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 import lakedex
+from support.lance import LanceTable
 from support.tables import make_rows
 
 
@@ -41,10 +41,8 @@ def test_a_flag_in_a_part_of_a_message_is_respelt_too(folder, tmp_path):
 
 
 def test_an_index_option_is_named_without_its_flag(tmp_path):
-    rows = make_rows(300)
-    vectors = pa.array([[1e6 + row] * 16 for row in range(300)], rows["embedding"].type)
-    pq.write_table(pa.table({"v": vectors}), tmp_path / "rows.parquet")
-    said = refusal(lakedex.open(tmp_path).build_index, "v", type="diskann", options={"encoding": "f16"})
+    table = lakedex.open(LanceTable.create(tmp_path, make_rows(50)).uri)
+    said = refusal(table.build_index, "embedding", type="hnsw", options={"encoding": "pq"})
     assert "build with the index option `" in said
 
 

@@ -6,6 +6,7 @@
 #include "base/pool.h"
 #include "base/random.h"
 #include "index/exact.h"
+#include "simd/kernels.h"
 
 #include <string.h>
 
@@ -43,11 +44,24 @@ static ldx_status scan_graph(ldx_context *ctx, ldx_source *source, size_t worker
                                self);
 }
 
+float ldx_factor_for_halves(const float *vector, size_t dimension) {
+    const float largest_half = 65504;
+    float largest = 0;
+    for (size_t first = 0; first < dimension; first += SCAN_ROWS) {
+        float unused[SCAN_ROWS];
+        largest = fmaxf(
+            largest, ldx_kernels()->scale_subtract(vector + first, 1, NULL,
+                                                   LDX_MIN(dimension - first, SCAN_ROWS), unused));
+    }
+    return largest > largest_half ? largest_half / largest : 1;
+}
+
 static void round_as_stored(ldx_graph_rounding rounding, const float *vector, size_t dimension,
                             float *stored) {
+    float factor = rounding.to_half ? ldx_factor_for_halves(vector, dimension) : 1;
     for (size_t i = 0; i < dimension; i++) {
-        stored[i] =
-            rounding.to_half ? ldx_half_to_float(ldx_half_from_float(vector[i])) : vector[i];
+        stored[i] = rounding.to_half ? ldx_half_to_float(ldx_half_from_float(vector[i] * factor))
+                                     : vector[i];
         if (rounding.step > 0) {
             float level = (stored[i] - rounding.low) / rounding.step;
             level = !(level > 0) ? 0 : level > UINT8_MAX ? UINT8_MAX : (float)(int)level;

@@ -10,4 +10,8 @@ LDX_MUST_USE ldx_status ldx_graph_calibrate(ldx_context *ctx, const ldx_graph *g
                                             ldx_graph_rounding rounding, uint64_t seed,
                                             ldx_code_recall *recall);
 
+/* What a vector is multiplied by to be stored as halves: 1, unless it has a value that they lack.
+ * So one very long row fails no build, and keeps its direction. */
+float ldx_factor_for_halves(const float *vector, size_t dimension);
+
 #endif

@@ -53,9 +53,6 @@ typedef struct ldx_graph_codec {
                                  ldx_graph_shape *shape, ldx_options *complete);
     ldx_status (*estimate)(ldx_context *ctx, const ldx_index_spec *spec,
                            const ldx_graph_shape *shape, uint64_t rows, ldx_graph_cost *cost);
-    /* Refuses vectors that the file cannot hold, as they are read and before any is linked. They
-     * are readied for the metric. Thread-safe. Optional. */
-    ldx_status (*admit)(ldx_context *ctx, const ldx_index_spec *spec, const ldx_batch *batch);
     /* For the graph's vectors. `rounding` starts zeroed. */
     ldx_status (*choose_rounding)(ldx_context *ctx, const ldx_index_spec *spec,
                                   const ldx_graph *graph, ldx_graph_rounding *rounding);

@@ -10,7 +10,6 @@ _Static_assert(sizeof(ldx_diskann_header) == 256, "the header is the file's byte
 enum {
     REQUIRED_FLAGS = 1 << 0 | 1 << 2 | 1 << 3 | 1 << 4,
     CODEBOOK_MAGIC = 0x31515044,
-    LARGEST_HALF = 65504,
     STOCK_BUILD_WIDTH = 100
 };
 
@@ -166,21 +165,6 @@ static ldx_status estimate(ldx_context *ctx, const ldx_index_spec *spec,
     return LDX_OK;
 }
 
-static ldx_status admit(ldx_context *ctx, const ldx_index_spec *spec, const ldx_batch *batch) {
-    ldx_diskann_header header;
-    LDX_TRY(ldx_diskann_choose(ctx, spec, &(ldx_graph_shape){0}, &header));
-    for (size_t row = 0; header.encoding == LDX_DISKANN_F16 && row < batch->count; row++) {
-        float *vector = batch->vectors + row * spec->dimension;
-        float largest = ldx_kernels()->scale_subtract(vector, 1, NULL, spec->dimension, vector);
-        if (largest > LARGEST_HALF)
-            return ldx_fail(ctx, LDX_INVALID,
-                            "'%s' holds a value of size %g, and f16 ends at 65504; build with -o "
-                            "encoding=f32",
-                            spec->column->name, (double)largest);
-    }
-    return LDX_OK;
-}
-
 static ldx_status choose_rounding(ldx_context *ctx, const ldx_index_spec *spec,
                                   const ldx_graph *graph, ldx_graph_rounding *rounding) {
     (void)graph;
@@ -195,7 +179,6 @@ const ldx_graph_codec ldx_diskann_codec = {
     .exact_encoding = "f32",
     .complete_shape = complete_shape,
     .estimate = estimate,
-    .admit = admit,
     .choose_rounding = choose_rounding,
     .write = ldx_diskann_write,
     .open = ldx_diskann_open,

@@ -1,5 +1,6 @@
 /* Everything before the pages is filled in place at the head of the file; the pages and the vectors
  * are streamed. */
+#include "index/graph/calibrate.h"
 #include "index/graph/diskann.h"
 
 #include "base/call.h"
@@ -225,10 +226,13 @@ static ldx_status append_vector(ldx_context *ctx, const writing *work, size_t no
         ldx_prefetch(vector_of(work, node + LOOK_AHEAD), header->dimension * sizeof(float));
     if (header->encoding == LDX_DISKANN_F32)
         return ldx_writer_append(ctx, work->writer, vector_of(work, node), header->vector_bytes);
+    float factor = ldx_factor_for_halves(vector_of(work, node), header->dimension);
     for (size_t first = 0; first < header->dimension; first += LDX_DISKANN_HALVES_AT_ONCE) {
+        float fitted[LDX_DISKANN_HALVES_AT_ONCE];
         uint16_t halves[LDX_DISKANN_HALVES_AT_ONCE];
         size_t count = LDX_MIN(header->dimension - first, LDX_DISKANN_HALVES_AT_ONCE);
-        ldx_kernels()->float_to_half(vector_of(work, node) + first, count, halves);
+        ldx_kernels()->scale_subtract(vector_of(work, node) + first, factor, NULL, count, fitted);
+        ldx_kernels()->float_to_half(fitted, count, halves);
         LDX_TRY(ldx_writer_append(ctx, work->writer, halves, count * sizeof *halves));
     }
     return LDX_OK;

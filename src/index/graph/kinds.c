@@ -107,12 +107,10 @@ static size_t slot_of(const builder *self, uint64_t id) {
 
 static ldx_status keep_batch(ldx_context *ctx, void *payload, const ldx_batch *batch,
                              size_t worker) {
-    (void)worker;
+    (void)ctx, (void)worker;
     const builder *self = payload;
     size_t dimension = self->spec->dimension;
     ldx_ready_vectors(self->spec->metric, dimension, batch);
-    if (self->codec->admit)
-        LDX_TRY(self->codec->admit(ctx, self->spec, batch));
     for (size_t row = 0; row < batch->count; row++) {
         size_t slot = slot_of(self, batch->ids[row]);
         self->ids[slot] = batch->ids[row];

@@ -102,8 +102,11 @@ static void mark_all(const ldx_list_source *source, const directory *places, con
     uint64_t found[256], next = places->positions.first, end = ldx_range_end(places->positions);
     for (size_t count;
          (count = ldx_rowset_take(rows, &next, end, found, LDX_COUNT_OF(found))) > 0;) {
+        /* In a loop of their own, these cache misses overlap. */
+        for (size_t at = 0; at < count; at++)
+            found[at] = places->bits[found[at] - places->positions.first];
         for (size_t at = 0; at < count; at++) {
-            uint32_t bit = places->bits[found[at] - places->positions.first];
+            uint64_t bit = found[at];
             if (bit-- == 0)
                 continue;
             matches->words[bit / 64] |= (uint64_t)1 << bit % 64;
@@ -111,6 +114,21 @@ static void mark_all(const ldx_list_source *source, const directory *places, con
             atomic_init(total, atomic_load_explicit(total, memory_order_relaxed) + 1);
         }
     }
+}
+
+static bool is_directory_cheaper(const ldx_ivf_part *part, size_t list_count, size_t lists_probed) {
+    uint64_t passing = 0;
+    for (size_t at = 0; at < part->lists->member_count; at++)
+        passing += part->members[at].rows;
+    return passing < part->lists->entries / list_count * lists_probed;
+}
+
+bool ldx_ivf_matches_want_all_lists(const ldx_ivf_part *part, const ldx_list_source *source,
+                                    size_t lists_probed) {
+    enum { MARKINGS_FOR_ONE_READ = 32 }; /* of a list; `lists_probed` is often too high */
+    return source->all && source->all->missing > 0 &&
+           part->lists->filters_met * lists_probed > MARKINGS_FOR_ONE_READ * source->all->missing &&
+           is_directory_cheaper(part, list_count_of(source), lists_probed);
 }
 
 ldx_status ldx_ivf_matches_make(ldx_context *ctx, ldx_ivf_part *part, const ldx_list_source *source,
@@ -127,12 +145,9 @@ ldx_status ldx_ivf_matches_make(ldx_context *ctx, ldx_ivf_part *part, const ldx_
     for (size_t list = 0, word = 0; list < list_count;
          word += ldx_divide_up(lists->sizes[list++], 64))
         matches->lists[list] = (list_state){word, UNKNOWN};
-    uint64_t passing = 0;
-    for (size_t at = 0; at < lists->member_count; at++)
-        passing += part->members[at].rows;
     /* One filter alone would not pay for a directory. */
     bool is_cheaper = atomic_fetch_add(&lists->filters_met, 1) > 0 &&
-                      passing < lists->entries / list_count * lists_probed;
+                      is_directory_cheaper(part, list_count, lists_probed);
     directory *places = is_cheaper ? find_directory(ctx, source, matches) : NULL;
     if (places)
         mark_all(source, places, filter, matches);

@@ -10,6 +10,10 @@ typedef struct ldx_list_matches {
 } ldx_list_matches;
 
 size_t ldx_ivf_matches_bytes(const ldx_ivf_lists *lists, size_t list_count);
+/* Whether filters have marked so many rows one by one that reading the part's other lists would
+ * cost less. Once all are read, a filter costs a step for each match. */
+bool ldx_ivf_matches_want_all_lists(const ldx_ivf_part *part, const ldx_list_source *source,
+                                    size_t lists_probed);
 /* Gives the part its matches, which are one block, unless it has them. `source` is open on it. */
 LDX_MUST_USE ldx_status ldx_ivf_matches_make(ldx_context *ctx, ldx_ivf_part *part,
                                              const ldx_list_source *source,

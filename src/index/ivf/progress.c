@@ -12,9 +12,16 @@ size_t ldx_sightings_bytes(size_t k) {
     return capacity_for(k) * (sizeof(float) + sizeof(uint32_t));
 }
 
+static void update_limit(ldx_query_state *state) {
+    float for_best = ldx_top_k_limit(state->best),
+          for_evidence = state->least[LDX_LEAST_EVIDENCE - 1];
+    state->limit = for_best > for_evidence ? for_best : for_evidence;
+}
+
 void ldx_query_start(ldx_query_state *state, bool stops_itself, void *storage) {
     for (size_t at = 0; at < LDX_LEAST_EVIDENCE; at++)
         state->least[at] = stops_itself ? INFINITY : -INFINITY;
+    update_limit(state);
     state->route.query = state->query.vector;
     state->capacity = capacity_for(state->best->k);
     state->distances = storage;
@@ -23,7 +30,7 @@ void ldx_query_start(ldx_query_state *state, bool stops_itself, void *storage) {
 
 /* Keeps every `step`th of the sightings that are still within the limit. */
 static void forget_far_rows(ldx_query_state *state, size_t step) {
-    float limit = ldx_query_limit(state);
+    float limit = state->limit;
     size_t kept = 0;
     for (size_t at = 0; at < state->sightings; at += step) {
         state->distances[kept] = state->distances[at];
@@ -41,6 +48,7 @@ void ldx_query_note(ldx_query_state *state, float distance, size_t list) {
             state->least[at] = state->least[at - 1];
         state->least[at] = distance;
     }
+    update_limit(state);
     if (state->sightings == state->capacity) {
         forget_far_rows(state, 1);
         if (state->sightings > state->capacity / 4 * 3) /* ties, or a very large k */
@@ -80,7 +88,7 @@ size_t ldx_query_next_end(ldx_query_state *state, ldx_routing *routing, uint64_t
     const ldx_ivf_shape *shape = &routing->router->model->shape;
     const ldx_route *route = &state->route;
     const uint32_t *places = place_sightings(state, routing);
-    if (!(ldx_query_limit(state) < INFINITY) || state->sightings < 2)
+    if (!(state->limit < INFINITY) || state->sightings < 2)
         return LDX_TRACES_STOPS ? state->end + ldx_divide_up(state->end, 4) : 3 * state->end;
     if (LDX_TRACES_STOPS)
         ldx_trace_hits(state->best, state->rows_seen);

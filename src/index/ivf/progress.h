@@ -7,13 +7,16 @@
 #include "index/stop_rule.h"
 
 typedef struct ldx_query_state {
-    ldx_ivf_query query;
-    ldx_top_k *best;
-    ldx_route route;
-    size_t first, end;  /* the route's lists of this round */
+    /* What every visit to a list needs comes first, in one cache line. */
+    _Alignas(64) ldx_ivf_query query;
+    float limit;        /* a row farther than this is of no interest */
     uint64_t rows_seen; /* that passed the filter's masks */
-    uint64_t noted;     /* rows that were within the limit when they were met */
-    uint64_t rejected;  /* rows that would have been, but for the filter */
+    ldx_top_k *best;
+
+    ldx_route route;
+    size_t first, end; /* the route's lists of this round */
+    uint64_t noted;    /* rows that were within the limit when they were met */
+    uint64_t rejected; /* rows that would have been, but for the filter */
 
     /* The least distances, in order; -INFINITY for a query that only wants `best` filled. */
     float least[LDX_LEAST_EVIDENCE];
@@ -27,11 +30,7 @@ size_t ldx_sightings_bytes(size_t k);
 /* For a zeroed state that has its query and heap. `storage` has ldx_sightings_bytes. */
 void ldx_query_start(ldx_query_state *state, bool stops_itself, void *storage);
 
-/* A row farther than this is of no interest. */
-static inline float ldx_query_limit(const ldx_query_state *state) {
-    return fmaxf(ldx_top_k_limit(state->best), state->least[LDX_LEAST_EVIDENCE - 1]);
-}
-
+/* For a row that has been offered to the heap. */
 void ldx_query_note(ldx_query_state *state, float distance, size_t list);
 
 /* These follow a round, and overwrite the routing's places. */

@@ -88,7 +88,7 @@ static void score_rows(ldx_scanner *scanner, const ldx_ivf_list *list, const ldx
     coder->quantiser->score(coder, coded, probe, rows, wanted.count, scanner->distances,
                             scanner->scratch);
     scanner->rows_scored += wanted.count;
-    float limit = ldx_query_limit(state);
+    float limit = state->limit;
     for (size_t at = 0; at < wanted.count; at++) {
         if (scanner->distances[at] > limit)
             continue;
@@ -101,8 +101,9 @@ static void score_rows(ldx_scanner *scanner, const ldx_ivf_list *list, const ldx
         }
         float bound = probe->bounds ? probe->base + probe->bounds[wanted.rows[at]] : -INFINITY;
         ldx_top_k_offer_bounded(state->best, position, scanner->distances[at], bound);
-        ldx_query_note(state, fmaxf(scanner->distances[at], bound), list->number);
-        limit = ldx_query_limit(state);
+        ldx_query_note(state, bound > scanner->distances[at] ? bound : scanner->distances[at],
+                       list->number);
+        limit = state->limit;
     }
 }
 
@@ -129,7 +130,7 @@ static void score_promising(ldx_scanner *scanner, const ldx_ivf_list *list,
     fetch_rows(scanner, list, *wanted);
     score_rows(scanner, list, probe, *wanted);
 
-    float limit = ldx_query_limit(wanted->state) - probe->base;
+    float limit = wanted->state->limit - probe->base;
     size_t others = list_rows(probe->masks, allowed, list->rows, rows);
     wanted->count = 0;
     for (size_t at = 0; at < others; at++) {
@@ -160,7 +161,7 @@ static void scan_bounded(ldx_scanner *scanner, const ldx_ivf_list *list, const u
             size_t slot = at % SLOTS, start = slot * scanner->padded_rows;
             shortlists[slot] = (shortlist){&states[chosen[at]], scanner->rows + start};
             probes[slot] = ldx_ivf_probe_at(coder, &states[chosen[at]].query, list->number);
-            probes[slot].limit = ldx_query_limit(&states[chosen[at]]);
+            probes[slot].limit = states[chosen[at]].limit;
             probes[slot].bounds = scanner->bounds + start;
             probes[slot].masks = (uint16_t *)(scanner->masks + start / 64);
         }

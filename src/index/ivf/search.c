@@ -64,9 +64,12 @@ static ldx_status plan_walk(ldx_context *ctx, search *work, ldx_ivf_group *group
                     : plan->lists
                         ? plan->lists
                         : (size_t)fmin(2 * sqrt((double)lists / work->passing), (double)lists);
-    for (size_t part = 0; plan->has_matches && part < group->part_count; part++)
+    for (size_t part = 0; plan->has_matches && part < group->part_count; part++) {
+        if (ldx_ivf_matches_want_all_lists(&group->parts[part], &plan->sources[part], likely))
+            LDX_TRY(ldx_ivf_read_ahead(ctx, group, plan->sources, NULL, lists));
         LDX_TRY(ldx_ivf_matches_make(ctx, &group->parts[part], &plan->sources[part], plan->filter,
                                      likely));
+    }
     return LDX_OK;
 }
 

@@ -198,7 +198,7 @@ static size_t next_fixed_end(walker *work, ldx_query_state *state) {
             return ends[at];
     size_t k = LDX_MAX(state->best->count, 1);
     bool is_disturbed = plan->has_matches || state->rejected > 2 * k;
-    bool needs_more = ldx_query_limit(state) == INFINITY || state->rows_seen < plan->rows_wanted ||
+    bool needs_more = state->limit == INFINITY || state->rows_seen < plan->rows_wanted ||
                       (is_disturbed && ldx_query_recent_hits(state, &work->routing) > k / 32);
     return needs_more ? 2 * state->end : state->end;
 }
@@ -275,7 +275,7 @@ static ldx_status prepare(ldx_context *ctx, walker *work, const float *queries, 
     LDX_TRY(ldx_routing_init(ctx, &model->router, count, &work->routing));
     LDX_TRY(ldx_buffer_resize(ctx, &work->storage, count * each));
     ldx_arena *arena = &work->routing.arena;
-    work->states = ldx_arena_alloc(ctx, arena, count, sizeof *work->states);
+    work->states = ldx_arena_alloc_aligned(ctx, arena, count, sizeof *work->states);
     work->active = ldx_arena_alloc(ctx, arena, count, sizeof *work->active);
     work->read_ahead = ldx_arena_alloc(ctx, arena, count, sizeof *work->read_ahead);
     if (!work->states || !work->active || !work->read_ahead)
