@@ -58,6 +58,7 @@ target_link_options(lakedex PRIVATE -Wl,--version-script=${PROJECT_SOURCE_DIR}/c
 add_library(lakedex::lakedex ALIAS lakedex)
 
 add_subdirectory(cli)
+add_subdirectory(duckdb)
 if(LAKEDEX_PYTHON)
   add_subdirectory(python)
 endif()

@@ -24,7 +24,7 @@ WERROR := $(if $(filter true,$(CI)),ON,OFF)
 # Elsewhere the tests of the wheel are skipped.
 WHEEL := $(and $(filter x86_64,$(shell uname -m)),$(wildcard /etc/debian_version),wheel)
 CMAKE := cmake -S . -G Ninja --log-level=WARNING -DLAKEDEX_WERROR=$(WERROR)
-C_FILES = $(shell find $(wildcard include src cli python plugins tests fuzz bench) -name '*.[ch]')
+C_FILES = $(shell find $(wildcard include src cli duckdb java python plugins tests fuzz bench) -name '*.[ch]')
 CTEST := ctest --output-on-failure --no-tests=error -j $(JOBS) --test-dir
 PYTEST := $(BIN)/pytest -n $(JOBS) --dist loadfile
 

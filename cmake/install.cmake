@@ -5,6 +5,8 @@ include(CMakePackageConfigHelpers)
 
 install(TARGETS lakedex EXPORT lakedex INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/lakedex TYPE INCLUDE)
+# As a file, since stripping it would remove its footer.
+install(FILES $<TARGET_FILE:lakedex_duckdb> TYPE LIB)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/lakedex)
 install(EXPORT lakedex NAMESPACE lakedex:: FILE lakedex-config.cmake DESTINATION ${package_folder})

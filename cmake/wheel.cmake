@@ -9,6 +9,8 @@ install(DIRECTORY include DESTINATION lakedex)
 install(TARGETS lakedex LIBRARY DESTINATION lakedex/lib NAMELINK_SKIP)
 file(GENERATE OUTPUT script/liblakedex.so CONTENT "INPUT($<TARGET_SONAME_FILE_NAME:lakedex>)\n")
 install(FILES ${PROJECT_BINARY_DIR}/script/liblakedex.so DESTINATION lakedex/lib)
+# As a file, since stripping it would remove its footer.
+install(FILES $<TARGET_FILE:lakedex_duckdb> DESTINATION lakedex/lib)
 
 install(TARGETS lakedex_cli DESTINATION ${SKBUILD_SCRIPTS_DIR})
 install(DIRECTORY ${PROJECT_BINARY_DIR}/share DESTINATION ${SKBUILD_DATA_DIR} OPTIONAL)

@@ -7,6 +7,8 @@ target_link_libraries(lakedex_python PRIVATE lakedex)
 set_target_properties(lakedex_python PROPERTIES OUTPUT_NAME _native SUFFIX .abi3.so
                                                 LIBRARY_OUTPUT_DIRECTORY lakedex)
 
+add_dependencies(lakedex_python lakedex_duckdb)
+
 if(NOT SKBUILD)
   # Links beside the extension make this build folder importable, with edits seen at once.
   file(GLOB modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} lakedex/*.py
@@ -18,7 +20,7 @@ if(NOT SKBUILD)
   endforeach()
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_BINARY_DIR}/lakedex/include SYMBOLIC)
   file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/lakedex/lib)
-  foreach(name liblakedex.so liblakedex.so.${PROJECT_VERSION_MAJOR})
+  foreach(name liblakedex.so liblakedex.so.${PROJECT_VERSION_MAJOR} lakedex.duckdb_extension)
     file(CREATE_LINK ${PROJECT_BINARY_DIR}/${name} ${CMAKE_CURRENT_BINARY_DIR}/lakedex/lib/${name}
          SYMBOLIC)
   endforeach()

@@ -7,7 +7,9 @@ from pathlib import Path
 
 LAYERS = ["base", "simd", "store", "format", "expr", "index", "table", "engine"]
 # Outside src/, a folder sees itself and one public header.
-PUBLIC_HEADER = {"cli": "lakedex.h", "python": "lakedex.h", "plugins": "plugin.h"}
+PUBLIC_HEADER = dict.fromkeys(["cli", "duckdb", "java", "python"], "lakedex.h") | {
+    "plugins": "plugin.h"
+}
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)')
 
 

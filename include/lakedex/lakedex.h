@@ -114,6 +114,9 @@ LDX_API ldx_status ldx_options_add(ldx_options *options, const char *key, const 
 /* The same for a value that is not text. */
 LDX_API ldx_status ldx_options_add_bytes(ldx_options *options, const char *key, const void *value,
                                          size_t size);
+/* The keys of the call "session_open", "table_open", "search", "join" or "query", up to a NULL;
+ * NULL for another name. A key that ends in a dot is a prefix. */
+LDX_API const char *const *ldx_options_keys(const char *call);
 /* Callbacks in a call's options take the place of those that its session was opened with. */
 LDX_API void ldx_options_on_progress(ldx_options *options, ldx_progress_fn callback, void *payload);
 LDX_API void ldx_options_on_warning(ldx_options *options, ldx_warning_fn callback, void *payload);
@@ -219,6 +222,11 @@ LDX_API ldx_status ldx_merge_hits(const int32_t *queries, const uint64_t *row_id
 /* Keys: where, select, count, limit, explain, timeout. */
 LDX_API ldx_status ldx_query(ldx_table *table, const ldx_options *options, ldx_result **result,
                              ldx_error *error);
+/* The schema that the stream of the call "search", "join" or "query" would have with these options,
+ * found without reading any rows. For a join, `table` is the one that is searched. The schema is
+ * yours to release. Keys: those of the call. */
+LDX_API ldx_status ldx_schema(ldx_table *table, const char *call, const ldx_options *options,
+                              struct ArrowSchema *schema, ldx_error *error);
 /* Reads into the cache, as far as it has room, a column's indexes, and its values or the vectors
  * that no index covers. */
 LDX_API ldx_status ldx_warm(ldx_table *table, const char *column, const ldx_options *options,

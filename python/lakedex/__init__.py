@@ -113,7 +113,7 @@ def __dir__() -> list[str]:
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> ModuleType:
-        # Ray and Spark are optional and slow to import, so their modules load on first use.
-        if name in ("ray", "spark"):
+        # The engines are optional and slow to import, so their modules load on first use.
+        if name in ("duckdb", "ray", "spark"):
             return import_module(f".{name}", __name__)
         raise AttributeError(f"module 'lakedex' has no attribute {name!r}")

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/spelling.h"
+#include "engine/calls.h"
 #include "engine/result.h"
 #include "store/disk_cache.h"
 #include "table/rest/rest.h"
@@ -12,12 +13,13 @@
 
 const char *ldx_version(void) { return LDX_VERSION; }
 
+const char *const ldx_session_keys[] = {
+    "threads", "memory",           "temp_dir",      "cache_dir",        "cache_dir_bytes",
+    "plugin",  LDX_STORAGE_PREFIX, LDX_CATALOG_KEY, LDX_CATALOG_PREFIX, LDX_FLAGS_OPTION,
+    NULL};
+
 static ldx_status open_session(ldx_context *ctx, const ldx_options *options, ldx_session *session) {
-    static const char *const keys[] = {
-        "threads", "memory",           "temp_dir",      "cache_dir",        "cache_dir_bytes",
-        "plugin",  LDX_STORAGE_PREFIX, LDX_CATALOG_KEY, LDX_CATALOG_PREFIX, LDX_FLAGS_OPTION,
-        NULL};
-    LDX_TRY(ldx_options_check(ctx, options, keys));
+    LDX_TRY(ldx_options_check(ctx, options, ldx_session_keys));
     LDX_TRY(ldx_runtime_open(ctx, options, &session->runtime));
     LDX_TRY(ldx_store_check_options(ctx, &session->runtime->storage));
     LDX_TRY(ldx_disk_cache_open(ctx, options, &session->runtime->disk_cache));

@@ -2,6 +2,7 @@
 #include "engine/table.h"
 
 #include "base/memory.h"
+#include "engine/calls.h"
 #include "engine/refresh.h"
 #include "table/rest/rest.h"
 
@@ -39,13 +40,14 @@ ldx_status ldx_table_catch_up(ldx_context *ctx, ldx_table *table) {
 
 static ldx_status follow(ldx_context *ctx, void *table) { return ldx_table_catch_up(ctx, table); }
 
+const char *const ldx_table_keys[] = {"at", "index_location", "refresh_every", NULL};
+
 static ldx_status open_table(ldx_context *ctx, ldx_session *session, const char *uri,
                              const ldx_options *options, ldx_table **table) {
-    static const char *const keys[] = {"at", "index_location", "refresh_every", NULL};
     if (!session || !uri || !table)
         return ldx_fail(ctx, LDX_INVALID,
                         "the session, the URI or the place for the table is NULL");
-    LDX_TRY(ldx_options_check(ctx, options, keys));
+    LDX_TRY(ldx_options_check(ctx, options, ldx_table_keys));
     ldx_view *view;
     ldx_locator locator = {.uri = uri, .at = ldx_options_get(options, "at")};
     if (ldx_rest_is_name(uri))

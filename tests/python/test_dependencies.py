@@ -23,7 +23,7 @@ def system_files(build, *targets):
 
 @pytest.fixture(scope="module")
 def product_files():
-    return system_files(BUILD, "lakedex", "lakedex_cli", "lakedex_python")
+    return system_files(BUILD, "lakedex", "lakedex_cli", "lakedex_duckdb", "lakedex_python")
 
 
 def test_the_product_uses_only_what_the_build_list_brings(product_files):

@@ -53,6 +53,15 @@ def test_it_builds_and_searches(installed):
     run("python", ROOT / "tests/wheel/use_wheel.py", folder=installed)
 
 
+def test_duckdb_loads_its_extension(installed):
+    path = run("python", "-m", "lakedex.duckdb", folder=installed).strip()
+    script = (
+        f"LOAD '{path}'; SELECT count(*) FROM duckdb_functions() WHERE function_name ^@ 'lakedex_'"
+    )
+    shell = Path(sys.executable).with_name("duckdb")
+    assert run(shell, "-unsigned", "-csv", "-c", script, folder=installed).split()[-1] == "4"
+
+
 def test_it_needs_only_the_c_and_cpp_libraries(wheel, installed):
     assert wheel.name.endswith("-cp311-abi3-manylinux_2_28_x86_64.whl")
     (package,) = installed.glob("venv/lib/*/site-packages/lakedex")

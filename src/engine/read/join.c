@@ -1,5 +1,6 @@
 /* ldx_join: the left rows are read a window at a time, and each window is one batch search. */
 #include "base/memory.h"
+#include "engine/calls.h"
 #include "engine/dimension.h"
 #include "engine/read/effort.h"
 #include "engine/read/hit_stream.h"
@@ -301,16 +302,24 @@ static ldx_status run_join(ldx_context *ctx, ldx_view *view, const ldx_options *
     return LDX_OK;
 }
 
+ldx_status ldx_join_columns(ldx_context *ctx, const ldx_snapshot *snapshot,
+                            const ldx_options *options, ldx_row_layout *layout,
+                            ldx_buffer *selected) {
+    *layout = pair_layout;
+    return ldx_select_columns(ctx, snapshot, options, layout, selected);
+}
+
+const char *const ldx_join_keys[] = {
+    "k",      "within",  LDX_FILTER_KEYS, "select",          "recall", "exact", "refine",
+    "metric", "explain", "timeout",       LDX_OPTION_PREFIX, "_part",  NULL};
+
 ldx_status ldx_join(ldx_table *table, const char *column, ldx_table *other,
                     const char *other_column, const ldx_options *options, ldx_result **result,
                     ldx_error *error) {
-    static const char *const keys[] = {
-        "k",      "within",  LDX_FILTER_KEYS, "select",          "recall", "exact", "refine",
-        "metric", "explain", "timeout",       LDX_OPTION_PREFIX, "_part",  NULL};
     bool has_two = other || other_column;
     join_call call = {.left = has_two ? table : NULL,
                       .left_column = column,
                       .column = has_two ? other_column : column};
-    return ldx_result_call(table && has_two ? other : table, options, keys, run_join, &call, result,
-                           error);
+    return ldx_result_call(table && has_two ? other : table, options, ldx_join_keys, run_join,
+                           &call, result, error);
 }

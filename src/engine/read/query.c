@@ -1,11 +1,13 @@
 /* ldx_query. The matches are found at once, as a bit for each row; their values are read as the
  * result's stream is. */
+#include "engine/calls.h"
 #include "engine/read/filter.h"
 #include "engine/read/rows.h"
 
 typedef struct query_result {
     ldx_result result;
     ldx_matches matches;
+    ldx_row_layout layout;
     ldx_buffer selected;
     bool counts, explains;
 } query_result;
@@ -60,8 +62,7 @@ static const ldx_row_layout count_layout = {&count_field, 1, next_count};
 
 static ldx_status open_rows(ldx_context *ctx, ldx_result *result, ldx_batch_stream **stream) {
     query_result *self = (query_result *)result;
-    return ldx_rows_open(ctx, result, self->counts ? &count_layout : &match_layout, &self->selected,
-                         stream);
+    return ldx_rows_open(ctx, result, &self->layout, &self->selected, stream);
 }
 
 static ldx_status describe(ldx_context *ctx, const ldx_result *result, json_t *report) {
@@ -82,6 +83,20 @@ static void release(ldx_result *result) {
     ldx_buffer_release(&self->selected);
 }
 
+ldx_status ldx_query_columns(ldx_context *ctx, const ldx_snapshot *snapshot,
+                             const ldx_options *options, ldx_row_layout *layout,
+                             ldx_buffer *selected) {
+    bool counts = false;
+    LDX_TRY(ldx_options_flag(ctx, options, "count", &counts));
+    *layout = counts ? count_layout : match_layout;
+    LDX_TRY(ldx_select_columns(ctx, snapshot, options, &match_layout, selected));
+    if (counts)
+        selected->size = 0;
+    else if (!ldx_options_get(options, "select"))
+        LDX_TRY(ldx_select_all(ctx, snapshot, layout, selected));
+    return LDX_OK;
+}
+
 static ldx_status run_query(ldx_context *ctx, ldx_view *view, const ldx_options *options,
                             void *payload, ldx_result **result) {
     (void)payload;
@@ -94,18 +109,15 @@ static ldx_status run_query(ldx_context *ctx, ldx_view *view, const ldx_options 
     LDX_TRY(ldx_options_integer(ctx, options, "limit", 0, INT64_MAX, &limit));
     LDX_TRY(ldx_options_flag(ctx, options, "count", &self->counts));
     LDX_TRY(ldx_options_flag(ctx, options, "explain", &self->explains));
-    LDX_TRY(ldx_select_columns(ctx, view->snapshot, options, &match_layout, &self->selected));
-    if (self->counts)
-        self->selected.size = 0;
-    else if (!ldx_options_get(options, "select"))
-        LDX_TRY(ldx_select_all(ctx, view->snapshot, &match_layout, &self->selected));
+    LDX_TRY(ldx_query_columns(ctx, view->snapshot, options, &self->layout, &self->selected));
     self->result.reads_table = self->selected.size > 0;
     return ldx_filter_match(ctx, view, options, limit, self->explains, &self->matches);
 }
 
+const char *const ldx_query_keys[] = {LDX_FILTER_KEYS, "select",  "count", "limit",
+                                      "explain",       "timeout", NULL};
+
 ldx_status ldx_query(ldx_table *table, const ldx_options *options, ldx_result **result,
                      ldx_error *error) {
-    static const char *const keys[] = {LDX_FILTER_KEYS, "select",  "count", "limit",
-                                       "explain",       "timeout", NULL};
-    return ldx_result_call(table, options, keys, run_query, NULL, result, error);
+    return ldx_result_call(table, options, ldx_query_keys, run_query, NULL, result, error);
 }

@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "base/spelling.h"
+#include "engine/calls.h"
 #include "engine/read/effort.h"
 #include "engine/read/fusion.h"
 #include "engine/read/groups.h"
@@ -410,14 +411,25 @@ static ldx_status run_search(ldx_context *ctx, ldx_view *view, const ldx_options
     return ldx_search_view(ctx, view, options, *(const ldx_search_call *)payload, result);
 }
 
+ldx_status ldx_search_columns(ldx_context *ctx, const ldx_snapshot *snapshot,
+                              const ldx_options *options, ldx_row_layout *layout,
+                              ldx_buffer *selected) {
+    bool has_text;
+    LDX_TRY(ldx_search_has_text(ctx, options, &has_text));
+    *layout =
+        (ldx_row_layout){.fields = has_text ? scored_fields : hit_fields, .field_count = RANK};
+    return ldx_select_columns(ctx, snapshot, options, layout, selected);
+}
+
+const char *const ldx_search_keys[] = {
+    LDX_STAGE_KEYS,  "recall",  LDX_OPTION_PREFIX, "select",      "exact",
+    LDX_FILTER_KEYS, "refine",  "metric",          "within",      "_share",
+    "like_row",      "explain", "timeout",         LDX_TEXT_KEYS, NULL};
+
 ldx_status ldx_search(ldx_table *table, const char *column, const float *queries, size_t count,
                       size_t dimension, const ldx_options *options, ldx_result **result,
                       ldx_error *error) {
-    static const char *const keys[] = {
-        LDX_STAGE_KEYS,  "recall",  LDX_OPTION_PREFIX, "select",      "exact",
-        LDX_FILTER_KEYS, "refine",  "metric",          "within",      "_share",
-        "like_row",      "explain", "timeout",         LDX_TEXT_KEYS, NULL};
     ldx_search_call call = {
         .column = column, .queries = queries, .count = count, .dimension = dimension};
-    return ldx_result_call(table, options, keys, run_search, &call, result, error);
+    return ldx_result_call(table, options, ldx_search_keys, run_search, &call, result, error);
 }

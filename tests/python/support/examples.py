@@ -1,7 +1,8 @@
 """Runs the examples of a page of the manual, in order, in the current folder.
 
-Blocks fenced as sh, python or c are run, unless the line before the fence is a comment of the form
-`<!-- not run: why -->`. Python blocks share a namespace. C is compiled, and run if it has a main.
+Blocks fenced as sh, python, sql or c are run, unless the line before the fence is a comment of the
+form `<!-- not run: why -->`. Python blocks share a namespace. C is compiled, and run if it has a
+main. SQL goes to the DuckDB `connection` that a Python block has made.
 """
 
 import re
@@ -28,7 +29,7 @@ def examples(page):
             textwrap.dedent(block["code"]),
         )
         for block in BLOCK.finditer(text)
-        if block["language"] in ("sh", "python", "c") and not block["skip"]
+        if block["language"] in ("sh", "python", "sql", "c") and not block["skip"]
     ]
 
 
@@ -49,6 +50,9 @@ def run_page(page):
         print(f"--- {page.name}:{line}", file=sys.stderr, flush=True)
         if language == "python":
             exec(compile("\n" * line + code, str(page), "exec"), namespace)
+        elif language == "sql":
+            for statement in namespace["connection"].extract_statements(code):
+                assert namespace["connection"].execute(statement).fetchall(), statement.query
         elif language == "sh":
             subprocess.run(["bash", "-euo", "pipefail", "-c", code], check=True)
         else:
