@@ -3,8 +3,9 @@
 Each request waits 20 ms at a server on loopback, which shares the machine's cores and does little
 but send files. A build runs from the table on S3 to an index committed there, with the default
 options; the download fetches the same files in ranges of 4 MiB over 32 connections, and drops them.
-A search is one query at the default recall, on a table that is open. Its rounds are the longest
-chain of requests that each began after the one before was answered, counted under a longer delay.
+A search is one query at the default recall that selects a column, on a table that is open. Its
+rounds are the longest chain of requests that each began after the one before was answered, counted
+under a longer delay.
 """
 
 from collections.abc import Callable
@@ -18,21 +19,21 @@ import pyarrow.parquet as pq
 
 import lakedex
 from data_sets import SCRATCH, Data, linked_copy, load
-from harness import apart, build_with_command, timed
+from harness import K, apart, build_with_command, timed
 from object_store import BUCKET, ObjectStore, rounds
 from results import Row, figure
 
 DELAY, COUNTING_DELAY = 0.02, 0.4
 CONNECTIONS, RANGE_BYTES = 32, 4 << 20
 SEGMENTS = 4
+DATA_SETS = ["sift", "phrases"]
 
 
-def run(quick: bool) -> list[Row]:
-    sets = [load("sift", 100_000)] if quick else [load("sift"), load("phrases")]
+def run(quick: bool, data_set: str) -> list[Row]:
+    data = load(data_set, 100_000 if quick else None)
     with ObjectStore(DELAY) as store:
         return [
             row
-            for data in sets
             for format, make in FORMATS.items()
             for row in measure(
                 f"`{data.name}`, {format}", make(data, "s3"), data, store, store.settings
@@ -101,7 +102,7 @@ def measure(
             f"{figure(remote)} s, {len(store.exchanges):,} requests, {fetched:.1f} times the table",
             f"local: {figure(local)} s; download: {figure(fetching)} s",
             remote / max(local, fetching),
-            1.5,
+            1.3,
             at_most=True,
         ),
         *search_rows(name, 1, uri, data, store, settings),
@@ -119,7 +120,9 @@ def search_rows(
 ) -> list[Row]:
     def search(table: lakedex.Table) -> None:
         store.exchanges.clear()
-        report = table.search("v", data.queries[:1]).report
+        hits = table.search("v", data.queries[:1], select="id")
+        report = hits.report
+        assert len(hits.to_list()) == K
         assert report["rows_scanned_exactly"] == 0
         assert report["segments_searched"] >= segments
 
@@ -128,6 +131,7 @@ def search_rows(
     store.delay = COUNTING_DELAY
     search(table)
     cold, requests = rounds(store.exchanges), len(store.exchanges)
+    search(table)  # A column's values are kept from their second reading.
     search(table)
     warm = len(store.exchanges)
     store.delay = DELAY
