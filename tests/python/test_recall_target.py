@@ -127,6 +127,22 @@ def test_an_outlier_does_not_blur_the_other_rows(tmp_path, type, oddity):
     assert recall_of(table, queries, refine=0) >= 0.9
 
 
+@pytest.mark.parametrize("type", ["ivf-rq", "ivf-pq", "ivf-flat", "diskann", "hnsw"])
+def test_a_few_very_long_rows_under_dot(tmp_path, type):
+    vectors, queries = (np.abs(clustered_vectors(rows, 32, seed=rows)) for rows in (4000, 100))
+    vectors[[5, 77]] *= 1000
+    table = indexed(tmp_path, vectors, type, metric="dot")
+    for k in (1, 100):
+        assert recall_of(table, queries, k) >= 0.93
+
+
+def test_tiny_products_in_lance_s_own_file_are_rescored(tmp_path):
+    vectors, queries = ((clustered_vectors(rows, 32, seed=rows) + 9) * 1e-6 for rows in (4000, 100))
+    table = lakedex.open(LanceTable.create(tmp_path, rows_of(vectors)).uri)
+    assert table.build_index("embedding", metric="dot")["location"] == "lance"
+    assert recall_of(table, queries) >= 0.93
+
+
 @pytest.mark.parametrize("long_rows", [slice(7, 8), slice(None)], ids=["one", "all"])
 def test_values_beyond_halves_fail_no_build_and_no_search(tmp_path, long_rows):
     vectors, queries = (each.copy() for each in ODD["one long row"])

@@ -4,6 +4,7 @@
 #include "base/call.h"
 #include "base/memory.h"
 #include "base/random.h"
+#include "base/top_k.h"
 #include "index/cluster/outliers.h"
 #include "index/graph/linking.h"
 #include "index/source.h"
@@ -241,6 +242,24 @@ static void spread_to_twins(const linker *self, uint32_t first, const uint32_t *
     }
 }
 
+/* Under dot, the longest vectors win most searches. One that is far longer than the rest is near to
+ * none of them, so the entry links to them. */
+static void link_to_longest(const linker *self, uint32_t entry, uint32_t *links) {
+    enum { MOST_LONGEST = LDX_GRAPH_MOST_DEGREE / 8 };
+    const ldx_graph_shape *shape = &self->points.shape;
+    ldx_hit hits[MOST_LONGEST];
+    ldx_top_k longest = {hits, LDX_MAX(shape->degree / 8, 1)};
+    for (size_t point = 0; point < self->points.count; point++)
+        if (point != entry)
+            ldx_top_k_offer(&longest, point, -length_of(self, self->nodes[point]));
+    uint32_t far[MOST_LONGEST + 1] = {(uint32_t)longest.count}, points[MOST_LONGEST];
+    for (uint32_t at = 0; at < longest.count; at++) {
+        far[1 + at] = at;
+        points[at] = (uint32_t)hits[at].position;
+    }
+    add_far_links(far, points, shape->degree, links + entry * ldx_link_words(shape));
+}
+
 static ldx_status link_nodes(ldx_context *ctx, linker *self, uint32_t *links, uint32_t *entry) {
     ldx_points *points = &self->points;
     self->records = ldx_arena_alloc_aligned(ctx, &self->arena, self->count, points->codes.stride);
@@ -253,6 +272,10 @@ static ldx_status link_nodes(ldx_context *ctx, linker *self, uint32_t *links, ui
     LDX_TRY(ldx_parallel_for(ctx, ldx_divide_up(self->count, BLOCK_ROWS), encode_block, self));
     LDX_TRY(keep_distinct(ctx, self));
     LDX_TRY(link_points(ctx, points, links, entry));
+    if (points->shape.metric == LDX_METRIC_DOT) {
+        link_to_longest(self, *entry, links);
+        LDX_TRY(ldx_connect_points(ctx, points, *entry, links));
+    }
     *entry = self->nodes[*entry];
     /* From the end, since a point's nodes lie at or after it. */
     size_t words = ldx_link_words(&points->shape);

@@ -271,19 +271,23 @@ static void skip_expanded(ldx_walker *walker) {
         walker->cursor++;
 }
 
-static ldx_status step(ldx_context *ctx, ldx_walker *walker) {
+static ldx_status follow_links(ldx_context *ctx, ldx_walker *walker, uint32_t node) {
     const void *value;
-    LDX_TRY(
-        value_of(ctx, walker, LDX_NODE_LINKS, ldx_beam_node(walker->beam[walker->cursor]), &value));
+    LDX_TRY(value_of(ctx, walker, LDX_NODE_LINKS, node, &value));
     const uint32_t *links = value;
+    size_t fresh = meet(walker, links + 1, links[0]);
+    LDX_TRY(estimate(ctx, walker, fresh));
+    return take_in(ctx, walker, fresh);
+}
+
+static ldx_status step(ldx_context *ctx, ldx_walker *walker) {
+    uint32_t node = ldx_beam_node(walker->beam[walker->cursor]);
     walker->beam[walker->cursor] |= EXPANDED;
     walker->depth = LDX_MAX(walker->depth, walker->cursor + 1);
     skip_expanded(walker);
     if (walker->cursor < walker->size)
         prefetch(walker, LDX_NODE_LINKS, ldx_beam_node(walker->beam[walker->cursor]));
-    size_t fresh = meet(walker, links + 1, links[0]);
-    LDX_TRY(estimate(ctx, walker, fresh));
-    return take_in(ctx, walker, fresh);
+    return follow_links(ctx, walker, node);
 }
 
 /* Fills a beam that has been widened with the best of the nodes that it had no room for. */
@@ -315,6 +319,9 @@ ldx_status ldx_walk_to(ldx_context *ctx, ldx_walker *walker, size_t width, size_
         ldx_buffer_resize(ctx, &walker->beam_storage, (walker->capacity + 1) * sizeof(uint64_t)));
     walker->beam = LDX_BUFFER_ITEMS(&walker->beam_storage, uint64_t);
     LDX_TRY(is_first ? take_in(ctx, walker, walker->met) : refill(ctx, walker));
+    /* Under dot the entry leads to the longest vectors, however poor a match it is itself. */
+    if (is_first && walker->nodes->file->shape.metric == LDX_METRIC_DOT)
+        LDX_TRY(follow_links(ctx, walker, walker->part->entry));
     while (walker->cursor < walker->size && walker->size < walker->capacity)
         LDX_TRY(step(ctx, walker));
     *is_complete = walker->matches == width && walker->size < walker->capacity;

@@ -113,12 +113,32 @@ static void leave_out_taken(ldx_routing *routing, const ldx_route *route, scored
     scored->count = kept;
 }
 
+/* The list that the others are measured from. Under dot, that of a few very long rows is nearest to
+ * most queries by far, and would make all the others look hopeless. */
+static size_t find_nearest(const ldx_ivf_model *model, scored_lists scored) {
+    enum { SAMPLED = 32, MOST_DEVIATIONS = 50 };
+    size_t best = LDX_MIN(ldx_kernels()->least(scored.scores, scored.count), scored.count - 1);
+    if (model->shape.metric != LDX_METRIC_DOT)
+        return best;
+    float deviations[SAMPLED];
+    for (size_t at = 0; at < SAMPLED; at++)
+        deviations[at] = fabsf(scored.scores[at * scored.count / SAMPLED] - scored.median);
+    float fence = scored.median - MOST_DEVIATIONS * ldx_sampled_median(deviations, SAMPLED);
+    if (!(scored.scores[best] < fence && fence < scored.median))
+        return best;
+    for (size_t at = 0; at < scored.count; at++)
+        if (scored.scores[at] >= fence &&
+            (scored.scores[best] < fence || scored.scores[at] < scored.scores[best]))
+            best = at;
+    return best;
+}
+
 static ldx_status extend_route(ldx_context *ctx, ldx_routing *routing, scored_lists scored,
                                size_t count, ldx_route *route) {
     const ldx_ivf_model *model = routing->router->model;
     float factor = model->shape.metric == LDX_METRIC_COSINE ? 0.5f : 1;
     if (route->count == 0) {
-        size_t best = LDX_MIN(ldx_kernels()->least(scored.scores, scored.count), scored.count - 1);
+        size_t best = find_nearest(model, scored);
         route->least_score = scored.scores[best];
         route->nearest =
             distance_to_list(model, route->query, scored.lists ? scored.lists[best] : best);
