@@ -44,7 +44,7 @@ vectors read_labels(const char *path, ldx_options *options) {
     input_file file = read_file(path);
     labels self = {.options = options, .vectors.source = file.name};
     json_values values = json_values_of(&file);
-    for (json_t *value; (value = json_values_next(&values, 0)); json_decref(value)) {
+    for (json_t *value; (value = json_values_next(&values, JSON_ALLOW_NUL)); json_decref(value)) {
         self.vectors.line = values.line;
         if (!json_is_array(value))
             add_query(&self, value);

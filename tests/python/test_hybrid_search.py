@@ -196,6 +196,15 @@ def test_wrong_labels(table, keywords, message):
         table.eval("body", text="dim", **keywords)
 
 
+def test_ids_as_a_data_frame_writes_them(cli, stock, table):
+    best = found(table.search("body", text="dim"))[0][0]
+    words = ["eval", stock.uri, "body", "--labels", "-"]
+    report = cli.json(*words, input=json.dumps({"text": "dim", "relevant": [float(best)]}))
+    assert report["searches"]["keywords"]["ndcg"] == 1
+    refusal = cli(*words, input='{"text": "dim", "relevant": [1.5]}', status=2)
+    assert "must be a list of ids" in refusal.stderr
+
+
 def test_a_file_of_labels(cli, stock, table, labels, tmp_path):
     queries = [
         {"text": text, "vector": vector.tolist(), "relevant": grades}
@@ -206,7 +215,8 @@ def test_a_file_of_labels(cli, stock, table, labels, tmp_path):
     words = ["eval", stock.uri, "embedding", "--labels", path, "--text-column", "body"]
     wanted = measures(search(table), labels)["ndcg"]
     saved = ["\n".join(lines), "\ufeff" + "\r\n\r\n".join(lines), json.dumps(queries, indent=1)]
-    for text in saved:
+    quoted = [query | {"relevant": {id: str(grade) for id, grade in query["relevant"].items()}} for query in queries]
+    for text in [*saved, json.dumps(quoted)]:
         path.write_bytes(text.encode())
         report = cli.json(*words, "-o", "nprobe=1000")
         assert report["searches"]["hybrid"]["ndcg"] == pytest.approx(wanted)

@@ -72,19 +72,37 @@ static ldx_status add_label(ldx_context *ctx, evaluation *self, const char *id, 
     return grade > 0 ? ldx_buffer_append(ctx, &self->labels, &added, sizeof added) : LDX_OK;
 }
 
+/* Exports from spreadsheets put numbers in quotes. */
+static bool read_grade(const json_t *value, double *grade) {
+    const char *text = json_string_value(value);
+    *grade = json_number_value(value);
+    return text ? *text && !*ldx_parse_double(text, grade) && isfinite(*grade)
+                : json_is_number(value);
+}
+
+/* Data frames write 7 as 7.0. NULL for what is no id. */
+static const char *id_text(const json_t *value, char *digits, size_t room) {
+    double real = json_real_value(value);
+    bool is_whole = json_is_real(value) && fabs(real) < 0x1p53 && real == floor(real);
+    snprintf(digits, room, "%" JSON_INTEGER_FORMAT,
+             is_whole ? (json_int_t)real : json_integer_value(value));
+    return is_whole || json_is_integer(value) ? digits : json_string_value(value);
+}
+
 static ldx_status add_labels(ldx_context *ctx, evaluation *self, json_t *given) {
     bool is_sound = json_is_array(given) || json_is_object(given);
-    const char *key;
+    const char *id;
     json_t *value;
-    json_object_foreach(given, key, value) {
-        is_sound &= json_is_number(value);
-        LDX_TRY(add_label(ctx, self, key, json_number_value(value)));
+    json_object_foreach(given, id, value) {
+        double grade;
+        is_sound &= read_grade(value, &grade);
+        LDX_TRY(add_label(ctx, self, id, grade));
     }
     for (size_t at = 0; is_sound && (value = json_array_get(given, at)); at++) {
         char digits[24];
-        snprintf(digits, sizeof digits, "%" JSON_INTEGER_FORMAT, json_integer_value(value));
-        is_sound = json_is_string(value) || json_is_integer(value);
-        LDX_TRY(add_label(ctx, self, json_is_string(value) ? json_string_value(value) : digits, 1));
+        is_sound = (id = id_text(value, digits, sizeof digits)) != NULL;
+        if (is_sound)
+            LDX_TRY(add_label(ctx, self, id, 1));
     }
     return is_sound ? LDX_OK
                     : ldx_fail(ctx, LDX_INVALID,
