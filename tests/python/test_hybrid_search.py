@@ -215,7 +215,10 @@ def test_a_file_of_labels(cli, stock, table, labels, tmp_path):
     words = ["eval", stock.uri, "embedding", "--labels", path, "--text-column", "body"]
     wanted = measures(search(table), labels)["ndcg"]
     saved = ["\n".join(lines), "\ufeff" + "\r\n\r\n".join(lines), json.dumps(queries, indent=1)]
-    quoted = [query | {"relevant": {id: str(grade) for id, grade in query["relevant"].items()}} for query in queries]
+    quoted = [
+        query | {"relevant": {id: str(grade) for id, grade in query["relevant"].items()}}
+        for query in queries
+    ]
     for text in [*saved, json.dumps(quoted)]:
         path.write_bytes(text.encode())
         report = cli.json(*words, "-o", "nprobe=1000")

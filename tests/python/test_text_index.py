@@ -134,6 +134,12 @@ def test_a_search_without_an_index_stays_inside_the_budget(tmp_path):
     pq.write_table(pa.table({"body": pa.chunked_array(texts.chunks * 30)}), tmp_path / "t.parquet")
     hits = run_inside(64, "search", tmp_path / "t.parquet", "body", "--text", "bam bamo lutix")
     assert len(hits) == 10
+    with pytest.raises(lakedex.InvalidArgumentError, match="too small to search the 600000 rows"):
+        lakedex.open(tmp_path / "t.parquet", memory="30M").search("body", text="bam")
+    pq.write_table(pa.table({"body": texts[:500]}), tmp_path / "few.parquet")
+    assert (
+        len(lakedex.open(tmp_path / "few.parquet", memory="30M").search("body", text="bam")) == 10
+    )
 
 
 def test_it_stands_beside_other_indexes(tmp_path):

@@ -58,17 +58,16 @@ static ldx_status build_group(ldx_context *ctx, group *self, temporary *held) {
     ldx_scan scan = {.view = self->view, .column = self->column, .ids = &self->ids};
     size_t least = ldx_text_least_memory(self->ids.rows), bytes = 0;
     size_t memory = LDX_MAX(ldx_working_budget(ctx) / BUDGET_ONE_IN, least);
-    if (least > ldx_working_budget(ctx))
+    uint64_t text_bytes = self->ids.rows * ldx_row_bytes(self->view->snapshot, self->column, 0);
+    /* Little text fills none of the buffers that `least` allows for. */
+    if (least > ldx_working_budget(ctx) && text_bytes > ldx_working_budget(ctx) / BUDGET_ONE_IN)
         return ldx_fail(ctx, LDX_INVALID,
                         "the memory budget is too small to search the %" PRIu64
                         " rows of '%s' that "
                         "no text index covers; raise --memory to %zuM, or index them",
                         self->ids.rows, self->view->snapshot->columns[self->column].name,
                         ldx_divide_up(ldx_budget_for_working(ctx, least), 1 << 20));
-    ldx_memory_need need = {
-        .data =
-            LDX_MIN(memory, self->ids.rows * ldx_row_bytes(self->view->snapshot, self->column, 0)),
-        .fixed = least};
+    ldx_memory_need need = {.data = LDX_MIN(memory, text_bytes), .fixed = least};
     ldx_reservation reservation = {0};
     ldx_index *index = NULL;
     ldx_scan_init(&scan);
