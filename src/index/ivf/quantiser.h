@@ -109,6 +109,11 @@ typedef struct ldx_rq_factors {
     float add, scale;
 } ldx_rq_factors;
 
+/* Lance's files add dot's 1 to both adds, which rounds away those of very short vectors. */
+static inline bool ldx_rq_adds_are_rounded(const ldx_ivf_shape *shape) {
+    return shape->metric == LDX_METRIC_DOT && shape->rotation == LDX_ROTATION_FOLDED;
+}
+
 static inline size_t ldx_rq_level_bytes(const ldx_ivf_shape *shape) {
     return ldx_round_up(shape->dimension, 64);
 }

@@ -90,8 +90,7 @@ static void encode_row(const ldx_coder *coder, const float *vector, size_t list,
     float stretch = sums.r_u >= FLT_MIN ? square / sums.r_u : 0;
     ldx_rq_factors factors = {.add = own + weight * stretch * sums.c_u, .scale = -weight * stretch};
     ldx_sign_factors(shape, own, square, sums, &factors);
-    /* Lance's files add dot's 1 to it, and the measuring of the codes must see what that loses. */
-    if (shape->metric == LDX_METRIC_DOT && shape->rotation == LDX_ROTATION_FOLDED)
+    if (ldx_rq_adds_are_rounded(shape)) /* so that the measuring of the codes sees it */
         factors.add = (factors.add + 1) - 1;
     memcpy(record + length_of(coder), &factors, sizeof factors);
 }

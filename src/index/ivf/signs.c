@@ -118,6 +118,12 @@ static void put_row(const sign_rows *to, size_t row, const uint8_t *levels, unsi
     to->scales[row] = scale;
 }
 
+/* A bound allows for what a file has rounded away. */
+static void lower_for_rounding(const ldx_coder *coder, float *adds, size_t count) {
+    for (size_t row = 0; ldx_rq_adds_are_rounded(&coder->model->shape) && row < count; row++)
+        adds[row] -= FLT_EPSILON;
+}
+
 static void put_levels(const ldx_coder *coder, const uint8_t *records, size_t rows,
                        const sign_rows *to) {
     for (size_t row = 0; row < rows; row++, records += coder->record_bytes) {
@@ -126,6 +132,7 @@ static void put_levels(const ldx_coder *coder, const uint8_t *records, size_t ro
         put_row(to, row, records, coder->model->shape.bits - 1, factors.sign_add,
                 factors.sign_scale);
     }
+    lower_for_rounding(coder, to->adds, rows);
 }
 
 static void put_bits(const ldx_coder *coder, const uint8_t *records, size_t rows,
@@ -183,6 +190,7 @@ void ldx_signs_copy(const ldx_coder *coder, const ldx_stored_signs *stored, size
                     size_t count, size_t rows, uint8_t *signs) {
     sign_rows to = rows_of(coder, signs, rows);
     memcpy(to.adds + first, stored->adds, count * sizeof(float));
+    lower_for_rounding(coder, to.adds + first, count);
     memcpy(to.scales + first, stored->scales, count * sizeof(float));
     ldx_kernels()->place_signs(stored->bits, stored->row_bytes, count, first, to.length, to.blocks);
 }
