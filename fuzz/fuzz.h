@@ -1,4 +1,4 @@
-/* The fuzz targets and what they share. docs/reliability.md says how to run them. */
+/* The fuzz targets and what they share. README.md says how to run them. */
 #ifndef LDX_FUZZ_FUZZ_H
 #define LDX_FUZZ_FUZZ_H
 

@@ -126,7 +126,7 @@ LDX_API void ldx_options_on_warning(ldx_options *options, ldx_warning_fn callbac
 typedef struct ldx_session ldx_session;
 
 /* Keys: threads, memory, temp_dir, cache_dir, cache_dir_bytes, plugin, storage.* (see
- * docs/clouds.md), catalog and catalog.* (see docs/catalogs.md). */
+ * docs/clouds.md), catalog and catalog.* (on the same page). */
 LDX_API ldx_status ldx_session_open(const ldx_options *options, ldx_session **session,
                                     ldx_error *error);
 LDX_API void ldx_session_close(ldx_session *session);
@@ -189,7 +189,7 @@ LDX_API ldx_status ldx_info(ldx_table *table, const ldx_options *options, ldx_re
 
 /* In place of the SQL text "where", these take "substrait": the bytes of an ExtendedExpression.
  * The value of a filter's $NAME is a member of "params", a JSON object; or "param.NAME", text;
- * or "param_ids.NAME", the bytes of an array of uint64_t. See docs/where.md. */
+ * or "param_ids.NAME", the bytes of an array of uint64_t. See docs/filters.md. */
 
 /* `queries` holds `count` vectors of `dimension` floats; it is NULL with the key like_row. The key
  * text, added once for each query, searches by keywords: alone in `column` if there are no vectors,

@@ -83,7 +83,7 @@ typedef struct ldx_expr_scope {
     int64_t now_micros;           /* since 1970 */
 } ldx_expr_scope;
 
-/* SQL text, as docs/where.md describes it. An error quotes the text and points at the place. */
+/* SQL text, as docs/filters.md describes it. An error quotes the text and points at the place. */
 LDX_MUST_USE ldx_status ldx_expr_parse(ldx_context *ctx, const ldx_expr_scope *scope,
                                        const char *text, ldx_expr **expr);
 /* Whether the text may ask for the time. */

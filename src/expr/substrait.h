@@ -8,7 +8,7 @@
 enum { LDX_SUBSTRAIT_MINOR = 106 };
 
 /* The message's fields are matched to columns by name, whatever types it gives them. What lies
- * outside the subset in docs/where.md is refused by name. */
+ * outside the subset in docs/filters.md is refused by name. */
 LDX_MUST_USE ldx_status ldx_substrait_parse(ldx_context *ctx, const ldx_expr_scope *scope,
                                             ldx_bytes message, ldx_expr **expr);
 

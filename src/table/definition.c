@@ -1,4 +1,4 @@
-/* A definition as JSON, and the search for its column. docs/sidecar.md lists the members. */
+/* A definition as JSON, and the search for its column. docs/formats.md lists the members. */
 #include "table/definition.h"
 
 #include "base/text.h"

@@ -1,4 +1,4 @@
-/* A segment's record as JSON, with bytes in hexadecimal. docs/sidecar.md lists the members. */
+/* A segment's record as JSON, with bytes in hexadecimal. docs/formats.md lists the members. */
 #include "table/catalog.h"
 
 #include "base/memory.h"

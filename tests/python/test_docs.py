@@ -15,6 +15,11 @@ from support.released import RELEASES
 from support.sample import write_sample
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+SOURCE_NOTES = sorted(
+    page
+    for folder in ("fuzz", "plugins", "src", "tests")
+    for page in (ROOT / folder).rglob("README.md")
+)
 
 
 def page_case(page):
@@ -100,7 +105,7 @@ def test_python_and_c_pages_name_everything_public():
         assert f"`{name}`" in page
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES + SOURCE_NOTES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
     for file, section in re.findall(r"\]\((?!\w+://)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
         target = page.parent / file if file else page

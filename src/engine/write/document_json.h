@@ -1,4 +1,4 @@
-/* Plans and descriptors as JSON, for handles and a job's files. docs/distributed.md gives the
+/* Plans and descriptors as JSON, for handles and a job's files. README.md gives the
  * members. The caller releases each output, also on failure. */
 #ifndef LDX_ENGINE_WRITE_DOCUMENT_JSON_H
 #define LDX_ENGINE_WRITE_DOCUMENT_JSON_H

@@ -1,4 +1,4 @@
-/* Paimon's DiskANN file, version 1, as docs/graph-files.md lays it out. diskann.c has its header
+/* Paimon's DiskANN file, version 1, as README.md lays it out. diskann.c has its header
  * and options, diskann_write.c and diskann_read.c its sections, and diskann_verify.c the rules that
  * only stock readers insist on. */
 #ifndef LDX_INDEX_GRAPH_DISKANN_H

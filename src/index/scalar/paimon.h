@@ -1,5 +1,5 @@
 /* What Paimon's btree and bitmap files share: key bytes, the summary kept in the manifest, and
- * checksummed blocks. docs/scalar-indexes.md has the layouts. */
+ * checksummed blocks. README.md has the layouts. */
 #ifndef LDX_INDEX_SCALAR_PAIMON_H
 #define LDX_INDEX_SCALAR_PAIMON_H
 

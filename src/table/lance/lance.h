@@ -1,4 +1,4 @@
-/* Lance datasets. docs/lance.md says what is read and what a commit writes. */
+/* Lance datasets. docs/lance.md says what is read, and README.md what a commit writes. */
 #ifndef LDX_TABLE_LANCE_LANCE_H
 #define LDX_TABLE_LANCE_LANCE_H
 

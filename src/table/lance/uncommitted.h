@@ -1,5 +1,5 @@
 /* A segment that Lance's own builder has written but not committed, as a binding describes it.
- * docs/distributed.md gives the members. */
+ * engine/write/README.md gives the members. */
 #ifndef LDX_TABLE_LANCE_UNCOMMITTED_H
 #define LDX_TABLE_LANCE_UNCOMMITTED_H
 

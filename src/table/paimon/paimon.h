@@ -1,4 +1,4 @@
-/* Apache Paimon append tables. docs/paimon.md says what is read and what a commit writes. */
+/* Apache Paimon tables. docs/paimon.md says what is read, and README.md what a commit writes. */
 #ifndef LDX_TABLE_PAIMON_PAIMON_H
 #define LDX_TABLE_PAIMON_PAIMON_H
 

@@ -1,5 +1,5 @@
 /* The catalog for tables, and index types, that have no place in the table's own metadata: a chain
- * of numbered JSON files beside the data. It serves any snapshot. docs/sidecar.md has the format.
+ * of numbered JSON files beside the data. It serves any snapshot. docs/formats.md has the format.
  */
 #ifndef LDX_TABLE_SIDECAR_SIDECAR_H
 #define LDX_TABLE_SIDECAR_SIDECAR_H
