@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-enum { LINE_WIDTH = 80, HELP_COLUMN = 28, TEXT_SIZE = 256 };
+enum { LINE_WIDTH = 80, HELP_COLUMN = 30, TEXT_SIZE = 256 };
 
 /* Such as "-o, --option KEY=VALUE". */
 static const char *flag_spelling(const flag *entry, char text[TEXT_SIZE]) {
