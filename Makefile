@@ -28,9 +28,9 @@ C_FILES = $(shell find $(wildcard include src cli duckdb java python plugins tes
 CTEST := ctest --output-on-failure --no-tests=error -j $(JOBS) --test-dir
 PYTEST := $(BIN)/pytest -n $(JOBS) --dist loadfile
 
-.PHONY: all install wheel demo test quick races soak coverage lint abi format bench fuzz fresh clean
+.PHONY: all install wheel java demo test quick races soak coverage lint abi format bench fuzz fresh clean
 .PHONY: release release-with-tests sanitized thread-sanitized
-.PHONY: debian-build debian-demo debian-test debian-wheel debian-fresh jars seaweedfs emulators
+.PHONY: debian-build debian-demo debian-java debian-test debian-wheel debian-fresh jars seaweedfs emulators
 
 all: release
 
@@ -42,12 +42,21 @@ install: debian-build
 wheel: debian-wheel $(TOOLS)/installed build/bundled/installed
 	PATH=$(TOOLS)/bin:$$PATH scripts/build-wheel
 
+# The jar takes the wheel's library where there is one, since that needs nothing installed.
+java: debian-java release $(WHEEL)
+	cmake -B build/release -S . --log-level=WARNING -DLAKEDEX_JAVA=ON
+	cmake --build build/release --target lakedex_jni
+	install -D -t build/java/native build/$(or $(WHEEL),release)/liblakedex.so.0 \
+	    build/release/java/liblakedex_jni.so
+	mvn --batch-mode --quiet -f java package
+
 demo: debian-demo release $(VENV)/demo.installed
 	$(BIN)/python scripts/demo.py build/demo
 
 # Downloads run beside the compiler.
 test: debian-test
 	$(MAKE) -j4 $(WHEEL) $(VENV)/test.installed jars seaweedfs emulators sanitized
+	$(MAKE) --assume-old=wheel java
 	$(MAKE) races
 	$(MAKE) lint abi
 	$(CTEST) build/release
@@ -70,7 +79,7 @@ soak: races release-with-tests fuzz
 	LAKEDEX_FAULTS=stacks $(PYTEST) tests/python/test_paimon_rest.py -k out_of_memory
 
 # Atomic counters would be far slower. Without them, threads can leave a count inexact or negative.
-coverage: debian-test $(WHEEL) $(VENV)/test.installed jars seaweedfs emulators
+coverage: debian-test java $(VENV)/test.installed jars seaweedfs emulators
 	CFLAGS="--coverage -fprofile-update=single -O1" $(CMAKE) -B build/coverage \
 	    -DCMAKE_BUILD_TYPE=None -DPython_EXECUTABLE=$(BIN)/python -DLAKEDEX_TESTS=ON
 	cmake --build build/coverage
@@ -127,7 +136,7 @@ release: debian-build $(VENV)/pyvenv.cfg
 	cmake --build build/release
 
 release-with-tests: debian-test $(VENV)/pyvenv.cfg
-	$(CMAKE) -B build/release -DPython_EXECUTABLE=$(BIN)/python -DLAKEDEX_TESTS=ON
+	$(CMAKE) -B build/release -DPython_EXECUTABLE=$(BIN)/python -DLAKEDEX_TESTS=ON -DLAKEDEX_JAVA=ON
 	cmake --build build/release
 
 sanitized: debian-test
@@ -141,10 +150,10 @@ thread-sanitized: debian-test
 
 # ---- Set-up ----
 
-debian-demo debian-test debian-wheel: debian-build
+debian-demo debian-java debian-test debian-wheel: debian-build
 # One apt at a time: `make test` has these before it starts its parallel part.
 debian-test: debian-wheel
-debian-build debian-demo debian-test debian-wheel debian-fresh:
+debian-build debian-demo debian-java debian-test debian-wheel debian-fresh:
 	@scripts/install-debian-packages requirements/$@.txt
 
 $(VENV)/pyvenv.cfg: | debian-build

@@ -283,8 +283,14 @@ static int errno_of(ldx_status status) {
         return 0;
     case LDX_INVALID:
         return EINVAL;
+    case LDX_NOT_FOUND:
+        return ENOENT;
     case LDX_UNSUPPORTED:
         return ENOSYS;
+    case LDX_BAD_DATA:
+        return EBADMSG;
+    case LDX_CONFLICT:
+        return ESTALE;
     case LDX_NO_MEMORY:
         return ENOMEM;
     case LDX_CANCELLED:
