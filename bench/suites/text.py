@@ -9,7 +9,7 @@ lakedex builds from Parquet under `--memory 256M`, and pylance from its dataset.
 Python, with 256 MB) and Lucene (on one thread) are given their texts in memory.
 
 A search is for the top 10 on one core, one query a call, and the best of three passes after a
-first. lakedex, tantivy and pylance are called from Python. Lucene runs in Java 25 with its vector
+warm-up. lakedex, tantivy and pylance are called from Python. Lucene runs in Java 25 with its vector
 module, on one segment. After the first pass, lakedex has the rows of each term and phrase in its
 cache. "First pass" is a new session, which reads them from the file; Lucene's figure there is
 still its warm one.
@@ -32,6 +32,7 @@ from harness import K, Timing, apart, best_of_three, build_with_command, one_cor
 from results import Row, figure, rate_row, speed_row, times_row
 
 MEMORY_MB = 256
+WARM_SECONDS = 1
 # The name, the queries and how they match.
 SEARCHES = [
     ("Short queries", "short", "any"),
@@ -85,7 +86,10 @@ def rates(search: text_peers.Search, match: str, queries: list[str]) -> tuple[fl
     """Of the first pass, and of the best later one."""
     one_pass = partial(pass_seconds, partial(search, match), queries)
     with one_core():
-        return len(queries) / one_pass(), len(queries) / best_of_three(one_pass, patience=4)
+        first = spent = one_pass()
+        while spent < WARM_SECONDS:
+            spent += one_pass()
+        return len(queries) / first, len(queries) / best_of_three(one_pass, patience=4)
 
 
 def open_lakedex(path: Path, **session: Any) -> text_peers.Search:

@@ -135,10 +135,12 @@ static ldx_status read_piece_lengths(ldx_context *ctx, const piece *from, ldx_ra
 
 static ldx_status fill_lengths(ldx_context *ctx, const ldx_column_span *own, ldx_range span,
                                ldx_span_lengths *lengths) {
-    lengths->of_rows = ldx_alloc_zeroed(ctx, span.count, sizeof *lengths->of_rows);
+    /* They are read at random, and a block of the largest size gets huge pages. */
+    size_t room = span.count > LDX_MOST_SPAN_ROWS / 2 ? LDX_MOST_SPAN_ROWS : span.count;
+    lengths->of_rows = ldx_alloc_zeroed(ctx, room, sizeof *lengths->of_rows);
     if (!lengths->of_rows)
         return LDX_NO_MEMORY;
-    lengths->cached.bytes += span.count * sizeof *lengths->of_rows;
+    lengths->cached.bytes += room * sizeof *lengths->of_rows;
     ldx_buffer scratch = {0};
     ldx_status status = LDX_OK;
     for (size_t at = 0; status == LDX_OK && at < LDX_BUFFER_COUNT(&own->pieces, piece); at++)

@@ -20,6 +20,8 @@
 
 enum {
     BATCH = 1024,
+    FIRST_BATCH = 2 * LDX_LIST_BLOCK_ROWS,
+    LIKELIEST = 10,
     MOST_FETCHED = 128,
     WINDOW_ROWS = 16 * BATCH,
     POLL_BLOCKS = 1 << 8,
@@ -179,13 +181,14 @@ static void add_bounds(ranking *self, const term *own) {
 }
 
 /* Asks for what scoring the candidates will read, of which each piece would miss the cache. */
-static void fetch_ahead(const ranking *self, size_t first, size_t next) {
+static void fetch_ahead(const ranking *self, size_t first, size_t next, const ldx_posting *rows,
+                        size_t row_count) {
     const uint32_t *lengths = self->lengths[self->order[first]->asked->column]->of_rows;
     const uint32_t *starts[MOST_FETCHED];
     const ldx_posting *postings[MOST_FETCHED];
     size_t count = 0;
-    for (size_t at = 0; at < self->candidates; at++) {
-        uint32_t row = ldx_posting_row(self->rows[at]);
+    for (size_t at = 0; at < row_count; at++) {
+        uint32_t row = ldx_posting_row(rows[at]);
         __builtin_prefetch(lengths + row);
         for (size_t later = next; later < self->order_count && count < MOST_FETCHED; later++) {
             const ldx_text_list *list = self->order[later]->list;
@@ -198,14 +201,43 @@ static void fetch_ahead(const ranking *self, size_t first, size_t next) {
         __builtin_prefetch(postings[at] + *starts[at]);
 }
 
+static void score_rows(ranking *self, size_t first, size_t next, const ldx_posting *rows,
+                       const float *sums, size_t count) {
+    fetch_ahead(self, first, next, rows, count);
+    for (size_t at = 0; at < count; at++)
+        if (sums[at] >= self->threshold)
+            score_row(self, first, next, rows[at], sums[at]);
+}
+
+/* They raise the threshold most, and so spare most of the others. */
+static void score_likeliest(ranking *self, size_t first, size_t next) {
+    ldx_posting rows[LIKELIEST];
+    float sums[LIKELIEST], negated[BATCH];
+    size_t count = self->candidates, kept = 0;
+    for (size_t at = 0; at < count; at++)
+        negated[at] = -self->sums[at];
+    for (size_t taken = 0; taken < LIKELIEST; taken++) {
+        size_t at = ldx_kernels()->least(negated, count);
+        rows[taken] = self->rows[at];
+        sums[taken] = self->sums[at];
+        negated[at] = 1;
+    }
+    score_rows(self, first, next, rows, sums, LIKELIEST);
+    for (size_t at = 0; at < count; at++) {
+        self->rows[kept] = self->rows[at];
+        self->sums[kept] = -negated[at];
+        kept += -negated[at] >= self->threshold;
+    }
+    self->candidates = kept;
+}
+
 /* The candidates have the sums of the terms from `first` up to `next`. */
 static void finish_candidates(ranking *self, size_t first, size_t next) {
     for (size_t at = next; at < self->order_count && self->candidates > 0; at++)
         add_bounds(self, self->order[at]);
-    fetch_ahead(self, first, next);
-    for (size_t at = 0; at < self->candidates; at++)
-        if (self->sums[at] >= self->threshold)
-            score_row(self, first, next, self->rows[at], self->sums[at]);
+    if (self->candidates > LIKELIEST)
+        score_likeliest(self, first, next);
+    score_rows(self, first, next, self->rows, self->sums, self->candidates);
     self->candidates = 0;
 }
 
@@ -462,7 +494,7 @@ ldx_status ldx_text_rank(ldx_context *ctx, ldx_corpus *corpus, const ldx_text_re
     self->has_filter = request->row_count < request->rows->size;
     self->filters_first = request->row_count < request->rows->size / 2;
     self->count = count;
-    self->batch = LDX_LIST_BLOCK_ROWS;
+    self->batch = FIRST_BATCH;
     self->terms = (term *)(self + 1);
     self->order = (term **)(self->terms + count);
     term_rows = term_rows ? term_rows : (uint64_t *)(self->order + count);
