@@ -1,9 +1,10 @@
 """SQL in DuckDB
 
-The median time of a warm search for k = 10 on a Parquet folder, from DuckDB's Python client, with
+The median time of the fifth run of each search for k = 10 on a Parquet folder, from DuckDB's Python client, with
 the default index and recall. The query is a variable of the connection. "Own time" is the same
 search with the same column from lakedex's Python package. The trivial statement is `SELECT 1`.
-By default a statement first checks for a newer version; with `refresh_every` it does not.
+The like statement has a search's shape and reads the same variable, with `range(10)` as its table
+function. By default a statement first checks for a newer version; with `refresh_every` it does not.
 """
 
 import statistics
@@ -48,7 +49,7 @@ def run(quick: bool, data_set: str) -> Iterator[Grid | Row]:
     query = data.queries[0]
     ways = {
         "Trivial statement": statement("SELECT 1"),
-        "Trivial table function": statement("SELECT range FROM range(10)"),
+        "Like statement": statement("SELECT range, len(getvariable('q')) FROM range(10)"),
         "Own time": lambda: pa.table(table.search("v", query, select="id")),
         "Check for a newer version": table.refresh,
         "Search": statement(f"{search})"),
@@ -59,7 +60,8 @@ def run(quick: bool, data_set: str) -> Iterator[Grid | Row]:
     for number, query in enumerate(data.queries[: 20 if quick else 300]):
         sql.execute("SET VARIABLE q = ?::FLOAT[]", [query.tolist()])
         for name, work in ways.items():
-            work()
+            for _ in range(4):
+                work()
             times[name].append(microseconds(work))
         found = [row[0] for row in sql.execute(f"{search})").fetchall()]
         shares.append(np.isin(found, data.truth[number, :10]).mean())
@@ -76,6 +78,9 @@ def run(quick: bool, data_set: str) -> Iterator[Grid | Row]:
     floor = median["Trivial statement"] + median["Own time"]
     for name in ("Search", "Search with refresh_every"):
         yield times_row(name, median[name], "trivial statement and own time", floor, 1.5, "µs")
+    like = median["Like statement"] + median["Own time"]
+    against = f"like statement and own time: {figure(like)} µs"
+    yield Row("Search", f"{figure(median['Search'])} µs", against, median["Search"] / like)
     yield speed_row(
         "Search", median["Search"], "DuckDB's exact scan", statistics.median(scans), 50, "µs"
     )
