@@ -74,6 +74,9 @@ else()
   include(cmake/install.cmake)
 endif()
 
+add_executable(time_calls EXCLUDE_FROM_ALL bench/callers/time_calls.c)
+target_link_libraries(time_calls PRIVATE lakedex)
+
 if(LAKEDEX_TESTS)
   enable_testing()
   add_subdirectory(tests/c)
