@@ -86,6 +86,7 @@
             <directory>core/src/main/java</directory>
             <directory>spark/src/main/java</directory>
             <directory>../tests/java/checks</directory>
+            <directory>../bench/callers</directory>
           </sourceDirectories>
         </configuration>
         <executions>

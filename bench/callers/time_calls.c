@@ -27,7 +27,8 @@ static void read_rows(ldx_result *result) {
     struct ArrowArrayStream stream;
     struct ArrowArray batch;
     check(ldx_result_stream(result, &stream, &error) != LDX_OK);
-    for (check(stream.get_next(&stream, &batch)); batch.release; check(stream.get_next(&stream, &batch)))
+    for (check(stream.get_next(&stream, &batch)); batch.release;
+         check(stream.get_next(&stream, &batch)))
         batch.release(&batch);
     stream.release(&stream);
 }
@@ -40,9 +41,10 @@ static void call(ldx_table *table, int kind, int number, const float *query, siz
     check(ldx_options_add(options, "select", "id") != LDX_OK);
     if (kind != VECTOR)
         check(ldx_options_add(options, kind == LOOK_UP ? "where" : "text", text) != LDX_OK);
-    check((kind == VECTOR    ? ldx_search(table, "v", query, 1, dimension, options, &result, &error)
-           : kind == LOOK_UP ? ldx_query(table, options, &result, &error)
-                             : ldx_search(table, "words", NULL, 0, 0, options, &result, &error)) != LDX_OK);
+    check((kind == VECTOR ? ldx_search(table, "v", query, 1, dimension, options, &result, &error)
+           : kind == LOOK_UP
+               ? ldx_query(table, options, &result, &error)
+               : ldx_search(table, "words", NULL, 0, 0, options, &result, &error)) != LDX_OK);
     read_rows(result);
     ldx_result_free(result);
     ldx_options_free(options);
@@ -53,7 +55,8 @@ int main(int count, char **arguments) {
     size_t dimension = strtoul(arguments[3], NULL, 10);
     float *queries = calloc(CALLS, dimension * sizeof *queries);
     FILE *file = fopen(arguments[2], "rb");
-    check(!queries || !file || fread(queries, dimension * sizeof *queries, CALLS, file) != CALLS || fclose(file));
+    check(!queries || !file || fread(queries, dimension * sizeof *queries, CALLS, file) != CALLS ||
+          fclose(file));
     ldx_session *session;
     ldx_table *table;
     check(ldx_session_open(NULL, &session, &error) != LDX_OK);

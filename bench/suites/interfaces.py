@@ -32,9 +32,13 @@ VECTOR_TYPES = ["diskann", "ivf-flat", "ivf-pq", "ivf-sq", "ivf-rq"]
 
 def rows_of(data: Data) -> pa.Table:
     random = np.random.default_rng(0)
-    words = (" ".join(f"w{word}" for word in row) for row in random.zipf(1.3, (data.rows, 8)) % 50_000)
+    words = (
+        " ".join(f"w{word}" for word in row) for row in random.zipf(1.3, (data.rows, 8)) % 50_000
+    )
     rows = pa.concat_tables(data.batches(False))
-    return rows.append_column("kind", [random.integers(100, size=data.rows)]).append_column("words", [list(words)])
+    return rows.append_column("kind", [random.integers(100, size=data.rows)]).append_column(
+        "words", [list(words)]
+    )
 
 
 def writer(name: str, dimension: int) -> Callable[[pa.Table], Path]:
@@ -74,7 +78,9 @@ def time_commands(data: Data, rows: pa.Table, name: str) -> tuple[dict[str, floa
 
     vector = "--vector=" + ",".join(map(str, data.queries[0].tolist()))
     for kind in VECTOR_TYPES:
-        command(f"`build`, `{kind}`", "build", "v", "--type", kind, "--metric", data.metric, "--replace")
+        command(
+            f"`build`, `{kind}`", "build", "v", "--type", kind, "--metric", data.metric, "--replace"
+        )
         command(f"`search`, `{kind}`", "search", "v", vector, "--select=id")
     for column, kind in (("id", "btree"), ("kind", "bitmap"), ("words", "text")):
         command(f"`build`, `{kind}`", "build", column, "--type", kind)
@@ -137,11 +143,15 @@ def from_sql(path: Path, data: Data) -> list[float]:
 def from_program(program: list[object], path: Path, data: Data) -> list[float]:
     data.queries[:CALLS].tofile(SCRATCH / "queries")
     words = map(str, [*program, path, SCRATCH / "queries", data.dimension])
-    return [*map(float, subprocess.run([*words], check=True, stdout=subprocess.PIPE).stdout.split())]
+    return [
+        *map(float, subprocess.run([*words], check=True, stdout=subprocess.PIPE).stdout.split())
+    ]
 
 
 def interfaces() -> dict[str, Callable[[Path, Data], list[float]]]:
-    subprocess.run(["cmake", "--build", ROOT / "build/release", "--target", "time_calls"], check=True)
+    subprocess.run(
+        ["cmake", "--build", ROOT / "build/release", "--target", "time_calls"], check=True
+    )
     jars = ROOT / "dist" / "java"
     if not jars.exists():
         subprocess.run(["make", "-C", ROOT, "java"], check=True)
@@ -160,7 +170,10 @@ def run(quick: bool, data_set: str) -> Iterator[Grid]:
     rows, callers = rows_of(data), interfaces()
     times, paths = zip(*(time_commands(data, rows, name) for name in FORMATS), strict=True)
     size = f"{data.rows:,} rows of `{data.name}`"
-    yield Grid([f"Milliseconds, {size}", *FORMATS], [[label, *(figure(own[label]) for own in times)] for label in times[0]])
+    yield Grid(
+        [f"Milliseconds, {size}", *FORMATS],
+        [[label, *(figure(own[label]) for own in times)] for label in times[0]],
+    )
     found = {name: [measure(path, data) for path in paths] for name, measure in callers.items()}
     yield Grid(
         ["Microseconds, warm", *FORMATS],
