@@ -43,7 +43,8 @@ def rows_of(data: Data) -> pa.Table:
 
 def writer(name: str, dimension: int) -> Callable[[pa.Table], Path]:
     """A function that appends rows, and gives the path to open."""
-    folder, iceberg = SCRATCH / name, []
+    folder = SCRATCH / name
+    iceberg: list[Any] = []
 
     def append(rows: pa.Table) -> Path:
         if name == "Paimon":
