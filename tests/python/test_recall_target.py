@@ -150,7 +150,8 @@ def test_values_beyond_halves_fail_no_build_and_no_search(tmp_path, long_rows):
     queries = np.vstack([queries, vectors[7]]) if long_rows.start else queries * 1e6
     table = indexed(tmp_path, vectors, "diskann", options={"encoding": "f16"})
     assert recall_of(table, queries) >= 0.93
-    assert table.search("embedding", vectors[7], k=1).row_ids.tolist() == [[7]]
+    hits = table.search("embedding", vectors[7], k=1)
+    assert (hits.row_ids.tolist(), hits.distances.tolist()) == ([[7]], [[0]])
 
 
 @pytest.mark.parametrize(

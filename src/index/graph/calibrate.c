@@ -94,6 +94,13 @@ ldx_status ldx_graph_calibrate(ldx_context *ctx, const ldx_graph *graph,
     if (graph->count <= 1 || (!rounding.to_half && rounding.step == 0))
         return LDX_OK;
     size_t dimension = graph->shape.dimension, count = LDX_MIN(graph->count, MOST_QUERIES);
+    /* A row that was scaled to fit has a wrong distance, so searches must rescore. */
+    for (size_t node = 0; rounding.to_half && node < graph->count; node++) {
+        if (ldx_factor_for_halves(vector_of(graph, node), dimension) < 1) {
+            *recall = (ldx_code_recall){0};
+            return LDX_OK;
+        }
+    }
     ldx_hit *hits = ldx_alloc(ctx, count + 1, TRUE_HITS * sizeof *hits + dimension * sizeof(float));
     if (!hits)
         return LDX_NO_MEMORY;
