@@ -1,10 +1,11 @@
 """SQL in DuckDB
 
-The median time of the fifth run of each search for k = 10 on a Parquet folder, from DuckDB's Python client, with
-the default index and recall. The query is a variable of the connection. "Own time" is the same
-search with the same column from lakedex's Python package. The trivial statement is `SELECT 1`.
-The like statement has a search's shape and reads the same variable, with `range(10)` as its table
-function. By default a statement first checks for a newer version; with `refresh_every` it does not.
+The median time of the fifth run of each search for k = 10 on a Parquet folder, from DuckDB's Python
+client, with the default index and recall. The query is a variable of the connection. "Own time" is
+the same search with the same column from lakedex's Python package. The trivial statement is `SELECT
+1`. The like statement has a search's shape and reads the same variable, with `range(10)` as its
+table function. By default a statement first checks for a newer version; with `refresh_every` it
+does not.
 """
 
 import statistics

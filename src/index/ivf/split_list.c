@@ -30,14 +30,14 @@ uint64_t ldx_split_list_head_bytes(const ldx_ivf_shape *shape, const ldx_list_en
  * 64 levels takes `width` words, each with the fields of 8 / `width` words of levels. */
 ALWAYS_INLINE void pack_field(const uint64_t levels[8], unsigned bits, unsigned width,
                               uint8_t **packed) {
-    unsigned shift = bits & (width - 1);
+    unsigned shift = bits & (width - 1), sharing = 8 / width;
     if (!(bits & width))
         return;
 #pragma GCC unroll 8
     for (unsigned at = 0; at < width; at++, *packed += sizeof(uint64_t)) {
         uint64_t word = 0;
 #pragma GCC unroll 8
-        for (unsigned i = 0; i < 8 / width; i++)
+        for (unsigned i = 0; i < sharing; i++)
             word |= (levels[at + i * width] >> shift & EACH_BYTE * ((1u << width) - 1))
                     << i * width;
         memcpy(*packed, &word, sizeof word);

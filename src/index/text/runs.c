@@ -181,9 +181,9 @@ static ldx_status find_stretches(ldx_context *ctx, ldx_bytes encoded, ldx_buffer
     for (stretch before = all; advance(&all); before = all) {
         if (all.current > before.current)
             continue;
+        stretch *earlier = LDX_BUFFER_ITEMS(stretches, stretch);
         if (stretches->size > 0)
-            LDX_BUFFER_ITEMS(stretches, stretch)
-            [LDX_BUFFER_COUNT(stretches, stretch) - 1].stop = before.at;
+            earlier[LDX_BUFFER_COUNT(stretches, stretch) - 1].stop = before.at;
         LDX_TRY(ldx_buffer_append(ctx, stretches, &all, sizeof all));
     }
     return LDX_OK;
