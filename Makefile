@@ -26,7 +26,8 @@ WHEEL := $(and $(filter x86_64,$(shell uname -m)),$(wildcard /etc/debian_version
 CMAKE := cmake -S . -G Ninja --log-level=WARNING -DLAKEDEX_WERROR=$(WERROR)
 C_FILES = $(shell find $(wildcard include src cli duckdb java python plugins tests fuzz bench) -name '*.[ch]')
 CTEST := ctest --output-on-failure --no-tests=error -j $(JOBS) --test-dir
-PYTEST := $(BIN)/pytest -n $(JOBS) --dist loadfile
+# One worker more than cores, since many tests wait for a server.
+PYTEST := $(BIN)/pytest -n $(shell expr $(JOBS) + 1) --dist loadfile
 
 .PHONY: all install wheel java demo test quick races soak coverage lint abi format bench fuzz fresh clean
 .PHONY: release release-with-tests sanitized thread-sanitized
@@ -63,7 +64,7 @@ test: debian-test
 	$(CTEST) build/asan
 	$(PYTEST) --durations=15
 	for build in asan tsan; do LAKEDEX_COMMAND=build/$$build/lakedex \
-	    $(BIN)/pytest tests/python/test_s3.py tests/python/test_clouds.py -k sanitized || exit; done
+	    $(PYTEST) tests/python/test_s3.py tests/python/test_clouds.py -k sanitized || exit; done
 	LAKEDEX_COMMAND=build/asan/lakedex $(PYTEST) tests/python/test_cli*.py tests/python/test_fuzz.py
 	LAKEDEX_COMMAND=build/asan/lakedex $(PYTEST) tests/python/test_*_rest.py tests/python/test_catalogs_on_s3.py -k sanitized
 

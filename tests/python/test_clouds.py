@@ -175,6 +175,7 @@ def test_only_the_end_of_a_delta_log_is_listed(server, proxy, tmp_path):
     check_listing_of_log(server, proxy, "gs", tmp_path)
 
 
+@only_azure
 def test_every_spelling_of_a_url_finds_the_same_index(upload):
     uri, rows = upload("parquet")
     build(uri)

@@ -15,7 +15,7 @@ from support.tables import each_format, make_rows, table_format
 pytestmark = pytest.mark.filterwarnings("ignore::lakedex.LakedexWarning")
 
 UUID = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
-GRANT = Grant.of(1, "1G", None, None, None)
+GRANT = Grant.of(1, "1G", None, None, None, None, None)
 
 
 def run_here(function, items, report):
