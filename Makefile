@@ -28,6 +28,9 @@ C_FILES = $(shell find $(wildcard include src cli duckdb java python plugins tes
 CTEST := ctest --output-on-failure --no-tests=error -j $(JOBS) --test-dir
 # One worker more than cores, since many tests wait for a server.
 PYTEST := $(BIN)/pytest -n $(shell expr $(JOBS) + 1) --dist loadfile
+REMOTE_TESTS := $(wildcard $(addprefix tests/python/test_,s3.py clouds.py *_rest.py catalogs_on_s3.py))
+# It compiles everything once more, so it is left to `make soak`.
+SOURCE_INSTALL := tests/python/test_wheel.py::test_pip_installs_from_a_git_url
 
 .PHONY: all install wheel java demo test quick races soak coverage lint abi format bench fuzz fresh clean
 .PHONY: release release-with-tests sanitized thread-sanitized
@@ -62,11 +65,9 @@ test: debian-test
 	$(MAKE) lint abi
 	$(CTEST) build/release
 	$(CTEST) build/asan
-	$(PYTEST) --durations=15
-	for build in asan tsan; do LAKEDEX_COMMAND=build/$$build/lakedex \
-	    $(PYTEST) tests/python/test_s3.py tests/python/test_clouds.py -k sanitized || exit; done
+	$(PYTEST) --durations=15 --deselect $(SOURCE_INSTALL)
+	LAKEDEX_COMMAND=build/asan/lakedex $(PYTEST) $(REMOTE_TESTS) -k sanitized
 	LAKEDEX_COMMAND=build/asan/lakedex $(PYTEST) tests/python/test_cli*.py tests/python/test_fuzz.py
-	LAKEDEX_COMMAND=build/asan/lakedex $(PYTEST) tests/python/test_*_rest.py tests/python/test_catalogs_on_s3.py -k sanitized
 
 quick: release-with-tests $(VENV)/test.installed
 	$(CTEST) build/release
@@ -75,7 +76,9 @@ quick: release-with-tests $(VENV)/test.installed
 races: thread-sanitized $(VENV)/test.installed
 	LAKEDEX_BUILD=build/tsan $(BIN)/pytest -n $(JOBS) tests/python/test_threads.py
 
-soak: races release-with-tests fuzz
+soak: races release-with-tests fuzz $(WHEEL) seaweedfs emulators
+	$(BIN)/pytest $(SOURCE_INSTALL)
+	LAKEDEX_COMMAND=build/tsan/lakedex $(PYTEST) tests/python/test_s3.py tests/python/test_clouds.py -k sanitized
 	LAKEDEX_FAULTS=$(FAULTS) $(BIN)/pytest -n $(JOBS) -rP tests/python/test_faults.py
 	LAKEDEX_FAULTS=stacks $(PYTEST) tests/python/test_paimon_rest.py -k out_of_memory
 

@@ -1,6 +1,6 @@
 """Tables on Azurite and fake-gcs-server, reached through a proxy that can misbehave.
 
-`make test` runs the tests with "sanitized" in their names under the sanitizers too.
+`make test` runs the tests with "sanitized" in their names under AddressSanitizer too.
 """
 
 import json

@@ -73,7 +73,7 @@ def test_tasks_divide_segments_and_queries(tasks, tmp_path):
         (QUERIES[:0], {}),
     ]:
         keywords = {"column": "embedding", "options": ALL_LISTS, **own}
-        source = Source.of(stock.uri, None, None)
+        source = Source.of(GRANT, stock.uri, None, None)
         hits = _task_search.search(
             source, queries, run_here, GRANT, tasks=tasks, progress=None, keywords=keywords
         )

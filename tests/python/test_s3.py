@@ -1,6 +1,6 @@
 """Tables on a real S3 server, reached through a proxy that can misbehave. All is on loopback.
 
-`make test` runs the tests with "sanitized" in their names under the sanitizers too.
+`make test` runs the tests with "sanitized" in their names under AddressSanitizer too.
 """
 
 import json
