@@ -26,8 +26,7 @@ WHEEL := $(and $(filter x86_64,$(shell uname -m)),$(wildcard /etc/debian_version
 CMAKE := cmake -S . -G Ninja --log-level=WARNING -DLAKEDEX_WERROR=$(WERROR)
 C_FILES = $(shell find $(wildcard include src cli duckdb java python plugins tests fuzz bench) -name '*.[ch]')
 CTEST := ctest --output-on-failure --no-tests=error -j $(JOBS) --test-dir
-# One worker more than cores, since many tests wait for a server.
-PYTEST := $(BIN)/pytest -n $(shell expr $(JOBS) + 1) --dist loadfile
+PYTEST := $(BIN)/pytest -n $(JOBS) --dist loadfile
 REMOTE_TESTS := $(wildcard $(addprefix tests/python/test_,s3.py clouds.py *_rest.py catalogs_on_s3.py))
 # It compiles everything once more, so it is left to `make soak`.
 SOURCE_INSTALL := tests/python/test_wheel.py::test_pip_installs_from_a_git_url
