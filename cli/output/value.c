@@ -112,8 +112,10 @@ static void put_bytes(FILE *stream, cell value) {
         return;
     }
     fputs("0x", stream);
-    for (size_t i = 0; i < size; i++)
-        fprintf(stream, "%02x", (unsigned char)bytes[i]);
+    for (size_t i = 0; i < size; i++) {
+        putc_unlocked("0123456789abcdef"[(unsigned char)bytes[i] >> 4], stream);
+        putc_unlocked("0123456789abcdef"[bytes[i] & 15], stream);
+    }
 }
 
 static void put_struct(FILE *stream, cell value) {

@@ -2,6 +2,7 @@
 #include "format/array.h"
 
 #include "base/memory.h"
+#include "base/runtime.h"
 
 #include <string.h>
 
@@ -76,6 +77,17 @@ ldx_status ldx_array_append_nulls(ldx_context *ctx, ldx_array *array, size_t cou
     return LDX_OK;
 }
 
+ldx_status ldx_check_long_values(ldx_context *ctx, uint64_t size) {
+    uint64_t needed = 2 * size;
+    if (size < LDX_LONG_VALUE_BYTES || needed <= ldx_working_budget(ctx))
+        return LDX_OK;
+    return ldx_fail(ctx, LDX_INVALID,
+                    "long values of %zuM must be held whole, which needs a memory budget of at "
+                    "least %zuM; raise the budget, or leave the column out",
+                    ldx_divide_up(size, 1 << 20),
+                    ldx_divide_up(ldx_budget_for_working(ctx, needed), 1 << 20));
+}
+
 ldx_status ldx_array_append_value(ldx_context *ctx, ldx_array *array, ldx_bytes value) {
     LDX_TRY(ldx_buffer_append(ctx, &array->values, value.data, value.size));
     if (ldx_type_has_offsets(array->type)) {
@@ -98,6 +110,7 @@ static ldx_status append_spans(ldx_context *ctx, ldx_array *array, const ldx_arr
     size_t start = (size_t)theirs[0], size = (size_t)theirs[count] - start;
     if (array->children)
         return ldx_array_append_rows(ctx, array->children, from->children, start, size);
+    LDX_TRY(ldx_array_check_room(ctx, array, count == 1 ? size : 0));
     return size ? ldx_buffer_append(ctx, &array->values, from->values.data + start, size) : LDX_OK;
 }
 

@@ -26,6 +26,21 @@ void ldx_array_release(ldx_array *array);
 /* Of its values and offsets, and those of its children. */
 size_t ldx_array_bytes(const ldx_array *array);
 
+/* From this size up, the bytes of a read are checked against the budget, and not kept after it. */
+enum { LDX_LONG_VALUE_BYTES = 4 << 20 };
+/* Refuses values that the budget cannot hold twice, as they are while rows are put in order. */
+LDX_MUST_USE ldx_status ldx_check_long_values(ldx_context *ctx, uint64_t size);
+/* The same before one value of `size` bytes joins those of an array. */
+static inline ldx_status ldx_array_check_room(ldx_context *ctx, const ldx_array *array,
+                                              uint64_t size) {
+    return size < LDX_LONG_VALUE_BYTES ? LDX_OK
+                                       : ldx_check_long_values(ctx, array->values.size + size);
+}
+static inline void ldx_release_if_long(ldx_buffer *scratch) {
+    if (scratch->size >= LDX_LONG_VALUE_BYTES)
+        ldx_buffer_release(scratch);
+}
+
 /* Marks rows as null. They may lie past `length`, about to be appended. */
 LDX_MUST_USE ldx_status ldx_array_mark_nulls(ldx_context *ctx, ldx_array *array, size_t first,
                                              size_t count);

@@ -1,6 +1,7 @@
 """Long values, large dictionaries and many footers stay inside the memory budget."""
 
 import json
+import re
 
 import lance
 import numpy as np
@@ -47,6 +48,39 @@ def test_a_spilled_dictionary_gives_the_values_in_any_order(tmp_path, type):
     some = [5, 9500, 20_000]
     found = pa.table(table.query(f"id IN {tuple(some)}"))
     assert found["x"].combine_chunks().equals(column.take(some))
+
+
+LONG_WRITERS = {
+    "dictionary": {},
+    "plain": {"use_dictionary": False, "compression": "zstd"},
+    "lengths": {"use_dictionary": False, "column_encoding": {"x": "DELTA_LENGTH_BYTE_ARRAY"}},
+    "prefixes": {"use_dictionary": False, "column_encoding": {"x": "DELTA_BYTE_ARRAY"}},
+    "2.0": None,
+    "2.1": None,
+}
+
+
+@pytest.mark.parametrize("writer", LONG_WRITERS)
+def test_one_very_long_value(tmp_path, cli, writer):
+    long, path = np.random.default_rng(0).bytes(10 << 20).hex(), tmp_path / "t"
+    values = ["a", long[:3], long, long[:7] + "!", "b"]
+    rows = pa.table({"id": range(len(values)), "x": values})
+    if LONG_WRITERS[writer] is None:
+        lance.write_dataset(rows, path, data_storage_version=writer)
+    else:
+        pq.write_table(rows, path, **LONG_WRITERS[writer])
+
+    refusal = cli("query", path, "--where", "id = 2", "--memory", "50M", status=None).stderr
+    needed = int(re.search(r"needs a memory budget of at least (\d+)M; raise", refusal)[1])
+    assert needed < 72
+    found = run_inside(needed, "query", path, "--where", "id >= 0", "--select=x", "--format=csv")
+    assert [line.partition(",")[2] for line in found[1:]] == values
+    assert "1" in run_inside(needed, "query", path, "--where", "x = 'b'", "--count")[0]
+    assert run_inside(needed, "query", path, "--where", "id = 2", "--format=table")[2][-1] == "…"
+    assert values[3] in run_inside(20, "query", path, "--where", "id = 3")[0]
+    table = lakedex.open(path, memory="32M")
+    for _ in range(3):  # later calls read a row's neighbours too
+        assert pa.table(table.query("id = 1"))["x"].to_pylist() == values[1:2]
 
 
 def test_a_lance_bitmap_on_long_keys(tmp_path):

@@ -223,6 +223,16 @@ static const ldx_type *type_of(const ldx_block_reader *reader) {
     return &reader->view->snapshot->columns[reader->column].type;
 }
 
+/* A value that the budget cannot hold is an error only for a read that needs it. */
+static ldx_status read_unasked(ldx_context *ctx, ldx_block_reader *reader, ldx_range rows,
+                               ldx_array *into, bool *is_too_large) {
+    ldx_status status = ldx_column_cursor_read(ctx, &reader->cursor, rows, into);
+    *is_too_large = status == LDX_INVALID;
+    if (*is_too_large)
+        ldx_column_cursor_release(&reader->cursor);
+    return *is_too_large ? LDX_OK : status;
+}
+
 static ldx_status fill_block(ldx_context *ctx, ldx_block_reader *reader, ldx_block *block) {
     const ldx_type *type = type_of(reader);
     /* An evicted block may outlive every view. One without children only needs its type's id. */
@@ -234,9 +244,9 @@ static ldx_status fill_block(ldx_context *ctx, ldx_block_reader *reader, ldx_blo
     bool is_fixed = ldx_type_width(type) > 0 || reader->dimension > 0;
     for (ldx_range left = reader->rows; left.count > 0 && !block->is_too_large;) {
         ldx_range step = {left.first, is_fixed ? left.count : LDX_MIN(left.count, STEP_ROWS)};
-        LDX_TRY(ldx_column_cursor_read(ctx, &reader->cursor, step, &block->values));
+        LDX_TRY(read_unasked(ctx, reader, step, &block->values, &block->is_too_large));
         left = (ldx_range){ldx_range_end(step), left.count - step.count};
-        block->is_too_large = !is_fixed && ldx_array_bytes(&block->values) > MOST_BLOCK_BYTES;
+        block->is_too_large |= !is_fixed && ldx_array_bytes(&block->values) > MOST_BLOCK_BYTES;
     }
     if (block->is_too_large)
         ldx_array_release(&block->values);
@@ -252,9 +262,10 @@ static ldx_status measure_rows(ldx_context *ctx, ldx_block_reader *reader, ldx_r
                                size_t *row_bytes) {
     ldx_array sample = {0};
     ldx_status status = ldx_array_init(ctx, &sample, type_of(reader));
+    bool is_too_large = false;
     if (status == LDX_OK)
-        status = ldx_column_cursor_read(ctx, &reader->cursor, rows, &sample);
-    *row_bytes = ldx_array_bytes(&sample) / rows.count + 1;
+        status = read_unasked(ctx, reader, rows, &sample, &is_too_large);
+    *row_bytes = is_too_large ? MOST_BLOCK_BYTES : ldx_array_bytes(&sample) / rows.count + 1;
     ldx_array_release(&sample);
     return status;
 }

@@ -149,7 +149,7 @@ static ldx_status read_values(ldx_context *ctx, reading *self, const ldx_rowset 
     ldx_sweep sweep = {.snapshot = snapshot,
                        .rows = &self->unread,
                        .row_bytes = row_bytes_of(self),
-                       .workers = ldx_scan_workers(ctx, 0, 0),
+                       .workers = ldx_scan_workers(ctx, 0, row_bytes_of(self)),
                        .step = test_span,
                        .payload = self};
     sweep.lanes = ldx_sweep_lanes(snapshot, sweep.workers);

@@ -201,7 +201,10 @@ static ldx_status read_rows(ldx_context *ctx, ldx_lance_decoder *base, uint64_t 
         /* A dictionary that the writer made on its own keeps key 0 for null. */
         block.first_key = decoder->column->is_dictionary ? 0 : 1;
     }
-    return ldx_lance_block_append(ctx, &block, 0, count, ldx_lance_path_leaf(path));
+    LDX_TRY(ldx_lance_block_append(ctx, &block, 0, count, ldx_lance_path_leaf(path)));
+    if (block.offsets)
+        ldx_release_if_long(&decoder->rows.data);
+    return LDX_OK;
 }
 
 static void close_decoder(ldx_lance_decoder *base) {

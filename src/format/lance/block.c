@@ -136,7 +136,16 @@ static ldx_status expand_fsst(ldx_context *ctx, ldx_bytes table, ldx_bytes codes
         return ldx_lance_fail_page(ctx, "symbol table");
     if (!((header >> FSST_ENABLED_BIT) & 1))
         return ldx_buffer_append(ctx, out, codes.data, codes.size);
-    LDX_TRY(ldx_buffer_reserve(ctx, out, codes.size * FSST_SYMBOL_BYTES));
+    size_t most = codes.size * FSST_SYMBOL_BYTES;
+    if (most >= LDX_LONG_VALUE_BYTES) {
+        most = FSST_SYMBOL_BYTES;
+        for (size_t i = 0; i < codes.size; i++) {
+            most += codes.data[i] < symbol_count ? lengths[codes.data[i]] : 1;
+            i += codes.data[i] == FSST_ESCAPE;
+        }
+        LDX_TRY(ldx_check_long_values(ctx, out->size + most));
+    }
+    LDX_TRY(ldx_buffer_reserve(ctx, out, most));
     size_t size = out->size;
     for (size_t i = 0; i < codes.size; i++) {
         size_t code = codes.data[i];
@@ -163,6 +172,7 @@ static ldx_status append_variable(ldx_context *ctx, const ldx_lance_block *block
         return LDX_NO_MEMORY;
     const uint64_t *offsets = block->offsets + first;
     if (block->symbols.size == 0) {
+        LDX_TRY(ldx_array_check_room(ctx, into, offsets[count] - offsets[0]));
         for (size_t i = 0; i < count; i++)
             ends[i] = (int64_t)(into->values.size + offsets[i + 1] - offsets[0]);
         if (offsets[count] > offsets[0])

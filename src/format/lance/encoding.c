@@ -138,6 +138,7 @@ ldx_status ldx_lance_inflate(ldx_context *ctx, const ldx_lance_encoding *encodin
     uint64_t size = ldx_cursor_le(&input, method == LDX_COMPRESSION_LZ4 ? 4 : 8);
     if (input.failed || !ldx_compression_can_hold(method, input.left, size))
         return ldx_lance_fail_page(ctx, "compressed size");
+    LDX_TRY(ldx_check_long_values(ctx, size));
     LDX_TRY(ldx_buffer_resize(ctx, &scratch->inflated, size));
     *bytes = ldx_buffer_bytes(&scratch->inflated);
     return size == 0

@@ -60,6 +60,7 @@ static inline ldx_status ldx_lance_load_part(ldx_context *ctx, ldx_reader *reade
     if (buffer >= page->buffer_count || offset > page->buffers[buffer].count ||
         size > page->buffers[buffer].count - offset)
         return ldx_lance_fail_page(ctx, "buffer sizes");
+    LDX_TRY(ldx_check_long_values(ctx, size));
     return ldx_reader_load(ctx, reader, page->buffers[buffer].first + offset, size, bytes);
 }
 

@@ -33,16 +33,16 @@ static ldx_status load_row_offset(ldx_context *ctx, zipped_decoder *decoder, uin
                            page->buffers[ROW_INDEX_BUFFER].first + row * width, width, offset);
 }
 
-static ldx_status load_rows(ldx_context *ctx, zipped_decoder *decoder, uint64_t first,
-                            size_t count) {
+static ldx_status locate_rows(ldx_context *ctx, zipped_decoder *decoder, uint64_t first,
+                              size_t count, ldx_range *span) {
     uint64_t stride = decoder->control_size + decoder->value_size;
     uint64_t start = first * stride, end = (first + count) * stride;
     if (decoder->length_size > 0 || ldx_lance_row_level(&decoder->layers) > 0) {
         LDX_TRY(load_row_offset(ctx, decoder, first, &start));
         LDX_TRY(load_row_offset(ctx, decoder, first + count, &end));
     }
-    return ldx_lance_load_part(ctx, decoder->reader, decoder->page, ENTRIES_BUFFER, start,
-                               end - start, &decoder->bytes);
+    *span = (ldx_range){.first = start, .count = end - start};
+    return LDX_OK;
 }
 
 /* Each list's validity comes before the items, padded to whole bytes. */
@@ -74,6 +74,11 @@ static ldx_status take_variable(ldx_context *ctx, zipped_decoder *decoder, ldx_c
     ldx_cursor stored = ldx_cursor_slice(bytes, ldx_cursor_le(bytes, decoder->length_size));
     ldx_bytes value = {stored.at, stored.left};
     LDX_TRY(ldx_lance_inflate(ctx, &decoder->encoding, &decoder->scratch, &value));
+    /* The array will hold a third copy, unless the stored one goes first. */
+    if (value.data != stored.at && bytes->left == 0)
+        ldx_release_if_long(&decoder->bytes);
+    else if (value.data != stored.at)
+        LDX_TRY(ldx_check_long_values(ctx, value.size + decoder->bytes.size / 2));
     offsets[1] = value.size;
     block->offsets = offsets;
     block->data = value.data;
@@ -83,7 +88,14 @@ static ldx_status take_variable(ldx_context *ctx, zipped_decoder *decoder, ldx_c
 static ldx_status read_rows(ldx_context *ctx, ldx_lance_decoder *base, uint64_t first, size_t count,
                             const ldx_lance_path *path) {
     zipped_decoder *decoder = (zipped_decoder *)base;
-    LDX_TRY(load_rows(ctx, decoder, first, count));
+    ldx_range span;
+    LDX_TRY(locate_rows(ctx, decoder, first, count, &span));
+    if (decoder->length_size > 0 && count > 1 && span.count >= LDX_LONG_VALUE_BYTES) {
+        LDX_TRY(read_rows(ctx, base, first, count / 2, path));
+        return read_rows(ctx, base, first + count / 2, count - count / 2, path);
+    }
+    LDX_TRY(ldx_lance_load_part(ctx, decoder->reader, decoder->page, ENTRIES_BUFFER, span.first,
+                                span.count, &decoder->bytes));
     ldx_cursor bytes = ldx_cursor_over(decoder->bytes.data, decoder->bytes.size);
     uint16_t repetition, definition;
     uint64_t offsets[2] = {0};
@@ -103,6 +115,10 @@ static ldx_status read_rows(ldx_context *ctx, ldx_lance_decoder *base, uint64_t 
             return ldx_lance_fail_page(ctx, "entries");
         size_t slot = 0;
         LDX_TRY(ldx_lance_assemble(ctx, &decoder->layers, &entry, 0, 1, &slot, path));
+    }
+    if (decoder->length_size > 0) {
+        ldx_release_if_long(&decoder->bytes);
+        ldx_release_if_long(&decoder->scratch.inflated);
     }
     return rows == count ? LDX_OK : ldx_lance_fail_page(ctx, "count of rows");
 }

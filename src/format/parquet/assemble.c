@@ -120,6 +120,7 @@ static ldx_status decode_values(ldx_context *ctx, ldx_parquet_assembler *self, s
         ldx_array_clear(&self->stored);
         LDX_TRY(values->read(ctx, values, batch, &self->stored));
         LDX_TRY(ldx_parquet_convert(ctx, self->stream.leaf, &self->stored, into));
+        ldx_release_if_long(&self->stored.values);
     }
     return LDX_OK;
 }

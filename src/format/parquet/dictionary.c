@@ -19,6 +19,25 @@ static bool spills(const ldx_context *ctx, size_t count, size_t size) {
            size > ldx_working_budget(ctx) / one_in / ldx_thread_count(ctx);
 }
 
+static ldx_status flush(ldx_context *ctx, ldx_parquet_dictionary *dictionary) {
+    ldx_buffer *bytes = &dictionary->entries.values;
+    uint64_t start = ldx_spill_extend(dictionary->spill, bytes->size);
+    LDX_TRY(ldx_spill_write(ctx, dictionary->spill, start, bytes->data, bytes->size));
+    bytes->size = 0;
+    return ldx_poll(ctx);
+}
+
+static ldx_status spill_bytes(ldx_context *ctx, ldx_parquet_dictionary *dictionary,
+                              ldx_parquet_values *values, size_t size) {
+    for (ldx_bytes piece; size > 0; size -= piece.size) {
+        LDX_TRY(ldx_parquet_next_piece(ctx, values, size, &piece));
+        LDX_TRY(ldx_buffer_append(ctx, &dictionary->entries.values, piece.data, piece.size));
+        if (dictionary->entries.values.size >= PIECE_BYTES)
+            LDX_TRY(flush(ctx, dictionary));
+    }
+    return LDX_OK;
+}
+
 static ldx_status spill_entries(ldx_context *ctx, ldx_parquet_dictionary *dictionary,
                                 ldx_parquet_values *values, size_t count) {
     ldx_array *entries = &dictionary->entries;
@@ -26,19 +45,18 @@ static ldx_status spill_entries(ldx_context *ctx, ldx_parquet_dictionary *dictio
     LDX_TRY(ldx_parquet_check_memory(ctx, "dictionary's list of offsets", offset_bytes));
     LDX_TRY(ldx_buffer_reserve(ctx, &entries->offsets, offset_bytes));
     LDX_TRY(ldx_spill_open(ctx, &dictionary->spill));
-    while (entries->length < count) {
-        size_t first = entries->length, step = width > 0 ? PIECE_BYTES / width + 1 : 1;
-        while (entries->length < count && entries->values.size < PIECE_BYTES)
-            LDX_TRY(values->read(ctx, values, LDX_MIN(step, count - entries->length), entries));
-        uint64_t start = ldx_spill_extend(dictionary->spill, entries->values.size);
-        for (size_t at = first; width == 0 && at < entries->length; at++)
-            LDX_BUFFER_ITEMS(&entries->offsets, int64_t)[at + 1] += (int64_t)start;
-        LDX_TRY(ldx_spill_write(ctx, dictionary->spill, start, entries->values.data,
-                                entries->values.size));
-        entries->values.size = 0;
-        LDX_TRY(ldx_poll(ctx));
+    while (width > 0 && entries->length < count) {
+        size_t step = LDX_MIN(PIECE_BYTES / width + 1, count - entries->length);
+        LDX_TRY(values->read(ctx, values, step, entries));
+        LDX_TRY(flush(ctx, dictionary));
     }
-    return LDX_OK;
+    for (size_t size; entries->length < count; entries->length++) {
+        LDX_TRY(ldx_parquet_next_plain_size(ctx, values, &size));
+        LDX_TRY(spill_bytes(ctx, dictionary, values, size));
+        int64_t end = ldx_array_offsets(entries)[entries->length] + (int64_t)size;
+        LDX_TRY(ldx_buffer_append(ctx, &entries->offsets, &end, sizeof end));
+    }
+    return entries->values.size > 0 ? flush(ctx, dictionary) : LDX_OK;
 }
 
 ldx_status ldx_parquet_dictionary_load(ldx_context *ctx, ldx_parquet_dictionary *dictionary,
@@ -63,6 +81,8 @@ static ldx_status append_entries(ldx_context *ctx, const ldx_parquet_dictionary 
     uint64_t start = offsets ? (uint64_t)offsets[0] : first * width;
     size_t size = offsets ? (size_t)(offsets[count] - offsets[0]) : count * width;
     for (size_t at = 1; offsets && at <= count; at++) {
+        if (offsets[at] - offsets[at - 1] >= LDX_LONG_VALUE_BYTES)
+            LDX_TRY(ldx_array_check_room(ctx, into, size));
         int64_t end = (int64_t)into->values.size + offsets[at] - offsets[0];
         LDX_TRY(ldx_buffer_append(ctx, &into->offsets, &end, sizeof end));
     }

@@ -77,8 +77,10 @@ static uint8_t *extend_fixed(ldx_context *ctx, const ldx_parquet_values *values,
 /* Room for the offset is reserved beforehand. */
 static inline ldx_status append_bytes(ldx_context *ctx, ldx_array *into, const uint8_t *bytes,
                                       size_t size) {
-    if (size > into->values.capacity - into->values.size)
+    if (size > into->values.capacity - into->values.size) {
+        LDX_TRY(ldx_array_check_room(ctx, into, size));
         LDX_TRY(ldx_buffer_reserve(ctx, &into->values, size));
+    }
     if (size > 0)
         memcpy(into->values.data + into->values.size, bytes, size);
     into->values.size += size;
@@ -112,24 +114,55 @@ static ldx_status read_plain_fixed(ldx_context *ctx, ldx_parquet_values *values,
     return LDX_OK;
 }
 
-static ldx_status skip_plain_bytes(ldx_context *ctx, ldx_parquet_values *values, size_t count) {
-    for (size_t i = 0; i < count; i++) {
-        LDX_TRY(want_input(ctx, values, 4));
-        size_t size = ldx_cursor_le(&values->input, 4);
-        LDX_TRY(want_input(ctx, values, size));
-        ldx_cursor_take(&values->input, size);
+ldx_status ldx_parquet_next_piece(ldx_context *ctx, ldx_parquet_values *values, size_t most,
+                                  ldx_bytes *piece) {
+    if (most > values->input.left + (values->pages ? values->pages->undecoded : 0))
+        return ldx_parquet_damaged_values(ctx);
+    LDX_TRY(want_input(ctx, values, most > 0));
+    piece->size = LDX_MIN(most, values->input.left);
+    piece->data = ldx_cursor_take(&values->input, piece->size);
+    return LDX_OK;
+}
+
+/* A value that passes the end of the input goes to `into` in pieces, so that the page does not hold
+ * it too. Skips it if `into` is NULL. */
+static ldx_status take_pieces(ldx_context *ctx, ldx_parquet_values *values, size_t size,
+                              ldx_buffer *into) {
+    for (ldx_bytes piece = {0}; size > 0; size -= piece.size) {
+        LDX_TRY(ldx_parquet_next_piece(ctx, values, size, &piece));
+        if (into) {
+            LDX_TRY(
+                ldx_check_long_values(ctx, size < LDX_LONG_VALUE_BYTES ? 0 : into->size + size));
+            LDX_TRY(ldx_buffer_append(ctx, into, piece.data, piece.size));
+        }
     }
     return LDX_OK;
 }
 
+static inline ldx_status take_value(ldx_context *ctx, ldx_parquet_values *values, size_t size,
+                                    ldx_array *into) {
+    if (size <= values->input.left) {
+        const uint8_t *bytes = ldx_cursor_take(&values->input, size);
+        return into ? append_bytes(ctx, into, bytes, size) : LDX_OK;
+    }
+    LDX_TRY(take_pieces(ctx, values, size, into ? &into->values : NULL));
+    return into ? append_bytes(ctx, into, NULL, 0) : LDX_OK;
+}
+
+ldx_status ldx_parquet_next_plain_size(ldx_context *ctx, ldx_parquet_values *values, size_t *size) {
+    LDX_TRY(want_input(ctx, values, 4));
+    *size = ldx_cursor_le(&values->input, 4);
+    return LDX_OK;
+}
+
+/* Skips them if `into` is NULL. */
 static ldx_status read_plain_bytes(ldx_context *ctx, ldx_parquet_values *values, size_t count,
                                    ldx_array *into) {
-    LDX_TRY(reserve_offsets(ctx, into, count));
-    for (size_t i = 0; i < count; i++) {
-        LDX_TRY(want_input(ctx, values, 4));
-        size_t size = ldx_cursor_le(&values->input, 4);
-        LDX_TRY(want_input(ctx, values, size));
-        LDX_TRY(append_bytes(ctx, into, ldx_cursor_take(&values->input, size), size));
+    if (into)
+        LDX_TRY(reserve_offsets(ctx, into, count));
+    for (size_t i = 0, size = 0; i < count; i++) {
+        LDX_TRY(ldx_parquet_next_plain_size(ctx, values, &size));
+        LDX_TRY(take_value(ctx, values, size, into));
     }
     return LDX_OK;
 }
@@ -186,47 +219,54 @@ static ldx_status read_deltas(ldx_context *ctx, ldx_parquet_values *values, size
     return LDX_OK;
 }
 
-static inline ldx_status next_sized_bytes(ldx_context *ctx, ldx_parquet_values *values,
-                                          ldx_cursor *bytes) {
-    uint64_t size;
-    if (!next_delta(&values->numbers, &size))
-        return ldx_parquet_damaged_values(ctx);
-    LDX_TRY(want_input(ctx, values, (uint32_t)size));
-    *bytes = ldx_cursor_slice(&values->input, (uint32_t)size);
-    return bytes->failed ? ldx_parquet_damaged_values(ctx) : LDX_OK;
-}
-
+/* Skips them if `into` is NULL. */
 static ldx_status read_sized_bytes(ldx_context *ctx, ldx_parquet_values *values, size_t count,
                                    ldx_array *into) {
-    LDX_TRY(reserve_offsets(ctx, into, count));
+    if (into)
+        LDX_TRY(reserve_offsets(ctx, into, count));
     for (size_t i = 0; i < count; i++) {
-        ldx_cursor value = {0};
-        LDX_TRY(next_sized_bytes(ctx, values, &value));
-        LDX_TRY(append_bytes(ctx, into, value.at, value.left));
+        uint64_t size;
+        if (!next_delta(&values->numbers, &size))
+            return ldx_parquet_damaged_values(ctx);
+        LDX_TRY(take_value(ctx, values, (uint32_t)size, into));
     }
     return LDX_OK;
 }
 
+/* Of a long value, `previous` gets only what the next one shares. */
+static size_t suffix_to_keep(const ldx_parquet_values *values, size_t size) {
+    if (size < LDX_LONG_VALUE_BYTES || values->width > 0)
+        return size;
+    ldx_parquet_deltas ahead = values->prefixes;
+    uint64_t shared = 0;
+    size_t kept = next_delta(&ahead, &shared) ? (uint32_t)shared : 0;
+    return LDX_MIN(size, kept - LDX_MIN(kept, values->previous.size));
+}
+
+/* Skips them if `into` is NULL. */
 static ldx_status read_prefixed_bytes(ldx_context *ctx, ldx_parquet_values *values, size_t count,
                                       ldx_array *into) {
     ldx_buffer *value = &values->previous;
-    LDX_TRY(reserve_offsets(ctx, into, count));
+    if (into)
+        LDX_TRY(reserve_offsets(ctx, into, count));
     for (size_t i = 0; i < count; i++) {
-        ldx_cursor suffix = {0};
-        LDX_TRY(next_sized_bytes(ctx, values, &suffix));
-        uint64_t prefix;
-        if (!next_delta(&values->prefixes, &prefix) || (uint32_t)prefix > value->size)
+        uint64_t prefix, suffix;
+        if (!next_delta(&values->numbers, &suffix) || !next_delta(&values->prefixes, &prefix) ||
+            (uint32_t)prefix > value->size)
             return ldx_parquet_damaged_values(ctx);
         value->size = (uint32_t)prefix;
-        LDX_TRY(ldx_buffer_append(ctx, value, suffix.at, suffix.left));
+        size_t kept = suffix_to_keep(values, (uint32_t)suffix);
+        LDX_TRY(take_pieces(ctx, values, kept, value));
         if (values->width > 0 && value->size != values->width)
             return ldx_parquet_damaged_values(ctx);
-        if (values->width == 0) {
-            LDX_TRY(append_bytes(ctx, into, value->data, value->size));
-        } else {
+        if (into) {
+            LDX_TRY(ldx_array_check_room(ctx, into, value->size));
             LDX_TRY(ldx_buffer_append(ctx, &into->values, value->data, value->size));
-            into->length++;
         }
+        if (values->width == 0)
+            LDX_TRY(take_value(ctx, values, (uint32_t)suffix - kept, into));
+        else if (into)
+            into->length++;
     }
     return LDX_OK;
 }
@@ -321,10 +361,9 @@ ldx_status ldx_parquet_values_start(ldx_context *ctx, ldx_parquet_values *values
 
 ldx_status ldx_parquet_values_skip(ldx_context *ctx, ldx_parquet_values *values, size_t count,
                                    ldx_array *scratch) {
-    if (values->read == read_plain_fixed)
-        return read_plain_fixed(ctx, values, count, NULL);
-    if (values->read == read_plain_bytes)
-        return skip_plain_bytes(ctx, values, count);
+    if (values->read == read_plain_fixed || values->read == read_plain_bytes ||
+        values->read == read_sized_bytes || values->read == read_prefixed_bytes)
+        return values->read(ctx, values, count, NULL);
     if (values->read == read_indexed_fixed || values->read == read_indexed_bytes ||
         values->read == ldx_parquet_read_spilled)
         return ldx_rle_skip(&values->indices, count) ? LDX_OK : ldx_parquet_damaged_values(ctx);

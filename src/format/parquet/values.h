@@ -78,6 +78,13 @@ LDX_MUST_USE ldx_status ldx_parquet_values_skip(ldx_context *ctx, ldx_parquet_va
                                                 size_t count, ldx_array *scratch);
 void ldx_parquet_values_release(ldx_parquet_values *values);
 
+/* For plain byte arrays that need not be held whole: the size of the next, and then its bytes, of
+ * which `most` are left. A piece holds until the next call. */
+LDX_MUST_USE ldx_status ldx_parquet_next_plain_size(ldx_context *ctx, ldx_parquet_values *values,
+                                                    size_t *size);
+LDX_MUST_USE ldx_status ldx_parquet_next_piece(ldx_context *ctx, ldx_parquet_values *values,
+                                               size_t most, ldx_bytes *piece);
+
 /* What follows a run of integers in DELTA_BINARY_PACKED; failed if it ends first. */
 ldx_cursor ldx_parquet_pass_lengths(ldx_cursor input);
 
