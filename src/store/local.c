@@ -154,6 +154,12 @@ static ldx_status local_remove(ldx_context *ctx, ldx_store *store, const char *p
 
 /* ---- Reading ---- */
 
+static void local_expect(const ldx_reader *base, uint64_t offset, uint64_t size) {
+    const local_reader *reader = (const local_reader *)base;
+    if (reader->descriptor >= 0)
+        posix_fadvise(reader->descriptor, (off_t)offset, (off_t)size, POSIX_FADV_WILLNEED);
+}
+
 static void local_close_reader(ldx_reader *base) {
     local_reader *reader = (local_reader *)base;
     if (reader->descriptor >= 0) {
@@ -350,6 +356,7 @@ static const ldx_store_backend local_backend = {
     .remove = local_remove,
     .open_reader = local_open_reader,
     .read = local_read,
+    .expect = local_expect,
     .close_reader = local_close_reader,
     .open_upload = local_open_upload,
     .write = local_write,

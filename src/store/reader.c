@@ -235,6 +235,11 @@ ldx_status ldx_reader_keep(ldx_context *ctx, ldx_reader *reader, const ldx_range
     return status;
 }
 
+void ldx_reader_expect(const ldx_reader *reader, uint64_t offset, uint64_t size) {
+    if (reader->store->backend->expect)
+        reader->store->backend->expect(reader, offset, size);
+}
+
 ldx_status ldx_reader_load(ldx_context *ctx, ldx_reader *reader, uint64_t offset, uint64_t size,
                            ldx_buffer *bytes) {
     LDX_TRY(check_range(ctx, reader, offset, size));

@@ -87,8 +87,9 @@ def test_a_short_list_is_read_from_its_signs_alone(tables):
 
 
 def test_little_is_read_and_nothing_for_a_query_that_keeps_coming(tmp_path):
-    """Each query is a row, and all others are far from it, so their signs rule them out."""
+    """Each query is a row, and all but its copies are far from it, so their signs rule them out."""
     vectors = np.random.default_rng(0).normal(size=(ROWS, DIMENSION)).astype(np.float32)
+    vectors[-8:] = vectors[-1]
     stock = table_format("parquet").create(tmp_path, rows_of(vectors))
     lakedex.open(stock.uri).build_index("embedding", type="ivf-flat", options={"nlist": 64})
     table = lakedex.open(stock.uri, memory=MEMORY)
@@ -102,5 +103,7 @@ def test_little_is_read_and_nothing_for_a_query_that_keeps_coming(tmp_path):
     list_bytes = vectors.nbytes / 64
     assert read_for(vectors[:16]) > list_bytes / 2
     assert 4096 < read_for(vectors[:16]) < list_bytes / 10
-    read_for([vectors[0]] * 300)
-    assert read_for([vectors[0]] * 10) < 100
+    read_for([vectors[-1]])
+    assert 8 * 4096 < read_for([vectors[-1]]) < list_bytes / 10
+    read_for([vectors[-1]] * 300)
+    assert read_for([vectors[-1]] * 10) < 100

@@ -37,10 +37,8 @@ static size_t chunk_rows(const ldx_ivf_shape *shape) {
 static size_t fixed_bytes(const ldx_ivf_shape *shape) {
     size_t heads = shape->coding == LDX_IVF_SQ ? 3 : 1;
     size_t row = ldx_round_up(shape->dimension, 64) * sizeof(float);
-    size_t tables =
-        shape->coding == LDX_IVF_PQ ? (shape->subspaces * sizeof(float)) << shape->bits : 2 * row;
     return (2 * ldx_ivf_model_bytes(shape)) + shape->lists * ((heads + 2) * row + 64) +
-           LDX_SAMPLE_QUERIES * (4 * row + tables) + (2 << 20);
+           LDX_SAMPLE_QUERIES * 6 * row + (2 << 20);
 }
 
 static size_t encoded_bytes(const ldx_ivf_shape *shape) {

@@ -104,9 +104,8 @@ static void unpin(ldx_list_reader *reader) {
 void ldx_list_reader_release(ldx_list_reader *reader) {
     ldx_ivf_rows_release(&reader->rows);
     ldx_buffer_release(&reader->bytes);
-    ldx_buffer_release(&reader->records);
+    ldx_buffer_release(&reader->record);
     ldx_buffer_release(&reader->body);
-    ldx_buffer_release(&reader->places);
     unpin(reader);
 }
 
@@ -261,64 +260,78 @@ ldx_status ldx_list_source_read(ldx_context *ctx, const ldx_list_source *source,
     return LDX_OK;
 }
 
-/* Counts rows that are to be scored, and says whether those of this period have cost as much as the
- * whole list would. Threads may lose each other's counts, which changes no answer. */
-static bool is_in_demand(const ldx_context *ctx, const ldx_list_source *source, size_t number,
+/* Adds to the rows of a list that were read singly in this period, and gives their number. Threads
+ * may lose each other's counts, which changes no answer. */
+static size_t add_demand(const ldx_context *ctx, const ldx_list_source *source, size_t number,
                          size_t count) {
     ldx_ivf_lists *lists = source->lists;
     size_t wholes =
         ldx_cache_budget(ctx) / (lists->bytes / source->coder->model->shape.lists + 1) + 1;
     uint8_t period = (uint8_t)(lists->visits / (VISITS_FOR_EACH_WHOLE * wholes));
-    uint32_t before = lists->demand[number];
+    uint32_t before = atomic_load_explicit(&lists->demand[number], memory_order_relaxed);
     size_t rows = ((uint8_t)before == period ? before >> PERIOD_BITS : 0) + count;
-    bool is_enough = rows * ROWS_FOR_ONE_READ >= lists->sizes[number];
-    lists->demand[number] = is_enough ? 0 : (uint32_t)rows << PERIOD_BITS | period;
-    return is_enough;
-}
-
-static ldx_status read_record(ldx_context *ctx, const ldx_list_source *source,
-                              const ldx_ivf_list *list, size_t row, ldx_list_reader *reader,
-                              uint8_t *record) {
-    size_t size = source->coder->record_bytes, member = list->members ? list->members[row] : 0;
-    if (reader->holds_list) {
-        memcpy(record, reader->rows.records.data + row * size, size);
-        return LDX_OK;
-    }
-    const ldx_ivf_segment *segment = segment_of(source, member);
-    return segment->codec->read_record(
-        ctx, segment->file, list->number,
-        row - ldx_ivf_list_size(source->members, member, list->number), record, &reader->bytes);
+    atomic_store_explicit(&lists->demand[number], (uint32_t)rows << PERIOD_BITS | period,
+                          memory_order_relaxed);
+    return rows;
 }
 
 ldx_status ldx_list_source_complete(ldx_context *ctx, const ldx_list_source *source,
-                                    ldx_list_reader *reader, const ldx_ivf_list **list,
-                                    const uint32_t **rows, size_t count) {
-    const ldx_coder *coder = source->coder;
+                                    ldx_list_reader *reader, size_t count,
+                                    const ldx_ivf_list **list) {
     size_t number = (*list)->number;
-    if (!reader->completed && is_in_demand(ctx, source, number, count))
+    if (!reader->completed &&
+        (add_demand(ctx, source, number, 0) + count) * ROWS_FOR_ONE_READ >= (*list)->rows) {
+        source->lists->demand[number] = 0;
         LDX_TRY(load_single(ctx, source, (uint32_t)number, reader, &reader->completed));
-    if (reader->completed) {
+    }
+    if (reader->completed)
         *list = list_in(reader->completed);
-        return LDX_OK;
-    }
-    if (!reader->holds_list && reads_wait(ctx, source))
-        LDX_TRY(read_rows(ctx, source, number, reader));
-    LDX_TRY(ldx_buffer_resize(ctx, &reader->records, count * coder->record_bytes));
-    LDX_TRY(ldx_buffer_resize(ctx, &reader->body, coder->quantiser->body_bytes(coder, count)));
-    LDX_TRY(ldx_buffer_resize(ctx, &reader->places, count * sizeof(uint32_t)));
-    uint32_t *places = LDX_BUFFER_ITEMS(&reader->places, uint32_t);
-    for (uint32_t at = 0; at < count; at++) {
-        places[at] = at;
-        LDX_TRY(read_record(ctx, source, *list, (*rows)[at], reader,
-                            reader->records.data + at * coder->record_bytes));
-    }
-    LDX_TRY(make_scratch(ctx, coder, reader));
-    coder->quantiser->arrange(coder, number, reader->records.data, count, reader->body.data,
-                              LDX_BUFFER_ITEMS(&reader->bytes, float));
-    reader->few = (ldx_ivf_list){.number = number, .rows = count, .body = reader->body.data};
-    *list = &reader->few;
-    *rows = places;
+    else if (!reader->holds_list && reads_wait(ctx, source))
+        return read_rows(ctx, source, number, reader);
     return LDX_OK;
+}
+
+ldx_stored_row ldx_stored_row_of(const ldx_list_source *source, const ldx_ivf_list *list,
+                                 size_t row) {
+    size_t member = list->members ? list->members[row] : 0;
+    size_t own = row - ldx_ivf_list_size(source->members, member, list->number);
+    return (ldx_stored_row){source, segment_of(source, member), (uint32_t)list->number,
+                            (uint32_t)own, (uint32_t)row};
+}
+
+void ldx_stored_row_expect(const ldx_stored_row *row) {
+    if (row->segment->codec->expect_record)
+        row->segment->codec->expect_record(row->segment->file, row->list, row->row);
+}
+
+ldx_status ldx_stored_row_read(ldx_context *ctx, const ldx_stored_row *row, ldx_list_reader *reader,
+                               ldx_ivf_list *single) {
+    const ldx_coder *coder = row->source->coder;
+    LDX_TRY(ldx_buffer_resize(ctx, &reader->record, coder->record_bytes));
+    LDX_TRY(ldx_buffer_resize(ctx, &reader->body, coder->quantiser->body_bytes(coder, 1)));
+    const uint8_t *record = reader->record.data;
+    if (reader->holds_list)
+        record = reader->rows.records.data + row->joined * coder->record_bytes;
+    else
+        LDX_TRY(row->segment->codec->read_record(ctx, row->segment->file, row->list, row->row,
+                                                 reader->record.data, &reader->bytes));
+    add_demand(ctx, row->source, row->list, 1);
+    LDX_TRY(make_scratch(ctx, coder, reader));
+    coder->quantiser->arrange(coder, row->list, record, 1, reader->body.data,
+                              LDX_BUFFER_ITEMS(&reader->bytes, float));
+    *single = (ldx_ivf_list){.number = row->list, .rows = 1, .body = reader->body.data};
+    return LDX_OK;
+}
+
+void ldx_list_source_expect(const ldx_list_source *source, size_t number) {
+    if (ldx_list_source_has(source, number))
+        return;
+    bool only_signs = source->keeps_short && have_signs_apart(source);
+    for (size_t member = 0; member < source->lists->member_count; member++) {
+        const ldx_ivf_segment *segment = segment_of(source, member);
+        if (segment->codec->expect_list && segment->file->sizes[number] > 0)
+            segment->codec->expect_list(segment->file, number, only_signs);
+    }
 }
 
 void ldx_list_source_prefetch(const ldx_list_source *source, size_t number) {

@@ -37,14 +37,16 @@ bool ldx_list_source_has(const ldx_list_source *source, size_t number);
 /* Starts to bring the beginning of a cached list to the processor. */
 void ldx_list_source_prefetch(const ldx_list_source *source, size_t number);
 
+/* Tells the disk of a list that is about to be read, unless the cache has it. */
+void ldx_list_source_expect(const ldx_list_source *source, size_t number);
+
 /* One thread's space for reading lists. Starts zeroed. */
 typedef struct ldx_list_reader {
     ldx_ivf_rows rows;
     bool holds_list; /* `rows` are those of the list that was last read */
     ldx_buffer bytes;
     ldx_cached *pinned, *completed;
-    ldx_buffer records, body, places; /* of a few rows of a short list */
-    ldx_ivf_list few;
+    ldx_buffer record, body; /* of a single row */
 } ldx_list_reader;
 
 void ldx_list_reader_release(ldx_list_reader *reader);
@@ -52,11 +54,28 @@ void ldx_list_reader_release(ldx_list_reader *reader);
 LDX_MUST_USE ldx_status ldx_list_source_read(ldx_context *ctx, const ldx_list_source *source,
                                              size_t number, ldx_list_reader *reader,
                                              const ldx_ivf_list **list);
-/* For a `list` without a body, which the reader has just read: replaces it and its `rows` by a list
- * and rows of it that can be scored in their place, until the reader's next use. */
+/* For a `list` without a body, which the reader has just read and of which about `count` rows are
+ * to be scored: replaces it by the whole list if that costs less than reading them singly. */
 LDX_MUST_USE ldx_status ldx_list_source_complete(ldx_context *ctx, const ldx_list_source *source,
-                                                 ldx_list_reader *reader, const ldx_ivf_list **list,
-                                                 const uint32_t **rows, size_t count);
+                                                 ldx_list_reader *reader, size_t count,
+                                                 const ldx_ivf_list **list);
+
+/* Where a row of a short list lies. */
+typedef struct ldx_stored_row {
+    const ldx_list_source *source;
+    const ldx_ivf_segment *segment;
+    uint32_t list;
+    uint32_t row;    /* in that segment's part of the list */
+    uint32_t joined; /* in all of it */
+} ldx_stored_row;
+
+ldx_stored_row ldx_stored_row_of(const ldx_list_source *source, const ldx_ivf_list *list,
+                                 size_t row);
+void ldx_stored_row_expect(const ldx_stored_row *row);
+/* Gives a list of that row alone, to be scored before the reader's next use. If the reader
+ * `holds_list`, it is the row's. */
+LDX_MUST_USE ldx_status ldx_stored_row_read(ldx_context *ctx, const ldx_stored_row *row,
+                                            ldx_list_reader *reader, ldx_ivf_list *single);
 
 /* The row's position, or LDX_NO_ROW. `hint` starts zeroed, and is kept between the rows of a
  * source.

@@ -313,12 +313,15 @@ static ldx_status read_model(ldx_context *ctx, const ldx_ivf_file *base, ldx_ivf
     return status;
 }
 
+static uint64_t list_bytes(const paimon_file *file, const ldx_list_entry *entry) {
+    return file->form->fixed_bytes(&file->base.shape, entry->rows) + entry->delta_bytes;
+}
+
 static ldx_status read_list(ldx_context *ctx, const ldx_ivf_file *base, size_t list, uint64_t *ids,
                             uint8_t *records, ldx_buffer *scratch) {
     const paimon_file *file = (const paimon_file *)base;
     const ldx_list_entry *entry = LDX_BUFFER_ITEMS(&file->table, const ldx_list_entry) + list;
-    uint64_t size = file->form->fixed_bytes(&base->shape, entry->rows) + entry->delta_bytes;
-    LDX_TRY(ldx_reader_load(ctx, file->reader, entry->offset, size, scratch));
+    LDX_TRY(ldx_reader_load(ctx, file->reader, entry->offset, list_bytes(file, entry), scratch));
     if (!file->form->unpack(&base->shape, ldx_buffer_bytes(scratch), entry->rows, ids, records))
         return damaged(ctx, base, "a list's ids or sizes are wrong");
     return LDX_OK;
@@ -342,6 +345,23 @@ static ldx_status read_signs(ldx_context *ctx, const ldx_ivf_file *base, size_t 
         cursor.left > 0)
         return damaged(ctx, base, "a list's ids or sizes are wrong");
     return LDX_OK;
+}
+
+static void expect_list(const ldx_ivf_file *base, size_t list, bool only_signs) {
+    const paimon_file *file = (const paimon_file *)base;
+    const ldx_list_entry *entry = LDX_BUFFER_ITEMS(&file->table, const ldx_list_entry) + list;
+    ldx_reader_expect(file->reader, entry->offset,
+                      only_signs ? ldx_split_list_head_bytes(&base->shape, entry)
+                                 : list_bytes(file, entry));
+}
+
+static void expect_record(const ldx_ivf_file *base, size_t list, size_t row) {
+    const paimon_file *file = (const paimon_file *)base;
+    const ldx_list_entry *entry = LDX_BUFFER_ITEMS(&file->table, const ldx_list_entry) + list;
+    ldx_record_place place = file->form->locate_record(&base->shape, entry, row);
+    ldx_reader_expect(file->reader, place.codes.first, place.codes.count);
+    if (place.factors.count > 0)
+        ldx_reader_expect(file->reader, place.factors.first, place.factors.count);
 }
 
 static void close_file(ldx_ivf_file *base) {
@@ -378,5 +398,7 @@ const ldx_ivf_codec ldx_paimon_ivf_codec = {
     .read_list = read_list,
     .read_signs = read_signs,
     .read_record = read_record,
+    .expect_list = expect_list,
+    .expect_record = expect_record,
     .close = close_file,
 };

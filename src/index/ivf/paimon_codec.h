@@ -15,6 +15,11 @@ typedef struct ldx_list_entry {
     uint32_t rows, delta_bytes;
 } ldx_list_entry;
 
+typedef struct ldx_record_place {
+    ldx_range codes;
+    ldx_range factors; /* empty unless they lie apart */
+} ldx_record_place;
+
 /* How a file lays out each list. */
 typedef struct ldx_list_form {
     uint32_t version; /* in the file's header */
@@ -26,6 +31,9 @@ typedef struct ldx_list_form {
     ldx_status (*read_record)(ldx_context *ctx, const ldx_ivf_shape *shape, ldx_reader *reader,
                               const ldx_list_entry *list, size_t row, uint8_t *record,
                               ldx_buffer *scratch);
+    /* The bytes that it reads. */
+    ldx_record_place (*locate_record)(const ldx_ivf_shape *shape, const ldx_list_entry *list,
+                                      size_t row);
 } ldx_list_form;
 
 extern const ldx_list_form ldx_paimon_list_form, ldx_split_list_form;

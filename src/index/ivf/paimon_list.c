@@ -225,27 +225,43 @@ static void pick_levels(const ldx_ivf_shape *shape, const uint8_t *first, size_t
     }
 }
 
-static ldx_status read_record(ldx_context *ctx, const ldx_ivf_shape *shape, ldx_reader *reader,
-                              const ldx_list_entry *list, size_t row, uint8_t *record,
-                              ldx_buffer *scratch) {
-    uint64_t offset = list->offset, rows = list->rows;
+static size_t block_height(const ldx_list_entry *list, size_t row) {
+    return LDX_MIN(list->rows - (row - row % BLOCK_ROWS), BLOCK_ROWS);
+}
+
+static ldx_record_place locate_record(const ldx_ivf_shape *shape, const ldx_list_entry *list,
+                                      size_t row) {
+    uint64_t offset = list->offset;
     size_t width = code_bytes(shape), lane = row % BLOCK_ROWS, first = row - lane;
-    size_t height = LDX_MIN(rows - first, BLOCK_ROWS), factors = factor_count(shape);
+    size_t height = block_height(list, row), factors = factor_count(shape);
     if (shape->coding != LDX_IVF_SQ)
         offset += ldx_list_ids_fixed_bytes(shape) + list->delta_bytes;
     if (shape->coding == LDX_IVF_FLAT)
-        return ldx_reader_read(ctx, reader, offset + row * width, width, record);
-    LDX_TRY(ldx_reader_load(ctx, reader, offset + first * width + lane, (width - 1) * height + 1,
-                            scratch));
+        return (ldx_record_place){{offset + row * width, width}};
+    ldx_range codes = {offset + first * width + lane, (width - 1) * height + 1};
+    if (shape->coding == LDX_IVF_SQ)
+        return (ldx_record_place){codes};
+    /* The last two factors are the levels' add and scale, also where there are only two. */
+    offset += (uint64_t)list->rows * width +
+              (first * factors + (factors - 2) * height + lane) * sizeof(float);
+    return (ldx_record_place){codes, {offset, (height + 1) * sizeof(float)}};
+}
+
+static ldx_status read_record(ldx_context *ctx, const ldx_ivf_shape *shape, ldx_reader *reader,
+                              const ldx_list_entry *list, size_t row, uint8_t *record,
+                              ldx_buffer *scratch) {
+    ldx_record_place place = locate_record(shape, list, row);
+    size_t height = block_height(list, row);
+    if (shape->coding == LDX_IVF_FLAT)
+        return ldx_reader_read(ctx, reader, place.codes.first, place.codes.count, record);
+    LDX_TRY(ldx_reader_load(ctx, reader, place.codes.first, place.codes.count, scratch));
     if (shape->coding == LDX_IVF_SQ) {
-        for (size_t i = 0; i < width; i++)
+        for (size_t i = 0; i < code_bytes(shape); i++)
             record[i] = scratch->data[i * height];
         return LDX_OK;
     }
     pick_levels(shape, scratch->data, height, record);
-    /* The last two factors are the levels' add and scale, also where there are only two. */
-    offset += rows * width + (first * factors + (factors - 2) * height + lane) * sizeof(float);
-    LDX_TRY(ldx_reader_load(ctx, reader, offset, (height + 1) * sizeof(float), scratch));
+    LDX_TRY(ldx_reader_load(ctx, reader, place.factors.first, place.factors.count, scratch));
     ldx_rq_factors own = {0};
     memcpy(&own.add, scratch->data, sizeof(float));
     memcpy(&own.scale, scratch->data + height * sizeof(float), sizeof(float));
@@ -253,4 +269,4 @@ static ldx_status read_record(ldx_context *ctx, const ldx_ivf_shape *shape, ldx_
     return LDX_OK;
 }
 
-const ldx_list_form ldx_paimon_list_form = {1, fixed_bytes, unpack, read_record};
+const ldx_list_form ldx_paimon_list_form = {1, fixed_bytes, unpack, read_record, locate_record};

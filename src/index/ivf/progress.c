@@ -1,5 +1,6 @@
 #include "index/ivf/progress.h"
 
+#include "base/id_map.h"
 #include "index/stop_weights.h"
 
 enum { SPARE_SIGHTINGS = 64, MOST_SIGHTINGS = 16384 };
@@ -40,7 +41,14 @@ static void forget_far_rows(ldx_query_state *state, size_t step) {
     state->sightings = kept;
 }
 
-void ldx_query_note(ldx_query_state *state, float distance, size_t list) {
+void ldx_query_offer(ldx_query_state *state, uint64_t position, float distance, float bound,
+                     size_t list) {
+    if (position == LDX_NO_ROW) {
+        state->rejected++;
+        return;
+    }
+    ldx_top_k_offer_bounded(state->best, position, distance, bound);
+    distance = bound > distance ? bound : distance;
     size_t at = LDX_LEAST_EVIDENCE - 1;
     state->noted++;
     if (distance < state->least[at]) {

@@ -30,8 +30,9 @@ size_t ldx_sightings_bytes(size_t k);
 /* For a zeroed state that has its query and heap. `storage` has ldx_sightings_bytes. */
 void ldx_query_start(ldx_query_state *state, bool stops_itself, void *storage);
 
-/* For a row that has been offered to the heap. */
-void ldx_query_note(ldx_query_state *state, float distance, size_t list);
+/* For a row within the limit. `position` is LDX_NO_ROW if it may not be returned. */
+void ldx_query_offer(ldx_query_state *state, uint64_t position, float distance, float bound,
+                     size_t list);
 
 /* These follow a round, and overwrite the routing's places. */
 

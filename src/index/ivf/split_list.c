@@ -139,14 +139,20 @@ static bool unpack(const ldx_ivf_shape *shape, ldx_bytes bytes, size_t rows, uin
     return true;
 }
 
+static ldx_record_place locate_record(const ldx_ivf_shape *shape, const ldx_list_entry *list,
+                                      size_t row) {
+    uint64_t rows_offset = list->offset + ldx_split_list_head_bytes(shape, list);
+    return (ldx_record_place){{rows_offset + row * row_bytes(shape), row_bytes(shape)}};
+}
+
 static ldx_status read_record(ldx_context *ctx, const ldx_ivf_shape *shape, ldx_reader *reader,
                               const ldx_list_entry *list, size_t row, uint8_t *record,
                               ldx_buffer *scratch) {
-    uint64_t offset =
-        list->offset + ldx_split_list_head_bytes(shape, list) + row * row_bytes(shape);
-    LDX_TRY(ldx_reader_load(ctx, reader, offset, row_bytes(shape), scratch));
+    ldx_range codes = locate_record(shape, list, row).codes;
+    LDX_TRY(ldx_reader_load(ctx, reader, codes.first, codes.count, scratch));
     unpack_row(shape, scratch->data, record);
     return LDX_OK;
 }
 
-const ldx_list_form ldx_split_list_form = {VERSION, fixed_bytes, unpack, read_record};
+const ldx_list_form ldx_split_list_form = {VERSION, fixed_bytes, unpack, read_record,
+                                           locate_record};

@@ -99,10 +99,20 @@ static ldx_status extend_routes(ldx_context *ctx, walker *work) {
     return LDX_OK;
 }
 
+static void expect_round(walker *work, ldx_query_state *state) {
+    ldx_route_take(&work->routing, &state->route, state->end);
+    for (size_t at = state->first; at < state->end; at++)
+        for (size_t part = 0; part < work->plan->group->part_count; part++)
+            ldx_list_source_expect(&work->plan->sources[part], state->route.lists[at]);
+}
+
 static ldx_status read_ahead(ldx_context *ctx, walker *work) {
     const ldx_walk_plan *plan = work->plan;
-    bool is_worth_it = is_remote(work) || (work->active_count == 1 && ldx_thread_count(ctx) > 1);
-    if (!is_worth_it || !ldx_ivf_is_cold(plan->group, plan->sources))
+    if (!ldx_ivf_is_cold(plan->group, plan->sources))
+        return LDX_OK;
+    if (!is_remote(work) && work->active_count == 1)
+        expect_round(work, &work->states[*work->active]);
+    if (!is_remote(work) && (work->active_count > 1 || ldx_thread_count(ctx) == 1))
         return LDX_OK;
     work->visits.size = 0;
     for (const uint32_t *query = work->active; query < work->active + work->active_count; query++) {
@@ -182,9 +192,10 @@ static ldx_status visit_round(ldx_context *ctx, walker *work) {
         ldx_route_take(&work->routing, &state->route, state->end);
         visits += state->end - state->first;
     }
-    return work->active_count == 1 || visits * SHARED_FROM_ONE_IN < work->lists
-               ? visit_one_by_one(ctx, work)
-               : visit_list_by_list(ctx, work, visits);
+    LDX_TRY(work->active_count == 1 || visits * SHARED_FROM_ONE_IN < work->lists
+                ? visit_one_by_one(ctx, work)
+                : visit_list_by_list(ctx, work, visits));
+    return ldx_scanner_finish(&work->scanner);
 }
 
 /* The caller's number of lists is meant for the whole table. Matches that lie far from the query
@@ -260,7 +271,7 @@ static ldx_status walk_all(ldx_context *ctx, walker *work) {
         LDX_TRY(ldx_ivf_read_ahead(ctx, plan->group, plan->sources, NULL, work->lists));
     for (size_t list = 0; !plan->only_warms && list < work->lists; list++)
         LDX_TRY(visit(ctx, work, list, work->active, work->active_count));
-    return LDX_OK;
+    return ldx_scanner_finish(&work->scanner);
 }
 
 static ldx_status prepare(ldx_context *ctx, walker *work, const float *queries, size_t count,
