@@ -60,10 +60,18 @@ typedef struct chunk {
     _Alignas(64) float scores[TILE_ROWS * TILE_COLUMNS];
 } chunk;
 
+/* In few dimensions, further groups gain about a thousandth of recall. */
+static size_t groups_to_try(const ldx_assigner *assigner) {
+    enum { FEW_DIMENSIONS = 128, MOST_IN_FEW_DIMENSIONS = 6 };
+    size_t most =
+        assigner->centres.length <= FEW_DIMENSIONS ? MOST_IN_FEW_DIMENSIONS : LDX_MOST_MARKS;
+    return LDX_MIN(LDX_MIN(4 + assigner->group_count / 16, most), assigner->group_count);
+}
+
 static void choose_groups(const ldx_assigner *assigner, chunk *work) {
     const ldx_kernel_table *kernels = ldx_kernels();
     size_t groups = assigner->group_count, columns = assigner->centres.columns;
-    size_t tried = LDX_MIN(LDX_MIN(4 + groups / 16, LDX_MOST_MARKS), groups);
+    size_t tried = groups_to_try(assigner);
     memset(work->members, 0, groups * sizeof *work->members);
     for (size_t first = 0; first < work->rows.count; first += TILE_ROWS) {
         ldx_byte_rows tile = ldx_byte_rows_slice(work->rows, first, TILE_ROWS);
@@ -80,15 +88,6 @@ static void choose_groups(const ldx_assigner *assigner, chunk *work) {
     }
 }
 
-static ldx_byte_panel panel_slice(ldx_byte_panel panel, size_t first) {
-    return (ldx_byte_panel){LDX_MIN(panel.columns - first, TILE_COLUMNS),
-                            panel.length,
-                            panel.values + first * panel.length,
-                            panel.starts + first,
-                            panel.scales + first,
-                            panel.biases + first};
-}
-
 static void try_tile(const ldx_centroid_group *group, const uint32_t *rows, size_t count,
                      chunk *work) {
     const ldx_kernel_table *kernels = ldx_kernels();
@@ -100,7 +99,7 @@ static void try_tile(const ldx_centroid_group *group, const uint32_t *rows, size
         scales[i] = work->rows.scales[rows[i]];
     }
     for (size_t first = 0; first < group->count; first += TILE_COLUMNS) {
-        ldx_byte_panel panel = panel_slice(group->panel, first);
+        ldx_byte_panel panel = ldx_byte_panel_slice(group->panel, first, TILE_COLUMNS);
         kernels->byte_panel_scores(bytes, scales, count, &panel, work->scores);
         kernels->least_of_rows(work->scores, count, panel.columns, places);
         for (size_t i = 0; i < count; i++) {

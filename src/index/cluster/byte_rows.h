@@ -59,4 +59,14 @@ LDX_MUST_USE ldx_status ldx_byte_panel_pack(ldx_context *ctx, ldx_arena *arena,
                                             const float *centre, ldx_panel_score score,
                                             ldx_byte_panel *panel);
 
+/* Up to `most` columns from `first` on. Both are multiples of LDX_BYTE_PANEL_WIDTH. */
+static inline ldx_byte_panel ldx_byte_panel_slice(ldx_byte_panel panel, size_t first, size_t most) {
+    return (ldx_byte_panel){LDX_MIN(panel.columns - first, most),
+                            panel.length,
+                            panel.values + first * panel.length,
+                            panel.starts + first,
+                            panel.scales + first,
+                            panel.biases + first};
+}
+
 #endif

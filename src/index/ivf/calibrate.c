@@ -125,8 +125,11 @@ static void consider(const ldx_calibrator *calibrator, observer *own, size_t que
     if (!admits(heap, &row) ||
         memcmp(vector, query_vector(calibrator, query), dimension * sizeof *vector) == 0)
         return;
-    row.distance =
-        ldx_exact_distance(calibrator->metric, query_vector(calibrator, query), vector, dimension);
+    /* Only a dot product cancels, and so needs doubles. */
+    const float *own_vector = query_vector(calibrator, query);
+    row.distance = calibrator->metric == LDX_METRIC_L2
+                       ? ldx_kernels()->squared_distance(own_vector, vector, dimension)
+                       : (float)ldx_exact_distance(LDX_METRIC_DOT, own_vector, vector, dimension);
     admit(heap, row);
     if (heap->count == KEPT)
         own->limits[query] = heap->rows[0].key;
