@@ -23,6 +23,25 @@ KERNEL void add_bytes(const uint8_t *bytes, size_t length, float scale, float *s
     }
 }
 
+KERNEL void pack_strip(const uint8_t *const *rows, size_t length, int8_t *values) {
+    /* Subtracts LDX_BYTE_ZERO from each byte, without a borrow between them. */
+    const integers half = splat_integer(0x40404040), top = splat_integer((int32_t)0x80808080);
+    for (size_t first = 0; first < LDX_BYTE_PANEL_WIDTH; first += LANES) {
+        for (size_t i = 0; i < length; i += sizeof(vector)) {
+            vector square[LANES];
+            UNROLLED
+            for (size_t j = 0; j < LANES; j++)
+                square[j] = (vector)(add_integers(load_integers(rows[first + j] + i), half) ^ top);
+            transpose(square);
+            UNROLLED
+            for (size_t j = 0; j < LANES; j++)
+                if (i + 4 * j < length)
+                    memcpy(values + (i + 4 * j) * LDX_BYTE_PANEL_WIDTH + 4 * first, &square[j],
+                           sizeof(vector));
+        }
+    }
+}
+
 INLINE int32_t four_bytes(const uint8_t *bytes) {
     int32_t word;
     memcpy(&word, bytes, sizeof word);
@@ -73,9 +92,13 @@ INLINE void byte_strip(const uint8_t *const *rows, const float *row_scales, size
     for (; row + TILE_ROWS <= count; row += TILE_ROWS)
         byte_tile(rows + row, row_scales + row, TILE_ROWS, panel, column, width,
                   scores + row * panel->columns);
-    for (; row < count; row++)
-        byte_tile(rows + row, row_scales + row, 1, panel, column, width,
-                  scores + row * panel->columns);
+    UNROLLED
+    for (size_t height = 4; height > 0; height /= 2)
+        if (height < TILE_ROWS && (count - row) & height) {
+            byte_tile(rows + row, row_scales + row, height, panel, column, width,
+                      scores + row * panel->columns);
+            row += height;
+        }
 }
 
 KERNEL void byte_panel_scores(const uint8_t *const *rows, const float *row_scales, size_t count,

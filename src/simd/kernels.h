@@ -133,6 +133,9 @@ typedef struct ldx_kernel_table {
                      uint8_t *bytes);
     /* sums += (bytes - LDX_BYTE_ZERO) * scale. */
     void (*add_bytes)(const uint8_t *bytes, size_t length, float scale, float *sums);
+    /* Lays out LDX_BYTE_PANEL_WIDTH byte rows, less their zero, as a strip of a panel's values. The
+     * rows can be read up to a multiple of 64 bytes. */
+    void (*pack_strip)(const uint8_t *const *rows, size_t length, int8_t *values);
     /* scores[row][column] = bias + row_scale * scale * (start + the bytes' dot product). */
     void (*byte_panel_scores)(const uint8_t *const *rows, const float *row_scales, size_t count,
                               const ldx_byte_panel *panel, float *scores);

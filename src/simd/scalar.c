@@ -121,6 +121,13 @@ static void add_bytes(const uint8_t *bytes, size_t length, float scale, float *s
         sums[i] += (float)(bytes[i] - LDX_BYTE_ZERO) * scale;
 }
 
+static void pack_strip(const uint8_t *const *rows, size_t length, int8_t *values) {
+    for (size_t i = 0; i < length; i += 4)
+        for (size_t column = 0; column < LDX_BYTE_PANEL_WIDTH; column++)
+            for (size_t j = 0; j < 4; j++)
+                *values++ = (int8_t)(rows[column][i + j] - LDX_BYTE_ZERO);
+}
+
 static void byte_panel_scores(const uint8_t *const *rows, const float *row_scales, size_t count,
                               const ldx_byte_panel *panel, float *scores) {
     const size_t width = LDX_BYTE_PANEL_WIDTH;

@@ -160,6 +160,13 @@ static void check_products(size_t rows, size_t length, size_t strips) {
     CHECK(all_near(rows, 999 * (float)length));
 
     scalar->to_bytes(b, rows * 4 * length, 90, 64, 127, wanted_bytes);
+    const uint8_t *strip[LDX_BYTE_PANEL_WIDTH];
+    for (size_t column = 0; column < LDX_BYTE_PANEL_WIDTH; column++)
+        strip[column] = pointers[column % rows];
+    scalar->pack_strip(strip, 4 * length, (int8_t *)wanted);
+    tested->pack_strip(strip, 4 * length, (int8_t *)got);
+    CHECK(memcmp((int8_t *)wanted, (int8_t *)got, 4 * length * LDX_BYTE_PANEL_WIDTH) == 0);
+
     ldx_byte_panel panel = {
         strips * LDX_BYTE_PANEL_WIDTH, 4 * length, (int8_t *)bytes, starts, a, b};
     for (size_t column = 0; column < panel.columns; column++)

@@ -58,10 +58,9 @@ float ldx_factor_for_halves(const float *vector, size_t dimension) {
 
 static void round_as_stored(ldx_graph_rounding rounding, const float *vector, size_t dimension,
                             float *stored) {
-    float factor = rounding.to_half ? ldx_factor_for_halves(vector, dimension) : 1;
     for (size_t i = 0; i < dimension; i++) {
-        stored[i] = rounding.to_half ? ldx_half_to_float(ldx_half_from_float(vector[i] * factor))
-                                     : vector[i];
+        stored[i] =
+            rounding.to_half ? ldx_half_to_float(ldx_half_from_float(vector[i])) : vector[i];
         if (rounding.step > 0) {
             float level = (stored[i] - rounding.low) / rounding.step;
             level = !(level > 0) ? 0 : level > UINT8_MAX ? UINT8_MAX : (float)(int)level;

@@ -49,6 +49,41 @@ void ldx_code_encode(const ldx_code_rows *layout, const float *vector, const flo
     memcpy(record + layout->length, &factors, sizeof factors);
 }
 
+void ldx_code_panel_pack(const ldx_code_rows *codes, size_t dimension, const uint32_t *rows,
+                         size_t count, ldx_code_panel *panel) {
+    enum { WIDTH = LDX_BYTE_PANEL_WIDTH };
+    size_t length = ldx_byte_row_length(dimension);
+    for (size_t first = 0; first < count; first += WIDTH) {
+        const uint8_t *strip[WIDTH];
+        for (size_t column = first; column < first + WIDTH; column++) {
+            uint32_t row = rows[LDX_MIN(column, count - 1)];
+            const ldx_code_factors *factors = ldx_code_factors_of(codes, row);
+            strip[column - first] = ldx_code_record(codes, row);
+            panel->starts[column] = -LDX_BYTE_ZERO * factors->sum;
+            panel->scales[column] = -2 * factors->scale;
+            panel->squares[column] = column < count ? factors->square : FLT_MAX;
+        }
+        ldx_kernels()->pack_strip(strip, length, panel->values + first * length);
+    }
+    panel->panel = (ldx_byte_panel){ldx_round_up(count, WIDTH),
+                                    length,
+                                    panel->values,
+                                    panel->starts,
+                                    panel->scales,
+                                    panel->squares};
+}
+
+void ldx_code_panel_scores(const ldx_code_rows *codes, const uint32_t *rows, size_t count,
+                           const ldx_byte_panel *panel, float *scores) {
+    const uint8_t *bytes[LDX_MOST_SCORED_ROWS];
+    float scales[LDX_MOST_SCORED_ROWS];
+    for (size_t at = 0; at < count; at++) {
+        bytes[at] = ldx_code_record(codes, rows[at]);
+        scales[at] = ldx_code_factors_of(codes, rows[at])->scale;
+    }
+    ldx_kernels()->byte_panel_scores(bytes, scales, count, panel, scores);
+}
+
 /* Codes below 128 serve as signed weights too; the sums take their zeros out again. */
 void ldx_code_distances(const ldx_code_rows *codes, uint32_t from, const uint32_t *rows,
                         size_t count, float *distances) {

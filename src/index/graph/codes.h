@@ -36,6 +36,12 @@ static inline const ldx_code_factors *ldx_code_factors_of(const ldx_code_rows *c
     return (const void *)(ldx_code_record(codes, row) + codes->length);
 }
 
+static inline void ldx_code_prefetch(const ldx_code_rows *codes, const uint32_t *rows,
+                                     size_t count) {
+    for (size_t at = 0; at < count; at++)
+        ldx_prefetch(ldx_code_record(codes, rows[at]), codes->stride);
+}
+
 /* How many of the sorted keys are below `key`, found without a branch to mispredict. */
 static inline size_t ldx_key_place(const uint64_t *keys, size_t count, uint64_t key) {
     size_t low = 0;
@@ -47,6 +53,22 @@ static inline size_t ldx_key_place(const uint64_t *keys, size_t count, uint64_t 
 /* `scratch` has 3 * ldx_code_count floats, and `vector` may be its start. */
 void ldx_code_encode(const ldx_code_rows *layout, const float *vector, const float *centre,
                      size_t dimension, float *scratch, uint8_t *record);
+
+enum { LDX_MOST_CODE_COLUMNS = 1024, LDX_MOST_SCORED_ROWS = 96 };
+
+/* Rows of 7-bit codes as the columns of a panel. `values` has room for them in whole strips. */
+typedef struct ldx_code_panel {
+    ldx_byte_panel panel;
+    int8_t *values;
+    _Alignas(64) int32_t starts[LDX_MOST_CODE_COLUMNS];
+    float scales[LDX_MOST_CODE_COLUMNS], squares[LDX_MOST_CODE_COLUMNS];
+} ldx_code_panel;
+
+void ldx_code_panel_pack(const ldx_code_rows *codes, size_t dimension, const uint32_t *rows,
+                         size_t count, ldx_code_panel *panel);
+/* The squared distances of up to LDX_MOST_SCORED_ROWS rows, less each row's own square. */
+void ldx_code_panel_scores(const ldx_code_rows *codes, const uint32_t *rows, size_t count,
+                           const ldx_byte_panel *panel, float *scores);
 
 /* Squared distances from one row of 7-bit codes to others, as rounded. */
 void ldx_code_distances(const ldx_code_rows *codes, uint32_t from, const uint32_t *rows,

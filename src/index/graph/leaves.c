@@ -10,10 +10,11 @@
 #include <math.h>
 #include <string.h>
 
-enum { MOST_LEADERS = 1024, STRIPE_ROWS = 96, MOST_DEPTH = 16 };
+enum { MOST_LEADERS = LDX_MOST_CODE_COLUMNS, STRIPE_ROWS = LDX_MOST_SCORED_ROWS, MOST_DEPTH = 16 };
 
 typedef struct group {
     const uint32_t *members;
+    const uint8_t *places; /* in each member's picks, of those that it makes here */
     size_t count;
     size_t depth;
     size_t picks; /* that each member may make in it */
@@ -23,10 +24,7 @@ typedef struct group {
 
 /* One worker's room: a panel of leaders or of a leaf, and scores against it. */
 typedef struct bench {
-    ldx_byte_panel panel;
-    int8_t *values;
-    int32_t starts[MOST_LEADERS];
-    float scales[MOST_LEADERS], biases[MOST_LEADERS];
+    ldx_code_panel columns;
     float scores[LDX_MOST_LEAF_ROWS * LDX_MOST_LEAF_ROWS];
     uint16_t picked[LDX_MOST_LEAF_ROWS * LDX_MOST_PICKS];
 } bench;
@@ -48,6 +46,7 @@ typedef struct cut {
     const ldx_byte_panel *panel;
     uint16_t *choices; /* [member][fanout] */
     uint32_t *members; /* by leader */
+    uint8_t *places;
     size_t *ends;
     size_t worker; /* below the top, one worker does it all */
 } cut;
@@ -58,66 +57,34 @@ size_t ldx_leaf_worker_bytes(size_t dimension) {
 
 static void pack_panel(const ldx_points *points, const uint32_t *members, size_t count,
                        bench *own) {
-    const size_t width = LDX_BYTE_PANEL_WIDTH,
-                 length = ldx_byte_row_length(points->shape.dimension);
-    const ldx_code_rows *codes = &points->codes;
-    for (size_t column = 0; column < count; column++) {
-        if (column + 4 < count)
-            ldx_prefetch(ldx_code_record(codes, members[column + 4]), codes->stride);
-        const uint8_t *row = ldx_code_record(codes, members[column]);
-        int8_t *to = own->values + column / width * width * length + column % width * 4;
-        for (size_t i = 0; i < length; i += 4) {
-            uint32_t four;
-            memcpy(&four, row + i, sizeof four);
-            four = (four + 0x40404040u) ^ 0x80808080u; /* each byte less LDX_BYTE_ZERO */
-            memcpy(to + i * width, &four, sizeof four);
-        }
-        const ldx_code_factors *factors = ldx_code_factors_of(codes, members[column]);
-        own->starts[column] = -LDX_BYTE_ZERO * factors->sum;
-        own->scales[column] = -2 * factors->scale;
-        own->biases[column] = factors->square;
-    }
-    own->panel = (ldx_byte_panel){
-        ldx_round_up(count, width), length, own->values, own->starts, own->scales, own->biases};
+    ldx_code_prefetch(&points->codes, members, count);
+    ldx_code_panel_pack(&points->codes, points->shape.dimension, members, count, &own->columns);
 }
 
-/* Squared distances, less each row's own square. */
-static void score_stripe(const ldx_code_rows *codes, const uint32_t *members, size_t count,
-                         const ldx_byte_panel *panel, float *scores) {
-    const uint8_t *rows[STRIPE_ROWS];
-    float scales[STRIPE_ROWS];
-    for (size_t at = 0; at < count; at++) {
-        rows[at] = ldx_code_record(codes, members[at]);
-        ldx_prefetch(rows[at], codes->length);
-        scales[at] = ldx_code_factors_of(codes, members[at])->scale;
-    }
-    ldx_kernels()->byte_panel_scores(rows, scales, count, panel, scores);
+static uint32_t *picks_in(const picker *self, const group *leaf, size_t member) {
+    return self->picks + (size_t)leaf->members[member] * LDX_PICK_WORDS + 1 + leaf->places[member];
 }
 
 static void add_picks(const picker *self, const group *leaf, size_t member,
                       const uint16_t *picked) {
-    size_t count = leaf->picks;
-    while (count > 0 && picked[count - 1] == LDX_NO_PICK)
-        count--;
-    uint32_t *picks = self->picks + (size_t)leaf->members[member] * LDX_PICK_WORDS;
-    picks += 1 + __atomic_fetch_add(picks, (uint32_t)count, __ATOMIC_RELAXED);
-    for (size_t at = 0; at < count; at++)
-        picks[at] = leaf->members[picked[at]];
+    uint32_t *picks = picks_in(self, leaf, member);
+    for (size_t at = 0; at < leaf->picks && picked[at] != LDX_NO_PICK; at++)
+        picks[at] = leaf->members[picked[at]] + 1;
 }
 
 /* Each pick strikes out the members that it is much nearer to, so picks spread in all directions
  * and reach beyond a tight cluster. */
 static void pick_in_leaf(const picker *self, const group *leaf, bench *own) {
     pack_panel(self->points, leaf->members, leaf->count, own);
+    const ldx_byte_panel *panel = &own->columns.panel;
     for (size_t first = 0; first < leaf->count; first += STRIPE_ROWS)
-        score_stripe(&self->points->codes, leaf->members + first,
-                     LDX_MIN(leaf->count - first, STRIPE_ROWS), &own->panel,
-                     own->scores + first * own->panel.columns);
-    ldx_score_square square = {own->scores, own->biases, leaf->count, own->panel.columns};
+        ldx_code_panel_scores(&self->points->codes, leaf->members + first,
+                              LDX_MIN(leaf->count - first, STRIPE_ROWS), panel,
+                              own->scores + first * panel->columns);
+    ldx_score_square square = {own->scores, panel->biases, leaf->count, panel->columns};
     for (size_t first = 0; first < leaf->count; first += LDX_PICKERS) {
         for (size_t member = first; member < LDX_MIN(first + LDX_PICKERS, leaf->count); member++)
-            ldx_prefetch(self->picks + (size_t)leaf->members[member] * LDX_PICK_WORDS,
-                         LDX_PICK_WORDS * sizeof(uint32_t));
+            ldx_prefetch(picks_in(self, leaf, member), leaf->picks * sizeof(uint32_t));
         ldx_kernels()->pick_apart(&square, first, self->points->shape.alpha, leaf->picks,
                                   own->picked + first * leaf->picks);
     }
@@ -129,13 +96,18 @@ static ldx_status choose_leaders(ldx_context *ctx, void *payload, size_t stripe,
     const cut *self = payload;
     size_t first = stripe * STRIPE_ROWS, count = LDX_MIN(self->whole.count - first, STRIPE_ROWS);
     float *scores = self->picker->benches[worker]->scores;
-    uint16_t *choice = self->choices + first * self->fanout;
-    score_stripe(&self->picker->points->codes, self->whole.members + first, count, self->panel,
-                 scores);
-    for (size_t row = 0; row < count; row++, scores += self->panel->columns) {
-        for (size_t taken = 0; taken < self->fanout; taken++, choice++) {
-            *choice = (uint16_t)ldx_kernels()->least(scores, self->leaders);
-            scores[*choice] = INFINITY;
+    uint16_t *choices = self->choices + first * self->fanout;
+    const ldx_code_rows *codes = &self->picker->points->codes;
+    ldx_code_prefetch(codes, self->whole.members + first, count);
+    ldx_code_panel_scores(codes, self->whole.members + first, count, self->panel, scores);
+    size_t columns = self->panel->columns;
+    for (size_t taken = 0; taken < self->fanout; taken++) {
+        uint32_t nearest[STRIPE_ROWS];
+        ldx_kernels()->least_of_rows(scores, count, columns, nearest);
+        for (size_t row = 0; row < count; row++) {
+            size_t leader = LDX_MIN(nearest[row], self->leaders - 1);
+            choices[row * self->fanout + taken] = (uint16_t)leader;
+            scores[row * columns + leader] = INFINITY;
         }
     }
     return ldx_poll(ctx);
@@ -146,8 +118,12 @@ static ldx_status pick_in_group(ldx_context *ctx, const picker *self, group whol
 static ldx_status pick_under_leader(ldx_context *ctx, void *payload, size_t leader, size_t worker) {
     const cut *self = payload;
     size_t first = leader ? self->ends[leader - 1] : 0;
-    group part = {self->members + first, self->ends[leader] - first, self->whole.depth + 1,
-                  self->whole.picks / self->fanout, ldx_mix(self->whole.seed + leader + 1)};
+    group part = {self->members + first,
+                  self->places + first,
+                  self->ends[leader] - first,
+                  self->whole.depth + 1,
+                  self->whole.picks / self->fanout,
+                  ldx_mix(self->whole.seed + leader + 1)};
     LDX_TRY(pick_in_group(ctx, self->picker, part, worker));
     return ldx_progress_advance(ctx,
                                 ldx_progress_part(self->whole.progress, first, self->ends[leader],
@@ -168,9 +144,14 @@ static void sort_by_leader(cut *self) {
         self->ends[self->choices[at] + 1]++;
     for (size_t leader = 1; leader < self->leaders; leader++)
         self->ends[leader] += self->ends[leader - 1];
-    for (size_t member = 0, at = 0; member < self->whole.count; member++)
-        for (size_t taken = 0; taken < self->fanout; taken++)
-            self->members[self->ends[self->choices[at++]]++] = self->whole.members[member];
+    size_t share = self->whole.picks / self->fanout;
+    for (size_t member = 0, at = 0; member < self->whole.count; member++) {
+        for (size_t taken = 0; taken < self->fanout; taken++) {
+            size_t to = self->ends[self->choices[at++]]++;
+            self->members[to] = self->whole.members[member];
+            self->places[to] = (uint8_t)(self->whole.places[member] + taken * share);
+        }
+    }
 }
 
 /* Each member under its nearest leader. */
@@ -193,7 +174,7 @@ static ldx_status run_cut(ldx_context *ctx, cut *self) {
             self->whole.members[at * count / self->leaders + ldx_random_next(&state) % step];
     bench *own = self->picker->benches[self->worker];
     pack_panel(self->picker->points, leaders, self->leaders, own);
-    self->panel = &own->panel;
+    self->panel = &own->columns.panel;
     LDX_TRY(run_items(ctx, self, ldx_divide_up(count, STRIPE_ROWS), choose_leaders));
     sort_by_leader(self);
     if (self->whole.depth == 0)
@@ -210,11 +191,14 @@ static ldx_status cut_group(ldx_context *ctx, const picker *self, group whole, s
     cut work = {self, whole, LDX_MIN(leaders, MOST_LEADERS), fanout, .worker = worker};
     work.choices = ldx_alloc(ctx, whole.count * fanout, sizeof *work.choices);
     work.members = ldx_alloc(ctx, whole.count * fanout, sizeof *work.members);
+    work.places = ldx_alloc(ctx, whole.count, fanout);
     work.ends = ldx_alloc_zeroed(ctx, work.leaders + 1, sizeof *work.ends);
-    ldx_status status =
-        work.choices && work.members && work.ends ? run_cut(ctx, &work) : LDX_NO_MEMORY;
+    ldx_status status = work.choices && work.members && work.places && work.ends
+                            ? run_cut(ctx, &work)
+                            : LDX_NO_MEMORY;
     ldx_free(work.choices);
     ldx_free(work.members);
+    ldx_free(work.places);
     ldx_free(work.ends);
     return status;
 }
@@ -224,8 +208,8 @@ static ldx_status pick_in_group(ldx_context *ctx, const picker *self, group whol
         return cut_group(ctx, self, whole, worker);
     /* Points that leaders cannot tell apart are cut as they come. */
     for (size_t first = 0; first < whole.count; first += LDX_MOST_LEAF_ROWS) {
-        group leaf = {whole.members + first, LDX_MIN(whole.count - first, LDX_MOST_LEAF_ROWS),
-                      .picks = whole.picks};
+        group leaf = {whole.members + first, whole.places + first,
+                      LDX_MIN(whole.count - first, LDX_MOST_LEAF_ROWS), .picks = whole.picks};
         pick_in_leaf(self, &leaf, self->benches[worker]);
     }
     return ldx_progress_advance(ctx, whole.progress);
@@ -234,19 +218,21 @@ static ldx_status pick_in_group(ldx_context *ctx, const picker *self, group whol
 static ldx_status pick_in_all(ldx_context *ctx, ldx_arena *arena, picker *self) {
     const ldx_points *points = self->points;
     uint32_t *all = ldx_arena_alloc(ctx, arena, points->count, sizeof *all);
+    uint8_t *places = ldx_arena_alloc(ctx, arena, points->count, 1);
     self->benches = ldx_arena_alloc(ctx, arena, points->workers, sizeof(bench *));
-    if (!all || !self->benches)
+    if (!all || !places || !self->benches)
         return LDX_NO_MEMORY;
     for (size_t point = 0; point < points->count; point++)
         all[point] = self->order[point] = (uint32_t)point;
     for (size_t worker = 0; worker < points->workers; worker++) {
         size_t columns = ldx_round_up(LDX_MIN(points->count, MOST_LEADERS), LDX_BYTE_PANEL_WIDTH);
         bench *own = self->benches[worker] = ldx_arena_alloc_aligned(ctx, arena, 1, sizeof *own);
-        if (!own || !(own->values = ldx_arena_alloc_aligned(
+        if (!own || !(own->columns.values = ldx_arena_alloc_aligned(
                           ctx, arena, columns, ldx_byte_row_length(points->shape.dimension))))
             return LDX_NO_MEMORY;
     }
-    group whole = {all, points->count, 0, LDX_MOST_PICKS, points->seed, points->progress / 2};
+    group whole = {
+        all, places, points->count, 0, LDX_MOST_PICKS, points->seed, points->progress / 2};
     return pick_in_group(ctx, self, whole, 0);
 }
 

@@ -184,6 +184,7 @@ static ldx_status link_hubs(ldx_context *ctx, ldx_arena *arena, const ldx_points
     }
     hubs.codes.bytes = records;
     LDX_TRY(link_points(ctx, &hubs, far, entry));
+    LDX_TRY(ldx_connect_points(ctx, &hubs, *entry, far));
     *entry = point_of[*entry];
     for (size_t hub = 0; hub < hubs.count; hub++)
         add_far_links(far + hub * words, point_of, points->shape.degree,
@@ -220,7 +221,7 @@ static ldx_status link_points(ldx_context *ctx, const ldx_points *points, uint32
     } else {
         *entry = most_central(points);
     }
-    return ldx_connect_points(ctx, points, *entry, links);
+    return LDX_OK;
 }
 
 /* Twins form a chain in the order of their nodes, each linked to the next two and to the first. The
@@ -272,10 +273,9 @@ static ldx_status link_nodes(ldx_context *ctx, linker *self, uint32_t *links, ui
     LDX_TRY(ldx_parallel_for(ctx, ldx_divide_up(self->count, BLOCK_ROWS), encode_block, self));
     LDX_TRY(keep_distinct(ctx, self));
     LDX_TRY(link_points(ctx, points, links, entry));
-    if (points->shape.metric == LDX_METRIC_DOT) {
+    if (points->shape.metric == LDX_METRIC_DOT)
         link_to_longest(self, *entry, links);
-        LDX_TRY(ldx_connect_points(ctx, points, *entry, links));
-    }
+    LDX_TRY(ldx_connect_points(ctx, points, *entry, links));
     *entry = self->nodes[*entry];
     /* From the end, since a point's nodes lie at or after it. */
     size_t words = ldx_link_words(&points->shape);
@@ -291,7 +291,7 @@ static ldx_status link_nodes(ldx_context *ctx, linker *self, uint32_t *links, ui
 size_t ldx_graph_link_bytes(const ldx_graph_shape *shape, size_t count) {
     return ldx_leaf_worker_bytes(shape->dimension) +
            count * (ldx_code_layout(shape->dimension, false).stride +
-                    (2 * LDX_PICK_WORDS + 9) * sizeof(uint32_t));
+                    (2 * LDX_PICK_WORDS + 12) * sizeof(uint32_t));
 }
 
 ldx_status ldx_graph_link(ldx_context *ctx, const ldx_graph_shape *shape,

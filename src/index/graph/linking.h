@@ -26,8 +26,9 @@ static inline uint64_t ldx_progress_part(uint64_t amount, size_t first, size_t e
            (uint64_t)((double)first / (double)count * (double)amount);
 }
 
-/* Fills the zeroed `picks`, LDX_PICK_WORDS for each point: a count, then the points that it chose
- * in its leaves, in no order and with repeats. `order` gets all points, near ones together. */
+/* Fills the zeroed `picks`, LDX_PICK_WORDS for each point: after a spare word, the points that it
+ * chose in its leaves, each plus 1, with gaps and repeats. `order` gets all points, near ones
+ * together. */
 LDX_MUST_USE ldx_status ldx_pick_in_leaves(ldx_context *ctx, const ldx_points *points,
                                            uint32_t *picks, uint32_t *order);
 size_t ldx_leaf_worker_bytes(size_t dimension);

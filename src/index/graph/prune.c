@@ -2,12 +2,14 @@
  * out a candidate that lies alpha times nearer to one already chosen. */
 #include "base/arena.h"
 #include "base/call.h"
+#include "base/memory.h"
+#include "index/cluster/byte_rows.h"
 #include "index/graph/linking.h"
 
 #include <math.h>
 #include <string.h>
 
-enum { MOST_CANDIDATES = 256, BLOCK_POINTS = 256, SEEN_SLOTS = 512 };
+enum { MOST_CANDIDATES = 256, BLOCK_POINTS = 256, SEEN_SLOTS = 1024, TRIED_AT_ONCE = 4 };
 
 typedef struct pruner {
     const ldx_points *points;
@@ -37,13 +39,15 @@ static uint32_t *slot_of(point_set *set, uint32_t point) {
     return &set->slots[at];
 }
 
-/* Leaves the distinct picks in `set`, which starts zeroed, and at the front of the list. */
-static void drop_repeats(uint32_t *picks, point_set *set) {
+/* Leaves a count, and then the distinct picks. */
+static void drop_repeats(uint32_t *picks) {
+    point_set set = {0};
     uint32_t kept = 0;
-    for (size_t at = 1; at <= picks[0]; at++) {
-        uint32_t point = picks[at], *slot = slot_of(set, point);
+    for (size_t at = 1; at <= LDX_MOST_PICKS; at++) {
+        /* A gap takes an empty slot and leaves it so. */
+        uint32_t point = picks[at] - 1, *slot = slot_of(&set, point);
         picks[1 + kept] = point;
-        kept += *slot == 0;
+        kept += *slot != point + 1;
         *slot = point + 1;
     }
     picks[0] = kept;
@@ -54,7 +58,7 @@ static ldx_status tidy_block(ldx_context *ctx, void *payload, size_t block, size
     const pruner *self = payload;
     size_t end = LDX_MIN((block + 1) * BLOCK_POINTS, self->points->count);
     for (size_t point = block * BLOCK_POINTS; point < end; point++)
-        drop_repeats(self->picks + point * LDX_PICK_WORDS, &(point_set){0});
+        drop_repeats(self->picks + point * LDX_PICK_WORDS);
     return ldx_poll(ctx);
 }
 
@@ -128,9 +132,10 @@ static void keep_nearest(candidates *list) {
 
 static void gather(const pruner *self, uint32_t point, candidates *list) {
     const ldx_code_rows *codes = &self->points->codes;
-    uint32_t *picks = self->picks + (size_t)point * LDX_PICK_WORDS;
+    const uint32_t *picks = self->picks + (size_t)point * LDX_PICK_WORDS;
     point_set picked = {0};
-    drop_repeats(picks, &picked);
+    for (size_t at = 1; at <= picks[0]; at++)
+        *slot_of(&picked, picks[at]) = picks[at] + 1;
     list->count = picks[0];
     memcpy(list->points, picks + 1, list->count * sizeof *picks);
     size_t next = point ? self->ends[point - 1] : 0, measured = 0;
@@ -139,8 +144,7 @@ static void gather(const pruner *self, uint32_t point, candidates *list) {
             list->points[list->count] = self->pickers[next];
             list->count += *slot_of(&picked, self->pickers[next]) == 0;
         }
-        for (size_t at = measured; at < list->count; at++)
-            ldx_prefetch(ldx_code_record(codes, list->points[at]), codes->stride);
+        ldx_code_prefetch(codes, list->points + measured, list->count - measured);
         ldx_code_distances(codes, point, list->points + measured, list->count - measured,
                            list->distances + measured);
         keep_nearest(list);
@@ -148,56 +152,73 @@ static void gather(const pruner *self, uint32_t point, candidates *list) {
     } while (next < self->ends[point]);
 }
 
-/* The candidates that may yet be chosen, nearest first. */
+/* One worker's. */
 typedef struct contest {
-    size_t count;
-    uint32_t points[MOST_CANDIDATES];
-    uint16_t places[MOST_CANDIDATES]; /* among all the candidates */
-    bool is_covered[MOST_CANDIDATES]; /* nearer to a chosen one, but by less than alpha */
+    ldx_code_panel columns;
+    /* From each candidate to the nearest of the chosen ones before it; below 0 once it is chosen.
+     */
+    _Alignas(64) float gaps[MOST_CANDIDATES];
+    float scores[TRIED_AT_ONCE * MOST_CANDIDATES];
 } contest;
 
-/* Takes out the contestant at `winner`, and the farther ones that it makes needless. */
-static void choose(const ldx_points *points, const candidates *list, size_t winner, contest *left) {
-    float gaps[MOST_CANDIDATES];
-    size_t kept = winner, count = left->count, first = winner + 1;
-    ldx_code_distances(&points->codes, left->points[winner], left->points + first, count - first,
-                       gaps);
-    for (size_t at = first; at < count; at++) {
-        float distance = list->distances[left->places[at]], gap = gaps[at - first];
-        left->points[kept] = left->points[at];
-        left->places[kept] = left->places[at];
-        left->is_covered[kept] = left->is_covered[at] | (gap < distance);
-        kept += points->shape.alpha * gap >= distance;
-    }
-    left->count = kept;
-}
-
-/* Those that nothing covers go first, so that a full list still points in every direction. */
-static void prune(const ldx_points *points, const candidates *list, uint32_t *links) {
-    contest left;
-    bool is_chosen[MOST_CANDIDATES] = {0};
-    left.count = list->count;
-    for (size_t at = 0; at < list->count; at++) {
-        left.points[at] = list->points[at];
-        left.places[at] = (uint16_t)at;
-        left.is_covered[at] = false;
-    }
-    size_t chosen = 0;
-    for (int takes_covered = 0; takes_covered < 2; takes_covered++) {
-        for (size_t at = 0; at < left.count && chosen < points->shape.degree;) {
-            if (left.is_covered[at] && !takes_covered) {
-                at++;
-                continue;
-            }
-            is_chosen[left.places[at]] = true;
-            chosen++;
-            choose(points, list, at, &left);
+/* `scores` are the winner's, from the strip that starts at `first`. */
+static void choose(size_t winner, size_t first, float *restrict scores, contest *state) {
+    float square = state->columns.squares[winner], *restrict gaps = state->gaps + first;
+    for (size_t at = first; at < winner; at++)
+        scores[at - first] = INFINITY;
+    for (size_t left = state->columns.panel.columns - first; left > 0; left -= LDX_BYTE_PANEL_WIDTH,
+                gaps += LDX_BYTE_PANEL_WIDTH, scores += LDX_BYTE_PANEL_WIDTH) {
+        for (size_t i = 0; i < LDX_BYTE_PANEL_WIDTH; i++) {
+            float gap = scores[i] + square;
+            gap = gap > 0 ? gap : 0;
+            gaps[i] = gap < gaps[i] ? gap : gaps[i];
         }
     }
-    links[0] = 0;
-    for (size_t at = 0; at < list->count; at++)
-        if (is_chosen[at])
-            links[++links[0]] = list->points[at];
+    state->gaps[winner] = -1;
+}
+
+/* Chooses up to `room` candidates whose gap, times `alpha`, is no less than their distance. A few
+ * are scored together, though one may then rule out the next. Gives the room that is left. */
+static size_t choose_apart(const ldx_points *points, const candidates *list, float alpha,
+                           size_t room, contest *state) {
+    for (size_t next = 0; next < list->count && room > 0;) {
+        uint32_t places[TRIED_AT_ONCE], rows[TRIED_AT_ONCE];
+        size_t count = 0;
+        for (; next < list->count && count < TRIED_AT_ONCE; next++) {
+            places[count] = (uint32_t)next;
+            rows[count] = list->points[next];
+            count += alpha * state->gaps[next] >= list->distances[next];
+        }
+        size_t first = places[0] - places[0] % LDX_BYTE_PANEL_WIDTH;
+        ldx_byte_panel rest = ldx_byte_panel_slice(state->columns.panel, first, MOST_CANDIDATES);
+        ldx_code_panel_scores(&points->codes, rows, count, &rest, state->scores);
+        for (size_t at = 0; at < count && room > 0; at++) {
+            if (alpha * state->gaps[places[at]] >= list->distances[places[at]]) {
+                choose(places[at], first, state->scores + at * rest.columns, state);
+                room--;
+            }
+        }
+    }
+    return room;
+}
+
+/* Those that no chosen one is nearer to go first, so that a full list still points in every
+ * direction. */
+static void prune(const ldx_points *points, const candidates *list, contest *state,
+                  uint32_t *links) {
+    ldx_code_panel_pack(&points->codes, points->shape.dimension, list->points, list->count,
+                        &state->columns);
+    for (size_t at = 0; at < MOST_CANDIDATES; at++)
+        state->gaps[at] = INFINITY;
+    size_t room = choose_apart(points, list, 1, points->shape.degree, state);
+    choose_apart(points, list, points->shape.alpha, room, state);
+    uint32_t chosen[MOST_CANDIDATES], count = 0;
+    for (size_t at = 0; at < list->count; at++) {
+        chosen[count] = list->points[at];
+        count += state->gaps[at] < 0;
+    }
+    links[0] = count;
+    memcpy(links + 1, chosen, count * sizeof *links);
 }
 
 static void prefetch_point(const pruner *self, size_t point) {
@@ -212,6 +233,11 @@ static ldx_status prune_block(ldx_context *ctx, void *payload, size_t block, siz
     (void)worker;
     const pruner *self = payload;
     size_t end = LDX_MIN((block + 1) * BLOCK_POINTS, self->points->count);
+    contest *state =
+        ldx_alloc(ctx, 1, sizeof *state + MOST_CANDIDATES * self->points->codes.length);
+    if (!state)
+        return LDX_NO_MEMORY;
+    state->columns.values = (int8_t *)(state + 1);
     for (size_t at = block * BLOCK_POINTS; at < end; at++) {
         if (at + 4 < end)
             ldx_prefetch_line(self->ends + self->order[at + 4]);
@@ -220,8 +246,10 @@ static ldx_status prune_block(ldx_context *ctx, void *payload, size_t block, siz
         size_t point = self->order[at];
         candidates list;
         gather(self, (uint32_t)point, &list);
-        prune(self->points, &list, self->links + point * ldx_link_words(&self->points->shape));
+        prune(self->points, &list, state,
+              self->links + point * ldx_link_words(&self->points->shape));
     }
+    ldx_free(state);
     uint64_t progress = self->points->progress - self->points->progress / 2;
     return ldx_progress_advance(
         ctx, ldx_progress_part(progress, block * BLOCK_POINTS, end, self->points->count));
@@ -235,7 +263,7 @@ ldx_status ldx_prune_picks(ldx_context *ctx, const ldx_points *points, uint32_t 
     ldx_arena arena = {0};
     ldx_status status = list_pickers(ctx, &arena, &self);
     if (status == LDX_OK)
-        status = ldx_parallel_for(ctx, blocks, prune_block, &self);
+        status = ldx_parallel_within(ctx, points->workers, blocks, prune_block, &self);
     ldx_arena_release(&arena);
     return status;
 }

@@ -128,13 +128,14 @@ static ldx_status fetch_codes(ldx_context *ctx, ldx_walker *walker, size_t count
     return LDX_OK;
 }
 
-/* Fills the estimates of the batch. */
-static ldx_status estimate(ldx_context *ctx, ldx_walker *walker, size_t count) {
-    if (walker->whole[LDX_NODE_CODES])
-        for (size_t at = 0; at < count; at++)
-            prefetch(walker, LDX_NODE_CODES, walker->batch[at]);
-    else
-        LDX_TRY(fetch_codes(ctx, walker, count));
+static ldx_status fetch_batch(ldx_context *ctx, ldx_walker *walker, size_t count) {
+    if (!walker->whole[LDX_NODE_CODES])
+        return fetch_codes(ctx, walker, count);
+    ldx_code_prefetch(&walker->codes, walker->batch, count);
+    return LDX_OK;
+}
+
+static void estimate_fetched(ldx_walker *walker, size_t count) {
     const ldx_graph_query query = walker->query;
     int32_t dots[LDX_WALK_BATCH];
     ldx_kernels()->code_dots(&walker->codes, walker->rows, count, query.weights, dots);
@@ -144,6 +145,12 @@ static ldx_status estimate(ldx_context *ctx, ldx_walker *walker, size_t count) {
                                 query.product_weight * row->scale * (float)(dots[at] - query.zeros);
     }
     walker->scored += count;
+}
+
+/* Fills the estimates of the batch. */
+static ldx_status estimate(ldx_context *ctx, ldx_walker *walker, size_t count) {
+    LDX_TRY(fetch_batch(ctx, walker, count));
+    estimate_fetched(walker, count);
     return LDX_OK;
 }
 
@@ -271,12 +278,35 @@ static void skip_expanded(ldx_walker *walker) {
         walker->cursor++;
 }
 
+static void prefetch_links(const ldx_walker *walker, size_t place) {
+    if (place < walker->size && !(walker->beam[place] & EXPANDED))
+        prefetch(walker, LDX_NODE_LINKS, ldx_beam_node(walker->beam[place]));
+}
+
+/* The next node in the beam mostly stays so, and its neighbours can be on their way meanwhile. */
+static void prefetch_next_step(const ldx_walker *walker) {
+    const uint8_t *all = walker->whole[LDX_NODE_LINKS];
+    if (!all || !walker->whole[LDX_NODE_CODES] || walker->cursor >= walker->size)
+        return;
+    const uint32_t *links = (const void *)(all + ldx_beam_node(walker->beam[walker->cursor]) *
+                                                     walker->nodes->widths[LDX_NODE_LINKS]);
+    uint32_t fresh[LDX_WALK_BATCH];
+    size_t count = 0;
+    for (size_t at = 1; at <= links[0]; at++) {
+        fresh[count] = links[at];
+        count += ~walker->visited[links[at] / 64] >> links[at] % 64 & 1;
+    }
+    ldx_code_prefetch(&walker->codes, fresh, count);
+}
+
 static ldx_status follow_links(ldx_context *ctx, ldx_walker *walker, uint32_t node) {
     const void *value;
     LDX_TRY(value_of(ctx, walker, LDX_NODE_LINKS, node, &value));
     const uint32_t *links = value;
     size_t fresh = meet(walker, links + 1, links[0]);
-    LDX_TRY(estimate(ctx, walker, fresh));
+    LDX_TRY(fetch_batch(ctx, walker, fresh));
+    prefetch_next_step(walker);
+    estimate_fetched(walker, fresh);
     return take_in(ctx, walker, fresh);
 }
 
@@ -285,8 +315,8 @@ static ldx_status step(ldx_context *ctx, ldx_walker *walker) {
     walker->beam[walker->cursor] |= EXPANDED;
     walker->depth = LDX_MAX(walker->depth, walker->cursor + 1);
     skip_expanded(walker);
-    if (walker->cursor < walker->size)
-        prefetch(walker, LDX_NODE_LINKS, ldx_beam_node(walker->beam[walker->cursor]));
+    prefetch_links(walker, walker->cursor);
+    prefetch_links(walker, walker->cursor + 1);
     return follow_links(ctx, walker, node);
 }
 
