@@ -2,6 +2,7 @@
 #include "index/ivf/matches.h"
 
 #include "base/memory.h"
+#include "simd/prefetch.h"
 
 #include <string.h>
 
@@ -14,8 +15,17 @@ typedef struct list_state {
 
 struct ldx_ivf_matches {
     uint64_t *words;
+    ldx_runtime *runtime; /* set if lists' positions are worth keeping */
     list_state lists[];
 };
+
+/* A list's rows have their ids in no order, so finding each one's position costs many times the
+ * test of a filter. */
+typedef struct list_positions {
+    ldx_cached cached;
+    bool has_gaps;     /* some row has no position */
+    uint32_t of_row[]; /* UINT32_MAX for such a row */
+} list_positions;
 
 /* Where each position is among a filter's bits. With it, a filter costs a step for each match
  * instead of one for each row. It can be made once every list has been read. */
@@ -77,14 +87,19 @@ static directory *make_directory(ldx_context *ctx, const ldx_list_source *source
     return ldx_cache_add(source->members->cache, made);
 }
 
-/* It is known by the lists and by every member's id map. NULL if it cannot be had. */
+/* What holds positions is known by the lists and by every member's id map. */
+static void put_key(ldx_context *ctx, const ldx_list_source *source, ldx_buffer *key) {
+    ldx_buffer_put_le(ctx, key, source->lists->cache.serial, sizeof(uint64_t));
+    for (size_t at = 0; at < source->lists->member_count; at++)
+        ldx_buffer_put_le(ctx, key, source->members[at].cache->serial, sizeof(uint64_t));
+}
+
+/* NULL if it cannot be had. */
 static directory *find_directory(const ldx_context *ctx, const ldx_list_source *source,
                                  const ldx_ivf_matches *layout) {
     ldx_context optional = ldx_context_for_cleanup(ctx);
     ldx_buffer key = {0};
-    ldx_buffer_put_le(&optional, &key, source->lists->cache.serial, sizeof(uint64_t));
-    for (size_t at = 0; at < source->lists->member_count; at++)
-        ldx_buffer_put_le(&optional, &key, source->members[at].cache->serial, sizeof(uint64_t));
+    put_key(&optional, source, &key);
     directory *found =
         key.failed ? NULL : ldx_cache_find(source->members->cache, ldx_buffer_bytes(&key));
     if (!found && !key.failed && source->all && source->all->missing == 0)
@@ -117,10 +132,11 @@ static void mark_all(const ldx_list_source *source, const directory *places, con
 }
 
 static bool is_directory_cheaper(const ldx_ivf_part *part, size_t list_count, size_t lists_probed) {
+    enum { TESTS_FOR_A_MATCH = 4 };
     uint64_t passing = 0;
     for (size_t at = 0; at < part->lists->member_count; at++)
         passing += part->members[at].rows;
-    return passing < part->lists->entries / list_count * lists_probed;
+    return passing * TESTS_FOR_A_MATCH < part->lists->entries / list_count * lists_probed;
 }
 
 bool ldx_ivf_matches_want_all_lists(const ldx_ivf_part *part, const ldx_list_source *source,
@@ -145,9 +161,10 @@ ldx_status ldx_ivf_matches_make(ldx_context *ctx, ldx_ivf_part *part, const ldx_
     for (size_t list = 0, word = 0; list < list_count;
          word += ldx_divide_up(lists->sizes[list++], 64))
         matches->lists[list] = (list_state){word, UNKNOWN};
-    /* One filter alone would not pay for a directory. */
-    bool is_cheaper = atomic_fetch_add(&lists->filters_met, 1) > 0 &&
-                      is_directory_cheaper(part, list_count, lists_probed);
+    /* One filter alone would not pay for a directory, or for lists' positions. */
+    bool has_met_others = atomic_fetch_add(&lists->filters_met, 1) > 0;
+    bool is_cheaper = has_met_others && is_directory_cheaper(part, list_count, lists_probed);
+    matches->runtime = has_met_others && filter->size <= UINT32_MAX ? ctx->runtime : NULL;
     directory *places = is_cheaper ? find_directory(ctx, source, matches) : NULL;
     if (places)
         mark_all(source, places, filter, matches);
@@ -161,19 +178,65 @@ bool ldx_ivf_matches_none(const ldx_ivf_matches *matches, size_t list) {
     return atomic_load(&matches->lists[list].count) == 0;
 }
 
-static int64_t test_rows(const ldx_list_source *source, const ldx_rowset *rows,
-                         const ldx_ivf_list *list, uint64_t *words) {
+/* NULL if they cannot be had. */
+static list_positions *find_positions(ldx_runtime *runtime, const ldx_list_source *source,
+                                      const ldx_ivf_list *list) {
+    ldx_context optional = {.runtime = runtime};
+    ldx_buffer key = {0};
+    put_key(&optional, source, &key);
+    ldx_buffer_put_le(&optional, &key, list->number, sizeof(uint32_t));
+    list_positions *found =
+        key.failed ? NULL : ldx_cache_find(source->members->cache, ldx_buffer_bytes(&key));
+    size_t size = sizeof *found + list->rows * sizeof(uint32_t);
+    if (!found && !key.failed && size <= ldx_cache_room(&optional) &&
+        (found = ldx_cached_new(&optional, size, ldx_buffer_bytes(&key), NULL))) {
+        ldx_position_hint hint = {0};
+        for (size_t row = 0; row < list->rows; row++) {
+            found->of_row[row] = (uint32_t)ldx_list_position(source, list, row, &hint);
+            found->has_gaps |= found->of_row[row] == UINT32_MAX;
+        }
+        found = ldx_cache_add(source->members->cache, found);
+    }
+    ldx_buffer_release(&key);
+    return found;
+}
+
+/* A bit for each of up to 64 rows from `first`. */
+static uint64_t test_positions(const ldx_rowset *rows, const list_positions *kept, size_t first,
+                               size_t count) {
+    const uint32_t *positions = kept->of_row + first;
+    const uint64_t *const *chunks = rows->chunks;
+    uint64_t word = 0;
+    if (kept->has_gaps || count < 64) {
+        while (count-- > 0)
+            word = 2 * word + ldx_rowset_contains(rows, positions[count]);
+        return word;
+    }
+#pragma GCC unroll 16
+    for (size_t at = 0; at < 64; at++) {
+        uint32_t row = positions[at];
+        word = word >> 1 | chunks[row / LDX_ROWSET_CHUNK_ROWS][(uint16_t)row / 64] >> row % 64
+                                                                                          << 63;
+    }
+    return word;
+}
+
+static int64_t test_rows(const ldx_ivf_matches *matches, const ldx_list_source *source,
+                         const ldx_rowset *rows, const ldx_ivf_list *list, uint64_t *words) {
+    list_positions *kept = matches->runtime ? find_positions(matches->runtime, source, list) : NULL;
+    if (kept && list->rows > 0)
+        ldx_prefetch(kept->of_row, list->rows * sizeof(uint32_t));
     int64_t count = 0;
     ldx_position_hint hint = {0};
-    for (size_t first = 0; first < list->rows; first += 64) {
-        uint64_t word = 0;
-        for (size_t row = LDX_MIN(first + 64, list->rows); row-- > first;) {
-            bool passes = ldx_rowset_contains(rows, ldx_list_position(source, list, row, &hint));
-            word = word << 1 | passes;
-            count += passes;
-        }
-        *words++ = word;
+    for (size_t first = 0; first < list->rows; first += 64, words++) {
+        size_t taken = LDX_MIN(list->rows - first, 64);
+        uint64_t word = kept ? test_positions(rows, kept, first, taken) : 0;
+        for (size_t row = first + taken; !kept && row-- > first;)
+            word =
+                word << 1 | ldx_rowset_contains(rows, ldx_list_position(source, list, row, &hint));
+        count += __builtin_popcountll(*words = word);
     }
+    ldx_cached_drop(kept);
     return count;
 }
 
@@ -184,8 +247,8 @@ ldx_list_matches ldx_ivf_matches_in(ldx_ivf_matches *matches, const ldx_list_sou
     uint64_t *words = matches->words + state->first_word;
     int_fast64_t count = atomic_load(&state->count);
     if (count == UNKNOWN && atomic_compare_exchange_strong(&state->count, &count, CLAIMED))
-        atomic_store(&state->count, count = test_rows(source, filter, list, words));
+        atomic_store(&state->count, count = test_rows(matches, source, filter, list, words));
     else if (count < 0)
-        count = test_rows(source, filter, list, words = spare);
+        count = test_rows(matches, source, filter, list, words = spare);
     return (ldx_list_matches){(size_t)count, words};
 }
