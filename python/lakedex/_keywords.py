@@ -72,16 +72,21 @@ def partitions(partition: Partition | None) -> tuple[str, ...]:
     raise InvalidArgumentError("partition is empty; give None if every partition is meant")
 
 
-def prefixed(prefix: str, options: Options | None) -> dict[str, object]:
-    if options is None:
-        return {}
+def add_prefixed(keywords: dict[str, object], prefix: str, options: Options) -> None:
     if not isinstance(options, (dict, Mapping)):  # a dict is the quicker test
         raise InvalidArgumentError(
             f"options are a dict of names and values, not {type(options).__name__}"
         )
-    return {
-        f"{prefix}.{name}": _text(value) for name, value in options.items() if value is not None
-    }
+    for name, value in options.items():
+        if value is not None:
+            keywords[f"{prefix}.{name}"] = value if type(value) is int else _text(value)
+
+
+def prefixed(prefix: str, options: Options | None) -> dict[str, object]:
+    keywords: dict[str, object] = {}
+    if options is not None:
+        add_prefixed(keywords, prefix, options)
+    return keywords
 
 
 def build_keywords(given: BuildKeywords) -> dict[str, object]:

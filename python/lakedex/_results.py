@@ -167,17 +167,20 @@ class Hits(Rows):
 
     @property
     def _places(self) -> HitBuffers:
-        if not self._has_places:
+        buffers = self._buffers
+        if not buffers[0][1]:
             raise InvalidArgumentError(
                 "a search with `within` and without `k` has any number of hits for a query, so it "
                 "has no matrices; read its rows, as with to_arrow(), or give `k`"
             )
-        return self._buffers
+        return buffers
 
     @property
     def row_ids(self) -> memoryview:
         """A (queries, k) buffer of uint64."""
-        shape, row_ids, *_ = self._places
+        if self._result is not None and (ids := _native.result_row_ids(self._result)) is not None:
+            return ids  # The quick way, for the usual case.
+        shape, row_ids, _, _, _ = self._places
         return _matrix(row_ids, "Q", shape)
 
     @property

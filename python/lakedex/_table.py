@@ -11,6 +11,7 @@ from ._keywords import (
     Duration,
     Options,
     Partition,
+    add_prefixed,
     build_keywords,
     items,
     partitions,
@@ -99,25 +100,30 @@ class Table:
         if queries is None and like_row is None and text is None:
             raise InvalidArgumentError("there is no query: give vectors or like_row, or text")
         # A warm search takes microseconds, so nothing is converted that was not given.
-        keywords: dict[str, object] = {
-            "k": k,
-            "text": text,
-            "text_weight": text_weight,
-            "match": match,
-            "operators": operators,
-            "like_row": like_row,
-            "exclude_self": exclude_self,
-            "within": within,
-            "offset": offset,
-            "group_by": group_by,
-            "recall": recall,
-            "exact": exact,
-            "refine": refine,
-            "metric": metric,
-            "explain": explain,
-        }
-        if text_column is not None or not (text is None or isinstance(text, str)):
-            keywords |= text_keywords(text, text_column)
+        keywords: dict[str, object] = {"k": k, "recall": recall, "refine": refine}
+        if operators or not (
+            text is None and text_column is None and text_weight is None and match is None
+        ):
+            keywords |= {
+                "text": text,
+                "text_weight": text_weight,
+                "match": match,
+                "operators": operators,
+            }
+            if text_column is not None or not (text is None or isinstance(text, str)):
+                keywords |= text_keywords(text, text_column)
+        is_plain = like_row is None and within is None and offset is None and group_by is None
+        if not is_plain or metric is not None or exclude_self or exact or explain:
+            keywords |= {
+                "like_row": like_row,
+                "exclude_self": exclude_self,
+                "within": within,
+                "offset": offset,
+                "group_by": group_by,
+                "exact": exact,
+                "metric": metric,
+                "explain": explain,
+            }
         if where is not None or params is not None:
             keywords |= filter_keywords(where, params)
         if select is not None:
@@ -125,7 +131,7 @@ class Table:
         if timeout is not None:
             keywords["timeout"] = seconds(timeout)
         if options is not None:
-            keywords |= prefixed("option", options)
+            add_prefixed(keywords, "option", options)
         if self._share is not None:
             keywords["_share"] = self._share
         matrix = as_matrix(queries, column)

@@ -41,6 +41,8 @@ def as_matrix(queries: Any, column: str | None = None) -> Matrix:
         # Tensors, and columns and data frames of numbers, are not buffers, but can make one.
         converted = queries.__array__() if hasattr(queries, "__array__") else queries
         return _from_sequence(queries) if converted is queries else as_matrix(converted)
+    if view.format == "f" and view.ndim == 1 and view.c_contiguous:
+        return view, 1, len(view)
     if view.format == "O":
         return _from_sequence(queries)
     if view.ndim == 1:

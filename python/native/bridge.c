@@ -126,6 +126,16 @@ static int on_tasks(void *payload, const ldx_plan *plan) {
 }
 
 static bool add_value(ldx_options *options, const char *key, PyObject *value) {
+    int overflows;
+    long number = PyLong_CheckExact(value) ? PyLong_AsLongAndOverflow(value, &overflows) : -1;
+    if (number >= 0) { /* without a string and a bytes object for each number */
+        char digits[24], *end = digits + sizeof digits, *first = end;
+        do
+            *--first = (char)('0' + number % 10);
+        while (number /= 10);
+        return ldx_options_add_bytes(options, key, first, (size_t)(end - first)) == LDX_OK ||
+               PyErr_NoMemory();
+    }
     PyObject *bytes;
     if (PyBytes_Check(value)) {
         bytes = Py_NewRef(value);

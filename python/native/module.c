@@ -225,6 +225,28 @@ static PyObject *result_hits(PyObject *Py_UNUSED(module), PyObject *capsule) {
         queries * k * sizeof(float), ldx_result_counts(result), queries * sizeof(uint32_t));
 }
 
+/* None if there are no places. */
+static PyObject *result_row_ids(PyObject *Py_UNUSED(module), PyObject *capsule) {
+    static PyObject *cast, *code;
+    ldx_result *result;
+    if (!as_result(capsule, &result) || !(cast || (cast = PyUnicode_InternFromString("cast"))) ||
+        !(code || (code = PyUnicode_InternFromString("Q"))))
+        return NULL;
+    Py_ssize_t queries = (Py_ssize_t)ldx_result_query_count(result);
+    Py_ssize_t k = (Py_ssize_t)ldx_result_k(result);
+    if (queries * k == 0)
+        Py_RETURN_NONE;
+    PyObject *bytes = PyBytes_FromStringAndSize((const char *)ldx_result_row_ids(result),
+                                                queries * k * (Py_ssize_t)sizeof(uint64_t));
+    PyObject *flat = bytes ? PyMemoryView_FromObject(bytes) : NULL;
+    PyObject *shape = flat ? Py_BuildValue("(nn)", queries, k) : NULL;
+    PyObject *matrix = shape ? PyObject_CallMethodObjArgs(flat, cast, code, shape, NULL) : NULL;
+    Py_XDECREF(bytes);
+    Py_XDECREF(flat);
+    Py_XDECREF(shape);
+    return matrix;
+}
+
 /* The content of a bytes object is aligned for any of these types. */
 static PyObject *merge_hits(PyObject *Py_UNUSED(module), PyObject *arguments) {
     bridge_call call;
@@ -455,6 +477,7 @@ static PyMethodDef methods[] = {
     METHOD(eval, METH_VARARGS, "table, column, queries, keywords, progress, "),
     METHOD(join, METH_VARARGS, "table, column, other, other_column, keywords, progress, "),
     METHOD(result_report, METH_O, "result, "),
+    METHOD(result_row_ids, METH_O, "result, "),
     METHOD(result_hits, METH_O, "result, "),
     METHOD(merge_hits, METH_VARARGS, "queries, row_ids, distances, ranks, groups, keywords, "),
     METHOD(result_stream, METH_O, "result, "),
