@@ -133,3 +133,18 @@ ldx_status ldx_json_to_bytes(ldx_context *ctx, const char *text, const char *wha
     *bytes = (ldx_bytes){data, digits / 2};
     return LDX_OK;
 }
+
+ldx_status ldx_json_visit_option(ldx_context *ctx, const ldx_options *options, const char *key,
+                                 ldx_json_fn *visit, void *payload) {
+    for (size_t at = 0; at < ldx_options_count(options); at++) {
+        const ldx_option *option = ldx_options_at(options, at);
+        if (strcmp(option->key, key) != 0)
+            continue;
+        json_t *value;
+        LDX_TRY(ldx_json_parse_if_valid(ctx, ldx_bytes_of(option->value), &value));
+        ldx_status status = visit(ctx, payload, value);
+        json_decref(value);
+        LDX_TRY(status);
+    }
+    return LDX_OK;
+}

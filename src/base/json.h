@@ -15,6 +15,10 @@ LDX_MUST_USE ldx_status ldx_json_parse_with_nuls(ldx_context *ctx, ldx_bytes tex
                                                  json_t **value);
 /* For text that need not be JSON: `*value` is then NULL. */
 LDX_MUST_USE ldx_status ldx_json_parse_if_valid(ldx_context *ctx, ldx_bytes text, json_t **value);
+typedef ldx_status ldx_json_fn(ldx_context *ctx, void *payload, json_t *value);
+/* Visits each value of an option that may be repeated. One that is not JSON is given as NULL. */
+LDX_MUST_USE ldx_status ldx_json_visit_option(ldx_context *ctx, const ldx_options *options,
+                                              const char *key, ldx_json_fn *visit, void *payload);
 /* json_unpack, failing with LDX_BAD_DATA. */
 LDX_MUST_USE ldx_status ldx_json_unpack(ldx_context *ctx, const json_t *value, const char *what,
                                         const char *format, ...);

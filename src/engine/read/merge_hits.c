@@ -59,8 +59,9 @@ static bool has_text(const ldx_buffer *texts, const char *text) {
 }
 
 /* The first report stands for all, but for the amounts of work, the time and the warnings. */
-static ldx_status add_report(ldx_context *ctx, json_t *report, ldx_result *result) {
+static ldx_status add_report(ldx_context *ctx, void *payload, json_t *report) {
     static const char *const sums[] = {"segments_searched", "rows_scanned_exactly"};
+    ldx_result *result = payload;
     if (!json_is_object(report))
         return ldx_fail(ctx, LDX_INVALID, "a report is not a JSON object");
     for (size_t at = 0; result->report && at < LDX_COUNT_OF(sums); at++) {
@@ -76,20 +77,6 @@ static ldx_status add_report(ldx_context *ctx, json_t *report, ldx_result *resul
         const char *text = json_string_value(json_array_get(warnings, at));
         if (text && !has_text(&result->warnings, text))
             LDX_TRY(ldx_buffer_append(ctx, &result->warnings, text, strlen(text) + 1));
-    }
-    return LDX_OK;
-}
-
-static ldx_status add_reports(ldx_context *ctx, const ldx_options *options, ldx_result *result) {
-    for (size_t at = 0; at < ldx_options_count(options); at++) {
-        const ldx_option *option = ldx_options_at(options, at);
-        if (strcmp(option->key, "report") != 0)
-            continue;
-        json_t *report;
-        LDX_TRY(ldx_json_parse_if_valid(ctx, ldx_bytes_of(option->value), &report));
-        ldx_status status = add_report(ctx, report, result);
-        json_decref(report);
-        LDX_TRY(status);
     }
     return LDX_OK;
 }
@@ -203,7 +190,7 @@ ldx_status ldx_merge_hits(const int32_t *queries, const uint64_t *row_ids, const
         sources[at] = hits[at].source;
     status = places > 0 ? fill_places(ctx, hits, merged) : LDX_OK;
     if (status == LDX_OK)
-        status = add_reports(ctx, options, merged);
+        status = ldx_json_visit_option(ctx, options, "report", add_report, merged);
 done:
     ldx_free(hits);
     if (status == LDX_OK)

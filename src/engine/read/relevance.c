@@ -89,7 +89,8 @@ static const char *id_text(const json_t *value, char *digits, size_t room) {
     return is_whole || json_is_integer(value) ? digits : json_string_value(value);
 }
 
-static ldx_status add_labels(ldx_context *ctx, evaluation *self, json_t *given) {
+static ldx_status add_labels(ldx_context *ctx, void *payload, json_t *given) {
+    evaluation *self = payload;
     bool is_sound = json_is_array(given) || json_is_object(given);
     const char *id;
     json_t *value;
@@ -104,6 +105,7 @@ static ldx_status add_labels(ldx_context *ctx, evaluation *self, json_t *given) 
         if (is_sound)
             LDX_TRY(add_label(ctx, self, id, 1));
     }
+    self->count += is_sound;
     return is_sound ? LDX_OK
                     : ldx_fail(ctx, LDX_INVALID,
                                "the labels of query %zu must be a list of ids, such as [7, 12], or "
@@ -147,17 +149,7 @@ static ldx_status read_labels(ldx_context *ctx, evaluation *self) {
     if (!is_integer(id_type(self)) && id_type(self)->id != LDX_TYPE_STRING)
         return ldx_fail(ctx, LDX_INVALID, "--id-column takes text or integers, but '%s' is %s",
                         name, ldx_type_text(id_type(self), type));
-    for (size_t at = 0; at < ldx_options_count(self->options); at++) {
-        const ldx_option *option = ldx_options_at(self->options, at);
-        if (strcmp(option->key, "labels") != 0)
-            continue;
-        json_t *given;
-        LDX_TRY(ldx_json_parse_if_valid(ctx, ldx_bytes_of(option->value), &given));
-        ldx_status status = add_labels(ctx, self, given);
-        json_decref(given);
-        LDX_TRY(status);
-        self->count++;
-    }
+    LDX_TRY(ldx_json_visit_option(ctx, self->options, "labels", add_labels, self));
     if (self->labels.size == 0)
         return ldx_fail(ctx, LDX_INVALID,
                         "there is nothing to evaluate: no query has a relevant row");
