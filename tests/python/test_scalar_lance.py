@@ -138,8 +138,10 @@ def test_nans_that_lance_sorts_first_are_found(tmp_path, type):
 
 def test_dictionary_columns_stay_out_of_the_manifest(tmp_path):
     words = pa.array(["b", "a", None, "b"]).dictionary_encode()
-    table = lakedex.open(write(tmp_path, pa.table({"id": range(4), "word": words})).uri)
-    with pytest.raises(lakedex.InvalidArgumentError, match="`sidecar`"):
-        table.build_index("word")
-    table.build_index("word", sidecar=True)
+    uri = write(tmp_path, pa.table({"id": range(4), "word": words})).uri
+    table = lakedex.open(uri)
+    with pytest.raises(lakedex.InvalidArgumentError, match=r"dictionary.*leave out `native`"):
+        table.build_index("word", native=True)
+    table.build_index("word")
+    assert lance.dataset(uri).describe_indices() == []
     assert indexed_ids(table, "word = 'b'", "btree(word)") == [0, 3]

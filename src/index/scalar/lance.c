@@ -13,7 +13,7 @@ ldx_status ldx_lance_scalar_configure(ldx_context *ctx, const ldx_index_spec *sp
     if (native_name && ldx_starts_with(native_name, "dict:"))
         return ldx_fail(ctx, LDX_INVALID,
                         "column '%s' is a dictionary, and Lance's readers fail on a %s index of "
-                        "that; use --sidecar",
+                        "that; leave out --native",
                         spec->column->name, spec->kind->name);
     return ldx_options_check(ctx, spec->options, no_options);
 }

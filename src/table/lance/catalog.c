@@ -2,6 +2,7 @@
 #include "table/lance/catalog.h"
 
 #include "base/memory.h"
+#include "base/text.h"
 #include "table/lance/mem_wal.h"
 
 static bool is_list_of_uint8(const ldx_type *type) {
@@ -31,6 +32,13 @@ static ldx_status find_harm(ldx_context *ctx, ldx_catalog *catalog, size_t colum
     if (metric && strcmp(metric, "hamming") != 0 &&
         is_list_of_uint8(&catalog->snapshot->columns[column].type)) {
         ldx_buffer_put_text(ctx, reason, "Lance's readers rank lists of uint8 only by hamming");
+        return ldx_buffer_status(ctx, reason);
+    }
+    const ldx_type *values = &catalog->snapshot->columns[column].type;
+    const char *stored =
+        (values->id == LDX_TYPE_LIST ? &values->children->type : values)->native_name;
+    if (!metric && stored && ldx_starts_with(stored, "dict:")) {
+        ldx_buffer_put_text(ctx, reason, "Lance's readers fail on an index of a dictionary column");
         return ldx_buffer_status(ctx, reason);
     }
     ldx_bytes mem_wal;
