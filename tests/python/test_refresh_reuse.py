@@ -1,6 +1,7 @@
 """A refresh fetches no footer or deletion file twice, and still sees all that a fresh open does."""
 
 import os
+import time
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -48,6 +49,19 @@ def test_more_schemas_than_are_remembered_and_columns_without_values(bucket):
     del bucket.objects["t/05.parquet"]
     table.refresh()
     assert_as_if_fresh(table, URI)
+
+
+def test_a_file_that_was_young_is_known_once_it_has_settled(tmp_path):
+    pq.write_table(pa.table({"n": [1]}), path := tmp_path / "rows.parquet")
+    written = time.time_ns() - 1_700_000_000
+    os.utime(path, ns=(written, written))
+    table = lakedex.open(tmp_path)
+    time.sleep(0.35)
+    table.refresh()
+    path.write_bytes(bytes(path.stat().st_size))  # a read of the footer would now fail
+    os.utime(path, ns=(written, written))
+    table.refresh()
+    assert table.info()["rows"] == 1
 
 
 def test_a_young_local_file_is_not_known_by_its_time(tmp_path):

@@ -311,11 +311,28 @@ static ldx_status set_parts(ldx_context *ctx, loader *self) {
     return ldx_id_map_finish(ctx, &snapshot->row_ids);
 }
 
+static void confirm_previous(const loader *self) {
+    size_t count;
+    const ldx_folder_file *files = files_of(self, &count);
+    if (!self->previous || self->previous->files.size != self->folder->files.size)
+        return;
+    const ldx_folder_file *old = LDX_BUFFER_ITEMS(&self->previous->files, ldx_folder_file);
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(old[i].entry.name, files[i].entry.name) != 0 ||
+            old[i].entry.size != files[i].entry.size ||
+            old[i].entry.modified_nanos != files[i].entry.modified_nanos ||
+            old[i].footer_hash != files[i].footer_hash)
+            return;
+    ((ldx_folder *)self->previous)->listed_millis = self->folder->listed_millis;
+}
+
 static ldx_status load(ldx_context *ctx, loader *self, const ldx_table_address *address) {
     LDX_TRY(find_files(ctx, self, address));
     LDX_TRY(read_footers(ctx, self));
     LDX_TRY(set_columns(ctx, self));
-    return set_parts(ctx, self);
+    LDX_TRY(set_parts(ctx, self));
+    confirm_previous(self);
+    return LDX_OK;
 }
 
 ldx_status ldx_folder_load(ldx_context *ctx, const ldx_table_address *address, ldx_folder *folder) {

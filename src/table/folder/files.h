@@ -31,7 +31,9 @@ typedef struct ldx_folder {
     ldx_arena arena;
     ldx_buffer files; /* of ldx_folder_file */
     ldx_data_files *data_files;
-    int64_t listed_millis; /* when the listing began */
+    /* When the listing began. A later one that finds the same footers moves it on, since a refresh
+     * then keeps this version. */
+    _Atomic int64_t listed_millis;
     size_t layout_count;
     ldx_folder_layout layouts[LDX_FOLDER_MOST_LAYOUTS];
 } ldx_folder;
