@@ -20,9 +20,9 @@ public final class TimeCalls {
     }
 
     private static double time(IntFunction<Rows> call) {
-        long start = 0;
+        long best = Long.MAX_VALUE;
         for (int pass = 0; pass < PASSES; pass++) {
-            start = System.nanoTime();
+            long start = System.nanoTime();
             for (int number = 0; number < CALLS; number++) {
                 try (Rows rows = call.apply(number)) {
                     while (rows.loadNextBatch()) {
@@ -30,8 +30,9 @@ public final class TimeCalls {
                     }
                 }
             }
+            best = Math.min(best, System.nanoTime() - start);
         }
-        return (System.nanoTime() - start) / 1e3 / CALLS;
+        return best / 1e3 / CALLS;
     }
 
     /**

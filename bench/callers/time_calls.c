@@ -62,13 +62,15 @@ int main(int count, char **arguments) {
     check(ldx_session_open(NULL, &session, &error) != LDX_OK);
     check(ldx_table_open(session, arguments[1], NULL, &table, &error) != LDX_OK);
     for (int kind = 0; kind < KINDS; kind++) {
-        double start = 0;
+        double best = 0;
         for (int pass = 0; pass < PASSES; pass++) {
-            start = now_micros();
+            double start = now_micros();
             for (int number = 0; number < CALLS; number++)
                 call(table, kind, number, queries + number * dimension, dimension);
+            double taken = now_micros() - start;
+            best = pass == 0 || taken < best ? taken : best;
         }
-        printf("%f\n", (now_micros() - start) / CALLS);
+        printf("%f\n", best / CALLS);
     }
     ldx_table_close(table);
     ldx_session_close(session);

@@ -2,9 +2,13 @@
 
 A table of vectors, an id, one of 100 kinds, and eight words of Zipf's distribution, written by each
 format's own library. The first grid is the command's milliseconds, from the start of its process,
-on every core. `optimize` follows an append of a twentieth of the rows. The second is the mean
-microseconds of a warm call whose rows are read: a vector search, a look-up of an id, and a search
-for one word. SQL has `refresh_every`, so that like the others it does not look for a newer version.
+on every core. `optimize` follows an append of a twentieth of the rows. On the large table `diskann`
+is built only for the first format, since nearly all its time is the same on each.
+
+The second grid is the mean microseconds of a warm call whose rows are read, in the best of several
+passes: a vector search, a look-up of an id, and a search for one word. SQL has `refresh_every`, so
+that like the others it does not look for a newer version. The last rows are what that look would
+add, and what DuckDB takes for a statement that has the same parameter and reads no table.
 """
 
 import subprocess
@@ -78,7 +82,8 @@ def time_commands(data: Data, rows: pa.Table, name: str) -> tuple[dict[str, floa
         times[label] = run_command(verb, str(path), *words, "--quiet").seconds * 1000
 
     vector = "--vector=" + ",".join(map(str, data.queries[0].tolist()))
-    for kind in VECTOR_TYPES:
+    skips_graph = name != FORMATS[0] and data.name != "fashion"
+    for kind in VECTOR_TYPES[skips_graph:]:
         command(
             f"`build`, `{kind}`", "build", "v", "--type", kind, "--metric", data.metric, "--replace"
         )
@@ -99,14 +104,26 @@ def time_commands(data: Data, rows: pa.Table, name: str) -> tuple[dict[str, floa
 
 
 def time_each(calls: list[Callable[[int], object]]) -> list[float]:
-    def last_pass(call: Callable[[int], object]) -> float:
-        for _ in range(PASSES):
-            start = time.perf_counter()
-            for number in range(CALLS):
-                call(number)
+    def one_pass(call: Callable[[int], object]) -> float:
+        start = time.perf_counter()
+        for number in range(CALLS):
+            call(number)
         return (time.perf_counter() - start) / CALLS * 1e6
 
-    return [last_pass(call) for call in calls]
+    return [min(one_pass(call) for _ in range(PASSES)) for call in calls]
+
+
+def time_refresh(path: Path) -> float:
+    table = lakedex.open(path)
+    return time_each([lambda _: table.refresh()])[0]
+
+
+def time_bare_sql(data: Data) -> float:
+    import duckdb
+
+    sql, query = duckdb.connect(), data.queries[0].tolist()
+    statement = "SELECT * FROM range(len(?)) LIMIT 10"
+    return time_each([lambda _: sql.execute(statement, [query]).fetchall()])[0]
 
 
 def from_python(path: Path, data: Data) -> list[float]:
@@ -157,6 +174,7 @@ def interfaces() -> dict[str, Callable[[Path, Data], list[float]]]:
     if not jars.exists():
         subprocess.run(["make", "-C", ROOT, "java"], check=True)
     java: list[object] = ["java", "--add-opens=java.base/java.nio=ALL-UNNAMED"]
+    java += ["-Dslf4j.internal.verbosity=ERROR"]
     java += ["-cp", f"{jars}/lakedex.jar:{jars}/lib/*", ROOT / "bench/callers/TimeCalls.java"]
     return {
         "C": partial(from_program, [ROOT / "build/release/time_calls"]),
@@ -167,13 +185,19 @@ def interfaces() -> dict[str, Callable[[Path, Data], list[float]]]:
 
 
 def run(quick: bool, data_set: str) -> Iterator[Grid]:
-    data = load("fashion", 2000 if quick else 10_000) if data_set == "small" else load("sift")
+    if data_set == "small":
+        data = load("fashion", 2000 if quick else 10_000)
+    else:
+        data = load("sift", 200_000 if quick else None)
     rows, callers = rows_of(data), interfaces()
     times, paths = zip(*(time_commands(data, rows, name) for name in FORMATS), strict=True)
     size = f"{data.rows:,} rows of `{data.name}`"
     yield Grid(
         [f"Milliseconds, {size}", *FORMATS],
-        [[label, *(figure(own[label]) for own in times)] for label in times[0]],
+        [
+            [label, *(figure(own[label]) if label in own else "" for own in times)]
+            for label in times[0]
+        ],
     )
     found = {name: [measure(path, data) for path in paths] for name, measure in callers.items()}
     yield Grid(
@@ -182,5 +206,9 @@ def run(quick: bool, data_set: str) -> Iterator[Grid]:
             [f"{call}, {name}", *(figure(own[at]) for own in found[name])]
             for at, call in enumerate(["Vector search", "Look-up", "Keyword search"])
             for name in found
+        ]
+        + [
+            ["`refresh` that finds nothing new", *(figure(time_refresh(path)) for path in paths)],
+            ["SQL without a table", figure(time_bare_sql(data)), *[""] * (len(paths) - 1)],
         ],
     )
