@@ -56,7 +56,8 @@ static ldx_status read_parquet(ldx_context *ctx, ldx_parquet *file, ldx_reader *
     for (size_t column = 0; column < row->child_count; column++) {
         const ldx_type *type = &row->children[column].type;
         ldx_column_reader *reader;
-        LDX_TRY(ldx_parquet_visit_zones(ctx, source, column, type, check_zone, file));
+        LDX_TRY(ldx_parquet_visit_zones(ctx, source, column, type, (ldx_field_path){0}, check_zone,
+                                        file));
         LDX_TRY(ldx_parquet_open_column(ctx, source, column, type, &reader));
         LDX_TRY(read_and_close(ctx, reader, type, ldx_parquet_rows(file)));
     }

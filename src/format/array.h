@@ -79,6 +79,13 @@ LDX_MUST_USE ldx_status ldx_null_reader_open(ldx_context *ctx, ldx_column_reader
 LDX_MUST_USE ldx_status ldx_constant_reader_open(ldx_context *ctx, ldx_bytes value,
                                                  ldx_column_reader **reader);
 
+/* The way from a column to a field inside it: the place of one field in each struct. Empty for the
+ * column itself. */
+typedef struct ldx_field_path {
+    size_t depth;
+    const size_t *places;
+} ldx_field_path;
+
 /* What statistics say of a run of rows. The bounds are bytes as ldx_array_value gives them, need
  * not be values that occur, and say nothing of NaN. */
 typedef struct ldx_zone {

@@ -345,16 +345,18 @@ ldx_status ldx_data_file_open_column(ldx_context *ctx, const ldx_data_file *file
 }
 
 ldx_status ldx_data_file_visit_zones(ldx_context *ctx, const ldx_data_file *file,
-                                     ldx_data_column column, ldx_zone_fn visit, void *payload) {
+                                     ldx_data_column column, ldx_field_path inside,
+                                     ldx_zone_fn visit, void *payload) {
     stored_column stored = {0};
     ldx_status status = stored_column_init(ctx, file, column, &stored);
     ldx_zone absent = ldx_zone_of_value(file->rows, stored.defaults ? stored.defaults->default_value
                                                                     : (ldx_bytes){0});
-    if (status == LDX_OK && stored.is_null)
+    bool is_known = status == LDX_OK && !(stored.defaults && inside.depth > 0);
+    if (is_known && stored.is_null)
         status = visit(ctx, payload, &absent, &(bool){false});
-    else if (status == LDX_OK)
-        status =
-            ldx_parquet_visit_zones(ctx, stored.source, stored.place, &stored.type, visit, payload);
+    else if (is_known)
+        status = ldx_parquet_visit_zones(ctx, stored.source, stored.place, &stored.type, inside,
+                                         visit, payload);
     stored_column_release(&stored);
     return explain(ctx, file, status);
 }

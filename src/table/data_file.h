@@ -52,8 +52,8 @@ LDX_MUST_USE ldx_status ldx_data_file_open_column(ldx_context *ctx, const ldx_da
                                                   ldx_data_column column,
                                                   ldx_column_reader **reader);
 LDX_MUST_USE ldx_status ldx_data_file_visit_zones(ldx_context *ctx, const ldx_data_file *file,
-                                                  ldx_data_column column, ldx_zone_fn visit,
-                                                  void *payload);
+                                                  ldx_data_column column, ldx_field_path inside,
+                                                  ldx_zone_fn visit, void *payload);
 /* All of a file that goes with the data and never changes, such as one of deleted rows. */
 typedef struct ldx_whole_file {
     ldx_cached cached;

@@ -298,21 +298,23 @@ static ldx_status describe_file(ldx_context *ctx, const ldx_file_column *column,
 }
 
 ldx_status ldx_file_table_visit_zones(ldx_context *ctx, ldx_snapshot *snapshot, size_t part,
-                                      size_t column, ldx_zone_fn visit, void *payload) {
-    if (!ldx_type_is_ordered(&snapshot->columns[column].type))
+                                      size_t column, ldx_field_path inside, ldx_zone_fn visit,
+                                      void *payload) {
+    if (inside.depth == 0 && !ldx_type_is_ordered(&snapshot->columns[column].type))
         return LDX_OK;
     ldx_arena arena = {0};
     ldx_file_column asked = column_of(snapshot, part, column, &arena);
     ldx_zone zone;
-    bool is_constant, finer = false;
-    ldx_status status = describe_file(ctx, &asked, &is_constant, &zone);
-    if (status == LDX_OK)
+    bool is_constant = false, finer = inside.depth > 0; /* lists have no summaries of fields */
+    ldx_status status = finer ? LDX_OK : describe_file(ctx, &asked, &is_constant, &zone);
+    if (status == LDX_OK && !finer)
         status = visit(ctx, payload, &zone, &finer);
     ldx_arena_release(&arena);
     if (status != LDX_OK || !finer || is_constant)
         return status;
     data_file file = data_file_of(asked.table, asked.file);
-    return ldx_data_file_visit_zones(ctx, &file.base, data_column_of(&asked), visit, payload);
+    return ldx_data_file_visit_zones(ctx, &file.base, data_column_of(&asked), inside, visit,
+                                     payload);
 }
 
 ldx_status ldx_file_table_name_source(ldx_context *ctx, ldx_snapshot *snapshot, size_t part,

@@ -82,7 +82,8 @@ ldx_status ldx_file_table_open_column(ldx_context *ctx, ldx_snapshot *snapshot, 
 ldx_status ldx_file_table_check_column(ldx_context *ctx, ldx_snapshot *snapshot, size_t part,
                                        size_t column);
 ldx_status ldx_file_table_visit_zones(ldx_context *ctx, ldx_snapshot *snapshot, size_t part,
-                                      size_t column, ldx_zone_fn visit, void *payload);
+                                      size_t column, ldx_field_path inside, ldx_zone_fn visit,
+                                      void *payload);
 ldx_status ldx_file_table_name_source(ldx_context *ctx, ldx_snapshot *snapshot, size_t part,
                                       size_t column, ldx_buffer *name);
 ldx_status ldx_file_table_list_files(ldx_context *ctx, ldx_snapshot *snapshot, size_t part,

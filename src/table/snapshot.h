@@ -63,9 +63,9 @@ typedef struct ldx_table_format {
     ldx_status (*check_column)(ldx_context *ctx, ldx_snapshot *snapshot, size_t part,
                                size_t column);
     /* Gives the column's statistics in a part, from the coarsest. Rows count from the part's first,
-     * and a row in no zone may hold anything. Optional. */
+     * and a row in no zone may hold anything. With `inside`, they are that field's. Optional. */
     ldx_status (*visit_zones)(ldx_context *ctx, ldx_snapshot *snapshot, size_t part, size_t column,
-                              ldx_zone_fn visit, void *payload);
+                              ldx_field_path inside, ldx_zone_fn visit, void *payload);
     /* Adds the positions of deleted rows. Optional. */
     ldx_status (*mark_deleted)(ldx_context *ctx, ldx_snapshot *snapshot, ldx_rowset *deleted);
     /* Appends text that names where the part's values of a column are stored. It does not change

@@ -46,7 +46,8 @@ static ldx_status read_column(ldx_context *ctx, ldx_parquet *file, ldx_reader *b
     ldx_parquet_source source = {.file = file, .reader = bytes};
     const ldx_type *type = &ldx_parquet_schema(file)->children[column].type;
     ldx_column_reader *reader;
-    LDX_TRY(ldx_parquet_visit_zones(ctx, source, column, type, want_finer, file));
+    LDX_TRY(
+        ldx_parquet_visit_zones(ctx, source, column, type, (ldx_field_path){0}, want_finer, file));
     LDX_TRY(ldx_parquet_open_column(ctx, source, column, type, &reader));
     ldx_array arrays[2];
     assert_ok(ldx_array_init(ctx, &arrays[0], type));

@@ -63,6 +63,32 @@ def test_fields_and_two_columns_agree_with_duckdb(format, tmp_path):
         assert list(pairs) == expected.fetchall() != [], where
 
 
+@each_format()
+def test_statistics_skip_files_by_a_field(format, tmp_path):
+    def rows(first):
+        ids = np.arange(first, first + 100)
+        size = pa.StructArray.from_arrays(
+            [-ids, ids], ["depth", "width"], mask=pa.array(ids % 9 == 0)
+        )
+        return pa.table(
+            {"id": ids, "meta": pa.StructArray.from_arrays([ids % 2, size], ["n", "size"])}
+        )
+
+    stock = format.create(tmp_path, rows(0))
+    stock.append(rows(100))
+    stock.append(rows(200))
+    for where, ids, read in [
+        ("meta.size.width BETWEEN 150 AND 154", [150, 151, 152, 154], 100),
+        ("NOT meta.size.depth < -2", [1, 2], 100),
+        ("meta.size.width >= 200", [id for id in range(200, 300) if id % 9], 100),
+        ("meta.size.width IS NULL", [*range(0, 300, 9)], 300),
+    ]:
+        found = lakedex.open(stock.uri).query(where, select="id")
+        assert sorted(pa.table(found)["id"].to_pylist()) == ids
+        has_statistics = not issubclass(format, table_format("lance"))
+        assert found.report["rows_scanned"] == (read if has_statistics else 300), where
+
+
 @pytest.fixture(scope="module")
 def table(tmp_path_factory):
     rows = rows_with_structs().append_column("meta.lang", pa.array(["own"] * ROWS))

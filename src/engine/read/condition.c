@@ -128,8 +128,16 @@ static ldx_status judge_part(ldx_context *ctx, void *payload, size_t item, size_
     size_t number = LDX_BUFFER_ITEMS(&shared->parts, size_t)[item];
     part_judging part = {shared, snapshot->parts[number].rows};
     LDX_TRY(ldx_poll(ctx));
-    return snapshot->format->visit_zones(ctx, snapshot, number,
-                                         shared->test->leaf->predicate.column, judge_zone, &part);
+    size_t column = shared->test->leaf->predicate.column;
+    size_t places[LDX_TYPE_MAX_DEPTH], first = LDX_COUNT_OF(places);
+    for (size_t parent; column >= snapshot->column_count; column = parent) {
+        if (first == 0)
+            return LDX_OK;
+        parent = snapshot->paths[column].parent;
+        places[--first] = column - snapshot->paths[parent].first_field;
+    }
+    ldx_field_path inside = {.depth = LDX_COUNT_OF(places) - first, .places = places + first};
+    return snapshot->format->visit_zones(ctx, snapshot, number, column, inside, judge_zone, &part);
 }
 
 ldx_status ldx_condition_judge_zones(ldx_context *ctx, ldx_condition *test,
@@ -137,7 +145,7 @@ ldx_status ldx_condition_judge_zones(ldx_context *ctx, ldx_condition *test,
     const ldx_snapshot *snapshot = test->view->snapshot;
     if (!snapshot->format->visit_zones || test->leaf->kind != LDX_EXPR_LEAF ||
         test->leaf->predicate.of != LDX_OF_VALUE ||
-        test->leaf->predicate.column >= snapshot->column_count)
+        test->leaf->predicate.column >= snapshot->path_count)
         return LDX_OK;
     judging shared = {.test = test, .open = open};
     ldx_block_reader reader = {.view = test->view,

@@ -59,11 +59,7 @@ static ldx_status add_gap(ldx_context *ctx, planner *plan, size_t step_count) {
                          : LDX_NO_MEMORY;
 }
 
-/* The child of `from` that holds child `at` of `to`, or its count of children. */
-static size_t find_child(const ldx_type *from, const ldx_type *to, size_t at, bool by_position) {
-    const ldx_field *wanted = &to->children[at];
-    if (by_position)
-        return at;
+size_t ldx_parquet_find_field(const ldx_type *from, const ldx_field *wanted) {
     for (size_t i = 0; i < from->child_count; i++) {
         const ldx_field *field = &from->children[i];
         if (field->id >= 0 && wanted->id >= 0 ? field->id == wanted->id
@@ -87,8 +83,8 @@ static ldx_status plan_array(ldx_context *ctx, planner *plan, size_t depth, cons
         return LDX_UNSUPPORTED;
     }
     for (size_t i = 0; i < to->child_count; i++) {
-        size_t source =
-            find_child(from, to, i, to->id != LDX_TYPE_STRUCT || parent == LDX_TYPE_MAP);
+        bool by_position = to->id != LDX_TYPE_STRUCT || parent == LDX_TYPE_MAP;
+        size_t source = by_position ? i : ldx_parquet_find_field(from, &to->children[i]);
         bool found = source < from->child_count;
         plan->path[depth + 1] = (ldx_parquet_step){found ? &node->children[source] : NULL, i};
         LDX_TRY(plan_array(ctx, plan, depth + 1, found ? &from->children[source].type : NULL,

@@ -59,9 +59,13 @@ void ldx_parquet_round_integers(ldx_parquet *file);
 /* Whether the first three rules allow it, for a type without children. Of the second, only double
  * for int64 counts. */
 bool ldx_parquet_can_widen(const ldx_type *from, const ldx_type *to);
-/* A zone for each row group, and for each of its pages on request. A nested column has none. */
+/* The field of the stored struct that holds `wanted`, or its count of fields. */
+size_t ldx_parquet_find_field(const ldx_type *from, const ldx_field *wanted);
+/* A zone for each row group, and for each of its pages on request. Of nested columns, only the
+ * fields of structs have any. */
 LDX_MUST_USE ldx_status ldx_parquet_visit_zones(ldx_context *ctx, ldx_parquet_source source,
                                                 size_t column, const ldx_type *type,
-                                                ldx_zone_fn visit, void *payload);
+                                                ldx_field_path inside, ldx_zone_fn visit,
+                                                void *payload);
 
 #endif

@@ -11,6 +11,7 @@
 typedef struct visitor {
     ldx_parquet_source source;
     const ldx_parquet_leaf *leaf;
+    bool is_field; /* of a struct, whose own nulls not every writer may count */
     ldx_zone_fn visit;
     void *payload;
     ldx_array stored, bounds;
@@ -60,7 +61,9 @@ static ldx_status offer(ldx_context *ctx, visitor *self, uint64_t first, uint64_
     bool is_optional = self->leaf->max_definition > 0;
     bool is_counted = statistics->has_null_count;
     ldx_zone zone = {
-        first, count, .may_have_nulls = is_optional && (!is_counted || statistics->null_count != 0),
+        first, count,
+        .may_have_nulls =
+            is_optional && (!is_counted || self->is_field || statistics->null_count != 0),
         .all_null = is_optional && is_counted && (uint64_t)statistics->null_count == count};
     if (!zone.all_null)
         LDX_TRY(set_bounds(ctx, self, statistics, &zone));
@@ -143,13 +146,24 @@ static ldx_status visit_groups(ldx_context *ctx, visitor *self, const ldx_type *
 }
 
 ldx_status ldx_parquet_visit_zones(ldx_context *ctx, ldx_parquet_source source, size_t column,
-                                   const ldx_type *type, ldx_zone_fn visit, void *payload) {
+                                   const ldx_type *type, ldx_field_path inside, ldx_zone_fn visit,
+                                   void *payload) {
     const ldx_parquet *file = source.file;
     const ldx_type *stored = &file->schema.children[column].type;
+    const ldx_parquet_node *node = &file->root.children[column];
+    for (const size_t *place = inside.places; inside.depth-- > 0; place++) {
+        size_t at = ldx_parquet_find_field(stored, &type->children[*place]);
+        if (stored->id != LDX_TYPE_STRUCT || at == stored->child_count)
+            return LDX_OK;
+        type = &type->children[*place].type;
+        stored = &stored->children[at].type;
+        node = &node->children[at];
+    }
     if (stored->id == LDX_TYPE_NULL || !ldx_parquet_can_widen(stored, type))
         return LDX_OK;
     visitor self = {.source = source,
-                    .leaf = &file->leaves[file->root.children[column].first_leaf],
+                    .leaf = &file->leaves[node->first_leaf],
+                    .is_field = node != &file->root.children[column],
                     .visit = visit,
                     .payload = payload};
     ldx_status status = visit_groups(ctx, &self, type);

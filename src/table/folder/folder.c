@@ -85,11 +85,13 @@ static ldx_status check_column(ldx_context *ctx, ldx_snapshot *snapshot, size_t 
 }
 
 static ldx_status visit_zones(ldx_context *ctx, ldx_snapshot *snapshot, size_t part, size_t column,
-                              ldx_zone_fn visit, void *payload) {
+                              ldx_field_path inside, ldx_zone_fn visit, void *payload) {
     origin from;
     LDX_TRY(find_origin(ctx, snapshot, part, column, &from));
     if (!from.value)
-        return ldx_data_file_visit_zones(ctx, &from.file, from.column, visit, payload);
+        return ldx_data_file_visit_zones(ctx, &from.file, from.column, inside, visit, payload);
+    if (inside.depth > 0)
+        return LDX_OK;
     ldx_zone zone = ldx_zone_of_value(from.file.rows, *from.value);
     return visit(ctx, payload, &zone, &(bool){false});
 }

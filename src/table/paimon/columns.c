@@ -228,6 +228,7 @@ static void describe_file(const ldx_paimon_file *file, const ldx_field *column,
 
 typedef struct zone_relay {
     const ldx_paimon_piece *piece;
+    ldx_field_path inside;
     ldx_zone_fn visit;
     void *payload;
 } zone_relay;
@@ -249,7 +250,7 @@ static ldx_status visit_piece_zones(ldx_context *ctx, ldx_paimon_table *table,
     ldx_zone zone = {piece->rows.first, piece->rows.count, .may_have_nulls = true,
                      .all_null = !piece->file};
     ldx_paimon_value bounds[2] = {0};
-    if (piece->file && !is_narrowed_since(piece->file, column))
+    if (piece->file && relay->inside.depth == 0 && !is_narrowed_since(piece->file, column))
         describe_file(piece->file, column, bounds, &zone);
     bool finer = false;
     LDX_TRY(relay->visit(ctx, relay->payload, &zone, &finer));
@@ -258,11 +259,12 @@ static ldx_status visit_piece_zones(ldx_context *ctx, ldx_paimon_table *table,
     LDX_TRY(check_file(ctx, piece->file, column));
     data_file stored = data_file_of(table, piece->file);
     return ldx_data_file_visit_zones(ctx, &stored.base, data_column_of(piece->file, column),
-                                     relay_zone, relay);
+                                     relay->inside, relay_zone, relay);
 }
 
 ldx_status ldx_paimon_visit_zones(ldx_context *ctx, ldx_snapshot *snapshot, size_t part,
-                                  size_t column, ldx_zone_fn visit, void *payload) {
+                                  size_t column, ldx_field_path inside, ldx_zone_fn visit,
+                                  void *payload) {
     ldx_paimon_table *table = ldx_paimon_table_of(snapshot);
     const ldx_paimon_group *group = &table->groups[part];
     const ldx_field *field = &snapshot->columns[column];
@@ -276,6 +278,7 @@ ldx_status ldx_paimon_visit_zones(ldx_context *ctx, ldx_snapshot *snapshot, size
         return visit(ctx, payload, &zone, &(bool){false});
     }
     for (ldx_paimon_piece piece = {0}; ldx_paimon_next_piece(group, field->id, &piece);)
-        LDX_TRY(visit_piece_zones(ctx, table, field, &(zone_relay){&piece, visit, payload}));
+        LDX_TRY(
+            visit_piece_zones(ctx, table, field, &(zone_relay){&piece, inside, visit, payload}));
     return LDX_OK;
 }

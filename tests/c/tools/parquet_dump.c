@@ -79,7 +79,8 @@ static void dump_zones(ldx_parquet_source source, const ldx_type *row, size_t co
     ldx_type zone = {LDX_TYPE_STRUCT, .child_count = LDX_COUNT_OF(fields), .children = fields};
     ldx_array batch;
     check(ldx_array_init(ctx, &batch, &zone));
-    check(ldx_parquet_visit_zones(ctx, source, column, type, add_zone, batch.children));
+    check(ldx_parquet_visit_zones(ctx, source, column, type, (ldx_field_path){0}, add_zone,
+                                  batch.children));
     write_stream(&batch);
 }
 
