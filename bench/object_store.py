@@ -159,7 +159,7 @@ class Handler(BaseHTTPRequestHandler):
                     f"<CommonPrefixes><Prefix>{escape(prefix + name)}/</Prefix></CommonPrefixes>"
                     if slash
                     else f"<Contents><Key>{escape(key)}</Key><Size>{found.size}</Size>"
-                    f"<LastModified>{when}</LastModified></Contents>"
+                    f"<LastModified>{when}</LastModified><ETag>{found.tag}</ETag></Contents>"
                 )
         page = "<IsTruncated>false</IsTruncated>" + "".join(sorted(entries))
         self.reply(200, f"<ListBucketResult>{page}</ListBucketResult>")

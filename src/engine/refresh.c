@@ -35,7 +35,7 @@ static ldx_status put_state(ldx_context *ctx, const ldx_view *view, ldx_buffer *
 
 ldx_status ldx_view_open_newer(ldx_context *ctx, const ldx_view *view, ldx_view **newer) {
     /* Unlike a writer, a reader follows a name that has been given to another table. */
-    ldx_locator locator = ldx_snapshot_locator(view->snapshot);
+    ldx_locator locator = ldx_view_locator(view);
     LDX_TRY(ldx_view_open(ctx, view->session, &locator, view->index_location, newer));
     ldx_buffer before = {0}, now = {0};
     ldx_status status = put_state(ctx, view, &before);

@@ -63,7 +63,9 @@ static ldx_status open_view(ldx_context *ctx, view_state *state, const ldx_locat
                             const char *index_location) {
     ldx_view *view = &state->view;
     ldx_snapshot *snapshot;
-    LDX_TRY(ldx_snapshot_open(ctx, locator, &snapshot));
+    ldx_locator own = *locator;
+    own.opens_sidecar = !index_location;
+    LDX_TRY(ldx_snapshot_open(ctx, &own, &snapshot));
     view->snapshot = snapshot;
     view->is_pinned = locator->at != NULL;
     ldx_catalog *sidecar = NULL;
@@ -87,7 +89,10 @@ ldx_status ldx_view_open(ldx_context *ctx, ldx_session *session, const ldx_locat
     state->view.serial = atomic_fetch_add(&session->views_opened, 1);
     ldx_cache_owner_init(ctx, &state->view.cache);
     pthread_mutex_init(&state->live_lock, NULL);
+    ldx_lookahead scope;
+    ldx_lookahead_begin(ctx, &scope);
     ldx_status status = open_view(ctx, state, locator, index_location);
+    ldx_lookahead_end(&scope);
     if (status == LDX_OK)
         *view = &state->view;
     else
@@ -95,9 +100,15 @@ ldx_status ldx_view_open(ldx_context *ctx, ldx_session *session, const ldx_locat
     return status;
 }
 
+ldx_locator ldx_view_locator(const ldx_view *view) {
+    ldx_locator locator = ldx_snapshot_locator(view->snapshot);
+    locator.previous_sidecar = view->catalogs[view->catalog_count - 1];
+    return locator;
+}
+
 ldx_status ldx_view_open_other(ldx_context *ctx, const ldx_view *view, const char *sequence,
                                ldx_view **other) {
-    ldx_locator locator = ldx_snapshot_locator(view->snapshot);
+    ldx_locator locator = ldx_view_locator(view);
     locator.at = sequence;
     locator.by_number = sequence != NULL;
     LDX_TRY(ldx_view_open(ctx, view->session, &locator, view->index_location, other));

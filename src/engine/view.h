@@ -44,6 +44,8 @@ typedef struct ldx_view {
 LDX_MUST_USE ldx_status ldx_view_open(ldx_context *ctx, ldx_session *session,
                                       const ldx_locator *locator, const char *index_location,
                                       ldx_view **view);
+/* As ldx_snapshot_locator. */
+ldx_locator ldx_view_locator(const ldx_view *view);
 /* A new view of the same table at its newest version. */
 LDX_MUST_USE ldx_status ldx_view_open_latest(ldx_context *ctx, const ldx_view *view,
                                              ldx_view **latest);

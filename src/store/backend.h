@@ -22,11 +22,14 @@ typedef struct ldx_store_backend {
     /* Seconds by which its clock is ahead of this machine's. Optional. */
     int64_t (*clock_offset)(const ldx_store *store);
     ldx_status (*stat)(ldx_context *ctx, ldx_store *store, const char *path, ldx_entry *entry);
+    /* The same, quicker for a folder at the cost of a request for a file. For a remote store. */
+    ldx_status (*stat_likely_folder)(ldx_context *ctx, ldx_store *store, const char *path,
+                                     ldx_entry *entry);
     ldx_status (*list)(ldx_context *ctx, ldx_store *store, const char *folder, ldx_entry_fn visit,
                        void *payload);
     ldx_status (*list_from)(ldx_context *ctx, ldx_store *store, const char *folder,
                             const char *start, ldx_entry_fn visit, void *payload); /* optional */
-    /* For a store in which `list` can miss something. Optional. */
+    /* For a store in which `list` can miss something. Optional for a local one. */
     ldx_status (*list_all)(ldx_context *ctx, ldx_store *store, const char *folder,
                            ldx_entry_fn visit, void *payload);
     ldx_status (*put)(ldx_context *ctx, ldx_store *store, const char *path, ldx_bytes bytes,
@@ -75,6 +78,8 @@ struct ldx_store {
     size_t read_ahead_bytes; /* 0 for a local store */
     ldx_runtime *runtime;    /* of a remote store, whose buffers come from its transfer budget */
     atomic_size_t cached_streak; /* bytes that the disk cache has served since its last miss */
+    /* When a remote store was seen to refuse to overwrite, by ldx_clock_seconds; or 0. */
+    _Atomic double obeyed_at;
     pthread_mutex_t rules_lock;
     struct ldx_access_rule *rules; /* the newest first */
 };

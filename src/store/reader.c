@@ -8,6 +8,7 @@
 #include "base/runtime.h"
 #include "store/block_sums.h"
 #include "store/disk_cache.h"
+#include "store/lookahead.h"
 
 #include <string.h>
 
@@ -17,7 +18,9 @@ ldx_status ldx_reader_open(ldx_context *ctx, ldx_store *store, const char *path,
                            ldx_reader **reader) {
     *reader = NULL;
     ldx_permits *permits = ldx_permit_release(ctx);
-    ldx_status status = store->backend->open_reader(ctx, store, path, reader);
+    ldx_status status;
+    if (!ldx_lookahead_open(ctx, store, path, reader, &status))
+        status = store->backend->open_reader(ctx, store, path, reader);
     ldx_permit_acquire(ctx, permits);
     return status;
 }

@@ -3,11 +3,12 @@
 #include "base/clock.h"
 #include "base/permits.h"
 #include "base/text.h"
+#include "store/lookahead.h"
 #include "store/object/url.h"
 
 #include <string.h>
 
-enum { FILES_AT_ONCE = 64 };
+enum { FILES_AT_ONCE = 64, TRUSTED_SECONDS = 60 };
 
 ldx_status ldx_store_open(ldx_context *ctx, const char *uri, ldx_store **store, char **path) {
     return ldx_store_open_granted(ctx, uri, NULL, store, path);
@@ -53,6 +54,13 @@ void ldx_store_close(ldx_store *store) {
     store->backend->close(store);
 }
 
+void ldx_store_inherit(ldx_store *store, const ldx_store *earlier) {
+    double obeyed_at = earlier->obeyed_at;
+    if (store->settings_hash == earlier->settings_hash &&
+        ldx_clock_seconds() - obeyed_at < TRUSTED_SECONDS)
+        store->obeyed_at = obeyed_at;
+}
+
 uint64_t ldx_store_settings_hash(const ldx_store *store) {
     return store ? store->settings_hash : 0;
 }
@@ -64,7 +72,9 @@ int64_t ldx_store_now_millis(const ldx_store *store) {
 
 ldx_status ldx_store_stat(ldx_context *ctx, ldx_store *store, const char *path, ldx_entry *entry) {
     ldx_permits *permits = ldx_permit_release(ctx);
-    ldx_status status = store->backend->stat(ctx, store, path, entry);
+    ldx_status status;
+    if (!ldx_lookahead_stat(ctx, store, path, entry, &status))
+        status = store->backend->stat(ctx, store, path, entry);
     ldx_permit_acquire(ctx, permits);
     return status;
 }
@@ -78,7 +88,10 @@ ldx_status ldx_store_exists(ldx_context *ctx, ldx_store *store, const char *path
 
 ldx_status ldx_store_list(ldx_context *ctx, ldx_store *store, const char *folder,
                           ldx_entry_fn visit, void *payload) {
-    return store->backend->list(ctx, store, folder, visit, payload);
+    ldx_status status;
+    return ldx_lookahead_list(ctx, store, LDX_ASK_LIST, folder, visit, payload, &status)
+               ? status
+               : store->backend->list(ctx, store, folder, visit, payload);
 }
 
 ldx_status ldx_store_list_from(ldx_context *ctx, ldx_store *store, const char *folder,
@@ -90,6 +103,9 @@ ldx_status ldx_store_list_from(ldx_context *ctx, ldx_store *store, const char *f
 
 ldx_status ldx_store_list_all(ldx_context *ctx, ldx_store *store, const char *folder,
                               ldx_entry_fn visit, void *payload) {
+    ldx_status status;
+    if (ldx_lookahead_list(ctx, store, LDX_ASK_LIST_ALL, folder, visit, payload, &status))
+        return status;
     return store->backend->list_all ? store->backend->list_all(ctx, store, folder, visit, payload)
                                     : ldx_store_list(ctx, store, folder, visit, payload);
 }

@@ -50,6 +50,8 @@ bool ldx_is_same_storage(const char *first, const char *second);
 /* Adds a user, who closes it too. Both accept NULL. */
 ldx_store *ldx_store_retain(ldx_store *store);
 void ldx_store_close(ldx_store *store);
+/* Takes over what a store for the same path has just found out about the server. */
+void ldx_store_inherit(ldx_store *store, const ldx_store *earlier);
 /* Differs for stores that were opened with other keys or for another server. 0 for a local one. */
 uint64_t ldx_store_settings_hash(const ldx_store *store);
 /* Refuses a storage option that no store knows. */

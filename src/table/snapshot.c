@@ -9,6 +9,7 @@
 #include "table/lance/lance.h"
 #include "table/paimon/paimon.h"
 #include "table/rest/rest.h"
+#include "table/sidecar/folders.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -29,13 +30,18 @@ static ldx_status set_command_words(ldx_context *ctx, ldx_snapshot *snapshot) {
     return snapshot->command_words ? LDX_OK : LDX_NO_MEMORY;
 }
 
-/* Takes over the address's `rest`, also on failure. */
-static ldx_status open_as(ldx_context *ctx, const ldx_table_format *format,
-                          ldx_table_address address, ldx_snapshot **snapshot) {
-    /* The table may have been replaced by one of another format. */
+/* The table may have been replaced by one of another format. */
+static ldx_table_address address_for(const ldx_table_format *format, ldx_table_address address) {
     if (address.previous &&
         (address.previous->format != format || !ldx_same_text(address.previous->uri, address.path)))
         address.previous = NULL;
+    return address;
+}
+
+/* Takes over the address's `rest`, also on failure. */
+static ldx_status open_as(ldx_context *ctx, const ldx_table_format *format,
+                          ldx_table_address address, ldx_snapshot **snapshot) {
+    address = address_for(format, address);
     ldx_snapshot *opened = NULL;
     ldx_status status = format->open(ctx, &address, &opened);
     if (status != LDX_OK) {
@@ -80,6 +86,21 @@ static ldx_status open_named(ldx_context *ctx, const ldx_locator *locator,
     return status;
 }
 
+/* A table that has been open before is likely to have kept its format. */
+static void expect_formats(ldx_context *ctx, const ldx_locator *locator,
+                           const ldx_table_address *address) {
+    for (const ldx_table_format *const *format = formats; *format; format++) {
+        ldx_table_address own = address_for(*format, *address);
+        (*format)->expect(ctx, &own);
+        if (!own.previous)
+            continue;
+        ldx_store_inherit(address->store, own.previous->store);
+        if (locator->opens_sidecar && locator->previous_sidecar)
+            ldx_sidecar_expect_again(ctx, address->store, locator->previous_sidecar);
+        break;
+    }
+}
+
 ldx_status ldx_snapshot_open(ldx_context *ctx, const ldx_locator *locator,
                              ldx_snapshot **snapshot) {
     *snapshot = NULL;
@@ -92,11 +113,15 @@ ldx_status ldx_snapshot_open(ldx_context *ctx, const ldx_locator *locator,
     address.path = path;
     ldx_status status = ldx_check_path(ctx, path);
     bool found = false;
+    expect_formats(ctx, locator, &address);
     for (const ldx_table_format *const *format = formats; status == LDX_OK && !found && *format;
          format++) {
         status = (*format)->detect(ctx, &address, &found);
-        if (status == LDX_OK && found)
-            status = open_as(ctx, *format, address, snapshot);
+        if (status != LDX_OK || !found)
+            continue;
+        if (locator->opens_sidecar && !locator->previous_sidecar)
+            ldx_sidecar_expect(ctx, address.store, path, *format != &ldx_folder_format);
+        status = open_as(ctx, *format, address, snapshot);
     }
     if (status == LDX_OK && !found)
         status =

@@ -9,7 +9,7 @@
 #include "base/id_map.h"
 #include "base/options.h"
 #include "format/array.h"
-#include "store/store.h"
+#include "store/lookahead.h"
 
 typedef struct ldx_snapshot ldx_snapshot;
 typedef struct ldx_catalog ldx_catalog;
@@ -32,6 +32,8 @@ typedef struct ldx_locator {
     const char *at; /* these are as in ldx_table_address */
     bool by_number;
     const ldx_snapshot *previous;
+    bool opens_sidecar;                  /* in its usual place, and in the same ldx_lookahead */
+    const ldx_catalog *previous_sidecar; /* or NULL */
 } ldx_locator;
 
 /* Where a locator has led. */
@@ -51,6 +53,8 @@ typedef struct ldx_table_format {
     bool seeks_freely; /* a column is read from the middle of a part without what comes before */
     bool reuses_field_ids; /* an id may stand for another column in a later version */
     bool may_lose_sidecar; /* some engines delete all old files that its metadata does not name */
+    /* Names what `detect` will ask the store, and what `open` will ask first: see lookahead.h. */
+    void (*expect)(ldx_context *ctx, const ldx_table_address *address);
     /* Whether the path holds a table of this format. Formats are asked in turn. */
     ldx_status (*detect)(ldx_context *ctx, const ldx_table_address *address, bool *found);
     ldx_status (*open)(ldx_context *ctx, const ldx_table_address *address, ldx_snapshot **snapshot);

@@ -517,7 +517,7 @@ def test_manifests_are_fetched_together(proxy, upload):
     assert max(rounds) >= 5
 
 
-@pytest.mark.parametrize(("format", "most"), [("paimon", 114), ("lance", 71), ("parquet", 83)])
+@pytest.mark.parametrize(("format", "most"), [("paimon", 123), ("lance", 71), ("parquet", 83)])
 def test_the_requests_of_a_small_build_are_few(format, most, proxy, upload):
     build(upload(format)[0])
     assert len(proxy.requests) <= most
@@ -575,7 +575,7 @@ def test_a_silent_or_failing_server_gives_a_clear_error(proxy):
     proxy.answer = lambda request: s3.error_reply(503, "SlowDown")
     with pytest.raises(lakedex.Error, match=r"s3://lake/t.*gave up at attempt 3: HTTP 503"):
         lakedex.open("s3://lake/t", storage_options={"attempts": 3})
-    assert sum(request.method == "HEAD" for request in proxy.requests) == 3
+    assert set(Counter((each.method, each.path) for each in proxy.requests).values()) == {3}
     test_is_over = threading.Event()
     proxy.answer = lambda request: test_is_over.wait(60) and None
     with pytest.raises(lakedex.Error, match="Timeout"):

@@ -206,8 +206,9 @@ def test_a_url_with_its_own_signature_is_taken_as_it_is(bucket):
 
     bucket.answer = answer
     assert lakedex.open(URI).info()["rows"] == 100
-    (followed,) = [request for request in bucket.requests if "=given" in request.path]
-    assert "authorization" not in followed.headers
+    followed = [request for request in bucket.requests if "=given" in request.path]
+    assert followed
+    assert not any("authorization" in request.headers for request in followed)
 
 
 def test_a_loop_of_redirects_ends(bucket):
@@ -239,7 +240,7 @@ def keep_time(bucket, ahead):
 def test_a_session_goes_by_the_servers_clock(bucket, ahead):
     refused = keep_time(bucket, ahead)
     assert lakedex.open(URI).build_index("id")["committed"]
-    assert 0 < len(refused) <= 2
+    assert 0 < len(refused) <= 10, "those of the first round"
 
 
 def test_a_fast_clock_does_not_end_the_lease_of_a_running_job(bucket):

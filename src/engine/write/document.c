@@ -198,6 +198,7 @@ void ldx_job_plan_release(ldx_job_plan *plan) {
     for (size_t at = 0; at < ldx_job_plan_count(plan); at++)
         ldx_task_release(ldx_job_plan_at(plan, at));
     ldx_buffer_release(&plan->tasks);
+    ldx_buffer_release(&plan->model.bytes);
     release_heading(&plan->heading);
     *plan = (ldx_job_plan){0};
 }

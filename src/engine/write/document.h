@@ -132,6 +132,7 @@ typedef struct ldx_job_plan {
         uint64_t hash;
         uint64_t rows;    /* that it was trained for */
         const char *from; /* the segment that it was taken from, or NULL */
+        ldx_buffer bytes; /* empty unless this process made the plan, or runs it */
     } model;
 } ldx_job_plan;
 

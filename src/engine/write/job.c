@@ -172,27 +172,25 @@ bool ldx_job_owns_name(const char *name) {
            strcmp(name, "model") == 0 || ldx_store_is_leftover(name);
 }
 
-static ldx_status collect_name(ldx_context *ctx, void *names, const ldx_entry *entry) {
+/* Starts zeroed. */
+typedef struct job_files {
+    const ldx_job *job;
+    ldx_buffer names; /* of const char * */
+    ldx_arena arena;
+} job_files;
+
+static ldx_status collect_name(ldx_context *ctx, void *payload, const ldx_entry *entry) {
+    job_files *files = payload;
     if (!ldx_job_owns_name(entry->name))
         return LDX_OK;
-    return ldx_buffer_append(ctx, names, entry->name, strlen(entry->name) + 1);
+    const char *name = ldx_arena_strdup(ctx, &files->arena, entry->name);
+    return name ? ldx_buffer_append(ctx, &files->names, (const void *)&name, sizeof name)
+                : LDX_NO_MEMORY;
 }
 
-/* The name after `name` in a list from collect_name; the first for NULL, and NULL after the last.
- */
-static const char *next_name(const ldx_buffer *names, const char *name) {
-    size_t at = name ? (size_t)(name - (const char *)names->data) + strlen(name) + 1 : 0;
-    return at < names->size ? (const char *)names->data + at : NULL;
-}
-
-ldx_status ldx_job_clear(ldx_context *ctx, const ldx_job *job) {
-    ldx_buffer names = {0};
-    ldx_status status =
-        ldx_store_list(ctx, job->view->own_store, job->folder, collect_name, &names);
-    for (const char *name = NULL; status == LDX_OK && (name = next_name(&names, name));)
-        status = remove_file(ctx, job, name);
-    ldx_buffer_release(&names);
-    return status;
+static void release_files(job_files *files) {
+    ldx_buffer_release(&files->names);
+    ldx_arena_release(&files->arena);
 }
 
 static ldx_status collect_id(ldx_context *ctx, void *ids, const ldx_entry *entry) {
@@ -295,20 +293,48 @@ ldx_status ldx_job_end_plan(ldx_context *ctx, const ldx_job *job) {
     return remove_file(ctx, job, plan_lease);
 }
 
-ldx_status ldx_job_runs_elsewhere(ldx_context *ctx, const ldx_job *job, bool *running) {
+/* Lists the job's files on the way. */
+static ldx_status find_other_lease(ldx_context *ctx, job_files *files, bool *running) {
+    const ldx_job *job = files->job;
     *running = false;
-    ldx_buffer names = {0};
-    ldx_status status =
-        ldx_store_list(ctx, job->view->own_store, job->folder, collect_name, &names);
-    for (const char *name = NULL; status == LDX_OK && (name = next_name(&names, name));) {
-        if (!ldx_job_name_is_lease(name) || (job->held_lease && strcmp(name, job->held_lease) == 0))
+    LDX_TRY(ldx_store_list(ctx, job->view->own_store, job->folder, collect_name, files));
+    for (size_t at = 0; at < LDX_BUFFER_COUNT(&files->names, const char *); at++) {
+        const char *name = LDX_BUFFER_ITEMS(&files->names, const char *)[at];
+        if (!ldx_job_name_is_lease(name) || ldx_same_text(name, job->held_lease))
             continue;
         json_t *lease;
-        status = ldx_job_get_json(ctx, job, name, &lease);
+        LDX_TRY(ldx_job_get_json(ctx, job, name, &lease));
         *running |= lease && lease_holds(job, lease);
         json_decref(lease);
     }
-    ldx_buffer_release(&names);
+    return LDX_OK;
+}
+
+ldx_status ldx_job_runs_elsewhere(ldx_context *ctx, const ldx_job *job, bool *running) {
+    job_files files = {job};
+    ldx_status status = find_other_lease(ctx, &files, running);
+    release_files(&files);
+    return status;
+}
+
+static ldx_status remove_listed(ldx_context *ctx, void *payload, size_t item, size_t worker) {
+    (void)worker;
+    const job_files *files = payload;
+    return remove_file(ctx, files->job, LDX_BUFFER_ITEMS(&files->names, const char *)[item]);
+}
+
+ldx_status ldx_job_clear_unless_shared(ldx_context *ctx, ldx_job *job, bool *is_shared) {
+    job_files files = {job};
+    ldx_status status = find_other_lease(ctx, &files, is_shared);
+    if (status == LDX_OK && !*is_shared)
+        status = ldx_store_loop(job->view->own_store, ldx_serial_for)(
+            ctx, LDX_BUFFER_COUNT(&files.names, const char *), remove_listed, &files);
+    if (status == LDX_OK && !*is_shared) {
+        ldx_free(job->held_lease);
+        job->held_lease = NULL;
+        job->held_at = 0;
+    }
+    release_files(&files);
     return status;
 }
 

@@ -39,8 +39,9 @@ LDX_MUST_USE ldx_status ldx_job_runs_elsewhere(ldx_context *ctx, const ldx_job *
 /* Whether a file in a job's folder is one that lakedex writes there. */
 bool ldx_job_owns_name(const char *name);
 bool ldx_job_name_is_lease(const char *name);
-/* Removes all the files that it owns. */
-LDX_MUST_USE ldx_status ldx_job_clear(ldx_context *ctx, const ldx_job *job);
+/* Removes all the files that it owns, this process's lease too, unless it runs elsewhere. */
+LDX_MUST_USE ldx_status ldx_job_clear_unless_shared(ldx_context *ctx, ldx_job *job,
+                                                    bool *is_shared);
 
 /* Gives the access for the segments that the job writes under `destination`, and gives it to the
  * job's own files from now on. It is worked out once, unless the store has come to doubt it. A job

@@ -129,7 +129,9 @@ static ldx_status store(ldx_context *ctx, const ldx_recipe *recipe, const ldx_jo
     LDX_TRY(ldx_job_protect(ctx, job, recipe->column, recipe->catalog->root, &access));
     *hash = ldx_hash(model->data, model->size, 0);
     LDX_TRY(ldx_buffer_append(ctx, model, hash, sizeof *hash));
-    return ldx_job_put(ctx, job, model_name, ldx_buffer_bytes(model));
+    ldx_bytes stored = ldx_buffer_bytes(model);
+    model->size -= sizeof *hash;
+    return ldx_job_put(ctx, job, model_name, stored);
 }
 
 /* A task's own model is trained within the task's reservation, and this one outside any. */
@@ -172,6 +174,8 @@ ldx_status ldx_model_provide(ldx_context *ctx, const ldx_recipe *recipe, const l
     if (!is_stored)
         status = store(ctx, recipe, job, &model, &hash);
     plan->model.hash = hash;
+    plan->model.bytes = model;
+    model = (ldx_buffer){0};
     if (status == LDX_OK)
         status = name_in_plan(ctx, job, request, is_reused, plan);
 done:

@@ -131,6 +131,21 @@ static ldx_status hold_lease(ldx_context *ctx, ldx_publisher *publisher) {
     return ldx_job_hold(ctx, &publisher->job);
 }
 
+typedef struct preparation {
+    ldx_publisher *publisher;
+    const ldx_view *view;
+    const ldx_change *change;
+} preparation;
+
+/* Two steps that must both be done before anything is written for the commit. */
+static ldx_status prepare(ldx_context *ctx, void *payload, size_t step, size_t worker) {
+    (void)worker;
+    const preparation *self = payload;
+    return step == 0 ? hold_lease(ctx, self->publisher)
+                     : ldx_access_protect(ctx, self->view, self->view->own_folder, self->change,
+                                          &self->publisher->survey);
+}
+
 typedef enum attempt_end { NO_COMMIT, LOST_RACE, COMMITTED } attempt_end;
 
 static ldx_status attempt(ldx_context *ctx, const request *asked, ldx_draft *draft,
@@ -154,10 +169,9 @@ static ldx_status attempt(ldx_context *ctx, const request *asked, ldx_draft *dra
         return LDX_OK;
     }
     ldx_uuid uuid;
-    LDX_TRY(hold_lease(ctx, publisher));
+    LDX_TRY(ldx_store_loop(draft->view->own_store, ldx_serial_for)(
+        ctx, 2, prepare, &(preparation){publisher, draft->view, &change}));
     LDX_TRY(ldx_job_new_uuid(ctx, &publisher->job, &uuid));
-    LDX_TRY(
-        ldx_access_protect(ctx, draft->view, draft->view->own_folder, &change, &publisher->survey));
     if (!outcome->is_unreported)
         ldx_progress_stage(ctx, "commit", 0);
     LDX_TRY(ldx_poll(ctx));

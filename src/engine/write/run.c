@@ -80,11 +80,11 @@ ldx_status ldx_run_tasks(ldx_context *ctx, const ldx_recipe *recipe, ldx_run *ru
     if (!run->results)
         return LDX_NO_MEMORY;
     run->task_count = count;
-    LDX_TRY(ldx_model_load(ctx, &run->job, &run->plan, &run->model));
-    run->worker = (ldx_worker){.recipe = recipe,
-                               .job = &run->job,
-                               .plan = &run->plan,
-                               .model = ldx_buffer_bytes(&run->model)};
+    ldx_buffer *model = &run->plan.model.bytes;
+    if (model->size == 0)
+        LDX_TRY(ldx_model_load(ctx, &run->job, &run->plan, model));
+    run->worker = (ldx_worker){
+        .recipe = recipe, .job = &run->job, .plan = &run->plan, .model = ldx_buffer_bytes(model)};
     uint64_t rows = 0;
     for (size_t at = 0; at < count; at++)
         rows += ldx_job_plan_at(&run->plan, at)->rows;
@@ -135,13 +135,10 @@ static ldx_status discard_if_uncommitted(ldx_context *ctx, const ldx_run *run) {
     return LDX_OK;
 }
 
-static ldx_status clear_up(ldx_context *ctx, const ldx_run *run, bool discards) {
+static ldx_status clear_up(ldx_context *ctx, ldx_run *run, bool discards) {
     bool is_shared;
-    LDX_TRY(ldx_job_runs_elsewhere(ctx, &run->job, &is_shared));
-    if (is_shared)
-        return LDX_OK;
-    LDX_TRY(ldx_job_clear(ctx, &run->job));
-    return discards ? discard_if_uncommitted(ctx, run) : LDX_OK;
+    LDX_TRY(ldx_job_clear_unless_shared(ctx, &run->job, &is_shared));
+    return discards && !is_shared ? discard_if_uncommitted(ctx, run) : LDX_OK;
 }
 
 void ldx_run_end(const ldx_context *ctx, ldx_run *run, ldx_status status,
@@ -154,7 +151,6 @@ void ldx_run_end(const ldx_context *ctx, ldx_run *run, ldx_status status,
     for (size_t at = 0; at < run->task_count; at++)
         ldx_descriptor_release(run->results[at].descriptor);
     ldx_free(run->results);
-    ldx_buffer_release(&run->model);
     ldx_job_plan_release(&run->plan);
     *run = (ldx_run){0};
 }

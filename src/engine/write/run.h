@@ -10,7 +10,6 @@ typedef struct ldx_run {
     ldx_job job;
     ldx_job_plan plan;
     ldx_worker worker;
-    ldx_buffer model;
     size_t task_count;
     struct ldx_task_result *results;
     size_t reused;

@@ -38,6 +38,7 @@ static const ldx_store_backend backend = {
     .close = close_store,
     .clock_offset = clock_offset,
     .stat = ldx_object_stat,
+    .stat_likely_folder = ldx_object_stat_likely_folder,
     .list = ldx_object_list,
     .list_from = ldx_object_list_from,
     .list_all = ldx_object_list_all,

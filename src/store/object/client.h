@@ -21,7 +21,6 @@ struct ldx_object_store {
     ldx_object_grants grants;
     ldx_http http;
     bool needs_credentials;        /* for the path that it was opened with */
-    atomic_bool obeys_conditions;  /* it has been seen to refuse to overwrite */
     atomic_uint_fast64_t key_read; /* a hash of the first encryption key that a read has named */
     atomic_bool has_read_several_keys;
     pthread_mutex_t survey_lock;
@@ -58,6 +57,8 @@ void ldx_object_choose_encryption(ldx_object_store *store, const char *path,
 
 /* The backend's functions. */
 ldx_status ldx_object_stat(ldx_context *ctx, ldx_store *store, const char *path, ldx_entry *entry);
+ldx_status ldx_object_stat_likely_folder(ldx_context *ctx, ldx_store *store, const char *path,
+                                         ldx_entry *entry);
 ldx_status ldx_object_list(ldx_context *ctx, ldx_store *store, const char *folder,
                            ldx_entry_fn visit, void *payload);
 ldx_status ldx_object_list_from(ldx_context *ctx, ldx_store *store, const char *folder,

@@ -184,6 +184,7 @@ ldx_status ldx_object_list_all(ldx_context *ctx, ldx_store *store, const char *f
 /* What is known of a name, as a key and as a folder. */
 typedef struct inquiry {
     listing *inside;
+    bool is_likely_folder; /* so both questions go out at once */
     ldx_object_facts facts;
     int key_status; /* HTTP's */
     bool is_asked[2];
@@ -226,8 +227,7 @@ static ldx_status stat_key(ldx_context *ctx, inquiry *self, ldx_entry *entry) {
 static ldx_status stat_key_or_folder(ldx_context *ctx, inquiry *self, ldx_entry *entry) {
     const char *path = self->inside->folder;
     bool is_bucket = !self->inside->prefix[0];
-    /* A name without an extension is seldom a file, so both questions go out at once. */
-    if (!is_bucket && !strchr(basename(path), '.'))
+    if (!is_bucket && self->is_likely_folder)
         LDX_TRY(ldx_parallel_waits(ctx, 2, ask, self));
     ldx_status status = is_bucket ? LDX_NOT_FOUND : stat_key(ctx, self, entry);
     /* Some tools mark a folder with an empty key of its name. */
@@ -250,11 +250,22 @@ static ldx_status stat_key_or_folder(ldx_context *ctx, inquiry *self, ldx_entry 
                : ldx_fail(ctx, status, "the credentials are not allowed to read %s", path);
 }
 
-ldx_status ldx_object_stat(ldx_context *ctx, ldx_store *store, const char *path, ldx_entry *entry) {
-    inquiry self = {open_listing(ctx, store, path)};
+static ldx_status inquire(ldx_context *ctx, ldx_store *store, const char *path,
+                          bool is_likely_folder, ldx_entry *entry) {
+    inquiry self = {open_listing(ctx, store, path), is_likely_folder};
     if (!self.inside)
         return LDX_NO_MEMORY;
     ldx_status status = stat_key_or_folder(ctx, &self, entry);
     close_listing(self.inside);
     return status;
+}
+
+/* A name without an extension is seldom a file. */
+ldx_status ldx_object_stat(ldx_context *ctx, ldx_store *store, const char *path, ldx_entry *entry) {
+    return inquire(ctx, store, path, !strchr(basename(path), '.'), entry);
+}
+
+ldx_status ldx_object_stat_likely_folder(ldx_context *ctx, ldx_store *store, const char *path,
+                                         ldx_entry *entry) {
+    return inquire(ctx, store, path, true, entry);
 }

@@ -3,6 +3,7 @@
  * made; so each file carries a random mark, which is read back before a failure is believed. */
 #include "store/object/client.h"
 
+#include "base/clock.h"
 #include "base/memory.h"
 #include "base/pool.h"
 #include "base/random.h"
@@ -96,7 +97,7 @@ static ldx_status try_to_overwrite(ldx_context *ctx, ldx_object_store *store, co
 
 /* Some servers accept the condition and ignore it. A scratch file beside `path` shows which. */
 static ldx_status check_conditions(ldx_context *ctx, ldx_object_store *store, const char *path) {
-    if (atomic_load(&store->obeys_conditions))
+    if (store->base.obeyed_at > 0)
         return LDX_OK;
     char name[LDX_UUID_TEXT_SIZE];
     LDX_TRY(make_mark(ctx, name));
@@ -110,7 +111,7 @@ static ldx_status check_conditions(ldx_context *ctx, ldx_object_store *store, co
     ldx_object_remove(&cleanup, &store->base, probe);
     ldx_http_reply_release(&reply);
     ldx_free(probe);
-    atomic_store(&store->obeys_conditions, status == LDX_OK);
+    store->base.obeyed_at = status == LDX_OK ? ldx_clock_seconds() : 0;
     return status;
 }
 

@@ -7,6 +7,10 @@
 #include "table/delta/replay.h"
 #include "table/values.h"
 
+static void expect(ldx_context *ctx, const ldx_table_address *address) {
+    ldx_store_expect(ctx, address->store, LDX_ASK_FOLDER, "%s/" LDX_DELTA_LOG, address->path);
+}
+
 static ldx_status detect(ldx_context *ctx, const ldx_table_address *address, bool *found) {
     char *path = ldx_format(ctx, "%s/" LDX_DELTA_LOG, address->path);
     ldx_status status = path ? ldx_store_exists(ctx, address->store, path, found) : LDX_NO_MEMORY;
@@ -217,6 +221,7 @@ const ldx_table_format ldx_delta_format = {
     .name = "delta",
     .reuses_field_ids = true,
     .may_lose_sidecar = true,
+    .expect = expect,
     .detect = detect,
     .open = open_table,
     .close = close_table,

@@ -9,6 +9,14 @@ static const ldx_folder_file *file_of(const ldx_snapshot *snapshot, size_t part)
     return LDX_BUFFER_ITEMS(&((const ldx_folder *)snapshot)->files, const ldx_folder_file) + part;
 }
 
+static void expect(ldx_context *ctx, const ldx_table_address *address) {
+    ldx_store_expect(ctx, address->store, LDX_ASK_FOLDER, "%s", address->path);
+    /* Files without tags are told apart by the time of the listing, which must then be known. */
+    const ldx_snapshot *previous = address->previous;
+    if (previous && previous->part_count > 0 && previous->parts[0].tag)
+        ldx_store_expect(ctx, address->store, LDX_ASK_LIST_ALL, "%s", address->path);
+}
+
 /* Any other path is claimed, so that opening it can say why it is no table. */
 static ldx_status detect(ldx_context *ctx, const ldx_table_address *address, bool *found) {
     return ldx_store_exists(ctx, address->store, address->path, found);
@@ -114,6 +122,7 @@ static ldx_status list_files(ldx_context *ctx, ldx_snapshot *snapshot, size_t pa
 
 const ldx_table_format ldx_folder_format = {
     .name = "parquet",
+    .expect = expect,
     .detect = detect,
     .open = open_folder,
     .close = close_folder,

@@ -151,6 +151,8 @@ static ldx_status walk_folder(ldx_context *ctx, walker self, const char *sink) {
     ldx_buffer subfolders = {0};
     size_t size_before = self.files->size;
     ldx_status status = sink ? ldx_spark_log_read(ctx, self.address->store, sink, &log) : LDX_OK;
+    if (sink)
+        ldx_store_forget(ctx, self.folder, "");
     self.log = sink ? &log : self.log;
     self.subfolders = &subfolders;
     self.has_log = false;

@@ -58,6 +58,11 @@ static ldx_status stop_at_first(ldx_context *ctx, void *found, const ldx_entry *
     return *(bool *)found ? LDX_CANCELLED : LDX_OK;
 }
 
+void ldx_iceberg_expect(ldx_context *ctx, const ldx_table_address *address) {
+    if (stem_size(ldx_last_name(address->path)) == 0)
+        ldx_store_expect(ctx, address->store, LDX_ASK_LIST, "%s%s", address->path, FOLDER);
+}
+
 ldx_status ldx_iceberg_detect(ldx_context *ctx, const ldx_table_address *address, bool *found) {
     if (stem_size(ldx_last_name(address->path)) > 0)
         return ldx_store_exists(ctx, address->store, address->path, found);

@@ -68,6 +68,7 @@ static ldx_status list_versions(ldx_context *ctx, ldx_snapshot *snapshot, ldx_bu
 const ldx_table_format ldx_iceberg_format = {
     .name = "iceberg",
     .may_lose_sidecar = true,
+    .expect = ldx_iceberg_expect,
     .detect = ldx_iceberg_detect,
     .open = open_table,
     .close = close_table,

@@ -81,6 +81,7 @@ static inline const ldx_iceberg_file *ldx_iceberg_data_file(const ldx_iceberg_ta
 
 /* metadata.c */
 
+void ldx_iceberg_expect(ldx_context *ctx, const ldx_table_address *address);
 ldx_status ldx_iceberg_detect(ldx_context *ctx, const ldx_table_address *address, bool *found);
 /* Finds and reads the current metadata file, and sets the table's paths and id. */
 LDX_MUST_USE ldx_status ldx_iceberg_read_metadata(ldx_context *ctx,

@@ -7,6 +7,15 @@
 
 #include <pthread.h>
 
+static void expect(ldx_context *ctx, const ldx_table_address *address) {
+    ldx_store_expect(ctx, address->store, LDX_ASK_FOLDER, "%s/" LDX_LANCE_VERSIONS, address->path);
+    ldx_store_expect(ctx, address->store, LDX_ASK_LIST, "%s/" LDX_LANCE_VERSIONS, address->path);
+    const ldx_lance_dataset *previous = (const ldx_lance_dataset *)address->previous;
+    if (previous && !address->at)
+        ldx_lance_expect_manifests(ctx, address->store, &previous->manifest.home,
+                                   previous->base.version);
+}
+
 static ldx_status detect(ldx_context *ctx, const ldx_table_address *address, bool *found) {
     char *folder = ldx_format(ctx, "%s/" LDX_LANCE_VERSIONS, address->path);
     ldx_status status =
@@ -192,6 +201,7 @@ const ldx_table_format ldx_lance_format = {
     .name = "lance",
     .seeks_freely = true,
     .reuses_field_ids = true,
+    .expect = expect,
     .detect = detect,
     .open = open_dataset,
     .close = close_dataset,

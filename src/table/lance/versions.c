@@ -6,6 +6,7 @@
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "store/lookahead.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -13,10 +14,21 @@
 enum { COUNTDOWN_DIGITS = 20 };
 static const char DIGITS[] = "0123456789";
 
+#define MANIFEST_PATH "%s/" LDX_LANCE_VERSIONS "/%" PRIu64 LDX_LANCE_MANIFEST_SUFFIX
+
+static uint64_t number_in_name(const ldx_lance_home *home, uint64_t version) {
+    return home->counts_down ? UINT64_MAX - version : version;
+}
+
 char *ldx_lance_manifest_path(ldx_context *ctx, const ldx_lance_home *home, int64_t version) {
-    return ldx_format(ctx, "%s/" LDX_LANCE_VERSIONS "/%" PRIu64 LDX_LANCE_MANIFEST_SUFFIX,
-                      home->root,
-                      home->counts_down ? UINT64_MAX - (uint64_t)version : (uint64_t)version);
+    return ldx_format(ctx, MANIFEST_PATH, home->root, number_in_name(home, (uint64_t)version));
+}
+
+void ldx_lance_expect_manifests(ldx_context *ctx, ldx_store *store, const ldx_lance_home *home,
+                                int64_t version) {
+    for (uint64_t ahead = 0; ahead < 2; ahead++)
+        ldx_store_expect(ctx, store, LDX_ASK_NEXT_FILE, MANIFEST_PATH, home->root,
+                         number_in_name(home, (uint64_t)version + ahead));
 }
 
 static ldx_status note_manifest(ldx_context *ctx, void *payload, const ldx_entry *entry) {

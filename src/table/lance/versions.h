@@ -38,4 +38,8 @@ LDX_MUST_USE ldx_status ldx_lance_resolve_version(ldx_context *ctx, const ldx_la
 /* To be freed; NULL when out of memory. */
 char *ldx_lance_manifest_path(ldx_context *ctx, const ldx_lance_home *home, int64_t version);
 
+/* That of `version` and the next: see lookahead.h. */
+void ldx_lance_expect_manifests(ldx_context *ctx, ldx_store *store, const ldx_lance_home *home,
+                                int64_t version);
+
 #endif

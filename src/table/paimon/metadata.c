@@ -10,6 +10,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define SNAPSHOT_PATH "%s/snapshot/snapshot-%" PRId64
+
 enum { MAX_ID_DIGITS = 18, MOST_LISTINGS = 10 };
 
 static ldx_status get(ldx_context *ctx, ldx_store *store, const char *path, ldx_buffer *bytes) {
@@ -198,8 +200,7 @@ static ldx_status visit_listed(ldx_context *ctx, recent_walk *walk) {
         int64_t id = LDX_BUFFER_ITEMS(&ids, int64_t)[i];
         if (id <= walk->last_id || id > table->version)
             continue;
-        const char *path =
-            ldx_arena_format(ctx, &arena, "%s/snapshot/snapshot-%" PRId64, table->path, id);
+        const char *path = ldx_arena_format(ctx, &arena, SNAPSHOT_PATH, table->path, id);
         status =
             path ? ldx_buffer_append(ctx, &paths, (const void *)&path, sizeof path) : LDX_NO_MEMORY;
     }
@@ -248,10 +249,31 @@ ldx_status ldx_paimon_list_versions(ldx_context *ctx, ldx_snapshot *table, ldx_b
 
 static ldx_status has_snapshot(ldx_context *ctx, const ldx_snapshot *table, int64_t id,
                                bool *exists) {
-    char *path = ldx_format(ctx, "%s/snapshot/snapshot-%" PRId64, table->path, id);
+    char *path = ldx_format(ctx, SNAPSHOT_PATH, table->path, id);
     ldx_status status = path ? ldx_store_exists(ctx, table->store, path, exists) : LDX_NO_MEMORY;
     ldx_free(path);
     return status;
+}
+
+void ldx_paimon_expect_no_snapshot(ldx_context *ctx, ldx_store *store, const char *root,
+                                   int64_t id) {
+    ldx_store_expect(ctx, store, LDX_ASK_STAT, SNAPSHOT_PATH, root, id);
+}
+
+void ldx_paimon_expect_newest(ldx_context *ctx, ldx_store *store, const char *root,
+                              const ldx_snapshot *likely) {
+    ldx_store_expect(ctx, store, LDX_ASK_FILE, "%s/snapshot/LATEST", root);
+    if (likely)
+        ldx_paimon_expect_no_snapshot(ctx, store, root, likely->version + 1);
+}
+
+void ldx_paimon_expect_schema(ldx_context *ctx, const ldx_snapshot *table, int64_t id) {
+    ldx_store_expect(ctx, table->store, LDX_ASK_NEXT_FILE, LDX_PAIMON_SCHEMA_PATH, table->path, id);
+}
+
+void ldx_paimon_expect_manifest(ldx_context *ctx, const ldx_snapshot *table, const char *name) {
+    if (name)
+        ldx_store_expect(ctx, table->store, LDX_ASK_FILE, "%s/manifest/%s", table->path, name);
 }
 
 /* The hint spares a listing. It is written after the snapshot, so it may be missing or old. */
@@ -267,7 +289,12 @@ static ldx_status read_hint(ldx_context *ctx, const ldx_snapshot *table, int64_t
         return status == LDX_NOT_FOUND ? LDX_OK : status;
     bool has_next;
     LDX_TRY(has_snapshot(ctx, table, *id + 1, &has_next));
-    return has_next ? LDX_OK : has_snapshot(ctx, table, *id, is_right);
+    /* Snapshots expire in order, so this one must be seen after the next was not. */
+    ldx_store_forget(ctx, table->path, "/snapshot");
+    if (has_next)
+        return LDX_OK;
+    ldx_store_expect(ctx, table->store, LDX_ASK_NEXT_FILE, SNAPSHOT_PATH, table->path, *id);
+    return has_snapshot(ctx, table, *id, is_right);
 }
 
 ldx_status ldx_paimon_newest_id(ldx_context *ctx, const ldx_snapshot *table, int64_t *id) {

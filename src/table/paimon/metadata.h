@@ -9,6 +9,9 @@
 /* The newest format of snapshot and schema files that lakedex knows. */
 enum { LDX_PAIMON_FORMAT_VERSION = 3 };
 
+/* From the table's path and the id. */
+#define LDX_PAIMON_SCHEMA_PATH "%s/schema/schema-%" PRId64
+
 /* Starts zeroed. The strings live in `json`. */
 typedef struct ldx_paimon_commit {
     json_t *json;
@@ -63,6 +66,14 @@ ldx_status ldx_paimon_list_versions(ldx_context *ctx, ldx_snapshot *table, ldx_b
 /* 0 if the table has no snapshot. Of a managed table, the one that it had when it was opened. */
 LDX_MUST_USE ldx_status ldx_paimon_newest_id(ldx_context *ctx, const ldx_snapshot *table,
                                              int64_t *id);
+
+/* These name what will be asked of the store: see lookahead.h. `likely` and `name` may be NULL. */
+void ldx_paimon_expect_newest(ldx_context *ctx, ldx_store *store, const char *root,
+                              const ldx_snapshot *likely);
+void ldx_paimon_expect_no_snapshot(ldx_context *ctx, ldx_store *store, const char *root,
+                                   int64_t id);
+void ldx_paimon_expect_schema(ldx_context *ctx, const ldx_snapshot *table, int64_t id);
+void ldx_paimon_expect_manifest(ldx_context *ctx, const ldx_snapshot *table, const char *name);
 
 /* Reads the content of the manifest at `path`, which errors name. */
 LDX_MUST_USE ldx_status ldx_paimon_decode_records(ldx_context *ctx, const char *path,

@@ -59,21 +59,21 @@ enum { INDEX_MANIFEST, BASE_LIST, DELTA_LIST, FILE_COUNT };
 typedef struct written_file {
     const char *name;
     const char *path;
-    size_t size;
+    ldx_buffer bytes;
 } written_file;
 
 typedef struct attempt {
     ldx_paimon_catalog *catalog;
     const ldx_paimon_table *table;
     char uuid[LDX_UUID_TEXT_SIZE];
-    json_t *entries;  /* of the new index manifest */
-    json_t *removed;  /* each removed entry, by its file name */
-    json_t *snapshot; /* the new one */
+    json_t *entries;                 /* of the new index manifest */
+    json_t *removed;                 /* each removed entry, by its file name */
+    json_t *snapshot;                /* the new one */
+    json_t *manifests, *list_schema; /* of the new base list */
     written_file files[FILE_COUNT];
     int64_t schema_id; /* of the new snapshot */
     bool may_have_landed;
     bool has_spare_options;
-    ldx_buffer bytes;
     ldx_arena arena;
 } attempt;
 
@@ -169,28 +169,23 @@ static ldx_status add_entries(ldx_context *ctx, attempt *commit, const ldx_segme
     return LDX_OK;
 }
 
-static ldx_status write_manifest(ldx_context *ctx, attempt *commit, const char *kind,
-                                 const json_t *schema, const json_t *records, written_file *file) {
+static ldx_status encode_manifest(ldx_context *ctx, attempt *commit, const char *kind,
+                                  const json_t *schema, const json_t *records, written_file *file) {
     /* The caller's UUID may recur, so the number at the end makes the name unique. */
     ldx_uuid random;
     LDX_TRY(ldx_uuid_random(ctx, &random));
     uint32_t number = (uint32_t)ldx_hash(&random, sizeof random, 0) >> 1;
-    commit->bytes.size = 0;
-    LDX_TRY(ldx_failed_in(ctx, ldx_avro_write(ctx, schema, records, &commit->bytes),
+    LDX_TRY(ldx_failed_in(ctx, ldx_avro_write(ctx, schema, records, &file->bytes),
                           "cannot write the table's %s", kind));
-    file->size = commit->bytes.size;
     file->name =
         ldx_arena_format(ctx, &commit->arena, "%s-%s-%" PRIu32, kind, commit->uuid, number);
     if (file->name)
         file->path = ldx_arena_format(ctx, &commit->arena, "%s/manifest/%s",
                                       commit->table->base.path, file->name);
-    if (!file->path)
-        return LDX_NO_MEMORY;
-    return ldx_store_put(ctx, commit->table->base.store, file->path,
-                         ldx_buffer_bytes(&commit->bytes));
+    return file->path ? LDX_OK : LDX_NO_MEMORY;
 }
 
-static ldx_status write_index_manifest(ldx_context *ctx, attempt *commit) {
+static ldx_status encode_index_manifest(ldx_context *ctx, attempt *commit) {
     json_t *needed;
     ldx_bytes text = ldx_bytes_of(index_entry_schema);
     LDX_TRY(ldx_json_parse(ctx, text, "the index manifest's schema", &needed));
@@ -198,34 +193,44 @@ static ldx_status write_index_manifest(ldx_context *ctx, attempt *commit) {
         json_deep_copy(commit->table->index_schema ? commit->table->index_schema : needed);
     ldx_status status = schema ? ldx_avro_widen(ctx, schema, needed) : ldx_fail_no_memory(ctx);
     if (status == LDX_OK)
-        status = write_manifest(ctx, commit, "index-manifest", schema, commit->entries,
-                                &commit->files[INDEX_MANIFEST]);
+        status = encode_manifest(ctx, commit, "index-manifest", schema, commit->entries,
+                                 &commit->files[INDEX_MANIFEST]);
     json_decref(needed);
     json_decref(schema);
     return status;
 }
 
 /* The old delta moves into the base: streaming readers would otherwise see its rows again. */
-static ldx_status write_lists(ldx_context *ctx, attempt *commit) {
+static ldx_status read_lists(ldx_context *ctx, attempt *commit) {
     const ldx_paimon_table *table = commit->table;
-    json_t *manifests = json_array(), *base_schema = NULL, *schema = NULL;
+    json_t *base_schema = NULL;
+    commit->manifests = json_array();
     ldx_status status = ldx_paimon_read_records(ctx, &table->base, table->commit.base_list,
-                                                manifests, &base_schema);
+                                                commit->manifests, &base_schema);
     if (status == LDX_OK)
-        status = ldx_paimon_read_records(ctx, &table->base, table->commit.delta_list, manifests,
-                                         &schema);
+        status = ldx_paimon_read_records(ctx, &table->base, table->commit.delta_list,
+                                         commit->manifests, &commit->list_schema);
     if (status == LDX_OK)
-        status = ldx_avro_widen(ctx, schema, base_schema);
-    if (status == LDX_OK)
-        status = write_manifest(ctx, commit, "manifest-list", schema, manifests,
-                                &commit->files[BASE_LIST]);
-    if (status == LDX_OK)
-        status =
-            write_manifest(ctx, commit, "manifest-list", schema, NULL, &commit->files[DELTA_LIST]);
-    json_decref(manifests);
+        status = ldx_avro_widen(ctx, commit->list_schema, base_schema);
     json_decref(base_schema);
-    json_decref(schema);
     return status;
+}
+
+static ldx_status put_manifest(ldx_context *ctx, void *payload, size_t item, size_t worker) {
+    (void)worker;
+    const attempt *commit = payload;
+    return ldx_store_put(ctx, commit->table->base.store, commit->files[item].path,
+                         ldx_buffer_bytes(&commit->files[item].bytes));
+}
+
+static ldx_status write_manifests(ldx_context *ctx, attempt *commit) {
+    LDX_TRY(encode_index_manifest(ctx, commit));
+    LDX_TRY(encode_manifest(ctx, commit, "manifest-list", commit->list_schema, commit->manifests,
+                            &commit->files[BASE_LIST]));
+    LDX_TRY(encode_manifest(ctx, commit, "manifest-list", commit->list_schema, NULL,
+                            &commit->files[DELTA_LIST]));
+    return ldx_store_loop(commit->table->base.store, ldx_serial_for)(ctx, FILE_COUNT, put_manifest,
+                                                                     commit);
 }
 
 static ldx_status describe_snapshot(ldx_context *ctx, attempt *commit) {
@@ -246,9 +251,9 @@ static ldx_status describe_snapshot(ldx_context *ctx, attempt *commit) {
         "id", (json_int_t)table->commit.id + 1,
         "schemaId", (json_int_t)commit->schema_id,
         "baseManifestList", files[BASE_LIST].name,
-        "baseManifestListSize", (json_int_t)files[BASE_LIST].size,
+        "baseManifestListSize", (json_int_t)files[BASE_LIST].bytes.size,
         "deltaManifestList", files[DELTA_LIST].name,
-        "deltaManifestListSize", (json_int_t)files[DELTA_LIST].size,
+        "deltaManifestListSize", (json_int_t)files[DELTA_LIST].bytes.size,
         "indexManifest", files[INDEX_MANIFEST].name,
         "commitUser", LDX_PAIMON_USER_PREFIX, commit->uuid,
         "writerVersion", "lakedex-" LDX_VERSION,
@@ -299,7 +304,7 @@ static ldx_status check_same_schema(ldx_context *ctx, attempt *commit) {
         LDX_TRY(ldx_paimon_read_newest_ids(ctx, table, &(int64_t){0}, &schema_id));
         has_changed = schema_id > commit->schema_id;
     } else {
-        const char *next = ldx_arena_format(ctx, &commit->arena, "%s/schema/schema-%" PRId64,
+        const char *next = ldx_arena_format(ctx, &commit->arena, LDX_PAIMON_SCHEMA_PATH,
                                             table->path, commit->schema_id + 1);
         LDX_TRY(next ? ldx_store_exists(ctx, table->store, next, &has_changed) : LDX_NO_MEMORY);
     }
@@ -321,11 +326,30 @@ static ldx_status check_still_newest(ldx_context *ctx, attempt *commit) {
     return check_same_schema(ctx, commit);
 }
 
+static ldx_status check_and_read(ldx_context *ctx, attempt *commit) {
+    const ldx_snapshot *table = &commit->table->base;
+    ldx_lookahead scope;
+    ldx_lookahead_begin(ctx, &scope);
+    if (!table->rest)
+        ldx_paimon_expect_newest(ctx, table->store, table->path, table);
+    ldx_status status = ldx_paimon_check_not_bypassed(ctx, table);
+    if (!table->rest)
+        ldx_store_expect(ctx, table->store, LDX_ASK_STAT, LDX_PAIMON_SCHEMA_PATH, table->path,
+                         commit->schema_id + 1);
+    ldx_paimon_expect_manifest(ctx, table, commit->table->commit.base_list);
+    ldx_paimon_expect_manifest(ctx, table, commit->table->commit.delta_list);
+    if (status == LDX_OK)
+        status = check_still_newest(ctx, commit);
+    if (status == LDX_OK)
+        status = read_lists(ctx, commit);
+    ldx_lookahead_end(&scope);
+    return status;
+}
+
 static ldx_status run(ldx_context *ctx, attempt *commit, const ldx_change *change) {
     if (!commit->entries || !commit->removed || !commit->snapshot)
         return ldx_fail_no_memory(ctx);
-    LDX_TRY(ldx_paimon_check_not_bypassed(ctx, &commit->table->base));
-    LDX_TRY(check_still_newest(ctx, commit));
+    LDX_TRY(check_and_read(ctx, commit));
     LDX_TRY(keep_others(ctx, commit, change));
     for (size_t i = 0; i < change->added_count; i++)
         LDX_TRY(add_entries(ctx, commit, change->added[i]));
@@ -338,8 +362,7 @@ static ldx_status run(ldx_context *ctx, attempt *commit, const ldx_change *chang
             LDX_TRY(ldx_advice_store(ctx, &commit->catalog->base, change->added[i],
                                      LDX_PAIMON_COLUMN_TYPE));
     }
-    LDX_TRY(write_index_manifest(ctx, commit));
-    LDX_TRY(write_lists(ctx, commit));
+    LDX_TRY(write_manifests(ctx, commit));
     ldx_paimon_indexes indexes = {.catalog = commit->catalog, .change = change};
     LDX_TRY(ldx_paimon_has_spare_options(ctx, indexes, &commit->has_spare_options));
     LDX_TRY(ldx_paimon_set_options(ctx, indexes, &commit->schema_id, change->settings));
@@ -382,7 +405,10 @@ ldx_status ldx_paimon_publish(ldx_context *ctx, ldx_catalog *catalog, const ldx_
     json_decref(commit.entries);
     json_decref(commit.removed);
     json_decref(commit.snapshot);
-    ldx_buffer_release(&commit.bytes);
+    json_decref(commit.manifests);
+    json_decref(commit.list_schema);
+    for (size_t i = 0; i < FILE_COUNT; i++)
+        ldx_buffer_release(&commit.files[i].bytes);
     ldx_arena_release(&commit.arena);
     return status;
 }

@@ -266,6 +266,8 @@ static ldx_status read_listed(ldx_context *ctx, const ldx_snapshot *table, int64
     if (!schemas->items)
         return LDX_NO_MEMORY;
     schemas->count = count;
+    for (size_t i = 0; i < count; i++)
+        ldx_paimon_expect_schema(ctx, table, LDX_BUFFER_ITEMS(ids, int64_t)[i]);
     for (size_t i = 0; i < count; i++) {
         ldx_paimon_schema *schema = &schemas->items[i];
         schema->id = LDX_BUFFER_ITEMS(ids, int64_t)[i];

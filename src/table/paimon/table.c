@@ -10,15 +10,49 @@
 
 #include <string.h>
 
-/* Nearly every table still has its first schema, which spares a listing. */
+enum { SCHEMAS_EXPECTED = 16 };
+
+static void expect(ldx_context *ctx, const ldx_table_address *address) {
+    ldx_store_expect(ctx, address->store, LDX_ASK_LIST, "%s/schema", address->path);
+    if (address->at)
+        return;
+    ldx_paimon_expect_newest(ctx, address->store, address->path, address->previous);
+    if (address->previous) /* for a table that has moved on by one */
+        ldx_paimon_expect_no_snapshot(ctx, address->store, address->path,
+                                      address->previous->version + 2);
+}
+
+/* What is read once the snapshot is known. */
+static void expect_contents(ldx_context *ctx, const ldx_snapshot *table,
+                            const ldx_paimon_commit *commit) {
+    ldx_store_expect(ctx, table->store, LDX_ASK_LIST, "%s/schema", table->path);
+    for (int64_t back = 0; back < SCHEMAS_EXPECTED && back <= commit->schema_id; back++)
+        ldx_paimon_expect_schema(ctx, table, commit->schema_id - back);
+    ldx_paimon_expect_manifest(ctx, table, commit->base_list);
+    ldx_paimon_expect_manifest(ctx, table, commit->delta_list);
+}
+
+/* The snapshot comes first: every schema that its files need exists by then. Only if it is still
+ * the previous one may they be read along with it. */
+static ldx_status read_commit(ldx_context *ctx, const ldx_table_address *address,
+                              ldx_paimon_table *table) {
+    const ldx_paimon_table *previous = (const ldx_paimon_table *)address->previous;
+    const ldx_paimon_commit *commit = &table->commit;
+    if (previous && !address->at)
+        expect_contents(ctx, &table->base, &previous->commit);
+    LDX_TRY(ldx_paimon_commit_at(ctx, &table->base, address, &table->commit));
+    if (!previous || !commit->delta_list ||
+        !ldx_same_text(previous->commit.delta_list, commit->delta_list))
+        ldx_store_forget(ctx, table->base.path, "/schema");
+    expect_contents(ctx, &table->base, commit);
+    if (!previous || !ldx_same_text(previous->commit.index_manifest, commit->index_manifest))
+        ldx_paimon_expect_manifest(ctx, &table->base, commit->index_manifest);
+    return LDX_OK;
+}
+
 static ldx_status detect(ldx_context *ctx, const ldx_table_address *address, bool *found) {
-    char *path = ldx_format(ctx, "%s/schema/schema-0", address->path);
-    ldx_status status = path ? ldx_store_exists(ctx, address->store, path, found) : LDX_NO_MEMORY;
-    ldx_free(path);
-    if (status != LDX_OK || *found)
-        return status;
     ldx_buffer ids = {0};
-    status = ldx_paimon_list_ids(ctx, address->store, address->path, "schema", &ids);
+    ldx_status status = ldx_paimon_list_ids(ctx, address->store, address->path, "schema", &ids);
     *found = ids.size > 0;
     ldx_buffer_release(&ids);
     return status;
@@ -74,8 +108,7 @@ static ldx_status load(ldx_context *ctx, const ldx_table_address *address,
     table->base.path = ldx_arena_strdup(ctx, &table->arena, address->path);
     if (!table->base.path)
         return LDX_NO_MEMORY;
-    /* The snapshot comes first: every schema that its files need exists by then. */
-    LDX_TRY(ldx_paimon_commit_at(ctx, &table->base, address, &table->commit));
+    LDX_TRY(read_commit(ctx, address, table));
     table->base.version = table->base.sequence = table->commit.id;
     const char *delta_list = table->commit.delta_list; /* its name holds a UUID */
     table->base.identity = delta_list ? ldx_hash(delta_list, strlen(delta_list), 0) : 0;
@@ -132,6 +165,7 @@ static ldx_status open_table(ldx_context *ctx, const ldx_table_address *address,
 
 const ldx_table_format ldx_paimon_format = {
     .name = "paimon",
+    .expect = expect,
     .detect = detect,
     .open = open_table,
     .close = close_table,

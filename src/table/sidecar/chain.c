@@ -9,7 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define VERSION_PATH "%s/" LDX_SIDECAR_VERSIONS "/%" PRId64 ".json"
 #define FORMAT_KEY "lakedex_sidecar"
 /* A file ends in this, 16 hex digits and `"}`. The checksum is of all that comes before. */
 #define CHECKSUM_KEY ",\"checksum\":\""
@@ -43,7 +42,7 @@ ldx_status ldx_sidecar_list(ldx_context *ctx, const ldx_catalog *catalog, ldx_bu
 }
 
 char *ldx_sidecar_version_path(ldx_context *ctx, const ldx_catalog *catalog, int64_t number) {
-    return ldx_format(ctx, VERSION_PATH, catalog->root, number);
+    return ldx_format(ctx, LDX_SIDECAR_VERSION_PATH, catalog->root, number);
 }
 
 ldx_status ldx_sidecar_failed_in(ldx_context *ctx, ldx_status status, const ldx_catalog *catalog,
@@ -51,7 +50,7 @@ ldx_status ldx_sidecar_failed_in(ldx_context *ctx, ldx_status status, const ldx_
     if (status != LDX_BAD_DATA)
         return status;
     return ldx_failed_in(ctx, status,
-                         VERSION_PATH
+                         LDX_SIDECAR_VERSION_PATH
                          " is damaged (restore it, or delete %s and build the indexes again)",
                          catalog->root, number, catalog->root);
 }

@@ -5,6 +5,8 @@
 #include "table/catalog.h"
 
 #define LDX_SIDECAR_VERSIONS "versions"
+/* From the root and the number. */
+#define LDX_SIDECAR_VERSION_PATH "%s/" LDX_SIDECAR_VERSIONS "/%" PRId64 ".json"
 #define LDX_SIDECAR_SEGMENTS "segments"
 
 typedef struct ldx_sidecar_link {

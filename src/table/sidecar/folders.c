@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "table/folder/names.h"
+#include "table/sidecar/chain.h"
 #include "table/sidecar/sidecar.h"
 
 enum { ENTRIES_SAMPLED = 256, FILES_SAMPLED = 4 };
@@ -149,4 +150,17 @@ ldx_status ldx_sidecar_find(ldx_context *ctx, ldx_arena *arena, ldx_snapshot *sn
         *catalog = NULL;
     }
     return status;
+}
+
+void ldx_sidecar_expect(ldx_context *ctx, ldx_store *store, const char *path, bool has_versions) {
+    if (has_versions || parent_length(path, strlen(path)) > 0)
+        ldx_store_expect(ctx, store, LDX_ASK_LIST, "%s%s/" LDX_SIDECAR_VERSIONS, path,
+                         has_versions ? "/" LDX_OWN_FOLDER : LDX_SIDECAR_SUFFIX);
+}
+
+void ldx_sidecar_expect_again(ldx_context *ctx, ldx_store *store, const ldx_catalog *earlier) {
+    ldx_store_expect(ctx, store, LDX_ASK_LIST, "%s/" LDX_SIDECAR_VERSIONS, earlier->root);
+    for (int64_t number = LDX_MAX(earlier->version, 1); number <= earlier->version + 1; number++)
+        ldx_store_expect(ctx, store, LDX_ASK_NEXT_FILE, LDX_SIDECAR_VERSION_PATH, earlier->root,
+                         number);
 }

@@ -25,4 +25,8 @@ LDX_MUST_USE ldx_status ldx_sidecar_find(ldx_context *ctx, ldx_arena *arena, ldx
 LDX_MUST_USE ldx_status ldx_sidecar_move_out(ldx_context *ctx, ldx_store *store,
                                              const ldx_sidecar_folders *folders);
 
+/* These name what ldx_sidecar_find is likely to ask the store: see lookahead.h. */
+void ldx_sidecar_expect(ldx_context *ctx, ldx_store *store, const char *path, bool has_versions);
+void ldx_sidecar_expect_again(ldx_context *ctx, ldx_store *store, const ldx_catalog *earlier);
+
 #endif
