@@ -112,6 +112,10 @@ LDX_MUST_USE ldx_status ldx_reader_open_sized(ldx_context *ctx, ldx_store *store
                                               uint64_t size, ldx_reader **reader);
 /* Reads a range that lies in the file, without testing its sums. */
 LDX_MUST_USE ldx_status ldx_reader_fetch(ldx_context *ctx, ldx_reader *reader, ldx_read read);
+/* Whether the disk cache has given the range, in blocks that match `sums`. That hashes them once.
+ */
+bool ldx_reader_get_tested(const ldx_context *ctx, ldx_reader *reader, ldx_read read,
+                           const uint32_t *sums);
 /* Takes over `bytes` of the file to serve later reads, if the budget has room for them. */
 void ldx_reader_offer(ldx_reader *reader, uint64_t offset, ldx_buffer *bytes);
 ldx_status ldx_fail_wrong_size(ldx_context *ctx, const char *path, uint64_t size, uint64_t written);

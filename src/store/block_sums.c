@@ -7,9 +7,10 @@
 #include "base/permits.h"
 #include "base/random.h"
 #include "store/backend.h"
+#include "store/disk_cache.h"
 
 enum {
-    BLOCK_BYTES = 4096,
+    BLOCK_BYTES = LDX_DISK_BLOCK_BYTES,
     PAGE_BLOCKS = 32768,
     /* A read that starts or ends inside a block goes through a copy, up to these sizes. A longer
      * one takes the blocks at its ends in two more reads. */
@@ -207,7 +208,17 @@ static void deliver_span(ldx_read span, ldx_read wanted) {
         memcpy(to, from, end - first);
 }
 
+static bool get_from_disk_cache(const ldx_context *ctx, ldx_reader *reader, ldx_read read) {
+    const sums_page *page = &reader->sums->pages[page_at(read.offset)];
+    return page_at(read.offset) == page_at(read.offset + read.size - 1) &&
+           atomic_load(&page->is_loaded) && page->sums &&
+           ldx_reader_get_tested(ctx, reader, read,
+                                 page->sums + read.offset / BLOCK_BYTES % PAGE_BLOCKS);
+}
+
 ldx_status ldx_block_sums_read(ldx_context *ctx, ldx_reader *reader, ldx_read read) {
+    if (get_from_disk_cache(ctx, reader, read))
+        return LDX_OK;
     ldx_range blocks = whole_blocks(reader, (ldx_range){.first = read.offset, .count = read.size});
     uint64_t end = ldx_range_end(blocks), read_end = read.offset + read.size;
     size_t most_copied = ldx_store_is_remote(reader->store) ? MOST_REMOTE_COPY : MOST_LOCAL_COPY;

@@ -3,6 +3,7 @@
  * gone unused for longest. */
 #include "store/disk_cache.h"
 
+#include "base/clock.h"
 #include "base/memory.h"
 #include "base/random.h"
 #include "store/backend.h"
@@ -13,7 +14,7 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
-#include <time.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #define FILE_NAME "lakedex-blocks-1"
@@ -27,7 +28,7 @@ enum {
     EXTENT_BYTES = EXTENT_BLOCKS * SLOT_BYTES,
     DIRECTORY_BYTES = 4096,
     SET_BYTES = DIRECTORY_BYTES + WAYS * EXTENT_BYTES,
-    SLOTS_ON_STACK = 3,
+    HINTS = 1 << 15,
     STALE_MILLIS = 10000 /* a hit writes its time only if the last is older */
 };
 
@@ -42,13 +43,9 @@ struct ldx_disk_cache {
     uint64_t wanted_sets;
     atomic_uint_fast64_t sets;
     pthread_mutex_t lock; /* for taking a way, and for replacing the file */
+    /* Spare most hits a read of the directory. A wrong one is a miss, as blocks have hashes. */
+    atomic_uint_fast64_t hints[HINTS];
 };
-
-static int64_t now_millis(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME_COARSE, &now);
-    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
 
 /* Only its owner reads the file, unless the folder is shared by its setgid bit. Gives -1 on
  * failure. */
@@ -125,7 +122,8 @@ ldx_status ldx_disk_cache_open(ldx_context *ctx, const ldx_options *options,
     ldx_disk_cache *self = *cache = LDX_NEW(ctx, ldx_disk_cache);
     if (!self)
         return LDX_NO_MEMORY;
-    *self = (ldx_disk_cache){.descriptor = -1, .lock = PTHREAD_MUTEX_INITIALIZER};
+    self->descriptor = -1;
+    pthread_mutex_init(&self->lock, NULL);
     if (!(self->folder = ldx_local_resolve(ctx, folder)) ||
         !(self->path = ldx_format(ctx, "%s/" FILE_NAME, self->folder)))
         return LDX_NO_MEMORY;
@@ -145,21 +143,36 @@ void ldx_disk_cache_close(ldx_disk_cache *cache) {
     ldx_free(cache);
 }
 
-/* Where the slot of the block at `offset` lies, or 0 if its stretch has no extent. */
-static uint64_t find_slot(ldx_disk_cache *self, ldx_cached_file file, uint64_t offset, bool adds) {
-    uint64_t tag = ldx_mix(file.id + offset / STRETCH_BYTES), set = tag % self->sets * SET_BYTES;
-    way ways[WAYS], used = {tag, now_millis()};
+/* WAYS if the stretch has no extent. */
+static size_t read_way(ldx_disk_cache *self, uint64_t set, way used, bool adds) {
+    way ways[WAYS];
     if (!ldx_read_fully(self->descriptor, set, sizeof ways, ways))
-        return 0;
+        return WAYS;
     size_t at = 0, oldest = 0;
-    for (; at < WAYS && ways[at].tag != tag; at++)
+    for (; at < WAYS && ways[at].tag != used.tag; at++)
         oldest = ways[at].used_millis < ways[oldest].used_millis ? at : oldest;
     bool is_new = at == WAYS;
     if (is_new && !adds)
-        return 0;
+        return WAYS;
     at = is_new ? oldest : at;
     if (is_new || ways[at].used_millis < used.used_millis - STALE_MILLIS)
         ldx_write_fully(self->descriptor, set + at * sizeof used, &used, sizeof used);
+    return at;
+}
+
+/* Where the slot of the block at `offset` lies, or 0 if its stretch has no extent. */
+static uint64_t find_slot(ldx_disk_cache *self, ldx_cached_file file, uint64_t offset, bool adds) {
+    way used = {ldx_mix(file.id + offset / STRETCH_BYTES), ldx_clock_unix_millis()};
+    uint64_t set = used.tag % self->sets * SET_BYTES;
+    /* A hint is a key plus the way. The key changes with time, so that use is still recorded. */
+    uint64_t key = (used.tag + (uint64_t)used.used_millis / STALE_MILLIS) * WAYS;
+    atomic_uint_fast64_t *hint = &self->hints[used.tag % HINTS];
+    uint64_t at = atomic_load_explicit(hint, memory_order_relaxed) - key;
+    if (adds || at >= WAYS) {
+        if ((at = read_way(self, set, used, adds)) == WAYS)
+            return 0;
+        atomic_store_explicit(hint, key + at, memory_order_relaxed);
+    }
     return set + DIRECTORY_BYTES + at * EXTENT_BYTES +
            offset % STRETCH_BYTES / LDX_DISK_BLOCK_BYTES * SLOT_BYTES;
 }
@@ -168,8 +181,9 @@ static size_t block_size(ldx_cached_file file, uint64_t offset) {
     return LDX_MIN(file.size - offset, LDX_DISK_BLOCK_BYTES);
 }
 
+/* A slot holds this plus the file's id. Its low half is the block's sum: see block_sums.h. */
 static uint64_t hash_block(ldx_cached_file file, uint64_t offset, const uint8_t *block) {
-    return ldx_hash(block, block_size(file, offset), file.id + offset);
+    return ldx_hash(block, block_size(file, offset), offset);
 }
 
 /* The blocks from `offset` that lie before `end` and in its stretch. */
@@ -178,46 +192,54 @@ static size_t blocks_from(uint64_t offset, uint64_t end) {
                          LDX_DISK_BLOCK_BYTES);
 }
 
-static bool get_blocks(ldx_disk_cache *self, ldx_cached_file file, ldx_read read, uint8_t *slots) {
-    uint64_t end = read.offset + read.size;
-    for (uint64_t offset = read.offset - read.offset % LDX_DISK_BLOCK_BYTES; offset < end;) {
-        size_t count = blocks_from(offset, end);
-        uint64_t place = find_slot(self, file, offset, false);
-        if (place == 0 || !ldx_read_fully(self->descriptor, place, count * SLOT_BYTES, slots))
+/* Whole blocks are read into their places, and the two that may be cut by way of a copy. */
+static bool get_blocks(ldx_disk_cache *self, ldx_cached_file file, ldx_read read, uint64_t start,
+                       size_t count, const uint32_t *sums) {
+    uint64_t hashes[EXTENT_BLOCKS], end = read.offset + read.size;
+    uint8_t cut[2][LDX_DISK_BLOCK_BYTES], *into = read.into;
+    struct iovec pieces[2 * EXTENT_BLOCKS];
+    for (size_t at = 0; at < count; at++) {
+        uint64_t offset = start + at * LDX_DISK_BLOCK_BYTES;
+        bool is_whole = offset >= read.offset && offset + LDX_DISK_BLOCK_BYTES <= end;
+        pieces[2 * at] = (struct iovec){&hashes[at], sizeof *hashes};
+        pieces[2 * at + 1] = (struct iovec){is_whole ? into + (offset - read.offset) : cut[at > 0],
+                                            LDX_DISK_BLOCK_BYTES};
+    }
+    uint64_t place = find_slot(self, file, start, false);
+    if (place == 0 || preadv(self->descriptor, pieces, 2 * (int)count, (off_t)place) !=
+                          (ssize_t)(count * SLOT_BYTES))
+        return false;
+    for (size_t at = 0; at < count; at++) {
+        const uint8_t *block = pieces[2 * at + 1].iov_base;
+        uint64_t offset = start + at * LDX_DISK_BLOCK_BYTES, first = LDX_MAX(offset, read.offset);
+        uint64_t hash = hash_block(file, offset, block);
+        if (hash + file.id != hashes[at] || (sums && sums[at] != (uint32_t)hash))
             return false;
-        for (const uint8_t *slot = slots; count > 0;
-             count--, slot += SLOT_BYTES, offset += LDX_DISK_BLOCK_BYTES) {
-            const uint8_t *block = slot + sizeof(uint64_t);
-            uint64_t hash = hash_block(file, offset, block), first = LDX_MAX(offset, read.offset);
-            if (memcmp(slot, &hash, sizeof hash) != 0)
-                return false;
-            memcpy((uint8_t *)read.into + (first - read.offset), block + (first - offset),
+        if (block == cut[at > 0])
+            memcpy(into + (first - read.offset), block + (first - offset),
                    LDX_MIN(end, offset + LDX_DISK_BLOCK_BYTES) - first);
-        }
     }
     return true;
 }
 
-static uint8_t *new_slots(const ldx_context *ctx, size_t bytes) {
-    ldx_context optional = ldx_context_for_cleanup(ctx);
-    return ldx_alloc(&optional, LDX_MIN(bytes / LDX_DISK_BLOCK_BYTES + 2, EXTENT_BLOCKS),
-                     SLOT_BYTES);
-}
-
-bool ldx_disk_cache_get(const ldx_context *ctx, ldx_disk_cache *cache, ldx_cached_file file,
-                        ldx_read read) {
-    uint8_t few[SLOTS_ON_STACK * SLOT_BYTES];
-    if (read.size / LDX_DISK_BLOCK_BYTES + 2 <= SLOTS_ON_STACK)
-        return get_blocks(cache, file, read, few);
-    uint8_t *slots = new_slots(ctx, read.size);
-    bool is_found = slots && get_blocks(cache, file, read, slots);
-    ldx_free(slots);
-    return is_found;
+bool ldx_disk_cache_get(ldx_disk_cache *cache, ldx_cached_file file, ldx_read read,
+                        const uint32_t *sums) {
+    uint64_t first = read.offset - read.offset % LDX_DISK_BLOCK_BYTES,
+             end = read.offset + read.size;
+    for (size_t done = 0, count; first + done * LDX_DISK_BLOCK_BYTES < end; done += count) {
+        uint64_t start = first + done * LDX_DISK_BLOCK_BYTES;
+        count = blocks_from(start, end);
+        if (!get_blocks(cache, file, read, start, count, sums ? sums + done : NULL))
+            return false;
+    }
+    return true;
 }
 
 void ldx_disk_cache_put(const ldx_context *ctx, ldx_disk_cache *cache, ldx_cached_file file,
                         ldx_read read) {
-    uint8_t *slots = new_slots(ctx, read.size);
+    ldx_context optional = ldx_context_for_cleanup(ctx);
+    uint8_t *slots = ldx_alloc(
+        &optional, LDX_MIN(read.size / LDX_DISK_BLOCK_BYTES + 1, EXTENT_BLOCKS), SLOT_BYTES);
     for (uint64_t offset = read.offset, end = offset + read.size; slots && offset < end;) {
         pthread_mutex_lock(&cache->lock);
         replace_if_deleted(cache);
@@ -227,7 +249,7 @@ void ldx_disk_cache_put(const ldx_context *ctx, ldx_disk_cache *cache, ldx_cache
         for (uint8_t *slot = slots; slot < slots + count * SLOT_BYTES;
              slot += SLOT_BYTES, offset += LDX_DISK_BLOCK_BYTES) {
             const uint8_t *block = (const uint8_t *)read.into + (offset - read.offset);
-            uint64_t hash = hash_block(file, offset, block);
+            uint64_t hash = hash_block(file, offset, block) + file.id;
             size_t size = block_size(file, offset);
             memcpy(slot, &hash, sizeof hash);
             memcpy(slot + sizeof hash, block, size);

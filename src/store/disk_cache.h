@@ -8,6 +8,7 @@
 
 #include "store/store.h"
 
+/* Files have sums for blocks of this size, so it is part of their format. */
 enum { LDX_DISK_BLOCK_BYTES = 4096 };
 
 typedef struct ldx_disk_cache ldx_disk_cache;
@@ -23,9 +24,10 @@ typedef struct ldx_cached_file {
     uint64_t id, size;
 } ldx_cached_file;
 
-/* False unless all the bytes are there. */
-bool ldx_disk_cache_get(const ldx_context *ctx, ldx_disk_cache *cache, ldx_cached_file file,
-                        ldx_read read);
+/* False unless all the bytes are there. Given `sums`, one for each block that the read touches, the
+ * blocks must also match those. */
+bool ldx_disk_cache_get(ldx_disk_cache *cache, ldx_cached_file file, ldx_read read,
+                        const uint32_t *sums);
 /* Takes whole blocks, of which the file's last may be short. A failure only loses them. */
 void ldx_disk_cache_put(const ldx_context *ctx, ldx_disk_cache *cache, ldx_cached_file file,
                         ldx_read read);

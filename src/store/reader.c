@@ -125,22 +125,41 @@ static ldx_status fill_disk_cache(ldx_context *ctx, ldx_reader *reader, ldx_cach
     return status;
 }
 
-/* The store's settings are part of a file's identity, so other keys never get these bytes. */
-static ldx_status read_through_disk_cache(ldx_context *ctx, ldx_reader *reader, ldx_read read) {
-    ldx_store *store = reader->store;
-    if (!ldx_store_has_disk_cache(ctx, store) || (reader->tag == 0 && !reader->never_changes))
-        return read_from_store(ctx, reader, read);
-    uint64_t facts[] = {store->settings_hash, reader->size, reader->tag};
-    ldx_cached_file file = {
+/* False if the disk cache is not for this file. The store's settings are part of a file's identity,
+ * so other keys never get these bytes. */
+static bool identify(const ldx_context *ctx, const ldx_reader *reader, ldx_cached_file *file) {
+    if (!ldx_store_has_disk_cache(ctx, reader->store) ||
+        (reader->tag == 0 && !reader->never_changes))
+        return false;
+    uint64_t facts[] = {reader->store->settings_hash, reader->size, reader->tag};
+    *file = (ldx_cached_file){
         ldx_hash(reader->path, strlen(reader->path), ldx_hash(facts, sizeof facts, 0)),
         reader->size};
-    if (!ldx_disk_cache_get(ctx, store->runtime->disk_cache, file, read)) {
-        store->cached_streak = 0;
-        return fill_disk_cache(ctx, reader, file, read);
-    }
-    if (store->cached_streak < WARM_STREAK_BYTES)
+    return true;
+}
+
+static bool get_cached(ldx_store *store, ldx_cached_file file, ldx_read read,
+                       const uint32_t *sums) {
+    bool is_found = ldx_disk_cache_get(store->runtime->disk_cache, file, read, sums);
+    if (is_found && store->cached_streak < WARM_STREAK_BYTES)
         store->cached_streak += read.size;
-    return LDX_OK;
+    return is_found;
+}
+
+bool ldx_reader_get_tested(const ldx_context *ctx, ldx_reader *reader, ldx_read read,
+                           const uint32_t *sums) {
+    ldx_cached_file file;
+    return identify(ctx, reader, &file) && get_cached(reader->store, file, read, sums);
+}
+
+static ldx_status read_through_disk_cache(ldx_context *ctx, ldx_reader *reader, ldx_read read) {
+    ldx_cached_file file;
+    if (!identify(ctx, reader, &file))
+        return read_from_store(ctx, reader, read);
+    if (get_cached(reader->store, file, read, NULL))
+        return LDX_OK;
+    reader->store->cached_streak = 0;
+    return fill_disk_cache(ctx, reader, file, read);
 }
 
 ldx_status ldx_reader_fetch(ldx_context *ctx, ldx_reader *reader, ldx_read read) {
