@@ -35,7 +35,8 @@ static ldx_stored_index stored_of(const ldx_placed_segment *placed) {
                               .details = record->details,
                               .details_version = record->details_version,
                               .notes = ldx_notes_of_kind(record->notes),
-                              .rows = record->rows};
+                              .rows = record->rows,
+                              .leads_search = placed->leads_search};
 }
 
 ldx_status ldx_segment_open_privately(ldx_context *ctx, const ldx_placed_segment *placed,

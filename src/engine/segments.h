@@ -18,6 +18,7 @@ typedef struct ldx_placed_segment {
     ldx_id_map ids;       /* those of them whose values it holds: its true coverage */
     bool confirmed_by_content; /* metadata alone could not tell that `ids` are still valid */
     bool confirmed_by_history; /* nor could this version's alone */
+    atomic_bool leads_search;  /* see ldx_stored_index */
     struct ldx_open_segment *_Atomic open;
     ldx_shared *_Atomic mapping; /* the owner of what is cached for its files and `ids` */
 } ldx_placed_segment;

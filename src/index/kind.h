@@ -47,6 +47,7 @@ typedef struct ldx_stored_index {
     uint32_t details_version;
     const json_t *notes; /* the kind's own, or NULL */
     uint64_t rows;       /* that it was built over, as its record says */
+    bool leads_search;   /* a search is about to want its model, which others may share */
 } ldx_stored_index;
 
 /* A segment being written. The engine owns and releases all of it. */

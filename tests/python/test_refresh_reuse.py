@@ -108,3 +108,27 @@ def test_a_deletion_file_is_fetched_once(format, bucket, tmp_path):
     assert sorted(pa.table(table.query(select=["id"]))["id"].to_pylist()) == sorted(
         set(range(105)) - {3, 4, 60}
     )
+
+
+def test_a_paimon_commit_and_its_schema_appear_during_a_refresh(bucket, tmp_path):
+    """The schemas that were listed along with the snapshot are too old for it."""
+    stock = make_table(table_format("paimon"), tmp_path, parts=1)
+    bucket.upload(stock.path, "t")
+    table = lakedex.open(URI)
+    lakedex.open(stock.uri).build_index("embedding")
+    bucket.upload(stock.path, "t")
+    late = bucket.objects.pop("t/schema/schema-1")
+    listings = []
+
+    def answer(request):
+        reply = bucket.serve(request)
+        if "prefix=t%2Fschema%2F" in request.path:
+            listings.append(request)
+            if len(listings) == 2:
+                bucket.objects["t/schema/schema-1"] = late
+        return reply
+
+    bucket.answer = answer
+    table.refresh()
+    assert len(listings) == 3
+    assert table.info()["indexes"] == lakedex.open(URI).info()["indexes"] != []

@@ -470,18 +470,22 @@ def test_a_cold_search_takes_three_rounds_and_a_warm_one_none(format, type, make
     query = clustered_vectors(1, 64, seed=9)
 
     def search():
-        report = table.search("embedding", query, options={"nprobe": 6}).report
+        hits = table.search("embedding", query, options={"nprobe": 6}, select="id")
+        assert len(hits.to_list()) == 10
+        report = hits.report
         assert (report["index"], report["rows_scanned_exactly"]) == (type, 0)
         assert report["segments_searched"] == (1 if maker == "one segment" else 4)
 
+    # Further models take a round. On Lance, so do a page's table of chunks and a codebook.
+    most = 3 + (maker == "four models") + (format == "lance") * (1 + (type == "ivf-pq"))
     for _ in range(3):
         table = lakedex.open(uri, threads=1)
         rounds = proxy.rounds(search)
-        if len(rounds) <= 3:
+        if len(rounds) <= most:
             break
-    print(rounds)
-    assert len(rounds) <= 3
-    assert rounds[-1] >= 4
+    assert len(rounds) <= most, rounds
+    assert max(rounds) >= 6
+    search()  # A column's values are kept from their second reading.
     assert proxy.rounds(search) == []
 
 
@@ -504,6 +508,13 @@ def test_a_low_limit_on_open_files_is_kept(cli, proxy, upload):
     )
     assert sum(rounds) > 64
     assert max(rounds) <= 17
+
+
+@pytest.mark.parametrize(("format", "most"), [("paimon", 2), ("lance", 1), ("parquet", 1)])
+def test_a_refresh_takes_few_rounds(format, most, proxy, upload):
+    build(uri := upload(format)[0])
+    table = lakedex.open(uri)
+    assert any(len(proxy.rounds(table.refresh)) <= most for _ in range(3))
 
 
 def test_manifests_are_fetched_together(proxy, upload):

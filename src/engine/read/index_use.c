@@ -72,6 +72,10 @@ typedef struct opening {
     ldx_placed_segment *segments;
 } opening;
 
+static bool may_serve(const ldx_placed_segment *placed, ldx_search_sort sort) {
+    return placed->kind && ldx_kind_sort(placed->kind) == sort && placed->ids.rows > 0;
+}
+
 /* Item 0 is the deletions, and the segments follow. */
 static ldx_status open_one(ldx_context *ctx, void *payload, size_t item, size_t worker) {
     (void)worker;
@@ -80,7 +84,7 @@ static ldx_status open_one(ldx_context *ctx, void *payload, size_t item, size_t 
     if (item == 0)
         return ldx_view_live_rows(ctx, work->view, &live);
     ldx_placed_segment *placed = &work->segments[item - 1];
-    if (!placed->kind || ldx_kind_sort(placed->kind) != work->sort || placed->ids.rows == 0)
+    if (!may_serve(placed, work->sort))
         return LDX_OK;
     ldx_index *index;
     ldx_status status = ldx_view_open_index(ctx, work->view, placed, &index);
@@ -93,6 +97,11 @@ ldx_status ldx_open_indexes(ldx_context *ctx, ldx_view *view, size_t column, ldx
     opening work = {.view = view, .sort = sort};
     size_t count;
     LDX_TRY(ldx_view_segments(ctx, view, column, &work.segments, &count));
+    size_t first = 0;
+    while (first < count && !may_serve(&work.segments[first], sort))
+        first++;
+    if (first < count)
+        work.segments[first].leads_search = true;
     return ldx_parallel_waits(ctx, count + 1, open_one, &work);
 }
 

@@ -6,6 +6,7 @@
 #include "base/spelling.h"
 #include "engine/calls.h"
 #include "engine/read/effort.h"
+#include "engine/read/first_search.h"
 #include "engine/read/fusion.h"
 #include "engine/read/groups.h"
 #include "engine/read/hit_stream.h"
@@ -397,8 +398,8 @@ ldx_status ldx_search_view(ldx_context *ctx, ldx_view *view, const ldx_options *
         LDX_TRY(check_text_keys(ctx, options, has_vectors));
     /* The halves of a hybrid search share the rows that pass, so its filter is not deferred. */
     if (has_vectors)
-        LDX_TRY(ldx_searcher_init(ctx, &self->searcher, view, call.column, options,
-                                  call.queries && !has_text));
+        LDX_TRY(ldx_searcher_init_with_footers(ctx, &self->searcher, view, call.column, options,
+                                               call.queries && !has_text));
     LDX_TRY(read_stages(ctx, self, options));
     LDX_TRY(ldx_select_columns(ctx, view->snapshot, options, &self->layout, &self->selected));
     self->result.reads_table = self->selected.size > 0;

@@ -355,6 +355,8 @@ ldx_status ldx_lance_writer_append(ldx_context *ctx, ldx_lance_writer *writer, s
 ldx_status ldx_lance_writer_add_buffer(ldx_context *ctx, ldx_lance_writer *writer,
                                        ldx_bytes bytes) {
     uint64_t place[2];
+    for (size_t i = 0; i < 2 * writer->field_count; i++)
+        LDX_TRY(flush(ctx, writer, &writer->columns[i / 2][i % 2]));
     LDX_TRY(write_aligned(ctx, writer->output, bytes, place));
     return ldx_buffer_append(ctx, &writer->global_buffers, place, sizeof place);
 }

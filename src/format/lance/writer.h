@@ -30,7 +30,8 @@ LDX_MUST_USE ldx_status ldx_lance_writer_append_rows(ldx_context *ctx, ldx_lance
                                                      size_t field, const void *rows, size_t count);
 
 /* These two may be called at any time before the finish. Global buffers are numbered from 1 in the
- * order in which they are added. */
+ * order in which they are added. They follow the rows so far, so late ones lie in the file's tail.
+ */
 LDX_MUST_USE ldx_status ldx_lance_writer_add_buffer(ldx_context *ctx, ldx_lance_writer *writer,
                                                     ldx_bytes bytes);
 LDX_MUST_USE ldx_status ldx_lance_writer_set_metadata(ldx_context *ctx, ldx_lance_writer *writer,

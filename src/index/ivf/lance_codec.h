@@ -10,6 +10,7 @@
 #include "index/ivf/codec.h"
 
 #define LDX_LANCE_INDEX_FILE "index.idx"
+#define LDX_LANCE_PLAIN_FAMILY "IVF_" /* without a graph */
 #define LDX_LANCE_ROWS_FILE "auxiliary.idx"
 
 extern const ldx_ivf_codec ldx_lance_ivf_codec;

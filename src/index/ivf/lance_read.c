@@ -38,13 +38,16 @@ typedef struct opening {
     const ldx_file_set *files;
     const ldx_file *entry;
     ldx_lance_file **opened;
+    bool is_all_metadata;
 } opening;
 
 static ldx_status open_member(ldx_context *ctx, void *payload, size_t item, size_t worker) {
     (void)worker;
     const opening *self = (const opening *)payload + item;
     uint64_t size = self->entry->size;
-    uint64_t tail = LDX_MIN(size, LEAST_TAIL_BYTES + size / FILE_BYTES_PER_TAIL_BYTE);
+    uint64_t tail = self->is_all_metadata
+                        ? size
+                        : LDX_MIN(size, LEAST_TAIL_BYTES + size / FILE_BYTES_PER_TAIL_BYTE);
     ldx_reader *reader;
     LDX_TRY(ldx_file_set_open_at(ctx, self->files, self->entry, &(ldx_range){size - tail, tail}, 1,
                                  &reader));
@@ -197,9 +200,9 @@ ldx_status ldx_lance_ivf_open(ldx_context *ctx, const ldx_file_set *files, const
     file->head.base.store = files->store;
     file->head.base.path =
         ldx_file_set_count(files) > 0 ? ldx_file_set_at(files, 0)->path : "a segment";
-    opening members[] = {
-        {files, ldx_file_set_find(files, LDX_LANCE_ROWS_FILE), &file->rows},
-        {files, ldx_file_set_find(files, LDX_LANCE_INDEX_FILE), &file->head.index}};
+    opening members[] = {{files, ldx_file_set_find(files, LDX_LANCE_ROWS_FILE), &file->rows},
+                         {files, ldx_file_set_find(files, LDX_LANCE_INDEX_FILE), &file->head.index,
+                          strcmp(family, LDX_LANCE_PLAIN_FAMILY) == 0}};
     if (!members[0].entry || !members[1].entry)
         return older_form(ctx, file, "one file");
     LDX_TRY(ldx_store_loop(files->store, ldx_serial_for)(ctx, LDX_COUNT_OF(members), open_member,

@@ -8,7 +8,6 @@
 
 /* Global buffers are numbered in the order in which they are added. */
 #define IVF_BUFFER "1"
-#define FAMILY "IVF_"
 enum { CODEBOOK_BUFFER = 2 };
 
 static ldx_status complete_shape(ldx_context *ctx, const ldx_type *column, ldx_ivf_shape *shape) {
@@ -244,8 +243,8 @@ ldx_status ldx_lance_ivf_finish(ldx_context *ctx, void *sink,
 
 static ldx_status finish(ldx_context *ctx, void *sink) {
     static const ldx_field marker = {"__flat_marker", -1, false, {.id = LDX_TYPE_UINT64}};
-    return ldx_lance_ivf_finish(ctx, sink,
-                                &(ldx_lance_sub_index){FAMILY, &marker, 1, "lance:flat", ""});
+    return ldx_lance_ivf_finish(
+        ctx, sink, &(ldx_lance_sub_index){LDX_LANCE_PLAIN_FAMILY, &marker, 1, "lance:flat", ""});
 }
 
 static void close_file(file_being_written *file) {
@@ -266,7 +265,7 @@ static void close_sink(void *opened) {
 }
 
 static ldx_status open_file(ldx_context *ctx, const ldx_stored_index *stored, ldx_ivf_file **file) {
-    return ldx_lance_ivf_open(ctx, stored->files, FAMILY, file);
+    return ldx_lance_ivf_open(ctx, stored->files, LDX_LANCE_PLAIN_FAMILY, file);
 }
 
 static ldx_status read_list(ldx_context *ctx, const ldx_ivf_file *file, size_t list, uint64_t *ids,

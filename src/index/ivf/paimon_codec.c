@@ -2,6 +2,7 @@
 
 #include "base/cursor.h"
 #include "base/memory.h"
+#include "base/runtime.h"
 
 #define FILE_NAME "index"
 /* In the notes: the offset and size of the table of lists, to fetch it along with the header. */
@@ -257,8 +258,11 @@ static ldx_status open_file(ldx_context *ctx, const ldx_stored_index *stored,
     const json_t *note = json_object_get(stored->notes, TABLE_NOTE);
     ldx_range noted = {(uint64_t)json_integer_value(json_array_get(note, 0)),
                        (uint64_t)json_integer_value(json_array_get(note, 1))};
-    LDX_TRY(ldx_file_set_open_at(ctx, files, ldx_file_set_at(files, 0),
-                                 (ldx_range[]){{0, HEADER_BYTES}, noted}, 2, &file->reader));
+    /* The model lies between the two. What is fetched now stays in memory. */
+    bool takes_model = stored->leads_search && noted.first < ldx_working_budget(ctx) / 32;
+    ldx_range head = {0, takes_model ? LDX_MAX(ldx_range_end(noted), HEADER_BYTES) : HEADER_BYTES};
+    LDX_TRY(ldx_file_set_open_at(ctx, files, ldx_file_set_at(files, 0), (ldx_range[]){head, noted},
+                                 2, &file->reader));
     LDX_TRY(ldx_reader_read(ctx, file->reader, 0, sizeof found, &found));
     ldx_ivf_shape *shape = &file->base.shape;
     while (shape->coding < LDX_COUNT_OF(magics) && magics[shape->coding] != found.words[0])

@@ -148,8 +148,15 @@ ldx_status ldx_paimon_open_column(ldx_context *ctx, ldx_snapshot *snapshot, size
     reader->table = ldx_paimon_table_of(snapshot);
     reader->group = &reader->table->groups[part];
     reader->column = &snapshot->columns[column];
-    *opened = &reader->base;
-    return LDX_OK;
+    /* Of several pieces, each is opened only if it is read. */
+    bool is_whole = ldx_paimon_next_piece(reader->group, reader->column->id, &reader->piece) &&
+                    reader->piece.rows.count == snapshot->parts[part].rows.count;
+    ldx_status status = is_whole ? open_piece(ctx, reader) : LDX_OK;
+    if (status == LDX_OK)
+        *opened = &reader->base;
+    else
+        close_group(&reader->base);
+    return status;
 }
 
 ldx_status ldx_paimon_check_column(ldx_context *ctx, ldx_snapshot *snapshot, size_t part,
