@@ -46,6 +46,7 @@ class Exchange:
     started: float
     answered: float
     sent_bytes: int = 0
+    received_bytes: int = 0
 
 
 def rounds(exchanges: Sequence[Exchange]) -> int:
@@ -125,7 +126,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def receive(self) -> Piece:
         descriptor = os.memfd_create("object")
-        left = int(self.headers.get("content-length", 0))
+        left = self.exchange.received_bytes = int(self.headers.get("content-length", 0))
         while left > 0 and (chunk := self.rfile.read(min(left, 1 << 18))):
             left -= os.write(descriptor, chunk)
         return Piece(descriptor)
