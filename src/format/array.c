@@ -21,6 +21,8 @@ ldx_status ldx_array_init(ldx_context *ctx, ldx_array *array, const ldx_type *ty
 }
 
 void ldx_array_clear(ldx_array *array) {
+    if (array->offsets.size > 0 && array->values.size >= (size_t)4 * LDX_LONG_VALUE_BYTES)
+        ldx_buffer_release(&array->values);
     array->length = array->nulls.size = array->values.size = 0;
     array->offsets.size = LDX_MIN(array->offsets.size, sizeof(int64_t));
     for (size_t i = 0; array->children && i < array->type->child_count; i++)

@@ -83,6 +83,17 @@ def test_one_very_long_value(tmp_path, cli, writer):
         assert pa.table(table.query("id = 1"))["x"].to_pylist() == values[1:2]
 
 
+def test_very_long_values_as_keys_and_in_two_columns(tmp_path):
+    values = ["a" * (33 << 20), "b"]
+    pq.write_table(pa.table({"x": values, "y": values}), tmp_path / "0.parquet")
+    table = lakedex.open(tmp_path, memory="100M")
+    assert pa.table(table.query(select="y"))["y"].to_pylist() == values
+    with pytest.raises(pa.ArrowException, match="long values of 67M must be held whole"):
+        pa.table(table.query())
+    with pytest.raises(lakedex.InvalidArgumentError, match="a key of 33M needs a memory budget"):
+        table.build_index("x", type="btree")
+
+
 def test_a_lance_bitmap_on_long_keys(tmp_path):
     keys, path = long_keys(1000), tmp_path / "t.lance"
     lance.write_dataset(pa.table({"id": range(len(keys)), "key": keys}), path)

@@ -101,9 +101,10 @@ typedef struct row_stream {
     bool has_failed;
     ldx_array first_batch; /* zeroed unless it was read early and is still to be given */
 
-    ldx_array *columns;   /* the table's, in the batch being filled */
-    ldx_buffer positions; /* of its rows */
-    ldx_buffer sorted;    /* the same, ascending and distinct; empty if they are so already */
+    ldx_array *columns;       /* the table's, in the batch being filled */
+    atomic_size_t long_bytes; /* of those that came out far larger than a batch is meant to be */
+    ldx_buffer positions;     /* of its rows */
+    ldx_buffer sorted;        /* the same, ascending and distinct; empty if they are so already */
 } row_stream;
 
 static ldx_status sort_positions(ldx_context *ctx, row_stream *self) {
@@ -158,11 +159,22 @@ static bool can_stay_open(const ldx_context *ctx, size_t column) {
     return used <= allowed || used <= allowed + ldx_cache_read_stats(ctx->runtime->cache).bytes;
 }
 
+/* A reader knows only its own column, and the batch holds them all. */
+static ldx_status count_long_values(ldx_context *ctx, row_stream *self, size_t column) {
+    size_t bytes = ldx_array_bytes(&self->columns[column]);
+    if (bytes <= (size_t)2 * BATCH_BYTES)
+        return LDX_OK;
+    size_t others = atomic_fetch_add(&self->long_bytes, bytes);
+    return others > 0 ? ldx_check_long_values(ctx, others + bytes) : LDX_OK;
+}
+
 static ldx_status fill_column(ldx_context *ctx, void *payload, size_t column, size_t worker) {
     (void)worker;
     ldx_array fetched = {0};
     ldx_status status = fetch_and_arrange(ctx, payload, column, &fetched);
     ldx_array_release(&fetched);
+    if (status == LDX_OK)
+        status = count_long_values(ctx, payload, column);
     ldx_column_cursor *cursor = &((row_stream *)payload)->readers[column].cursor;
     if (cursor->reader && !can_stay_open(ctx, column))
         ldx_column_cursor_release(cursor);
@@ -186,6 +198,7 @@ static ldx_status fill_batch(ldx_context *ctx, row_stream *self, ldx_array *batc
         return LDX_OK;
     LDX_TRY(sort_positions(ctx, self));
     self->columns = batch->children + self->layout->field_count;
+    self->long_bytes = 0;
     ldx_view *view = self->result->view;
     for (size_t column = 0; column < self->column_count && !self->readers[column].call; column++)
         self->readers[column].call = ldx_call_serial(ctx, view->session);

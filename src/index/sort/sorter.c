@@ -56,8 +56,24 @@ static ldx_status add_keys(ldx_context *ctx, ldx_key_form form, ldx_chunk *chunk
 }
 
 /* Nulls are sorted apart, as words that are all 0. */
+/* A key may be copied into runs, pages, their bounds and the segment's record, which is text. */
+static ldx_status check_long_keys(ldx_context *ctx, const ldx_array *keys) {
+    enum { COPIES = 16 };
+    for (size_t row = 0; keys->values.size >= LDX_LONG_VALUE_BYTES && row < keys->length; row++) {
+        size_t size = ldx_array_value(keys, row).size;
+        if (size >= LDX_LONG_VALUE_BYTES && COPIES * size > ldx_working_budget(ctx))
+            return ldx_fail(ctx, LDX_INVALID,
+                            "a key of %zuM needs a memory budget of at least %zuM; raise the "
+                            "budget, or index a shorter column, such as a hash of this one",
+                            ldx_divide_up(size, 1 << 20),
+                            ldx_divide_up(ldx_budget_for_working(ctx, COPIES * size), 1 << 20));
+    }
+    return LDX_OK;
+}
+
 static ldx_status add_batch(ldx_context *ctx, void *payload, const ldx_batch *batch,
                             size_t worker) {
+    LDX_TRY(check_long_keys(ctx, batch->values));
     enum { STEP = 256 };
     static const uint64_t zeros[STEP];
     ldx_sorter *sorter = payload;
