@@ -21,6 +21,7 @@ enum {
     LDX_SIGNS_AHEAD = 6144, /* the bytes by which a scan fetches ahead */
     LDX_MIXED_ROWS = 16,
     LDX_MIXED_BLOCK = 64,
+    LDX_SPARE_KEYS = 8,
     LDX_PICKERS = 4,
     LDX_MOST_PICKED_FROM = 512, /* a distance gives up its lowest bits to hold a point's number */
     LDX_NO_PICK = UINT16_MAX
@@ -127,6 +128,10 @@ typedef struct ldx_kernel_table {
     /* The places where values - limits <= room. */
     size_t (*find_within)(const float *values, const float *limits, size_t count, float room,
                           uint32_t *places);
+
+    /* Puts a new key in its place among sorted ones, and gives that place. keys[-1] is 0, and there
+     * is room for LDX_SPARE_KEYS more. */
+    size_t (*insert_key)(uint64_t *keys, size_t count, uint64_t key);
 
     /* bytes = floor(values * factor + offset), kept from 0 to `top`. */
     void (*to_bytes)(const float *values, size_t length, float factor, float offset, uint8_t top,

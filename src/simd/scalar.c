@@ -121,6 +121,13 @@ static void add_bytes(const uint8_t *bytes, size_t length, float scale, float *s
         sums[i] += (float)(bytes[i] - LDX_BYTE_ZERO) * scale;
 }
 
+static size_t insert_key(uint64_t *keys, size_t count, uint64_t key) {
+    for (; count > 0 && keys[count - 1] > key; count--)
+        keys[count] = keys[count - 1];
+    keys[count] = key;
+    return count;
+}
+
 static void pack_strip(const uint8_t *const *rows, size_t length, int8_t *values) {
     for (size_t i = 0; i < length; i += 4)
         for (size_t column = 0; column < LDX_BYTE_PANEL_WIDTH; column++)

@@ -108,6 +108,31 @@ KERNEL size_t find_within(const float *values, const float *limits, size_t count
     return found;
 }
 
+/* Each place gets the middle one of its key, the key before and the new one. Few keys all take
+ * part, since a branch on where to stop would be guessed wrong. */
+KERNEL size_t insert_key(uint64_t *keys, size_t count, uint64_t key) {
+    typedef uint64_t words __attribute__((vector_size(sizeof(vector)), aligned(8), may_alias));
+    enum { WORDS = LANES / 2, FEW = 128 };
+    static const uint64_t numbers[] = {0, 1, 2, 3, 4, 5, 6, 7};
+    const words added = (words){0} + key, none = {0};
+    words moved = none, is_past = (words)(*(const words *)numbers >= count % WORDS);
+    words is_unused = (words)(*(const words *)numbers > count % WORDS);
+    for (uint64_t *at = keys + count - count % WORDS;; at -= WORDS) {
+        words before = *(words *)(at - 1) & ~is_unused, own = *(words *)at | is_past;
+        words moves = (words)(before > added), stays = (words)(own < added);
+        bool is_last = at == keys || (count > FEW && at[-1] < key);
+        *(words *)at = (before & moves) | (~moves & ((own & stays) | (~stays & added)));
+        moved -= moves;
+        if (is_last)
+            break;
+        is_past = is_unused = none;
+    }
+    UNROLLED
+    for (size_t lane = 0; lane < WORDS; lane++)
+        count -= moved[lane];
+    return count;
+}
+
 /* A point's distances with each other point's number in the lowest bits, so that the least key says
  * whose it is. Returns a vector that holds the least. */
 INLINE vector make_keys(const ldx_score_square *square, size_t own, float *keys) {

@@ -16,9 +16,10 @@ extern const ldx_kernel_table ldx_neon_kernels;
     {                                                                                              \
         name, all_finite, half_to_float, float_to_half, dot, squared_distance, double_dot,         \
             double_squared_distance, scale_subtract, nearest_words, least, least_of_rows,          \
-            mark_least, count_at_most, find_at_most, find_within, to_bytes, add_bytes, pack_strip, \
-            byte_panel_scores, byte_row_dots, code_dots, bit_distances, pick_apart, hadamard,      \
-            mix_rows, level_sums, pack_signs, place_signs, sign_table, scan_signs, add_row_bounds  \
+            mark_least, count_at_most, find_at_most, find_within, insert_key, to_bytes, add_bytes, \
+            pack_strip, byte_panel_scores, byte_row_dots, code_dots, bit_distances, pick_apart,    \
+            hadamard, mix_rows, level_sums, pack_signs, place_signs, sign_table, scan_signs,       \
+            add_row_bounds                                                                         \
     }
 
 /* Signs come in chunks of 32 to a row: 4 bytes a row, 64 a block. A chunk's table has 16 entries

@@ -176,6 +176,17 @@ static void check_products(size_t rows, size_t length, size_t strips) {
     CHECK(all_near(rows * panel.columns, 999 * (float)length));
 }
 
+static void check_insert_key(size_t count) {
+    uint64_t keys[2][1 + 300 + LDX_SPARE_KEYS] = {0};
+    for (size_t held = 0; held < count; held++) {
+        uint64_t key = ldx_random_next(&seed);
+        keys[1][2 + held] = ldx_random_next(&seed);
+        CHECK(scalar->insert_key(keys[0] + 1, held, key) ==
+              tested->insert_key(keys[1] + 1, held, key));
+        CHECK(memcmp(keys[0], keys[1], (held + 2) * sizeof key) == 0);
+    }
+}
+
 static void check_code_dots(size_t length, size_t rows, bool has_pairs) {
     ldx_code_rows codes = {bytes + 1, length + 3, length, has_pairs};
     int8_t *weights = (int8_t *)wanted_bytes + 1;
@@ -222,6 +233,7 @@ static void check_picks(size_t count, size_t most) {
 
 static void check_graph_kernels(void) {
     for (size_t count = 1; count < 70; count++) {
+        check_insert_key(count * 7 % 300);
         check_code_dots(64 * (1 + count % 5), 1 + count % 16, count % 3 == 0);
         check_picks(count, 1 + count % 9);
     }

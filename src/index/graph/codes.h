@@ -42,14 +42,6 @@ static inline void ldx_code_prefetch(const ldx_code_rows *codes, const uint32_t 
         ldx_prefetch(ldx_code_record(codes, rows[at]), codes->stride);
 }
 
-/* How many of the sorted keys are below `key`, found without a branch to mispredict. */
-static inline size_t ldx_key_place(const uint64_t *keys, size_t count, uint64_t key) {
-    size_t low = 0;
-    for (; count > 1; count -= count / 2)
-        low += keys[low + count / 2 - 1] < key ? count / 2 : 0;
-    return low + (count == 1 && keys[low] < key);
-}
-
 /* `scratch` has 3 * ldx_code_count floats, and `vector` may be its start. */
 void ldx_code_encode(const ldx_code_rows *layout, const float *vector, const float *centre,
                      size_t dimension, float *scratch, uint8_t *record);

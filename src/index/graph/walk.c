@@ -180,9 +180,7 @@ ldx_status ldx_walk_may_return(ldx_context *ctx, ldx_walker *walker, uint64_t en
  * width. So a filter widens the walk just as far as it must, wherever its rows lie. */
 static ldx_status admit(ldx_context *ctx, ldx_walker *walker, uint64_t entry) {
     uint64_t *beam = walker->beam;
-    size_t place = ldx_key_place(beam, walker->size, entry);
-    memmove(beam + place + 1, beam + place, (walker->size++ - place) * sizeof *beam);
-    beam[place] = entry;
+    size_t place = ldx_kernels()->insert_key(beam, walker->size++, entry);
     if (place <= walker->cursor + 1)
         prefetch(walker, LDX_NODE_LINKS, ldx_beam_node(entry));
     walker->cursor = LDX_MIN(walker->cursor, place);
@@ -345,9 +343,10 @@ ldx_status ldx_walk_to(ldx_context *ctx, ldx_walker *walker, size_t width, size_
     bool is_first = walker->width == 0;
     walker->width = width;
     walker->capacity = width + spare + 1;
-    LDX_TRY(
-        ldx_buffer_resize(ctx, &walker->beam_storage, (walker->capacity + 1) * sizeof(uint64_t)));
-    walker->beam = LDX_BUFFER_ITEMS(&walker->beam_storage, uint64_t);
+    LDX_TRY(ldx_buffer_resize(ctx, &walker->beam_storage,
+                              (walker->capacity + 2 * (size_t)LDX_SPARE_KEYS) * sizeof(uint64_t)));
+    walker->beam = LDX_BUFFER_ITEMS(&walker->beam_storage, uint64_t) + LDX_SPARE_KEYS;
+    walker->beam[-1] = 0;
     LDX_TRY(is_first ? take_in(ctx, walker, walker->met) : refill(ctx, walker));
     /* Under dot the entry leads to the longest vectors, however poor a match it is itself. */
     if (is_first && walker->nodes->file->shape.metric == LDX_METRIC_DOT)
