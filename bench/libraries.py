@@ -2,7 +2,7 @@
 and gets the list count and the amount of rescoring that serve it best."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -25,11 +25,14 @@ def rabitqlib_index(data: Data, lists: int) -> tuple[Timing, list[Search]]:
     return timing, [lambda queries, width: index.search(queries, K, width, num_threads=1)[0]]
 
 
-def faiss_index(data: Data, lists: int) -> tuple[Timing, list[Search]]:
-    """4-bit PQ FastScan, rescored from the raw vectors: the fastest of Faiss's IVF indexes here."""
+def faiss_index(
+    data: Data, lists: int, codes: str = "", factors: Sequence[int] = RESCORED_PER_HIT
+) -> tuple[Timing, list[Search]]:
+    """By default 4-bit PQ FastScan with rescoring: the fastest of Faiss's IVF indexes here."""
     import faiss
 
-    index = faiss.index_factory(data.dimension, f"IVF{lists},PQ{data.dimension // 2}x4fs,RFlat")
+    codes = codes or f"PQ{data.dimension // 2}x4fs,RFlat"
+    index = faiss.index_factory(data.dimension, f"IVF{lists},{codes}")
     inverted = faiss.extract_index_ivf(index)
     inverted.cp.max_points_per_centroid, inverted.cp.use_super_kmeans = SAMPLE_ROWS_PER_LIST, True
     sample = SAMPLE_ROWS_PER_LIST * lists
@@ -37,10 +40,12 @@ def faiss_index(data: Data, lists: int) -> tuple[Timing, list[Search]]:
     faiss.omp_set_num_threads(1)
 
     def search(factor: int, queries: Array, width: int) -> Array:
-        index.k_factor, inverted.nprobe = factor, width
+        inverted.nprobe = width
+        if factor:
+            index.k_factor = factor
         return index.search(queries, K)[1]
 
-    return timing, [partial(search, factor) for factor in RESCORED_PER_HIT]
+    return timing, [partial(search, factor) for factor in factors]
 
 
 def scann_index(data: Data, lists: int) -> tuple[Timing, list[Search]]:

@@ -63,10 +63,10 @@ class Plot:
         from matplotlib.figure import Figure
 
         height = 3.8 if isinstance(self.panels[0], Curves) else 2.6
-        rows = (len(self.panels) + 1) // 2
-        canvas = Figure((9.2, height * rows), layout="constrained")
+        rows, columns = (len(self.panels) + 1) // 2, min(len(self.panels), 2)
+        canvas = Figure((4.6 * columns, height * rows), layout="constrained")
         for place, panel in enumerate(self.panels, 1):
-            axes = canvas.add_subplot(rows, 2, place)
+            axes = canvas.add_subplot(rows, columns, place)
             axes.set_title(panel.title)
             axes.spines[["top", "right"]].set_visible(False)
             panel.draw(axes)

@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from data_sets import SCRATCH, Data, load
-from graph_libraries import rabitqlib_graph
+from graph_libraries import rabitqlib_search
 from harness import (
     K,
     Search,
@@ -124,6 +124,13 @@ def against_rabitqlib(contest: Contest) -> Iterator[Row]:
     their_seconds, their_qps = contest.enter("rabitqlib", *apart(measure, rabitqlib_graph, data))
     yield speed_row(f"{name}: build", seconds, "rabitqlib", their_seconds, 2)
     yield rate_row(f"{name}: queries at recall 0.95", qps, "rabitqlib", their_qps, 1)
+
+
+def rabitqlib_graph(data: Data) -> tuple[Timing, Search]:
+    import rabitqlib
+
+    index = rabitqlib.SymqgIndex(data.dimension, metric=data.metric)
+    return timed(index.add, data.base()), rabitqlib_search(index)
 
 
 def measure(build: Callable[[Data], tuple[Timing, Search]], data: Data) -> tuple[Timing, Sweep]:

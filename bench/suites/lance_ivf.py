@@ -5,7 +5,7 @@ lakedex builds under `--memory 256M`. Searches are warm, on one core, at recall 
 lakedex's batch has 1,000 queries and pylance's 200, and both also take 200 one at a time.
 
 The lists are as long as pylance's, so that its default search keeps its recall; that is what costs
-lakedex speed against its finer lists on Paimon.
+lakedex speed against its finer lists on Paimon. With `--sidecar` it has those on Lance too.
 """
 
 from pathlib import Path
@@ -47,6 +47,9 @@ def compare(data: Data) -> list[Row]:
     paimon = data.paimon("ours")
     build_with_command(paimon, "v")
     on_paimon, _ = our_rates(paimon, data)
+    beside = data.lance("beside")
+    build_with_command(beside, "v", "--metric", data.metric, "--sidecar")
+    in_sidecar, _ = our_rates(beside, data)
     ours = data.lance("ours")
     build = build_with_command(ours, "v", "--metric", data.metric, "--memory", "256M")
     batch, single = our_rates(ours, data)
@@ -67,6 +70,7 @@ def compare(data: Data) -> list[Row]:
         rate_row(f"{name}: queries in a batch", batch, "pylance", on_theirs[0], 5),
         rate_row(f"{name}: queries one at a time", single, "pylance", on_theirs[1], 5),
         rate_row(f"{name}: queries in a batch", batch, "lakedex on Paimon", on_paimon, 0.9),
+        rate_row(f"{name}: the same with `--sidecar`", in_sidecar, "on Paimon", on_paimon, 0.9),
         rate_row(
             f"{name}: pylance's queries on our index",
             max(on_ours[:2]),

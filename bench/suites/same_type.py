@@ -13,21 +13,26 @@ from unittest import mock
 import numpy as np
 
 from data_sets import Data, load
-from harness import K, Search, apart, build_with_command, latencies, sweep, timed
-from libraries import SAMPLE_ROWS_PER_LIST, try_lists, usual_lists
+from harness import K, Search, Sweep, apart, build_with_command, latencies, sweep
+from libraries import faiss_index, try_lists, usual_lists
 from make_data import Array
 from peers import PROBES
 from results import Row, rate_row, speed_row
 
 CODES = {"ivf-flat": "Flat", "ivf-sq": "SQ8", "ivf-pq": "PQ32np,RFlat"}
-RESCORED, QUERIES = (5, 3, 10), 500
 Figures = tuple[float, float, float]
 """The seconds to build, a batch's queries a second, and the microseconds of one query."""
 
 
+def rescoring(kind: str) -> list[int]:
+    return [10, 5, 20] if kind == "ivf-pq" else [0]
+
+
 def best_of(seconds: float, searches: list[Search], data: Data) -> Figures:
-    queries = data.queries[:QUERIES]
-    sweeps = [sweep(search, PROBES, queries, data.truth) for search in searches]
+    queries = data.queries
+    sweeps: list[Sweep] = []
+    for search in searches:
+        sweeps.append(sweep(search, PROBES, queries, data.truth, rivals=sweeps))
     found, search = max(zip(sweeps, searches, strict=True), key=lambda pair: pair[0].qps)
     return seconds, found.qps, latencies(search, queries, found.at()[0])[0]
 
@@ -42,29 +47,12 @@ def measure_ours(data: Data, kind: str) -> Figures:
         hits = table.search("v", queries, k=K, refine=refine, options={"nprobe": width})
         return np.asarray(hits.row_ids)
 
-    factors = RESCORED if kind == "ivf-pq" else [0]
-    return best_of(build.seconds, [partial(search, factor) for factor in factors], data)
+    return best_of(build.seconds, [partial(search, factor) for factor in rescoring(kind)], data)
 
 
 def measure_faiss(data: Data, kind: str) -> Figures:
-    import faiss
-
-    lists = usual_lists(data)
-    index = faiss.index_factory(data.dimension, f"IVF{lists},{CODES[kind]}")
-    inverted = faiss.extract_index_ivf(index)
-    inverted.cp.max_points_per_centroid, inverted.cp.use_super_kmeans = SAMPLE_ROWS_PER_LIST, True
-    sample = SAMPLE_ROWS_PER_LIST * lists
-    build = timed(lambda base: (index.train(base[:sample]), index.add(base)), data.base())
-    faiss.omp_set_num_threads(1)
-
-    def search(factor: int, queries: Array, width: int) -> Array:
-        inverted.nprobe = width
-        if factor:
-            index.k_factor = factor
-        return index.search(queries, K)[1]
-
-    factors = RESCORED if kind == "ivf-pq" else [0]
-    return best_of(build.seconds, [partial(search, factor) for factor in factors], data)
+    build, searches = faiss_index(data, usual_lists(data), CODES[kind], rescoring(kind))
+    return best_of(build.seconds, searches, data)
 
 
 def rows_of(name: str, ours: Figures, theirs: Figures, target: float) -> Iterator[Row]:

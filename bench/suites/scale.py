@@ -3,11 +3,13 @@
 Millions of distinct SIFT descriptors of 128 bytes (`bench/patches.py`) as `uint8` lists in Parquet,
 against one million that are spread over them. Builds are `ivf-rq` with its defaults, from the files
 to a committed index, on every core. A query's time is the mean of single queries from Python on one
-core, at the default recall, for k = 10. With little memory, 800 other queries come first, and the
-operating system caches the index file as far as it has room. For S3, a server on loopback adds
-20 ms to each request, one process warms `--cache-dir`, and the next is timed.
+core, at the default recall, for k = 10. With little memory, 800 other queries come first. The
+operating system caches the index files as far as it likes, or is told to drop them just before the
+timing. For S3, a server on loopback adds 20 ms to each request, one process warms `--cache-dir`,
+and the next is timed.
 """
 
+import os
 import shutil
 import time
 from collections.abc import Iterator
@@ -37,8 +39,20 @@ def find_truth(path: Path, queries: Array) -> Array:
     return np.load(saved)
 
 
+def drop_from_page_cache(folder: Path) -> None:
+    os.sync()
+    for path in filter(Path.is_file, folder.rglob("*")):
+        with path.open() as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def time_queries(
-    path: Path | str, queries: Array, truth: Array, memory: int, settings: dict[str, Any]
+    path: Path | str,
+    queries: Array,
+    truth: Array,
+    memory: int,
+    settings: dict[str, Any],
+    uncached: Path | None = None,
 ) -> tuple[float, float, float]:
     """The microseconds of a query, the recall, and the mean number of lists."""
     import lakedex
@@ -46,6 +60,8 @@ def time_queries(
     table = lakedex.open(path, threads=1, memory=memory, **settings)
     for query in queries[:TIMED] if memory == AMPLE_MEMORY else queries[TIMED:]:
         table.search("v", query, k=K)
+    if uncached:
+        drop_from_page_cache(uncached)
     with one_core():
         start = time.perf_counter()
         hits = [table.search("v", query, k=K) for query in queries[:TIMED]]
@@ -77,7 +93,9 @@ def time_on_s3(path: Path, queries: Array, truth: Array, memory: int) -> tuple[f
         with lakedex.Session(memory=memory, **settings) as session:
             session.open(uri).warm("v")
         store.exchanges.clear()
-        time_taken = apart(time_queries, uri, queries, truth, memory, settings)[0]
+        time_taken = apart(
+            time_queries, uri, queries, truth, memory, settings, settings["cache_dir"]
+        )[0]
         return time_taken, sum("/segments/" in each.line for each in store.exchanges)
 
 
@@ -95,14 +113,16 @@ def run(quick: bool, data_set: str) -> Iterator[Grid | Row]:
     yield times_row("Its peak memory", peak, "the budget", 1024, 1, "MiB")
 
     size = lakedex.open(large).info()["indexes"][0]["bytes"]
+    sixth = f"{label}, `--memory` a sixth of the index ({size >> 20:,} MiB)"
     cases = {
-        "1M rows": (small, AMPLE_MEMORY),
-        label: (large, AMPLE_MEMORY),
-        f"{label}, `--memory` a sixth of the index ({size >> 20:,} MiB)": (large, size // 6),
+        "1M rows": (small, AMPLE_MEMORY, None),
+        label: (large, AMPLE_MEMORY, None),
+        sixth: (large, size // 6, None),
+        "The same, with the files dropped": (large, size // 6, Path(f"{large}.lakedex")),
     }
     found = [
-        apart(time_queries, path, queries, truths[path], memory, {})
-        for path, memory in cases.values()
+        apart(time_queries, path, queries, truths[path], memory, {}, uncached)
+        for path, memory, uncached in cases.values()
     ]
     yield Grid(
         ["One query", "µs", "Recall", "Lists"],
@@ -111,11 +131,12 @@ def run(quick: bool, data_set: str) -> Iterator[Grid | Row]:
             for name, own in zip(cases, found, strict=True)
         ],
     )
-    few, warm, short = (own[0] for own in found)
+    few, warm, short, dropped = (own[0] for own in found)
     yield times_row(
         f"One warm query on {label}", warm, "1M rows", few, round(1.2 * millions**0.5, 1), "µs"
     )
     yield times_row("The same with the index six times `--memory`", short, "warm", warm, 4, "µs")
+    yield times_row("The same, with the files dropped", dropped, "warm", warm, 4, "µs")
     remote, requests = time_on_s3(large, queries, truths[large], size // 6)
     label = f"The same on S3 after a restart, with {requests} requests for the index"
-    yield times_row(label, remote, "local", short, 1.2, "µs")
+    yield times_row(label, remote, "local", dropped, 1.2, "µs")
