@@ -9,7 +9,7 @@
 
 /* More rows than this, and one in DENSE_SHARE of their span, are a scan, which fills no blocks. */
 enum { LEAST_SCAN_ROWS = 1024, DENSE_SHARE = 32 };
-enum { MOST_REMOTE_STRETCHES = 32, PAGE_BYTES = 1 << 20, CHUNK_BYTES = 16 << 10 };
+enum { MOST_REMOTE_STRETCHES = 32, PAGE_BYTES = 1 << 20 };
 
 static int compare_positions(const void *a, const void *b) {
     uint64_t left = *(const uint64_t *)a, right = *(const uint64_t *)b;
@@ -101,7 +101,7 @@ static void cut_stretches(const uint64_t *positions, size_t count, size_t most, 
     /* Where a page is read in chunks, each chunk would wait for the one before. */
     bool parts_pages = snapshot->format->seeks_freely && ldx_store_is_remote(snapshot->store);
     uint64_t page_rows =
-        (parts_pages ? CHUNK_BYTES : PAGE_BYTES) / ldx_row_bytes(snapshot, work->model->column, 0);
+        parts_pages ? 0 : PAGE_BYTES / ldx_row_bytes(snapshot, work->model->column, 0);
     for (size_t first = 0, end; first < count; first = end) {
         end = first + ldx_divide_up(count - first, most - work->count);
         while (end < count && positions[end] - positions[end - 1] < page_rows &&
