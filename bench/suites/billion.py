@@ -33,6 +33,7 @@ SEGMENT_BYTES, SLICE_BYTES, PART_BYTES = 1900 * MIB, 2 * MIB, 8 * MIB
 BLOCK_BYTES, BYTES_PER_SUM_BYTE, BYTES_PER_PAGE_OF_SUMS = 4096, 1024, 128 * MIB
 SAMPLED_ROWS_PER_LIST, RUN_BYTES, LEAST_RUNS = 64, 2 * MIB, 128
 SMALL_READS, SMALL_WRITES, SHORT_READS_PER_FILE, IN_FLIGHT = 60, 13, 8, 512
+MOST_LISTS_READ_AHEAD = 128
 # Assumed.
 LATENCY, BANDWIDTH, READ_PRICE, WRITE_PRICE = 0.02, 1.25e9, 0.0004e-3, 0.005e-3
 # Measured on a local disk, at 10M and 100M rows.
@@ -93,7 +94,7 @@ class Model:
     def traffic(self) -> dict[str, Traffic]:
         return {
             BUILD: self.build(),
-            COLD: self.reading(2 * math.isqrt(self.lists)),  # It reads so many ahead.
+            COLD: self.reading(min(2 * math.isqrt(self.lists), MOST_LISTS_READ_AHEAD)),
             WARM: Traffic(0, 0, 0),
             FILL: self.reading(self.lists),
         }

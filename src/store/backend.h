@@ -45,7 +45,7 @@ typedef struct ldx_store_backend {
                                     uint64_t size, ldx_reader **reader);
     ldx_status (*read)(ldx_context *ctx, ldx_reader *reader, uint64_t offset, size_t size,
                        void *into);
-    void (*expect)(const ldx_reader *reader, uint64_t offset, uint64_t size); /* optional */
+    void (*expect)(const ldx_reader *reader, ldx_range range); /* optional */
     void (*close_reader)(ldx_reader *reader);
 
     /* Pieces come in order, except that the one at offset 0 may come last. */

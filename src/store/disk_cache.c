@@ -235,6 +235,17 @@ bool ldx_disk_cache_get(ldx_disk_cache *cache, ldx_cached_file file, ldx_read re
     return true;
 }
 
+void ldx_disk_cache_expect(ldx_disk_cache *cache, ldx_cached_file file, ldx_range range) {
+    uint64_t start = range.first - range.first % LDX_DISK_BLOCK_BYTES, end = ldx_range_end(range);
+    for (size_t count; start < end; start += count * LDX_DISK_BLOCK_BYTES) {
+        count = blocks_from(start, end);
+        uint64_t place = find_slot(cache, file, start, false);
+        if (place > 0)
+            posix_fadvise(cache->descriptor, (off_t)place, (off_t)(count * SLOT_BYTES),
+                          POSIX_FADV_WILLNEED);
+    }
+}
+
 void ldx_disk_cache_put(const ldx_context *ctx, ldx_disk_cache *cache, ldx_cached_file file,
                         ldx_read read) {
     ldx_context optional = ldx_context_for_cleanup(ctx);

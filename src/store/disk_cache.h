@@ -28,6 +28,8 @@ typedef struct ldx_cached_file {
  * blocks must also match those. */
 bool ldx_disk_cache_get(ldx_disk_cache *cache, ldx_cached_file file, ldx_read read,
                         const uint32_t *sums);
+/* Advice that these bytes will be asked for soon. */
+void ldx_disk_cache_expect(ldx_disk_cache *cache, ldx_cached_file file, ldx_range range);
 /* Takes whole blocks, of which the file's last may be short. A failure only loses them. */
 void ldx_disk_cache_put(const ldx_context *ctx, ldx_disk_cache *cache, ldx_cached_file file,
                         ldx_read read);

@@ -154,10 +154,11 @@ static ldx_status local_remove(ldx_context *ctx, ldx_store *store, const char *p
 
 /* ---- Reading ---- */
 
-static void local_expect(const ldx_reader *base, uint64_t offset, uint64_t size) {
+static void local_expect(const ldx_reader *base, ldx_range range) {
     const local_reader *reader = (const local_reader *)base;
     if (reader->descriptor >= 0)
-        posix_fadvise(reader->descriptor, (off_t)offset, (off_t)size, POSIX_FADV_WILLNEED);
+        posix_fadvise(reader->descriptor, (off_t)range.first, (off_t)range.count,
+                      POSIX_FADV_WILLNEED);
 }
 
 static void local_close_reader(ldx_reader *base) {

@@ -257,9 +257,12 @@ ldx_status ldx_reader_keep(ldx_context *ctx, ldx_reader *reader, const ldx_range
     return status;
 }
 
-void ldx_reader_expect(const ldx_reader *reader, uint64_t offset, uint64_t size) {
-    if (reader->store->backend->expect)
-        reader->store->backend->expect(reader, offset, size);
+void ldx_reader_expect(const ldx_context *ctx, const ldx_reader *reader, ldx_range range) {
+    ldx_cached_file file;
+    if (identify(ctx, reader, &file))
+        ldx_disk_cache_expect(reader->store->runtime->disk_cache, file, range);
+    else if (reader->store->backend->expect)
+        reader->store->backend->expect(reader, range);
 }
 
 ldx_status ldx_reader_load(ldx_context *ctx, ldx_reader *reader, uint64_t offset, uint64_t size,

@@ -141,9 +141,9 @@ LDX_MUST_USE ldx_status ldx_reader_read_all(ldx_context *ctx, ldx_reader *reader
  * reader. */
 LDX_MUST_USE ldx_status ldx_reader_keep(ldx_context *ctx, ldx_reader *reader,
                                         const ldx_range *ranges, size_t count);
-/* Advice that these bytes will be read soon. A local disk starts on them, so that reads which are
- * announced together wait for it only once. */
-void ldx_reader_expect(const ldx_reader *reader, uint64_t offset, uint64_t size);
+/* Advice that these bytes will be read soon. A local disk, or the disk cache, starts on them, so
+ * that reads which are announced together wait for it only once. */
+void ldx_reader_expect(const ldx_context *ctx, const ldx_reader *reader, ldx_range range);
 /* Replaces the content of `bytes`. Checks the range first, so a damaged size allocates nothing. */
 LDX_MUST_USE ldx_status ldx_reader_load(ldx_context *ctx, ldx_reader *reader, uint64_t offset,
                                         uint64_t size, ldx_buffer *bytes);

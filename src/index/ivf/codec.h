@@ -59,8 +59,10 @@ typedef struct ldx_ivf_codec {
     ldx_status (*read_record)(ldx_context *ctx, const ldx_ivf_file *file, size_t list, size_t row,
                               uint8_t *record, ldx_buffer *scratch);
     /* Advice that a list, its signs alone, or a record will be read soon. Optional. */
-    void (*expect_list)(const ldx_ivf_file *file, size_t list, bool only_signs);
-    void (*expect_record)(const ldx_ivf_file *file, size_t list, size_t row);
+    void (*expect_list)(const ldx_context *ctx, const ldx_ivf_file *file, size_t list,
+                        bool only_signs);
+    void (*expect_record)(const ldx_context *ctx, const ldx_ivf_file *file, size_t list,
+                          size_t row);
     void (*close)(ldx_ivf_file *file);
 } ldx_ivf_codec;
 

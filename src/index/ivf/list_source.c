@@ -299,9 +299,9 @@ ldx_stored_row ldx_stored_row_of(const ldx_list_source *source, const ldx_ivf_li
                             (uint32_t)own, (uint32_t)row};
 }
 
-void ldx_stored_row_expect(const ldx_stored_row *row) {
+void ldx_stored_row_expect(const ldx_context *ctx, const ldx_stored_row *row) {
     if (row->segment->codec->expect_record)
-        row->segment->codec->expect_record(row->segment->file, row->list, row->row);
+        row->segment->codec->expect_record(ctx, row->segment->file, row->list, row->row);
 }
 
 ldx_status ldx_stored_row_read(ldx_context *ctx, const ldx_stored_row *row, ldx_list_reader *reader,
@@ -323,14 +323,14 @@ ldx_status ldx_stored_row_read(ldx_context *ctx, const ldx_stored_row *row, ldx_
     return LDX_OK;
 }
 
-void ldx_list_source_expect(const ldx_list_source *source, size_t number) {
+void ldx_list_source_expect(const ldx_context *ctx, const ldx_list_source *source, size_t number) {
     if (ldx_list_source_has(source, number))
         return;
     bool only_signs = source->keeps_short && have_signs_apart(source);
     for (size_t member = 0; member < source->lists->member_count; member++) {
         const ldx_ivf_segment *segment = segment_of(source, member);
         if (segment->codec->expect_list && segment->file->sizes[number] > 0)
-            segment->codec->expect_list(segment->file, number, only_signs);
+            segment->codec->expect_list(ctx, segment->file, number, only_signs);
     }
 }
 

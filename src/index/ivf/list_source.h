@@ -38,7 +38,7 @@ bool ldx_list_source_has(const ldx_list_source *source, size_t number);
 void ldx_list_source_prefetch(const ldx_list_source *source, size_t number);
 
 /* Tells the disk of a list that is about to be read, unless the cache has it. */
-void ldx_list_source_expect(const ldx_list_source *source, size_t number);
+void ldx_list_source_expect(const ldx_context *ctx, const ldx_list_source *source, size_t number);
 
 /* One thread's space for reading lists. Starts zeroed. */
 typedef struct ldx_list_reader {
@@ -71,7 +71,7 @@ typedef struct ldx_stored_row {
 
 ldx_stored_row ldx_stored_row_of(const ldx_list_source *source, const ldx_ivf_list *list,
                                  size_t row);
-void ldx_stored_row_expect(const ldx_stored_row *row);
+void ldx_stored_row_expect(const ldx_context *ctx, const ldx_stored_row *row);
 /* Gives a list of that row alone, to be scored before the reader's next use. If the reader
  * `holds_list`, it is the row's. */
 LDX_MUST_USE ldx_status ldx_stored_row_read(ldx_context *ctx, const ldx_stored_row *row,

@@ -351,21 +351,23 @@ static ldx_status read_signs(ldx_context *ctx, const ldx_ivf_file *base, size_t 
     return LDX_OK;
 }
 
-static void expect_list(const ldx_ivf_file *base, size_t list, bool only_signs) {
+static void expect_list(const ldx_context *ctx, const ldx_ivf_file *base, size_t list,
+                        bool only_signs) {
     const paimon_file *file = (const paimon_file *)base;
     const ldx_list_entry *entry = LDX_BUFFER_ITEMS(&file->table, const ldx_list_entry) + list;
-    ldx_reader_expect(file->reader, entry->offset,
-                      only_signs ? ldx_split_list_head_bytes(&base->shape, entry)
-                                 : list_bytes(file, entry));
+    uint64_t size =
+        only_signs ? ldx_split_list_head_bytes(&base->shape, entry) : list_bytes(file, entry);
+    ldx_reader_expect(ctx, file->reader, (ldx_range){entry->offset, size});
 }
 
-static void expect_record(const ldx_ivf_file *base, size_t list, size_t row) {
+static void expect_record(const ldx_context *ctx, const ldx_ivf_file *base, size_t list,
+                          size_t row) {
     const paimon_file *file = (const paimon_file *)base;
     const ldx_list_entry *entry = LDX_BUFFER_ITEMS(&file->table, const ldx_list_entry) + list;
     ldx_record_place place = file->form->locate_record(&base->shape, entry, row);
-    ldx_reader_expect(file->reader, place.codes.first, place.codes.count);
+    ldx_reader_expect(ctx, file->reader, place.codes);
     if (place.factors.count > 0)
-        ldx_reader_expect(file->reader, place.factors.first, place.factors.count);
+        ldx_reader_expect(ctx, file->reader, place.factors);
 }
 
 static void close_file(ldx_ivf_file *base) {

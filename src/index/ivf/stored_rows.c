@@ -43,7 +43,7 @@ ldx_status ldx_row_queue_flush(ldx_context *ctx, ldx_row_queue *queue, float *sc
     for (size_t at = 0, expected = 1; at < count; at++) {
         for (; expected < LDX_MIN(at + EXPECTED_AHEAD, count); expected++)
             if (!is_out_of_reach(&rows[expected]))
-                ldx_stored_row_expect(&rows[expected].place);
+                ldx_stored_row_expect(ctx, &rows[expected].place);
         LDX_TRY(ldx_queued_row_score(ctx, &rows[at], &queue->reader, scratch));
     }
     return LDX_OK;

@@ -15,7 +15,9 @@ enum {
     MOST_FIRST_LISTS = 8,
     /* With fewer visits than one for so many lists, too few queries share one. */
     SHARED_FROM_ONE_IN = 8,
-    READ_AHEAD_GROWTH = 3
+    READ_AHEAD_GROWTH = 3,
+    /* Queries on large tables need hardly more lists than on small ones. */
+    MOST_FIRST_READ = 128
 };
 
 typedef struct walker {
@@ -70,7 +72,8 @@ static size_t end_of_reading(const walker *work, size_t query) {
     if (end <= work->read_ahead[query])
         return work->read_ahead[query];
     if (likely == 0)
-        likely = LDX_MAX(2 * (size_t)sqrt((double)work->lists), READ_AHEAD_GROWTH * end);
+        likely = LDX_MAX(LDX_MIN(2 * (size_t)sqrt((double)work->lists), MOST_FIRST_READ),
+                         READ_AHEAD_GROWTH * end);
     return LDX_MIN(LDX_MAX(end, likely), work->lists);
 }
 
@@ -103,7 +106,8 @@ static void expect_round(walker *work, ldx_query_state *state) {
     ldx_route_take(&work->routing, &state->route, state->end);
     for (size_t at = state->first; at < state->end; at++)
         for (size_t part = 0; part < work->plan->group->part_count; part++)
-            ldx_list_source_expect(&work->plan->sources[part], state->route.lists[at]);
+            ldx_list_source_expect(work->scanner.ctx, &work->plan->sources[part],
+                                   state->route.lists[at]);
 }
 
 static ldx_status read_ahead(ldx_context *ctx, walker *work) {
