@@ -107,6 +107,9 @@ def test_refresh_fetches_no_manifest_or_notes_that_it_has(tmp_path, bucket):
         fetched = {split(request)[0] for request in bucket.requests}
         assert {key for key in fetched & known if "/manifest/" in key or "/notes/" in key} == set()
         assert any(key.startswith("t/manifest/") for key in fetched)
+        bucket.requests.clear()
+        table.refresh()
+        assert not [request for request in bucket.requests if "/manifest/" in split(request)[0]]
         rows = table.query(where=f"id IN (7, {first_id})", select=["id"])
         assert pa.table(rows)["id"].to_pylist() == [7, first_id]
         assert rows.report["filter_indexes"] == ["btree(id)"]

@@ -283,8 +283,10 @@ static ldx_status list_entries(ldx_context *ctx, const ldx_paimon_schemas *schem
         if (!file->is_deletion)
             LDX_TRY(bind_to_schema(ctx, schemas, file));
     }
-    if (count > 0)
-        qsort(manifests, count, sizeof(manifest *), compare_names);
+    if (count == 0)
+        return LDX_OK;
+    LDX_TRY(ldx_buffer_append(ctx, &files->listed, files->manifests.data, files->manifests.size));
+    qsort(manifests, count, sizeof(manifest *), compare_names);
     return LDX_OK;
 }
 
@@ -344,6 +346,16 @@ ldx_status ldx_paimon_files_read_live(ldx_context *ctx, const ldx_snapshot *tabl
     return keep_live(ctx, files);
 }
 
+ldx_status ldx_paimon_files_share(ldx_context *ctx, const ldx_paimon_schemas *schemas,
+                                  const ldx_paimon_files *previous, ldx_paimon_files *files) {
+    LDX_TRY(
+        ldx_buffer_append(ctx, &files->manifests, previous->listed.data, previous->listed.size));
+    for (size_t i = 0; i < LDX_BUFFER_COUNT(&files->manifests, manifest *); i++)
+        atomic_fetch_add(&LDX_BUFFER_ITEMS(&files->manifests, manifest *)[i]->references, 1);
+    LDX_TRY(list_entries(ctx, schemas, files));
+    return keep_live(ctx, files);
+}
+
 void ldx_paimon_files_release(ldx_paimon_files *files) {
     for (size_t i = 0; i < LDX_BUFFER_COUNT(&files->manifests, manifest *); i++) {
         manifest *parsed = LDX_BUFFER_ITEMS(&files->manifests, manifest *)[i];
@@ -354,6 +366,7 @@ void ldx_paimon_files_release(ldx_paimon_files *files) {
         ldx_free(parsed);
     }
     ldx_buffer_release(&files->manifests);
+    ldx_buffer_release(&files->listed);
     ldx_buffer_release(&files->items);
 }
 

@@ -50,12 +50,17 @@ typedef struct ldx_paimon_files {
     /* Pointers to the parsed manifests, which hold what the items point at. A manifest never
      * changes, so versions of a table share it. */
     ldx_buffer manifests;
+    ldx_buffer listed; /* the same, in the order of their lists */
 } ldx_paimon_files;
 
 /* Reads the entries of every manifest in a manifest list. */
 LDX_MUST_USE ldx_status ldx_paimon_files_read(ldx_context *ctx, const ldx_snapshot *table,
                                               const ldx_paimon_schemas *schemas, const char *list,
                                               ldx_paimon_files *files);
+/* The same as the next call gives, for a version with the manifest lists of `previous`. */
+LDX_MUST_USE ldx_status ldx_paimon_files_share(ldx_context *ctx, const ldx_paimon_schemas *schemas,
+                                               const ldx_paimon_files *previous,
+                                               ldx_paimon_files *files);
 /* Reads the files of a version, in the order of their entries. `previous` is what this call gave
  * for another version of the table, or NULL: its manifests are not read again. */
 LDX_MUST_USE ldx_status ldx_paimon_files_read_live(ldx_context *ctx, const ldx_snapshot *table,

@@ -22,14 +22,17 @@ static void expect(ldx_context *ctx, const ldx_table_address *address) {
                                       address->previous->version + 2);
 }
 
-/* What is read once the snapshot is known. */
-static void expect_contents(ldx_context *ctx, const ldx_snapshot *table,
-                            const ldx_paimon_commit *commit) {
+static void expect_schemas(ldx_context *ctx, const ldx_snapshot *table, int64_t newest) {
     ldx_store_expect(ctx, table->store, LDX_ASK_LIST, "%s/schema", table->path);
-    for (int64_t back = 0; back < SCHEMAS_EXPECTED && back <= commit->schema_id; back++)
-        ldx_paimon_expect_schema(ctx, table, commit->schema_id - back);
-    ldx_paimon_expect_manifest(ctx, table, commit->base_list);
-    ldx_paimon_expect_manifest(ctx, table, commit->delta_list);
+    for (int64_t back = 0; back < SCHEMAS_EXPECTED && back <= newest; back++)
+        ldx_paimon_expect_schema(ctx, table, newest - back);
+}
+
+/* Their names hold UUIDs. */
+static bool has_lists_of(const ldx_paimon_table *previous, const ldx_paimon_commit *commit) {
+    return previous && commit->delta_list &&
+           ldx_same_text(previous->commit.delta_list, commit->delta_list) &&
+           ldx_same_text(previous->commit.base_list, commit->base_list);
 }
 
 /* The snapshot comes first: every schema that its files need exists by then. Only if it is still
@@ -39,12 +42,14 @@ static ldx_status read_commit(ldx_context *ctx, const ldx_table_address *address
     const ldx_paimon_table *previous = (const ldx_paimon_table *)address->previous;
     const ldx_paimon_commit *commit = &table->commit;
     if (previous && !address->at)
-        expect_contents(ctx, &table->base, &previous->commit);
+        expect_schemas(ctx, &table->base, previous->commit.schema_id);
     LDX_TRY(ldx_paimon_commit_at(ctx, &table->base, address, &table->commit));
-    if (!previous || !commit->delta_list ||
-        !ldx_same_text(previous->commit.delta_list, commit->delta_list))
+    if (!has_lists_of(previous, commit)) {
         ldx_store_forget(ctx, table->base.path, "/schema");
-    expect_contents(ctx, &table->base, commit);
+        ldx_paimon_expect_manifest(ctx, &table->base, commit->base_list);
+        ldx_paimon_expect_manifest(ctx, &table->base, commit->delta_list);
+    }
+    expect_schemas(ctx, &table->base, commit->schema_id);
     if (!previous || !ldx_same_text(previous->commit.index_manifest, commit->index_manifest))
         ldx_paimon_expect_manifest(ctx, &table->base, commit->index_manifest);
     return LDX_OK;
@@ -84,7 +89,9 @@ static ldx_status read_manifests(ldx_context *ctx, const ldx_paimon_table *previ
                                  ldx_paimon_table *table) {
     const ldx_paimon_commit *commit = &table->commit;
     const ldx_snapshot *base = &table->base;
-    if (commit->id > 0)
+    if (has_lists_of(previous, commit))
+        LDX_TRY(ldx_paimon_files_share(ctx, &table->schemas, &previous->files, &table->files));
+    else if (commit->id > 0)
         LDX_TRY(ldx_paimon_files_read_live(ctx, base, &table->schemas, commit,
                                            previous ? &previous->files : NULL, &table->files));
     if (previous && commit->index_manifest &&
