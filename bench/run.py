@@ -99,7 +99,7 @@ def main() -> None:
         if suite not in SUITES:
             parser.error(f"there is no suite '{suite}'")
         module = import_module(f"suites.{suite}")
-        data_sets = getattr(module, "DATA_SETS", [])
+        data_sets = list(getattr(module, "DATA_SETS", []))
         if case and case not in (cases := data_sets or getattr(module, "CASES", [])):
             parser.error(f"'{suite}' has no case '{case}'; it has {', '.join(cases) or 'none'}")
         pages = [f"{suite}.{each}" for each in data_sets[: 1 if arguments.quick else None]]

@@ -3,7 +3,8 @@
 The median time of a warm query from Python, on one core, at recall 0.95 for k = 10. The graphs
 have 32 links a node, and the libraries' build lists are 100 long; `bench/graph_libraries.py` has
 their other settings. Faiss is IVF with 4-bit PQ FastScan and rescoring. lakedex builds from a
-Paimon table to a committed index, on every core. It was not tuned on `sentences`.
+Paimon table to a committed index, on every core. It was not tuned on `sentences`, which has only
+the graph library that is fastest on `sift`.
 """
 
 import math
@@ -27,7 +28,7 @@ from peers import PROBES, WIDTHS
 from plots import Curves, Plot
 from results import Grid, Row, figure, speed_row, times_row
 
-DATA_SETS = ["sift", "sentences"]
+DATA_SETS = {"sift": [*GRAPH_LIBRARIES], "sentences": ["rabitqlib"]}
 Figures = tuple[Sweep, float]
 """The batch searches, and the microseconds of one query."""
 
@@ -51,7 +52,7 @@ def measure_library(name: str, data: Data, path: Path) -> Figures:
 
 def run(quick: bool, data_set: str) -> Iterator[Grid | Row | Plot]:
     data = load(data_set, 6000 if quick else None)
-    files = {name: library_files(name, data) for name in GRAPH_LIBRARIES}
+    files = {name: library_files(name, data) for name in DATA_SETS[data_set]}
     (lists, ivf), (graph, diskann) = (apart(measure_ours, data, k) for k in ("ivf-rq", "diskann"))
     ours = {"lakedex ivf-rq": ivf, "lakedex diskann": diskann}
     theirs = {name: apart(measure_library, name, data, path) for name, path in files.items()}
