@@ -37,7 +37,7 @@ MOST_LISTS_READ_AHEAD = 128
 # Assumed.
 LATENCY, BANDWIDTH, READ_PRICE, WRITE_PRICE = 0.02, 1.25e9, 0.0004e-3, 0.005e-3
 # Measured on a local disk, at 10M and 100M rows.
-CORES, BUILD_SECONDS, QUERY_SECONDS = 2, (13.6, 172), (206e-6, 557e-6)
+CORES, BUILD_SECONDS, QUERY_SECONDS = 2, (9.47, 136), (124e-6, 564e-6)
 
 BUILD, COLD, WARM, FILL = "Build", "Cold query", "Warm query", "Filling `--cache-dir`"
 

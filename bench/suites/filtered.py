@@ -90,5 +90,6 @@ def run(quick: bool) -> list[Row]:
         repeated, new, stock = compare(table, dataset, matches, queries, truth)
         measure = f"Filtered search at recall 0.95, {share * 100:g}% match"
         rows.append(rate_row(measure, repeated, "pylance IVF_SQ", stock, TARGET))
-        rows.append(rate_row(f"{measure}, a new filter each query", new, "pylance IVF_SQ", stock))
+        measure += ", a new filter each query"
+        rows.append(rate_row(measure, new, "pylance IVF_SQ", stock, TARGET))
     return rows

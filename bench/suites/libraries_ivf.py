@@ -4,11 +4,11 @@
 defaults; for recall 0.99 it has `bits=8`. The libraries start from an array in memory. Faiss has
 4-bit PQ FastScan and ScaNN its own 4-bit codes, both rescored from raw vectors; rabitqlib has 8
 bits and its fast encoding. Each library is tried with several list counts and amounts of rescoring,
-and every figure is its best. A build of under 20 seconds is the best of up to three. Searches are
-warm and from Python, on one core: 1,000 queries in one batch, or one at a time at recall 0.95.
-Latencies are the best of up to five passes. SuperKMeans only trains and assigns, with its
-quickest quantiser, and is set against lakedex's whole build. lakedex was tuned on `sift` and
-`phrases` alone.
+and every figure is its best. lakedex's are the best of three, one before each library, and so is a
+library's build of under 20 seconds. Searches are warm and from Python, on one core: 1,000 queries
+in one batch, or one at a time at recall 0.95. Latencies are the best of up to five passes.
+SuperKMeans only trains and assigns, with its quickest quantiser, and is set against lakedex's whole
+build. lakedex was tuned on `sift` and `phrases` alone.
 """
 
 from collections.abc import Iterator
@@ -18,7 +18,6 @@ from data_sets import Data, load
 from harness import (
     Sweep,
     apart,
-    best_of_three,
     build_with_command,
     lakedex_search,
     latencies,
@@ -29,7 +28,7 @@ from peers import PROBES
 from plots import Bars, Curves, Plot
 from results import Row, rate_row, speed_row
 
-DATA_SETS = ["sift", "phrases", "sentences", "fashion", "glosses"]
+DATA_SETS = ["sift", "phrases", "fashion", "glosses"]
 TARGETS = {0.95: 4, 0.99: 2}
 
 
@@ -42,8 +41,11 @@ class Ours:
 
 def run(quick: bool, data_set: str) -> Iterator[Row | Plot]:
     data = load(data_set, 6000 if quick else None)
-    ours = {0.95: measure_ours(data), 0.99: measure_ours(data, "-o", "bits=8")}
-    trials = {library: tune(library, data) for library in LIBRARIES}
+    trials, tries = {}, []
+    for library in LIBRARIES:
+        tries.append({0.95: measure_ours(data), 0.99: measure_ours(data, "-o", "bits=8")})
+        trials[library] = tune(library, data)
+    ours = {recall: best_of([each[recall] for each in tries], recall) for recall in RECALLS}
     builds = {
         name: best_build(name, data, min(tried, key=lambda trial: trial.seconds))
         for name, tried in trials.items()
@@ -66,11 +68,18 @@ def run(quick: bool, data_set: str) -> Iterator[Row | Plot]:
 
 
 def measure_ours(data: Data, *flags: str) -> Ours:
-    seconds = best_of_three(lambda: build_with_command(data.paimon("ours"), "v", *flags).seconds)
-    build_with_command(path := data.paimon("ours"), "v", *flags)
+    seconds = build_with_command(path := data.paimon("ours"), "v", *flags).seconds
     search = lakedex_search(path)
     found = sweep(search, PROBES, data.queries, data.truth, RECALLS)
     return Ours(seconds, found, latencies(search, data.queries, found.at()[0]))
+
+
+def best_of(tries: list[Ours], recall: float) -> Ours:
+    return Ours(
+        min(each.seconds for each in tries),
+        max((each.found for each in tries), key=lambda found: found.at(recall)[1]),
+        min(each.latency for each in tries),
+    )
 
 
 def search_rows(

@@ -5,8 +5,8 @@ against one million that are spread over them. Builds are `ivf-rq` with its defa
 to a committed index, on every core. A query's time is the mean of single queries from Python on one
 core, at the default recall, for k = 10. With little memory, 800 other queries come first. The
 operating system caches the index files as far as it likes, or is told to drop them just before the
-timing. For S3, a server on loopback adds 20 ms to each request, one process warms `--cache-dir`,
-and the next is timed.
+timing. For S3, which is left out at 100M rows for the space that it takes, a server on loopback
+adds 20 ms to each request, one process warms `--cache-dir`, and the next is timed.
 """
 
 import os
@@ -26,7 +26,7 @@ from object_store import ObjectStore
 from results import Grid, Row, figure, times_row
 
 DATA_SETS = ["10M", "100M"]
-TIMED, AMPLE_MEMORY = 200, 1 << 36
+TIMED, AMPLE_MEMORY, MOST_MILLIONS_ON_S3 = 200, 1 << 36, 10
 
 
 def find_truth(path: Path, queries: Array) -> Array:
@@ -137,6 +137,8 @@ def run(quick: bool, data_set: str) -> Iterator[Grid | Row]:
     )
     yield times_row("The same with the index six times `--memory`", short, "warm", warm, 4, "µs")
     yield times_row("The same, with the files dropped", dropped, "warm", warm, 4, "µs")
+    if millions > MOST_MILLIONS_ON_S3:
+        return
     remote, requests = time_on_s3(large, queries, truths[large], size // 6)
     label = f"The same on S3 after a restart, with {requests} requests for the index"
     yield times_row(label, remote, "local", dropped, 1.2, "µs")
