@@ -167,13 +167,12 @@ class Hits(Rows):
 
     @property
     def _places(self) -> HitBuffers:
-        buffers = self._buffers
-        if not buffers[0][1]:
+        if not self._has_places:
             raise InvalidArgumentError(
                 "a search with `within` and without `k` has any number of hits for a query, so it "
                 "has no matrices; read its rows, as with to_arrow(), or give `k`"
             )
-        return buffers
+        return self._buffers
 
     @property
     def row_ids(self) -> memoryview:

@@ -120,13 +120,12 @@ static void admit(neighbours *heap, neighbour row) {
 static void consider(const ldx_calibrator *calibrator, observer *own, size_t query,
                      const float *vector, neighbour row) {
     size_t dimension = calibrator->shared->clustering.dimension;
+    const float *own_vector = query_vector(calibrator, query);
     neighbours *heap = &own->of_query[query];
     /* A query is itself a row, which would be too easy to find. */
-    if (!admits(heap, &row) ||
-        memcmp(vector, query_vector(calibrator, query), dimension * sizeof *vector) == 0)
+    if (!admits(heap, &row) || memcmp(vector, own_vector, dimension * sizeof *vector) == 0)
         return;
     /* Only a dot product cancels, and so needs doubles. */
-    const float *own_vector = query_vector(calibrator, query);
     row.distance = calibrator->metric == LDX_METRIC_L2
                        ? ldx_kernels()->squared_distance(own_vector, vector, dimension)
                        : (float)ldx_exact_distance(LDX_METRIC_DOT, own_vector, vector, dimension);

@@ -221,6 +221,16 @@ static uint64_t test_positions(const ldx_rowset *rows, const list_positions *kep
     return word;
 }
 
+/* The same without kept positions. */
+static uint64_t test_ids(const ldx_rowset *rows, const ldx_list_source *source,
+                         const ldx_ivf_list *list, size_t first, size_t count,
+                         ldx_position_hint *hint) {
+    uint64_t word = 0;
+    for (size_t row = first + count; row-- > first;)
+        word = word << 1 | ldx_rowset_contains(rows, ldx_list_position(source, list, row, hint));
+    return word;
+}
+
 static int64_t test_rows(const ldx_ivf_matches *matches, const ldx_list_source *source,
                          const ldx_rowset *rows, const ldx_ivf_list *list, uint64_t *words) {
     list_positions *kept = matches->runtime ? find_positions(matches->runtime, source, list) : NULL;
@@ -230,11 +240,9 @@ static int64_t test_rows(const ldx_ivf_matches *matches, const ldx_list_source *
     ldx_position_hint hint = {0};
     for (size_t first = 0; first < list->rows; first += 64, words++) {
         size_t taken = LDX_MIN(list->rows - first, 64);
-        uint64_t word = kept ? test_positions(rows, kept, first, taken) : 0;
-        for (size_t row = first + taken; !kept && row-- > first;)
-            word =
-                word << 1 | ldx_rowset_contains(rows, ldx_list_position(source, list, row, &hint));
-        count += __builtin_popcountll(*words = word);
+        *words = kept ? test_positions(rows, kept, first, taken)
+                      : test_ids(rows, source, list, first, taken, &hint);
+        count += __builtin_popcountll(*words);
     }
     ldx_cached_drop(kept);
     return count;

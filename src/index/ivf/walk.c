@@ -114,10 +114,13 @@ static ldx_status read_ahead(ldx_context *ctx, walker *work) {
     const ldx_walk_plan *plan = work->plan;
     if (!ldx_ivf_is_cold(plan->group, plan->sources))
         return LDX_OK;
-    if (!is_remote(work) && work->active_count == 1)
+    if (!is_remote(work)) {
+        if (work->active_count > 1)
+            return LDX_OK;
         expect_round(work, &work->states[*work->active]);
-    if (!is_remote(work) && (work->active_count > 1 || ldx_thread_count(ctx) == 1))
-        return LDX_OK;
+        if (ldx_thread_count(ctx) == 1)
+            return LDX_OK;
+    }
     work->visits.size = 0;
     for (const uint32_t *query = work->active; query < work->active + work->active_count; query++) {
         const ldx_route *route = &work->states[*query].route;

@@ -55,7 +55,6 @@ static ldx_status add_keys(ldx_context *ctx, ldx_key_form form, ldx_chunk *chunk
     return LDX_OK;
 }
 
-/* Nulls are sorted apart, as words that are all 0. */
 /* A key may be copied into runs, pages, their bounds and the segment's record, which is text. */
 static ldx_status check_long_keys(ldx_context *ctx, const ldx_array *keys) {
     enum { COPIES = 16 };
@@ -71,6 +70,7 @@ static ldx_status check_long_keys(ldx_context *ctx, const ldx_array *keys) {
     return LDX_OK;
 }
 
+/* Nulls are sorted apart, as words that are all 0. */
 static ldx_status add_batch(ldx_context *ctx, void *payload, const ldx_batch *batch,
                             size_t worker) {
     LDX_TRY(check_long_keys(ctx, batch->values));
